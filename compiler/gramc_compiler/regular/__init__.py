@@ -1,0 +1,1 @@
+"""Regular grammars to minimal automata, and what follows from them."""

@@ -1,0 +1,28 @@
+"""An automaton as plain arrays: what the compiler hands to the runtime."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Automaton:
+    """Arcs sorted by source, then symbol. Every state lies on the path of some word.
+
+    A word's cost is the sum along its path, with `start` and `end`; infinity forbids. Each word has
+    at most one path. Without weights every finite cost is 0, and the automaton is deterministic.
+    The empty language has no states.
+    """
+
+    symbols: int  # the size of the alphabet
+    source: NDArray[np.int32]
+    target: NDArray[np.int32]
+    symbol: NDArray[np.int32]  # a position in the alphabet
+    cost: NDArray[np.float64]  # −log of each arc's weight
+    start: NDArray[np.float64]  # the cost of beginning in each state
+    end: NDArray[np.float64]  # the cost of stopping in each state
+
+    @property
+    def states(self) -> int:
+        return len(self.start)

@@ -1,0 +1,48 @@
+"""What a task returns."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from gramc_compiler.errors import did_you_mean
+from gramc_compiler.program import Field
+
+
+@dataclass(eq=False, repr=False)
+class Result(Mapping[str, NDArray[Any]]):
+    """Fields and `let`s by name; under `simulate`, the observations too.
+
+    Arrays hold integer symbols as their values and named symbols as their positions. Under `sample`
+    each array, and `energy` and each of `terms`, has a leading axis of draws.
+    """
+
+    task: str
+    method: str
+    arrays: Mapping[str, NDArray[Any]]
+    fields: dict[str, Field]
+    energy: Any = None
+    terms: Mapping[str, Any] = field(default_factory=dict)
+    bound: float | None = None
+    approximate: bool = False
+    seed: int | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    probabilities: dict[str, NDArray[Any]] = field(default_factory=dict)
+    trace: dict[str, NDArray[Any]] = field(default_factory=dict)
+    diagnostics: dict[str, Any] = field(default_factory=dict)  # plain JSON values
+    timings: dict[str, float] = field(default_factory=dict)  # seconds
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name not in self.arrays:
+            raise KeyError(f"the result has no `{name}`. {did_you_mean(name, self) or ''}".strip())
+        return self.arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.arrays)
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+    def __repr__(self) -> str:
+        return f"<Result of {self.task} by {self.method}: {', '.join(self)}>"
