@@ -1,0 +1,72 @@
+"""A source text to its statements."""
+
+from functools import cache
+from importlib.resources import files
+
+from lark import Lark, Token, UnexpectedToken
+from lark.parsers.lalr_interactive_parser import InteractiveParser
+
+from gramc_compiler import limits
+from gramc_compiler.errors import Source, Span
+from gramc_compiler.syntax import tree
+from gramc_compiler.syntax.build import Statements
+from gramc_compiler.syntax.lexemes import Lexeme, placed
+from gramc_compiler.syntax.lines import Lines
+from gramc_compiler.syntax.mistakes import DESCRIPTIONS, unexpected
+
+BYTE_ORDER_MARK = "\ufeff"
+# No level of nesting puts this many entries on the parser's stack. Watching the stack stops an
+# endless chain of prefix operators long before its first node is built.
+STACK_PER_LEVEL = 30
+CHAINING = (tree.Negative, tree.Not, tree.Power, tree.Conditional, tree.Repeat, tree.Run)
+
+
+def parse(source: Source) -> tuple[tree.Statement, ...]:
+    """Raises SourceError, and nothing else, for any text that is not in the language."""
+    limits.FILE_BYTES.check(len(source.text.encode(errors="replace")), Span(source, 0, 0))
+    text = source.text.removeprefix(BYTE_ORDER_MARK)
+    parser = _lark().parse_interactive(text)
+    state = parser.parser_state
+    tokens = placed(parser.lexer_thread.lex(state), source, len(source.text) - len(text))
+    lines = Lines()
+    before: Lexeme | None = None
+    for token in lines.filter(tokens):
+        try:
+            state.feed_token(token)
+        except UnexpectedToken:
+            raise unexpected(token, before, _accepted(parser), lines) from None
+        limits.NESTING.check(len(state.state_stack) / STACK_PER_LEVEL, token.span)
+        before = token
+    statements: tuple[tree.Statement, ...] = state.feed_token(Token("$END", ""), is_end=True)
+    _check_chains(statements)
+    return statements
+
+
+@cache
+def _lark() -> Lark:
+    return Lark(
+        (files("gramc_compiler.syntax") / "gram.lark").read_text(encoding="utf-8"),
+        parser="lalr",
+        lexer="basic",
+        transformer=Statements(),
+        keep_all_tokens=True,
+        maybe_placeholders=False,
+    )
+
+
+def _accepted(parser: InteractiveParser) -> set[str]:
+    spellings = {terminal.name: terminal.pattern.value for terminal in _lark().terminals}
+    return {
+        kind if kind in DESCRIPTIONS else spellings.get(kind, kind) for kind in parser.accepts()
+    }
+
+
+def _check_chains(statements: tuple[tree.Statement, ...]) -> None:
+    """Bounds the nesting that needs no brackets, such as `- - - x`."""
+    pending: list[tuple[tree.Node, int]] = [(statement, 0) for statement in statements]
+    while pending:
+        node, depth = pending.pop()
+        if isinstance(node, CHAINING):
+            depth += 1
+            limits.NESTING.check(depth, node.span)
+        pending.extend((child, depth) for child in node.children())
