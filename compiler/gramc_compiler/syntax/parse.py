@@ -2,9 +2,9 @@
 
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 from lark import Lark, Token, UnexpectedToken
-from lark.parsers.lalr_interactive_parser import InteractiveParser
 
 from gramc_compiler import limits
 from gramc_compiler.errors import Source, Span
@@ -25,18 +25,21 @@ def parse(source: Source) -> tuple[tree.Statement, ...]:
     """Raises SourceError, and nothing else, for any text that is not in the language."""
     limits.FILE_BYTES.check(len(source.text.encode(errors="replace")), Span(source, 0, 0))
     text = source.text.removeprefix(BYTE_ORDER_MARK)
-    parser = _lark().parse_interactive(text)
+    parser: Any = _lark().parse_interactive(text)
     state = parser.parser_state
     tokens = placed(parser.lexer_thread.lex(state), source, len(source.text) - len(text))
     lines = Lines()
-    before: Lexeme | None = None
+    taken: list[Lexeme] = []  # the statement so far
     for token in lines.filter(tokens):
         try:
             state.feed_token(token)
         except UnexpectedToken:
-            raise unexpected(token, before, _accepted(parser), lines) from None
+            before = taken[-1] if taken else None
+            raise unexpected(token, before, _accepted_after(taken), lines) from None
         limits.NESTING.check(len(state.state_stack) / STACK_PER_LEVEL, token.span)
-        before = token
+        taken.append(token)
+        if token.type == "NEWLINE" and lines.body is None:
+            taken.clear()
     statements: tuple[tree.Statement, ...] = state.feed_token(Token("$END", ""), is_end=True)
     _check_chains(statements)
     return statements
@@ -54,7 +57,11 @@ def _lark() -> Lark:
     )
 
 
-def _accepted(parser: InteractiveParser) -> set[str]:
+def _accepted_after(tokens: list[Lexeme]) -> set[str]:
+    """Parses afresh, since an LALR parser may reduce, and so lose choices, before it fails."""
+    parser: Any = _lark().parse_interactive("")
+    for token in tokens:
+        parser.feed_token(token)
     spellings = {terminal.name: terminal.pattern.value for terminal in _lark().terminals}
     return {
         kind if kind in DESCRIPTIONS else spellings.get(kind, kind) for kind in parser.accepts()
