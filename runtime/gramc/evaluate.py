@@ -1,0 +1,176 @@
+"""Terms on the grid, in numpy and float64: where each applies, and its value or table there.
+
+Arrays end in the axes of the term's extent, with length 1 along any that the value does not vary on.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from gramc.formulas import apply
+from gramc.problem import Array, Fields, Problem
+from gramc_compiler.errors import DataError
+from gramc_compiler.program import Extent, Formula, Read, Site, Slot, Term
+
+Box = dict[str, range]  # a range of sites on each axis of an extent, in the extent's order
+PIECE = 2**16  # values worked out at a time, so that temporaries stay in the cache
+
+
+def fixed_index(problem: Problem, slot: Slot) -> int:
+    """The index of a slot that is anchored at an end of its axis. It may be off the grid."""
+    size = problem.sizes[slot.axis]
+    index = slot.offset + (size - 1 if slot.anchor == "last" else 0)
+    return index % size if slot.axis in problem.program.periodic else index
+
+
+def box_of(problem: Problem, extent: Extent) -> Box | None:
+    """Where a term applies, or None if nowhere."""
+    box = {axis: range(problem.sizes[axis]) for axis in extent.axes}
+    for slot in extent.slots:
+        size = problem.sizes[slot.axis]
+        if slot.anchor != "site":
+            if not 0 <= fixed_index(problem, slot) < size:
+                return None
+        elif slot.axis not in problem.program.periodic:
+            sites = box[slot.axis]
+            box[slot.axis] = range(
+                max(sites.start, -slot.offset), min(sites.stop, size - slot.offset)
+            )
+    return box if all(box.values()) else None
+
+
+def box_shape(box: Box) -> tuple[int, ...]:
+    return tuple(map(len, box.values()))
+
+
+def box_slices(box: Box) -> tuple[slice, ...]:
+    return tuple(slice(sites.start, sites.stop) for sites in box.values())
+
+
+def pieces(box: Box, values_a_site: int = 1) -> Iterator[Box]:
+    """Cuts a box into parts of about `PIECE` values."""
+    room, cuts = max(1, PIECE // values_a_site), []
+    for sites in reversed(box.values()):
+        step = max(1, min(room, len(sites)))
+        cuts.append([sites[first : first + step] for first in range(0, len(sites), step)])
+        room //= len(sites)
+    for ranges in itertools.product(*reversed(cuts)):
+        yield dict(zip(box, ranges, strict=True))
+
+
+def window(problem: Problem, array: Array, slots: Sequence[Slot | None], box: Box) -> Array:
+    """`array[slots]` at each site of the box: leading axes, then open slots, then the box's axes."""
+    leading = array.ndim - len(slots)
+    wrapping, index = [], [slice(None)] * leading
+    for dimension, slot in enumerate(slots, leading):
+        size = array.shape[dimension]
+        if slot is None:
+            index.append(slice(None))
+        elif array.strides[dimension] == 0:  # a constant default
+            index.append(slice(1))
+        elif slot.anchor != "site":
+            index.append(slice(at := fixed_index(problem, slot), at + 1))
+        else:
+            first = (box[slot.axis].start + slot.offset) % size
+            stop = first + len(box[slot.axis])
+            index.append(slice(first, stop) if stop <= size else slice(None))
+            if stop > size:
+                wrapping.append((dimension, first, stop - size))
+    array = array[(*index, ...)]
+    for dimension, first, stop in wrapping:
+        whole = (slice(None),) * dimension
+        array = np.concatenate([array[*whole, first:], array[*whole, :stop]], dimension)
+    moving = {s.axis: n for n, s in enumerate(slots, leading) if s and s.anchor == "site"}
+    kept = [*range(leading), *(n for n, slot in enumerate(slots, leading) if slot is None)]
+    order = [*kept, *(moving[axis] for axis in box if axis in moving)]
+    shape = [array.shape[n] for n in kept]
+    shape += [array.shape[moving[axis]] if axis in moving else 1 for axis in box]
+    return array.transpose(order + [n for n in range(array.ndim) if n not in order]).reshape(shape)
+
+
+def _argument(problem: Problem, read: Read, box: Box, fields: Fields) -> Array:
+    if read.kind == "index":
+        array = np.arange(problem.sizes[read.placed[0].axis])
+    elif read.kind == "data":
+        array = problem.data[read.name]
+    else:
+        array = fields[read.name] if read.name in fields else problem.known[read.name]
+    return window(problem, array, read.slots, box)
+
+
+def _values(problem: Problem, read: Read) -> Array | None:
+    if not read.of_field:
+        return None
+    symbols = problem.program.fields[read.name].symbols
+    numbers = read.kind == "value" and isinstance(symbols[0], int)
+    return np.array(symbols, np.float64) if numbers else np.arange(len(symbols), dtype=np.float64)
+
+
+def evaluate(
+    problem: Problem,
+    formula: Formula,
+    box: Box,
+    fields: Fields | None = None,
+    chosen: Mapping[Site, Array] | None = None,
+) -> Array:
+    """A formula over a box. Free fields come from `fields`, but for the sites in `chosen`."""
+    arguments = [
+        chosen[read.site]
+        if chosen and read.of_field and read.site in chosen
+        else _argument(problem, read, box, fields or {})
+        for read in formula.reads
+    ]
+    value = apply(formula, arguments, [_values(problem, read) for read in formula.reads])
+    return value.reshape((1,) * (len(box) - value.ndim) + value.shape)
+
+
+def constant(problem: Problem, formula: Formula) -> float:
+    """The value of a formula of params alone."""
+    return float(evaluate(problem, formula, {}))
+
+
+def tabulate(
+    problem: Problem,
+    formula: Formula,
+    sites: Sequence[Site],
+    box: Box,
+    fields: Fields | None = None,
+) -> Array:
+    """A formula for every choice of symbols at `sites`: one leading axis for each of them."""
+    counts = [problem.symbols(site.field) for site in sites]
+    name = next(iter(fields or {}), None)
+    chains = fields[name].ndim - len(problem.shape(name)) if fields and name else 0
+    trailing = (1,) * (chains + len(box))
+    grids = [grid.reshape(grid.shape + trailing) for grid in np.indices(counts, sparse=True)]
+    value = evaluate(problem, formula, box, fields, dict(zip(sites, grids, strict=True)))
+    return np.broadcast_to(value, np.broadcast_shapes(value.shape, (*counts, *trailing)))
+
+
+def varies(problem: Problem, formula: Formula) -> bool:
+    """Whether a formula depends on its site other than through free fields."""
+    for read in formula.reads:
+        if read.of_field and read.name not in problem.known:
+            continue
+        array = None if read.kind != "data" else problem.data[read.name]
+        for dimension, slot in enumerate(read.slots):
+            if slot and slot.anchor == "site" and (array is None or array.strides[dimension]):
+                return True
+    return False
+
+
+def place(box: Box, flags: Array) -> str:
+    """The first site at which an array over the box is set, as " at i = 3, j = 0"."""
+    found = np.unravel_index(np.argmax(flags), flags.shape)[flags.ndim - len(box) :]
+    named = (f"{axis} = {sites[n]}" for (axis, sites), n in zip(box.items(), found, strict=True))
+    return f" at {', '.join(named)}" if box else ""
+
+
+def checked(term: Term, box: Box, values: Array) -> Array:
+    """Passes on a term's values or table, unless one is NaN or −∞."""
+    least = values.min()
+    if not least > -math.inf:
+        what, flags = ("NaN", np.isnan(values)) if np.isnan(least) else ("−∞", values == least)
+        raise DataError(f"the term `{term.name}` ({term.span}) is {what}{place(box, flags)}")
+    return values

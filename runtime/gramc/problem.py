@@ -1,0 +1,41 @@
+"""A program together with the data of one run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramc_compiler.program import Program, Site, Term
+
+Array = NDArray[Any]
+# Discrete fields as positions in their alphabets. Leading axes, if any, number chains or draws.
+Fields = dict[str, Array]
+
+
+def position_type(symbols: int) -> type[np.uint8] | type[np.uint16]:
+    """Holds every position, and one more for "off the grid"."""
+    return np.uint8 if symbols < 256 else np.uint16
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    program: Program
+    sizes: dict[str, int]
+    data: dict[str, Array]  # params, inputs and observations, of any real type and layout
+    known: Fields  # fields given whole: these are data
+    pinned: Fields  # free fields given in part: int16, with −1 where a site is free
+
+    @property
+    def free(self) -> list[str]:
+        return [name for name in self.program.fields if name not in self.known]
+
+    def shape(self, field: str) -> tuple[int, ...]:
+        return tuple(self.sizes[axis] for axis in self.program.fields[field].axes)
+
+    def symbols(self, field: str) -> int:
+        return len(self.program.fields[field].symbols)
+
+    def unknowns(self, term: Term) -> tuple[Site, ...]:
+        """The places in free fields that a term reads."""
+        return tuple(site for site in term.formula.sites if site.field not in self.known)

@@ -1,0 +1,81 @@
+"""What every method is given, and what it gives back."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from gramc.problem import Array, Fields
+
+SECONDS_BEFORE_A_BAR = 1.0
+
+
+@dataclass(frozen=True)
+class Options:
+    seed: int
+    threads: int
+    draws: int = 1
+    method: str | None = None
+    sweeps: int | None = None
+    start: Fields = field(default_factory=dict)  # some free fields; perhaps one for each draw
+    temperature: tuple[float, ...] = (1.0,)  # several are a schedule, spread over the sweeps
+    record: tuple[str, ...] = ()
+    progress: bool = False
+
+    def key(self, *purpose: int) -> np.uint64:
+        """A key for random streams, of its own for each purpose."""
+        key: np.uint64 = np.random.SeedSequence([self.seed, *purpose]).generate_state(1, np.uint64)[
+            0
+        ]
+        return key
+
+
+@dataclass
+class Answer:
+    method: str
+    fields: Fields  # the free ones; under `sample`, with a leading axis of draws
+    probabilities: dict[str, Array] = field(default_factory=dict)  # [*sites, symbol]
+    approximate: bool = False
+    bound: float | None = None  # on the whole energy, with its constants
+    trace: dict[str, Array] = field(default_factory=dict)
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+
+
+class Chains(Protocol):
+    """Markov chains side by side, which start from legal fields and stay legal."""
+
+    def advance(self, temperatures: Array, tally: bool) -> None:
+        """One sweep for each temperature. How sweeps are split among calls changes nothing."""
+
+    def fields(self) -> Fields:
+        """The free fields now, with a leading axis of chains."""
+
+    def tallies(self) -> dict[str, Array]:
+        """Each site's mean probabilities over chains and tallied sweeps, which then start anew."""
+
+
+class Progress(Protocol):
+    total: Any
+
+    def update(self, n: float) -> object: ...
+
+
+class _Silent:
+    total = None
+
+    def update(self, n: float) -> None:
+        pass
+
+
+@contextmanager
+def progress(options: Options, total: int | None, unit: str = "sweep") -> Iterator[Progress]:
+    """A bar on stderr, which appears only once a run has proved long."""
+    if not options.progress:
+        yield _Silent()
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=total, unit=unit, delay=SECONDS_BEFORE_A_BAR, leave=False) as bar:
+        yield bar
