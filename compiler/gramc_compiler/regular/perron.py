@@ -1,0 +1,96 @@
+"""The largest eigenvalue of a strongly connected graph, and its eigenvector.
+
+All is in logarithms, since along a corridor of a few thousand states the vector leaves the range of
+a float. Scaled by any positive vector, the matrix has row sums on both sides of the eigenvalue
+(Collatz and Wielandt), so their spread is a proven bound on the error.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramc_compiler.errors import NotConverged
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Vector = NDArray[np.float64]
+
+LARGEST_DENSE = 200
+TOLERANCE = 1e-13
+ROUNDING = 16 * float(np.finfo(np.float64).eps)
+POWERS_A_ROUND = 100
+GOOD_PROGRESS = 0.8
+DISCOUNT = 1 - 1e-12  # keeps Newton's system regular where parts of the graph barely connect
+MOST_ROUNDS = 1000
+
+
+@dataclass(frozen=True)
+class Perron:
+    log_root: float
+    log_vector: Vector
+    log_chances: Vector  # of each arc, in the maximum entropy chain
+
+
+def perron(
+    nodes: int, source: NDArray[np.int32], target: NDArray[np.int32], log_weight: Vector
+) -> Perron:
+    """Arcs must be sorted by source."""
+    firsts = np.searchsorted(source, np.arange(nodes))
+    log_vector = np.zeros(nodes)
+    # Powers suit graphs that mix fast, whose LU factors are dense; Newton's method suits the rest.
+    use_powers, last_spread = nodes > LARGEST_DENSE, np.inf
+    for _ in range(MOST_ROUNDS):
+        scaled = log_weight + (log_vector[target] - log_vector[source])
+        peak = np.maximum.reduceat(scaled, firsts)
+        log_sums = peak + np.log(np.add.reduceat(np.exp(scaled - peak[source]), firsts))
+        log_chances = scaled - log_sums[source]
+        high, spread = log_sums.max(), np.ptp(log_sums)
+        if spread <= TOLERANCE + ROUNDING * (np.abs(log_vector).max() + abs(high)):
+            return Perron(float(high - spread / 2), log_vector, log_chances)
+        use_powers = use_powers and spread < GOOD_PROGRESS * last_spread
+        last_spread = spread
+        if use_powers:
+            log_vector += _powers(_sparse(nodes, source, target, np.exp(scaled - high)))
+        else:
+            log_vector += _newton(nodes, source, target, np.exp(log_chances), log_sums - high)
+        log_vector -= log_vector.max()
+    raise NotConverged("the largest eigenvalue of the grammar's matrix was not found")
+
+
+def _sparse(
+    nodes: int, source: NDArray[np.int32], target: NDArray[np.int32], values: Vector
+) -> "csr_array[np.float64, tuple[int, int]]":
+    from scipy.sparse import csr_array
+
+    return csr_array((values, (source, target)), shape=(nodes, nodes))
+
+
+def _powers(matrix: "csr_array[np.float64, tuple[int, int]]") -> Vector:
+    vector = np.ones(matrix.shape[0])
+    for _ in range(POWERS_A_ROUND):
+        vector = vector / 4 + matrix @ vector  # the share kept damps a periodic graph
+    return np.log(vector)
+
+
+def _newton(
+    nodes: int, source: NDArray[np.int32], target: NDArray[np.int32], chance: Vector, excess: Vector
+) -> Vector:
+    """The change that evens out the log row sums, to first order. This is policy iteration."""
+    solve: Callable[[Vector], Vector]
+    if nodes <= LARGEST_DENSE:
+        system = np.eye(nodes)
+        np.add.at(system, (source, target), -DISCOUNT * chance)
+        solve = np.linalg.inv(system).dot
+    else:
+        from scipy.sparse import eye_array
+        from scipy.sparse.linalg import splu
+
+        step = _sparse(nodes, source, target, DISCOUNT * chance)
+        solve = splu((eye_array(nodes) - step).tocsc()).solve
+    # The mean excess only adds a constant, but one so large that it would swamp the answer.
+    mean = solve(excess).max() * (1 - DISCOUNT)
+    return solve(excess - mean)

@@ -1,0 +1,30 @@
+"""Words and states as text, for messages and listings."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from gramc_compiler.program import Symbol
+from gramc_compiler.regular.arcs import first_words
+from gramc_compiler.regular.automaton import Automaton
+
+EMPTY_WORD = "ε"
+MOST_SYMBOLS_SHOWN = 60
+LONGEST_LABEL = 24
+
+
+def spell(word: Sequence[int], symbols: Sequence[Symbol]) -> str:
+    """A word of alphabet positions, with spaces unless every symbol is one character."""
+    names = [str(symbols[position]) for position in word]
+    if len(names) > MOST_SYMBOLS_SHOWN:
+        half = MOST_SYMBOLS_SHOWN // 2
+        names[half:-half] = [f"…({len(names) - 2 * half:,} more)…"]
+    gap = "" if all(len(str(symbol)) == 1 for symbol in symbols) else " "
+    return gap.join(names) or EMPTY_WORD
+
+
+def state_labels(automaton: Automaton, symbols: Sequence[Symbol]) -> list[str]:
+    """A shortest word that reaches each state; its number too, if that is long or is shared."""
+    words = first_words(automaton, LONGEST_LABEL)
+    labels = [spell(words[at], symbols) if at in words else "" for at in range(automaton.states)]
+    uses = Counter(labels)
+    return [text if text and uses[text] == 1 else f"{text}#{at}" for at, text in enumerate(labels)]
