@@ -3,6 +3,8 @@
 A finite list defines a language when each stretch of a word is a word, and these are finitely many.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from gramc_compiler.errors import Span
@@ -72,18 +74,21 @@ def tally(words: Dfa) -> tuple[int, int]:
 
 def listed(words: Dfa) -> list[tuple[int, ...]]:
     """The words of an acyclic automaton, by length and then by symbol."""
+    return sorted(each_word(words), key=len)
+
+
+def each_word(words: Dfa) -> Iterator[tuple[int, ...]]:
+    """The words of an acyclic automaton, in alphabetical order."""
     rows, accepting = words.table.tolist(), words.accepting.tolist()
     leaving = [[arc for arc in enumerate(row) if arc[1] != NO_ARC] for row in rows]
-    found: list[tuple[int, ...]] = []
     path: list[int] = []
     pending = [(0, NO_ARC, 0)]
     while pending:
         depth, symbol, state = pending.pop()
         path[depth:] = [symbol]
         if accepting[state]:
-            found.append(tuple(path[1:]))
-        pending += [(depth + 1, *arc) for arc in leaving[state]]
-    return sorted(found, key=lambda word: (len(word), word))
+            yield tuple(path[1:])
+        pending += [(depth + 1, *arc) for arc in reversed(leaving[state])]
 
 
 def stretches(language: Dfa, span: Span) -> Dfa:

@@ -131,7 +131,7 @@ class Grammar:
     def ring_automaton(self, span: Span) -> Automaton:
         """Spells each legal ring by one closed path, and an illegal ring by none."""
         self._refuse_weights("follow it along a periodic axis", span)
-        if self.forbidden_dfa is None and not forbidden.forbidden_words(self._stretches, span):
+        if (self.forbidden_dfa or forbidden.forbidden_words(self._stretches, span)) is None:
             raise SourceError(
                 f"no finite list of forbidden words defines the stretches of `{self.name}`, "
                 "so a field cannot follow it along a periodic axis",

@@ -86,11 +86,16 @@ def _newton(
         np.add.at(system, (source, target), -DISCOUNT * chance)
         solve = np.linalg.inv(system).dot
     else:
-        from scipy.sparse import eye_array
         from scipy.sparse.linalg import splu
 
-        step = _sparse(nodes, source, target, DISCOUNT * chance)
-        solve = splu((eye_array(nodes) - step).tocsc()).solve
+        # Zeros that mirror the arcs make the ordering put every hub last, and this kind of matrix
+        # needs no pivoting. Without both, one state with many arcs fills the factors.
+        diagonal = np.arange(nodes, dtype=np.int32)
+        rows = np.concatenate([diagonal, source, target])
+        columns = np.concatenate([diagonal, target, source])
+        values = np.concatenate([np.ones(nodes), -DISCOUNT * chance, np.zeros(len(chance))])
+        matrix = _sparse(nodes, rows, columns, values).tocsc()
+        solve = splu(matrix, diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
     # The mean excess only adds a constant, but one so large that it would swamp the answer.
     mean = solve(excess).max() * (1 - DISCOUNT)
     return solve(excess - mean)

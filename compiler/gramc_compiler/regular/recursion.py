@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 from gramc_compiler.errors import SourceError
 from gramc_compiler.regular import graph
+from gramc_compiler.regular.spelling import listing
 from gramc_compiler.regular.terms import Either, Lengths, Loop, Term, Use, walk
 from gramc_compiler.syntax import tree
-
-RULES_NAMED = 8
 
 
 def check_tail_recursion(rules: Sequence[tree.Rule], bodies: Sequence[Term]) -> None:
@@ -19,11 +18,9 @@ def check_tail_recursion(rules: Sequence[tree.Rule], bodies: Sequence[Term]) -> 
         for use, last in of_rule:
             if not last and component[use.rule] == component[caller]:
                 cycle = [caller, *graph.path_to(caller, graph.search(calls, [use.rule]))]
-                names = [rules[rule].name.text for rule in cycle]
-                if len(names) > RULES_NAMED:
-                    names[RULES_NAMED - 2 : -2] = ["…"]
+                names = listing([rules[rule].name.text for rule in cycle], " -> ")
                 raise SourceError(
-                    f"the recursion {' -> '.join(names)} is not in last position",
+                    f"the recursion {names} is not in last position",
                     use.span,
                     "In a regular grammar nothing may follow a recursive use. "
                     "Move it to the end, or repeat with `*`, `+` or `{m, n}`.",

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from gramc_compiler.errors import SourceError, Span, did_you_mean
 from gramc_compiler.limits import REPEATS
 from gramc_compiler.program import Symbol
+from gramc_compiler.regular.spelling import listing
 from gramc_compiler.regular.terms import (
     Either,
     Lengths,
@@ -25,8 +26,7 @@ from gramc_compiler.syntax import tree
 
 Constant = Callable[[tree.Expr], NDArray[np.float64]]
 
-LONGEST_SPELT_REPEAT = 64  # `A{4}` becomes a plain word, which has a faster construction
-SYMBOLS_LISTED = 12
+LONGEST_SPELT = 64  # `A{4}` becomes a plain word, which has a faster construction
 COMPARISONS = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -135,9 +135,7 @@ class Resolver:
             raise SourceError(
                 f"this repeat asks for at least {least} and at most {most}", repeat.span
             )
-        spelt = isinstance(body, Letters) and least * len(body.sets) <= LONGEST_SPELT_REPEAT
-        if spelt and least == most:
-            assert isinstance(body, Letters)
+        if isinstance(body, Letters) and most == least and least * len(body.sets) <= LONGEST_SPELT:
             return Letters(body.sets * least)
         return Loop((body,), least, most)
 
@@ -170,16 +168,12 @@ class Resolver:
         return _checked_weights(weights, expression.span)
 
     def _alphabet_hint(self) -> str:
-        listed = list(self.singles)
-        more = ", …" if len(listed) > SYMBOLS_LISTED else ""
-        return f"The alphabet is {{{', '.join(listed[:SYMBOLS_LISTED])}{more}}}."
+        return f"The alphabet is {{{listing(list(self.singles))}}}."
 
     def _unknown(self, value: Symbol, span: Span) -> SourceError:
         text = str(value)
-        if all(letter in self.singles for letter in text):
-            hint: str | None = f'To spell a word, quote it: "{text}".'
-        else:
-            hint = None
+        spells_word = all(letter in self.singles for letter in text)
+        hint = f'To spell a word, quote it: "{text}".' if spells_word else None
         if isinstance(value, int):
             message = f"`{text}` is not a symbol of this grammar"
         else:

@@ -9,6 +9,7 @@ from gramc_compiler.regular.automaton import Automaton
 
 EMPTY_WORD = "ε"
 MOST_SYMBOLS_SHOWN = 60
+MOST_ITEMS_LISTED = 12
 LONGEST_LABEL = 24
 
 
@@ -20,6 +21,13 @@ def spell(word: Sequence[int], symbols: Sequence[Symbol]) -> str:
         names[half:-half] = [f"…({len(names) - 2 * half:,} more)…"]
     gap = "" if all(len(str(symbol)) == 1 for symbol in symbols) else " "
     return gap.join(names) or EMPTY_WORD
+
+
+def listing(items: Sequence[Symbol], between: str = ", ") -> str:
+    """The items, or the first few and the last of many."""
+    if len(items) > MOST_ITEMS_LISTED:
+        items = [*items[: MOST_ITEMS_LISTED - 2], "…", items[-1]]
+    return between.join(map(str, items))
 
 
 def state_labels(automaton: Automaton, symbols: Sequence[Symbol]) -> list[str]:
