@@ -1,0 +1,110 @@
+"""What a trellis is built from, and what it is.
+
+A line is a row of columns, and each column holds the same variables, one for each *phase*: the
+fields at a site, or all the sites across a strip. A step of the trellis assigns one variable.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramc_compiler.regular.automaton import Automaton
+
+Array = NDArray[Any]
+
+
+class Variable(NamedTuple):
+    phase: int
+    lag: int = 0  # columns back from the one in which the factor ends
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A cost on a few variables, at least one of which has no lag.
+
+    With a table, which has an axis for each variable, it applies in every column in which all of
+    them are on the line. With None, its costs vary from place to place, and are given at run time.
+    """
+
+    variables: tuple[Variable, ...]
+    table: Array | None = None
+
+    @property
+    def phase(self) -> int:
+        """The step of a column at which it is charged: that of its last variable."""
+        return max(variable.phase for variable in self.variables if not variable.lag)
+
+    @property
+    def reach(self) -> int:
+        return max(variable.lag for variable in self.variables)
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """An automaton that reads one letter a column, whose digits are the variables of `phases`."""
+
+    automaton: Automaton
+    phases: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """The arcs of one step, sorted by target."""
+
+    sources: int
+    targets: int
+    source: Array
+    target: Array
+    symbol: Array
+    label: Array  # which of a column's run-time costs the arc pays
+    cost: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Trellis:
+    """One path for each legal line of `length` columns.
+
+    The first `head` columns have layers of their own, since some factors do not fit there yet.
+    All later columns share the last layers.
+
+    Each phase has a range of labels. If its run-time factors read its own variable alone, they are
+    its symbols in order; otherwise, the combinations of values that those factors can meet.
+    """
+
+    symbols: tuple[int, ...]  # of each phase
+    length: int
+    head: int
+    layers: tuple[Layer, ...]
+    start: Array
+    end: Array
+    first_label: tuple[int, ...]  # of each phase, and then the number of labels
+    label_values: tuple[dict[Variable, Array], ...]  # for each phase, what its labels stand for
+
+    @property
+    def phases(self) -> int:
+        return len(self.symbols)
+
+    @property
+    def labels(self) -> int:
+        return self.first_label[-1]
+
+    @property
+    def states(self) -> int:
+        """The most at any step."""
+        return max(max(layer.sources, layer.targets) for layer in self.layers)
+
+    @property
+    def arcs(self) -> int:
+        """In the last column."""
+        return sum(len(layer.cost) for layer in self.layers[-self.phases :])
+
+    def labels_of(self, phase: int) -> slice:
+        return slice(self.first_label[phase], self.first_label[phase + 1])
+
+    def entries(self, factor: Factor) -> Array:
+        """For each label of a run-time factor's phase, the flat index into the factor's table."""
+        values = self.label_values[factor.phase]
+        shape = [self.symbols[variable.phase] for variable in factor.variables]
+        return np.asarray(np.ravel_multi_index([values[v] for v in factor.variables], shape))

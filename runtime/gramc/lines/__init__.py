@@ -1,0 +1,7 @@
+"""Exact inference along lines, by one recursion over a trellis."""
+
+from gramc.lines.groups import describe, why_not_exact
+from gramc.lines.scoring import rule_energy
+from gramc.lines.tasks import chain, lowest, mean, sample
+
+__all__ = ["chain", "describe", "lowest", "mean", "rule_energy", "sample", "why_not_exact"]

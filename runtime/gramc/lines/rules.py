@@ -1,0 +1,47 @@
+"""A line rule under one run's data: its automaton, and where it is cut."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from gramc.evaluate import Box, box_of, box_slices, checked, constant, evaluate, pieces
+from gramc.problem import Array, Fields, Problem
+from gramc_compiler.errors import DataError
+from gramc_compiler.program import LineRule
+from gramc_compiler.regular.automaton import Automaton
+from gramc_compiler.trellis import with_cuts
+
+
+def rule_automaton(problem: Problem, rule: LineRule) -> Automaton:
+    """With the penalty in its costs. Under `unless`, its letters are `2 * symbol + cut`."""
+    automaton = rule.automaton
+    if rule.penalty:
+        weight = constant(problem, rule.penalty)
+        if not weight > -math.inf:
+            raise DataError(f"the penalty of `{rule.name}` ({rule.span}) is {weight}")
+        counts = automaton.cost
+        automaton = replace(automaton, cost=np.where(counts > 0, weight, 0.0) * counts)
+    return with_cuts(automaton) if rule.unless else automaton
+
+
+def unless_box(problem: Problem, rule: LineRule) -> Box | None:
+    """The sites of the rule's field at which its condition can be read."""
+    if not rule.unless:
+        return None
+    axes = problem.program.fields[rule.field].axes
+    return box_of(problem, replace(rule.unless.extent, axes=axes))
+
+
+def cuts(problem: Problem, rule: LineRule, fields: Fields) -> Array:
+    """Whether the line is cut after each site, with the leading axes of any free fields read."""
+    shape, box = problem.shape(rule.field), unless_box(problem, rule)
+    if not (rule.unless and box):
+        return np.zeros(shape, bool)
+    names = {site.field for site in problem.unknowns(rule.unless)}
+    leading = np.broadcast_shapes(*(fields[n].shape[: -len(problem.shape(n))] for n in names))
+    found = np.zeros(leading + shape, bool)
+    for piece in pieces(box, math.prod(leading)):
+        values = evaluate(problem, rule.unless.formula, piece, fields)
+        found[..., *box_slices(piece)] = checked(rule.unless, piece, np.abs(values)) != 0
+    return found

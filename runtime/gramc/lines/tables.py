@@ -1,0 +1,110 @@
+"""A trellis as the flat arrays that the recursion reads, and the room that the recursion needs."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramc.lines.semirings import SUM
+from gramc.problem import Array
+from gramc.simd.vector import LANES
+from gramc_compiler.trellis import Layer, Trellis
+
+CACHE_LINE = 64
+
+
+class Tables(NamedTuple):
+    """Arcs by layer, then by target. Sources and labels are multiplied by the number of lanes."""
+
+    head: int
+    phases: int
+    labels: int
+    widest: int
+    floor: float  # no product of three weights above this underflows
+    first_label: Array  # of each phase
+    first_symbol: Array  # of each phase, among the symbols of a column
+    sources: Array  # how many states come before each layer
+    first_state: Array  # of each layer's targets, in `first_arc`
+    first_arc: Array  # into each target
+    source: Array
+    label: Array
+    symbol: Array
+    weight: Array  # in the semiring
+
+
+def _with_an_arc_into_each_state(layer: Layer) -> Layer:
+    """The recursion then needs no test for an empty sum."""
+    bare = np.setdiff1d(np.arange(layer.targets), layer.target)
+    at = np.searchsorted(layer.target, bare)
+    source, symbol, label = (np.insert(v, at, 0) for v in (layer.source, layer.symbol, layer.label))
+    target, cost = np.insert(layer.target, at, bare), np.insert(layer.cost, at, np.inf)
+    return Layer(layer.sources, layer.targets, source, target, symbol, label, cost)
+
+
+def least_safe_weight(real: Any) -> float:
+    return float(np.finfo(real).tiny) ** (1 / 3) * 2
+
+
+def cost_range(trellis: Trellis) -> float:
+    """The largest gap between two arcs of one layer."""
+    return max((float(np.ptp(la.cost)) for la in trellis.layers if len(la.cost)), default=0.0)
+
+
+def fits_weights(trellis: Trellis, real: Any, temperature: float = 1.0) -> bool:
+    """Whether SUM can hold the arcs' own weights. If not, use LOG."""
+    return cost_range(trellis) / temperature < -math.log(least_safe_weight(real))
+
+
+def pack(trellis: Trellis, semiring: int, real: Any, temperature: float = 1.0) -> Tables:
+    """`real` is np.float32 or np.float64, and must be the type of the recursion's other arrays."""
+    layers = [_with_an_arc_into_each_state(layer) for layer in trellis.layers]
+
+    def weights(layer: Layer) -> Array:
+        if semiring != SUM:
+            return layer.cost / temperature
+        least = np.nan_to_num(layer.cost.min(), posinf=0)
+        return np.asarray(np.exp((least - layer.cost) / temperature))
+
+    def starts(counts: Any) -> Array:
+        return np.concatenate([[0], np.cumsum(counts)]).astype(np.uint32)
+
+    def joined(name: str) -> Array:
+        return np.concatenate([getattr(layer, name) for layer in layers]).astype(np.uint32)
+
+    return Tables(
+        head=trellis.head,
+        phases=trellis.phases,
+        labels=trellis.labels,
+        widest=trellis.states,
+        floor=least_safe_weight(real),
+        first_label=np.array(trellis.first_label, np.uint32),
+        first_symbol=starts(trellis.symbols),
+        sources=np.array([layer.sources for layer in layers], np.uint32),
+        first_state=starts([layer.targets for layer in layers]),
+        first_arc=starts(np.concatenate([np.bincount(layer.target) for layer in layers])),
+        source=joined("source") * np.uint32(LANES),
+        label=joined("label") * np.uint32(LANES),
+        symbol=joined("symbol"),
+        weight=np.concatenate([weights(layer) for layer in layers]).astype(real),
+    )
+
+
+def lanes(rows: int, dtype: Any) -> Array:
+    """Room for some vectors, aligned so that none straddles a cache line. It is not cleared."""
+    size = rows * LANES * np.dtype(dtype).itemsize
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    skipped = -raw.ctypes.data % CACHE_LINE
+    return raw[skipped : skipped + size].view(dtype)
+
+
+def message_rows(trellis: Trellis, columns: int) -> int:
+    """Vectors in the `messages` of a pass that ends in marginals, or the `choices` of any other."""
+    rows = [layer.targets + 1 for layer in trellis.layers]
+    head = trellis.head * trellis.phases
+    return trellis.states + 1 + sum(rows[:head]) + columns * sum(rows[head:])
+
+
+def rolling_rows(trellis: Trellis) -> int:
+    """Vectors in the `messages` of a pass that keeps its choices instead."""
+    widest_sum = max(np.bincount(layer.target, minlength=1).max() for layer in trellis.layers)
+    return 2 * (trellis.states + 1) + max(trellis.states, int(widest_sum))

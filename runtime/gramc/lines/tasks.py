@@ -1,0 +1,137 @@
+"""Exact draws, lowest energies and marginals, for a model that is independent lines."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from gramc.evaluate import Box, box_of, box_shape, box_slices, checked, evaluate, pieces
+from gramc.lines.groups import fields_of, lines_of
+from gramc.lines.line import Line, NotLines
+from gramc.lines.passes import run_lines
+from gramc.lines.runner import Runner
+from gramc.lines.scoring import rule_energy
+from gramc.problem import Array, Fields, Problem
+from gramc.solving import Answer, Options
+from gramc_compiler.errors import DataError
+from gramc_compiler.regular.automaton import Automaton
+from gramc_compiler.trellis import Variable
+
+_DRAWS = 21  # the purpose of a random key
+
+
+def _lines(problem: Problem) -> list[Line]:
+    try:
+        return lines_of(problem)
+    except NotLines as reason:
+        raise DataError(f"this model cannot be solved exactly: {reason}") from None
+
+
+def _answer(lines: list[Line], fields: Fields) -> Answer:
+    sizes = {
+        "states": [li.trellis.states for li in lines],
+        "arcs": [li.trellis.arcs for li in lines],
+    }
+    return Answer("exact", fields, diagnostics={n: max(v, default=0) for n, v in sizes.items()})
+
+
+def sample(problem: Problem, options: Options) -> Answer:
+    lines, fields = _lines(problem), {}
+    for number, line in enumerate(lines):
+        key = options.key(_DRAWS, number)
+        runner = Runner(line, "draw", options.draws, options.temperature[-1], key)
+        run_lines(runner, options)
+        fields |= runner.results()
+    return _answer(lines, fields)
+
+
+def _constant_energy(problem: Problem) -> float:
+    """Of the terms and rules that read no free field."""
+    total = 0.0
+    for term in problem.program.terms:
+        box = None if fields_of(problem, term) else box_of(problem, term.extent)
+        for piece in () if box is None else pieces(box):
+            values = checked(term, piece, evaluate(problem, term.formula, piece))
+            total += float(np.broadcast_to(values, box_shape(piece)).sum())
+    rules = [rule for rule in problem.program.rules if not fields_of(problem, rule)]
+    return total + sum(float(rule_energy(problem, rule, {})[0]) for rule in rules)
+
+
+def lowest(problem: Problem, options: Options) -> Answer:
+    lines, fields, energy = _lines(problem), {}, _constant_energy(problem)
+    for line in lines:
+        runner = Runner(line, "argmin")
+        energy += run_lines(runner, options)
+        fields |= {name: field[0] for name, field in runner.results().items()}
+    return replace(_answer(lines, fields), bound=energy)
+
+
+def _only_infinities(costs: Array) -> Array:
+    return np.where(costs < np.inf, 0.0, np.inf)
+
+
+def _most_right(line: Line, probabilities: dict[str, Array], options: Options) -> Fields:
+    """The legal lines with the most sites expected to be right."""
+    trellis, program = line.trellis, line.problem.program
+    legal = replace(
+        trellis,
+        layers=tuple(replace(layer, cost=np.zeros_like(layer.cost)) for layer in trellis.layers),
+        start=_only_infinities(trellis.start),
+        end=_only_infinities(trellis.end),
+    )
+    # Otherwise a symbol's probability, which is then 0, already tells where the data forbid it.
+    joint = any(len(values) > 1 for values in trellis.label_values)
+    hidden = trellis.phases > len(probabilities)
+
+    def costs(box: Box) -> Array:
+        if joint or hidden:
+            total = _only_infinities(line.costs(box))
+        else:
+            total = np.zeros((trellis.labels, *box_shape(box)))
+        for name, chances in probabilities.items():
+            phase, axes = line.fields.index(name), program.fields[name].axes
+            chances = chances.transpose(-1, *map(axes.index, line.axes))[:, *box_slices(box)]
+            symbols = trellis.label_values[phase][Variable(phase)]
+            for row, symbol in zip(total[trellis.labels_of(phase)], symbols, strict=True):
+                row -= chances[symbol]
+                row[chances[symbol] == 0] = np.inf
+        return total
+
+    runner = Runner(line, "argmin", instead=(legal, costs))
+    run_lines(runner, options)
+    return {name: field[0] for name, field in runner.results().items()}
+
+
+def mean(problem: Problem, options: Options) -> Answer:
+    lines, fields, probabilities = _lines(problem), {}, {}
+    for line in lines:
+        runner = Runner(line, "marginals", temperature=options.temperature[-1])
+        run_lines(runner, options)
+        probabilities |= runner.results()
+        fields |= _most_right(line, runner.results(), options)
+    return replace(_answer(lines, fields), probabilities=probabilities)
+
+
+def chain(problem: Problem, options: Options, chains: Mapping[str, Automaton]) -> Answer:
+    """Draws from each rule's stationary chain, keeping to the stretches that are whole words."""
+    program = problem.program
+    rules = [rule for rule in program.rules if rule.field not in problem.known]
+    faults = [f"`{term.name}` adds to it" for term in program.terms if fields_of(problem, term)]
+    faults += [f"some sites of `{name}` are given" for name in problem.pinned]
+    faults += [f"`{rule.name}` has `unless`" for rule in program.rules if rule.unless]
+    faults += [f"`{rule.name}` has a `penalty`" for rule in rules if rule.penalty]
+    faults += [f"{rule.axis} is periodic" for rule in rules if rule.axis in program.periodic]
+    names = [rule.field for rule in rules]
+    faults += [f"`{name}` follows two rules" for name in names if names.count(name) > 1]
+    if faults:
+        raise DataError(
+            "the method `chain` needs a model that is just one `follows` a field, along a free "
+            f"axis, but {faults[0]}. Leave out `method` for draws of this model."
+        )
+    both = []
+    for rule in rules:
+        words = rule.automaton
+        costs = {name: _only_infinities(getattr(words, name)) for name in ("cost", "start", "end")}
+        both += [replace(rule, automaton=a) for a in (chains[rule.name], replace(words, **costs))]
+    answer = sample(replace(problem, program=replace(program, rules=tuple(both))), options)
+    return replace(answer, method="chain", approximate=True)
