@@ -1,0 +1,1 @@
+"""Arrays from users' files, and results to files and pictures."""

@@ -1,0 +1,137 @@
+"""Arrays as titled panels, and panels side by side."""
+
+import colorsys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from gramc.files.loaded import Array
+from gramc.files.words import positions_of
+from gramc_compiler.program import Symbol
+
+Colour = tuple[int, int, int]
+Legend = Sequence[tuple[Colour, str]]
+
+PAPER, INK, FAINT, NOT_OBSERVED = (255, 255, 255), (33, 37, 46), (110, 117, 128), (190, 90, 160)
+# Neighbours differ in lightness as well as hue, so that colour-blind readers can part them.
+PALETTE = [
+    *[(30, 42, 74), (245, 184, 65), (52, 160, 164), (217, 83, 70), (226, 232, 222)],
+    *[(124, 92, 176), (140, 192, 84), (64, 118, 200), (240, 160, 184), (140, 96, 60)],
+]
+SIDE, STRIP_WIDTH = 400, 1000  # pixels: a grid's longer side, and a line's length
+MARGIN, TITLE_HEIGHT, LEGEND_HEIGHT, SWATCH = 24, 28, 22, 12
+MOST_IN_LEGEND = 12
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    image: Image.Image
+    legend: Legend = ()
+
+
+def colours(count: int) -> Array:
+    golden = [colorsys.hsv_to_rgb(k * 0.618 % 1, 0.55, 0.95 - k % 3 * 0.2) for k in range(count)]
+    return np.array([*PALETTE, *(np.array(golden) * 255)][:count], dtype=np.uint8)
+
+
+def legend_of(symbols: Sequence[Symbol]) -> Legend:
+    if len(symbols) > MOST_IN_LEGEND:
+        return []
+    return [
+        (tuple(c), str(s)) for c, s in zip(colours(len(symbols)).tolist(), symbols, strict=True)
+    ]
+
+
+def label_panel(title: str, labels: Array, symbols: Sequence[Symbol]) -> Panel:
+    pixels = colours(len(symbols))[positions_of(_thinned(labels), symbols)]
+    return Panel(title, _fitted(pixels), legend_of(symbols))
+
+
+def probability_panel(title: str, probabilities: Array, symbols: Sequence[Symbol]) -> Panel:
+    """Each site mixes the symbols' colours in the shares of their probabilities."""
+    shares = np.nan_to_num(_thinned(probabilities)).clip(0, 1)
+    pixels = (shares @ colours(len(symbols))).round().clip(0, 255).astype(np.uint8)
+    return Panel(title, _fitted(pixels), legend_of(symbols))
+
+
+def grey_panel(title: str, values: Array) -> Panel:
+    """Black to white, leaving out the most extreme values so that a hot pixel dims nothing."""
+    values = _thinned(values).astype(float)
+    seen = np.isfinite(values)
+    known = values[seen] if seen.any() else np.zeros(1)
+    low, high = np.quantile(known, [0.001, 0.999], method="nearest")
+    if low == high:
+        low, high = known.min(), known.max()
+    levels = (np.where(seen, values, low) - low) / ((high - low) or 1)
+    pixels = np.repeat((levels.clip(0, 1) * 255).astype(np.uint8)[..., None], 3, axis=-1)
+    pixels[~seen] = NOT_OBSERVED
+    legend = [((0, 0, 0), f"{low:.4g}"), (PAPER, f"{high:.4g}")]
+    return Panel(title, _fitted(pixels), legend + [(NOT_OBSERVED, "missing")] * (not seen.all()))
+
+
+def _thinned(array: Array) -> Array:
+    """Bounds the cost of a picture, however large the grid."""
+    step = max(1, max(array.shape[:2]) // (2 * SIDE))
+    return array[::step, ::step]
+
+
+def _fitted(pixels: Array) -> Image.Image:
+    height, width = pixels.shape[:2]
+    scale = SIDE / max(height, width)
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    return Image.fromarray(pixels).resize(size, Image.Resampling.BOX)
+
+
+@cache
+def font(size: int) -> ImageFont.FreeTypeFont:
+    """Matplotlib's DejaVu has the letters of most names, and is found without importing it."""
+    spec = find_spec("matplotlib")
+    assert spec is not None
+    folder = Path(str(spec.origin)).parent / "mpl-data" / "fonts" / "ttf"
+    return ImageFont.truetype(folder / "DejaVuSans.ttf", size)
+
+
+def side_by_side(panels: Sequence[Panel], columns: int = 3, caption: str = "") -> Image.Image:
+    """Rows of at most `columns` panels, above a caption."""
+    tiles = [_tile(panel) for panel in panels]
+    rows = [tiles[first : first + columns] for first in range(0, len(tiles), columns)]
+    heights = [max(tile.height for tile in row) + MARGIN for row in rows]
+    width = max(sum(tile.width + MARGIN for tile in row) for row in rows)
+    width = max(width, round(font(13).getlength(caption)) + MARGIN)
+    sheet = Image.new(
+        "RGB", (MARGIN + width, MARGIN + sum(heights) + MARGIN * bool(caption)), PAPER
+    )
+    top = MARGIN
+    for row, height in zip(rows, heights, strict=True):
+        left = MARGIN
+        for tile in row:
+            sheet.paste(tile, (left, top))
+            left += tile.width + MARGIN
+        top += height
+    ImageDraw.Draw(sheet).text((MARGIN, top - MARGIN // 3), caption, FAINT, font(13))
+    return sheet
+
+
+def _tile(panel: Panel) -> Image.Image:
+    widths = [SWATCH + 22 + round(font(13).getlength(text)) for _, text in panel.legend]
+    width = max(panel.image.width, round(font(16).getlength(panel.title)), *widths)
+    places, left, top = [], 0, TITLE_HEIGHT + panel.image.height + 10
+    for needed in widths:
+        if left + needed > width:
+            left, top = 0, top + LEGEND_HEIGHT
+        places.append((left, top))
+        left += needed
+    tile = Image.new("RGB", (width, top + (SWATCH + 4 if places else -10)), PAPER)
+    tile.paste(panel.image, (0, TITLE_HEIGHT))
+    pen = ImageDraw.Draw(tile)
+    pen.text((0, 0), panel.title, INK, font(16))
+    for (left, top), (colour, text) in zip(places, panel.legend, strict=True):
+        pen.rectangle((left, top, left + SWATCH, top + SWATCH), colour, FAINT)
+        pen.text((left + SWATCH + 6, top + SWATCH // 2 + 1), text, INK, font(13), anchor="lm")
+    return tile

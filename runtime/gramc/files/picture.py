@@ -1,0 +1,77 @@
+"""The picture of a result: data, then fields, then probabilities."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+from PIL import Image
+
+from gramc.files import panels, strips
+from gramc.files.loaded import Array
+from gramc.files.panels import Panel
+from gramc.result import Result
+
+MOST_DATA, MOST_FIELDS, MOST_GRID_DRAWS, MOST_LINE_DRAWS, MOST_SITES = 3, 6, 3, 12, 250
+Axes = tuple[str, ...]
+
+
+def picture(
+    result: Result, data: Mapping[str, Array], axes: Mapping[str, Axes]
+) -> Image.Image | None:
+    """`axes` has those of the fields, inputs and observations. None if there is nothing to show."""
+    arrays = {**data, **{name: result[name] for name in axes if name in result}}
+    shown = [n for n in arrays if n not in result.fields and axes.get(n) and np.ndim(arrays[n])]
+    made = [_data_panel(n, np.asarray(arrays[n]), axes[n], result) for n in shown[:MOST_DATA]]
+    for name in [name for name in result.fields if name in result][:MOST_FIELDS]:
+        made += _field_panels(name, result)
+    if not made:
+        return None
+    has_strips = any(panel.image.width == panels.STRIP_WIDTH for panel in made)
+    columns = 1 if has_strips else 2 if len(made) == 4 else 3
+    seed = "" if result.seed is None else f", seed {result.seed}"
+    return panels.side_by_side(made, columns, f"{result.task} by {result.method}{seed}")
+
+
+def _data_panel(name: str, array: Array, axes: Axes, result: Result) -> Panel:
+    if array.ndim > len(axes):
+        array = array[0]
+    for field in result.fields.values():
+        scores_symbols = field.axes == axes[:-1] and array.shape[-1] == len(field.symbols)
+        if scores_symbols and np.allclose(_view(name, array, field.axes)[1].sum(-1), 1, atol=0.05):
+            return _probabilities(name, array, field.axes, field.symbols)
+    title, view = _view(name, array, axes)
+    return strips.signal_panel(title, view) if len(axes) == 1 else panels.grey_panel(title, view)
+
+
+def _field_panels(name: str, result: Result) -> Iterator[Panel]:
+    axes, symbols = result.fields[name].axes, result.fields[name].symbols
+    draws = result[name] if result[name].ndim > len(axes) else result[name][None]
+    if len(axes) == 1:
+        shown = draws[:MOST_LINE_DRAWS]
+        counted = name if len(draws) == 1 else f"{name}, {len(shown)} of {len(draws):,} draws"
+        title, view = _view(counted, shown.T, axes)
+        yield strips.word_panel(title, view.T, symbols)
+    else:
+        for number, draw in enumerate(draws[:MOST_GRID_DRAWS]):
+            counted = name if len(draws) == 1 else f"{name}, draw {number + 1} of {len(draws):,}"
+            panel = panels.label_panel(*_view(counted, draw, axes), symbols)
+            yield replace(panel, legend=()) if number else panel
+    if name in result.probabilities:
+        yield _probabilities(f"probabilities of {name}", result.probabilities[name], axes, symbols)
+
+
+def _probabilities(title: str, array: Array, axes: Axes, symbols: tuple[int | str, ...]) -> Panel:
+    make = strips.share_panel if len(axes) == 1 else panels.probability_panel
+    return make(*_view(title, array, axes), symbols)
+
+
+def _view(title: str, array: Array, axes: Axes) -> tuple[str, Array]:
+    """The start of a long line, or the middle of a volume across its shortest axis."""
+    if len(axes) == 1 and len(array) > MOST_SITES:
+        return f"{title}, first {MOST_SITES} of {len(array):,} sites", array[:MOST_SITES]
+    if len(axes) <= 2:
+        return title, array
+    across = int(np.argmin(array.shape[: len(axes)]))
+    middle = array.shape[across] // 2
+    others = axes[:across] + axes[across + 1 :]
+    return _view(f"{title} at {axes[across]} = {middle}", array.take(middle, across), others)
