@@ -163,7 +163,8 @@ def _complement(grammar: Grammar) -> list[str]:
         rows.append((f"[{labels[state]}]", f"-> {_any_of(symbols, grammar)} φ"))
     stops = "in φ" if dfa.accepting.all() else "in φ, or where this grammar may not"
     return [
-        f"Complement grammar: {graph}, and these arcs to a new state φ. A word stops {stops}.",
+        f"Complement grammar: {graph}, and these arcs to a new state φ.",
+        f"A word stops {stops}.",
         *_aligned([("φ", "-> . φ"), *rows], len(blocked) + 1),
     ]
 
@@ -176,9 +177,10 @@ def _forbidden_words(grammar: Grammar) -> list[str]:
     if not count:
         return ["No word is forbidden."]
     shown = sorted(islice(forbidden.each_word(words), MOST_WORDS), key=len)
-    lines = [f"Shortest forbidden words ({count:,}):"]
+    total = f"{count:,}" if count < 10**15 else f"about 10^{math.log10(count):.0f}"
+    lines = [f"Shortest forbidden words ({total}):"]
     lines += [f"  {spell(word, grammar.symbols)}" for word in shown]
-    return lines + ([f"  … and {count - len(shown):,} more"] if count > len(shown) else [])
+    return lines + (["  …"] if count > len(shown) else [])
 
 
 def _matrix(grammar: Grammar, part: Automaton, show: Callable[[float], str]) -> list[str]:

@@ -88,7 +88,7 @@ def each_word(words: Dfa) -> Iterator[tuple[int, ...]]:
         path[depth:] = [symbol]
         if accepting[state]:
             yield tuple(path[1:])
-        pending += [(depth + 1, *arc) for arc in reversed(leaving[state])]
+        pending += [(depth + 1, letter, to) for letter, to in reversed(leaving[state])]
 
 
 def stretches(language: Dfa, span: Span) -> Dfa:

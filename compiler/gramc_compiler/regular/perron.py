@@ -24,7 +24,7 @@ TOLERANCE = 1e-13
 ROUNDING = 16 * float(np.finfo(np.float64).eps)
 POWERS_A_ROUND = 100
 GOOD_PROGRESS = 0.8
-DISCOUNT = 1 - 1e-12  # keeps Newton's system regular where parts of the graph barely connect
+LEAST_LEAK = 1e-12
 MOST_ROUNDS = 1000
 
 
@@ -41,13 +41,15 @@ def perron(
     """Arcs must be sorted by source."""
     firsts = np.searchsorted(source, np.arange(nodes))
     log_vector = np.zeros(nodes)
+    widest_range = nodes * (np.ptp(log_weight) + np.log(len(source)))
     # Powers suit graphs that mix fast, whose LU factors are dense; Newton's method suits the rest.
     use_powers, last_spread = nodes > LARGEST_DENSE, np.inf
     for _ in range(MOST_ROUNDS):
         scaled = log_weight + (log_vector[target] - log_vector[source])
         peak = np.maximum.reduceat(scaled, firsts)
-        log_sums = peak + np.log(np.add.reduceat(np.exp(scaled - peak[source]), firsts))
-        log_chances = scaled - log_sums[source]
+        below_peak = scaled - peak[source]
+        above_peak = np.log(np.add.reduceat(np.exp(below_peak), firsts))
+        log_sums, log_chances = peak + above_peak, below_peak - above_peak[source]
         high, spread = log_sums.max(), np.ptp(log_sums)
         if spread <= TOLERANCE + ROUNDING * (np.abs(log_vector).max() + abs(high)):
             return Perron(float(high - spread / 2), log_vector, log_chances)
@@ -56,7 +58,13 @@ def perron(
         if use_powers:
             log_vector += _powers(_sparse(nodes, source, target, np.exp(scaled - high)))
         else:
-            log_vector += _newton(nodes, source, target, np.exp(log_chances), log_sums - high)
+            # Where parts of the graph barely connect, Newton's step is boundless. A chain that
+            # leaks keeps it within the range that the eigenvector can have.
+            leak = max(LEAST_LEAK, spread / (spread + widest_range))
+            solve = _solver(nodes, source, target, (1 - leak) * np.exp(log_chances))
+            excess = log_sums - high
+            # The mean excess only adds a constant, but one so large that it would swamp the rest.
+            log_vector += solve(excess - leak * solve(excess).max())
         log_vector -= log_vector.max()
     raise NotConverged("the largest eigenvalue of the grammar's matrix was not found")
 
@@ -76,26 +84,22 @@ def _powers(matrix: "csr_array[np.float64, tuple[int, int]]") -> Vector:
     return np.log(vector)
 
 
-def _newton(
-    nodes: int, source: NDArray[np.int32], target: NDArray[np.int32], chance: Vector, excess: Vector
-) -> Vector:
-    """The change that evens out the log row sums, to first order. This is policy iteration."""
-    solve: Callable[[Vector], Vector]
+def _solver(
+    nodes: int, source: NDArray[np.int32], target: NDArray[np.int32], chance: Vector
+) -> Callable[[Vector], Vector]:
+    """Solves (I - P) x = b, for the matrix P that has these entries."""
     if nodes <= LARGEST_DENSE:
         system = np.eye(nodes)
-        np.add.at(system, (source, target), -DISCOUNT * chance)
-        solve = np.linalg.inv(system).dot
-    else:
-        from scipy.sparse.linalg import splu
+        np.add.at(system, (source, target), -chance)
+        return lambda given: np.asarray(np.linalg.solve(system, given), np.float64)
 
-        # Zeros that mirror the arcs make the ordering put every hub last, and this kind of matrix
-        # needs no pivoting. Without both, one state with many arcs fills the factors.
-        diagonal = np.arange(nodes, dtype=np.int32)
-        rows = np.concatenate([diagonal, source, target])
-        columns = np.concatenate([diagonal, target, source])
-        values = np.concatenate([np.ones(nodes), -DISCOUNT * chance, np.zeros(len(chance))])
-        matrix = _sparse(nodes, rows, columns, values).tocsc()
-        solve = splu(matrix, diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
-    # The mean excess only adds a constant, but one so large that it would swamp the answer.
-    mean = solve(excess).max() * (1 - DISCOUNT)
-    return solve(excess - mean)
+    from scipy.sparse.linalg import splu
+
+    # Zeros that mirror the arcs make the ordering put every hub last, and this kind of matrix
+    # needs no pivoting. Without both, one state with many arcs fills the factors.
+    diagonal = np.arange(nodes, dtype=np.int32)
+    rows = np.concatenate([diagonal, source, target])
+    columns = np.concatenate([diagonal, target, source])
+    values = np.concatenate([np.ones(nodes), -chance, np.zeros(len(chance))])
+    matrix = _sparse(nodes, rows, columns, values).tocsc()
+    return splu(matrix, diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
