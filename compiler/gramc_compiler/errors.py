@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 EXCERPT_WIDTH = 100
 
@@ -10,10 +10,10 @@ EXCERPT_WIDTH = 100
 @dataclass(frozen=True)
 class Source:
     name: str
-    text: str = field(repr=False)
+    text: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Span:
     """The characters `start:end` of a source."""
 
@@ -38,6 +38,8 @@ class Span:
 
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
+
+    __repr__ = __str__
 
     def excerpt(self) -> str:
         """The span's first line, with carets under the span."""

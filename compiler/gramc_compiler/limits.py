@@ -21,7 +21,7 @@ class Limit:
 FILE_BYTES = Limit(4 * 2**20, "bytes a file (4 MiB)")
 NESTING = Limit(100, "levels of nesting")
 SUMMANDS = Limit(10_000, "summands")
-OPERATIONS = Limit(1_000_000, "operations, with every `let` written out")
+OPERATIONS = Limit(100_000, "operations a summand, with every `let` written out")
 SYMBOLS = Limit(4_096, "symbols an alphabet")
 REPEATS = Limit(100_000, "repeats")
 STATES = Limit(1_000_000, "automaton states")

@@ -77,6 +77,7 @@ class Formula:
 
     source: str
     reads: tuple[Read, ...]
+    bounded: bool = False  # whether it is finite wherever its data are
 
     @property
     def sites(self) -> tuple[Site, ...]:
@@ -123,6 +124,7 @@ class LineRule:
     unless: Term | None = None  # nonzero where the line is cut after this site; elsewhere uncut
     penalty: Formula | None = None  # reads params alone
     local: tuple[Term, ...] | None = None  # the same energy as terms, if forbidden words define it
+    grammar: str = ""
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,7 @@ class Observation:
     distribution: str
     arguments: tuple[Formula, ...]
     extent: Extent
+    table: str | None  # the param or input whose rows a datum indexes
 
 
 @dataclass(frozen=True)
@@ -157,7 +160,8 @@ class OpenSlot:
 
     name: str
     slot: int
-    length: int | None  # None where any length will do
+    length: int
+    exactly: bool  # or at least
     span: Span
 
 

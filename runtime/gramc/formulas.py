@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gramc.problem import Array
+from gramc_compiler.functions import FUNCTIONS, code_name
 from gramc_compiler.program import Formula
 
 LARGEST_TABLE = 4096
@@ -16,7 +17,7 @@ TABULATED_FACTORIALS = 4096
 
 def _times(a: Array, b: Array) -> Array:
     product = np.multiply(a, b)
-    if np.isfinite(a if np.size(a) < np.size(b) else b).all() and not np.isnan(product).any():
+    if not np.isnan(product).any():
         return np.asarray(product)
     return np.where(np.isnan(product) & ~np.isnan(a) & ~np.isnan(b), 0.0, product)
 
@@ -49,10 +50,12 @@ def _log_factorial(count: Array) -> Array:
 
 
 _NAMESPACE: dict[str, Any] = {
-    **{name: getattr(np, name) for name in ("exp", "log", "sqrt", "sin", "cos", "tanh")},
-    **{name: getattr(np, name) for name in ("absolute", "minimum", "maximum", "power", "where")},
+    **{code_name(name): function.numeric for name, function in FUNCTIONS.items()},
+    "Real": np.float64,
+    "cast": np.asarray,
+    "where": np.where,
+    "power": np.power,
     "modulo": np.mod,
-    "real": lambda value: np.asarray(value, np.float64),
     "times": _times,
     "lookup": _lookup,
     "log_factorial": _log_factorial,

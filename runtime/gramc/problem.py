@@ -1,12 +1,13 @@
 """A program together with the data of one run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gramc_compiler.program import Program, Site, Term
+from gramc_compiler.signature import Origin
 
 Array = NDArray[Any]
 # Discrete fields as positions in their alphabets. Leading axes, if any, number chains or draws.
@@ -25,6 +26,7 @@ class Problem:
     data: dict[str, Array]  # params, inputs and observations, of any real type and layout
     known: Fields  # fields given whole: these are data
     pinned: Fields  # free fields given in part: int16, with −1 where a site is free
+    origin: Origin
 
     @property
     def free(self) -> list[str]:
@@ -35,6 +37,14 @@ class Problem:
 
     def symbols(self, field: str) -> int:
         return len(self.program.fields[field].symbols)
+
+    def with_data(self, data: dict[str, Array]) -> "Problem":
+        return replace(self, data=self.data | data)
+
+    def prior(self) -> "Problem":
+        """The model without its observations."""
+        terms = tuple(term for term in self.program.terms if term.kind != "observe")
+        return replace(self, program=replace(self.program, terms=terms))
 
     def unknowns(self, term: Term) -> tuple[Site, ...]:
         """The places in free fields that a term reads."""

@@ -25,9 +25,11 @@ class Result(Mapping[str, NDArray[Any]]):
     energy: Any = None
     terms: Mapping[str, Any] = field(default_factory=dict)
     bound: float | None = None
+    broken: str | None = None  # under `score`, the first hard rule that is broken, and where
     approximate: bool = False
     seed: int | None = None
     params: dict[str, Any] = field(default_factory=dict)
+    multipliers: dict[str, float] = field(default_factory=dict)  # one for each `expect`
     probabilities: dict[str, NDArray[Any]] = field(default_factory=dict)
     trace: dict[str, NDArray[Any]] = field(default_factory=dict)
     diagnostics: dict[str, Any] = field(default_factory=dict)  # plain JSON values

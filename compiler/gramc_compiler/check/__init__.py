@@ -1,0 +1,1 @@
+"""From statements to declarations: each name resolved, and each constant worked out."""

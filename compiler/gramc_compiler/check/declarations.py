@@ -1,0 +1,230 @@
+"""The names that a file declares. With these alone, data can be bound before anything is derived."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, TypeVar
+
+from gramc_compiler.check.constants import Constants, Value
+from gramc_compiler.errors import Source, SourceError, did_you_mean
+from gramc_compiler.program import Symbol
+from gramc_compiler.syntax import tree
+
+TASKS = ("sample", "map", "mean", "simulate", "score")
+OPTIONS = ("draws", "seed", "method", "sweeps", "threads", "device", "temperature", "record")
+REAL_DOMAINS = ("real", "nonnegative")
+_ARRAYS = (tree.Input, tree.Field, tree.Let, tree.Observe)
+_KINDS: dict[type, str] = {
+    tree.Param: "param",
+    tree.Axis: "axis",
+    tree.Alphabet: "alphabet",
+    tree.Input: "input",
+    tree.Field: "field",
+    tree.Let: "let",
+    tree.Energy: "energy",
+    tree.Observe: "observation",
+    tree.Grammar: "grammar",
+    tree.VisualGrammar: "visual grammar",
+}
+Kind = TypeVar("Kind", bound=tree.Statement)
+
+
+@dataclass
+class Declarations:
+    source: Source
+    statements: tuple[tree.Statement, ...]
+    kinds: dict[str, str] = field(default_factory=dict)  # "param", "axis", "field", …
+    declared: dict[str, tree.Statement] = field(default_factory=dict)
+    symbols: set[str] = field(default_factory=set)
+    param_order: tuple[str, ...] = ()  # each after those that its default uses
+    let_order: tuple[str, ...] = ()
+    structural: tuple[str, ...] = ()  # params that shape the model, so that a new value recompiles
+
+    def all(self, kind: type[Kind]) -> list[Kind]:
+        return [statement for statement in self.statements if isinstance(statement, kind)]
+
+    def find(self, name: tree.Name, kind: type[Kind]) -> Kind:
+        found = self.declared.get(name.text)
+        if not isinstance(found, kind):
+            raise self.not_a(name, _KINDS[kind])
+        return found
+
+    def not_a(self, name: tree.Name, wanted: str) -> SourceError:
+        hint = did_you_mean(name.text, self.names(wanted))
+        if name.text in self.kinds:
+            kind = with_article(self.kinds[name.text])
+            return SourceError(
+                f"`{name.text}` is {kind}, not {with_article(wanted)}", name.span, hint
+            )
+        return SourceError(f"there is no {wanted} `{name.text}`", name.span, hint)
+
+    def names(self, *kinds: str) -> list[str]:
+        return [name for name, kind in self.kinds.items() if kind in kinds]
+
+    def axes_of(self, name: str) -> tuple[str, ...]:
+        found = self.declared.get(name)
+        return tuple(axis.text for axis in found.axes) if isinstance(found, _ARRAYS) else ()
+
+    @property
+    def periodic(self) -> frozenset[str]:
+        return frozenset(axis.name.text for axis in self.all(tree.Axis) if axis.periodic)
+
+    def constants(self, given: Mapping[str, Value] | None = None) -> Constants:
+        """Every param's value: as given, or else its default."""
+        params: dict[str, Value] = {}
+        constants = Constants(params)
+        for name in self.param_order:
+            default = self.declared[name]
+            assert isinstance(default, tree.Param)
+            params[name] = given[name] if given and name in given else constants(default.value)
+        return constants
+
+    def alphabet(self, node: tree.Symbols, constants: Constants) -> tuple[Symbol, ...]:
+        if isinstance(node, tree.Name):
+            node = self.find(node, tree.Alphabet).symbols
+        return constants.alphabet(node)
+
+    def run_line(self) -> tuple[str | None, dict[str, Any]]:
+        """The task and options of `gramc run`, when it is not told."""
+        lines = self.all(tree.RunLine)
+        if not lines:
+            return None, {}
+        if len(lines) > 1:
+            raise SourceError("a file has one `run` line", lines[1].span)
+        task, constants = lines[0].task, self.constants()
+        _one_of(task, TASKS, "task")
+
+        def value(node: tree.Expr) -> Any:
+            if isinstance(node, tree.List):
+                return [value(item) for item in node.items]
+            if isinstance(node, tree.Name) and node.text not in constants.params:
+                return node.text
+            number = constants.number(node)
+            return int(number) if number.is_integer() else number
+
+        return task.text, {
+            _one_of(s.name, OPTIONS, "option"): value(s.value) for s in lines[0].options
+        }
+
+
+def with_article(noun: str) -> str:
+    return f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
+
+
+def _one_of(name: tree.Name, known: tuple[str, ...], what: str) -> str:
+    if name.text not in known:
+        hint = did_you_mean(name.text, known) or f"The {what}s are {', '.join(known)}."
+        raise SourceError(f"there is no {what} `{name.text}`", name.span, hint)
+    return name.text
+
+
+def names_in(node: tree.Node) -> Iterator[str]:
+    return (found.text for found in node.walk() if isinstance(found, tree.Name))
+
+
+def declare(source: Source, statements: tuple[tree.Statement, ...]) -> Declarations:
+    declarations = Declarations(source, statements)
+    for statement in statements:
+        name = getattr(statement, "name", None)
+        if name is not None:
+            _add_name(declarations, name, _KINDS[type(statement)])
+            declarations.declared[name.text] = statement
+    for statement in statements:
+        if isinstance(statement, _ARRAYS):
+            _add_axes(declarations, statement)
+    _add_symbols(declarations)
+    params = {param.name.text: param.value for param in declarations.all(tree.Param)}
+    declarations.param_order = _in_order(params)
+    declarations.let_order = _in_order(
+        {let.name.text: let.body for let in declarations.all(tree.Let)}
+    )
+    shaping = {name for node in _shaping_nodes(declarations) for name in names_in(node)}
+    declarations.structural = tuple(name for name in params if name in shaping)
+    _check_fitted(declarations)
+    declarations.run_line()
+    return declarations
+
+
+def _add_name(declarations: Declarations, name: tree.Name, kind: str) -> None:
+    if name.text == "pi":
+        raise SourceError("`pi` is the constant 3.14159…, and cannot be declared", name.span)
+    if name.text in declarations.kinds:
+        first = declarations.declared.get(name.text)
+        line = f", on line {first.span.line}" if first else ""
+        earlier = with_article(declarations.kinds[name.text])
+        raise SourceError(f"`{name.text}` is already declared as {earlier}{line}", name.span)
+    declarations.kinds[name.text] = kind
+
+
+def _add_axes(
+    declarations: Declarations, array: tree.Input | tree.Field | tree.Let | tree.Observe
+) -> None:
+    for number, axis in enumerate(array.axes):
+        if axis in array.axes[:number]:
+            raise SourceError(f"`{array.name.text}` has the axis `{axis.text}` twice", axis.span)
+        if declarations.kinds.get(axis.text) != "axis":
+            _add_name(declarations, axis, "axis")
+    if isinstance(array, tree.Field) and not 1 <= len(array.axes) <= 3:
+        raise SourceError("a field has one to three axes", array.span)
+
+
+def _add_symbols(declarations: Declarations) -> None:
+    lists = [
+        node
+        for statement in declarations.statements
+        if isinstance(statement, tree.Alphabet | tree.Field | tree.Grammar)
+        for node in statement.children()
+        if isinstance(node, tree.SymbolList)
+    ]
+    for item in (item for node in lists for item in node.items):
+        if isinstance(item, tree.Name) and declarations.kinds.get(item.text) != "param":
+            # A grammar's name is never written where a symbol could be, so DNA may have a `G`.
+            if declarations.kinds.get(item.text) not in ("grammar", "symbol"):
+                _add_name(declarations, item, "symbol")
+            declarations.symbols.add(item.text)
+
+
+def _in_order(definitions: Mapping[str, tree.Expr]) -> tuple[str, ...]:
+    uses = {
+        name: [used for used in names_in(body) if used in definitions]
+        for name, body in definitions.items()
+    }
+    try:
+        return tuple(TopologicalSorter(uses).static_order())
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        message = f"`{cycle[0]}` is defined in terms of itself: {' → '.join(cycle)}"
+        raise SourceError(message, definitions[cycle[0]].span) from None
+
+
+def _shaping_nodes(declarations: Declarations) -> Iterable[tree.Node]:
+    for statement in declarations.statements:
+        if isinstance(statement, tree.Grammar):
+            yield statement
+        elif not isinstance(statement, tree.Param | tree.VisualGrammar):
+            for node in statement.walk():
+                if isinstance(node, tree.SymbolList | tree.SymbolRange):
+                    yield node
+                elif isinstance(node, tree.Index):
+                    yield from node.slots
+
+
+def _check_fitted(declarations: Declarations) -> None:
+    """A fitted param may reach an `observe` or a visual grammar, perhaps through `let`s."""
+    fitted = {
+        param.name.text: param.name.text for param in declarations.all(tree.Param) if param.fit
+    }
+    for name in declarations.let_order:
+        for used in names_in(declarations.declared[name]):
+            if used in fitted:
+                fitted[name] = fitted[used]
+    free_to_use = (tree.Observe, tree.VisualGrammar, tree.Let)
+    places = [s for s in declarations.statements if not isinstance(s, free_to_use)]
+    for place in (*places, *_shaping_nodes(declarations)):
+        for node in (place.value if isinstance(place, tree.Param) else place).walk():
+            if isinstance(node, tree.Name) and node.text in fitted:
+                raise SourceError(
+                    f"`{fitted[node.text]}` is marked `fit`, so it may appear only in an `observe`",
+                    node.span,
+                    "Elsewhere its likelihood would need the model's normalising constant.",
+                )

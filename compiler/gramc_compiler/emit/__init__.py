@@ -1,0 +1,1 @@
+"""The only place where sympy becomes code. No text of the user's ever reaches that code."""

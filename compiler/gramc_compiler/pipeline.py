@@ -1,0 +1,32 @@
+"""The compiler's stages, in order. The runtime caches what each public one returns."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from gramc_compiler.check.declarations import Declarations, declare
+from gramc_compiler.emit import formulas
+from gramc_compiler.errors import Source
+from gramc_compiler.factors.form import Energy
+from gramc_compiler.factors.lower import lower
+from gramc_compiler.program import Program
+from gramc_compiler.regular.grammar import Grammar
+from gramc_compiler.signature import Origin
+from gramc_compiler.syntax.parse import parse
+
+
+@lru_cache(maxsize=16)
+def declarations(source: Source) -> Declarations:
+    return declare(source, parse(source))
+
+
+@lru_cache(maxsize=16)
+def energy(origin: Origin) -> Energy:
+    declared = declarations(origin.source)
+    structure = {name: np.array(value, np.float64) for name, value in origin.structure}
+    return lower(declared, declared.constants(structure))
+
+
+def program(origin: Origin) -> tuple[Program, dict[str, Grammar]]:
+    lowered = energy(origin)
+    return formulas.program(lowered), lowered.grammars

@@ -1,0 +1,30 @@
+"""What the compiler is told of a run. It never sees data, so new data compile nothing."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from gramc_compiler.errors import Source
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A source, and the values of the params that shape the model, as nested tuples."""
+
+    source: Source
+    structure: tuple[tuple[str, Any], ...] = ()
+
+
+Ending = Literal["draw", "tally", "langevin", "meanfield"]
+
+
+@dataclass(frozen=True)
+class SiteSignature:
+    ending: Ending
+    known: tuple[str, ...] = ()  # fields that are given whole
+    uniform: tuple[str, ...] = ()  # inputs that are one constant
+    rings: tuple[
+        tuple[str, int], ...
+    ] = ()  # periodic axes so short that terms wrap onto themselves
+    without: tuple[str, ...] = ()  # terms that are left out, as observations are from a prior
+    precise: bool = False  # float64, for energies so large that float32 would blur them
+    infinite: bool = False  # whether params or inputs hold infinities

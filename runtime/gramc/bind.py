@@ -1,0 +1,219 @@
+"""Binds a run's data to a model's names, and checks all of it before any work starts."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gramc import compiled
+from gramc.arrays import first_index, numbers, positions
+from gramc.memory import require_memory
+from gramc.problem import Array, Problem
+from gramc_compiler.check.constants import Constants
+from gramc_compiler.check.declarations import Declarations, with_article
+from gramc_compiler.distributions import DISTRIBUTIONS
+from gramc_compiler.errors import DataError, did_you_mean
+from gramc_compiler.program import Observation, Program
+from gramc_compiler.signature import Origin
+from gramc_compiler.syntax import tree
+
+BINDABLE = ("param", "axis", "input", "observation", "field")
+ROW_SUM_TOLERANCE = 1e-3
+
+
+def bind_params(declarations: Declarations, given: Mapping[str, Any]) -> tuple[Constants, Origin]:
+    if not isinstance(given, Mapping):
+        raise DataError(f"data are a mapping from names to values, not {type(given).__name__}")
+    bindable = declarations.names(*BINDABLE)
+    for name in given:
+        if name in declarations.kinds and name not in bindable:
+            raise DataError(
+                f"`{name}` is {with_article(declarations.kinds[name])}, and cannot be given"
+            )
+        if name not in bindable:
+            hint = (
+                did_you_mean(str(name), bindable) or f"It takes {', '.join(bindable) or 'nothing'}."
+            )
+            raise DataError(f"the model has no `{name}`. {hint}")
+    defaults = declarations.constants().params
+    params = {
+        name: numbers(name, given[name]).astype(np.float64) for name in defaults if name in given
+    }
+    for name, value in params.items():
+        if value.ndim != defaults[name].ndim:
+            raise DataError(
+                f"the param `{name}` is {_shape_words(defaults[name].shape)}, "
+                f"but was given {_shape_words(value.shape)}"
+            )
+    constants = declarations.constants(params)
+    structure = tuple((name, _nested(constants.params[name])) for name in declarations.structural)
+    return constants, Origin(declarations.source, structure)
+
+
+def _shape_words(shape: tuple[int, ...]) -> str:
+    return f"an array of shape {shape}" if shape else "one number"
+
+
+def _nested(value: Array) -> Any:
+    return tuple(map(_nested, value)) if value.ndim else float(value)
+
+
+def bind(
+    declarations: Declarations,
+    given: Mapping[str, Any],
+    needs_data: bool = True,
+    stand_in_size: int | None = None,
+) -> Problem:
+    """Without `needs_data`, observations may be missing. `stand_in_size` makes up all that is."""
+    constants, origin = bind_params(declarations, given)
+    program = compiled.program(origin)
+    arrays = {
+        name: positions(program.fields[name], value)
+        if name in program.fields
+        else numbers(name, value)
+        for name, value in given.items()
+        if declarations.kinds[name] in ("input", "observation", "field")
+    }
+    for declared in declarations.all(tree.Input):
+        if declared.name.text not in arrays and declared.default is not None:
+            arrays[declared.name.text] = np.array(constants.number(declared.default))
+    for name in declarations.names("input", *(["observation"] if needs_data else [])):
+        if name not in arrays and stand_in_size is None:
+            axes = ", ".join(declarations.axes_of(name))
+            raise DataError(
+                f"the {declarations.kinds[name]} `{name}`[{axes}] is needed, but was not given"
+            )
+    sizes = _sizes(declarations, constants, program, given, arrays, stand_in_size)
+    for name, array in arrays.items():
+        shape = tuple(sizes[axis] for axis in declarations.axes_of(name))
+        require_memory(math.prod(shape) * (name in program.fields), f"the field `{name}`")
+        arrays[name] = np.broadcast_to(array, shape) if array.ndim == 0 else array
+    fields = {
+        name: np.ascontiguousarray(arrays.pop(name)) for name in program.fields if name in arrays
+    }
+    problem = Problem(
+        program,
+        sizes,
+        data={
+            **constants.params,
+            **arrays,
+            **{e.multiplier: np.zeros(()) for e in program.expectations},
+        },
+        known={name: field for name, field in fields.items() if field.dtype != np.int16},
+        pinned={
+            name: field
+            for name, field in fields.items()
+            if field.dtype == np.int16 and field.max() >= 0
+        },
+        origin=origin,
+    )
+    _check_lengths(declarations, problem)
+    for observation in program.observations:
+        _check_observation(problem, observation)
+    return problem
+
+
+def _sizes(
+    declarations: Declarations,
+    constants: Constants,
+    program: Program,
+    given: Mapping[str, Any],
+    arrays: dict[str, Array],
+    stand_in_size: int | None,
+) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    deciders: dict[str, str] = {}
+    for axis in declarations.names("axis"):
+        if axis in given:
+            sizes[axis] = _size(axis, numbers(axis, given[axis]))
+            deciders[axis] = f"`{axis}` was given as {sizes[axis]}"
+    for name, array in arrays.items():
+        axes = declarations.axes_of(name)
+        has = f"`{name}`[{', '.join(axes)}] has shape {array.shape}"
+        if array.ndim != len(axes) and (array.ndim or declarations.kinds[name] == "observation"):
+            raise DataError(f"{has}, but needs {len(axes)} {'axis' if len(axes) == 1 else 'axes'}")
+        for axis, size in zip(axes, array.shape, strict=False):
+            if sizes.setdefault(axis, size) != size:
+                raise DataError(f"the sizes of `{axis}` differ: {has}, but {deciders[axis]}")
+            deciders.setdefault(axis, has)
+    for declared in declarations.all(tree.Axis):
+        if declared.name.text not in sizes and declared.size is not None:
+            sizes[declared.name.text] = _size(declared.name.text, constants(declared.size))
+    for slot in program.open_slots:
+        if axes := declarations.axes_of(slot.name):
+            sizes.setdefault(axes[slot.slot], slot.length)
+    for term in program.terms:
+        for read in term.formula.reads:
+            if read.name in constants.params:
+                for size, along in zip(constants.params[read.name].shape, read.slots, strict=True):
+                    if along:
+                        sizes.setdefault(along.axis, size)
+    used = [axis for name in declarations.kinds for axis in declarations.axes_of(name)]
+    for axis in (*used, *(axis for term in program.terms for axis in term.extent.axes)):
+        if axis not in sizes:
+            if stand_in_size is None:
+                raise DataError(
+                    f"the axis `{axis}` has no size. Give data on it, or a size such as {axis}=100"
+                )
+            sizes[axis] = stand_in_size
+    return sizes
+
+
+def _size(axis: str, value: Array) -> int:
+    if value.ndim or not (1 <= value < 2**53 and value == int(value)):
+        raise DataError(f"the size of the axis `{axis}` must be a whole number from 1, not {value}")
+    return int(value)
+
+
+def _check_lengths(declarations: Declarations, problem: Problem) -> None:
+    for slot in problem.program.open_slots:
+        array = problem.data.get(slot.name)
+        length = slot.length if array is None else array.shape[slot.slot]
+        if length < slot.length or (slot.exactly and length > slot.length):
+            needs = (
+                f"one for each of {slot.length} symbols"
+                if slot.exactly
+                else f"at least {slot.length}"
+            )
+            raise DataError(
+                f"`{slot.name}` has {length} entries in slot {slot.slot + 1}, "
+                f"but `{slot.span.text}` ({slot.span}) needs {needs}"
+            )
+    for term in (*problem.program.terms, *problem.program.lets.values()):
+        for read in term.formula.reads:
+            if declarations.kinds.get(read.name) == "param":
+                for length, along in zip(problem.data[read.name].shape, read.slots, strict=True):
+                    if along and length != problem.sizes[along.axis]:
+                        raise DataError(
+                            f"`{read}` ({term.span}) has {length} entries along `{along.axis}`, "
+                            f"whose size is {problem.sizes[along.axis]}"
+                        )
+
+
+def _check_observation(problem: Problem, observation: Observation) -> None:
+    distribution, name = DISTRIBUTIONS[observation.distribution], observation.name
+    accepts, expected = distribution.accepts, distribution.data
+    if observation.table in problem.data:
+        table = problem.data[observation.table]
+        sums = table.sum(axis=-1, dtype=np.float64)
+        if (wrong := ~(np.abs(sums - 1) <= ROW_SUM_TOLERANCE)).any():
+            raise DataError(
+                f"each row of `{observation.table}` holds probabilities, but "
+                f"row {first_index(wrong)} sums to {sums[wrong].flat[0]:g}, not 1"
+            )
+        expected += f" to {table.shape[-1] - 1}"
+
+        def accepts(data: Array) -> Any:
+            return distribution.accepts(data) & (data < table.shape[-1])
+
+    if name not in problem.data:
+        return
+    data = problem.data[name]
+    if data.dtype.kind != "f" and accepts(data.min()) and accepts(data.max()):
+        return
+    if not (right := accepts(data)).all() and (wrong := ~right & ~np.isnan(data)).any():
+        raise DataError(
+            f"`{name}` holds {data[wrong].flat[0]:g} at {first_index(wrong)}, but {observation.distribution} "
+            f"data are {expected}. Use NaN where nothing was observed."
+        )

@@ -1,0 +1,30 @@
+"""Refuses a run that would not fit in memory, before it allocates."""
+
+import contextlib
+import math
+import os
+from pathlib import Path
+
+from gramc_compiler.errors import DataError
+
+
+def memory_limit() -> float:
+    """The least of the machine's memory, its container's and the process's address space."""
+    limits = [math.inf]
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with contextlib.suppress(ValueError, OSError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    with contextlib.suppress(ImportError):
+        import resource
+
+        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    return min(limit for limit in limits if limit > 0)
+
+
+def require_memory(needed: float, what: str) -> None:
+    if needed > 2**26 and needed > (limit := memory_limit()):
+        raise DataError(
+            f"{what} would need {needed / 2**30:,.1f} GiB, "
+            f"past the memory limit here of {limit / 2**30:,.1f} GiB"
+        )

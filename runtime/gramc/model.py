@@ -1,0 +1,139 @@
+"""The Python interface: load a model, then ask it questions."""
+
+import os
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from gramc import compiled
+from gramc.bind import BINDABLE, bind, bind_params
+from gramc.problem import Problem
+from gramc.result import Result
+from gramc_compiler import limits
+from gramc_compiler.check.declarations import TASKS
+from gramc_compiler.errors import DataError, Source, SourceError, Span, did_you_mean
+from gramc_compiler.regular.grammar import Grammar
+from gramc_compiler.syntax import tree
+
+Data = Mapping[str, Any] | None
+
+
+class Model:
+    """A compiled .gram file. One mapping binds a run's data, inputs, params, sizes and fields."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._declarations = declarations = compiled.declarations(source)
+        self.default_task, self.default_options = declarations.run_line()
+        self.names = {name: declarations.kinds[name] for name in declarations.names(*BINDABLE)}
+        self.check()
+
+    def __repr__(self) -> str:
+        return f"<gramc.Model {self.source.name}>"
+
+    def check(self) -> None:
+        compiled.program(bind_params(self._declarations, {})[1])
+
+    def axes_of(self, name: str) -> tuple[str, ...]:
+        return self._declarations.axes_of(name)
+
+    @property
+    def grammars(self) -> dict[str, Grammar]:
+        return self.grammars_for({})
+
+    def grammars_for(self, data: Data) -> dict[str, Grammar]:
+        """The regular grammars, with the params in `data`."""
+        return compiled.grammars(bind_params(self._declarations, data or {})[1])
+
+    @property
+    def energy(self) -> dict[str, Any]:
+        """Each term's sympy expression at one site."""
+        return dict(compiled.compute("energy_terms", bind_params(self._declarations, {})[1]))
+
+    def explain(self, data: Data = None, show: str | None = None) -> str:
+        """What `gramc inspect` prints."""
+        from gramc.explain import explain
+
+        return explain(self._declarations, data or {}, show)
+
+    def problem(self, data: Data = None, needs_data: bool = True) -> Problem:
+        return bind(self._declarations, {} if data is None else data, needs_data)
+
+    def sample(self, data: Data = None, draws: int = 1, **options: Any) -> Result:
+        """Draws of the fields, each from a chain of its own."""
+        return self.run("sample", data, draws=draws, **options)
+
+    def map(self, data: Data = None, **options: Any) -> Result:
+        """The lowest energy found."""
+        return self.run("map", data, **options)
+
+    def mean(self, data: Data = None, **options: Any) -> Result:
+        """Each site's probabilities, and the legal fields with the most sites expected right."""
+        return self.run("mean", data, **options)
+
+    def simulate(self, data: Data = None, **options: Any) -> Result:
+        """Draws the fields that are not given, then the observations."""
+        return self.run("simulate", data, **options)
+
+    def score(self, data: Data = None, **options: Any) -> Result:
+        """The energy of given fields."""
+        return self.run("score", data, **options)
+
+    def fit(self, data_sets: Sequence[Mapping[str, Any]], **options: Any) -> Result:
+        """The params marked `fit`, from several data sets, with or without their fields."""
+        raise DataError("`fit` is not supported yet")
+
+    def run(self, task: str, data: Data = None, **options: Any) -> Result:
+        # These import numba, which a model that is only checked or inspected has no use for.
+        from gramc.options import check_options
+        from gramc.tasks import plain, run_task
+
+        if task not in TASKS:
+            hint = did_you_mean(task, TASKS) or f"The tasks are {', '.join(TASKS)}."
+            raise DataError(f"there is no task `{task}`. {hint}")
+        problem = self.problem(data, needs_data=task != "simulate")
+        checked = check_options(task, problem, options)
+        if task not in ("score", "simulate") and (unfixed := self._to_fit(data)):
+            raise DataError(f"`fit` is not supported yet; give a value for `{unfixed[0]}`")
+        if problem.program.expectations:
+            raise DataError("`expect` is not supported yet")
+        result = run_task(task, problem, checked, one_draw=options.get("draws") is None)
+        result.params = {
+            name: plain(problem.data[name]) for name in self._declarations.names("param")
+        }
+        return result
+
+    def _to_fit(self, data: Data) -> list[str]:
+        marked = (param.name.text for param in self._declarations.all(tree.Param) if param.fit)
+        return [name for name in marked if name not in (data or {})]
+
+
+def compile(text: str, name: str = "<text>") -> Model:
+    """A model from source text. Errors call it `name`."""
+    return Model(Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n")))
+
+
+def bundled() -> dict[str, Path]:
+    """The bundled models, by name."""
+    files = (Path(str(file)) for file in resources.files("gramc.grammars").iterdir())
+    return {path.stem: path for path in sorted(files) if path.suffix == ".gram"}
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """A model from a file, or else the bundled one of that name."""
+    file, name = Path(path), os.fspath(path)
+    if not file.is_file() and name in bundled():
+        file, name = bundled()[name], f"{name}.gram"
+    try:
+        if file.stat().st_size > limits.FILE_BYTES.most:
+            raise SourceError(f"this file passes {limits.FILE_BYTES}", Span(Source(name, ""), 0, 0))
+        return compile(file.read_text(encoding="utf-8-sig"), name)
+    except FileNotFoundError:
+        hint = did_you_mean(file.stem, bundled()) or "`gramc list` shows the bundled ones."
+        raise DataError(f"there is no file or bundled model `{name}`. {hint}") from None
+    except OSError as error:
+        raise DataError(f"cannot read `{name}`: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise DataError(f"`{name}` is not UTF-8 text at line {line}; save it as UTF-8") from None

@@ -1,0 +1,121 @@
+"""Checks the options of a run."""
+
+import numbers as number_types
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gramc.arrays import numbers, positions
+from gramc.problem import Fields, Problem
+from gramc.simd.team import available_threads
+from gramc.solving import Options
+from gramc_compiler.errors import DataError, did_you_mean
+
+NAMES = (
+    "draws",
+    "seed",
+    "method",
+    "sweeps",
+    "threads",
+    "device",
+    "start",
+    "temperature",
+    "record",
+    "choose",
+    "progress",
+)
+
+
+def check_options(task: str, problem: Problem, given: Mapping[str, Any]) -> Options:
+    given = {name: value for name, value in given.items() if value is not None}
+    for name in given:
+        if name not in NAMES:
+            hint = did_you_mean(name, NAMES) or "Data and params go in the mapping of data."
+            raise DataError(f"there is no option `{name}`. {hint}")
+    if "choose" in given:
+        raise DataError("`choose` is not supported yet")
+    if given.get("device", "cpu") != "cpu":
+        raise DataError(f"the device `{given['device']}` is not supported yet; `cpu` is")
+    if "draws" in given and task not in ("sample", "simulate"):
+        raise DataError(f"`draws` is an option of `sample` and `simulate`, not of `{task}`")
+    draws = _whole(given, "draws", 1) or 1
+    seed = _whole(given, "seed", 0)
+    temperature = _temperature(given.get("temperature", 1.0))
+    return Options(
+        seed=secrets.randbits(32) if seed is None else seed,
+        threads=min(
+            _whole(given, "threads", 1) or available_threads(), 4 * available_threads() + 60
+        ),
+        draws=draws,
+        method=given.get("method"),
+        sweeps=_whole(given, "sweeps", 1) or (len(temperature) if len(temperature) > 1 else None),
+        start=_start(problem, given.get("start", {}), draws),
+        temperature=temperature,
+        record=_record(problem, given.get("record", ())),
+        progress=bool(given.get("progress")),
+    )
+
+
+def _whole(given: Mapping[str, Any], name: str, least: int) -> int | None:
+    if name not in given:
+        return None
+    value = given[name]
+    whole = isinstance(value, number_types.Integral) or (
+        isinstance(value, float) and value.is_integer()
+    )
+    if isinstance(value, bool) or not whole or value < least:
+        raise DataError(f"`{name}` must be a whole number from {least}, not {value!r}")
+    return int(value)
+
+
+def _temperature(value: Any) -> tuple[float, ...]:
+    schedule = numbers("temperature", value)
+    if schedule.ndim > 1 or not ((schedule > 0) & np.isfinite(schedule)).all():
+        raise DataError("`temperature` must be a number above 0, or a list of them")
+    return tuple(map(float, schedule.flat))
+
+
+def _start(problem: Problem, value: Any, draws: int) -> Fields:
+    if not isinstance(value, Mapping):
+        raise DataError("`start` is a mapping from the names of fields to arrays")
+    start = {}
+    for name, array in value.items():
+        if name in problem.program.lets or name in problem.known:
+            continue  # so that an earlier result can be the start
+        if name not in problem.program.fields:
+            raise DataError(
+                f"`start` names `{name}`, which is no field. {did_you_mean(name, problem.free) or ''}".strip()
+            )
+        found, shape = positions(problem.program.fields[name], array), problem.shape(name)
+        if found.dtype == np.int16:
+            raise DataError(f"the start of `{name}` holds NaN; it needs a symbol at every site")
+        if found.shape not in ((), shape, (1, *shape), (draws, *shape)):
+            raise DataError(
+                f"the start of `{name}` has shape {found.shape}, but the field has {shape}"
+            )
+        found = np.broadcast_to(found, shape if found.ndim == 0 else found.shape)
+        if name in problem.pinned:
+            found = np.where(problem.pinned[name] < 0, found, problem.pinned[name]).astype(
+                found.dtype
+            )
+        start[name] = found[0] if found.shape == (1, *shape) else found
+    return start
+
+
+def _record(problem: Problem, value: Any) -> tuple[str, ...]:
+    program = problem.program
+    known = (
+        {part.name for part in program.terms}
+        | {rule.name for rule in program.rules}
+        | {*program.lets}
+    )
+    names = tuple(value) if isinstance(value, list | tuple | set) else (value,)
+    for name in names:
+        if name not in known:
+            hint = (
+                did_you_mean(str(name), known) or f"There are {', '.join(sorted(known)) or 'none'}."
+            )
+            raise DataError(f"`record` names `{name}`, which is no term or let. {hint}")
+    return names

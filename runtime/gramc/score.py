@@ -1,0 +1,88 @@
+"""The energy of given fields, term by term, and the values of `let`s."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gramc import lines
+from gramc.evaluate import box_of, box_shape, box_slices, checked, evaluate, pieces, place
+from gramc.memory import require_memory
+from gramc.problem import Array, Fields, Problem
+from gramc_compiler.errors import Infeasible
+from gramc_compiler.program import Term
+
+
+@dataclass
+class Score:
+    terms: dict[str, Array]  # over the leading axes of the fields
+    energy: Array
+    broken: str | None  # the first hard rule that is broken, and where
+
+
+def leading_shape(problem: Problem, fields: Fields) -> tuple[int, ...]:
+    return np.broadcast_shapes(
+        *(array.shape[: array.ndim - len(problem.shape(name))] for name, array in fields.items())
+    )
+
+
+def term_total(problem: Problem, term: Term, fields: Fields) -> tuple[Array, str | None]:
+    """A term's sum over its extent, and where it is first infinite."""
+    leading = leading_shape(problem, fields)
+    total, broken = np.zeros(leading), None
+    box = box_of(problem, term.extent)
+    for piece in () if box is None else pieces(box, math.prod(leading)):
+        values = evaluate(problem, term.formula, piece, fields)
+        sites = values.shape[values.ndim - len(piece) :]
+        with np.errstate(all="ignore"):
+            part = values.reshape(*values.shape[: values.ndim - len(piece)], -1).sum(axis=-1)
+        if not np.isfinite(part).all():
+            broken = broken or place(piece, np.isinf(checked(term, piece, values)))
+        total = total + part * (math.prod(box_shape(piece)) // math.prod(sites))
+    return total, broken
+
+
+def term_mean(problem: Problem, term: Term, fields: Fields) -> Array:
+    """A term's mean over the sites where it applies."""
+    box = box_of(problem, term.extent)
+    return term_total(problem, term, fields)[0] / (
+        math.nan if box is None else math.prod(box_shape(box))
+    )
+
+
+def score(problem: Problem, fields: Fields) -> Score:
+    zero = np.zeros(leading_shape(problem, fields))
+    found = Score({}, zero, None)
+    parts = [(term, *term_total(problem, term, fields)) for term in problem.program.terms]
+    rules = [(rule, *lines.rule_energy(problem, rule, fields)) for rule in problem.program.rules]
+    for part, total, where in (*parts, *rules):
+        found.terms[part.name] = found.terms.get(part.name, zero) + total
+        found.energy = found.energy + total
+        if where is not None and found.broken is None:
+            found.broken = f"`{part.name}` ({part.span}) is broken {where.strip()}".strip()
+    return found
+
+
+def check_given(problem: Problem) -> None:
+    """Refuses a problem whose data and known fields already break a hard rule."""
+    for term in problem.program.terms:
+        if not problem.unknowns(term) and (where := term_total(problem, term, {})[1]) is not None:
+            raise Infeasible(f"what was given breaks `{term.name}` ({term.span}){where}")
+    for rule in problem.program.rules:
+        settled = rule.field in problem.known and not (
+            rule.unless and problem.unknowns(rule.unless)
+        )
+        if settled and (where := lines.rule_energy(problem, rule, {})[1]) is not None:
+            raise Infeasible(f"what was given breaks `{rule.name}` ({rule.span}) {where}")
+
+
+def let_values(problem: Problem, let: Term, fields: Fields) -> Array:
+    """A `let` on its whole grid, with NaN where it would read off the grid."""
+    leading = leading_shape(problem, fields)
+    shape = (*leading, *(problem.sizes[axis] for axis in let.extent.axes))
+    require_memory(8 * math.prod(shape), f"the let `{let.name}`")
+    values = np.full(shape, np.nan)
+    box = box_of(problem, let.extent)
+    for piece in () if box is None else pieces(box, math.prod(leading)):
+        values[..., *box_slices(piece)] = evaluate(problem, let.formula, piece, fields)
+    return values

@@ -1,0 +1,83 @@
+"""Runs one task on a bound problem, and makes a result of the answer."""
+
+import math
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gramc import arrays, methods
+from gramc.memory import require_memory
+from gramc.problem import Array, Problem
+from gramc.result import Result
+from gramc.score import check_given, let_values, score
+from gramc.simulate import draw_observations
+from gramc.solving import Answer, Options
+from gramc_compiler.errors import DataError, NotConverged
+
+_OBSERVATIONS = 101  # the purpose of a random key
+
+
+def run_task(task: str, problem: Problem, options: Options, one_draw: bool) -> Result:
+    """`one_draw` leaves the axis of draws out of a simulation."""
+    began = time.perf_counter()
+    sites = sum(math.prod(problem.shape(name)) for name in problem.program.fields)
+    require_memory(4 * sites * options.draws, f"{options.draws * sites:,} sites")
+    observed: dict[str, Array] = {}
+    if task == "score":
+        if problem.free:
+            raise DataError(
+                f"`score` needs every site of every field, and `{problem.free[0]}` is not given whole"
+            )
+        answer = Answer("exact", {})
+    else:
+        asked = problem.prior() if task == "simulate" else problem
+        check_given(asked)
+        answer = methods.solve("sample" if task == "simulate" else task, asked, options)
+    if task in ("sample", "simulate"):
+        answer.fields |= {
+            name: np.broadcast_to(field, (options.draws, *field.shape))
+            for name, field in problem.known.items()
+        }
+    if task == "simulate":
+        if one_draw:
+            answer.fields = {name: field[0] for name, field in answer.fields.items()}
+        observed = draw_observations(
+            problem, answer.fields, np.random.default_rng(options.key(_OBSERVATIONS))
+        )
+    solved = time.perf_counter()
+    result = _result(task, problem.with_data(observed), answer, observed)
+    timings = {"solve": solved - began, "score": time.perf_counter() - solved}
+    return replace(result, seed=None if task == "score" else options.seed, timings=timings)
+
+
+def plain(value: Array) -> Any:
+    return value if value.ndim else float(value)
+
+
+def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Array]) -> Result:
+    program, fields = problem.program, problem.known | answer.fields
+    scored = score(problem, fields)
+    if scored.broken and task != "score":
+        raise NotConverged(f"the method `{answer.method}` found nothing legal: {scored.broken}")
+    if task == "mean":
+        for name, field in problem.known.items():
+            answer.probabilities[name] = np.eye(problem.symbols(name), dtype=np.float32)[field]
+    lets = {name: let_values(problem, let, fields) for name, let in program.lets.items()}
+    return Result(
+        task,
+        answer.method,
+        {name: arrays.values(field, fields[name]) for name, field in program.fields.items()}
+        | lets
+        | observed,
+        program.fields,
+        energy=plain(np.asarray(scored.energy)),
+        terms={name: plain(np.asarray(total)) for name, total in scored.terms.items()},
+        bound=None if answer.bound is None else min(answer.bound, float(scored.energy)),
+        approximate=answer.approximate,
+        probabilities=answer.probabilities,
+        trace=answer.trace,
+        diagnostics=answer.diagnostics | ({"broken": scored.broken} if scored.broken else {}),
+        broken=scored.broken,
+    )
