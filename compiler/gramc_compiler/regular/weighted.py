@@ -15,7 +15,8 @@ from gramc_compiler.regular.minimise import refine, representatives
 from gramc_compiler.regular.nfa import FINAL, START, Nfa
 from gramc_compiler.regular.terms import SymbolSet
 
-STEPS_AN_ARC = 4
+STEPS_AN_ARC = 8
+STEPS_A_MOVE = 4
 
 
 def derivations(nfa: Nfa, allowed: Dfa, *, is_source: bool) -> tuple[Automaton, set[int]]:
@@ -95,7 +96,7 @@ def _after_empty_moves(
             queue += [(paid + cost, after) for cost, after in nfa.moves[here]]
             if here == FINAL:
                 stops.append(paid)
-    budget.spend(len(queue))
+    budget.spend(STEPS_A_MOVE * len(queue))
     return steps, stops
 
 
