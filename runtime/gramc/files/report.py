@@ -64,9 +64,8 @@ def read_params(path: Path) -> dict[str, Any]:
     if not isinstance(contents, dict) or not isinstance(contents.get("params"), dict):
         raise DataError(f'{path}: there is no "params" object here, as there is in a result.json')
     if contents.get("format", FORMAT_VERSION) != FORMAT_VERSION:
-        raise DataError(
-            f"{path}: this has format {json.dumps(contents['format'])}, and this gramc reads {FORMAT_VERSION}"
-        )
+        found = json.dumps(contents["format"])
+        raise DataError(f"{path}: this has format {found}, and this gramc reads {FORMAT_VERSION}")
     return {name: _numeric(value, name, path) for name, value in contents["params"].items()}
 
 

@@ -1,0 +1,54 @@
+"""The `gramc` command. To add a subcommand, write it in a module here and list it in `main`."""
+
+from typing import Any, NoReturn
+
+import click
+
+from gramc.cli import codes, overview, tasks
+from gramc_compiler.errors import GramError
+
+INTERRUPTED = 130
+
+
+class Commands(click.Group):
+    """Ends in a message and an exit status, where a user could do nothing with a traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except GramError as error:
+            _stop(f"error: {error}", error.exit_status)
+        except KeyboardInterrupt:
+            _stop("interrupted", INTERRUPTED)
+        except MemoryError as error:
+            _stop(f"error: there is not enough memory. {error}", GramError.exit_status)
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader of a pipe has left
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            _stop(f"error: {place}{error.strerror or error}", GramError.exit_status)
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    click.echo(message, err=True)
+    raise click.exceptions.Exit(status)
+
+
+@click.group(
+    "gramc",
+    cls=Commands,
+    commands=[
+        tasks.run,
+        tasks.fit,
+        overview.inspect,
+        overview.check,
+        overview.list_bundled,
+        overview.cache,
+        codes.encode,
+        codes.decode,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="gramc")
+def main() -> None:
+    """Compile a .gram file, and sample, decode or inspect the distribution that it defines."""

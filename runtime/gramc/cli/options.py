@@ -1,0 +1,71 @@
+"""The options of a run, from the command line to the API."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from gramc.cli.bindings import Bindings, parse_literal, split, value_of
+from gramc.model import Model
+from gramc_compiler.errors import DataError
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _refuse(ctx: click.Context, option: click.Parameter, value: Any) -> None:
+    if value:
+        raise DataError(f"`--{option.name}` is not supported")
+
+
+def _temperature(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    if (value := parse_literal(text)) is None:
+        raise click.BadParameter(f"`{text}` is not a number or a list of numbers")
+    return value
+
+
+def run_options(command: Command) -> Command:
+    unsupported: dict[str, Any] = {"hidden": True, "expose_value": False, "callback": _refuse}
+    for option in reversed(
+        [
+            click.option(
+                "--json", "as_json", is_flag=True, help="Print result.json, not a summary."
+            ),
+            click.option("--draws", type=int, help="How many independent draws to make."),
+            click.option("--seed", type=int, help="One seed always gives one result."),
+            click.option("--method", help="Use this method, and not the default."),
+            click.option("--sweeps", type=int, help="Run exactly this many sweeps."),
+            click.option("--threads", type=int, help="How many threads to use."),
+            click.option("--device", type=click.Choice(["cpu", "cuda"]), help="Only cpu works."),
+            click.option("--start", multiple=True, metavar="FIELD=VALUE", help="Begin from this."),
+            click.option(
+                "--temperature", callback=_temperature, help="A number, or a list for a schedule."
+            ),
+            click.option(
+                "--record", multiple=True, metavar="NAMES", help="Keep these means for each sweep."
+            ),
+            click.option("--by", **unsupported),
+            click.option("--choose", multiple=True, **unsupported),
+        ]
+    ):
+        command = option(command)
+    return command
+
+
+def api_options(
+    model: Model, task: str, given: dict[str, Any], bindings: Bindings
+) -> dict[str, Any]:
+    """Those of the file's `run` line, if it is for this task, under those that were given."""
+    if given["device"] == "cuda":
+        raise DataError("`--device cuda` is not supported")
+    starts = Bindings(bindings.data, files=bindings.files)
+    start = {}
+    for name, text in (split(model, assignment) for assignment in given["start"]):
+        start[name] = value_of(model, name, text, starts)
+    record = [name.strip() for names in given["record"] for name in names.split(",")]
+    chosen = {**given, "start": start or None, "record": record or None}
+    defaults = model.default_options if task == model.default_task else {}
+    chosen = {name: value for name, value in chosen.items() if value is not None}
+    return {**defaults, **chosen, "progress": sys.stderr.isatty()}

@@ -1,0 +1,74 @@
+"""`gramc inspect`, `check`, `list` and `cache`: the commands that run nothing."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+import gramc
+from gramc.cli.bindings import assignments_argument, bind, params_option
+from gramc.files.loaded import read_text
+from gramc_compiler.errors import DataError, GramError
+
+VIEWS = ("automaton", "matrix", "chain", "energy", "gradient", "meanfield", "plan", "kernel")
+FORMATS = ("text", "latex", "json", "html")
+
+
+@click.command()
+@click.argument("file")
+@assignments_argument
+@params_option
+@click.option("--show", type=click.Choice(VIEWS), help="Show only this view.")
+@click.option(
+    "--format", "form", type=click.Choice(FORMATS), default="text", help="Only text works."
+)
+def inspect(
+    file: str, assignments: Sequence[str], params: Path | None, show: str | None, form: str
+) -> None:
+    """Show what the compiler derives from a model."""
+    if form != "text":
+        raise DataError(f"`--format {form}` is not supported")
+    model = gramc.load(file)
+    click.echo(model.explain(bind(model, assignments, params).data, show).rstrip("\n"))
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+def check(files: Sequence[str]) -> None:
+    """Look for errors in .gram files, without data."""
+    status = 0
+    for file in files:
+        try:
+            gramc.load(file).check()
+        except GramError as error:
+            click.echo(f"error: {error}", err=True)
+            status = max(status, error.exit_status)
+        else:
+            click.echo(f"{file}: ok")
+    raise click.exceptions.Exit(status)
+
+
+@click.command("list")
+def list_bundled() -> None:
+    """List the bundled models."""
+    models = gramc.bundled()
+    width = max(map(len, models), default=0)
+    for name, path in sorted(models.items()):
+        first_line = read_text(path).partition("\n")[0]
+        about = first_line.lstrip("# ") if first_line.startswith("#") else ""
+        click.echo(f"{name:{width}}  {about}".rstrip())
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["show", "clear"]), default="show")
+def cache(action: str) -> None:
+    """Show or clear the cache of compiled models.
+
+    The environment variable GRAMC_CACHE names its folder.
+    """
+    entries = gramc.cache.entries()
+    size = sum(path.stat().st_size for e in entries for path in e.rglob("*") if path.is_file())
+    held = f"{len(entries):,} {'entry' if len(entries) == 1 else 'entries'}, {size / 1e6:.1f} MB"
+    if action == "clear":
+        gramc.cache.clear()
+    click.echo(f"{gramc.cache.folder()}: {'cleared ' * (action == 'clear')}{held}")

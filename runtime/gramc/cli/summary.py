@@ -1,0 +1,77 @@
+"""A result in a few lines of text."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gramc.files.loaded import Array
+from gramc.files.words import positions_of, spelt
+from gramc.result import Result
+
+MOST_SYMBOLS_PRINTED, LONGEST_WORD_PRINTED = 100_000, 10_000
+MOST_SHARES, MOST_PARAM_ENTRIES = 10, 24
+
+
+def summary(result: Result, written: Sequence[Path] = ()) -> str:
+    """Words stand on lines of their own, unless files hold them."""
+    seed = "" if result.seed is None else f", seed {result.seed}"
+    lines = [f"{result.task} by {result.method}{' (approximate)' * result.approximate}{seed}"]
+    for name in result:
+        if name in result.fields:
+            lines += _field(name, result, with_words=not written and result.task != "score")
+    if result.energy is not None:
+        lines.append(f"energy: {_mean(result.energy)}")
+        if len(result.terms) > 1:
+            lines += [f"  {name}: {_mean(value)}" for name, value in result.terms.items()]
+    if result.bound is not None:
+        lines.append(f"bound: {result.bound:.8g}")
+    if result.params:
+        lines.append(f"params: {_pairs(result.params)}")
+    if brief := {k: v for k, v in result.diagnostics.items() if isinstance(v, str | int | float)}:
+        lines.append(f"diagnostics: {_pairs(brief)}")
+    if written:
+        lines.append(f"wrote {', '.join(path.name for path in written)} in {written[0].parent}")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _field(name: str, result: Result, with_words: bool) -> Iterator[str]:
+    axes, symbols, array = result.fields[name].axes, result.fields[name].symbols, result[name]
+    shape = " × ".join(map(str, array.shape[-len(axes) :]))
+    draws = f"{len(array):,} draws of " if array.ndim > len(axes) and len(array) > 1 else ""
+    yield f"{name}[{', '.join(axes)}]: {draws}{shape}; {_shares(array, symbols)}"
+    if with_words and len(axes) == 1:
+        words = np.atleast_2d(array)
+        length = max(1, words.shape[1])
+        count = MOST_SYMBOLS_PRINTED // length if length <= LONGEST_WORD_PRINTED else 0
+        yield from spelt(words[:count], symbols)
+        if len(words) > count:
+            yield f"({len(words) - count:,} not shown; -o writes every word)"
+
+
+def _shares(array: Array, symbols: Sequence[int | str]) -> str:
+    flat, counts = array.reshape(-1), np.zeros(len(symbols), np.int64)
+    for piece in np.array_split(flat, 1 + flat.size // 2**20):  # positions take 8 bytes a site
+        counts += np.bincount(positions_of(piece, symbols), minlength=len(symbols))
+    commonest = sorted(np.argsort(-counts, kind="stable")[:MOST_SHARES])
+    shares = [f"{symbols[k]}: {counts[k] / max(1, flat.size):.1%}" for k in commonest]
+    return ", ".join(shares + ["…"] * (len(symbols) > MOST_SHARES))
+
+
+def _mean(value: Any) -> str:
+    if np.size(value) == 1 or not np.isfinite(value).all():
+        return f"{np.mean(value) + 0.0:.8g}"
+    return f"mean {np.mean(value) + 0.0:.8g}, sd {np.std(value, ddof=1):.3g}"
+
+
+def _pairs(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} = {_brief(value)}" for name, value in values.items())
+
+
+def _brief(value: Any) -> str:
+    if np.size(value) > MOST_PARAM_ENTRIES:
+        return f"({' × '.join(map(str, np.shape(value)))} numbers)"
+    if np.ndim(value):
+        return f"[{', '.join(map(_brief, value))}]"
+    return str(value) if isinstance(value, str | int) else f"{value:.6g}"
