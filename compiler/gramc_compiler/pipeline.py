@@ -11,7 +11,10 @@ from gramc_compiler.factors.form import Energy
 from gramc_compiler.factors.lower import lower
 from gramc_compiler.program import Program
 from gramc_compiler.regular.grammar import Grammar
-from gramc_compiler.signature import Origin
+from gramc_compiler.signature import Origin, SiteSignature
+from gramc_compiler.sites.conditional import Derivation
+from gramc_compiler.sites.plan import LatticePlan
+from gramc_compiler.sites.planner import plan_sites
 from gramc_compiler.syntax.parse import parse
 
 
@@ -30,3 +33,7 @@ def energy(origin: Origin) -> Energy:
 def program(origin: Origin) -> tuple[Program, dict[str, Grammar]]:
     lowered = energy(origin)
     return formulas.program(lowered), lowered.grammars
+
+
+def site_plans(origin: Origin, signature: SiteSignature) -> tuple[LatticePlan, ...]:
+    return plan_sites(Derivation(energy(origin), signature))

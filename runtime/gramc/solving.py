@@ -46,6 +46,8 @@ class Answer:
 class Chains(Protocol):
     """Markov chains side by side, which start from legal fields and stay legal."""
 
+    diagnostics: dict[str, Any]
+
     def advance(self, temperatures: Array, tally: bool) -> None:
         """One sweep for each temperature. How sweeps are split among calls changes nothing."""
 

@@ -31,6 +31,13 @@ def lower_follows(scope: Scope, node: tree.Follows, grammars: dict[str, Grammar]
         raise SourceError(message, node.grammar.span, "They need the same symbols, in one order.")
     name = f"{field.name} follows {node.grammar.text} along {axis}"
     ring = axis in declarations.periodic
+    if ring and node.unless is not None:
+        # Its pieces are words. With such a list, the words' automaton also spells each uncut ring.
+        if grammar.forbidden_dfa is None or not grammar.dfa.states:
+            message = "`unless` along a periodic axis needs a grammar that forbidden words define"
+            raise SourceError(message, node.span)
+        grammar.ring_automaton(node.span)  # refuses weights
+        ring = False
     penalty = None if node.penalty is None else site_free(scope, node.penalty, "a penalty")
     if penalty is not None:
         automaton = grammar.penalty_automaton(node.span, ring)

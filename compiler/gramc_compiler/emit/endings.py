@@ -1,0 +1,88 @@
+"""How a site update ends: in a draw, a tallied draw, a softmax or a step of the diffusion."""
+
+import sympy
+
+from gramc_compiler.emit.code import Code
+from gramc_compiler.emit.printer import Printer
+from gramc_compiler.sites import diffusion
+from gramc_compiler.sites.plan import TALLY_UNIT, by_gap
+
+
+def add_ending(code: Code, ending: str, symbols: int) -> None:
+    code.add("active = mask_of(lanes)")
+    if ending == "langevin":
+        _diffuse(code)
+    elif by_gap(ending, symbols):
+        _draw_bit(code, ending == "tally")
+    else:
+        _weigh(code, symbols)
+        if ending == "meanfield":
+            with code.inside(f"for k in range({symbols}):"):
+                code.add("place = at + offsets[0] + k * span")
+                code.add(
+                    "store(state, place, where(active, energy[k] / total, load(state, place)))"
+                )
+            return
+        _draw_symbol(code, symbols, ending == "tally")
+    code.add("old = load(state, at + offsets[0])")
+    code.add("store(state, at + offsets[0], where(active, cast(new, Symbol), old))")
+
+
+def _tally(code: Code, symbol: str, share: str) -> None:
+    code.add(f"place = at + offsets[2] + {symbol} * span")
+    code.add(f"share = where(active, cast({share} + 0.5, np.int32), 0)")
+    code.add("store(extra, place, load(extra, place) + share)")
+
+
+def _draw_bit(code: Code, tally: bool) -> None:
+    code.add("odds = exp(gap * beta)")
+    code.add("new = cast(uniform(stream), Real) * (1 + odds) < 1")
+    if tally:
+        code.add(f"one = {TALLY_UNIT} / (1 + odds)")
+        _tally(code, "0", f"{TALLY_UNIT} - one")
+        _tally(code, "1", "one")
+
+
+def _weigh(code: Code, symbols: int) -> None:
+    code.add("least = energy[0]")
+    with code.inside(f"for k in range(1, {symbols}):"):
+        code.add("least = minimum(least, energy[k])")
+    code.add("total = cast(0, Real)")
+    with code.inside(f"for k in range({symbols}):"):
+        code.add("energy[k] = exp((least - energy[k]) * beta)  # now a weight")
+        code.add("total += energy[k]")
+
+
+def _draw_symbol(code: Code, symbols: int, tally: bool) -> None:
+    code.add("point = cast(uniform(stream), Real) * total")
+    code.add("passed = cast(0, Real)")
+    code.add("new = cast(0, np.int32)")
+    with code.inside(f"for k in range({symbols - 1}):"):
+        code.add("passed += energy[k]")
+        code.add("new += cast(passed <= point, np.int32)")
+    if tally:
+        code.add(f"scale = {TALLY_UNIT} / total")
+        with code.inside(f"for k in range({symbols}):"):
+            _tally(code, "k", "energy[k] * scale")
+
+
+def _diffuse(code: Code) -> None:
+    def assign(name: str, expression: sympy.Expr) -> None:
+        printer = Printer(
+            {symbol: symbol.name for symbol in expression.free_symbols}, False, f"{name}_"
+        )
+        value = printer.print(expression)
+        code.add(*printer.lines, f"{name} = {value}")
+
+    code.add("gap *= beta")
+    code.add(
+        f"slope = maximum(minimum(gap, cast({diffusion.STEEPEST}, Real)), cast({-diffusion.STEEPEST}, Real))"
+    )
+    code.add("u = cast(load(extra, at + offsets[0]), Real)")
+    code.add("noise = cast(normal(stream), Real)")
+    assign("v", diffusion.proposal())
+    assign("balance", diffusion.log_balance())
+    code.add("change = where((v > 0) == (u > 0), 0, where(v > 0, gap, -gap))")
+    code.add("u = where(active & (cast(uniform(stream), Real) < exp(balance - change)), v, u)")
+    code.add("store(extra, at + offsets[0], u)")
+    code.add("new = u > 0")

@@ -1,0 +1,238 @@
+"""One site update, for 16 sites at a time: the energy of each symbol, then an ending.
+
+An update finds all that it reads through `offsets`, so it serves any size and any colour. Factors
+that come to the same code share a loop, with a row of offsets each.
+"""
+
+from dataclasses import dataclass, field
+
+import sympy
+
+from gramc_compiler import symbolic
+from gramc_compiler.emit import endings
+from gramc_compiler.emit.code import Code, plus, scaled
+from gramc_compiler.emit.formulas import formula
+from gramc_compiler.emit.printer import Printer
+from gramc_compiler.program import Read, Site
+from gramc_compiler.sites.conditional import Conditional, Derivation, Touch
+from gramc_compiler.sites.hoist import IN_REGISTERS, Hoisting, has_fragile_steps
+from gramc_compiler.sites.plan import SOFTENED, Entry, Hoist, by_gap
+from gramc_compiler.symbolic import Expr
+
+ARGUMENTS = "state, at, lanes, offsets, tables, planes, extra, span, stream, beta"
+MOST_SPECIALISED = 9  # a factor of more sites gets one body, which finds its own site at run time
+_INSIDE = symbolic.Ref(Read("index", "inside", (None,)))
+
+
+@dataclass
+class Lattice:
+    """What the updates of one lattice's fields share."""
+
+    derivation: Derivation
+    axes: tuple[str, ...]
+    names: list[str]
+    hoists: dict[Hoist, int] = field(default_factory=dict)
+    fragile: bool = False
+
+    @property
+    def bordered(self) -> bool:
+        return not self.derivation.energy.periodic.issuperset(self.axes)
+
+    def state(self, start: Site, end: Site) -> Entry:
+        return Entry(
+            "state", self.names.index(end.field), self.derivation.step(start, end, self.axes)
+        )
+
+
+def update(lattice: Lattice, conditional: Conditional, costs_vary: bool) -> tuple[str, list[Entry]]:
+    """The source of a field's update, and what its offsets must point at."""
+    ending = lattice.derivation.signature.ending
+    number, symbols = lattice.names.index(conditional.field.name), len(conditional.field.symbols)
+    here = (0,) * len(lattice.axes)
+    entries = [
+        Entry("state", number, here),
+        Entry("costs", number, here),
+        Entry("tally", number, here),
+    ]
+    rows: dict[tuple[str, ...], list[list[Entry]]] = {}
+    bodies: dict[object, _Body] = {}
+    for touch in conditional.stencils:
+        general = len(touch.sites) > MOST_SPECIALISED and ending != "meanfield"
+        key = id(touch.factor) if general else id(touch)
+        if key not in bodies:
+            bodies[key] = _Body(lattice, touch, general)
+        rows.setdefault(tuple(bodies[key].code.lines), []).append(bodies[key].row(touch.target))
+
+    code = Code()
+    code.add("@inlined")
+    with code.inside(f"def update_{number}({ARGUMENTS}):"):
+        cost = (
+            "load(planes, at + offsets[1]{})" if costs_vary else "cast(tables[offsets[1]{}], Real)"
+        )
+        if by_gap(ending, symbols):
+            code.add(f"gap = {cost.format('')}  # E(1) - E(0)")
+        else:
+            code.add(f"energy = scratch(cast(0, Real), {symbols})")
+            with code.inside(f"for k in range({symbols}):"):
+                code.add(f"energy[k] = {cost.format(' + k * span' if costs_vary else ' + k')}")
+        for lines, alike in rows.items():
+            first, width = len(entries), len(alike[0])
+            entries += [entry for row in alike for entry in row]
+            with code.inside(f"for row in range({first}, {len(entries)}, {width}):"):
+                code.add(*lines)
+        endings.add_ending(code, ending, symbols)
+    return str(code), entries
+
+
+class _Body:
+    """The code that adds one factor to the energies."""
+
+    def __init__(self, lattice: Lattice, touch: Touch, general: bool) -> None:
+        self.lattice, self.touch, self.derivation = lattice, touch, lattice.derivation
+        self.target = None if general else touch.target
+        self.read = touch.sites if general else touch.neighbours
+        self.averaging = self.derivation.signature.ending == "meanfield"
+        self.hoists: list[Hoist] = []
+        self.code = Code()
+
+        expression = touch.factor.expression
+        hoisting = Hoisting(self.derivation, self.target)
+        residual = hoisting.residual(expression)
+        lattice.fragile |= has_fragile_steps(residual, hoisting.leaves)
+        fills = self.derivation.fills_grid(touch.factor, touch.sites)
+        self.whole = (
+            fills
+            and not general
+            and residual in hoisting.leaves
+            and not self.derivation.varies(expression)
+        )
+        self.padded = self.whole and lattice.bordered and len(self.read) == 1 and not self.averaging
+        self.symbols = self.derivation.symbols(touch.target)
+        self.by_gap = by_gap(self.derivation.signature.ending, self.symbols)
+        printer = Printer(
+            {leaf: self._leaf(leaf) for leaf in hoisting.leaves}, self.derivation.signature.infinite
+        )
+        value = printer.print(residual)
+        if not fills:
+            value = f"where({self._leaf(_INSIDE)} != 0, {value}, 0)"
+        (self._average if self.averaging else self._look_around)(printer.lines, value)
+
+    def row(self, target: Site) -> list[Entry]:
+        lattice = self.lattice
+        row = [lattice.state(target, site) for site in self.read]
+        for hoist in self.hoists:
+            step = lattice.state(target, hoist.anchor or target).step
+            row.append(Entry("hoist", lattice.hoists.setdefault(hoist, len(lattice.hoists)), step))
+        return row
+
+    def _look_around(self, statements: list[str], value: str) -> None:
+        code, counts = self.code, [self.derivation.symbols(site) for site in self.read]
+        seen = "n" if self.target else "m"
+        code.add(*(f"{seen}{n} = load(state, at + offsets[row + {n}])" for n in range(len(counts))))
+        if self.lattice.bordered and not self.padded:
+            for n, count in enumerate(counts):
+                code.add(f"present {'&=' if n else '='} {seen}{n} < {count}")
+                code.add(f"{seen}{n} = where({seen}{n} < {count}, {seen}{n}, {count - 1})")
+            value = f"where(present, {value}, 0)"
+        if self.whole and self.by_gap:
+            code.add(*statements, f"gap += {value}")
+            return
+        with code.inside(f"for k in range({self.symbols}):"):
+            if not self.target:
+                code.add(
+                    *(
+                        f"n{n} = where(offsets[row + {n}] == offsets[0], k, m{n})"
+                        for n in range(len(counts))
+                    )
+                )
+            code.add(
+                *statements,
+                f"gap += {value} * (2 * k - 1)" if self.by_gap else f"energy[k] += {value}",
+            )
+
+    def _average(self, statements: list[str], value: str) -> None:
+        """Each choice of neighbours, weighed by its probability; off the grid all are 0."""
+        code, counts = self.code, [self.derivation.symbols(site) for site in self.read]
+        with code.inside(f"for choice in range({self.derivation.choices(self.read)}):"):
+            for n, count in enumerate(counts):
+                code.add(
+                    f"n{n} = choice // {self.derivation.choices(self.read[n + 1 :])} % {count}"
+                )
+                code.add(
+                    f"weight {'*=' if n else '='} load(state, at + offsets[row + {n}] + n{n} * span)"
+                )
+            with code.inside(f"for k in range({self.symbols}):"):
+                code.add(*statements, f"value = {value}")
+                if not self.whole:
+                    code.add(f"value = where(absolute(value) < inf, value, {SOFTENED})")
+                code.add("energy[k] += weight * value")
+
+    def _symbol(self, site: Site) -> str:
+        return "k" if site == self.target else f"n{self.read.index(site)}"
+
+    def _leaf(self, leaf: Expr) -> str:
+        derivation = self.derivation
+        sites = self.touch.sites if self.whole else derivation.unknowns(leaf)
+        sites = tuple(sorted(sites, key=lambda site: site != self.target))
+        if not self.whole and (direct := self._without_table(leaf, sites)):
+            return direct
+        varies = leaf is _INSIDE or derivation.varies(leaf)
+        base = f"offsets[row + {len(self.read) + len(self.hoists)}]"
+        self.hoists.append(
+            Hoist(
+                formula(sympy.S.One if leaf is _INSIDE else leaf),
+                sites,
+                self.touch.factor.extent,
+                self.touch.sites[0] if varies else None,
+                self.whole,
+                self.padded,
+            )
+        )
+        # Symbols that are the same in all lanes pick a part of the table, and the others index it.
+        shared = [site for site in sites if self.averaging or site == self.target]
+        by_lane = tuple(site for site in sites if site not in shared)
+        size = derivation.choices(by_lane) + self.padded
+        strides = {
+            site: derivation.choices(sites[n + 1 :]) + self.padded * (site in shared)
+            for n, site in enumerate(sites)
+        }
+        part = (
+            []
+            if self.whole and self.by_gap
+            else [scaled(self._symbol(site), strides[site]) for site in shared]
+        )
+        narrow = size <= 256 and not varies
+        index = plus(
+            scaled(
+                self._symbol(site) if narrow else f"cast({self._symbol(site)}, np.int64)",
+                strides[site],
+            )
+            for site in by_lane
+        )
+        if not varies:
+            start = plus([base, *part])
+            return (
+                f"lookup(tables, {start}, {index}, {size})"
+                if index
+                else f"cast(tables[{start}], Real)"
+            )
+        start = plus(["at", base, *(f"{each} * span" for each in part)])
+        if index:
+            return f"gather(planes, {start}, ({index}) * span + lane_numbers(np.int64))"
+        return f"load(planes, {start})"
+
+    def _without_table(self, leaf: Expr, sites: tuple[Site, ...]) -> str | None:
+        """A symbol of a long, evenly spaced alphabet is quicker to work out than to look up."""
+        if not (
+            isinstance(leaf, symbolic.Ref)
+            and sites
+            and self.derivation.symbols(sites[0]) > IN_REGISTERS
+        ):
+            return None
+        position = f"cast({self._symbol(sites[0])}, Real)"
+        if leaf.read.kind == "position":
+            return position
+        values = [int(symbol) for symbol in self.derivation.energy.fields[sites[0].field].symbols]
+        step = values[1] - values[0]
+        even = values == list(range(values[0], values[-1] + 1, step))
+        return f"({scaled(position, step)} + {values[0]})" if even else None

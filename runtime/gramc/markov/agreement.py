@@ -1,0 +1,85 @@
+"""Whether chains agree: split R̂ of their energy, symbol shares and lowest spatial frequencies."""
+
+import numpy as np
+
+from gramc.kernels import Kernel
+from gramc.markov.symmetry import Symmetry
+from gramc.problem import Array, Fields, Problem
+from gramc.score import score
+
+AGREED = 1.05
+BANDS = 4  # along each axis
+MOST_SYMBOLS = 8  # the commonest are watched
+
+
+@Kernel
+def _count(field: Array, bands: Array, counts: Array) -> None:
+    """Counts [chain, a, b, c] into [chain, band of a, band of b, band of c, symbol]."""
+    for chain in range(field.shape[0]):
+        for a in range(field.shape[1]):
+            for b in range(field.shape[2]):
+                row, into = field[chain, a, b], counts[chain, bands[0, a], bands[1, b]]
+                # Bands take turns, so that no increment waits for the one before it.
+                for step in range(-(-len(row) // BANDS)):
+                    for band in range(BANDS):
+                        c = -(-len(row) * band // BANDS) + step
+                        if c * BANDS < len(row) * (band + 1):
+                            into[band, row[np.uint64(c)]] += 1
+
+
+def _profiles(field: Array, symbols: int) -> Array:
+    """[chain, axis, band, symbol]: the count of each symbol in each band along each axis."""
+    cube = np.ascontiguousarray(
+        field.reshape(len(field), *(1,) * (4 - field.ndim), *field.shape[1:])
+    )
+    bands = np.arange(max(cube.shape[1:3])) * BANDS // np.array(cube.shape[1:3])[:, None]
+    counts = np.zeros(
+        (len(field), *(1 if size == 1 else BANDS for size in cube.shape[1:3]), BANDS, symbols),
+        np.int64,
+    )
+    _count(cube, bands, counts)
+    along = [
+        counts.sum(axis=tuple({1, 2, 3} - {axis})) for axis in (1, 2, 3) if counts.shape[axis] > 1
+    ]
+    return np.stack(along, axis=1)
+
+
+def observe(problem: Problem, fields: Fields) -> dict[str, Array]:
+    profiles = {name: _profiles(field, problem.symbols(name)) for name, field in fields.items()}
+    # "energy" is a keyword, so no field has that name.
+    return profiles | {"energy": score(problem, fields).energy}
+
+
+def split_r_hat(series: Array) -> Array:
+    """For [time, chain, ...]. A quantity that never changes and is the same in all chains has 1."""
+    half = len(series) // 2
+    halves = np.concatenate([series[:half], series[half : 2 * half]], axis=1)
+    within = halves.var(axis=0, ddof=1).mean(axis=0)
+    between = halves.mean(axis=0).var(axis=0, ddof=1)
+    rounding = (1e-11 * np.abs(halves).max(axis=(0, 1))) ** 2 + 1e-300
+    return np.asarray(
+        np.sqrt(
+            (half - 1) / half + np.maximum(between, rounding / half) / np.maximum(within, rounding)
+        )
+    )
+
+
+def disagreement(observations: list[dict[str, Array]], symmetry: Symmetry) -> tuple[float, str]:
+    """The largest R̂, and what has it. States that differ by a symmetry agree."""
+    series = {
+        name: np.stack([seen[name] for seen in observations]).astype(np.float64)
+        for name in observations[0]
+    }
+    watched = {"the energy": series.pop("energy")}
+    for name, profiles in series.items():
+        shares = profiles[:, :, 0].sum(axis=-2)
+        waves = profiles[..., :2, :] - profiles[..., 2:, :]  # a cosine and a sine, in steps
+        orbits = symmetry.orbits[name]
+        for first in np.flatnonzero(np.bincount(orbits) > 1):
+            alike = orbits == first
+            shares[..., alike] = np.sort(shares[..., alike], axis=-1)
+            waves[..., alike] = np.linalg.norm(waves[..., alike], axis=-1, keepdims=True)
+        common = np.argsort(-shares.sum(axis=(0, 1)), kind="stable")[:MOST_SYMBOLS]
+        watched[f"the symbol shares of `{name}`"] = shares[..., common]
+        watched[f"the broad layout of `{name}`"] = waves[..., common]
+    return max((float(split_r_hat(values).max()), what) for what, values in watched.items())

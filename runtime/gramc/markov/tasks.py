@@ -1,0 +1,157 @@
+"""`sample` and `mean` by Markov chains, for a given number of sweeps or until the chains agree."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gramc.markov.agreement import AGREED, disagreement, observe
+from gramc.markov.drive import Run
+from gramc.markov.starts import dispersed, starts
+from gramc.markov.symmetry import Symmetry, symmetry_of
+from gramc.problem import Array, Fields, Problem
+from gramc.solving import Answer, Chains, Options, progress
+from gramc_compiler.errors import NotConverged
+
+LOOKS = 48  # at the chains, over the second half of a run
+FEWEST_CHAINS = 4
+# Small grids get more chains, which cost little and tell rare modes and give finer probabilities.
+MOST_CHAINS = {"sample": 64, "mean": 1024}
+SITES_IN_ALL = 2**15
+MOST_SWEEPS, MOST_SECONDS, SWEEPS_BEFORE_GIVING_UP = 2**21, 120.0, 1000
+PRECISE, PRECISE_ENOUGH, UPDATES_FOR_PRECISION = 0.01, 0.05, 2**31  # root mean square errors
+_SHUFFLE, _HALVES = 131, 132  # purposes of random keys
+
+
+@dataclass
+class Sampler:
+    method: str
+    hard: bool  # whether a start must be searched for
+    make: Callable[[Options, Fields, bool], Chains]  # from a start; whether it will tally
+    approximate: bool = False
+
+
+def site_count(problem: Problem) -> int:
+    return sum(math.prod(problem.shape(name)) for name in problem.free)
+
+
+def _chain_count(problem: Problem, task: str) -> int:
+    return min(max(SITES_IN_ALL // site_count(problem) // 4 * 4, FEWEST_CHAINS), MOST_CHAINS[task])
+
+
+def _answer(sampler: Sampler, run: Run, fields: Fields, **diagnostics: Any) -> Answer:
+    found = {**run.sets[0].diagnostics, "sweeps": run.sweeps, **diagnostics}
+    return Answer(
+        sampler.method, fields, approximate=sampler.approximate, trace=run.trace, diagnostics=found
+    )
+
+
+def _agreements(run: Run, symmetry: Symmetry, tally: bool) -> Iterator[float]:
+    """Doubles the run again and again, and yields R̂ whenever the chains agree."""
+    began = time.perf_counter()
+    run.advance(LOOKS)
+    while True:
+        between, looks = run.sweeps // LOOKS, []
+        run.bar.total = 2 * run.sweeps
+        for look in range(1, LOOKS + 1):
+            run.advance(between, tally)
+            looks.append(observe(run.problem, run.fields()))
+            # Looking costs many sweeps, so a round that is plainly lost is not watched to its end.
+            if look == LOOKS // 4 and disagreement(looks, symmetry)[0] > 1.6:
+                run.advance(between * (LOOKS - look), tally)
+                break
+        r_hat, what = disagreement(looks, symmetry)
+        if r_hat < AGREED:
+            yield r_hat
+            what = "the probabilities of single sites"
+        elif tally:
+            for chains in run.sets:
+                chains.tallies()
+        late = (
+            run.sweeps > SWEEPS_BEFORE_GIVING_UP
+            and 2 * (time.perf_counter() - began) > MOST_SECONDS
+        )
+        if late or 2 * run.sweeps > MOST_SWEEPS:
+            raise NotConverged(
+                f"after {run.sweeps:,} sweeps, chains from different starts still disagree on {what} "
+                f"(R̂ = {r_hat:.2f}; below {AGREED} is agreement). The model may have modes that "
+                "they cannot cross. Give `sweeps` to take what a run of that length finds."
+            )
+
+
+def sample(problem: Problem, options: Options, sampler: Sampler) -> Answer:
+    with progress(options, options.sweeps) as bar:
+
+        def fresh(sweeps: int) -> Run:
+            chains = sampler.make(
+                options, starts(problem, options, sampler.hard, options.draws), False
+            )
+            run = Run(problem, options, [chains], bar)
+            run.advance(sweeps)
+            return run
+
+        if options.sweeps:
+            run = fresh(options.sweeps)
+            return _answer(sampler, run, run.fields())
+        count, symmetry = _chain_count(problem, "sample"), symmetry_of(problem)
+        run = Run(
+            problem,
+            options,
+            [sampler.make(options, dispersed(problem, options, sampler.hard, count), False)],
+            bar,
+        )
+        r_hat = next(_agreements(run, symmetry, tally=False))
+        if options.draws > count:
+            bar.total = 2 * run.sweeps
+            run = fresh(run.sweeps)
+    fields = {name: field[: options.draws] for name, field in run.fields().items()}
+    fields = symmetry.shuffle(fields, np.random.default_rng(options.key(_SHUFFLE)))
+    return _answer(sampler, run, fields, r_hat=r_hat, chains=count)
+
+
+def mean(problem: Problem, options: Options, sampler: Sampler) -> Answer:
+    """Two sets of chains are tallied apart, and their difference measures the error."""
+    count, symmetry = _chain_count(problem, "mean"), symmetry_of(problem)
+    given = options.sweeps and options.start
+    start = (
+        starts(problem, options, sampler.hard, count)
+        if given
+        else dispersed(problem, options, sampler.hard, count)
+    )
+    sets = [
+        sampler.make(
+            replace(options, seed=int(options.key(_HALVES, half))),
+            {name: np.split(field, 2)[half] for name, field in start.items()},
+            True,
+        )
+        for half in range(2)
+    ]
+
+    def estimate() -> tuple[dict[str, Array], float]:
+        first, second = (
+            {n: symmetry.average(n, p) for n, p in chains.tallies().items()} for chains in sets
+        )
+        error = max(
+            float(np.sqrt(np.mean(np.abs(first[n] - second[n]).max(axis=-1) ** 2))) / 2
+            for n in first
+        )
+        return {name: (first[name] + second[name]) / 2 for name in first}, error
+
+    with progress(options, options.sweeps) as bar:
+        run, checks = Run(problem, options, sets, bar), {}
+        if options.sweeps:
+            run.advance(options.sweeps // 4)
+            run.advance(options.sweeps - run.sweeps, tally=True)
+            probabilities, error = estimate()
+        else:
+            for r_hat in _agreements(run, symmetry, tally=True):
+                (probabilities, error), checks = estimate(), {"r_hat": r_hat}
+                costly = run.sweeps * count * site_count(problem) > UPDATES_FOR_PRECISION
+                if error < (PRECISE_ENOUGH if costly else PRECISE):
+                    break
+    answer = _answer(sampler, run, {}, **checks, chains=count, error=error)
+    answer.probabilities = probabilities
+    return answer

@@ -1,0 +1,164 @@
+"""Chains that move one site at a time, by any of the emitted endings."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gramc import compiled
+from gramc.problem import Array, Fields, Problem
+from gramc.sites.lattice import Lattice
+from gramc.solving import Options
+from gramc.survey import Survey, local_terms
+from gramc_compiler.signature import Ending, SiteSignature
+from gramc_compiler.sites.plan import TALLY_UNIT, LatticePlan
+
+GROUP_SITES = 2**15  # small grids are laid side by side up to this, so that lanes are full
+LARGEST_IN_FLOAT32 = 1000.0  # couplings above this would blur the terms of order 1 beside them
+TALLIES_IN_INT32 = 2**31 // TALLY_UNIT - 2
+_SWEEPS, _DIFFUSION = 111, 112  # purposes of random keys
+
+
+def why_not_sites(problem: Problem) -> str | None:
+    for rule in problem.program.rules:
+        if rule.local is None and (
+            rule.field in problem.free or (rule.unless and problem.unknowns(rule.unless))
+        ):
+            return f"`{rule.name}` is not a short list of forbidden words"
+    return None
+
+
+def site_signature(problem: Problem, found: Survey, ending: Ending) -> SiteSignature:
+    spans = dict.fromkeys(sorted(problem.program.periodic & set(problem.sizes)), 0)
+    for term in local_terms(problem):
+        for axis in spans:
+            offsets = [
+                s.offset for site in term.formula.sites for s in site.slots if s.axis == axis
+            ] or [0]
+            spans[axis] = max(spans[axis], max(offsets) - min(offsets))
+    present = {term.name for term in problem.program.terms}
+    return SiteSignature(
+        ending,
+        known=tuple(problem.known),
+        uniform=tuple(
+            name for name, array in problem.data.items() if array.ndim and not any(array.strides)
+        ),
+        rings=tuple(
+            (axis, problem.sizes[axis])
+            for axis, span in spans.items()
+            if problem.sizes[axis] <= 2 * span
+        ),
+        without=tuple(
+            sorted({term.name for term in compiled.program(problem.origin).terms} - present)
+        ),
+        precise=bool(found.largest > LARGEST_IN_FLOAT32),
+        infinite=bool(found.infinite_data),
+    )
+
+
+def site_plans(problem: Problem, found: Survey, ending: Ending) -> tuple[LatticePlan, ...]:
+    plans: tuple[LatticePlan, ...] = compiled.stage(
+        "site_plans", problem.origin, site_signature(problem, found, ending)
+    )
+    return plans
+
+
+class SiteChains:
+    def __init__(
+        self, problem: Problem, options: Options, found: Survey, ending: Ending, chains: int
+    ) -> None:
+        self.problem, self.options, self.ending, self.chains = problem, options, ending, chains
+        sites = max(math.prod(problem.shape(name)) for name in problem.free)
+        groups = -(-chains // max(1, GROUP_SITES // sites))
+        self.lattices = [
+            Lattice(problem, plan, ending, groups, -(-chains // groups))
+            for plan in site_plans(problem, found, ending)
+        ]
+        self.held = groups * -(-chains // groups)  # the last group is filled up with spare chains
+        self.sweeps = self._unsaved = 0
+        self._totals: dict[str, Array] = {}
+        self.diagnostics: dict[str, Any] = {
+            "block": "site",
+            "storage": "bits" if all(each.plan.packed for each in self.lattices) else "lanes",
+            "colours": max(each.plan.colours for each in self.lattices),
+        }
+
+    def begin(self, start: Fields) -> "SiteChains":
+        """Takes positions [chain, *sites], or under mean field, [symbol, chain, *sites]."""
+        random = np.random.default_rng(self.options.key(_DIFFUSION, self.chains))
+        for lattice in self.lattices:
+            for number, name in enumerate(lattice.names):
+                values = start[name]
+                if self.held > self.chains:
+                    values = values[np.arange(self.held) % self.chains]
+                lattice.set_field(name, values)
+                if self.ending == "langevin":
+                    sizes = np.abs(random.standard_normal(values.shape, np.float32)) + np.float32(
+                        1e-30
+                    )
+                    lattice.put(lattice.extra[:, number], name, np.where(values, sizes, -sizes))
+        return self
+
+    def advance(self, temperatures: Array, tally: bool) -> None:
+        for first in range(0, len(temperatures), TALLIES_IN_INT32):
+            betas = 1 / temperatures[first : first + TALLIES_IN_INT32]
+            if self._unsaved + len(betas) > TALLIES_IN_INT32:
+                self._save_tallies()
+            self._sweep(np.minimum(betas, 1e30))
+            if self.ending == "tally" and tally:
+                self._unsaved += len(betas)
+            elif self.ending == "tally":
+                assert not self._unsaved, "untallied sweeps come before tallied ones"
+                for lattice in self.lattices:
+                    lattice.extra[...] = 0
+
+    def _sweep(self, betas: Array) -> None:
+        threads = self.options.threads
+        keys = [
+            self.options.key(_SWEEPS, self.chains, number) for number in range(len(self.lattices))
+        ]
+        if not any(field.loose for lattice in self.lattices for field in lattice.plan.fields):
+            for lattice, key in zip(self.lattices, keys, strict=True):
+                lattice.sweep(lattice.schedule.passes, betas, key, self.sweeps, threads)
+        else:
+            for step in range(len(betas)):
+                for lattice, key in zip(self.lattices, keys, strict=True):
+                    for one in lattice.schedule.passes[:, None]:
+                        self._refresh_costs(lattice, int(one["field"][0]))
+                        lattice.sweep(one, betas[step : step + 1], key, self.sweeps + step, threads)
+        self.sweeps += len(betas)
+
+    def _refresh_costs(self, lattice: Lattice, number: int) -> None:
+        if (field := lattice.plan.fields[number]).loose:
+            now = self._all_fields()
+            lattice.tables.rewrite_costs(
+                number, field, *((None, now) if lattice.averaging else (now, None))
+            )
+
+    def _all_fields(self) -> Fields:
+        return {name: lattice.field(name) for lattice in self.lattices for name in lattice.names}
+
+    def fields(self) -> Fields:
+        return {
+            name: values if self.ending == "meanfield" else values[: self.chains]
+            for name, values in self._all_fields().items()
+        }
+
+    def _save_tallies(self) -> None:
+        for lattice in self.lattices:
+            for name, planes in zip(lattice.names, lattice.symbol_planes, strict=True):
+                counts = lattice.take(lattice.extra[:, planes.start : planes.stop], name)
+                self._totals[name] = self._totals.get(name, 0) + counts[:, : self.chains].sum(
+                    axis=1, dtype=np.int64
+                )
+            lattice.extra[...] = 0
+        self._unsaved = 0
+
+    def tallies(self) -> dict[str, Array]:
+        self._save_tallies()
+        totals, self._totals = self._totals, {}
+        for name, pins in self.problem.pinned.items():
+            totals[name][(pins[pins >= 0], *np.nonzero(pins >= 0))] = 1
+        return {
+            name: np.moveaxis(counts / counts.sum(axis=0), 0, -1) for name, counts in totals.items()
+        }

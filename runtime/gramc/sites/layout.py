@@ -1,0 +1,151 @@
+"""Where each site of a lattice is stored.
+
+A group of chains is laid out as one padded, flat sequence of cells, in which every neighbour is a
+fixed distance away. Rows are padded so that a cell's colour is its place modulo the colours, and
+each colour is stored on its own. So a kernel sees the same unit-stride loop whatever the number of
+axes, the sizes or the number of chains. Padding holds "off the grid", or beyond the ends of a
+periodic axis, ghosts: copies of the sites at the other end.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from gramc.evaluate import Box
+from gramc.problem import Array, Problem
+from gramc_compiler.sites.plan import LatticePlan, Step
+
+SLAB = 2**16  # cells moved at a time, to bound the temporaries
+ALIGNMENT = 512  # cells; the widest vector
+
+
+class Layout:
+    def __init__(self, problem: Problem, plan: LatticePlan, chains: int) -> None:
+        """`chains` is the number in a group."""
+        self.axes, self.colours, self.chains = plan.axes, plan.colours, chains
+        self.shape = tuple(problem.sizes[axis] for axis in plan.axes)
+        self.periodic = tuple(axis in problem.program.periodic for axis in plan.axes)
+        # On a free axis, one band of padding serves the end of a row and the start of the next.
+        self.reach = tuple(map(min, plan.reach, self.shape))
+        strides, extent = [], 1
+        for size, reach, ring, weight in reversed(
+            list(zip(self.shape, self.reach, self.periodic, plan.weights, strict=True))
+        ):
+            strides.append(extent + (weight - extent) % self.colours)
+            extent = strides[-1] * (size + reach * (2 if ring else 1))
+        self.strides = tuple(reversed(strides))
+        self.chain_stride = extent
+        margin = int(np.dot(self.reach, self.strides)) + ALIGNMENT * self.colours
+        self.origin = -(-margin // (ALIGNMENT * self.colours)) * ALIGNMENT * self.colours
+        cells = self.origin + chains * extent + margin + ALIGNMENT * self.colours
+        self.length = -(-cells // (ALIGNMENT * self.colours)) * ALIGNMENT  # of one colour
+        self.span = self.length * self.colours
+        # Where the colouring does not close around a ring, its last sites are updated apart.
+        self.seams = tuple(
+            reach if ring and size * weight % self.colours else 0
+            for size, reach, ring, weight in zip(
+                self.shape, self.reach, self.periodic, plan.weights, strict=True
+            )
+        )
+
+    def stored(self, flat: Array) -> Array:
+        return flat % self.colours * self.length + flat // self.colours
+
+    def offsets(self, steps: list[Step]) -> Array:
+        """[colour, step]: from a site's place within its colour to where its neighbour is stored."""
+        distances = np.clip(steps, np.negative(self.reach), self.reach) @ np.array(self.strides)
+        return self.stored(np.arange(self.colours)[:, None] + distances)
+
+    def slabs(self, values_a_site: int = 1) -> Iterator[Box]:
+        rows = range(self.shape[0])
+        step = max(1, SLAB // (self.strides[0] * values_a_site)) if self.chains == 1 else len(rows)
+        for first in range(0, len(rows), step):
+            yield dict(
+                zip(
+                    self.axes,
+                    (rows[first : first + step], *map(range, self.shape[1:])),
+                    strict=True,
+                )
+            )
+
+    def _open(self, cells: Array, slab: Box) -> tuple[Array, Array, Array]:
+        """The stored cells of a slab, a copy of them in flat order, and its sites in that copy."""
+        rows = slab[self.axes[0]]
+        shape, strides = (
+            (self.chains, len(rows), *self.shape[1:]),
+            (self.chain_stride, *self.strides),
+        )
+        first = self.origin + rows.start * self.strides[0]
+        last = first + int(np.dot(np.subtract(shape, 1), strides))
+        stored = cells.reshape(*cells.shape[:-1], self.colours, self.length)
+        stored = stored[..., first // self.colours : last // self.colours + 1]
+        flat = np.empty((*cells.shape[:-1], stored.shape[-1], self.colours), cells.dtype)
+        for colour in range(self.colours):
+            flat[..., colour] = stored[..., colour, :]
+        sites = as_strided(
+            flat[..., 0, first % self.colours :],
+            (*cells.shape[:-1], *shape),
+            (*flat.strides[:-2], *(stride * flat.itemsize for stride in strides)),
+        )
+        return stored, flat, sites
+
+    def write(self, cells: Array, values: Callable[[Box], Array]) -> None:
+        """Fills [..., span] from each slab's values, [..., chain, *axes]. Ghosts stay as they are."""
+        for slab in self.slabs(math.prod(cells.shape[:-1])):
+            stored, flat, sites = self._open(cells, slab)
+            sites[...] = values(slab)
+            for colour in range(self.colours):
+                stored[..., colour, :] = flat[..., colour]
+
+    def read(self, cells: Array) -> Array:
+        """[..., span] as [..., chain, *axes]."""
+        found = np.empty((*cells.shape[:-1], self.chains, *self.shape), cells.dtype)
+        for slab in self.slabs(math.prod(cells.shape[:-1])):
+            rows = slab[self.axes[0]]
+            found[..., rows.start : rows.stop, *[slice(None)] * (len(self.shape) - 1)] = self._open(
+                cells, slab
+            )[2]
+        return found
+
+    def copy_ghosts(self, cells: Array) -> None:
+        ghosts, originals = self.ghosts
+        cells[..., ghosts] = cells[..., originals]
+
+    @cached_property
+    def ghosts(self) -> tuple[Array, Array]:
+        """Where each ghost is stored, and where its original is."""
+        inner = [np.arange(size) for size in self.shape]
+        outer = [
+            np.arange(-reach, size + reach) if ring else np.arange(size)
+            for size, reach, ring in zip(self.shape, self.reach, self.periodic, strict=True)
+        ]
+        ghosts, originals = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+        for axis, size in enumerate(self.shape):
+            band = outer[axis][(outer[axis] < 0) | (outer[axis] >= size)]
+            chain, *index = np.ix_(np.arange(self.chains), *inner[:axis], band, *outer[axis + 1 :])
+            start = self.origin + chain * self.chain_stride
+            along = list(zip(index, self.strides, self.shape, strict=True))
+            ghosts.append(sum((at * stride for at, stride, _ in along), start).ravel())
+            originals.append(sum((at % size * stride for at, stride, size in along), start).ravel())
+        return self.stored(np.concatenate(ghosts)), self.stored(np.concatenate(originals))
+
+    def phases(self, apart: dict[str, set[int]]) -> Iterator[list[Array]]:
+        """The parts of the grid that are swept one after another, as flags along each axis."""
+        classes = []
+        for axis, size, seam in zip(self.axes, self.shape, self.seams, strict=True):
+            rest = np.ones(size, bool)
+            rest[list(apart.get(axis, ()))] = False
+            before_seam = np.arange(size) < size - seam if seam else np.True_
+            alone = (np.arange(size) == index for index in sorted(apart.get(axis, ())))
+            classes.append(
+                [
+                    flags
+                    for flags in (rest & before_seam, rest & ~before_seam, *alone)
+                    if flags.any()
+                ]
+            )
+        return map(list, itertools.product(*classes))

@@ -1,0 +1,123 @@
+"""The passes of one sweep: which vectors each visits, and which ghosts it leaves out of date."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from gramc.evaluate import Box, box_slices, fixed_index
+from gramc.problem import Array, Problem
+from gramc.simd.vector import LANES, WORDS
+from gramc.sites.layout import Layout
+from gramc_compiler.sites.plan import LatticePlan
+
+# Vectors that share a random stream: enough to repay its start, few enough to share out evenly.
+TILE = {False: 64, True: 8}
+PASS = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            *("number", "field", "colour", "gaps", "first", "last", "tile", "tiles"),
+            *("first_entry", "entries", "first_ghost", "last_ghost"),
+        )
+    ]
+)
+
+
+@dataclass
+class Schedule:
+    passes: Array
+    work: Array  # where each vector starts within its colour
+    masks: Array  # its lanes that are updated
+
+
+def in_lattice_order(problem: Problem, layout: Layout, name: str, array: Array) -> Array:
+    """A field's array, with its last axes put in the lattice's order."""
+    axes = problem.program.fields[name].axes
+    return np.moveaxis(
+        array, [axes.index(axis) - len(axes) for axis in layout.axes], range(-len(axes), 0)
+    )
+
+
+def schedule(problem: Problem, plan: LatticePlan, layout: Layout, ghost_rows: Array) -> Schedule:
+    """`ghost_rows[field, colour]` holds the first and last ghost that such a pass must refresh."""
+    passes, work, masks = (
+        [],
+        [np.empty(0, np.int32)],
+        [np.empty(0, np.uint64 if plan.packed else np.uint16)],
+    )
+    first, first_entry, tile = 0, 0, TILE[plan.packed]
+    for number, field in enumerate(plan.fields):
+        apart: dict[str, set[int]] = {}
+        for slot in field.apart:
+            if 0 <= (index := fixed_index(problem, slot)) < problem.sizes[slot.axis]:
+                apart.setdefault(slot.axis, set()).add(index)
+        for flags in layout.phases(apart):
+            for colour, bits in enumerate(_active(problem, layout, field.name, flags)):
+                vectors = bits.view(masks[0].dtype).reshape(-1, WORDS if plan.packed else 1)
+                used = np.flatnonzero(vectors.any(axis=1)).astype(np.int32)
+                if used.size:
+                    work.append(used * np.int32(WORDS if plan.packed else LANES))
+                    masks.append(vectors[used].ravel())
+                    where = first, first + used.size, tile, -(-used.size // tile)
+                    needs = first_entry, len(field.entries), *ghost_rows[number, colour]
+                    passes.append((len(passes), number, colour, len(field.gaps), *where, *needs))
+                    first += used.size
+        first_entry += len(field.entries)
+    return Schedule(np.array(passes, PASS), np.concatenate(work), np.concatenate(masks))
+
+
+def _active(problem: Problem, layout: Layout, name: str, flags: list[Array]) -> Array:
+    """[colour, bytes]: a bit for each cell that is in the phase and is free."""
+
+    def free(slab: Box) -> Array:
+        within = np.ix_(*(np.ones(len(sites), bool) for sites in slab.values()))
+        parts = (
+            each[cut].reshape(at.shape)
+            for each, cut, at in zip(flags, box_slices(slab), within, strict=True)
+        )
+        found: Array = functools.reduce(np.logical_and, parts)
+        if name in problem.pinned:
+            return found & (
+                in_lattice_order(problem, layout, name, problem.pinned[name])[box_slices(slab)] < 0
+            )
+        return found
+
+    cells = np.zeros(layout.span, bool)
+    layout.write(cells, free)
+    return np.packbits(cells, bitorder="little").reshape(layout.colours, -1)
+
+
+def ghost_table(layout: Layout, planes: list[range], packed: bool) -> tuple[Array, Array]:
+    """The copies that keep ghosts up to date, and their rows for each field and colour.
+
+    `planes` numbers the planes of the state that each field has.
+    """
+    ghosts, originals = layout.ghosts
+    colours = originals // layout.length
+    order = np.argsort(colours, kind="stable")
+    cuts = np.searchsorted(colours[order], np.arange(1, layout.colours))
+    by_colour = np.split(np.stack([ghosts, originals], axis=1)[order], cuts)
+    tables = []
+    for field in planes:
+        for pairs in by_colour:
+            moved = np.concatenate([pairs + plane * layout.span for plane in field])
+            tables.append(_word_copies(moved) if packed else moved.astype(np.uint32))
+    ends = np.cumsum([0, *map(len, tables)])
+    return np.concatenate(tables), np.stack([ends[:-1], ends[1:]], axis=1).reshape(
+        len(planes), -1, 2
+    )
+
+
+def _word_copies(pairs: Array) -> Array:
+    """Copies of single bits, merged where they join the same two words by the same turn."""
+    if not len(pairs):
+        return np.empty((0, 4), np.uint64)
+    keys = np.stack([pairs[:, 0] >> 6, pairs[:, 1] >> 6, (pairs[:, 0] - pairs[:, 1]) & 63])
+    order = np.lexsort(keys[::-1])
+    keys, bits = (
+        keys[:, order].astype(np.uint64),
+        np.uint64(1) << (pairs[order, 0] & 63).astype(np.uint64),
+    )
+    starts = np.flatnonzero(np.r_[True, (keys[:, 1:] != keys[:, :-1]).any(axis=0)])
+    return np.stack([*keys[:, starts], np.bitwise_or.reduceat(bits, starts)], axis=1)

@@ -1,0 +1,72 @@
+"""The parts of a sweep that are the same for every model."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gramc.problem import Array
+from gramc.simd.memory import load
+from gramc.simd.vector import Lanes, bits_of, inlined
+
+_ONE = np.uint64(1)
+
+
+@inlined
+def copy_cells(
+    state: Array, ghosts: Array, first: int, last: int, member: int, members: int
+) -> None:
+    """Refreshes the copies that stand beyond the ends of periodic axes."""
+    for n in range(
+        first + (last - first) * member // members, first + (last - first) * (member + 1) // members
+    ):
+        state[ghosts[np.uint64(n), 0]] = state[ghosts[np.uint64(n), 1]]
+
+
+@inlined
+def _share(ghosts: Array, first: int, last: int, member: int, members: int) -> int:
+    """Where a member's share begins. No two members write one word."""
+    start = first + (last - first) * member // members
+    while first < start < last and ghosts[start, 0] == ghosts[start - 1, 0]:
+        start += 1
+    return start
+
+
+@inlined
+def copy_bits(
+    state: Array, ghosts: Array, first: int, last: int, member: int, members: int
+) -> None:
+    """The same for bits. A row of `ghosts` is the word written, the word read, a turn and a mask."""
+    for n in range(
+        _share(ghosts, first, last, member, members),
+        _share(ghosts, first, last, member + 1, members),
+    ):
+        row = ghosts[np.uint64(n)]
+        word, turn = state[row[1]], row[2] & np.uint64(63)
+        turned = (word << turn) | (word >> (-turn & np.uint64(63)))
+        state[row[0]] ^= (state[row[0]] ^ turned) & row[3]
+
+
+@inlined
+def load_bits(state: Array, word: int, offset: int) -> Lanes:
+    """512 bits, from `offset` bits past the start of a word."""
+    first, shift = word + (offset >> 6), offset & 63
+    return (load(state, first) >> shift) | ((load(state, first + 1) << 1) << (63 - shift))
+
+
+@inlined
+def any_bit(words: Lanes) -> Any:
+    return bits_of(words != 0) != 0
+
+
+@inlined
+def set_thresholds(thresholds: Any, gaps: Array, first: int, count: int, beta: float) -> None:
+    """For each gap, the bits of the probability of a 1, each bit spread over a word."""
+    for gap in range(count):
+        lesser = 1 / (1 + math.exp(abs(beta * gaps[first + gap])))
+        bits = np.uint64(lesser * 2.0**63) << _ONE
+        bits = ~bits if gaps[first + gap] < 0 else bits
+        for level in range(64):
+            thresholds[level * count + gap] = np.uint64(0) - (
+                (bits >> np.uint64(63 - level)) & _ONE
+            )

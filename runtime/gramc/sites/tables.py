@@ -1,0 +1,157 @@
+"""Works out what the plan hoisted from the kernels: small tables, and planes that cover the grid."""
+
+import math
+
+import numpy as np
+
+from gramc.costs import add_at, placements, site_costs
+from gramc.evaluate import Box, box_of, box_shape, box_slices, constant, place, tabulate
+from gramc.memory import require_memory
+from gramc.problem import Array, Fields, Problem
+from gramc.simd.memory import REGISTER
+from gramc.sites.layout import Layout
+from gramc.sites.schedule import in_lattice_order
+from gramc_compiler.errors import Infeasible
+from gramc_compiler.program import Site
+from gramc_compiler.sites.plan import SOFTENED, FieldPlan, Hoist, LatticePlan, by_gap
+
+
+class Tables:
+    """`starts[kind, number]` tells where an entry's values start, and whether in the planes."""
+
+    def __init__(
+        self, problem: Problem, plan: LatticePlan, layout: Layout, ending: str, groups: int
+    ) -> None:
+        self.problem, self.layout, self.ending = problem, layout, ending
+        self.starts: dict[tuple[str, int], tuple[int, bool]] = {}
+        self._tables: list[Array] = []
+        self._filled = self._planes = 0
+        for number, field in enumerate(plan.fields):
+            if plan.packed:
+                self._uniform_costs(field)
+                self._add_table(
+                    "costs", number, np.array([constant(problem, gap) for gap in field.gaps])
+                )
+            elif field.costs_vary:
+                self._add_planes("costs", number, self._cost_planes(field))
+            else:
+                self._add_table("costs", number, self._uniform_costs(field))
+        for number, hoist in enumerate(plan.hoists):
+            if hoist.anchor:
+                self._add_planes("hoist", number, math.prod(self._counts(hoist)))
+            else:
+                self._add_table("hoist", number, self._table(hoist))
+
+        real = np.float64 if plan.precise else np.float32
+        # Costs that depend on the state differ from group to group.
+        copies = groups if any(field.loose for field in plan.fields) else 1
+        require_memory(copies * self._planes * layout.span * real().itemsize, "the tables of costs")
+        self.planes = np.zeros((copies, self._planes, layout.span), real)
+        with np.errstate(over="ignore"):
+            self.tables = np.concatenate([*self._tables, np.zeros(REGISTER)]).astype(real)
+            for number, field in enumerate(plan.fields):
+                if field.costs_vary:
+                    self._write_own_costs(number, field)
+            for number, hoist in enumerate(plan.hoists):
+                if hoist.anchor:
+                    self._write_plane(number, hoist, hoist.anchor)
+
+    def _add_table(self, kind: str, number: int, table: Array) -> None:
+        self.starts[kind, number] = self._filled, False
+        self._tables.append(table.ravel())
+        self._filled += table.size
+
+    def _add_planes(self, kind: str, number: int, count: int) -> None:
+        self.starts[kind, number] = self._planes * self.layout.span, True
+        self._planes += count
+
+    def _planes_of(self, kind: str, number: int, count: int) -> Array:
+        first = self.starts[kind, number][0] // self.layout.span
+        return self.planes[:, first : first + count]
+
+    def _counts(self, hoist: Hoist) -> list[int]:
+        return [self.problem.symbols(site.field) for site in hoist.sites]
+
+    def _cost_planes(self, field: FieldPlan) -> int:
+        symbols = self.problem.symbols(field.name)
+        return 1 if by_gap(self.ending, symbols) else symbols
+
+    def _relative(self, costs: Array) -> Array:
+        """Differences are all that matter, and are taken before rounding to float32."""
+        with np.errstate(invalid="ignore"):
+            return (
+                costs[1:] - costs[:1]
+                if by_gap(self.ending, len(costs))
+                else costs - costs.min(axis=0)
+            )
+
+    def _own_costs(self, field: FieldPlan, within: Box) -> Array:
+        costs = site_costs(self.problem, field.name, field.unary, within)
+        if costs.max() == math.inf:
+            allowed = costs < math.inf
+            if field.name in self.problem.pinned:
+                pins = in_lattice_order(
+                    self.problem, self.layout, field.name, self.problem.pinned[field.name]
+                )
+                pins = pins[box_slices(within)]
+                allowed &= (pins < 0) | (
+                    np.arange(len(costs)).reshape(-1, *(1,) * pins.ndim) == pins
+                )
+            if (stuck := ~allowed.any(axis=0)).any():
+                names = ", ".join(dict.fromkeys(f"`{term.name}`" for term in field.unary))
+                raise Infeasible(
+                    f"no symbol of `{field.name}` is legal{place(within, stuck)}, under {names}"
+                )
+        return self._relative(costs)
+
+    def _uniform_costs(self, field: FieldPlan) -> Array:
+        return self._own_costs(field, dict.fromkeys(self.layout.axes, range(1)))
+
+    def _write_own_costs(self, number: int, field: FieldPlan) -> None:
+        planes = self._planes_of("costs", number, self._cost_planes(field))
+        self.layout.write(planes, lambda slab: self._own_costs(field, slab)[:, None])
+
+    def rewrite_costs(
+        self, number: int, field: FieldPlan, held: Fields | None, averaged: Fields | None
+    ) -> None:
+        """A field's own costs and those of its loose couplings, given all chains of all groups."""
+
+        def costs(slab: Box) -> Array:
+            found = site_costs(
+                self.problem, field.name, (*field.unary, *field.loose), slab, held, averaged
+            )
+            found = self._relative(found)
+            return found.reshape(len(found), len(self.planes), -1, *box_shape(slab)).swapaxes(0, 1)
+
+        with np.errstate(over="ignore"):
+            self.layout.write(self._planes_of("costs", number, self._cost_planes(field)), costs)
+
+    def _table(self, hoist: Hoist) -> Array:
+        box, counts = box_of(self.problem, hoist.extent), self._counts(hoist)
+        table = np.zeros(counts)
+        if box is not None:
+            table = tabulate(self.problem, hoist.formula, hoist.sites, box).reshape(counts)
+        if hoist.whole and self.ending == "meanfield":
+            table = np.where(np.isinf(table), SOFTENED, table)
+        elif hoist.whole and by_gap(self.ending, counts[0]):
+            table = self._relative(table)
+        return np.pad(table, [(0, 0), (0, 1)]) if hoist.padded else table
+
+    def _write_plane(self, number: int, hoist: Hoist, anchor: Site) -> None:
+        box, counts = box_of(self.problem, hoist.extent), self._counts(hoist)
+
+        def values(slab: Box) -> Array:
+            found = np.zeros((*counts, *box_shape(slab)))
+            for part, places in () if box is None else placements(self.problem, anchor, box, slab):
+                add_at(
+                    found,
+                    places,
+                    anchor,
+                    part,
+                    tabulate(self.problem, hoist.formula, hoist.sites, part),
+                )
+            return found.reshape(-1, 1, *box_shape(slab))
+
+        planes = self._planes_of("hoist", number, math.prod(counts))
+        self.layout.write(planes, values)
+        self.layout.copy_ghosts(planes)
