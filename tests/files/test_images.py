@@ -1,7 +1,9 @@
 """Images as other programs save them give the values that they hold."""
 
 import pickle
+import struct
 import sys
+from zlib import compress, crc32
 
 import imagecodecs
 import numpy as np
@@ -54,6 +56,18 @@ def test_labels_with_a_coloured_palette_are_their_indices(tmp_path):
     image.putpalette([0, 0, 0, 255, 0, 0, 0, 255, 0])
     image.save(path := tmp_path / "labels.png")
     assert np.array_equal(values(path), GREY % 3)
+
+
+@pytest.mark.parametrize("bits", [2, 4])
+def test_shallow_grey_is_not_stretched(tmp_path, bits):
+    def chunk(kind, body):
+        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", crc32(kind + body))
+
+    header = struct.pack(">IIBBBBB", 2, 1, bits, 0, 0, 0, 0)
+    row = bytes([0, (1 << bits | 3) << 8 - 2 * bits])
+    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", compress(row)) + chunk(b"IEND", b"")
+    (path := tmp_path / "shallow.png").write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
+    assert values(path).tolist() == [[1, 3]]
 
 
 def test_a_one_bit_image_is_zeros_and_ones(tmp_path):

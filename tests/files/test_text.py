@@ -43,6 +43,12 @@ def test_columns_are_picked_in_the_order_given(values):
     assert values(text, part="x", axes=1).tolist() == [1, 3]
 
 
+@pytest.mark.parametrize("part", [None, "y"])
+def test_a_quoted_gap_in_one_column_is_missing(values, part):
+    read_back = values('y\n""\n1\n""\n', part=part, axes=1)
+    np.testing.assert_array_equal(read_back, [np.nan, 1, np.nan])
+
+
 @pytest.mark.parametrize("text", ["1 2 3", "1\n2\n3\n\n", "signal\n1\n2\n3", "1,2,3\n"])
 def test_a_line_may_be_a_row_or_a_column(values, text):
     assert values(text, "y.txt", axes=1).tolist() == [1, 2, 3]
@@ -57,6 +63,7 @@ def test_a_line_may_be_a_row_or_a_column(values, text):
         ("#DIV/0!\n3", {"axes": 1}, "line 1: `#DIV/0!` is not a number"),
         ("1,234;5\n6;7", {}, "could group thousands"),
         ("1\n\n2\n", {"axes": 1}, "line 2 is blank"),
+        ("y\n1\n\n2\n", {"part": "y"}, "line 3 is blank"),
         ("0,5\n1,5\n", {"axes": 1}, "commas are decimal"),
         ("y\n0,5\n1,5\n", {"axes": 1, "part": "y"}, "line 2 has 2 values"),
         ("time,y\n1,2", {"part": "tim"}, "Did you mean `time`?"),

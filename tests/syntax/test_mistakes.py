@@ -41,6 +41,7 @@ def refusal(text):
         ("parm w = 1", "parm", "Did you mean `param`?"),
         ("Energy x[i]", "Energy", "Did you mean `energy`?"),
         ("w = 1", "w", "`param w =`"),
+        ("w" * 999, "w" * 999, f"cannot begin with `{'w' * 40}`"),
         ("S -> 0 S", "S", "goes inside `grammar"),
         ("x folows G along j", "folows", "Did you mean `follows`?"),
         ("axis i = 4 periodc", "periodc", "Did you mean `periodic`?"),

@@ -62,12 +62,12 @@ def _misspelt_statement(
     if before is None or did_you_mean(token, ["follows"]):
         return None
     if accepted == {"follows"}:
-        hint = did_you_mean(before, STATEMENT_WORDS)
+        hint = did_you_mean(before[:40], STATEMENT_WORDS)
         if token == "=":
             hint = f"Begin it with `param {before} =`, `let {before} =` or `energy {before} =`."
         elif token == "->":
             hint = "A rule goes inside `grammar NAME over ALPHABET { … }`."
-        return SourceError(f"a statement cannot begin with `{before}`", before.span, hint)
+        return SourceError(f"a statement cannot begin with {_described(before)}", before.span, hint)
     if accepted == {"->"} and lines.statement == "grammar":
         if token == "follows" and lines.body is not None:
             return never_closed(lines.body)

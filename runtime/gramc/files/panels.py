@@ -65,7 +65,7 @@ def grey_panel(title: str, values: Array) -> Panel:
     values = _thinned(values).astype(float)
     seen = np.isfinite(values)
     known = values[seen] if seen.any() else np.zeros(1)
-    low, high = np.quantile(known, [0.001, 0.999], method="nearest")
+    low, high = np.quantile(known, [0.005, 0.995], method="nearest")
     if low == high:
         low, high = known.min(), known.max()
     levels = (np.where(seen, values, low) - low) / ((high - low) or 1)

@@ -48,7 +48,8 @@ def _field_panels(name: str, result: Result) -> Iterator[Panel]:
     draws = result[name] if result[name].ndim > len(axes) else result[name][None]
     if len(axes) == 1:
         shown = draws[:MOST_LINE_DRAWS]
-        counted = name if len(draws) == 1 else f"{name}, {len(shown)} of {len(draws):,} draws"
+        part = f"{len(shown)} of " * (len(shown) < len(draws))
+        counted = name if len(draws) == 1 else f"{name}, {part}{len(draws):,} draws"
         title, view = _view(counted, shown.T, axes)
         yield strips.word_panel(title, view.T, symbols)
     else:

@@ -31,8 +31,8 @@ def word_panel(title: str, words: Array, symbols: Sequence[Symbol]) -> Panel:
 
 
 def share_panel(title: str, probabilities: Array, symbols: Sequence[Symbol]) -> Panel:
-    """A stacked bar for each site."""
-    heights = (np.arange(PLOT_HEIGHT, 0, -1) - 0.5) / PLOT_HEIGHT
+    """A stacked bar for each site, with the last symbol at its foot."""
+    heights = (np.arange(PLOT_HEIGHT) + 0.5) / PLOT_HEIGHT
     stacked = np.stack([np.searchsorted(site, heights) for site in probabilities.cumsum(-1)], 1)
     pixels = colours(len(symbols))[stacked.clip(max=len(symbols) - 1)]
     return Panel(title, _stretched(pixels, PLOT_HEIGHT), legend_of(symbols))

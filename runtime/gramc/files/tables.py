@@ -28,19 +28,37 @@ class Row(NamedTuple):
 
 def read_table(request: Request) -> Loaded:
     """[rows, columns], without titles, headers, comments or blank rows."""
-    rows = _rows(read_text(request.path))
-    rows = _below_headings(rows) if request.part is None else _picked(rows, request)
-    if not rows:
-        raise request.fault("this file holds no numbers")
-    _check_rectangle(rows, request)
-    _check_decimal_marks(rows, request)
-    array = np.array([[_number(cell, row, request) for cell in row.cells] for row in rows])
+    text = read_text(request.path)
+    array = _bare_numbers(text) if request.part is None else None
+    if array is None:
+        array = _cell_by_cell(text, request)
     if request.axes == 1 and 1 not in array.shape:
         raise request.fault(
             f"one column is needed, and this table has {array.shape[1]}. Pick one with "
             f"`{request.path.name}:NAME`; or, if its commas are decimal, write them as points."
         )
     return Loaded(array.squeeze() if request.axes is None else array, "table")
+
+
+def _bare_numbers(text: str) -> Array | None:
+    """Long signals are written by programs, with nothing in them that needs a closer look."""
+    lines = text.strip().split("\n")
+    if not all(map(str.strip, lines)) or any(map(RUN_OF_DIGITS.fullmatch, lines[0].split())):
+        return None
+    try:
+        return np.loadtxt(lines, delimiter="," if "," in lines[0] else None, comments=None, ndmin=2)
+    except ValueError:
+        return None
+
+
+def _cell_by_cell(text: str, request: Request) -> Array:
+    rows = _rows(text)
+    rows = _below_headings(rows) if request.part is None else _picked(rows, request)
+    if not rows:
+        raise request.fault("this file holds no numbers")
+    _check_rectangle(rows, request)
+    _check_decimal_marks(rows, request)
+    return np.array([[_number(cell, row, request) for cell in row.cells] for row in rows])
 
 
 def _rows(text: str) -> list[Row]:
@@ -50,7 +68,7 @@ def _rows(text: str) -> list[Row]:
     lines = ["" if comment else line for line, comment in zip(lines, is_comment, strict=True)]
     separator = _separator(lines)
     if separator == " ":
-        lines = [line.strip() for line in lines]
+        lines = ["NaN" if line == '""' else line.strip() for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     return [row for row in rows if not is_comment[row.line - 1]]
@@ -66,15 +84,19 @@ def _separator(lines: list[str]) -> str:
 
 def _below_headings(rows: list[Row]) -> list[Row]:
     first = next((k for k, row in enumerate(rows) if _is_data(row)), len(rows))
-    data = rows[first:]
-    while data and not any(data[-1].cells):
-        data.pop()
+    data = _without_blank_end(rows[first:])
     if any(len(row.cells) > 1 for row in data):
         data = [row for row in data if any(row.cells)]
         # Spreadsheets save empty columns round a table, which have no heading.
         filled = {k for row in rows for k, cell in enumerate(row.cells) if cell}
         data = [Row(row.line, row.cells[min(filled) : max(filled) + 1]) for row in data]
     return data
+
+
+def _without_blank_end(rows: list[Row]) -> list[Row]:
+    while rows and not any(rows[-1].cells):
+        rows.pop()
+    return rows
 
 
 def _is_data(row: Row) -> bool:
@@ -86,15 +108,17 @@ def _is_data(row: Row) -> bool:
 
 def _picked(rows: list[Row], request: Request) -> list[Row]:
     names = [name.strip() for name in (request.part or "").split(",")]
-    rows = [row for row in rows if any(row.cells)]
     for k, header in enumerate(rows):
         if {n.casefold() for n in names} <= {cell.casefold() for cell in header.cells}:
+            if len(header.cells) == 1 and not any(row.cells[1:] for row in rows[k:]):
+                return _without_blank_end(rows[k + 1 :])
             columns = [_column(name, header, request) for name in names]
-            for row in rows[k + 1 :]:
+            data = [row for row in rows[k + 1 :] if any(row.cells)]
+            for row in data:
                 if len(row.cells) <= max(columns) or any(row.cells[len(header.cells) :]):
                     raise _ragged(row, header, request)
-            return [Row(row.line, [row.cells[c] for c in columns]) for row in rows[k + 1 :]]
-    headings = [row.cells for row in rows[:20] if not any(map(BEGINS_AS_NUMBER.match, row.cells))]
+            return [Row(row.line, [row.cells[c] for c in columns]) for row in data]
+    headings = [row.cells for row in rows[:LINES_SAMPLED] if any(row.cells) and not _is_data(row)]
     if not headings:
         raise request.fault(f"this table has no header in which to find `{request.part}`")
     held = max(reversed(headings), key=lambda cells: len(list(filter(None, cells))))
