@@ -10,13 +10,12 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from gramc.evaluate import PIECE, Box, box_shape, pieces
 from gramc.lines.runner import Runner
-from gramc.lines.stretch import Jobs
 from gramc.problem import Array
 from gramc.simd.team import run_team
 from gramc.simd.vector import LANES
@@ -25,10 +24,19 @@ from gramc.solving import Options, progress
 SEGMENT = 2000  # columns; not a power of two, whose lanes would share cache sets
 RUN_UP = 48  # columns, and one more for each state
 ROOM = 2**26  # bytes of messages that a thread may use before lines are cut
+SHARED_ROOM = 2**29  # the same, where it saves a forward pass for each draw
+STEPS_A_CALL = 2**22  # of such draws
 COSTS_A_CALL = 2**18
 ARCS_A_CALL = 2**25  # a few hundredths of a second, so that Ctrl-C is heard
 AGREEMENT = 1e-10
 HOPEFUL_ROUNDS = 2  # then a line has proved not to forget, and its segments go one at a time
+UNKNOWN = -1.0  # in place of the state in which a stretch ends
+
+Costs = tuple[Box, Array]
+
+
+def _by_job(borders: Array) -> Array:
+    return borders.reshape(-1, borders.shape[2])
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,7 @@ class Cutting:
     borders: Array  # of the segments. All but the first have the same length
     run_up: int
     jobs: int  # segments that one call takes
+    shared: bool  # whether all draws of a line come from one forward pass
 
     @property
     def segments(self) -> int:
@@ -44,83 +53,87 @@ class Cutting:
 
 def _cutting(runner: Runner, rows: int) -> Cutting:
     trellis = runner.line.trellis
+    shared = runner.share_forward_passes(SHARED_ROOM)
     length, affordable = trellis.length, ROOM // runner.bytes_a_column
     # With fewer columns than this, the borders would take more memory than the segments.
     size = max(min(SEGMENT, affordable), math.isqrt(length) // 2, 1)
     run_up = min(size, RUN_UP + trellis.states)
     later = max(0, length - trellis.head - run_up) // size
-    if length <= affordable and (rows >= LANES or later < 2):
+    if shared or (length <= affordable and (rows >= LANES or later < 2)):
         later = 0
     borders = np.array([0, *range(length - later * size, length + 1, size)])
     columns = size if later else length
     per_job = max(columns * trellis.labels, trellis.states)
     jobs = min(COSTS_A_CALL // per_job, ARCS_A_CALL // (columns * max(1, trellis.arcs)))
-    return Cutting(borders, run_up, max(1, jobs // LANES) * LANES)
+    return Cutting(borders, run_up, max(1, jobs // LANES) * LANES, shared)
 
 
 class Bundle:
-    """Some draws of some lines: a row for each pair, and a job for each segment of each row."""
+    """Some draws of some lines: a row for each pair, and a job for each segment of each row.
+
+    Where draws share their forward pass, a line has one row for all of them.
+    """
 
     def __init__(self, runner: Runner, cutting: Cutting, lines: Box, draws: range) -> None:
-        self.runner, self.cutting, self.lines, self.draws = runner, cutting, lines, draws
-        self.rows = len(draws) * math.prod(box_shape(lines))
-        step, count = max(1, cutting.jobs // self.rows), cutting.segments
+        self.runner, self.cutting, self.lines = runner, cutting, lines
+        self.draws = len(draws) if cutting.shared else 1
+        ranges = [draws[:: self.draws], *lines.values()]
+        grids = np.indices(list(map(len, ranges))).reshape(len(ranges), -1)
+        self.sites = grids.T + [sites.start for sites in ranges]
+        self.rows, count = len(self.sites), cutting.segments
+        step = max(1, cutting.jobs // self.rows)
         self.chunks = [range(1), *(range(n, min(n + step, count)) for n in range(1, count, step))]
-        self.entering, self.reached = runner.borders(count, self.rows, states=True)
-        self.leaving, self.began = runner.borders(count, self.rows, states=runner.marginals)
+        self.entering, self.reached = runner.borders(count, self.rows, states=count > 1)
+        self.leaving, self.began = runner.borders(count, self.rows, runner.marginals and count > 1)
         self.least = np.zeros((count, self.rows, 2))
-        self.leaving[-1] = -1
+        self.leaving[-1] = UNKNOWN
 
-    @cached_property
-    def _sites(self) -> dict[str, Array]:
-        """The draw and the first site of each row."""
-        ranges = {"": self.draws, **self.lines}
-        grids = np.indices(box_shape(ranges)).reshape(len(ranges), -1)
-        return {name: grid + r.start for (name, r), grid in zip(ranges.items(), grids, strict=True)}
-
-    def _costs(self, chunk: range) -> tuple[Box, Array]:
+    def _costs(self, chunk: range) -> Costs:
         borders, run_up = self.cutting.borders, self.cutting.run_up
         first, stop = borders[chunk.start] - run_up, borders[chunk.stop] + run_up
         box = self.lines | {self.runner.line.axis: range(max(0, first), min(stop, borders[-1]))}
         return box, self.runner.costs(box)
 
-    def _run(self, segments: range, costs: tuple[Box, Array]) -> None:
-        borders, these = self.cutting.borders, slice(segments.start, segments.stop)
-        columns = int(borders[segments.start + 1] - borders[segments.start])
-        entering = self.entering[these] if segments.start else self.runner.start(self.rows)
-        begins = borders[these]
-        jobs = self.runner.jobs(
-            self._sites, begins, columns, costs[0], entering, self.leaving[these]
-        )
-        self.runner.run(jobs, costs[1], final=True)
-        for kept, found in zip(
-            (self.reached, self.began, self.least),
-            (jobs.reached, jobs.began, jobs.least),
-            strict=True,
-        ):
-            kept[these, :, : found.shape[1]] = found.reshape(len(segments), self.rows, -1)
+    def _sites_at(self, columns: Array) -> Array:
+        line = self.runner.line
+        along = np.array([False, *(axis == line.axis for axis in line.axes)])
+        return np.reshape(self.sites + columns[:, None, None] * along, (-1, len(along)))
 
-    def _run_up(self, begins: Array, entering: Array, costs: tuple[Box, Array]) -> Jobs:
-        unknown = np.full((len(begins), *self.leaving.shape[1:]), -1.0)
-        columns = self.cutting.run_up
-        jobs = self.runner.jobs(self._sites, begins, columns, costs[0], entering, unknown)
-        self.runner.run(jobs, costs[1], final=False)
-        return jobs
+    def _run(self, segments: Array, costs: Costs) -> None:
+        borders, first = self.cutting.borders, segments[0]
+        entering = _by_job(self.entering[segments]) if first else self.runner.start(self.rows)
+        jobs = self.runner.run(
+            self._sites_at(borders[segments]),
+            int(borders[first + 1] - borders[first]),
+            costs,
+            entering,
+            _by_job(self.leaving[segments]),
+            draws=self.draws,
+        )
+        shape = len(segments), self.rows, -1
+        self.least[segments] = jobs.least.reshape(shape)
+        if self.cutting.segments > 1:
+            self.reached[segments, :, : jobs.reached.shape[1]] = jobs.reached.reshape(shape)
+        if first:
+            self.began[segments, :, : jobs.began.shape[1]] = jobs.began.reshape(shape)
 
     def guess(self, chunk: range) -> int:
         """Runs some segments for the first time. Returns the sites done."""
-        costs, borders = self._costs(chunk), self.cutting.borders
+        costs, borders, run_up = self._costs(chunk), self.cutting.borders, self.cutting.run_up
         inner = borders[max(1, chunk.start) : min(chunk.stop + 1, self.cutting.segments)]
         if len(inner):
-            anywhere = np.zeros((len(inner), *self.entering.shape[1:]))
-            before = self._run_up(inner - self.cutting.run_up, anywhere, costs)
-            entering = before.reached.reshape(anywhere.shape)
-            after = self._run_up(inner, entering, costs).began.reshape(len(inner), self.rows, -1)
+            shape = len(inner), self.rows, -1
+            entering = np.zeros((len(inner) * self.rows, self.entering.shape[2]))
+            unknown = np.full((len(entering), 1), UNKNOWN)
+            before, after = self._sites_at(inner - run_up), self._sites_at(inner)
+            entering = self.runner.run(before, run_up, costs, entering, unknown, False).reached
+            began = self.runner.run(after, run_up, costs, entering, unknown, False).began
+            leaving = began.reshape(shape)[bool(chunk.start) :]
+            self.leaving[chunk.start : chunk.start + len(leaving)] = leaving
             if chunk.start:
-                self.entering[chunk.start : chunk.stop], after = entering[: len(chunk)], after[1:]
-            self.leaving[chunk.start : chunk.start + len(after)] = after
-        self._run(chunk, costs)
-        return self.rows * int(borders[chunk.stop] - borders[chunk.start])
+                self.entering[chunk.start : chunk.stop] = entering.reshape(shape)[: len(chunk)]
+        self._run(np.array(chunk), costs)
+        return self.rows * self.draws * int(borders[chunk.stop] - borders[chunk.start])
 
     def repair(self) -> None:
         for chunk in self.chunks[1:]:
@@ -142,7 +155,7 @@ class Bundle:
                 wrong = wrong[:1] if side < 0 else wrong[-1:]
             used[first + wrong] = given[wrong]
             costs = costs or self._costs(chunk)
-            self._run(range(first + wrong[0], first + wrong[-1] + 1), costs)
+            self._run(first + wrong, costs)
 
     def total(self) -> float:
         return float(self.least[:-1, :, 0].sum() + self.least[-1, :, 1].sum())
@@ -173,6 +186,9 @@ def run_lines(runner: Runner, options: Options) -> float:
     cutting = _cutting(runner, count * runner.draws)
     rows = cutting.jobs if cutting.segments == 1 else LANES
     draws = max(1, rows // count)
+    if cutting.shared:
+        rows, steps = LANES, line.trellis.length * line.trellis.phases
+        draws = max(LANES, STEPS_A_CALL // (steps * min(count, LANES)))
     parts = [
         (lines, range(first, min(first + draws, runner.draws)))
         for lines in pieces(heads, max(1, PIECE // rows))

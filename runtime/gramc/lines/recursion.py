@@ -1,7 +1,8 @@
-"""The recursion over a trellis, for 16 lines at once. These are pieces to build kernels from.
+"""The recursion over a trellis, for 16 lines at once. These and `endings` are parts of kernels.
 
-    weigh -> forward -> last_state -> trace          a draw, or under MIN an argmin
-    weigh -> forward -> last_marginals -> backward   marginals, or under MIN min-marginals
+    weigh, forward, close, last_state, trace           a draw, or under MIN an argmin
+    weigh, forward, close, last_marginals, backward    marginals, or under MIN min-marginals
+    weigh, forward, close, last_marginals, redraw      any number of draws of one lane
 
 Every array is flat, and holds rows of one value a lane. `local` has a row for each label of each
 column. `messages` begins with a row for each starting state. `active` has a bit for each lane in
@@ -21,18 +22,32 @@ from gramc.simd.functions import minimum
 from gramc.simd.memory import load, store
 from gramc.simd.vector import LANES, Lanes, bits_of, cast, inlined, reinterpret, where
 
+ALL = 2**LANES - 1
+
 
 @inlined
-def chance(keys: Any, step: int, like: Array) -> Lanes:
-    """Uniform on (0, 1], from two uint32 keys a lane: a step's number does not depend on others."""
+def random_bits(keys: Any, step: int) -> Lanes:
+    """From two uint32 keys a lane. A step's bits do not depend on which other steps are taken."""
     bits = keys[0] + np.uint32(step)
     bits = (bits ^ (bits >> 16)) * np.uint32(0x21F0AAAD)
     bits = (bits ^ (bits >> 15)) * np.uint32(0x735A2D97)
     bits = (bits ^ (bits >> 15)) + keys[1]
     bits = (bits ^ (bits >> 16)) * np.uint32(0x7FEB352D)
     bits = (bits ^ (bits >> 15)) * np.uint32(0x846CA68B)
-    whole = reinterpret((bits ^ (bits >> 16)) >> 1, np.int32)
-    return (cast(whole, like.dtype) + 0.5) * 2.0**-31
+    return bits ^ (bits >> 16)
+
+
+@inlined
+def threshold_of(semiring: int, total: Lanes, bits: Lanes, state: int, like: Array) -> Lanes:
+    """A uniform fraction of a total; under MIN, all of it.
+
+    Each state gets a different one, so that paths traced from different states soon meet.
+    """
+    if semiring == MIN:
+        return total
+    whole = reinterpret((bits * np.uint32(2 * state + 1)) >> 1, np.int32)
+    chance = (cast(whole, like.dtype) + 0.5) * 2.0**-31
+    return ring.times(semiring, total, ring.from_chance(semiring, chance))
 
 
 @inlined
@@ -69,7 +84,7 @@ def weigh_columns(
 
 
 @inlined
-def _layer(tables: Tables, column: int, phase: int) -> tuple[int, int, int]:
+def layer_at(tables: Tables, column: int, phase: int) -> tuple[int, int, int]:
     """Its number of sources, its first target in `first_arc`, and its number of targets."""
     layer = np.uint32(min(column, tables.head) * tables.phases + phase)
     first = np.intp(tables.first_state[layer])
@@ -77,7 +92,7 @@ def _layer(tables: Tables, column: int, phase: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _along(
+def along(
     semiring: int, tables: Tables, arc: int, messages: Array, here: int, local: Array, at: int
 ) -> Lanes:
     """What reaches the end of an arc."""
@@ -87,9 +102,9 @@ def _along(
 
 
 @inlined
-def _passed(semiring: int, sums: Array, at: int, count: int, threshold: Lanes, first: int) -> Lanes:
-    """`first`, plus how many running sums fall short of a threshold."""
-    chosen = cast(first, np.int32)
+def short_of(semiring: int, threshold: Lanes, sums: Array, at: int, count: int) -> Lanes:
+    """How many running sums fall short of a threshold."""
+    chosen = cast(0, np.int32)
     for number in range(count):
         short = ring.lighter(semiring, load(sums, at + number * LANES), threshold)
         chosen += cast(short, np.int32)
@@ -119,32 +134,33 @@ def forward(
     """
     here = kept = 0
     sums = 2 * (tables.widest + 1) * LANES
-    scale = noise = ring.from_cost(semiring, cast(0, messages.dtype))
+    scale, bits = ring.from_cost(semiring, cast(0, messages.dtype)), cast(0, np.uint32)
     nothing = ring.from_cost(semiring, cast(math.inf, messages.dtype))
     removed = cast(0, np.float64)
     for column in range(columns):
         at = column * tables.labels * LANES
         for phase in range(tables.phases):
-            sources, state, targets = _layer(tables, first + column, phase)
+            sources, state, targets = layer_at(tables, first + column, phase)
             there = here + (sources + 1) * LANES
             if choices is not None:
                 there = sums // 2 - here
                 if semiring != MIN:
-                    step = (first + column) * tables.phases + phase
-                    noise = ring.from_chance(semiring, chance(keys, step, messages))
+                    bits = random_bits(keys, (first + column) * tables.phases + phase)
             best, faintest = nothing, cast(1, messages.dtype)
             stop = np.intp(tables.first_arc[np.uint32(state)])
             for target in range(targets):
                 arc, stop = stop, np.intp(tables.first_arc[np.uint32(state + target + 1)])
-                total = _along(semiring, tables, arc, messages, here, local, at)
+                total = along(semiring, tables, arc, messages, here, local, at)
                 for other in range(arc + 1, stop):
                     if choices is not None:
                         store(messages, sums + (other - arc - 1) * LANES, total)
-                    brought = _along(semiring, tables, other, messages, here, local, at)
+                    brought = along(semiring, tables, other, messages, here, local, at)
                     total = ring.plus(semiring, total, brought)
                 if choices is not None:
-                    threshold = total if semiring == MIN else ring.times(semiring, total, noise)
-                    chosen = _passed(semiring, messages, sums, stop - arc - 1, threshold, arc)
+                    chosen = cast(arc, np.int32)
+                    if stop > arc + 1:
+                        threshold = threshold_of(semiring, total, bits, target, messages)
+                        chosen += short_of(semiring, threshold, messages, sums, stop - arc - 1)
                     store(choices, kept + target * LANES, chosen)
                 # Scaling by the step before keeps values in range, without a second pass.
                 total = ring.times(semiring, total, scale)
@@ -163,122 +179,3 @@ def forward(
                 removed -= cast(scale, np.float64)
             here, kept, scale = there, kept + targets * LANES, ring.inverse(semiring, best)
     return here, columns, 0, removed
-
-
-@inlined
-def close(semiring: int, messages: Array, here: int, end: Array, states: int) -> Lanes:
-    """Multiplies the last messages by rows of ending values, and returns their sum."""
-    total = ring.from_cost(semiring, cast(math.inf, messages.dtype))
-    for state in range(states):
-        at = state * LANES
-        value = ring.times(semiring, load(messages, here + at), load(end, at))
-        store(end, at, value)
-        total = ring.plus(semiring, total, value)
-    return total
-
-
-@inlined
-def last_state(semiring: int, closed: Array, states: int, noise: Lanes) -> Lanes:
-    """Draws a state from what `close` left in its `end`, which this overwrites."""
-    running = load(closed, 0)
-    for state in range(1, states):
-        running = ring.plus(semiring, running, load(closed, state * LANES))
-        store(closed, state * LANES, running)
-    threshold = ring.times(semiring, running, ring.from_chance(semiring, noise))
-    return _passed(semiring, closed, 0, states - 1, threshold, 0)
-
-
-@inlined
-def last_marginals(semiring: int, closed: Array, states: int, total: Lanes) -> None:
-    """Turns what `close` left in its `end` into the marginals of the last state."""
-    for state in range(states):
-        share = ring.times(semiring, load(closed, state * LANES), ring.inverse(semiring, total))
-        store(closed, state * LANES, ring.to_marginal(semiring, share))
-
-
-@inlined
-def trace(
-    tables: Tables,
-    first: int,
-    columns: int,
-    choices: Array,
-    states: Array,
-    lanes: int,
-    out: Array,
-    places: Array,
-    strides: Array,
-) -> None:
-    """Follows the choices back from `states`, one a lane, which become the first states.
-
-    A symbol goes to `out[places[phase * LANES + lane] + column * strides[phase]]`.
-    """
-    kept = 0
-    for column in range(first, first + columns):
-        for phase in range(tables.phases):
-            kept += _layer(tables, column, phase)[2] * LANES
-    for lane in range(lanes):
-        states[lane] *= LANES
-    for column in range(columns - 1, -1, -1):
-        for phase in range(tables.phases - 1, -1, -1):
-            kept -= _layer(tables, first + column, phase)[2] * LANES
-            shift = column * strides[phase]
-            for lane in range(lanes):
-                arc = np.uint32(choices[np.uintp(kept + states[lane] + lane)])
-                states[lane] = tables.source[arc]
-                out[np.uintp(places[np.uintp(phase * LANES + lane)] + shift)] = tables.symbol[arc]
-    for lane in range(lanes):
-        states[lane] //= LANES
-
-
-@inlined
-def backward(
-    semiring: int,
-    tables: Tables,
-    first: int,
-    columns: int,
-    local: Array,
-    messages: Array,
-    here: int,
-    shares: Array,
-    beliefs: Array,
-) -> int:
-    """Hands each state's marginal back along the arcs into it, in proportion to what they brought.
-
-    `shares` has two halves of `widest` rows, and begins with the marginals of the last state.
-    `beliefs` gets a row for each symbol of each phase of each column. Returns where in `shares`
-    the marginals of the first state lie.
-    """
-    later, half = 0, tables.widest * LANES
-    nothing = ring.to_marginal(semiring, ring.from_cost(semiring, cast(math.inf, shares.dtype)))
-    symbols = np.intp(tables.first_symbol[tables.phases])
-    for column in range(columns - 1, -1, -1):
-        at = column * tables.labels * LANES
-        for row in range(symbols):
-            store(beliefs, (column * symbols + row) * LANES, nothing)
-        for phase in range(tables.phases - 1, -1, -1):
-            sources, state, targets = _layer(tables, first + column, phase)
-            there, here, earlier = here, here - (sources + 1) * LANES, half - later
-            scale = load(messages, there + targets * LANES)
-            first_row = column * symbols + tables.first_symbol[np.uint32(phase)]
-            for source in range(sources):
-                store(shares, earlier + source * LANES, nothing)
-            stop = np.intp(tables.first_arc[np.uint32(state)])
-            for target in range(targets):
-                begin, stop = stop, np.intp(tables.first_arc[np.uint32(state + target + 1)])
-                whole = share = load(shares, later + target * LANES)
-                per_total = scale
-                if stop > begin + 1:
-                    total = load(messages, there + target * LANES)
-                    per_total = ring.times(semiring, scale, ring.inverse(semiring, total))
-                    per_total = where(ring.impossible(semiring, total), scale, per_total)
-                for arc in range(begin, stop):
-                    if stop > begin + 1:
-                        brought = _along(semiring, tables, arc, messages, here, local, at)
-                        part = ring.to_marginal(semiring, ring.times(semiring, brought, per_total))
-                        share = ring.marginal_times(semiring, whole, part)
-                    back = earlier + tables.source[np.uint32(arc)]
-                    store(shares, back, ring.marginal_plus(semiring, load(shares, back), share))
-                    row = (first_row + tables.symbol[np.uint32(arc)]) * LANES
-                    store(beliefs, row, ring.marginal_plus(semiring, load(beliefs, row), share))
-            later = earlier
-    return later

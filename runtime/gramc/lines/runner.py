@@ -10,7 +10,17 @@ import numpy as np
 from gramc.evaluate import Box, box_shape
 from gramc.lines.line import Line
 from gramc.lines.semirings import LOG, MIN, SUM
-from gramc.lines.stretch import DONE, UNFIT, Jobs, Room, stretch_kernel
+from gramc.lines.stretch import (
+    BELIEFS,
+    OUT,
+    PATH,
+    REDRAWS,
+    UNFIT,
+    Given,
+    Jobs,
+    Room,
+    stretch_kernel,
+)
 from gramc.lines.tables import Tables, fits_weights, lanes, message_rows, pack, rolling_rows
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, position_type
@@ -21,6 +31,7 @@ from gramc_compiler.trellis import Trellis
 Ending = Literal["draw", "argmin", "marginals"]
 # In float32, a large cost that every path must pay would swallow the differences between them.
 REAL = np.float64
+ARCS_WORTH_SHARING = 32  # a step; with fewer, a pass in lanes costs less than one draw alone
 
 
 def _strides(shape: Sequence[int]) -> list[int]:
@@ -46,6 +57,7 @@ class Runner:
         self._tables: dict[int, Tables] = {}
         self._rooms = threading.local()
         self._columns = 0
+        self._way_back = BELIEFS if self.marginals else PATH
         self._lay_out()
 
     def _lay_out(self) -> None:
@@ -62,12 +74,15 @@ class Runner:
         self._out = np.empty(size + max(self.trellis.symbols), kind)
         self._spare = np.full(self.trellis.phases, size)
         self._bases, base = self._spare.copy(), 0
-        self._strides = {axis: np.zeros_like(self._spare) for axis in ("", *line.axes)}
+        self._strides = np.zeros((1 + len(line.axes), self.trellis.phases), np.int64)
         for name, shape in self._shapes.items():
             phase, axes = line.fields.index(name), ("", *problem.program.fields[name].axes)
             self._bases[phase], base = base, base + math.prod(shape)
             for axis, stride in zip(axes, _strides(shape), strict=False):
-                self._strides[axis][phase] = stride
+                self._strides[("", *line.axes).index(axis), phase] = stride
+        self._along = 1 + line.axes.index(line.axis)
+        self._numbering = _strides((self.draws, *box_shape(line.box)))
+        self._numbering[self._along] = 0
 
     def results(self) -> Fields:
         """Marginals [*sites, symbol], or else fields [draw, *sites]."""
@@ -81,13 +96,13 @@ class Runner:
 
     def _rows(self, columns: int) -> dict[str, tuple[int, type[np.generic]]]:
         trellis = self.trellis
-        kept = message_rows(trellis, columns)
+        kept, path = message_rows(trellis, columns), self._way_back == PATH
         return {
             "local": (columns * trellis.labels, REAL),
-            "messages": (kept if self.marginals else rolling_rows(trellis), REAL),
-            "kept": (columns * sum(trellis.symbols), REAL) if self.marginals else (kept, np.int32),
+            "messages": (rolling_rows(trellis) if path else kept, REAL),
+            "kept": (kept, np.int32) if path else (columns * sum(trellis.symbols), REAL),
             "shares": (2 * trellis.states, REAL),
-            "places": (trellis.phases, np.int64),
+            "places": (OUT + trellis.phases, np.int64),
             "states": (1, np.int32),
             "keys": (2, np.uint32),
         }
@@ -98,6 +113,14 @@ class Runner:
     @property
     def bytes_a_column(self) -> int:
         return self._bytes(1) - self._bytes(0)
+
+    def share_forward_passes(self, room: int) -> bool:
+        """Makes all draws of a line come from one forward pass, where that pays and fits."""
+        trellis = self.trellis
+        pays = self.draws >= LANES and trellis.arcs > ARCS_WORTH_SHARING * trellis.phases
+        if pays and message_rows(trellis, trellis.length) * LANES * 8 < room:
+            self._way_back = REDRAWS
+        return self._way_back == REDRAWS
 
     def reserve(self, columns: int, segments: int, threads: int) -> None:
         self._columns = columns
@@ -117,66 +140,59 @@ class Runner:
         return np.zeros((2, segments, rows, count))
 
     def start(self, rows: int) -> Array:
-        return np.tile(self.trellis.start / self._temperature, (1, rows, 1))
+        return np.tile(self.trellis.start / self._temperature, (rows, 1))
 
-    def jobs(
+    def run(
         self,
-        sites: dict[str, Array],
-        begins: Array,
+        sites: Array,
         columns: int,
-        box: Box,
+        costs: tuple[Box, Array],
         entering: Array,
         leaving: Array,
+        final: bool = True,
+        draws: int = 1,
     ) -> Jobs:
-        """A job for each beginning and each row. `sites` gives each row's draw, under "", and line."""
-        line, count = self.line, len(begins) * len(sites[""])
-        at = {axis: np.tile(index, len(begins)) for axis, index in sites.items()}
-        number = np.ravel_multi_index(list(at.values()), (self.draws, *box_shape(line.box)))
-        at[line.axis] = np.repeat(begins, len(sites[""]))
-        strides = zip(box, _strides(box_shape(box)), strict=True)
-        first, last = (
-            len(self.trellis.start if begins[0] == 0 else self.trellis.end),
-            len(self.trellis.end),
-        )
-        return Jobs(
-            columns=columns,
-            begins=at[line.axis],
-            line=np.asarray(number),
-            cost_at=np.asarray(sum((at[axis] - box[axis].start) * step for axis, step in strides)),
-            places=self._bases + sum(index[:, None] * self._strides[a] for a, index in at.items()),
-            entering=np.ascontiguousarray(entering.reshape(count, -1)[:, :first]),
-            leaving=leaving.reshape(count, -1),
-            reached=np.empty((count, last)),
-            began=np.empty((count, first if self.marginals else 1)),
-            least=np.empty((count, 2)),
-        )
+        """Runs a stretch from each of `sites`, whose rows are a draw and an index for each axis.
 
-    def run(self, jobs: Jobs, costs: Array, final: bool) -> None:
-        """A run that is not final ends anywhere, and leaves no output."""
-        end, strides = self.trellis.end / self._temperature, self._strides[self.line.axis]
-        if not final:
-            end, strides = np.zeros_like(end), np.zeros_like(strides)
-            jobs.places[:] = self._spare
-        column = _strides(costs.shape)[1 + self.line.axes.index(self.line.axis)]
-        steps = np.array([column, costs[0].size])
+        A run that is not final ends anywhere, and leaves no output.
+        """
+        (box, table), trellis = costs, self.trellis
+        in_table = [0, *_strides(box_shape(box))]
+        steps = np.column_stack([self._numbering, in_table, self._strides * final])
+        first = sum(r.start * step for r, step in zip(box.values(), in_table[1:], strict=True))
+        origins = np.concatenate([[0, -first], self._bases if final else self._spare])
+        begins = sites[:, self._along]
+        states = len(trellis.end if begins[0] else trellis.start)
+        jobs = Jobs(
+            columns=columns,
+            draws=draws,
+            begins=begins.copy(),
+            addresses=sites @ steps + origins,
+            a_column=steps[self._along],
+            a_draw=steps[0],
+            entering=np.ascontiguousarray(entering[:, :states]),
+            leaving=leaving,
+            reached=np.empty((len(sites), len(trellis.end))),
+            began=np.empty((len(sites), states if self.marginals else 1)),
+            least=np.empty((len(sites), 2)),
+        )
+        end = trellis.end / self._temperature if final else np.zeros_like(trellis.end)
+        given = Given(table.reshape(len(table), -1), 1 / self._temperature, end, self._key)
         for semiring in self._semirings:
             if semiring not in self._tables:
-                self._tables[semiring] = pack(self.trellis, semiring, REAL, self._temperature)
-            job, finished = stretch_kernel(semiring, self.marginals)(
-                self._tables[semiring], jobs, costs.ravel(), steps, 1 / self._temperature, end,
-                self._key, self._room(), self._out, strides,
-            )  # fmt: skip
-            if job == DONE:
-                return
+                self._tables[semiring] = pack(trellis, semiring, REAL, self._temperature)
+            kernel = stretch_kernel(semiring, self._way_back)
+            job, finished = kernel(self._tables[semiring], jobs, given, self._room(), self._out)
+            if job >= 0:
+                raise self._dead_end(sites[job], finished)
             if job != UNFIT:
-                raise self._dead_end(int(jobs.line[job]), int(jobs.begins[job]) + finished)
+                break
+        return jobs
 
-    def _dead_end(self, number: int, column: int) -> Infeasible:
+    def _dead_end(self, site: Array, columns: int) -> Infeasible:
         line = self.line
-        site = np.unravel_index(number, (self.draws, *box_shape(line.box)))[1:]
-        at = dict(zip(line.axes, site, strict=True)) | {
-            line.axis: min(column, self.trellis.length - 1)
-        }
+        at = dict(zip(line.axes, site[1:], strict=True))
+        at[line.axis] = min(at[line.axis] + columns, self.trellis.length - 1)
         names = dict.fromkeys(part.name for part in (*line.rules, *line.terms))
         pinned = (
             " and the sites given" if any(f in line.problem.pinned for f in line.fields) else ""

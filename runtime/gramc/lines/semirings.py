@@ -53,12 +53,7 @@ impossible = _by_semiring(
 )
 from_cost = _by_semiring(lambda semiring, a, b=None: exp(-a), lambda semiring, a, b=None: a)
 to_cost = _by_semiring(lambda semiring, a, b=None: -log(a), lambda semiring, a, b=None: a)
-# Of a number between 0 and 1. MIN has no use for chance, and takes it as 1.
-from_chance = _by_semiring(
-    lambda semiring, a, b=None: a,
-    lambda semiring, a, b=None: -log(a),
-    lambda semiring, a, b=None: a * 0,
-)
+from_chance = _by_semiring(lambda semiring, a, b=None: a, lambda semiring, a, b=None: -log(a))
 # Marginals are probabilities under both SUM and LOG, and excess costs under MIN.
 to_marginal = _by_semiring(
     lambda semiring, a, b=None: a,

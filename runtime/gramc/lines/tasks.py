@@ -32,7 +32,9 @@ def _answer(lines: list[Line], fields: Fields) -> Answer:
         "states": [li.trellis.states for li in lines],
         "arcs": [li.trellis.arcs for li in lines],
     }
-    return Answer("exact", fields, diagnostics={n: max(v, default=0) for n, v in sizes.items()})
+    return Answer(
+        "exact", fields, diagnostics={n: int(max(v, default=0)) for n, v in sizes.items()}
+    )
 
 
 def sample(problem: Problem, options: Options) -> Answer:

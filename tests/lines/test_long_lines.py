@@ -1,0 +1,76 @@
+"""Lines that are long enough to be cut into segments, against hmmlearn and against themselves."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from hmmlearn.hmm import GaussianHMM
+
+import gramc
+from gramc.lines import passes
+
+HMM = """
+param moves = [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
+param noise = 1
+field x[t] in {0..2}
+energy -log(moves[x[t], x[t+1]])
+observe y[t] ~ Normal(x[t], noise)
+"""
+MOVES = {
+    "forgetful": [[0.8, 0.2, 0], [0.1, 0.6, 0.3], [0.5, 0, 0.5]],
+    "sticky": np.eye(3) * 0.9997 + 0.0001,
+    "periodic": [[0, 0.3, 0.7], [1, 0, 0], [1, 0, 0]],
+    "one way": [[0.9999, 0.0001, 0], [0, 0.9999, 0.0001], [0, 0, 1]],
+}
+
+
+@pytest.mark.parametrize("noise", [0.03, 0.6, 8])
+@pytest.mark.parametrize("kind", MOVES)
+def test_paths_and_marginals_are_hmmlearns(kind, noise):
+    data = {"moves": MOVES[kind], "noise": noise}
+    model = gramc.compile(HMM)
+    signal = model.simulate(data | {"t": 45_001}, seed=3)["y"]
+    peer = GaussianHMM(3)
+    peer.startprob_, peer.transmat_ = np.full(3, 1 / 3), np.array(MOVES[kind], float)
+    peer.means_, peer.covars_ = np.arange(3.0)[:, None], np.full((3, 1), noise**2)
+    likelihood, path = peer.decode(signal[:, None])
+
+    lowest = model.map(data | {"y": signal})
+    np.testing.assert_array_equal(lowest["x"], path)
+    assert lowest.bound == pytest.approx(-likelihood - np.log(3), rel=1e-10)
+    found = model.mean(data | {"y": signal}).probabilities["x"]
+    np.testing.assert_allclose(found, peer.predict_proba(signal[:, None]), atol=1e-7)
+
+
+@pytest.mark.parametrize("kind", MOVES)
+def test_a_draw_does_not_depend_on_segments_or_threads(kind, monkeypatch):
+    model, data = gramc.compile(HMM), {"moves": MOVES[kind], "noise": 3}
+    data["y"] = model.simulate(data | {"t": 30_000}, seed=4)["y"]
+    monkeypatch.setattr(passes, "COSTS_A_CALL", 1)
+    draws = []
+    for segment, threads in ((10**6, 1), (500, 1), (700, 3)):
+        monkeypatch.setattr(passes, "SEGMENT", segment)
+        draws.append(model.sample(data, 2, seed=5, threads=threads)["x"])
+    np.testing.assert_array_equal(draws[0], draws[1])
+    np.testing.assert_array_equal(draws[0], draws[2])
+
+
+def test_a_dead_end_far_along_a_line_is_named():
+    model = gramc.compile(
+        'grammar G over {0, 1} { forbid "11" }\nfield x[t] in {0, 1}\nx follows G along t'
+    )
+    given = np.full(50_000, np.nan)
+    given[31_000:31_002] = 1
+    with pytest.raises(gramc.Infeasible, match=r"x follows G along t.*t = 31001"):
+        model.map({"x": given})
+
+
+def test_decoding_takes_a_few_bytes_a_symbol():
+    model = gramc.load("decode")
+    signal = model.simulate({"t": 2_000_000}, seed=0)["y"]
+    model.map({"y": signal[:100]})
+    tracemalloc.start()
+    model.map({"y": signal}, threads=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * len(signal)
