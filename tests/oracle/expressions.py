@@ -184,10 +184,10 @@ class Scope:
         if isinstance(value, Drawn | str):
             return self._position(value)
         index, size = int(value), self.size(axis)
-        if not self.mentioned(slot):
-            index += size if index < 0 else 0
-        elif axis in self.periodic:
+        if axis in self.periodic:
             index %= size
+        elif index < 0 and not self.mentioned(slot):
+            index += size
         if not 0 <= index < size:
             raise OffGrid
         return index

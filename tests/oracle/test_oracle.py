@@ -80,6 +80,7 @@ def test_ising_energy_on_a_torus():
         ("energy x[t] + 10", 43),
         ("energy x[t] + 10 * x[-1] + 100 * x[4]", 13),
         ("axis t periodic\nenergy x[t] * x[t+5]", 2),
+        ("axis t periodic\nenergy x[6]", 1),
         ("param w = [1, 2, 4, 8]\nenergy w[t] * x[t] + t", 19),
         ("energy x[t] * log(x[t]) + (1 / x[t] if x[t] > 0 else 5)", 8),
         ("forbid x[t+9] == 1 or x[t] == 0", math.inf),
