@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+EDGE = 1e-9
+
 
 @dataclass(frozen=True)
 class Distribution:
@@ -16,6 +18,9 @@ class Distribution:
     data: str  # what the data must be, and the test of it
     accepts: Callable[[Any], Any]
     draw: Callable[..., Any]
+    # For `fit`: a few data whose mean energy is, up to a constant, that of any data with this mean
+    # and spread. They stay just inside the range, so that no fitted class rules a datum out.
+    stand_ins: Callable[[Any, Any], tuple[Any, ...]] | None = None
     tabular: bool = False  # its argument is a row of probabilities, which `y` indexes
 
 
@@ -31,6 +36,7 @@ DISTRIBUTIONS = {
         "finite counts of 0 or more",
         lambda y: (y >= 0) & (y < math.inf),
         lambda random, mean: random.poisson(mean),
+        lambda mean, spread: (np.maximum(mean, EDGE),),
     ),
     "Normal": Distribution(
         ("mean", "sd"),
@@ -40,6 +46,7 @@ DISTRIBUTIONS = {
         "finite numbers",
         np.isfinite,
         lambda random, mean, sd: random.normal(mean, sd),
+        lambda mean, spread: (mean - spread, mean + spread),
     ),
     "Bernoulli": Distribution(
         ("p",),
@@ -47,6 +54,7 @@ DISTRIBUTIONS = {
         "0 or 1",
         lambda y: (y == 0) | (y == 1),
         lambda random, p: random.binomial(1, p),
+        lambda mean, spread: (np.clip(mean, EDGE, 1 - EDGE),),
     ),
     "Categorical": Distribution(
         ("probabilities",),

@@ -4,9 +4,11 @@ from functools import lru_cache
 
 import numpy as np
 
+from gramc_compiler.check.constants import Constants
 from gramc_compiler.check.declarations import Declarations, declare
 from gramc_compiler.emit import formulas
 from gramc_compiler.errors import Source
+from gramc_compiler.explain import equations
 from gramc_compiler.factors.form import Energy
 from gramc_compiler.factors.lower import lower
 from gramc_compiler.program import Program
@@ -15,6 +17,7 @@ from gramc_compiler.signature import Origin, SiteSignature
 from gramc_compiler.sites.conditional import Derivation
 from gramc_compiler.sites.plan import LatticePlan
 from gramc_compiler.sites.planner import plan_sites
+from gramc_compiler.symbolic import Expr
 from gramc_compiler.syntax.parse import parse
 
 
@@ -23,11 +26,15 @@ def declarations(source: Source) -> Declarations:
     return declare(source, parse(source))
 
 
-@lru_cache(maxsize=16)
-def energy(origin: Origin) -> Energy:
+def _checked(origin: Origin) -> tuple[Declarations, Constants]:
     declared = declarations(origin.source)
     structure = {name: np.array(value, np.float64) for name, value in origin.structure}
-    return lower(declared, declared.constants(structure))
+    return declared, declared.constants(structure)
+
+
+@lru_cache(maxsize=16)
+def energy(origin: Origin) -> Energy:
+    return lower(*_checked(origin))
 
 
 def program(origin: Origin) -> tuple[Program, dict[str, Grammar]]:
@@ -37,3 +44,17 @@ def program(origin: Origin) -> tuple[Program, dict[str, Grammar]]:
 
 def site_plans(origin: Origin, signature: SiteSignature) -> tuple[LatticePlan, ...]:
     return plan_sites(Derivation(energy(origin), signature))
+
+
+def visual(origin: Origin) -> object:
+    from gramc_compiler.visual import compile_visual
+
+    return compile_visual(*_checked(origin))
+
+
+def energy_terms(origin: Origin) -> dict[str, Expr]:
+    return equations.terms(energy(origin))
+
+
+def explanation(origin: Origin, signature: SiteSignature, view: str) -> str:
+    return equations.VIEWS[view](Derivation(energy(origin), signature))

@@ -6,7 +6,7 @@ are numbers, and otherwise stay as written, where sympy's own would be slow and 
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
@@ -272,17 +272,6 @@ def power(base: Expr, exponent: Expr) -> Expr:
     if base.is_number or not (base.is_Symbol or base.is_Add or (plain and small)):
         base = Group(base, evaluate=False)
     return base**exponent
-
-
-def substituted(expression: Expr, values: Mapping[Site, tuple[int, int]]) -> Expr:
-    """The expression with sites set, each to a (position, value)."""
-    return expression.xreplace(
-        {
-            ref: sympy.Integer(values[ref.read.site][ref.read.kind == "value"])
-            for ref in expression.atoms(Ref)
-            if ref.read.of_field and ref.read.site in values
-        }
-    )
 
 
 def bounded(expression: Expr) -> bool:

@@ -16,6 +16,8 @@ from gramc.survey import Survey, survey
 from gramc_compiler.errors import DataError, did_you_mean
 from gramc_compiler.signature import Ending
 
+SWEEPS_A_STEP = 40
+
 
 def _exact(solver: Callable[[Problem, Options], Answer]) -> Callable[[Problem, Options], Answer]:
     def solve(problem: Problem, options: Options) -> Answer:
@@ -144,3 +146,10 @@ def solve(task: str, problem: Problem, options: Options) -> Answer:
         hint = did_you_mean(str(method), known) or f"It has {', '.join(known)}."
         raise DataError(f"`{task}` has no method `{method}` for discrete fields. {hint}")
     return known[method](problem, options) if problem.free else Answer("exact", {})
+
+
+def marginals(problem: Problem, options: Options) -> Answer:
+    """Probabilities by the quickest sound method, for the steps of EM."""
+    if lines.why_not_exact(problem) is None:
+        return lines.mean(problem, options)
+    return markov.mean(problem, replace(options, sweeps=SWEEPS_A_STEP), gibbs_sampler(problem))

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from importlib import resources
+from importlib import import_module, resources
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from gramc import compiled
@@ -32,8 +33,11 @@ class Model:
     def __repr__(self) -> str:
         return f"<gramc.Model {self.source.name}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.source,)
+
     def check(self) -> None:
-        compiled.program(bind_params(self._declarations, {})[1])
+        self._kind.check(self._declarations)
 
     def axes_of(self, name: str) -> tuple[str, ...]:
         return self._declarations.axes_of(name)
@@ -44,18 +48,18 @@ class Model:
 
     def grammars_for(self, data: Data) -> dict[str, Grammar]:
         """The regular grammars, with the params in `data`."""
+        if not self._declarations.all(tree.Grammar):
+            return {}
         return compiled.grammars(bind_params(self._declarations, data or {})[1])
 
     @property
     def energy(self) -> dict[str, Any]:
         """Each term's sympy expression at one site."""
-        return dict(compiled.compute("energy_terms", bind_params(self._declarations, {})[1]))
+        return dict(self._kind.energy(self._declarations))
 
     def explain(self, data: Data = None, show: str | None = None) -> str:
         """What `gramc inspect` prints."""
-        from gramc.explain import explain
-
-        return explain(self._declarations, data or {}, show)
+        return str(self._kind.explain(self._declarations, data or {}, show))
 
     def problem(self, data: Data = None, needs_data: bool = True) -> Problem:
         return bind(self._declarations, {} if data is None else data, needs_data)
@@ -82,31 +86,24 @@ class Model:
 
     def fit(self, data_sets: Sequence[Mapping[str, Any]], **options: Any) -> Result:
         """The params marked `fit`, from several data sets, with or without their fields."""
-        raise DataError("`fit` is not supported yet")
+        sets = [data_sets] if isinstance(data_sets, Mapping) else list(data_sets)
+        if not sets:
+            raise DataError("`fit` needs at least one data set")
+        result: Result = self._kind.fit(self._declarations, sets, options)
+        return result
 
     def run(self, task: str, data: Data = None, **options: Any) -> Result:
-        # These import numba, which a model that is only checked or inspected has no use for.
-        from gramc.options import check_options
-        from gramc.tasks import plain, run_task
-
         if task not in TASKS:
             hint = did_you_mean(task, TASKS) or f"The tasks are {', '.join(TASKS)}."
             raise DataError(f"there is no task `{task}`. {hint}")
-        problem = self.problem(data, needs_data=task != "simulate")
-        checked = check_options(task, problem, options)
-        if task not in ("score", "simulate") and (unfixed := self._to_fit(data)):
-            raise DataError(f"`fit` is not supported yet; give a value for `{unfixed[0]}`")
-        if problem.program.expectations:
-            raise DataError("`expect` is not supported yet")
-        result = run_task(task, problem, checked, one_draw=options.get("draws") is None)
-        result.params = {
-            name: plain(problem.data[name]) for name in self._declarations.names("param")
-        }
+        given = {} if data is None else data
+        result: Result = self._kind.run(task, self._declarations, given, options)
         return result
 
-    def _to_fit(self, data: Data) -> list[str]:
-        marked = (param.name.text for param in self._declarations.all(tree.Param) if param.fit)
-        return [name for name in marked if name not in (data or {})]
+    @property
+    def _kind(self) -> ModuleType:
+        visual = self._declarations.all(tree.VisualGrammar)
+        return import_module("gramc.links" if visual else "gramc.grids")
 
 
 def compile(text: str, name: str = "<text>") -> Model:

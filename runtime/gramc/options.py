@@ -28,7 +28,8 @@ NAMES = (
 )
 
 
-def check_options(task: str, problem: Problem, given: Mapping[str, Any]) -> Options:
+def check_options(task: str, problem: Problem | None, given: Mapping[str, Any]) -> Options:
+    """Without a problem, `start` and `record` are left to the caller."""
     given = {name: value for name, value in given.items() if value is not None}
     for name in given:
         if name not in NAMES:
@@ -51,9 +52,9 @@ def check_options(task: str, problem: Problem, given: Mapping[str, Any]) -> Opti
         draws=draws,
         method=given.get("method"),
         sweeps=_whole(given, "sweeps", 1) or (len(temperature) if len(temperature) > 1 else None),
-        start=_start(problem, given.get("start", {}), draws),
+        start=_start(problem, given.get("start", {}), draws) if problem else {},
         temperature=temperature,
-        record=_record(problem, given.get("record", ())),
+        record=_record(problem, given.get("record", ())) if problem else (),
         progress=bool(given.get("progress")),
     )
 

@@ -1,6 +1,6 @@
 """The names that a file declares. With these alone, data can be bound before anything is derived."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
@@ -78,6 +78,11 @@ class Declarations:
             assert isinstance(default, tree.Param)
             params[name] = given[name] if given and name in given else constants(default.value)
         return constants
+
+    def to_fit(self, given: Container[str]) -> list[str]:
+        """The params marked `fit`, but for those that a run fixes."""
+        marked = (param.name.text for param in self.all(tree.Param) if param.fit)
+        return [name for name in marked if name not in given]
 
     def alphabet(self, node: tree.Symbols, constants: Constants) -> tuple[Symbol, ...]:
         if isinstance(node, tree.Name):

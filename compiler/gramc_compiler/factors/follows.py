@@ -1,7 +1,7 @@
 """`follows` as factors: an automaton, and the paper's two Gibbs energies of a grammar."""
 
 from collections.abc import Sequence
-from itertools import groupby, islice
+from itertools import groupby
 
 import sympy
 
@@ -116,30 +116,3 @@ def complement_polynomials(
         )
         polynomials.append((polynomial, Extent(field.axes, frozenset((*window[0], *window[-1])))))
     return polynomials
-
-
-def state_pair_energy(line: LineFactor, most_arcs: int | None = None) -> Expr:
-    """The paper's (2.11): a cost for each arc, times the indicator that the line takes it here.
-
-    It holds for any grammar. Its constants are −log of the arcs' weights; in the limit of long
-    lines they differ from the paper's −log Q by a constant and a telescoping sum.
-    """
-    automaton, axis = line.automaton, line.axis
-    before, after, written = sympy.symbols([f"S[{axis}-1]", f"S[{axis}]", f"{line.field}[{axis}]"], seq=False)
-    indicator = sympy.Function("I")
-    arcs = zip(automaton.source, automaton.symbol, automaton.target, automaton.cost, strict=True)
-    return sympy.Add(
-        *(
-            sympy.Mul(
-                symbolic.number(cost) * (1 if line.penalty is None else line.penalty),
-                indicator(
-                    symbolic.Equal(before, int(source)),
-                    symbolic.Equal(written, sympy.Symbol(str(line.grammar.symbols[symbol]))),
-                    symbolic.Equal(after, int(target)),
-                ),
-                evaluate=False,
-            )
-            for source, symbol, target, cost in islice(arcs, most_arcs)
-        ),
-        evaluate=False,
-    )

@@ -73,8 +73,6 @@ def lower(declarations: Declarations, constants: Constants) -> Energy:
 def _refuse_unsupported(declarations: Declarations) -> None:
     for node in declarations.statements:
         match node:
-            case tree.VisualGrammar():
-                raise SourceError("visual grammars are not supported yet", node.name.span)
             case tree.Field(domain=tree.Name(text=domain)) if domain in REAL_DOMAINS:
                 raise SourceError(f"`{domain}` fields are not supported yet", node.domain.span)
             case tree.Let(body=tree.Call(name=tree.Name(text=name))) if name in OPERATORS:

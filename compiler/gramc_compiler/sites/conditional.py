@@ -69,6 +69,15 @@ class Derivation:
     def choices(self, sites: tuple[Site, ...]) -> int:
         return math.prod(map(self.symbols, sites))
 
+    def with_symbols(self, expression: Expr, positions: dict[Site, int]) -> Expr:
+        """The expression with the symbols at those positions written into some sites."""
+        numbers = {}
+        for ref in expression.atoms(symbolic.Ref):
+            if ref.read.of_field and (position := positions.get(ref.read.site)) is not None:
+                symbol = self.energy.fields[ref.read.name].symbols[position]
+                numbers[ref] = sympy.Integer(symbol if ref.read.kind == "value" else position)
+        return expression.xreplace(numbers)
+
     def varies(self, expression: Expr) -> bool:
         """Whether an expression reads data that differ from site to site."""
         return any(

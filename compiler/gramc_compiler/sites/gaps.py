@@ -54,11 +54,7 @@ def gaps_of(
 
 def _gap(derivation: Derivation, expression: Expr, target: Site, others: dict[Site, int]) -> Expr:
     def at(position: int) -> Expr:
-        chosen = {}
-        for site, where in (others | {target: position}).items():
-            symbol = derivation.energy.fields[site.field].symbols[where]
-            chosen[site] = where, symbol if isinstance(symbol, int) else where
-        value = symbolic.substituted(expression, chosen)
+        value = derivation.with_symbols(expression, others | {target: position})
         # sympy's rules for singular points are not the language's, so leave those to tables.
         if value.has(sympy.zoo, sympy.nan, sympy.I) or (value.has(sympy.oo) and value != sympy.oo):
             raise ArithmeticError

@@ -1,0 +1,1 @@
+"""What `inspect` prints, from the same objects that run."""

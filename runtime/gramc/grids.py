@@ -1,0 +1,94 @@
+"""What a model of fields does for each call of the API. `gramc.links` does the same for dots."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gramc import compiled
+from gramc.bind import bind, bind_params
+from gramc.result import Result
+from gramc_compiler.check.declarations import Declarations
+from gramc_compiler.errors import DataError, SourceError
+
+# Most imports wait for their function, since a model that is only checked has no use for numba.
+
+
+def check(declarations: Declarations) -> None:
+    compiled.program(bind_params(declarations, {})[1])
+
+
+def energy(declarations: Declarations) -> dict[str, Any]:
+    return dict(compiled.compute("energy_terms", bind_params(declarations, {})[1]))
+
+
+def explain(declarations: Declarations, data: Mapping[str, Any], show: str | None) -> str:
+    from gramc.explain import explain
+
+    return explain(declarations, data, show)
+
+
+def run(
+    task: str, declarations: Declarations, data: Mapping[str, Any], given: dict[str, Any]
+) -> Result:
+    from gramc.options import check_options
+    from gramc.tasks import plain, run_task
+
+    problem = bind(declarations, data, needs_data=task != "simulate")
+    options = check_options(task, problem, given)
+    multipliers: dict[str, float] = {}
+    fitting: dict[str, Any] = {}
+    if problem.program.expectations:
+        from gramc.expect import with_multipliers
+
+        if task == "map":
+            hint = "Use `sample` or `mean`, or write a weight of your own in an `energy`."
+            span = problem.program.expectations[0].statistic.span
+            raise SourceError("`expect` binds no single draw, so `map` refuses it", span, hint)
+        problem, multipliers = with_multipliers(problem, options)
+    if task not in ("score", "simulate") and (names := declarations.to_fit(data)):
+        from gramc.fit import estimate
+
+        params, fitting["fit"] = estimate([problem], names, options)
+        problem = problem.with_data(params)
+    result = run_task(task, problem, options, one_draw=given.get("draws") is None)
+    return replace(
+        result,
+        params={name: plain(problem.data[name]) for name in declarations.names("param")},
+        multipliers=multipliers,
+        diagnostics=result.diagnostics
+        | fitting
+        | ({"multipliers": multipliers} if multipliers else {}),
+    )
+
+
+def fit(
+    declarations: Declarations, data_sets: Sequence[Mapping[str, Any]], given: dict[str, Any]
+) -> Result:
+    from gramc.expect import with_multipliers
+    from gramc.fit import estimate
+    from gramc.options import check_options
+    from gramc.tasks import plain
+
+    problems = [bind(declarations, data) for data in data_sets]
+    options = check_options("fit", problems[0], given)
+    names = [
+        name for name in declarations.to_fit({}) if all(name not in data for data in data_sets)
+    ]
+    if not names:
+        raise DataError(
+            "there is nothing to fit: mark a param with `fit`, and do not give its value"
+        )
+    params, diagnostics = estimate(
+        [with_multipliers(each, options)[0] for each in problems], names, options
+    )
+    found = problems[0].data | params
+    return Result(
+        "fit",
+        "em",
+        {},
+        {},
+        approximate=diagnostics["approximate"],
+        seed=options.seed,
+        params={name: plain(found[name]) for name in declarations.names("param")},
+        diagnostics=diagnostics,
+    )
