@@ -1,0 +1,34 @@
+"""The language's linear operators, each with its exact adjoint; and its edge detector."""
+
+from typing import Any
+
+from gramc.operators.arguments import Arguments
+from gramc.operators.base import Operator, Shape
+
+__all__ = ["Operator", "make_operator"]
+
+
+def make_operator(
+    name: str,
+    arguments: dict[str, Any],
+    operand_shape: Shape,
+    result_shape: Shape,
+    threads: int = 1,
+) -> Operator:
+    """`arguments` holds by name what the call gave, without the operand and without defaults."""
+    given = Arguments(name, arguments)
+    shapes = tuple(map(int, operand_shape)), tuple(map(int, result_shape))
+    given.check_shapes(*shapes)
+    # Imported late, since numba takes long to load and a user's matrix does not need it.
+    if name == "linear":
+        from gramc.operators.matrix import Matrix
+
+        return Matrix(given, *shapes)
+    if name in ("blur", "convolve"):
+        from gramc.operators.convolution import Convolution
+
+        return Convolution(given, shapes[0], threads)
+    from gramc.operators.geometry import Geometry
+    from gramc.operators.radon import Radon
+
+    return Radon(Geometry.of(given, *shapes), shapes[0], threads)

@@ -1,0 +1,59 @@
+"""What every linear operator offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gramc_compiler.errors import DataError
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+def floats(values: ArrayLike) -> Array:
+    """float32 stays as it is, and everything else becomes float64."""
+    array = np.asarray(values)
+    single = array.dtype.kind == "f" and array.dtype.itemsize == 4
+    return array.astype(np.float32 if single else np.float64, copy=False)
+
+
+class Operator(ABC):
+    """A linear map and its adjoint. Both carry along any further leading axes, keep the precision
+    that they are given, return a new array, and may be called from several threads at once.
+    """
+
+    views: int | None = None
+    view_axis: int | None = None  # of the result, counted from the end
+
+    def __init__(self, operand_shape: Shape, result_shape: Shape, carried: int) -> None:
+        """The first `carried` axes of the two shapes are the same, and are not worked on."""
+        self.operand_shape, self.result_shape = operand_shape, result_shape
+        self._carried = carried
+
+    def forward(self, x: ArrayLike) -> Array:
+        return self._apply(self._forward, floats(x), self.operand_shape, self.result_shape)
+
+    def adjoint(self, y: ArrayLike) -> Array:
+        return self._apply(self._adjoint, floats(y), self.result_shape, self.operand_shape)
+
+    def subset(self, k: int, n: int) -> "Operator":
+        """The operator that gives the views `k::n` alone."""
+        raise ValueError("an operator without views has no subsets")
+
+    @abstractmethod
+    def _forward(self, stack: Array) -> Array:
+        """`stack` has one leading axis, and then the axes that are worked on."""
+
+    @abstractmethod
+    def _adjoint(self, stack: Array) -> Array: ...
+
+    def _apply(
+        self, work: Callable[[Array], Array], array: Array, source: Shape, target: Shape
+    ) -> Array:
+        if array.shape[-len(source) :] != source:
+            raise DataError(f"the operator takes the shape {list(source)}, not {list(array.shape)}")
+        found = work(array.reshape(-1, *source[self._carried :]))
+        return np.ascontiguousarray(found).reshape(*array.shape[: -len(source)], *target)

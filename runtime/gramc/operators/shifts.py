@@ -1,0 +1,57 @@
+"""Weighted sums of shifted lines: the inner loop of convolutions and projections.
+
+A whole line shares one shift and one weight, so every load is contiguous and nothing is gathered.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gramc.operators.base import Array
+from gramc.simd.memory import load, store
+from gramc.simd.vector import LANES, cast, inlined
+
+BLOCK = 2 * LANES  # outputs summed at once: enough to hide the latency of an addition
+_WORK_FOR_A_THREAD = 3_000_000  # multiplications that repay starting one
+
+
+class Terms(NamedTuple):
+    """Each term reads the line that begins at `start`, from `shift` on, times `weight`."""
+
+    start: Array
+    shift: Array
+    weight: Array
+
+    @staticmethod
+    def of(start: Array, shift: Array, weight: Array) -> "Terms":
+        return Terms(start.astype(np.int64), shift.astype(np.int32), weight)
+
+
+def whole_blocks(count: int) -> int:
+    return -(-count // BLOCK) * BLOCK
+
+
+def team_size(threads: int, multiplications: int) -> int:
+    return max(1, min(threads, multiplications // _WORK_FOR_A_THREAD))
+
+
+@inlined
+def add_terms(
+    target: Array, source: Array, origin: int, length: int, terms: Terms, first: int, last: int
+) -> None:
+    """Adds the terms `first:last` to the line `target`, which is made of whole blocks.
+
+    The lines of `source` are counted from `origin`. They have `length` entries, and a block of
+    zeros on either side if a term reads past their ends.
+    """
+    for at in range(0, len(target), BLOCK):
+        low, high = load(target, at), load(target, at + LANES)
+        for term in range(np.uintp(first), np.uintp(last)):
+            position = at + terms.shift[term]
+            if np.uintp(position + BLOCK) < np.uintp(length + BLOCK):
+                position += origin + terms.start[term]
+                weight = cast(terms.weight[term], source.dtype)
+                low += weight * load(source, position)
+                high += weight * load(source, position + LANES)
+        store(target, at, low)
+        store(target, at + LANES, high)
