@@ -12,13 +12,11 @@ from gramc.evaluate import (
     box_of,
     box_shape,
     box_slices,
-    checked,
     fixed_index,
     pieces,
-    tabulate,
     varies,
 )
-from gramc.lines.rules import rule_automaton, unless_box
+from gramc.lines.rules import cut_table, rule_automaton, term_table, unless_box
 from gramc.problem import Array, Problem
 from gramc_compiler.program import LineRule, Site, Slot, Term
 from gramc_compiler.trellis import Factor, Track, TrellisTooLarge, Variable, build_trellis
@@ -204,16 +202,14 @@ class Line:
         )
         return Source(Factor(variables), table, box, shift, fixed)
 
-    def _table(self, term: Term, box: Box) -> Array:
-        sites = self.problem.unknowns(term)
-        return checked(term, box, tabulate(self.problem, term.formula, sites, box))
-
     def _add_term(self, term: Term) -> None:
         box, sites = box_of(self.problem, term.extent), self.problem.unknowns(term)
         if box is None:
             return
         phases = [self.fields.index(site.field) for site in sites]
-        source = self._source(term.name, sites, phases, box, partial(self._table, term))
+        source = self._source(
+            term.name, sites, phases, box, partial(term_table, self.problem, term)
+        )
         natural = dict(zip(self.axes, box_shape(self.box), strict=True))
         natural[self.axis] -= 0 if self._ring else source.factor.reach
         everywhere = not source.fixed and {axis: len(box[axis]) for axis in box} == natural
@@ -240,18 +236,15 @@ class Line:
                 table[1, *[slice(None)] * dimension, outside] = np.inf
             return table
 
-        def cut_where_true(part: Box) -> Array:
-            values = np.abs(tabulate(self.problem, condition.formula, sites, part))
-            holds = checked(condition, part, values) != 0
-            return np.where(np.stack([~holds, holds]), 0.0, np.inf)
-
         if box != self.box:
             self._add_unary(cut, uncut_outside)
         if box:
             sites = self.problem.unknowns(condition)
             here = Site(rule.field, tuple(map(Slot, self.axes)))
             phases = [cut, *(self.fields.index(site.field) for site in sites)]
-            source = self._source(rule.name, [here, *sites], phases, box, cut_where_true)
+            source = self._source(
+                rule.name, [here, *sites], phases, box, partial(cut_table, self.problem, condition)
+            )
             self._sources.append(source)
         return Track(automaton, (phase, cut))
 

@@ -1,16 +1,27 @@
-"""A line rule under one run's data: its automaton, and where it is cut."""
+"""Terms and rules under one run's data: their tables, automata and cuts."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from gramc.evaluate import Box, box_of, box_slices, checked, constant, evaluate, pieces
+from gramc.evaluate import Box, box_of, box_slices, checked, constant, evaluate, pieces, tabulate
 from gramc.problem import Array, Fields, Problem
 from gramc_compiler.errors import DataError
-from gramc_compiler.program import LineRule
+from gramc_compiler.program import LineRule, Term
 from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.trellis import with_cuts
+
+
+def term_table(problem: Problem, term: Term, box: Box) -> Array:
+    """An axis for each unknown site, then those of the box."""
+    return checked(term, box, tabulate(problem, term.formula, problem.unknowns(term), box))
+
+
+def cut_table(problem: Problem, condition: Term, box: Box) -> Array:
+    """The same with a first axis for the cut, which is forbidden to differ from the condition."""
+    holds = term_table(problem, condition, box) != 0
+    return np.where(np.stack([~holds, holds]), 0.0, np.inf)
 
 
 def rule_automaton(problem: Problem, rule: LineRule) -> Automaton:
@@ -43,5 +54,5 @@ def cuts(problem: Problem, rule: LineRule, fields: Fields) -> Array:
     found = np.zeros(leading + shape, bool)
     for piece in pieces(box, math.prod(leading)):
         values = evaluate(problem, rule.unless.formula, piece, fields)
-        found[..., *box_slices(piece)] = checked(rule.unless, piece, np.abs(values)) != 0
+        found[..., *box_slices(piece)] = checked(rule.unless, piece, values) != 0
     return found
