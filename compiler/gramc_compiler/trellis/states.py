@@ -30,6 +30,16 @@ def row_keys(rows: Array, radices: Sequence[int]) -> Array:
     return np.ascontiguousarray(rows).view(f"V{rows.itemsize * len(radices)}").ravel()
 
 
+def matches(sorted_keys: Array, keys: Array, most: int = 2**25) -> tuple[Array, Array]:
+    """Every pair of places at which `keys` and `sorted_keys` are equal."""
+    first = np.searchsorted(sorted_keys, keys)
+    counts = np.searchsorted(sorted_keys, keys, "right") - first
+    if counts.sum() > most:
+        raise TrellisTooLarge(most)
+    kept = np.repeat(np.arange(len(keys)), counts)
+    return kept, np.arange(len(kept)) + (first + counts - np.cumsum(counts))[kept]
+
+
 @dataclass(frozen=True)
 class Step:
     """Arcs from a set of states, with the whole state that each leads to."""
@@ -134,7 +144,9 @@ class StateSpace:
                 key = states[source, number].astype(np.int64)
                 for digit in track.phases:
                     key = key * self.symbols[digit] + value(Variable(digit))
-                kept, arcs = self._matches(self._arc_keys[number], key)
+                kept, arcs = matches(
+                    self._arc_keys[number], key, CANDIDATES_AN_ARC * self.most_arcs
+                )
                 source, symbol = source[kept], symbol[kept]
                 cost = cost[kept] + track.automaton.cost[arcs]
                 moved = {earlier: targets[kept] for earlier, targets in moved.items()}
@@ -147,12 +159,3 @@ class StateSpace:
         reached = np.array(parts, np.int32).reshape(len(parts), len(source)).T
         labelled = np.array([value(variable) for variable in self.labelled[phase]]).T
         return Step(source, symbol, cost, reached, labelled)
-
-    def _matches(self, sorted_keys: Array, keys: Array) -> tuple[Array, Array]:
-        """Every pair of places at which `keys` and `sorted_keys` are equal."""
-        first = np.searchsorted(sorted_keys, keys)
-        counts = np.searchsorted(sorted_keys, keys, "right") - first
-        if counts.sum() > CANDIDATES_AN_ARC * self.most_arcs:
-            raise TrellisTooLarge(self.most_arcs)
-        kept = np.repeat(np.arange(len(keys)), counts)
-        return kept, np.arange(len(kept)) + (first + counts - np.cumsum(counts))[kept]

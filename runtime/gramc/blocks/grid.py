@@ -96,6 +96,17 @@ class Grid:
         parts = (at[axis] % self.sizes[axis] * sheet.stride(axis) for axis in sheet.axes)
         return np.asarray(sheet.first + sum(parts))
 
+    def within(self, clause: Clause, axis: str, index: Array) -> tuple[Array, Array]:
+        """Places on an axis, counted from the start of a clause's box, and which are in it."""
+        sites = clause.box[axis]
+        index = (index % self.sizes[axis] if axis in self.periodic else index) - sites.start
+        return index, (index >= 0) & (index < len(sites))
+
+    def unary(self, name: str) -> Clause:
+        sheet = self.sheets[name]
+        box = {axis: range(self.sizes[axis]) for axis in sheet.axes}
+        return Clause(name, ((name, dict.fromkeys(sheet.axes, 0)),), box, sheet.costs)
+
     def part(self, cells: Array, name: str) -> Array:
         """One field, from flat arrays [chain, cell]."""
         sheet = self.sheets[name]

@@ -1,0 +1,176 @@
+"""Markov chains that resample one block at a time, exactly, given all the rest."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from gramc.blocks.choice import Choice, choice_for
+from gramc.blocks.grid import cut_name
+from gramc.blocks.layout import Pool, lay_out
+from gramc.blocks.surroundings import Room
+from gramc.blocks.sweep import DONE, Call, sweep_kernel
+from gramc.lines.rules import cuts
+from gramc.lines.semirings import LOG, SUM
+from gramc.lines.tables import Tables, fits_weights, lanes, message_rows, pack, rolling_rows
+from gramc.memory import require_memory
+from gramc.problem import Array, Fields, Problem
+from gramc.simd.team import run_team
+from gramc.simd.vector import LANES
+from gramc.solving import Options
+from gramc_compiler.errors import NotConverged
+
+_SWEEPS = 23  # the purpose of a random key
+REAL = np.float64
+SHAPES_A_KERNEL = 3  # tuples of shapes are padded to a multiple of this, to share compiled code
+ARCS_A_CALL = 2**27  # about a tenth of a second, so that Ctrl-C is heard
+ARCS_A_CELL = 32  # what reading a cell's surroundings costs, in arcs
+ARCS_A_THREAD = 2**22  # with less work than this, starting a thread does not pay
+CELLS_IN_CACHE = 2**17
+
+
+def _padded(items: list[Any]) -> tuple[Any, ...]:
+    return (*items, *[items[0]] * (-len(items) % SHAPES_A_KERNEL))
+
+
+class BlockChains:
+    def __init__(self, problem: Problem, options: Options, start: Fields, choice: Choice) -> None:
+        self.problem, self.options, self.choice = problem, options, choice
+        self.diagnostics: dict[str, Any] = {
+            "block": choice.name,
+            "connectivity": choice.connectivity,
+        }
+        self._grid, self._trellises = choice.grid, [block.trellis for block in choice.blocks]
+        pool = Pool()
+        self._layouts = [lay_out(block, pool) for block in choice.blocks]
+        self._costs = pool.joined()
+        self._cells = self._flattened(start)
+        self._key, self._sweeps, self._tallied = options.key(_SWEEPS), 0, 0
+        self._semiring = SUM  # until it once cannot hold the weights
+        self._packed: dict[tuple[int, float], tuple[Tables, ...]] = {}
+        self._rooms: dict[int, Room] = {}
+        self._counts: dict[int, Array] = {}
+        self._arcs_a_sweep = sum(
+            (t.arcs + ARCS_A_CELL * t.phases) * t.length * int(layout.colours[-1])
+            for t, layout in zip(self._trellises, self._layouts, strict=True)
+        )
+
+    def _flattened(self, start: Fields) -> Array:
+        problem, grid, chains = self.problem, self._grid, len(next(iter(start.values())))
+        require_memory(2 * chains * grid.cells, f"{chains:,} chains")
+        cut = {cut_name(r): cuts(problem, r, start) for r in problem.program.rules if r.unless}
+        values = problem.known | start | cut
+        cells = np.empty((chains, grid.cells), grid.cell_type)
+        for name in grid.sheets:
+            grid.part(cells, name)[...] = values[name]
+        return cells
+
+    def _room(self) -> Room:
+        trellises, layouts = self._trellises, self._layouts
+        crossings = np.concatenate([layout.crossings for layout in layouts])
+        contexts = 3 * (crossings["stop_state"] - crossings["first_state"]) + crossings["words"]
+        return Room(
+            local=lanes(max(t.labels * t.length for t in trellises), REAL),
+            messages=lanes(max(map(rolling_rows, trellises)), REAL),
+            choices=lanes(max(message_rows(t, t.length) for t in trellises), np.int32),
+            ends=lanes(max(t.states for t in trellises), REAL),
+            contexts=lanes(int(contexts.max(initial=0)), REAL),
+            blocks=lanes(1, np.int32),
+            chains=lanes(1, np.int32),
+            neighbours=lanes(max(len(layout.neighbours) for layout in layouts), np.int32),
+            places=lanes(max(t.phases for t in trellises), np.int64),
+            states=lanes(1, np.int32),
+            keys=lanes(2, np.uint32),
+        )
+
+    def _tables(self, semiring: int, temperature: float) -> tuple[Tables, ...]:
+        if (semiring, temperature) not in self._packed:
+            packed = [pack(trellis, semiring, REAL, temperature) for trellis in self._trellises]
+            self._packed[semiring, temperature] = _padded(packed)
+        return self._packed[semiring, temperature]
+
+    def _call(
+        self, member: int, chains: range, sweeps: range, temperature: float, tally: bool
+    ) -> None:
+        grid = self._grid
+        if member not in self._rooms:
+            self._rooms[member] = self._room()
+        if tally and member not in self._counts:
+            symbols = max(sheet.symbols for sheet in grid.sheets.values())
+            self._counts[member] = np.zeros((grid.cells, symbols), np.int64)
+        counts = self._counts[member] if tally else np.zeros((0, 0), np.int64)
+        cells, done = self._cells[chains.start : chains.stop].ravel(), 0
+        for semiring in dict.fromkeys((self._semiring, LOG)):
+            call = Call(
+                len(self._layouts), grid.cells, self._key, chains.start, sweeps.start, len(sweeps),
+                1 / temperature, done,
+            )  # fmt: skip
+            tables, layouts = self._tables(semiring, temperature), _padded(self._layouts)
+            kernel = sweep_kernel(semiring)
+            done = kernel(tables, layouts, self._costs, call, cells, counts, self._rooms[member])
+            if done == DONE:
+                return
+            self._semiring = LOG
+        raise NotConverged(f"the model's costs overflow at a temperature of {temperature}")
+
+    def _run(self, sweeps: range, temperature: float, tally: bool) -> None:
+        self._packed = {key: held for key, held in self._packed.items() if key[1] == temperature}
+        if not all(fits_weights(trellis, REAL, temperature) for trellis in self._trellises):
+            self._semiring = LOG
+        count, stop = len(self._cells), False
+        paying = 1 + count * len(sweeps) * self._arcs_a_sweep // ARCS_A_THREAD
+        # A thread with chains of its own gains nothing while lanes are still empty.
+        abreast = min(int(np.diff(layout.colours).max()) for layout in self._layouts)
+        members = max(1, min(self.options.threads, paying, count, count * abreast // LANES))
+        most = min(CELLS_IN_CACHE // self._grid.cells, ARCS_A_CALL // self._arcs_a_sweep)
+        together = max(-(-LANES // abreast), most // LANES * LANES)
+
+        def attend(member: int, barrier: Array) -> None:
+            nonlocal stop
+            own = range(count * member // members, count * (member + 1) // members)
+            step = max(1, ARCS_A_CALL // (self._arcs_a_sweep * min(together, len(own))))
+            try:
+                for chain, sweep in itertools.product(
+                    range(0, len(own), together), range(0, len(sweeps), step)
+                ):
+                    if not stop:
+                        parts = own[chain : chain + together], sweeps[sweep : sweep + step]
+                        self._call(member, *parts, temperature, tally)
+            except BaseException:
+                stop = True
+                raise
+
+        run_team(attend, members)
+
+    def advance(self, temperatures: Array, tally: bool) -> None:
+        if self.choice.exact and not tally:  # each sweep forgets the one before
+            self._sweeps, temperatures = (
+                self._sweeps + max(0, len(temperatures) - 1),
+                temperatures[-1:],
+            )
+        for temperature, alike in itertools.groupby(map(float, temperatures)):
+            first, self._sweeps = self._sweeps, self._sweeps + len(list(alike))
+            self._run(range(first, self._sweeps), temperature, tally)
+        self._tallied += len(temperatures) * tally
+
+    def fields(self) -> Fields:
+        return self._grid.fields(self._cells, self.problem.free)
+
+    def tallies(self) -> dict[str, Array]:
+        shares = np.sum(list(self._counts.values()), axis=0) / (self._tallied * len(self._cells))
+        self._counts, self._tallied = {}, 0
+        return {
+            name: np.moveaxis(self._grid.part(shares.T[: self.problem.symbols(name)], name), 0, -1)
+            for name in self.problem.free
+        }
+
+
+def block_chains(problem: Problem, options: Options, start: Fields) -> BlockChains:
+    """Unless `sweeps` was asked for, refuses blocks that may not reach every legal configuration."""
+    choice = choice_for(problem)
+    if choice.connectivity == "failed" and options.sweeps is None:
+        raise NotConverged(
+            f"these hard rules cannot be sampled fairly: the largest blocks that fit are {choice.name}, "
+            f"and {choice.reason}. Give `sweeps` for draws that are legal, but depend on their start."
+        )
+    return BlockChains(problem, options, start, choice)

@@ -1,0 +1,158 @@
+"""The trellis of a block: what lies wholly inside it is fixed, and the rest is read at run time."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gramc.blocks import across
+from gramc.blocks.grid import Clause, Grid, Rule
+from gramc.blocks.shapes import Shape
+from gramc_compiler.trellis import Factor, Track, TrellisTooLarge, Variable, build_trellis
+
+WORDS_AN_ARC = 32  # how much larger than the limit on arcs a table across the block may be
+
+
+@dataclass(frozen=True)
+class Contact:
+    """One way for a clause to meet the block."""
+
+    clause: Clause
+    shift: dict[str, int]  # its place: from the block's column on the block's axes, else from 0
+    inside: tuple[bool, ...]  # for each of its cells
+    factor: Factor
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """One line of a rule, which passes through a column of the block."""
+
+    rule: Rule
+    offset: dict[str, int]  # of its first cell in the block
+    factor: Factor
+
+
+class Block:
+    """Raises `TrellisTooLarge`."""
+
+    def __init__(self, grid: Grid, shape: Shape, most_arcs: int) -> None:
+        self.grid, self.shape, self._most_arcs = grid, shape, most_arcs
+        self.axes = grid.sheets[shape.fields[0]].axes
+        self.columns = grid.sizes[shape.long] if shape.long else 1
+        self.cells = [(name, offset) for offset in shape.offsets() for name in shape.fields]
+        self._phases = {(name, *at.values()): n for n, (name, at) in enumerate(self.cells)}
+        self._corners = shape.corners(grid)
+        self.reach = dict.fromkeys(shape.widths, 0)
+        self.contacts: list[Contact] = []
+        self.crossings: list[Crossing] = []
+        self._fixed: list[Factor] = []
+        self._tracks: list[Track] = []
+        for rule in grid.rules:
+            if rule.fields[0] in shape.fields:
+                self._add_rule(rule)
+        for clause in (*(grid.unary(name) for name in shape.fields), *grid.clauses):
+            self._add_clause(clause)
+        varying = [part.factor for parts in (self.contacts, self.crossings) for part in parts]
+        self.trellis = build_trellis(
+            [grid.sheets[name].symbols for name, _ in self.cells],
+            self._fixed + varying,
+            self._tracks,
+            self.columns,
+            shape.long in grid.periodic,
+            most_arcs,
+        )
+
+    def _phase(self, name: str, at: dict[str, int]) -> int | None:
+        """Of the cell at some offsets from the corner; None if it is outside."""
+        if name not in self.shape.fields:
+            return None
+        grid = self.grid
+        wrapped = (
+            at[a] % grid.sizes[a] if a in grid.periodic else at[a] for a in self.shape.widths
+        )
+        return self._phases.get((name, *wrapped))
+
+    def _add_rule(self, rule: Rule) -> None:
+        grid, axis = self.grid, rule.axis
+        if axis == self.shape.long:
+            for offset in self.shape.offsets():
+                phases = tuple(self._phases[name, *offset.values()] for name in rule.fields)
+                self._tracks.append(Track(rule.automaton, phases))
+            return
+        size, width, memory = (
+            grid.sizes[axis],
+            self.shape.widths[axis],
+            across.memory(rule.automaton),
+        )
+        reach = size if memory is None else memory
+        whole = width == size or (axis in grid.periodic and width + reach > size)
+        if rule.automaton.symbols ** (size if whole else width) > WORDS_AN_ARC * self._most_arcs:
+            raise TrellisTooLarge(self._most_arcs)
+        self.reach[axis] = max(self.reach[axis], reach)
+        if whole:
+            self._add_clause(across.as_clause(grid, rule))
+        possible = across.stretches(grid, rule, width)
+        for offset in self.shape.offsets():
+            if not offset[axis]:
+                places = [(offset | {axis: index}).values() for index in range(width)]
+                line = tuple(
+                    Variable(self._phases[name, *at]) for at in places for name in rule.fields
+                )
+                for count in range(1, len(line) + 1):
+                    beginnings = possible.min(axis=tuple(range(count, len(line))))
+                    self._fixed.append(Factor(line[:count], beginnings))
+                if not whole:
+                    self.crossings.append(Crossing(rule, offset, Factor(line)))
+
+    def _shifts(self, clause: Clause) -> Iterator[dict[str, int]]:
+        """The clause's places that might touch a column, and lie on the grid for some block."""
+        own = [offsets for name, offsets in clause.cells if name in self.shape.fields]
+        choices: dict[str, list[int]] = {}
+        for axis, sites in clause.box.items():
+            if axis in self.shape.widths:
+                hits = {n - at[axis] for at in own for n in range(self.shape.widths[axis])}
+                if axis in self.grid.periodic:
+                    hits = {hit % self.grid.sizes[axis] for hit in hits}
+                choices[axis] = [
+                    hit for hit in sorted(hits) if self._on_grid(clause, axis, hit).any()
+                ]
+            else:
+                choices[axis] = [0] if axis == self.shape.long else list(sites)
+        return (dict(zip(choices, at, strict=True)) for at in itertools.product(*choices.values()))
+
+    def _on_grid(self, clause: Clause, axis: str, shift: int) -> np.ndarray:
+        return self.grid.within(clause, axis, np.array(self._corners[axis]) + shift)[1]
+
+    def _add_clause(self, clause: Clause) -> None:
+        long, count = self.shape.long, len(clause.cells)
+        if not clause.table.any() or all(name not in self.shape.fields for name, _ in clause.cells):
+            return
+        for axis in self.reach:
+            self.reach[axis] = max(self.reach[axis], clause.span(axis))
+        constant = all(length == 1 for length in clause.table.shape[count:])
+        for shift in self._shifts(clause):
+            phases = [
+                self._phase(name, {axis: shift[axis] + n for axis, n in offsets.items()})
+                for name, offsets in clause.cells
+            ]
+            met = [
+                (phase, offsets[long] if long else 0)
+                for phase, (_, offsets) in zip(phases, clause.cells, strict=True)
+                if phase is not None
+            ]
+            if not met:
+                continue
+            last = max(offset for _, offset in met)
+            factor = Factor(tuple(Variable(phase, last - offset) for phase, offset in met))
+            everywhere = all(self._on_grid(clause, a, shift[a]).all() for a in self._corners)
+            if long:
+                shift[long] = -last
+                fitting = self.columns - (0 if long in self.grid.periodic else factor.reach)
+                everywhere &= len(clause.box[long]) == fitting
+            if constant and everywhere and len(met) == count:
+                table = clause.table.reshape(clause.table.shape[:count])
+                self._fixed.append(Factor(factor.variables, table))
+            else:
+                inside = tuple(phase is not None for phase in phases)
+                self.contacts.append(Contact(clause, shift, inside, factor))
