@@ -208,7 +208,7 @@ class Extreme(Folding):
 _SYMPY: dict[str, Any] = {
     "abs": sympy.Abs,
     **{
-        name: type(Extreme)(name, (Extreme,), {"numeric": function.numeric})
+        name: sympy.FunctionClass(name, (Extreme,), {"numeric": function.numeric})
         for name, function in FUNCTIONS.items()
         if function.folds
     },

@@ -6,6 +6,7 @@ Arrays end in the axes of the term's extent, with length 1 along any that the va
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +48,11 @@ def box_shape(box: Box) -> tuple[int, ...]:
 
 def box_slices(box: Box) -> tuple[slice, ...]:
     return tuple(slice(sites.start, sites.stop) for sites in box.values())
+
+
+def over(box: Box) -> Any:
+    """The index of a box in an array that ends in the box's axes."""
+    return ..., *box_slices(box)
 
 
 def pieces(box: Box, values_a_site: int = 1) -> Iterator[Box]:

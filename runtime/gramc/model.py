@@ -14,6 +14,7 @@ from gramc.result import Result
 from gramc_compiler import limits
 from gramc_compiler.check.declarations import TASKS
 from gramc_compiler.errors import DataError, Source, SourceError, Span, did_you_mean
+from gramc_compiler.program import Symbol
 from gramc_compiler.regular.grammar import Grammar
 from gramc_compiler.syntax import tree
 
@@ -41,6 +42,11 @@ class Model:
 
     def axes_of(self, name: str) -> tuple[str, ...]:
         return self._declarations.axes_of(name)
+
+    def symbols_of(self, field: str, data: Data = None) -> tuple[Symbol, ...]:
+        """A field's alphabet, with the params in `data`."""
+        origin = bind_params(self._declarations, data or {})[1]
+        return compiled.program(origin).fields[field].symbols
 
     @property
     def grammars(self) -> dict[str, Grammar]:

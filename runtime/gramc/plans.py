@@ -20,11 +20,11 @@ def plan_text(problem: Problem) -> str:
     if lines.why_not_exact(problem) is None:
         return "\n".join([*rows, "", f"It runs on {lines.describe(problem)}."])
     found = survey(problem)
-    if reason := why_blocks(problem, found):
+    if why := why_blocks(problem, found):
         from gramc import blocks
 
         return "\n".join(
-            [*rows, "", f"Gibbs resamples blocks, since {reason}.", blocks.describe(problem)]
+            [*rows, "", f"Gibbs resamples blocks, since {why}.", blocks.describe(problem)]
         )
     rows += ["", "Gibbs resamples single sites."]
     for name, safe in found.safe.items():

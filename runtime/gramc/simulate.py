@@ -4,7 +4,7 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from gramc.evaluate import Box, box_of, box_shape, box_slices, evaluate
+from gramc.evaluate import Box, box_of, box_shape, evaluate, over
 from gramc.problem import Array, Fields, Problem
 from gramc.score import leading_shape
 from gramc_compiler.distributions import DISTRIBUTIONS
@@ -73,5 +73,5 @@ def _draw(
     if inside.shape == whole:
         return inside
     drawn = np.full(whole, np.nan)
-    drawn[..., *box_slices(box)] = inside
+    drawn[over(box)] = inside
     return drawn

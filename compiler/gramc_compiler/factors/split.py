@@ -60,6 +60,9 @@ def summands(scope: Scope, body: tree.Expr) -> Iterator[tree.Expr]:
 
 def _factor_to_open(scope: Scope, product: tree.Product) -> int | None:
     placed = [n for n, operand in enumerate(product.operands) if mentioned_axes(scope, operand)]
+    placed = placed or [
+        n for n, each in enumerate(product.operands) if footprint_of(scope, each).slots
+    ]
     if (
         len(placed) == 1
         and product.operators[placed[0]] == "*"

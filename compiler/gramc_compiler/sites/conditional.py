@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import sympy
 
@@ -35,8 +35,8 @@ class Touch:
 class Conditional:
     field: Field
     unary: list[Factor]
-    stencils: list[Touch] = field(default_factory=list)
-    loose: list[Touch] = field(default_factory=list)
+    stencils: list[Touch]
+    loose: list[Touch]
 
 
 class Derivation:
@@ -44,7 +44,7 @@ class Derivation:
         self.energy, self.signature = energy, signature
         self.rings = dict(signature.rings)
         self.conditionals = {
-            name: Conditional(each, [])
+            name: Conditional(each, [], [], [])
             for name, each in energy.fields.items()
             if name not in signature.known
         }

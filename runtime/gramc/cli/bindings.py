@@ -12,14 +12,11 @@ from typing import Any
 import click
 import numpy as np
 
-from gramc import compiled
-from gramc.bind import bind_params
 from gramc.files import report, words
 from gramc.files.loaded import Loaded, Request
 from gramc.files.read import read
 from gramc.model import Model
 from gramc_compiler.errors import DataError, did_you_mean
-from gramc_compiler.program import Symbol
 
 NUMBER = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?|nan)", re.IGNORECASE)
 LOOKS_LIKE_PATH = re.compile(r"[*./\\]")
@@ -76,7 +73,7 @@ def split(model: Model, assignment: str) -> tuple[str, str]:
 def value_of(model: Model, name: str, text: str, bindings: Bindings) -> Any:
     """A number, a list, a word or a file's array. A file is noted in `bindings`."""
     kind = model.names[name]
-    symbols = _alphabet(model, name, bindings.data) if kind == "field" else None
+    symbols = model.symbols_of(name, bindings.data) if kind == "field" else None
     path, part = _path_and_part(text)
     if symbols and not (text[0] == "[" or LOOKS_LIKE_PATH.search(text)):
         return words.parse_words(text, symbols, f"`{name}`", gaps=True).squeeze()
@@ -110,11 +107,6 @@ def parse_literal(text: str) -> Any:
 
 def _as_json(number: str) -> str:
     return json.dumps(int(number) if number.lstrip("+-").isdigit() else float(number))
-
-
-def _alphabet(model: Model, name: str, data: dict[str, Any]) -> tuple[Symbol, ...]:
-    _, origin = bind_params(compiled.declarations(model.source), data)
-    return compiled.program(origin).fields[name].symbols
 
 
 def matches(text: str) -> list[str] | None:

@@ -66,7 +66,7 @@ def _mixed(
     turn = random.integers(symbols * len(leanings), size=1 if opposed else chains) + np.arange(
         chains
     )
-    favourite = (turn % symbols).astype(dtype)
+    favourite: Array = (turn % symbols).astype(dtype)
     below = (256 * np.take(leanings, turn // symbols if symbols < 3 else turn, mode="wrap")).astype(
         np.uint8
     )

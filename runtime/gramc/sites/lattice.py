@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from gramc.evaluate import box_slices
+from gramc.evaluate import over
 from gramc.kernels import emitted_module
 from gramc.memory import require_memory
 from gramc.problem import Array, Problem, position_type
@@ -88,7 +88,7 @@ class Lattice:
         layout, values = self.layout, in_lattice_order(self.problem, self.layout, name, values)
         leading = values.ndim - len(layout.shape) - 1
         values = values.reshape(*values.shape[:leading], self.groups, layout.chains, *layout.shape)
-        layout.write(cells, lambda slab: np.moveaxis(values, leading, 0)[..., *box_slices(slab)])
+        layout.write(cells, lambda slab: np.moveaxis(values, leading, 0)[over(slab)])
         layout.copy_ghosts(cells)
 
     def take(self, cells: Array, name: str) -> Array:

@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from gramc.evaluate import Box
+from gramc.evaluate import Box, over
 from gramc.problem import Array, Problem
 from gramc_compiler.sites.plan import LatticePlan, Step
 
@@ -53,7 +53,7 @@ class Layout:
         )
 
     def stored(self, flat: Array) -> Array:
-        return flat % self.colours * self.length + flat // self.colours
+        return np.asarray(flat % self.colours * self.length + flat // self.colours)
 
     def offsets(self, steps: list[Step]) -> Array:
         """[colour, step]: from a site's place within its colour to where its neighbour is stored."""
@@ -105,10 +105,7 @@ class Layout:
         """[..., span] as [..., chain, *axes]."""
         found = np.empty((*cells.shape[:-1], self.chains, *self.shape), cells.dtype)
         for slab in self.slabs(math.prod(cells.shape[:-1])):
-            rows = slab[self.axes[0]]
-            found[..., rows.start : rows.stop, *[slice(None)] * (len(self.shape) - 1)] = self._open(
-                cells, slab
-            )[2]
+            found[over(slab)] = self._open(cells, slab)[2]
         return found
 
     def copy_ghosts(self, cells: Array) -> None:

@@ -41,8 +41,8 @@ def in_lattice_order(problem: Problem, layout: Layout, name: str, array: Array) 
 
 def schedule(problem: Problem, plan: LatticePlan, layout: Layout, ghost_rows: Array) -> Schedule:
     """`ghost_rows[field, colour]` holds the first and last ghost that such a pass must refresh."""
-    passes, work, masks = (
-        [],
+    passes: list[tuple[int, ...]] = []
+    work, masks = (
         [np.empty(0, np.int32)],
         [np.empty(0, np.uint64 if plan.packed else np.uint16)],
     )

@@ -100,7 +100,7 @@ class Tables:
             if (stuck := ~allowed.any(axis=0)).any():
                 names = ", ".join(dict.fromkeys(f"`{term.name}`" for term in field.unary))
                 raise Infeasible(
-                    f"no symbol of `{field.name}` is legal{place(within, stuck)}, under {names}"
+                    f"no symbol of `{field.name}` is legal{place(within, np.asarray(stuck))}, under {names}"
                 )
         return self._relative(costs)
 

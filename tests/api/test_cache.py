@@ -1,0 +1,71 @@
+"""The cache, as other processes meet it."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import gramc
+
+RUN = """
+import sys, gramc
+result = gramc.load("potts").sample({"i": 9, "j": 8}, sweeps=3, seed=5)
+print(result["s"].tolist(), "sympy" in sys.modules or "lark" in sys.modules)
+"""
+
+
+def start(cache, hash_seed=0):
+    environment = os.environ | {"GRAMC_CACHE": str(cache), "PYTHONHASHSEED": str(hash_seed)}
+    return subprocess.Popen(
+        [sys.executable, "-c", RUN], env=environment, stdout=subprocess.PIPE, text=True
+    )
+
+
+def finish(process):
+    draw, compiled = process.communicate()[0].rsplit(maxsplit=1)
+    assert process.returncode == 0
+    assert draw == str(gramc.load("potts").sample({"i": 9, "j": 8}, sweeps=3, seed=5)["s"].tolist())
+    return compiled == "True"
+
+
+@pytest.fixture(scope="module")
+def warm(tmp_path_factory):
+    cache = tmp_path_factory.mktemp("cache")
+    assert any([finish(process) for process in [start(cache, n) for n in range(3)]])  # noqa: C419
+    return cache
+
+
+def files(cache):
+    return {path: path.stat().st_mtime_ns for path in cache.glob("*-*/**/*") if path.is_file()}
+
+
+def test_a_warm_run_compiles_nothing(warm):
+    before = files(warm)
+    assert not finish(start(warm, hash_seed=7))
+    assert files(warm) == before
+
+
+def test_damaged_entries_are_built_again(warm):
+    for number, path in enumerate(
+        path for path in files(warm) if path.suffix in (".nbc", ".pickle")
+    ):
+        stored = path.read_bytes()
+        path.write_bytes(stored[: len(stored) // 2] if number % 2 else stored[:-50] + bytes(50))
+    assert finish(start(warm))
+    assert not finish(start(warm))
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    (tmp_path / "file").write_text("")
+    assert finish(start(tmp_path / "file" / "cache"))
+
+
+def test_clearing_spares_other_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRAMC_CACHE", str(tmp_path))
+    (tmp_path / "kernel-notes").mkdir()
+    gramc.compile("param only_here = 1")
+    assert gramc.cache.entries()
+    gramc.cache.clear()
+    assert not gramc.cache.entries()
+    assert (tmp_path / "kernel-notes").is_dir()
