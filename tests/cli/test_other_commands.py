@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import gramc as api
+from gramc import demos
 
 CODES = """
 param longest = 3
@@ -55,7 +57,7 @@ def test_a_param_shapes_the_code(gramc):
         ("encode codes.gram message.bin -n 9 --grammar clear", None, "Did you mean `Clean`?"),
         ("encode ising message.bin -n 9", None, "no regular grammar"),
         ("encode hdlc message.bin -n 9 -o message.bin", None, "is an input"),
-        ("inspect hdlc --format html", None, "not supported"),
+        ("inspect codes.gram -o codes.gram", None, "is an input"),
         ("run codes.gram", None, "no `run` line"),
     ],
 )
@@ -65,6 +67,24 @@ def test_a_fault_is_named(gramc, arguments, stdin, message):
 
 def test_inspect_shows_the_capacity(gramc):
     assert "0.879146" in gramc("inspect hdlc").stdout
+
+
+def test_inspect_writes_what_it_would_print(gramc):
+    assert gramc("inspect hdlc --show chain -o chain.txt").stdout == ""
+    assert Path("chain.txt").read_text() == gramc("inspect hdlc --show chain").stdout
+
+
+def test_a_demo_is_listed_and_run(gramc, monkeypatch):
+    def square(seed):
+        """A red square."""
+        return demos.Demo(Image.new("RGB", (seed, seed), "red"), {"area": seed**2})
+
+    monkeypatch.setattr(demos, "demos", lambda: {"square": square})
+    assert gramc("demo").stdout == "square  A red square.\n"
+    assert gramc("demo square --seed 3 -o out").stdout.startswith("area  9\n")
+    with Image.open("out/square.png") as picture:
+        assert picture.size == (3, 3)
+    assert "Did you mean `square`?" in gramc("demo squares", status=2).stderr
 
 
 def test_check_reports_every_file(gramc):

@@ -4,7 +4,7 @@ from typing import Any, NoReturn
 
 import click
 
-from gramc.cli import codes, overview, tasks
+from gramc.cli import codes, demo, overview, tasks
 from gramc_compiler.errors import GramError
 
 INTERRUPTED = 130
@@ -44,6 +44,7 @@ def _stop(message: str, status: int) -> NoReturn:
         overview.check,
         overview.list_bundled,
         overview.cache,
+        demo.demo,
         codes.encode,
         codes.decode,
     ],

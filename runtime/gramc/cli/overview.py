@@ -7,8 +7,10 @@ import click
 
 import gramc
 from gramc.cli.bindings import assignments_argument, bind, params_option
+from gramc.cli.summary import columns
+from gramc.files.atomic import check_writable, write_bytes
 from gramc.files.loaded import read_text
-from gramc_compiler.errors import DataError, GramError
+from gramc_compiler.errors import GramError
 
 VIEWS = ("automaton", "matrix", "chain", "energy", "gradient", "meanfield", "plan", "kernel")
 FORMATS = ("text", "latex", "json", "html")
@@ -19,17 +21,27 @@ FORMATS = ("text", "latex", "json", "html")
 @assignments_argument
 @params_option
 @click.option("--show", type=click.Choice(VIEWS), help="Show only this view.")
-@click.option(
-    "--format", "form", type=click.Choice(FORMATS), default="text", help="Only text works."
-)
+@click.option("--format", "form", type=click.Choice(FORMATS), default="text", show_default=True)
+@click.option("-o", "--output", type=Path, metavar="FILE", help="Write here, not to stdout.")
 def inspect(
-    file: str, assignments: Sequence[str], params: Path | None, show: str | None, form: str
+    file: str,
+    assignments: Sequence[str],
+    params: Path | None,
+    show: str | None,
+    form: str,
+    output: Path | None,
 ) -> None:
     """Show what the compiler derives from a model."""
-    if form != "text":
-        raise DataError(f"`--format {form}` is not supported")
     model = gramc.load(file)
-    click.echo(model.explain(bind(model, assignments, params).data, show).rstrip("\n"))
+    bindings = bind(model, assignments, params)
+    if output is not None:
+        check_writable([output], [Path(file), *bindings.files])
+    form_unless_text = () if form == "text" else (form,)
+    text = model.explain(bindings.data, show, *form_unless_text).rstrip("\n") + "\n"
+    if output is None:
+        click.echo(text, nl=False)
+    else:
+        write_bytes(output, text.encode())
 
 
 @click.command()
@@ -51,12 +63,11 @@ def check(files: Sequence[str]) -> None:
 @click.command("list")
 def list_bundled() -> None:
     """List the bundled models."""
-    models = gramc.bundled()
-    width = max(map(len, models), default=0)
-    for name, path in sorted(models.items()):
+    about = {}
+    for name, path in sorted(gramc.bundled().items()):
         first_line = read_text(path).partition("\n")[0]
-        about = first_line.lstrip("# ") if first_line.startswith("#") else ""
-        click.echo(f"{name:{width}}  {about}".rstrip())
+        about[name] = first_line.lstrip("# ") if first_line.startswith("#") else ""
+    click.echo(columns(about), nl=False)
 
 
 @click.command()

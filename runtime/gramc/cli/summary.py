@@ -36,6 +36,11 @@ def summary(result: Result, written: Sequence[Path] = ()) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
+def columns(rows: Mapping[str, str]) -> str:
+    width = max(map(len, rows), default=0)
+    return "".join(f"{name:{width}}  {text}".rstrip() + "\n" for name, text in rows.items())
+
+
 def _field(name: str, result: Result, with_words: bool) -> Iterator[str]:
     axes, symbols, array = result.fields[name].axes, result.fields[name].symbols, result[name]
     shape = " × ".join(map(str, array.shape[-len(axes) :]))

@@ -1,10 +1,15 @@
 """PNG and TIFF."""
 
-from typing import IO, Any
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
+from gramc.files.atomic import writing
 from gramc.files.loaded import Array, Loaded, Request
+
+if TYPE_CHECKING:
+    from PIL.Image import Image as Picture
 
 # Pillow stretches grey levels of 2 and 4 bits over 0 to 255, and cuts 16-bit channels to 8.
 STRETCHES = {"L;2": 85, "L;4": 17}
@@ -80,6 +85,11 @@ def _without_channels(array: Array, axis: int, request: Request) -> Array:
             "Save one channel of it, or declare an axis for the channels."
         )
     return np.ascontiguousarray(colours[0])
+
+
+def write_picture(path: Path, picture: "Picture") -> None:
+    with writing(path) as stream:
+        picture.save(stream, "PNG", compress_level=3)
 
 
 def write_png(stream: IO[bytes], array: Array) -> None:

@@ -43,8 +43,7 @@ class Output:
             if name in result:
                 written += self._write_array(result, name, stem)
         if drawn := picture(result, data, self.axes):
-            with writing(image) as stream:
-                drawn.save(stream, "PNG", compress_level=3)
+            images.write_picture(image, drawn)
             written.append(image)
         write_bytes(summary, report(result).encode())
         return [*written, summary]

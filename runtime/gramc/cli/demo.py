@@ -1,0 +1,39 @@
+"""`gramc demo`."""
+
+from pathlib import Path
+
+import click
+
+from gramc.cli.summary import columns
+from gramc.files.atomic import check_writable
+from gramc.files.images import write_picture
+from gramc_compiler.errors import DataError, did_you_mean
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the made-up data.")
+@click.option("-o", "--output", type=Path, default=".", metavar="DIR", help="Write NAME.png here.")
+def demo(name: str | None, seed: int, output: Path) -> None:
+    """Run a demonstration on made-up data, or list them."""
+    from gramc.demos import demos
+
+    known = demos()
+    if name is None:
+        about = {key: _first_line(known[key]) for key in sorted(known)}
+        click.echo(columns(about), nl=False)
+        return
+    if name not in known:
+        hint = did_you_mean(name, known) or "`gramc demo` lists them."
+        raise DataError(f"there is no demo `{name}`. {hint}")
+    path = output / f"{name}.png"
+    check_writable([path], ())
+    shown = known[name](seed)
+    write_picture(path, shown.picture)
+    measured = {what: f"{value:.4g}" for what, value in shown.measured.items()}
+    click.echo(f"{columns(measured)}wrote {path}")
+
+
+def _first_line(function: object) -> str:
+    """Of its docstring. A `partial` has the docstring of the function that it wraps."""
+    return (getattr(function, "func", function).__doc__ or "").partition("\n")[0]
