@@ -6,7 +6,7 @@ from gramc.kernels import Kernel
 from gramc.operators.arguments import Arguments
 from gramc.operators.base import Array, Operator, Shape
 from gramc.operators.profiles import SIGMA_PER_FWHM, gaussian_taps
-from gramc.operators.shifts import Terms, add_terms, team_size, whole_blocks
+from gramc.operators.shifts import Terms, sum_terms, team_size, whole_blocks
 from gramc.simd.team import run_team
 
 
@@ -64,7 +64,7 @@ class _Pass:
             left + sign * self._right,
             self._weights.astype(stack.dtype),
         )
-        found = np.zeros((planes, rows, width), stack.dtype)
+        found = np.empty((planes, rows, width), stack.dtype)
         members = team_size(self._threads, found.size * len(self._weights))
         run_team(lambda member, _: _convolve(found, padded, terms, member, members), members)
         return found[..., :columns]
@@ -77,4 +77,4 @@ def _convolve(found: Array, padded: Array, terms: Terms, member: int, members: i
     for line in range(planes * rows * member // members, planes * rows * (member + 1) // members):
         plane, row = divmod(line, rows)
         origin = (plane * height + row) * width
-        add_terms(found[plane, row], padded, origin, width, terms, 0, len(terms.weight))
+        sum_terms(found[plane, row], padded, origin, width, terms, 0, len(terms.weight), False)

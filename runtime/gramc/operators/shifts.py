@@ -36,16 +36,25 @@ def team_size(threads: int, multiplications: int) -> int:
 
 
 @inlined
-def add_terms(
-    target: Array, source: Array, origin: int, length: int, terms: Terms, first: int, last: int
+def sum_terms(
+    target: Array,
+    source: Array,
+    origin: int,
+    length: int,
+    terms: Terms,
+    first: int,
+    last: int,
+    onto: bool,
 ) -> None:
-    """Adds the terms `first:last` to the line `target`, which is made of whole blocks.
+    """Sums the terms `first:last` into the line `target`, or `onto` it, in whole blocks.
 
     The lines of `source` are counted from `origin`. They have `length` entries, and a block of
     zeros on either side if a term reads past their ends.
     """
     for at in range(0, len(target), BLOCK):
-        low, high = load(target, at), load(target, at + LANES)
+        low = high = cast(0, target.dtype)
+        if onto:
+            low, high = load(target, at), load(target, at + LANES)
         for term in range(np.uintp(first), np.uintp(last)):
             position = at + terms.shift[term]
             if np.uintp(position + BLOCK) < np.uintp(length + BLOCK):

@@ -1,0 +1,190 @@
+"""`radon` and `tof_radon`: shear, spread along the rays if they are timed, and bin.
+
+A thread takes whole views, or in the adjoint's last step whole lines of the image. So every sum
+has one order, however many threads there are.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, cached_property
+
+import numpy as np
+
+from gramc.kernels import Kernel
+from gramc.memory import require_memory
+from gramc.operators.base import Array, Operator, Shape
+from gramc.operators.bins import (
+    Bins,
+    bins_to_slab,
+    bins_to_spreads,
+    plan_bins,
+    slab_to_bins,
+    spreads_to_bins,
+)
+from gramc.operators.flight import (
+    Flight,
+    plan_flight,
+    slab_spacing,
+    slabs_to_spreads,
+    spreads_to_slabs,
+)
+from gramc.operators.geometry import Geometry
+from gramc.operators.shear import (
+    BATCH,
+    Lines,
+    Shear,
+    View,
+    plan_shear,
+    shear_view,
+    slab_shape,
+    unshear_line,
+)
+from gramc.operators.shifts import team_size, whole_blocks
+from gramc.simd.team import meet, run_team
+from gramc.simd.vector import LANES
+
+
+class _Plan:
+    """Tables whose size goes with the views times the image's side, not its area."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        timing = geometry.timing
+        side = geometry.rows + geometry.columns
+        require_memory(300 * len(geometry.angles) * side, "planning a projection")
+        self.image = Lines(geometry.rows, geometry.columns)
+        spacing = slab_spacing(timing) if timing else None
+        views = [View(angle, self.image, spacing) for angle in geometry.angles]
+        self.shear, self.unshear = (plan_shear(views, self.image, back) for back in (False, True))
+        self.bins = plan_bins(views, geometry)
+        self.flight = plan_flight(views, timing) if timing else None
+        self.slab_shape = slab_shape(views)
+        along = (whole_blocks(timing.count),) if timing else ()
+        # The samples of one view, and after them room for a vector that runs over.
+        self.sample_shape = int(self.shear.samples.max()) + LANES, *along
+        self.project, self.back_project = _kernels(timing is not None)
+        self.multiplications = len(views) * geometry.rows * geometry.columns * (16 if timing else 2)
+
+
+class Radon(Operator):
+    def __init__(self, geometry: Geometry, operand_shape: Shape, threads: int) -> None:
+        leading = operand_shape[:-2]
+        super().__init__(operand_shape, (*leading, *geometry.result_shape), len(leading))
+        self.views, self.view_axis = len(geometry.angles), -len(geometry.result_shape)
+        self._geometry, self._threads = geometry, threads
+
+    def subset(self, k: int, n: int) -> Operator:
+        angles = self._geometry.angles
+        if not 0 <= k < min(n, len(angles)):
+            raise ValueError(f"{len(angles)} views have no subset {k} of {n}")
+        return Radon(
+            replace(self._geometry, angles=angles[k::n]), self.operand_shape, self._threads
+        )
+
+    @cached_property
+    def _plan(self) -> _Plan:
+        return _Plan(self._geometry)
+
+    def _forward(self, stack: Array) -> Array:
+        return self._each_plane(self._project, stack, self._geometry.result_shape)
+
+    def _adjoint(self, stack: Array) -> Array:
+        return self._each_plane(self._back_project, stack, self.operand_shape[-2:])
+
+    def _each_plane(
+        self, work: Callable[[Array, Array, int], None], stack: Array, shape: Shape
+    ) -> Array:
+        """Threads take planes of their own if there are enough, and else share each plane."""
+        require_memory(len(stack) * math.prod(shape) * stack.itemsize, "a projection")
+        found = np.empty((len(stack), *shape), stack.dtype)
+        teams = team_size(self._threads, self._plan.multiplications * len(stack))
+        members = 1
+        if teams > len(stack):
+            teams, members = 1, team_size(self._threads, self._plan.multiplications)
+
+        def planes_of(team: int, _: Array) -> None:
+            for plane in range(team, len(stack), teams):
+                work(found[plane], stack[plane], members)
+
+        run_team(planes_of, teams)
+        return found
+
+    def _project(self, found: Array, plane: Array, members: int) -> None:
+        plan = self._plan
+        image = plan.image.blank(plane)
+        for copy in plan.image.copies(image):
+            copy[:] = plane
+
+        def work(member: int, _: Array) -> None:
+            slabs = np.empty(plan.slab_shape, plane.dtype)
+            samples = np.empty(plan.sample_shape, plane.dtype)
+            tables = plan.shear, plan.flight, plan.bins
+            plan.project(found, image, slabs, samples, *tables, member, members)
+
+        run_team(work, members)
+
+    def _back_project(self, found: Array, given: Array, members: int) -> None:
+        plan = self._plan
+        given = np.require(given, requirements="CWA")  # one kind of array, so one kernel
+        image = plan.image.blank(given)
+        slabs = np.zeros((min(BATCH, len(given)), *plan.slab_shape), given.dtype)
+
+        def work(member: int, barrier: Array) -> None:
+            samples = np.zeros(plan.sample_shape, given.dtype)
+            tables = plan.unshear, plan.flight, plan.bins
+            plan.back_project(image, given, slabs, samples, *tables, member, members, barrier)
+
+        run_team(work, members)
+        np.add(*plan.image.copies(image), out=found)
+
+
+@cache
+def _kernels(timed: bool) -> tuple[Kernel, Kernel]:
+    @Kernel
+    def project(
+        found: Array,
+        image: Array,
+        slabs: Array,
+        samples: Array,
+        shear: Shear,
+        flight: Flight,
+        bins: Bins,
+        member: int,
+        members: int,
+    ) -> None:
+        for view in range(member, len(found), members):
+            count = shear.samples[view]
+            shear_view(slabs, image, shear, view)
+            if not timed:
+                slab_to_bins(found[view], slabs[0], samples, count, bins, view)
+            else:
+                slabs_to_spreads(samples[:count], slabs, flight, view)
+                spreads_to_bins(found[view], samples, samples[-1], bins, view)
+
+    @Kernel
+    def back_project(
+        image: Array,
+        given: Array,
+        slabs: Array,
+        samples: Array,
+        shear: Shear,
+        flight: Flight,
+        bins: Bins,
+        member: int,
+        members: int,
+        barrier: Array,
+    ) -> None:
+        for first in range(0, len(given), BATCH):
+            for view in range(first + member, min(first + BATCH, len(given)), members):
+                count = shear.samples[view]
+                if not timed:
+                    bins_to_slab(slabs[view - first, 0], given[view], samples, count, bins, view)
+                else:
+                    bins_to_spreads(samples[:count], given[view], samples[-1], bins, view)
+                    spreads_to_slabs(slabs[view - first], samples[:count], flight, view)
+            meet(barrier, members)
+            for line in range(member, len(shear.lengths), members):
+                unshear_line(image, slabs, shear, first // BATCH, line)
+            meet(barrier, members)
+
+    return project, back_project

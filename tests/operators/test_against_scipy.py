@@ -1,0 +1,77 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import ndimage, signal, sparse
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
+
+from gramc.operators import make_operator
+from gramc_compiler.errors import DataError
+
+
+def noise(*shape):
+    return np.random.default_rng(shape).normal(size=shape)
+
+
+@pytest.mark.parametrize("shape", [(50,), (1, 1), (33, 70), (3, 5, 32)])
+@pytest.mark.parametrize("fwhm", [0, 0.8, 3.7, 100])
+def test_blur(shape, fwhm):
+    image, sigma = noise(*shape), fwhm / math.sqrt(8 * math.log(2))
+    expected = ndimage.gaussian_filter(image, sigma, mode="constant", axes=(-2, -1)[-len(shape) :])
+    found = make_operator("blur", {"fwhm": fwhm}, shape, shape).forward(image)
+    assert np.allclose(found, expected, atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel_shape"),
+    [
+        ((40,), (5,)),
+        ((3,), (10,)),
+        ((20, 37), (3, 5)),
+        ((20, 37), (4, 2)),
+        ((20, 37), (7,)),
+        ((4, 5), (15, 12)),
+        ((2, 9, 64), (3, 3)),
+    ],
+)
+def test_convolve(shape, kernel_shape):
+    image, kernel = noise(*shape), noise(*kernel_shape)
+    expected = signal.fftconvolve(image, np.array(kernel, ndmin=len(shape)), "same")
+    found = make_operator("convolve", {"kernel": kernel}, shape, shape).forward(image)
+    assert np.allclose(found, expected)
+
+
+def test_a_kernel_of_zeros_gives_zeros():
+    operator = make_operator("convolve", {"kernel": [[0, 0]]}, (3, 4), (3, 4))
+    assert not operator.forward(noise(3, 4)).any()
+
+
+def test_chains_of_lines_are_not_blurred_together():
+    operator = make_operator("blur", {"fwhm": 3}, (9,), (9,))
+    lines = noise(4, 9)
+    assert np.array_equal(operator.forward(lines), [operator.forward(line) for line in lines])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "kind", [np.ndarray.tolist, sparse.csr_array, sparse.coo_matrix, aslinearoperator]
+)
+@pytest.mark.parametrize("matrix_shape", [(10, 24), (5, 12)], ids=["whole", "each plane"])
+def test_linear(kind, dtype, matrix_shape):
+    matrix = np.round(noise(*matrix_shape) * 3).astype(int)
+    operator = make_operator("linear", {"A": kind(matrix)}, (2, 3, 4), (2, 5))
+    whole = np.kron(np.eye(10 // len(matrix)), matrix)
+    x, y = noise(2, 3, 4).astype(dtype), noise(2, 5).astype(dtype)
+    forward, adjoint = operator.forward(x), operator.adjoint(y)
+    assert forward.dtype == adjoint.dtype == dtype
+    assert np.allclose(forward, (whole @ x.ravel()).reshape(2, 5), atol=1e-5)
+    assert np.allclose(adjoint, (y.ravel() @ whole).reshape(2, 3, 4), atol=1e-5)
+
+
+def test_a_faulty_linear_operator_is_named():
+    faulty = LinearOperator((3, 3), lambda x: x * np.nan, dtype=float)
+    operator = make_operator("linear", {"A": faulty}, (3,), (3,))
+    with pytest.raises(DataError, match="rmatvec"):
+        operator.adjoint(np.ones(3))
+    with pytest.raises(DataError, match="not finite"):
+        operator.forward(np.ones(3))
