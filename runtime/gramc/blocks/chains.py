@@ -1,36 +1,41 @@
 """Markov chains that resample one block at a time, exactly, given all the rest."""
 
 import itertools
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gramc.blocks.choice import Choice, choice_for
 from gramc.blocks.grid import cut_name
-from gramc.blocks.layout import Pool, lay_out
+from gramc.blocks.layout import Layout, Pool, lay_out
 from gramc.blocks.surroundings import Room
-from gramc.blocks.sweep import DONE, Call, sweep_kernel
+from gramc.blocks.sweep import DONE, Call, count_symbols, sweep_kernel
 from gramc.lines.rules import cuts
 from gramc.lines.semirings import LOG, SUM
-from gramc.lines.tables import Tables, fits_weights, lanes, message_rows, pack, rolling_rows
+from gramc.lines.sharing import share
+from gramc.lines.tables import (
+    Tables,
+    fits_weights,
+    in_semiring,
+    lanes,
+    message_rows,
+    pack,
+    rolling_rows,
+)
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem
-from gramc.simd.team import run_team
 from gramc.simd.vector import LANES
 from gramc.solving import Options
 from gramc_compiler.errors import NotConverged
 
 _SWEEPS = 23  # the purpose of a random key
 REAL = np.float64
-SHAPES_A_KERNEL = 3  # tuples of shapes are padded to a multiple of this, to share compiled code
 ARCS_A_CALL = 2**27  # about a tenth of a second, so that Ctrl-C is heard
 ARCS_A_CELL = 32  # what reading a cell's surroundings costs, in arcs
 ARCS_A_THREAD = 2**22  # with less work than this, starting a thread does not pay
 CELLS_IN_CACHE = 2**17
-
-
-def _padded(items: list[Any]) -> tuple[Any, ...]:
-    return (*items, *[items[0]] * (-len(items) % SHAPES_A_KERNEL))
 
 
 class BlockChains:
@@ -45,9 +50,10 @@ class BlockChains:
         self._layouts = [lay_out(block, pool) for block in choice.blocks]
         self._costs = pool.joined()
         self._cells = self._flattened(start)
-        self._key, self._sweeps, self._tallied = options.key(_SWEEPS), 0, 0
+        self._keys = [options.key(_SWEEPS, shape) for shape in range(len(choice.blocks))]
+        self._sweeps = self._tallied = 0
         self._semiring = SUM  # until it once cannot hold the weights
-        self._packed: dict[tuple[int, float], tuple[Tables, ...]] = {}
+        self._packed: dict[tuple[int, float], list[tuple[Tables, Layout]]] = {}
         self._rooms: dict[int, Room] = {}
         self._counts: dict[int, Array] = {}
         self._arcs_a_sweep = sum(
@@ -83,41 +89,51 @@ class BlockChains:
             keys=lanes(2, np.uint32),
         )
 
-    def _tables(self, semiring: int, temperature: float) -> tuple[Tables, ...]:
+    def _tables(self, semiring: int, temperature: float) -> list[tuple[Tables, Layout]]:
         if (semiring, temperature) not in self._packed:
-            packed = [pack(trellis, semiring, REAL, temperature) for trellis in self._trellises]
-            self._packed[semiring, temperature] = _padded(packed)
+            self._packed[semiring, temperature] = [
+                (
+                    pack(trellis, semiring, REAL, temperature),
+                    layout._replace(
+                        start=in_semiring(semiring, trellis.start / temperature),
+                        end=in_semiring(semiring, trellis.end / temperature),
+                    ),
+                )
+                for trellis, layout in zip(self._trellises, self._layouts, strict=True)
+            ]
         return self._packed[semiring, temperature]
 
-    def _call(
-        self, member: int, chains: range, sweeps: range, temperature: float, tally: bool
+    def _sweep(self, chains: range, sweep: int, temperature: float, room: Room) -> None:
+        cells = self._cells[chains.start : chains.stop].ravel()
+        for shape, key in enumerate(self._keys):
+            done = 0
+            for semiring in dict.fromkeys((self._semiring, LOG)):
+                tables, layout = self._tables(semiring, temperature)[shape]
+                call = Call(self._grid.cells, key, sweep, chains.start, 1 / temperature, done)
+                done = sweep_kernel(semiring)(tables, layout, self._costs, call, cells, room)
+                if done == DONE:
+                    break
+                self._semiring = LOG
+            else:
+                raise NotConverged(f"the model's costs overflow at a temperature of {temperature}")
+
+    def _serve(
+        self, member: int, chains: range, sweep: int, temperature: float, tally: bool
     ) -> None:
-        grid = self._grid
         if member not in self._rooms:
             self._rooms[member] = self._room()
-        if tally and member not in self._counts:
-            symbols = max(sheet.symbols for sheet in grid.sheets.values())
-            self._counts[member] = np.zeros((grid.cells, symbols), np.int64)
-        counts = self._counts[member] if tally else np.zeros((0, 0), np.int64)
-        cells, done = self._cells[chains.start : chains.stop].ravel(), 0
-        for semiring in dict.fromkeys((self._semiring, LOG)):
-            call = Call(
-                len(self._layouts), grid.cells, self._key, chains.start, sweeps.start, len(sweeps),
-                1 / temperature, done,
-            )  # fmt: skip
-            tables, layouts = self._tables(semiring, temperature), _padded(self._layouts)
-            kernel = sweep_kernel(semiring)
-            done = kernel(tables, layouts, self._costs, call, cells, counts, self._rooms[member])
-            if done == DONE:
-                return
-            self._semiring = LOG
-        raise NotConverged(f"the model's costs overflow at a temperature of {temperature}")
+        self._sweep(chains, sweep, temperature, self._rooms[member])
+        if tally:
+            if member not in self._counts:
+                symbols = max(sheet.symbols for sheet in self._grid.sheets.values())
+                self._counts[member] = np.zeros((self._grid.cells, symbols), np.int64)
+            count_symbols(self._cells[chains.start : chains.stop], self._counts[member])
 
     def _run(self, sweeps: range, temperature: float, tally: bool) -> None:
         self._packed = {key: held for key, held in self._packed.items() if key[1] == temperature}
         if not all(fits_weights(trellis, REAL, temperature) for trellis in self._trellises):
             self._semiring = LOG
-        count, stop = len(self._cells), False
+        count = len(self._cells)
         paying = 1 + count * len(sweeps) * self._arcs_a_sweep // ARCS_A_THREAD
         # A thread with chains of its own gains nothing while lanes are still empty.
         abreast = min(int(np.diff(layout.colours).max()) for layout in self._layouts)
@@ -125,22 +141,14 @@ class BlockChains:
         most = min(CELLS_IN_CACHE // self._grid.cells, ARCS_A_CALL // self._arcs_a_sweep)
         together = max(-(-LANES // abreast), most // LANES * LANES)
 
-        def attend(member: int, barrier: Array) -> None:
-            nonlocal stop
+        def work(member: int) -> Iterator[Callable[[], None]]:
             own = range(count * member // members, count * (member + 1) // members)
-            step = max(1, ARCS_A_CALL // (self._arcs_a_sweep * min(together, len(own))))
-            try:
-                for chain, sweep in itertools.product(
-                    range(0, len(own), together), range(0, len(sweeps), step)
-                ):
-                    if not stop:
-                        parts = own[chain : chain + together], sweeps[sweep : sweep + step]
-                        self._call(member, *parts, temperature, tally)
-            except BaseException:
-                stop = True
-                raise
+            for first, sweep in itertools.product(range(0, len(own), together), sweeps):
+                yield partial(
+                    self._serve, member, own[first : first + together], sweep, temperature, tally
+                )
 
-        run_team(attend, members)
+        share([work(member) for member in range(members)])
 
     def advance(self, temperatures: Array, tally: bool) -> None:
         if self.choice.exact and not tally:  # each sweep forgets the one before

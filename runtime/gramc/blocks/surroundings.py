@@ -27,14 +27,14 @@ class Room(NamedTuple):
 
 
 @inlined
-def probe(layout: Layout, room: Room, number: int) -> Lanes:
+def probe(by_block: Array, number: int, blocks: Array) -> Lanes:
     """The part of a probe that depends on the block."""
-    return gather(layout.by_block, number * layout.by_block.shape[1], load(room.blocks, 0))
+    return gather(by_block, number * by_block.shape[1], load(blocks, 0))
 
 
 @inlined
-def _add(room: Room, row: int, cost: Lanes) -> None:
-    store(room.local, row * LANES, load(room.local, row * LANES) + cost)
+def _add(local: Array, row: int, cost: Lanes) -> None:
+    store(local, row * LANES, load(local, row * LANES) + cost)
 
 
 @inlined
@@ -46,9 +46,9 @@ def add_contact(
         store(
             room.neighbours,
             n * LANES,
-            probe(layout, room, neighbours[n].probe) + load(room.chains, 0),
+            probe(layout.by_block, neighbours[n].probe, room.blocks) + load(room.chains, 0),
         )
-    first = probe(layout, room, contact.probe)
+    first = probe(layout.by_block, contact.probe, room.blocks)
     on_grid = first >= 0
     for column in range(layout.columns):
         shift = layout.by_column[contact.probe, column]
@@ -60,7 +60,7 @@ def add_contact(
                 index += cast(found, np.int32) * neighbours[n].stride
             for entry in layout.entries[contact.first_entry : contact.stop_entry]:
                 cost = gather(costs, entry.index, index)
-                _add(room, column * labels + entry.label, where(on_grid, cost, 0))
+                _add(room.local, column * labels + entry.label, where(on_grid, cost, 0))
 
 
 @inlined
@@ -126,7 +126,10 @@ def _context(
 
 @inlined
 def add_crossing(layout: Layout, crossing: Any, labels: int, cells: Array, room: Room) -> None:
-    first, position = probe(layout, room, crossing.line), probe(layout, room, crossing.position)
+    first, position = (
+        probe(layout.by_block, crossing.line, room.blocks),
+        probe(layout.by_block, crossing.position, room.blocks),
+    )
     after = (crossing.stop_state - crossing.first_state) * LANES
     words = 3 * after
     for column in range(layout.columns):
@@ -143,7 +146,7 @@ def add_crossing(layout: Layout, crossing: Any, labels: int, cells: Array, room:
             store(room.contexts, at, minimum(load(room.contexts, at), cost))
         for entry in layout.entries[crossing.first_entry : crossing.stop_entry]:
             _add(
-                room,
+                room.local,
                 column * labels + entry.label,
                 load(room.contexts, words + entry.index * LANES),
             )

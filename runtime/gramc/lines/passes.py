@@ -8,7 +8,7 @@ again until all agree. So the result is that of one pass from end to end, howeve
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,8 +16,8 @@ import numpy as np
 
 from gramc.evaluate import PIECE, Box, box_shape, pieces
 from gramc.lines.runner import Runner
+from gramc.lines.sharing import share
 from gramc.problem import Array
-from gramc.simd.team import run_team
 from gramc.simd.vector import LANES
 from gramc.solving import Options, progress
 
@@ -30,7 +30,7 @@ COSTS_A_CALL = 2**18
 ARCS_A_CALL = 2**25  # a few hundredths of a second, so that Ctrl-C is heard
 AGREEMENT = 1e-10
 HOPEFUL_ROUNDS = 2  # then a line has proved not to forget, and its segments go one at a time
-UNKNOWN = -1.0  # in place of the state in which a stretch ends
+UNKNOWN = np.full((1, 1), -1.0)  # in place of the state in which a stretch ends
 
 Costs = tuple[Box, Array]
 
@@ -85,7 +85,7 @@ class Bundle:
         self.chunks = [range(1), *(range(n, min(n + step, count)) for n in range(1, count, step))]
         self.entering, self.reached = runner.borders(count, self.rows, states=count > 1)
         self.leaving, self.began = runner.borders(count, self.rows, runner.marginals and count > 1)
-        self.least = np.zeros((count, self.rows, 2))
+        self.least = np.zeros(count)
         self.leaving[-1] = UNKNOWN
 
     def _costs(self, chunk: range) -> Costs:
@@ -94,28 +94,23 @@ class Bundle:
         box = self.lines | {self.runner.line.axis: range(max(0, first), min(stop, borders[-1]))}
         return box, self.runner.costs(box)
 
-    def _sites_at(self, columns: Array) -> Array:
-        line = self.runner.line
-        along = np.array([False, *(axis == line.axis for axis in line.axes)])
-        return np.reshape(self.sites + columns[:, None, None] * along, (-1, len(along)))
-
     def _run(self, segments: Array, costs: Costs) -> None:
-        borders, first = self.cutting.borders, segments[0]
-        entering = _by_job(self.entering[segments]) if first else self.runner.start(self.rows)
-        jobs = self.runner.run(
-            self._sites_at(borders[segments]),
+        borders, first, count = self.cutting.borders, segments[0], self.cutting.segments
+        ran = self.runner.run(
+            self.runner.sites_at(self.sites, borders[segments]),
             int(borders[first + 1] - borders[first]),
             costs,
-            entering,
-            _by_job(self.leaving[segments]),
+            _by_job(self.entering[segments]) if first else None,
+            _by_job(self.leaving[segments]) if count > 1 else UNKNOWN,
             draws=self.draws,
         )
         shape = len(segments), self.rows, -1
-        self.least[segments] = jobs.least.reshape(shape)
-        if self.cutting.segments > 1:
-            self.reached[segments, :, : jobs.reached.shape[1]] = jobs.reached.reshape(shape)
+        last = np.repeat(segments == count - 1, self.rows)
+        self.least[segments] = ran.least(last).reshape(shape).sum(axis=(1, 2))
+        if count > 1:
+            self.reached[segments] = ran.reached().reshape(shape)
         if first:
-            self.began[segments, :, : jobs.began.shape[1]] = jobs.began.reshape(shape)
+            self.began[segments] = ran.began().reshape(shape)
 
     def guess(self, chunk: range) -> int:
         """Runs some segments for the first time. Returns the sites done."""
@@ -123,11 +118,10 @@ class Bundle:
         inner = borders[max(1, chunk.start) : min(chunk.stop + 1, self.cutting.segments)]
         if len(inner):
             shape = len(inner), self.rows, -1
-            entering = np.zeros((len(inner) * self.rows, self.entering.shape[2]))
-            unknown = np.full((len(entering), 1), UNKNOWN)
-            before, after = self._sites_at(inner - run_up), self._sites_at(inner)
-            entering = self.runner.run(before, run_up, costs, entering, unknown, False).reached
-            began = self.runner.run(after, run_up, costs, entering, unknown, False).began
+            before, after = (self.runner.sites_at(self.sites, inner - n) for n in (run_up, 0))
+            anywhere = np.zeros((1, self.entering.shape[2]))
+            entering = self.runner.run(before, run_up, costs, anywhere, UNKNOWN, False).reached()
+            began = self.runner.run(after, run_up, costs, entering, UNKNOWN, False).began()
             leaving = began.reshape(shape)[bool(chunk.start) :]
             self.leaving[chunk.start : chunk.start + len(leaving)] = leaving
             if chunk.start:
@@ -157,25 +151,10 @@ class Bundle:
             costs = costs or self._costs(chunk)
             self._run(first + wrong, costs)
 
-    def total(self) -> float:
-        return float(self.least[:-1, :, 0].sum() + self.least[-1, :, 1].sum())
 
-
-def _share(work: Iterator[Callable[[], int]], threads: int, done: Callable[[int], object]) -> None:
-    tasks, stop = list(work), False
-
-    def attend(member: int, barrier: Array) -> None:
-        nonlocal stop
-        try:
-            for task in tasks[member::members]:
-                if not stop:
-                    done(task())
-        except BaseException:
-            stop = True
-            raise
-
+def _dealt(tasks: list[Callable[[], None]], threads: int) -> list[list[Callable[[], None]]]:
     members = min(threads, len(tasks))
-    run_team(attend, members)
+    return [tasks[member::members] for member in range(members)]
 
 
 def run_lines(runner: Runner, options: Options) -> float:
@@ -197,22 +176,17 @@ def run_lines(runner: Runner, options: Options) -> float:
     runner.reserve(int(np.diff(cutting.borders).max()), cutting.segments, options.threads)
     totals = [0.0] * len(parts)
 
-    def whole_lines(number: int) -> int:
-        bundle = Bundle(runner, cutting, *parts[number])
-        sites = bundle.guess(range(1))
-        totals[number] = bundle.total()
-        return sites
+    def guess(bundle: Bundle, chunk: range) -> None:
+        bar.update(bundle.guess(chunk))
 
+    def finish(number: int, threads: int) -> None:
+        bundle = Bundle(runner, cutting, *parts[number])
+        share(_dealt([partial(guess, bundle, chunk) for chunk in bundle.chunks], threads))
+        bundle.repair()
+        totals[number] = bundle.least.sum()
+
+    # Threads take either whole bundles, or the chunks of one.
+    outer, inner = (options.threads, 1) if cutting.segments == 1 else (1, options.threads)
     with progress(options, count * runner.draws * line.trellis.length, "site") as bar:
-        if cutting.segments == 1:
-            _share(
-                (partial(whole_lines, n) for n in range(len(parts))), options.threads, bar.update
-            )
-        else:
-            for number, part in enumerate(parts):
-                bundle = Bundle(runner, cutting, *part)
-                guesses = (partial(bundle.guess, chunk) for chunk in bundle.chunks)
-                _share(guesses, options.threads, bar.update)
-                bundle.repair()
-                totals[number] = bundle.total()
+        share(_dealt([partial(finish, number, inner) for number in range(len(parts))], outer))
     return math.fsum(totals)

@@ -1,29 +1,39 @@
-"""One task on one group of lines: its tables, its output, and the calls of its kernel."""
+"""One task on one group of lines: its tables, and the calls of its kernel."""
 
-import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from gramc.evaluate import Box, box_shape
 from gramc.lines.line import Line
+from gramc.lines.output import Output, strides_of
 from gramc.lines.semirings import LOG, MIN, SUM
 from gramc.lines.stretch import (
     BELIEFS,
+    DONE,
     OUT,
     PATH,
     REDRAWS,
     UNFIT,
-    Given,
     Jobs,
     Room,
     stretch_kernel,
 )
-from gramc.lines.tables import Tables, fits_weights, lanes, message_rows, pack, rolling_rows
+from gramc.lines.tables import (
+    Tables,
+    fit_for_sum,
+    fits_weights,
+    in_semiring,
+    lanes,
+    message_rows,
+    pack,
+    rolling_rows,
+)
 from gramc.memory import require_memory
-from gramc.problem import Array, Fields, position_type
+from gramc.problem import Array
 from gramc.simd.vector import LANES
 from gramc_compiler.errors import Infeasible
 from gramc_compiler.trellis import Trellis
@@ -34,8 +44,42 @@ REAL = np.float64
 ARCS_WORTH_SHARING = 32  # a step; with fewer, a pass in lanes costs less than one draw alone
 
 
-def _strides(shape: Sequence[int]) -> list[int]:
-    return [math.prod(shape[n + 1 :]) for n in range(len(shape))]
+def _by_lane(table: Array) -> Array:
+    """[set of lanes, entry, lane] from [job, entry]. Spare lanes repeat the last job."""
+    jobs = np.minimum(np.arange(len(table) + -len(table) % LANES), len(table) - 1)
+    return np.ascontiguousarray(table[jobs].reshape(-1, LANES, table.shape[1]).swapaxes(1, 2))
+
+
+@dataclass(frozen=True)
+class Ran:
+    """What a call found at the ends of its stretches. Each table has a row for each job."""
+
+    semiring: int
+    jobs: Jobs
+
+    def _by_job(self, table: Array) -> Array:
+        return table.swapaxes(1, 2).reshape(-1, table.shape[1])[: self.jobs.count]
+
+    def _costs(self, table: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return self._by_job(-np.log(table) if self.semiring == SUM else table)
+
+    def reached(self) -> Array:
+        """The cost of each last state, of which the least is 0."""
+        costs = self._costs(self.jobs.reached)
+        return np.asarray(costs - costs.min(axis=1, keepdims=True))
+
+    def began(self) -> Array:
+        return self._by_job(self.jobs.began)
+
+    def least(self, stopping: Array) -> Array:
+        """Under MIN, the least cost of each job, with that of stopping where it is the last."""
+        removed, closed = self._by_job(self.jobs.totals).T
+        going_on = self._by_job(self.jobs.reached.min(axis=1, keepdims=True))[:, 0]
+        return np.asarray(removed + np.where(stopping, closed, going_on))
+
+    def cannot_stop(self) -> Array:
+        return np.asarray(self._costs(self.jobs.totals[:, 1:])[:, 0] == np.inf)
 
 
 class Runner:
@@ -58,41 +102,10 @@ class Runner:
         self._rooms = threading.local()
         self._columns = 0
         self._way_back = BELIEFS if self.marginals else PATH
-        self._lay_out()
-
-    def _lay_out(self) -> None:
-        """One flat array holds all the fields, and then a spare place for what is not wanted."""
-        line, problem = self.line, self.line.problem
-        self._shapes = {
-            name: (self.draws, *problem.shape(name), problem.symbols(name) if self.marginals else 1)
-            for name in line.fields
-            if name not in problem.known
-        }
-        size = sum(map(math.prod, self._shapes.values()))
-        kind = REAL if self.marginals else position_type(max(self.trellis.symbols))
-        require_memory(size * np.dtype(kind).itemsize, f"the result for `{line.fields[0]}`")
-        self._out = np.empty(size + max(self.trellis.symbols), kind)
-        self._spare = np.full(self.trellis.phases, size)
-        self._bases, base = self._spare.copy(), 0
-        self._strides = np.zeros((1 + len(line.axes), self.trellis.phases), np.int64)
-        for name, shape in self._shapes.items():
-            phase, axes = line.fields.index(name), ("", *problem.program.fields[name].axes)
-            self._bases[phase], base = base, base + math.prod(shape)
-            for axis, stride in zip(axes, _strides(shape), strict=False):
-                self._strides[("", *line.axes).index(axis), phase] = stride
+        self.output = Output(line, draws, self.marginals)
         self._along = 1 + line.axes.index(line.axis)
-        self._numbering = _strides((self.draws, *box_shape(line.box)))
-        self._numbering[self._along] = 0
-
-    def results(self) -> Fields:
-        """Marginals [*sites, symbol], or else fields [draw, *sites]."""
-        found = {}
-        for name, shape in self._shapes.items():
-            base = self._bases[self.line.fields.index(name)]
-            part = self._out[base : base + math.prod(shape)].reshape(shape)
-            kind = position_type(self.line.problem.symbols(name))
-            found[name] = part[0] if self.marginals else part[..., 0].astype(kind, copy=False)
-        return found
+        self._column = np.eye(1 + len(line.axes), dtype=np.int64)[self._along]
+        self._numbering = strides_of((draws, *box_shape(line.box))) * (1 - self._column)
 
     def _rows(self, columns: int) -> dict[str, tuple[int, type[np.generic]]]:
         trellis = self.trellis
@@ -136,58 +149,68 @@ class Runner:
 
     def borders(self, segments: int, rows: int, states: bool) -> Array:
         """Room for what segments are given, and for what they find: by state, or a single one."""
-        count = max(len(self.trellis.start), len(self.trellis.end)) if states else 1
+        count = len(self.trellis.end) if states else 1
         return np.zeros((2, segments, rows, count))
 
-    def start(self, rows: int) -> Array:
-        return np.tile(self.trellis.start / self._temperature, (rows, 1))
+    def sites_at(self, sites: Array, columns: Array) -> Array:
+        """Moves rows of a draw and an index for each axis along their lines, to each column."""
+        return np.reshape(sites + columns[:, None, None] * self._column, (-1, len(self._column)))
 
     def run(
         self,
         sites: Array,
         columns: int,
         costs: tuple[Box, Array],
-        entering: Array,
+        entering: Array | None,
         leaving: Array,
         final: bool = True,
         draws: int = 1,
-    ) -> Jobs:
-        """Runs a stretch from each of `sites`, whose rows are a draw and an index for each axis.
+    ) -> Ran:
+        """Runs a stretch from each of `sites`, with no `entering` if that is a line's beginning.
 
         A run that is not final ends anywhere, and leaves no output.
         """
-        (box, table), trellis = costs, self.trellis
-        in_table = [0, *_strides(box_shape(box))]
-        steps = np.column_stack([self._numbering, in_table, self._strides * final])
+        (box, table), trellis, output = costs, self.trellis, self.output
+        in_table = [0, *strides_of(box_shape(box))]
+        steps = np.column_stack([self._column, self._numbering, in_table, output.strides * final])
         first = sum(r.start * step for r, step in zip(box.values(), in_table[1:], strict=True))
-        origins = np.concatenate([[0, -first], self._bases if final else self._spare])
-        begins = sites[:, self._along]
-        states = len(trellis.end if begins[0] else trellis.start)
-        jobs = Jobs(
-            columns=columns,
-            draws=draws,
-            begins=begins.copy(),
-            addresses=sites @ steps + origins,
-            a_column=steps[self._along],
-            a_draw=steps[0],
-            entering=np.ascontiguousarray(entering[:, :states]),
-            leaving=leaving,
-            reached=np.empty((len(sites), len(trellis.end))),
-            began=np.empty((len(sites), states if self.marginals else 1)),
-            least=np.empty((len(sites), 2)),
-        )
+        origins = np.concatenate([[0, 0, -first], output.bases if final else output.spare])
+        addresses = _by_lane(sites @ steps + origins)
+        entering = trellis.start[None] / self._temperature if entering is None else entering
         end = trellis.end / self._temperature if final else np.zeros_like(trellis.end)
-        given = Given(table.reshape(len(table), -1), 1 / self._temperature, end, self._key)
         for semiring in self._semirings:
+            if semiring == SUM and not fit_for_sum(entering, REAL):
+                continue
             if semiring not in self._tables:
                 self._tables[semiring] = pack(trellis, semiring, REAL, self._temperature)
+            jobs = Jobs(
+                columns=columns,
+                count=len(sites),
+                draws=draws,
+                key=self._key,
+                coldness=1 / self._temperature,
+                costs=table.reshape(len(table), -1),
+                addresses=addresses,
+                a_column=steps[self._along],
+                a_draw=steps[0],
+                entering=_by_lane(in_semiring(semiring, entering)),
+                end=_by_lane(in_semiring(semiring, end[None])),
+                leaving=_by_lane(leaving),
+                reached=np.empty((len(addresses), len(end), LANES)),
+                began=np.empty((len(addresses), entering.shape[1] if self.marginals else 1, LANES)),
+                totals=np.empty((len(addresses), 2, LANES)),
+            )
             kernel = stretch_kernel(semiring, self._way_back)
-            job, finished = kernel(self._tables[semiring], jobs, given, self._room(), self._out)
-            if job >= 0:
+            group, dead, finished = kernel(self._tables[semiring], jobs, self._room(), output.flat)
+            if group == DONE:
+                ran = Ran(semiring, jobs)
+                if final and (stuck := ran.cannot_stop() & (leaving[:, 0] < 0)).any():
+                    raise self._dead_end(sites[np.argmax(stuck)], columns)
+                return ran
+            if group != UNFIT:
+                job = group * LANES + (dead & -dead).bit_length() - 1
                 raise self._dead_end(sites[job], finished)
-            if job != UNFIT:
-                break
-        return jobs
+        raise AssertionError("only SUM can be unfit")
 
     def _dead_end(self, site: Array, columns: int) -> Infeasible:
         line = self.line

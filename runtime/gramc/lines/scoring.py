@@ -8,8 +8,8 @@ import numpy as np
 
 from gramc.kernels import Kernel
 from gramc.lines.rules import cuts, rule_automaton
-from gramc.problem import Array, Fields, Problem
 from gramc.memory import require_memory
+from gramc.problem import Array, Fields, Problem
 from gramc.simd.vector import inlined
 from gramc_compiler.program import LineRule
 from gramc_compiler.regular.automaton import Automaton

@@ -1,6 +1,5 @@
 """The kernel that runs the recursion over equal stretches of many lines, 16 at a time."""
 
-import math
 from functools import cache
 from typing import NamedTuple
 
@@ -8,40 +7,39 @@ import numpy as np
 
 from gramc.kernels import Kernel
 from gramc.lines import endings, recursion
-from gramc.lines import semirings as ring
+from gramc.lines.semirings import MIN
 from gramc.lines.tables import Tables
 from gramc.problem import Array
-from gramc.simd.functions import minimum
-from gramc.simd.memory import gather, load, store
+from gramc.simd.memory import load, store
 from gramc.simd.random import subkey
-from gramc.simd.vector import LANES, Lanes, bits_of, cast, inlined, lane
+from gramc.simd.vector import LANES, cast, inlined, where
 
 PATH, BELIEFS, REDRAWS = range(3)  # the ways back
-DONE, UNFIT = -1, -2  # else the kernel returns a job that has no path, and the columns that it did
-NUMBER, COSTS, OUT = range(3)  # of a job's addresses; OUT is followed by those of later phases
+DONE, UNFIT = -1, -2
+BEGIN, NUMBER, COSTS, OUT = range(4)  # of a job's addresses; those of later phases follow OUT
 
 
 class Jobs(NamedTuple):
-    """Stretches that all begin in one column, or all beyond the head. Tables have a row for each."""
+    """Stretches that all begin in one column, or all beyond the head.
+
+    The tables are [set of lanes, entry, lane]. One that is read may have one set, for all.
+    """
 
     columns: int
+    count: int  # the rest of the last set repeat the last job
     draws: int  # of each job, under REDRAWS
-    begins: Array  # the number of its first column
-    addresses: Array  # the number of its line and draw, and where its costs and results begin
+    key: np.uint64
+    coldness: float
+    costs: Array  # [label, site]
+    addresses: Array  # its first column, the number of its line and draw, its costs and results
     a_column: Array  # how far the addresses move
     a_draw: Array
-    entering: Array  # the cost of coming in, by state
-    leaving: Array  # its last state, or that state's marginals; negative to use `end`
-    reached: Array  # out: `entering` for the next stretch, of which the least is 0
-    began: Array  # out: `leaving` for the stretch before
-    least: Array  # out, under MIN: the least cost of going on, and of stopping with `end`
-
-
-class Given(NamedTuple):
-    costs: Array  # [label, site]
-    coldness: float
+    entering: Array  # in the semiring, by state
     end: Array
-    key: np.uint64
+    leaving: Array  # its last state, or that state's marginals; negative to use `end`
+    reached: Array  # out: the last messages
+    began: Array  # out: its first state, or that state's marginals
+    totals: Array  # out: what was taken out of the messages, and their sum with `end`
 
 
 class Room(NamedTuple):
@@ -55,160 +53,126 @@ class Room(NamedTuple):
 
 
 @inlined
-def _rows_in(table: Array, job: int, rows: Array) -> None:
-    """Spare lanes repeat the last job, so that they need no care."""
-    for n in range(LANES):
-        for entry, value in enumerate(table[min(job + n, len(table) - 1)]):
-            rows[entry * LANES + n] = value
+def _copy(source: Array, at: int, target: Array, to: int, rows: int) -> None:
+    for row in range(rows):
+        store(target, to + row * LANES, load(source, at + row * LANES))
 
 
 @inlined
-def _rows_out(rows: Array, at: int, table: Array, job: int) -> None:
-    for n in range(min(LANES, len(table) - job)):
-        for entry in range(table.shape[1]):
-            table[job + n, entry] = rows[at + entry * LANES + n]
+def _fetch(costs: Array, places: Array, step: int, columns: int, local: Array) -> None:
+    labels = len(costs)
+    for label in range(labels):
+        for column in range(columns):
+            row, shift = (column * labels + label) * LANES, column * step
+            for n in range(LANES):
+                local[np.uintp(row + n)] = costs[label, np.uintp(places[COSTS * LANES + n] + shift)]
 
 
 @inlined
-def _fetch(tables: Tables, jobs: Jobs, job: int, given: Given, room: Room) -> None:
-    _rows_in(jobs.addresses, job, room.places)
-    _rows_in(jobs.entering, job, room.messages)
-    for state, cost in enumerate(given.end):
-        store(room.shares, state * LANES, cost)
-    for n in range(LANES):
-        # A step's random bits follow from its line and from its place in the whole line.
-        begin = jobs.begins[min(job + n, len(jobs.begins) - 1)]
-        own = subkey(given.key, room.places[NUMBER * LANES + n])
-        room.keys[n] = np.uint32(own) + max(0, begin - tables.head) * tables.phases
-        room.keys[LANES + n] = np.uint32(own >> np.uint64(32))
-    step = jobs.a_column[COSTS]
-    for label in range(tables.labels):
-        costs, places = given.costs[label], load(room.places, COSTS * LANES)
-        for column in range(jobs.columns):
-            found = gather(costs, column * step, places)
-            store(room.local, (column * tables.labels + label) * LANES, found)
-
-
-@inlined
-def _hand_on(
-    semiring: int, jobs: Jobs, job: int, room: Room, here: int, removed: Lanes, total: Lanes
+def _deliver(
+    first_symbol: Array, columns: int, beliefs: Array, places: Array, steps: Array, out: Array
 ) -> None:
-    states, best = jobs.reached.shape[1], cast(math.inf, np.float64)
-    for at in range(here, here + states * LANES, LANES):
-        store(room.messages, at, ring.to_cost(semiring, load(room.messages, at)))
-        best = minimum(best, load(room.messages, at))
-    for n in range(min(LANES, len(jobs.begins) - job)):
-        jobs.least[job + n, 0] = lane(removed + best, n)
-        jobs.least[job + n, 1] = lane(removed + total, n)
-        for state in range(states):
-            jobs.reached[job + n, state] = room.messages[here + state * LANES + n] - lane(best, n)
-
-
-@inlined
-def _take_leaving(jobs: Jobs, job: int, rows: Array) -> None:
-    for n in range(LANES):
-        leaving = jobs.leaving[min(job + n, len(jobs.begins) - 1)]
-        if leaving[0] >= 0:
-            for entry, value in enumerate(leaving):
-                rows[entry * LANES + n] = value
-
-
-@inlined
-def _deliver(tables: Tables, jobs: Jobs, room: Room, out: Array) -> None:
-    symbols = np.intp(tables.first_symbol[tables.phases])
-    for phase in range(tables.phases):
-        first = np.intp(tables.first_symbol[phase])
-        places, step = load(room.places, (OUT + phase) * LANES), jobs.a_column[OUT + phase]
-        for column in range(jobs.columns):
-            for symbol in range(tables.first_symbol[phase + 1] - first):
-                belief = load(room.kept, (column * symbols + first + symbol) * LANES)
-                belief = minimum(belief, cast(1, np.float64))
+    row = 0
+    for column in range(columns):
+        for phase in range(len(first_symbol) - 1):
+            for symbol in range(np.intp(first_symbol[phase + 1] - first_symbol[phase])):
+                at, shift = (OUT + phase) * LANES, column * steps[OUT + phase] + symbol
+                belief = load(beliefs, row)
+                store(beliefs, row, where(belief < 1, belief, 1))
                 for n in range(LANES):
-                    out[np.uintp(lane(places, n) + column * step + symbol)] = lane(belief, n)
+                    out[np.uintp(places[np.uintp(at + n)] + shift)] = beliefs[np.uintp(row + n)]
+                row += LANES
 
 
 @inlined
 def _redraw(
-    semiring: int,
-    tables: Tables,
-    jobs: Jobs,
-    job: int,
-    given: Given,
-    room: Room,
-    here: int,
-    out: Array,
+    semiring: int, tables: Tables, jobs: Jobs, group: int, room: Room, here: int, out: Array
 ) -> None:
-    states, places = len(given.end), room.places[: tables.phases]
+    states, shares = jobs.end.shape[1], room.shares
     for at in range(LANES, states * LANES, LANES):
-        store(room.shares, at, load(room.shares, at) + load(room.shares, at - LANES))
-    for n in range(min(LANES, len(jobs.begins) - job)):
-        addresses = jobs.addresses[job + n]
+        store(shares, at, load(shares, at) + load(shares, at - LANES))
+    for n in range(min(LANES, jobs.count - group * LANES)):
         for draw in range(jobs.draws):
-            key = subkey(given.key, addresses[NUMBER] + draw * jobs.a_draw[NUMBER])
-            threshold = endings.chance_of(key) * room.shares[(states - 1) * LANES + n]
+            key = subkey(jobs.key, jobs.addresses[group, NUMBER, n] + draw * jobs.a_draw[NUMBER])
+            threshold = endings.chance_of(key) * shares[(states - 1) * LANES + n]
             state, last = 0, states - 1
             while state < last:
                 middle = (state + last) // 2
-                short = room.shares[middle * LANES + n] < threshold
+                short = shares[middle * LANES + n] < threshold
                 state, last = (middle + 1, last) if short else (state, middle)
-            for phase in range(tables.phases):
-                places[phase] = addresses[OUT + phase] + draw * jobs.a_draw[OUT + phase]
+            for entry in range(OUT, OUT + tables.phases):
+                room.places[entry - OUT] = (
+                    jobs.addresses[group, entry, n] + draw * jobs.a_draw[entry]
+                )
             endings.redraw(
                 semiring, tables, jobs.columns, room.local, room.messages, here, n, state, key,
-                out, places, jobs.a_column[OUT:],
+                out, room.places, jobs.a_column[OUT:],
             )  # fmt: skip
 
 
 @cache
 def stretch_kernel(semiring: int, way_back: int) -> Kernel:
-    def stretches(
-        tables: Tables, jobs: Jobs, given: Given, room: Room, out: Array
-    ) -> tuple[int, int]:
-        columns, states, first = jobs.columns, len(given.end), min(jobs.begins[0], tables.head)
-        local, messages, shares = room.local, room.messages, room.shares
-        for job in range(0, len(jobs.begins), LANES):
-            _fetch(tables, jobs, job, given, room)
-            if semiring != ring.MIN:
-                entering = jobs.entering.shape[1]
-                unfit = recursion.weigh(semiring, messages, 0, entering, 1.0, tables.floor)
-                unfit |= recursion.weigh(semiring, shares, 0, states, 1.0, tables.floor)
-                if unfit | recursion.weigh_columns(
-                    semiring, tables, columns, local, given.coldness
-                ):
-                    return UNFIT, 0
+    def stretches(tables: Tables, jobs: Jobs, room: Room, out: Array) -> tuple[int, int, int]:
+        """Returns DONE or UNFIT; or else a set, its lanes that have no path, and the columns done."""
+        local, messages, kept, shares, places, states, keys = room
+        columns, first = jobs.columns, min(jobs.addresses[0, BEGIN, 0], tables.head)
+        entries, sources, targets = (
+            jobs.addresses.shape[1],
+            jobs.entering.shape[1],
+            jobs.end.shape[1],
+        )
+        for group in range(len(jobs.addresses)):
+            _copy(jobs.addresses, group * entries * LANES, places, 0, entries)
+            _copy(jobs.entering, group % len(jobs.entering) * sources * LANES, messages, 0, sources)
+            _copy(jobs.end, 0, shares, 0, targets)
+            _fetch(jobs.costs, places, jobs.a_column[COSTS], columns, local)
+            if semiring != MIN:
+                if recursion.weigh_columns(semiring, tables, columns, local, jobs.coldness):
+                    return UNFIT, 0, 0
+                for n in range(LANES):
+                    # A step's random bits follow from its line and its place in the whole line.
+                    own = subkey(jobs.key, places[NUMBER * LANES + n])
+                    keys[n] = np.uint32(own) + (places[BEGIN * LANES + n] - first) * tables.phases
+                    keys[LANES + n] = own >> np.uint64(32)
 
-            keys = load(room.keys, 0), load(room.keys, LANES)
-            choices = room.kept if way_back == PATH else None
+            pair, choices = (load(keys, 0), load(keys, LANES)), kept if way_back == PATH else None
             here, finished, dead, removed = recursion.forward(
-                semiring, tables, first, columns, local, messages, choices, keys, recursion.ALL
+                semiring, tables, first, columns, local, messages, choices, pair, recursion.ALL
             )
-            if finished < columns and not dead:
-                return UNFIT, 0
-            total = endings.close(semiring, messages, here, shares, states)
-            stuck = bits_of(ring.impossible(semiring, total))
-            for n in range(min(LANES, len(jobs.begins) - job)):
-                if dead >> n & 1 or (not dead and stuck >> n & 1 and jobs.leaving[job + n, 0] < 0):
-                    return job + n, finished
+            if finished < columns:
+                return group if dead else UNFIT, dead, finished
+            total = endings.close(semiring, messages, here, shares, targets)
+            _copy(messages, here, jobs.reached, group * targets * LANES, targets)
+            store(jobs.totals, 2 * group * LANES, removed)
+            store(jobs.totals, (2 * group + 1) * LANES, total)
 
+            leaving = group % len(jobs.leaving) * jobs.leaving.shape[1] * LANES
+            given = load(jobs.leaving, leaving)
             if way_back == PATH:
-                bits = recursion.random_bits(keys, (first + columns) * tables.phases)
-                store(room.states, 0, endings.last_state(semiring, shares, states, bits))
-                _take_leaving(jobs, job, room.states)
-                places, steps = room.places[OUT * LANES :], jobs.a_column[OUT:]
-                endings.trace(tables, first, columns, room.kept, room.states, out, places, steps)
-                _rows_out(room.states, 0, jobs.began, job)
-            elif way_back == BELIEFS:
-                endings.last_marginals(semiring, shares, states, total)
-                _take_leaving(jobs, job, shares)
-                at = endings.backward(
-                    semiring, tables, first, columns, local, messages, here, shares, room.kept
+                bits = recursion.random_bits(pair, (first + columns) * tables.phases)
+                drawn = endings.last_state(semiring, shares, targets, bits)
+                store(states, 0, where(given < 0, drawn, cast(given, np.int32)))
+                steps = jobs.a_column[OUT:]
+                endings.trace(
+                    tables, first, columns, kept, states, out, places[OUT * LANES :], steps
                 )
-                _rows_out(shares, at, jobs.began, job)
-                _deliver(tables, jobs, room, out)
+                store(jobs.began, group * LANES, load(states, 0))
+            elif way_back == BELIEFS:
+                endings.last_marginals(semiring, shares, targets, total)
+                for at in range(0, min(targets, jobs.leaving.shape[1]) * LANES, LANES):
+                    store(
+                        shares,
+                        at,
+                        where(given < 0, load(shares, at), load(jobs.leaving, leaving + at)),
+                    )
+                at = endings.backward(
+                    semiring, tables, first, columns, local, messages, here, shares, kept
+                )
+                _copy(shares, at, jobs.began, group * sources * LANES, sources)
+                _deliver(tables.first_symbol, columns, kept, places, jobs.a_column, out)
             else:
-                endings.last_marginals(semiring, shares, states, total)
-                _redraw(semiring, tables, jobs, job, given, room, here, out)
-            _hand_on(semiring, jobs, job, room, here, removed, total)
-        return DONE, 0
+                endings.last_marginals(semiring, shares, targets, total)
+                _redraw(semiring, tables, jobs, group, room, here, out)
+        return DONE, 0, 0
 
     return Kernel(stretches)

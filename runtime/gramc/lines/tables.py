@@ -1,6 +1,5 @@
 """A trellis as the flat arrays that the recursion reads, and the room that the recursion needs."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,25 +44,28 @@ def least_safe_weight(real: Any) -> float:
     return float(np.finfo(real).tiny) ** (1 / 3) * 2
 
 
-def cost_range(trellis: Trellis) -> float:
-    """The largest gap between two arcs of one layer."""
-    return max((float(np.ptp(la.cost)) for la in trellis.layers if len(la.cost)), default=0.0)
+def in_semiring(semiring: int, costs: Array) -> Array:
+    """Rival costs, along the last axis. As weights, the greatest is 1."""
+    if semiring != SUM:
+        return costs
+    least = costs.min(axis=-1, keepdims=True)
+    return np.asarray(np.exp(np.where(least < np.inf, least, 0) - costs))
+
+
+def fit_for_sum(costs: Array, real: Any) -> bool:
+    faint = in_semiring(SUM, costs) < least_safe_weight(real)
+    return not (faint & (costs < np.inf)).any()
 
 
 def fits_weights(trellis: Trellis, real: Any, temperature: float = 1.0) -> bool:
-    """Whether SUM can hold the arcs' own weights. If not, use LOG."""
-    return cost_range(trellis) / temperature < -math.log(least_safe_weight(real))
+    """Whether SUM can hold the trellis's own weights. If not, use LOG."""
+    rivals = trellis.start, trellis.end, *(layer.cost for layer in trellis.layers)
+    return all(fit_for_sum(costs / temperature, real) for costs in rivals if len(costs))
 
 
 def pack(trellis: Trellis, semiring: int, real: Any, temperature: float = 1.0) -> Tables:
     """`real` is np.float32 or np.float64, and must be the type of the recursion's other arrays."""
     layers = [_with_an_arc_into_each_state(layer) for layer in trellis.layers]
-
-    def weights(layer: Layer) -> Array:
-        if semiring != SUM:
-            return layer.cost / temperature
-        least = np.nan_to_num(layer.cost.min(), posinf=0)
-        return np.asarray(np.exp((least - layer.cost) / temperature))
 
     def starts(counts: Any) -> Array:
         return np.concatenate([[0], np.cumsum(counts)]).astype(np.uint32)
@@ -85,7 +87,9 @@ def pack(trellis: Trellis, semiring: int, real: Any, temperature: float = 1.0) -
         source=joined("source") * np.uint32(LANES),
         label=joined("label") * np.uint32(LANES),
         symbol=joined("symbol"),
-        weight=np.concatenate([weights(layer) for layer in layers]).astype(real),
+        weight=np.concatenate(
+            [in_semiring(semiring, layer.cost / temperature) for layer in layers]
+        ).astype(real),
     )
 
 

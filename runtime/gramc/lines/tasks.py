@@ -43,7 +43,7 @@ def sample(problem: Problem, options: Options) -> Answer:
         key = options.key(_DRAWS, number)
         runner = Runner(line, "draw", options.draws, options.temperature[-1], key)
         run_lines(runner, options)
-        fields |= runner.results()
+        fields |= runner.output.results()
     return _answer(lines, fields)
 
 
@@ -64,7 +64,7 @@ def lowest(problem: Problem, options: Options) -> Answer:
     for line in lines:
         runner = Runner(line, "argmin")
         energy += run_lines(runner, options)
-        fields |= {name: field[0] for name, field in runner.results().items()}
+        fields |= {name: field[0] for name, field in runner.output.results().items()}
     return replace(_answer(lines, fields), bound=energy)
 
 
@@ -101,7 +101,7 @@ def _most_right(line: Line, probabilities: dict[str, Array], options: Options) -
 
     runner = Runner(line, "argmin", instead=(legal, costs))
     run_lines(runner, options)
-    return {name: field[0] for name, field in runner.results().items()}
+    return {name: field[0] for name, field in runner.output.results().items()}
 
 
 def mean(problem: Problem, options: Options) -> Answer:
@@ -109,8 +109,8 @@ def mean(problem: Problem, options: Options) -> Answer:
     for line in lines:
         runner = Runner(line, "marginals", temperature=options.temperature[-1])
         run_lines(runner, options)
-        probabilities |= runner.results()
-        fields |= _most_right(line, runner.results(), options)
+        probabilities |= runner.output.results()
+        fields |= _most_right(line, runner.output.results(), options)
     return replace(_answer(lines, fields), probabilities=probabilities)
 
 
