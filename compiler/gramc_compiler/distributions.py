@@ -22,6 +22,7 @@ class Distribution:
     # and spread. They stay just inside the range, so that no fitted class rules a datum out.
     stand_ins: Callable[[Any, Any], tuple[Any, ...]] | None = None
     tabular: bool = False  # its argument is a row of probabilities, which `y` indexes
+    remedy: str = ""  # for data that it does not accept
 
 
 def _draw_category(random: np.random.Generator, row: Any) -> Any:
@@ -37,6 +38,7 @@ DISTRIBUTIONS = {
         lambda y: (y >= 0) & (y < math.inf),
         lambda random, mean: random.poisson(mean),
         lambda mean, spread: (np.maximum(mean, EDGE),),
+        remedy=" If a background was subtracted, give the raw counts and add it to the mean.",
     ),
     "Normal": Distribution(
         ("mean", "sd"),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gramc_compiler.errors import SourceError, did_you_mean
+from gramc_compiler.operators import OPERATORS
 from gramc_compiler.syntax import tree
 
 
@@ -28,7 +29,6 @@ FUNCTIONS = {
     "cos": Function(np.cos),
     "tanh": Function(np.tanh),
 }
-OPERATORS = ("blur", "convolve", "radon", "tof_radon", "linear", "zero_crossing")
 _SPELLINGS = {
     "abs": "absolute",
     "min": "minimum",

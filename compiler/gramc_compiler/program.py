@@ -2,10 +2,11 @@
 
 The energy is the sum of the program's terms and line rules. Everywhere in the runtime, a discrete
 field holds positions in its alphabet; only formulas and results see the values of integer symbols.
+Real fields and the results of operators are read as data, so that discrete methods see no others.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Generic, Literal, TypeVar
 
 from gramc_compiler.errors import Span
 from gramc_compiler.regular.automaton import Automaton
@@ -32,7 +33,7 @@ class Slot:
 class Read:
     """One argument of a formula.
 
-    A field is read as its "value" or its "position". "data" is a param, an input or an observation;
+    A field is read as its "value" or its "position". "data" is any other array or number;
     a slot of None in it is left open, for the formula to look up. An "index" is its one slot.
     """
 
@@ -131,7 +132,27 @@ class LineRule:
 class Field:
     name: str
     axes: tuple[str, ...]
-    symbols: tuple[Symbol, ...]
+    symbols: tuple[Symbol, ...]  # none, if it is real
+    nonnegative: bool = False
+
+
+Number = TypeVar("Number")
+
+
+@dataclass(frozen=True)
+class Operation(Generic[Number]):
+    """A `let` that is an operator. The operand and each of `arrays` is a name in the model."""
+
+    name: str
+    operator: str
+    axes: tuple[str, ...]
+    operand: str
+    operand_axes: tuple[str, ...]
+    numbers: dict[str, Number]  # expressions of params, and in a program their formulas
+    arrays: dict[str, str]
+    constants: dict[str, Any]  # lists that are written out, and an axis counted from the end
+    sources: frozenset[str]  # the fields, inputs, params and observations that it rests on
+    span: Span
 
 
 @dataclass(frozen=True)
@@ -175,3 +196,13 @@ class Program:
     observations: tuple[Observation, ...]
     expectations: tuple[Expectation, ...]
     open_slots: tuple[OpenSlot, ...]
+    reals: dict[str, Field]  # `fields` has the discrete ones alone
+    operations: dict[str, Operation[Formula]]  # each after those that it uses
+
+    @property
+    def all_fields(self) -> dict[str, Field]:
+        return self.reals | self.fields
+
+    def sources_of(self, name: str) -> frozenset[str]:
+        """What a read of that name rests on."""
+        return self.operations[name].sources if name in self.operations else frozenset([name])

@@ -67,6 +67,18 @@ def positions(field: Field, value: Any) -> Array:
     return found if free is None else np.where(free, np.int16(-1), found.astype(np.int16))
 
 
+def real_values(field: Field, value: Any) -> Array:
+    """A real field in float64, with NaN where a site is left free."""
+    array = numbers(field.name, value).astype(np.float64)
+    if (wrong := np.isinf(array) | ((array < 0) & field.nonnegative)).any():
+        wanted = "finite numbers of 0 or more" if field.nonnegative else "finite numbers"
+        raise DataError(
+            f"`{field.name}` holds {array[wrong].flat[0]:g} at {first_index(wrong)}; "
+            f"expected {wanted}, or NaN for a site left free."
+        )
+    return array
+
+
 def _is_text(value: Any) -> bool:
     while isinstance(value, list | tuple) and value:
         value = value[0]

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from gramc import compiled
-from gramc.arrays import first_index, numbers, positions
+from gramc.arrays import first_index, numbers, positions, real_values
 from gramc.memory import require_memory
+from gramc.operations import worked_out
 from gramc.problem import Array, Problem
 from gramc_compiler.check.constants import Constants
 from gramc_compiler.check.declarations import Declarations, with_article
 from gramc_compiler.distributions import DISTRIBUTIONS
 from gramc_compiler.errors import DataError, did_you_mean
+from gramc_compiler.operators import OPERATORS
 from gramc_compiler.program import Observation, Program
 from gramc_compiler.signature import Origin
 from gramc_compiler.syntax import tree
@@ -68,18 +70,17 @@ def bind(
     """Without `needs_data`, observations may be missing. `stand_in_size` makes up all that is."""
     constants, origin = bind_params(declarations, given)
     program = compiled.program(origin)
+    matrices = {name: given[name] for name in matrix_inputs(declarations, program) if name in given}
     arrays = {
-        name: positions(program.fields[name], value)
-        if name in program.fields
-        else numbers(name, value)
+        name: _array(program, name, value)
         for name, value in given.items()
-        if declarations.kinds[name] in ("input", "observation", "field")
+        if declarations.kinds[name] in ("input", "observation", "field") and name not in matrices
     }
     for declared in declarations.all(tree.Input):
-        if declared.name.text not in arrays and declared.default is not None:
+        if declared.name.text not in given and declared.default is not None:
             arrays[declared.name.text] = np.array(constants.number(declared.default))
     for name in declarations.names("input", *(["observation"] if needs_data else [])):
-        if name not in arrays and stand_in_size is None:
+        if name not in arrays and name not in matrices and stand_in_size is None:
             axes = ", ".join(declarations.axes_of(name))
             raise DataError(
                 f"the {declarations.kinds[name]} `{name}`[{axes}] is needed, but was not given"
@@ -92,6 +93,8 @@ def bind(
     fields = {
         name: np.ascontiguousarray(arrays.pop(name)) for name in program.fields if name in arrays
     }
+    in_part = [name for name in program.reals if np.isnan(arrays.get(name, 0)).any()]
+    pinned_reals = {name: arrays.pop(name) for name in in_part}
     problem = Problem(
         program,
         sizes,
@@ -107,11 +110,27 @@ def bind(
             if field.dtype == np.int16 and field.max() >= 0
         },
         origin=origin,
+        pinned_reals=pinned_reals,
+        matrices=matrices,
     )
     _check_lengths(declarations, problem)
     for observation in program.observations:
         _check_observation(problem, observation)
-    return problem
+    return worked_out(problem)
+
+
+def matrix_inputs(declarations: Declarations, program: Program) -> set[str]:
+    """The inputs without axes that operators take whole."""
+    whole = {name for each in program.operations.values() for name in each.arrays.values()}
+    return {name for name in declarations.names("input") if not declarations.axes_of(name)} & whole
+
+
+def _array(program: Program, name: str, value: Any) -> Array:
+    if name in program.fields:
+        return positions(program.fields[name], value)
+    return (
+        real_values(program.reals[name], value) if name in program.reals else numbers(name, value)
+    )
 
 
 def _sizes(
@@ -149,6 +168,7 @@ def _sizes(
                 for size, along in zip(constants.params[read.name].shape, read.slots, strict=True):
                     if along:
                         sizes.setdefault(along.axis, size)
+    _sizes_from_operators(program, {**constants.params, **given}, sizes)
     used = [axis for name in declarations.kinds for axis in declarations.axes_of(name)]
     for axis in (*used, *(axis for term in program.terms for axis in term.extent.axes)):
         if axis not in sizes:
@@ -160,6 +180,26 @@ def _sizes(
     return sizes
 
 
+def _sizes_from_operators(
+    program: Program, given: Mapping[str, Any], sizes: dict[str, int]
+) -> None:
+    """Fills in the sizes that an operator's other side, or its arguments, leave no choice in."""
+    for each in program.operations.values():
+        shapes = {key: np.shape(given[name]) for key, name in each.arrays.items() if name in given}
+        shapes |= {key: np.shape(value) for key, value in each.constants.items()}
+        kept = OPERATORS[each.operator].kept_axes(len(each.operand_axes))
+        for one, other in zip(each.axes[:kept], each.operand_axes, strict=False):
+            if size := sizes.get(one, sizes.get(other)):
+                sizes.setdefault(one, size)
+                sizes.setdefault(other, size)
+        for axis, key in zip(each.axes[kept:], ("angles", "offsets"), strict=False):
+            if shapes.get(key):
+                sizes.setdefault(axis, shapes[key][0])
+        for axes, size in zip((each.axes, each.operand_axes), shapes.get("A", ()), strict=False):
+            if len(axes) == 1:
+                sizes.setdefault(axes[0], size)
+
+
 def _size(axis: str, value: Array) -> int:
     if value.ndim or not (1 <= value < 2**53 and value == int(value)):
         raise DataError(f"the size of the axis `{axis}` must be a whole number from 1, not {value}")
@@ -167,6 +207,11 @@ def _size(axis: str, value: Array) -> int:
 
 
 def _check_lengths(declarations: Declarations, problem: Problem) -> None:
+    for term in (*problem.all_terms, *problem.program.lets.values()):
+        for name in {read.name for read in term.formula.reads} & set(problem.matrices):
+            raise DataError(
+                f"`{name}` is an operator's array, but {term.span} reads it as a number"
+            )
     for slot in problem.program.open_slots:
         array = problem.data.get(slot.name)
         length = slot.length if array is None else array.shape[slot.slot]
@@ -215,5 +260,5 @@ def _check_observation(problem: Problem, observation: Observation) -> None:
     if not (right := accepts(data)).all() and (wrong := ~right & ~np.isnan(data)).any():
         raise DataError(
             f"`{name}` holds {data[wrong].flat[0]:g} at {first_index(wrong)}, but {observation.distribution} "
-            f"data are {expected}. Use NaN where nothing was observed."
+            f"data are {expected}. Use NaN where nothing was observed.{distribution.remedy}"
         )

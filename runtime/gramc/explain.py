@@ -41,14 +41,16 @@ def explain(declarations: Declarations, data: Mapping[str, Any], show: str | Non
 
 def _with_stand_ins(declarations: Declarations, problem: Problem) -> Problem:
     missing = [
-        name for name in declarations.names("input", "observation") if name not in problem.data
+        name
+        for name in (*declarations.names("input", "observation"), *problem.program.operations)
+        if name not in problem.data
     ]
     shapes = {
         name: [problem.sizes[axis] for axis in declarations.axes_of(name)] for name in missing
     }
     return problem.with_data(
         {
-            name: np.full(shape, 1 if declarations.kinds[name] == "input" else np.nan)
+            name: np.full(shape, np.nan if declarations.kinds[name] == "observation" else 1)
             for name, shape in shapes.items()
         }
     )

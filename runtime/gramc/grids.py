@@ -6,6 +6,8 @@ from typing import Any
 
 from gramc import compiled
 from gramc.bind import bind, bind_params
+from gramc.operations import refuse_unsolvable
+from gramc.problem import Problem
 from gramc.result import Result
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import DataError, SourceError
@@ -44,10 +46,12 @@ def run(
             hint = "Use `sample` or `mean`, or write a weight of your own in an `energy`."
             span = problem.program.expectations[0].statistic.span
             raise SourceError("`expect` binds no single draw, so `map` refuses it", span, hint)
+        refuse_unsolvable(task, replace(problem.prior(), known={}))
         problem, multipliers = with_multipliers(problem, options)
     if task not in ("score", "simulate") and (names := declarations.to_fit(data)):
         from gramc.fit import estimate
 
+        _check_fit(problem, names)
         params, fitting["fit"] = estimate([problem], names, options)
         problem = problem.with_data(params)
     result = run_task(task, problem, options, one_draw=given.get("draws") is None)
@@ -59,6 +63,21 @@ def run(
         | fitting
         | ({"multipliers": multipliers} if multipliers else {}),
     )
+
+
+def _check_fit(problem: Problem, names: list[str]) -> None:
+    remedy = "Give its value, or pick among some with `choose`."
+    if problem.free_reals:
+        raise DataError(
+            f"`{names[0]}` cannot be fitted while the real field `{problem.free_reals[0]}` "
+            f"is unknown. {remedy}"
+        )
+    for operation in problem.program.operations.values():
+        for name in sorted(operation.sources.intersection(names)):
+            raise DataError(
+                f"`{name}` cannot be fitted through `{operation.operator}` ({operation.span}). {remedy}"
+            )
+    refuse_unsolvable("fit", problem)
 
 
 def fit(
@@ -78,6 +97,8 @@ def fit(
         raise DataError(
             "there is nothing to fit: mark a param with `fit`, and do not give its value"
         )
+    for problem in problems:
+        _check_fit(problem, names)
     params, diagnostics = estimate(
         [with_multipliers(each, options)[0] for each in problems], names, options
     )

@@ -44,9 +44,9 @@ class Model:
         return self._declarations.axes_of(name)
 
     def symbols_of(self, field: str, data: Data = None) -> tuple[Symbol, ...]:
-        """A field's alphabet, with the params in `data`."""
+        """A field's alphabet, with the params in `data`. A real field has none."""
         origin = bind_params(self._declarations, data or {})[1]
-        return compiled.program(origin).fields[field].symbols
+        return compiled.program(origin).all_fields[field].symbols
 
     @property
     def grammars(self) -> dict[str, Grammar]:

@@ -1,6 +1,6 @@
 """A program together with the data of one run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,17 +23,33 @@ def position_type(symbols: int) -> type[np.uint8] | type[np.uint16]:
 class Problem:
     program: Program
     sizes: dict[str, int]
-    data: dict[str, Array]  # params, inputs and observations, of any real type and layout
-    known: Fields  # fields given whole: these are data
+    # Params, inputs and observations, of any real type and layout; and where they are known,
+    # real fields and the results of operators.
+    data: dict[str, Array]
+    known: Fields  # discrete fields given whole: these are data
     pinned: Fields  # free fields given in part: int16, with −1 where a site is free
     origin: Origin
+    pinned_reals: Fields = field(default_factory=dict)  # given in part, with NaN where free
+    matrices: dict[str, Any] = field(default_factory=dict)  # for `linear`, as they were given
 
     @property
     def free(self) -> list[str]:
         return [name for name in self.program.fields if name not in self.known]
 
+    @property
+    def free_reals(self) -> list[str]:
+        return [name for name in self.program.reals if name not in self.data]
+
+    @property
+    def all_terms(self) -> list[Term]:
+        """Those of the energy, and the conditions that cut lines."""
+        return [*self.program.terms, *(rule.unless for rule in self.program.rules if rule.unless)]
+
     def shape(self, field: str) -> tuple[int, ...]:
-        return tuple(self.sizes[axis] for axis in self.program.fields[field].axes)
+        return self.shape_on((self.program.fields.get(field) or self.program.reals[field]).axes)
+
+    def shape_on(self, axes: tuple[str, ...]) -> tuple[int, ...]:
+        return tuple(self.sizes[axis] for axis in axes)
 
     def symbols(self, field: str) -> int:
         return len(self.program.fields[field].symbols)

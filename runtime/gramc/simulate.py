@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 
 from gramc.evaluate import Box, box_of, box_shape, evaluate, over
+from gramc.operations import worked_out
 from gramc.problem import Array, Fields, Problem
 from gramc.score import leading_shape
 from gramc_compiler.distributions import DISTRIBUTIONS
@@ -19,10 +20,11 @@ def draw_observations(
     observations = {observation.name: observation for observation in problem.program.observations}
     uses = {
         name: [
-            read.name
+            source
             for argument in observation.arguments
             for read in argument.reads
-            if read.name in observations and not (observation.table and read.name == name)
+            for source in problem.program.sources_of(read.name)
+            if source in observations and not (observation.table and source == name)
         ]
         for name, observation in observations.items()
     }
@@ -34,7 +36,8 @@ def draw_observations(
         ) from None
     drawn: dict[str, Array] = {}
     for name in order:
-        drawn[name] = _draw(problem.with_data(drawn), observations[name], fields, random)
+        problem = worked_out(problem.with_data(drawn), fields)
+        drawn[name] = _draw(problem, observations[name], fields, random)
     return drawn
 
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from gramc import arrays, methods
 from gramc.memory import require_memory
+from gramc.operations import forgetting, refuse_unsolvable, worked_out
 from gramc.problem import Array, Problem
 from gramc.result import Result
-from gramc.score import check_given, let_values, score
+from gramc.score import check_given, leading_shape, let_values, score
 from gramc.simulate import draw_observations
 from gramc.solving import Answer, Options
 from gramc_compiler.errors import DataError, NotConverged
@@ -33,6 +34,7 @@ def run_task(task: str, problem: Problem, options: Options, one_draw: bool) -> R
         answer = Answer("exact", {})
     else:
         asked = problem.prior() if task == "simulate" else problem
+        refuse_unsolvable(task, asked)
         check_given(asked)
         answer = methods.solve("sample" if task == "simulate" else task, asked, options)
     if task in ("sample", "simulate"):
@@ -43,11 +45,13 @@ def run_task(task: str, problem: Problem, options: Options, one_draw: bool) -> R
     if task == "simulate":
         if one_draw:
             answer.fields = {name: field[0] for name, field in answer.fields.items()}
+        problem = forgetting(problem, (each.name for each in problem.program.observations))
         observed = draw_observations(
             problem, answer.fields, np.random.default_rng(options.key(_OBSERVATIONS))
         )
     solved = time.perf_counter()
-    result = _result(task, problem.with_data(observed), answer, observed)
+    problem = worked_out(problem.with_data(observed), answer.fields, options.threads)
+    result = _result(task, problem, answer, observed)
     timings = {"solve": solved - began, "score": time.perf_counter() - solved}
     return replace(result, seed=None if task == "score" else options.seed, timings=timings)
 
@@ -65,6 +69,10 @@ def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Arr
         for name, field in problem.known.items():
             answer.probabilities[name] = np.eye(problem.symbols(name), dtype=np.float32)[field]
     lets = {name: let_values(problem, let, fields) for name, let in program.lets.items()}
+    for name, operation in program.operations.items():
+        shape = *leading_shape(problem, fields), *problem.shape_on(operation.axes)
+        found = problem.data[name]
+        lets[name] = found if found.shape == shape else np.broadcast_to(found, shape)
     return Result(
         task,
         answer.method,

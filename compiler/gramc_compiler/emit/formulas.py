@@ -1,5 +1,7 @@
 """An energy as a program: each expression becomes the source of a numpy function."""
 
+from dataclasses import replace
+
 from gramc_compiler import symbolic
 from gramc_compiler.emit.printer import Printer
 from gramc_compiler.factors.form import Energy, Factor, LineFactor
@@ -56,4 +58,9 @@ def program(energy: Energy) -> Program:
             for each in energy.constraints
         ),
         open_slots=tuple(dict.fromkeys(energy.open_slots)),
+        reals=energy.reals,
+        operations={
+            name: replace(each, numbers={n: formula(value) for n, value in each.numbers.items()})
+            for name, each in energy.operations.items()
+        },
     )

@@ -257,7 +257,10 @@ class Lowering:
             placed = tuple(
                 self._slot(slot, axis, name) for slot, axis in zip(slots, axes, strict=True)
             )
-            return self._let(name, placed) if kind == "let" else self._field(name, placed)
+            if kind == "field":
+                return self._field(name, placed)
+            is_operator = name.text not in scope.lets
+            return Ref(Read("data", name.text, placed)) if is_operator else self._let(name, placed)
         found = [
             self._data_slot(name, number, slot, axes[number]) for number, slot in enumerate(slots)
         ]
@@ -272,6 +275,8 @@ class Lowering:
     def _field(self, name: tree.Name, slots: tuple[Slot, ...]) -> Value:
         self.footprint.sites.add(Site(name.text, slots))
         self._count(0, 0, name.span)
+        if name.text not in self.scope.fields:
+            return Ref(Read("data", name.text, slots))
         symbols = self.scope.fields[name.text].symbols
         if isinstance(symbols[0], str):
             return Label(Ref(Read("position", name.text, slots)), symbols)
@@ -360,6 +365,8 @@ class Lowering:
                 Ref(Read("position", label.read.name, label.read.slots)),
                 scope.fields[label.read.name].symbols,
             )
+        if isinstance(label, Ref) and self.kinds[label.read.name] == "field":
+            raise SourceError(f"`{label.read.name}` is real, so it cannot be an index", node.span)
         if not isinstance(label, Label):
             raise SourceError(
                 "an index can be a field's value, but not a formula of one", node.span

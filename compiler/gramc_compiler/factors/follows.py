@@ -20,7 +20,10 @@ MOST_WORDS = 256  # with more forbidden words than this, the automaton alone ser
 
 def lower_follows(scope: Scope, node: tree.Follows, grammars: dict[str, Grammar]) -> LineFactor:
     declarations = scope.declarations
-    field = scope.fields[declarations.find(node.field, tree.Field).name.text]
+    field = scope.fields.get(declarations.find(node.field, tree.Field).name.text)
+    if field is None:
+        message = f"`{node.field.text}` is real, and only symbols can follow a grammar"
+        raise SourceError(message, node.field.span)
     grammar = grammars[declarations.find(node.grammar, tree.Grammar).name.text]
     axis = node.axis.text
     if axis not in field.axes:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from gramc_compiler.errors import Span
-from gramc_compiler.program import Extent, Field, Kind, OpenSlot
+from gramc_compiler.program import Extent, Field, Kind, OpenSlot, Operation
 from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.regular.grammar import Grammar
 from gramc_compiler.symbolic import Expr
@@ -56,6 +56,8 @@ class Energy:
     fields: dict[str, Field]
     grammars: dict[str, Grammar]
     open_slots: list[OpenSlot]
+    reals: dict[str, Field] = field(default_factory=dict)
+    operations: dict[str, Operation[Expr]] = field(default_factory=dict)
     factors: list[Factor] = field(default_factory=list)
     lines: list[LineFactor] = field(default_factory=list)
     lets: dict[str, Factor] = field(default_factory=dict)

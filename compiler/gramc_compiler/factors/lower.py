@@ -13,8 +13,8 @@ from gramc_compiler.errors import SourceError, did_you_mean
 from gramc_compiler.factors.expressions import Footprint, Label, Lowering, Scope
 from gramc_compiler.factors.follows import lower_follows, site_free
 from gramc_compiler.factors.form import Energy, Factor, Likelihood, MeanConstraint
+from gramc_compiler.factors.operations import lower_operation, operator_call
 from gramc_compiler.factors.split import alternatives, mentioned_axes, summands, unbracketed
-from gramc_compiler.functions import OPERATORS
 from gramc_compiler.program import Extent, Field, Read, Slot
 from gramc_compiler.regular.build import build_grammar
 from gramc_compiler.symbolic import Expr, Ref
@@ -22,17 +22,17 @@ from gramc_compiler.syntax import tree
 
 
 def lower(declarations: Declarations, constants: Constants) -> Energy:
-    _refuse_unsupported(declarations)
-
     def alphabet(node: tree.Symbols) -> tuple[int | str, ...]:
         return declarations.alphabet(node, constants)
 
-    fields = {
-        node.name.text: Field(
-            node.name.text, declarations.axes_of(node.name.text), alphabet(node.domain)
-        )
-        for node in declarations.all(tree.Field)
-    }
+    fields, reals = {}, {}
+    for declared in declarations.all(tree.Field):
+        name, domain = declared.name.text, declared.domain
+        axes = declarations.axes_of(name)
+        if isinstance(domain, tree.Name) and domain.text in REAL_DOMAINS:
+            reals[name] = Field(name, axes, (), nonnegative=domain.text == "nonnegative")
+        else:
+            fields[name] = Field(name, axes, alphabet(domain))
     grammars = {
         node.name.text: build_grammar(node, alphabet(node.symbols), constants)
         for node in declarations.all(tree.Grammar)
@@ -41,11 +41,14 @@ def lower(declarations: Declarations, constants: Constants) -> Energy:
     alphabets += [alphabet(node.symbols) for node in declarations.all(tree.Alphabet)]
     alphabets += [grammar.symbols for grammar in grammars.values()]
     scope = Scope(declarations, constants, fields, alphabets)
-    energy = Energy(declarations.periodic, fields, grammars, scope.open_slots)
+    energy = Energy(declarations.periodic, fields, grammars, scope.open_slots, reals)
     for name in declarations.let_order:
         node = declarations.declared[name]
         assert isinstance(node, tree.Let)
-        energy.lets[name] = _let(scope, node)
+        if call := operator_call(node):
+            energy.operations[name] = lower_operation(scope, energy, node, call)
+        else:
+            energy.lets[name] = _let(scope, node)
 
     taken: Counter[str] = Counter()
 
@@ -68,15 +71,6 @@ def lower(declarations: Declarations, constants: Constants) -> Energy:
                 line = lower_follows(scope, statement, grammars)
                 energy.lines.append(replace(line, name=numbered(line.name)))
     return energy
-
-
-def _refuse_unsupported(declarations: Declarations) -> None:
-    for node in declarations.statements:
-        match node:
-            case tree.Field(domain=tree.Name(text=domain)) if domain in REAL_DOMAINS:
-                raise SourceError(f"`{domain}` fields are not supported yet", node.domain.span)
-            case tree.Let(body=tree.Call(name=tree.Name(text=name))) if name in OPERATORS:
-                raise SourceError(f"the operator `{name}` is not supported yet", node.body.span)
 
 
 def _own_footprint(scope: Scope, node: tree.Let | tree.Observe) -> Lowering:
@@ -177,6 +171,9 @@ def _add_expect(scope: Scope, energy: Energy, node: tree.Expect, name: str) -> N
     value = lowering.number(node.body)
     if not lowering.footprint.sites:
         raise SourceError("this mean reads no field, so nothing can change it", node.body.span)
+    if energy.reals:
+        hint = "Write the mean as an `energy` with a weight of your own."
+        raise SourceError("`expect` serves models of discrete fields alone", node.span, hint)
     statistic = Factor(name, "expect", value, lowering.footprint.extent, node.span)
     # The multiplier is a param with the statement's name, which is a keyword and so is free.
     energy.factors.append(
