@@ -22,7 +22,7 @@ from gramc.operators.profiles import SIGMA_PER_FWHM, Profile
 FIELD_CM = 32
 TIMING = {"tof_width": 2.0, "tof_fwhm": 7.5}
 TOF_BINS = 25
-PEER_BYTES = 1.5e9
+PEER_BYTES = 2.8e9  # building them takes half as much again
 ROUNDS = 9
 
 

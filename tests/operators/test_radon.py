@@ -127,16 +127,15 @@ def test_even_offsets_are_the_same_as_a_width():
     )
 
 
-def test_fwhm_widens_a_point_by_its_variance():
+@pytest.mark.parametrize("fwhm", [1, 3, 10, 30, 100])
+def test_fwhm_widens_a_point_by_its_variance(fwhm):
     image, _, _ = point((31, 31), 8, 19)
+    shape, arguments = (len(IRREGULAR), 4000), {"pixel": 0.5, "width": 0.1, "angles": IRREGULAR}
     sharp, blurred = (
-        moments(
-            project(image, (len(IRREGULAR), 300), pixel=0.5, width=0.1, fwhm=f, angles=IRREGULAR),
-            centred(300) * 0.1,
-        )[1]
-        for f in (0, 3)
+        moments(project(image, shape, fwhm=each, **arguments), centred(4000) * 0.1)[1]
+        for each in (0, fwhm)
     )
-    assert np.allclose(blurred - sharp, (3 / FWHM) ** 2, rtol=0.01)
+    assert np.allclose(blurred - sharp, (fwhm / FWHM) ** 2, rtol=0.01)
 
 
 @pytest.mark.parametrize(("tof_width", "tof_fwhm"), [(8, 30), (3, 12), (2, 6), (40, 200)])

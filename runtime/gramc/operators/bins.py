@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramc.memory import require_memory
 from gramc.operators.base import Array
 from gramc.operators.geometry import Geometry
 from gramc.operators.profiles import Profile
 from gramc.operators.shear import View
+from gramc.operators.shifts import BLOCK, aligned
 from gramc.simd.memory import load, store
 from gramc.simd.vector import LANES, cast, inlined, total
 
@@ -35,8 +35,7 @@ def plan_bins(views: list[View], geometry: Geometry) -> Bins:
         for view, profile in zip(views, profiles, strict=True)
     ]
     shape = len(views), len(widths), -(-max(taps) // LANES) * LANES
-    require_memory(4 * math.prod(shape), "the weights of a projection's bins")
-    bins = Bins(np.empty(shape[:2], np.uint32), np.zeros(shape, np.float32), np.array(taps))
+    bins = Bins(np.empty(shape[:2], np.uint32), aligned(shape, np.float32), np.array(taps))
     for number, (view, profile) in enumerate(zip(views, profiles, strict=True)):
         step = view.s_along / 2
         centre = geometry.offsets[:, None] / step + view.middle
@@ -72,9 +71,9 @@ def bins_to_slab(slab: Array, given: Array, line: Array, count: int, bins: Bins,
     for tap in range(0, bins.taps[view], LANES):
         for start in range(_STRIDE):
             for number in range(start, len(given), _STRIDE):
-                at = np.intp(first[number]) + tap
+                place = np.intp(first[number]) + tap
                 weight = cast(load(weights, number * weights.shape[1] + tap), line.dtype)
-                store(line, at, load(line, at) + weight * given[number])
+                store(line, place, load(line, place) + weight * given[number])
     for pair in range(count >> 1):
         slab[0, pair] = line[np.uintp(2 * pair)]
         slab[1, pair] = line[np.uintp(2 * pair + 1)]
@@ -86,7 +85,7 @@ def spreads_to_bins(found: Array, spreads: Array, row: Array, bins: Bins, view: 
     width = len(row)
     for number in range(len(found)):
         weights, first = bins.weights[view, number], np.intp(bins.first[view, number])
-        for at in range(0, width, 2 * LANES):
+        for at in range(0, width, BLOCK):
             low = high = cast(0, row.dtype)
             for tap in range(bins.taps[view]):
                 low += weights[tap] * load(spreads, (first + tap) * width + at)

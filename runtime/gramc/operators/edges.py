@@ -28,7 +28,7 @@ def zero_crossing(image: ArrayLike, axis: int, sigma: float = 1.0, threshold: fl
     for along in plane:
         bend = _second_difference(values.astype(np.float64), along)
         for other in plane:
-            bend = _smooth(bend, other, sigma, extend=other != along)
+            bend = _smooth(bend, other, sigma, mirror=other != along)
         laplacian += bend
     laplacian[np.abs(laplacian) <= noise] = 0
 
@@ -55,12 +55,12 @@ def _second_difference(values: Array, axis: int) -> Array:
     return found
 
 
-def _smooth(values: Array, axis: int, sigma: float, extend: bool) -> Array:
-    """Beyond the border lies the last value if `extend`, else 0."""
+def _smooth(values: Array, axis: int, sigma: float, mirror: bool) -> Array:
+    """Beyond the border lies the reflection if `mirror`, else 0."""
     lines = np.moveaxis(values, axis, 0)
     taps = gaussian_taps(sigma, len(lines))
     margins = [(len(taps) // 2,) * 2] + [(0, 0)] * (lines.ndim - 1)
-    padded = np.pad(lines, margins, "edge" if extend else "constant")
+    padded = np.pad(lines, margins, "symmetric" if mirror else "constant")
     smooth = np.zeros(lines.shape)
     for first, tap in enumerate(taps):
         smooth += tap * padded[first : first + len(lines)]

@@ -13,7 +13,7 @@ from gramc.operators.base import Array
 from gramc.operators.geometry import Timing, centred
 from gramc.operators.profiles import Profile
 from gramc.operators.shear import View
-from gramc.operators.shifts import BLOCK, whole_blocks
+from gramc.operators.shifts import BLOCK, aligned, whole_blocks
 from gramc.simd.memory import load, store
 from gramc.simd.vector import LANES, cast, inlined, total
 
@@ -56,7 +56,7 @@ def plan_flight(views: list[View], timing: Timing) -> Flight:
     middle = math.ceil(np.abs([first_t, last_t])[:, counts > 0].max() / row_step) + 2
     shape = 2 * middle + 1, whole_blocks(timing.count)
     require_memory(40 * math.prod(shape), "the table of a time-of-flight spread")
-    table = np.zeros(shape, np.float32)
+    table = aligned(shape, np.float32)
     distance = centred(timing.count) * timing.width - centred(len(table))[:, None] * row_step
     table[:, : timing.count] = profile.share(distance, timing.width)
     place, step = (
@@ -68,11 +68,12 @@ def plan_flight(views: list[View], timing: Timing) -> Flight:
 
 def _reached(view: View, samples: Array) -> Array:
     least, most = np.full(view.slabs, view.samples), np.full(view.slabs, -1)
-    np.minimum.at(least, view.slab, view.shift)
-    np.maximum.at(most, view.slab, view.shift + 2 * (view.length - 1))
+    slabs = view.slab.astype(np.intp)
+    np.minimum.at(least, slabs, view.shift)
+    np.maximum.at(most, slabs, view.shift + 2 * (view.length - 1))
     inside = (least <= samples[:, None]) & (samples[:, None] <= most)
     ends = inside.argmax(axis=1), view.slabs - inside[:, ::-1].argmax(axis=1)
-    return np.asarray(np.stack(ends, axis=1) * inside.any(axis=1)[:, None])
+    return np.asarray(np.stack(ends, axis=1) * inside.any(axis=1, keepdims=True))
 
 
 @inlined

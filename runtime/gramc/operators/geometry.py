@@ -42,11 +42,13 @@ class Geometry:
         views, bins, *tof = result_shape[len(operand_shape) - 2 :]
         pixel = given.size("pixel", 1)
 
+        def in_pixels(name: str, value: float) -> float:
+            if value / pixel > _LONGEST:
+                raise given.fault(name, f"is {value:g}, past the limit of {_LONGEST:g} pixels")
+            return value / pixel
+
         def length(name: str, default: float = 0, may_be_zero: bool = False) -> float:
-            pixels = given.size(name, default, may_be_zero=may_be_zero) / pixel
-            if pixels > _LONGEST:
-                raise given.fault(name, f"is {pixels:g} pixels, past the limit of {_LONGEST:g}")
-            return pixels
+            return in_pixels(name, given.size(name, default, may_be_zero=may_be_zero))
 
         def sigma(name: str) -> float:
             return length(name, may_be_zero=True) * SIGMA_PER_FWHM
@@ -57,7 +59,9 @@ class Geometry:
         widths = np.full(bins, length("width", pixel))
         offsets = centred(bins) * widths
         if "offsets" in given:
-            offsets = given.list_of("offsets", bins, "bins") / pixel
+            offsets = given.list_of("offsets", bins, "bins")
+            in_pixels("offsets", float(np.abs(offsets).max()))
+            offsets = offsets / pixel
             if "width" not in given:
                 widths = _spacing(offsets)
         widths = np.maximum(widths, _NARROWEST_BIN)

@@ -28,7 +28,7 @@ class Profile:
         step = (wide + narrow + 2 * _TAIL * sigma) / _CELLS
         if step < wide:
             step = wide / (math.ceil(wide / step) | 1)  # a box alone is then exact
-        masses = gaussian_taps(sigma / step, _CELLS)
+        masses = gaussian_taps(sigma / step, 2 * _CELLS)
         for box in (wide / step, narrow / step):
             if box > 1:
                 half = math.ceil(box / 2 - 0.5 - 1e-9)

@@ -40,7 +40,7 @@ from gramc.operators.shear import (
     slab_shape,
     unshear_line,
 )
-from gramc.operators.shifts import team_size, whole_blocks
+from gramc.operators.shifts import aligned, team_size, whole_blocks
 from gramc.simd.team import meet, run_team
 from gramc.simd.vector import LANES
 
@@ -116,8 +116,8 @@ class Radon(Operator):
             copy[:] = plane
 
         def work(member: int, _: Array) -> None:
-            slabs = np.empty(plan.slab_shape, plane.dtype)
-            samples = np.empty(plan.sample_shape, plane.dtype)
+            slabs = aligned(plan.slab_shape, plane.dtype)
+            samples = aligned(plan.sample_shape, plane.dtype)
             tables = plan.shear, plan.flight, plan.bins
             plan.project(found, image, slabs, samples, *tables, member, members)
 
@@ -125,12 +125,12 @@ class Radon(Operator):
 
     def _back_project(self, found: Array, given: Array, members: int) -> None:
         plan = self._plan
-        given = np.require(given, requirements="CWA")  # one kind of array, so one kernel
+        given = np.require(given, requirements=["C", "W", "A"])  # one kind of array, so one kernel
         image = plan.image.blank(given)
-        slabs = np.zeros((min(BATCH, len(given)), *plan.slab_shape), given.dtype)
+        slabs = aligned((min(BATCH, len(given)), *plan.slab_shape), given.dtype)
 
         def work(member: int, barrier: Array) -> None:
-            samples = np.zeros(plan.sample_shape, given.dtype)
+            samples = aligned(plan.sample_shape, given.dtype)
             tables = plan.unshear, plan.flight, plan.bins
             plan.back_project(image, given, slabs, samples, *tables, member, members, barrier)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from gramc.operators.base import Array
 from gramc.operators.geometry import centred
-from gramc.operators.shifts import BLOCK, Terms, sum_terms, whole_blocks
+from gramc.operators.shifts import BLOCK, Terms, aligned, sum_terms, whole_blocks
 from gramc.simd.vector import inlined
 
 BATCH = 16  # views whose samples the adjoint holds at once
@@ -30,7 +30,7 @@ class Lines:
         self.starts = np.cumsum([BLOCK, *rooms])
 
     def blank(self, like: Array) -> Array:
-        return np.zeros(self.starts[-1], like.dtype)
+        return aligned((self.starts[-1],), like.dtype)
 
     def copies(self, flat: Array) -> tuple[Array, Array]:
         """The image as its rows hold it, and as its columns do."""
