@@ -14,7 +14,8 @@ class Origin:
     structure: tuple[tuple[str, Any], ...] = ()
 
 
-Ending = Literal["draw", "tally", "langevin", "meanfield"]
+Ending = Literal["draw", "tally", "langevin", "meanfield", "descent"]
+AVERAGING = ("meanfield", "descent")  # these hold probabilities, where the others hold symbols
 
 
 @dataclass(frozen=True)
@@ -27,4 +28,7 @@ class SiteSignature:
     ] = ()  # periodic axes so short that terms wrap onto themselves
     without: tuple[str, ...] = ()  # terms that are left out, as observations are from a prior
     precise: bool = False  # float64, for energies so large that float32 would blur them
+    mild: bool = (
+        False  # one temperature, and couplings so weak that their weights can be multiplied
+    )
     infinite: bool = False  # whether params or inputs hold infinities

@@ -10,7 +10,7 @@ from gramc.markov import tasks as markov
 from gramc.markov.drive import recorded
 from gramc.problem import Fields, Problem, position_type
 from gramc.sites.chains import SiteChains, why_not_sites
-from gramc.sites.meanfield import mean_field
+from gramc.sites.relax import relax
 from gramc.solving import Answer, Chains, Options
 from gramc.survey import Survey, survey
 from gramc_compiler.errors import DataError, did_you_mean
@@ -114,7 +114,12 @@ def _gibbs_mean(problem: Problem, options: Options) -> Answer:
 
 def _mean_field(problem: Problem, options: Options) -> Answer:
     found = _site_survey(problem, "meanfield")
-    return _labelled(problem, options, mean_field(problem, options, found), found.hard)
+    return _labelled(problem, options, relax(problem, options, found, "meanfield"), found.hard)
+
+
+def _descent(problem: Problem, options: Options) -> Answer:
+    found = _site_survey(problem, "descent")
+    return _labelled(problem, options, relax(problem, options, found, "descent"), found.hard)
 
 
 # The first of each task serves lines, and the second grids.

@@ -18,6 +18,7 @@ SAMPLED_CHOICES = {False: 2**12, True: 2**6}
 @dataclass
 class Survey:
     largest: float = 0.0  # of the finite values that any coupling takes
+    swing: float = 0.0  # the most that all couplings together can favour one symbol over another
     infinite_data: bool = False
     safe: dict[str, set[int]] = field(default_factory=dict)  # of each field under a hard coupling
 
@@ -63,10 +64,12 @@ def survey(problem: Problem) -> Survey:
         found.infinite_data |= not finite and (term.kind != "observe" or len(sites) > 1)
         if len(sites) < 2 or box is None:
             continue
+        swing = 0.0
         for piece, chosen in _trials(problem, term, box, finite and term.formula.bounded, random):
             values = checked(term, piece, evaluate(problem, term.formula, piece, None, chosen))
             legal = values < math.inf
             found.largest = max(found.largest, np.abs(values).max(initial=0, where=legal))
+            swing = max(swing, len(sites) * float(np.ptp(values)) if legal.all() else math.inf)
             for site in sites if not legal.all() else ():
                 safe = found.safe.setdefault(site.field, set(range(problem.symbols(site.field))))
                 for symbol in list(safe):
@@ -75,6 +78,7 @@ def survey(problem: Problem) -> Survey:
                     )
                     if (legal & (rewritten == math.inf)).any():
                         safe.remove(symbol)
+        found.swing += swing
     for name, safe in found.safe.items():
         if safe and (terms := unary_terms(problem, name)):
             allowed = site_costs(problem, name, terms) < math.inf

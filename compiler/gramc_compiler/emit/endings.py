@@ -1,26 +1,39 @@
-"""How a site update ends: in a draw, a tallied draw, a softmax or a step of the diffusion."""
+"""How a site update ends: in a draw, a tallied draw, a softmax, or a step of diffusion or descent."""
 
 import sympy
 
 from gramc_compiler.emit.code import Code
 from gramc_compiler.emit.printer import Printer
+from gramc_compiler.signature import AVERAGING
 from gramc_compiler.sites import diffusion
 from gramc_compiler.sites.plan import TALLY_UNIT, by_gap
 
+DESCENT_STEP = 0.5  # tanh bounds each move by this, however steep the energy is
 
-def add_ending(code: Code, ending: str, symbols: int) -> None:
+
+def add_ending(code: Code, ending: str, symbols: int, multiplied: bool) -> None:
     code.add("active = mask_of(lanes)")
     if ending == "langevin":
         _diffuse(code)
     elif by_gap(ending, symbols):
+        if not multiplied:
+            code.add("odds = exp(gap * beta)")
         _draw_bit(code, ending == "tally")
     else:
-        _weigh(code, symbols)
-        if ending == "meanfield":
+        if ending == "descent":
+            _descend(code, symbols)
+        elif not multiplied:
+            _weigh(code, symbols)
+        code.add("total = weights[0]")
+        with code.inside(f"for k in range(1, {symbols}):"):
+            code.add("total += weights[k]")
+        if ending in AVERAGING:
+            # Descent moves all sites at once, so it writes to a second copy.
+            into = "extra" if ending == "descent" else "state"
             with code.inside(f"for k in range({symbols}):"):
                 code.add("place = at + offsets[0] + k * span")
                 code.add(
-                    "store(state, place, where(active, energy[k] / total, load(state, place)))"
+                    f"store({into}, place, where(active, weights[k] / total, load({into}, place)))"
                 )
             return
         _draw_symbol(code, symbols, ending == "tally")
@@ -35,7 +48,6 @@ def _tally(code: Code, symbol: str, share: str) -> None:
 
 
 def _draw_bit(code: Code, tally: bool) -> None:
-    code.add("odds = exp(gap * beta)")
     code.add("new = cast(uniform(stream), Real) * (1 + odds) < 1")
     if tally:
         code.add(f"one = {TALLY_UNIT} / (1 + odds)")
@@ -47,23 +59,35 @@ def _weigh(code: Code, symbols: int) -> None:
     code.add("least = energy[0]")
     with code.inside(f"for k in range(1, {symbols}):"):
         code.add("least = minimum(least, energy[k])")
-    code.add("total = cast(0, Real)")
+    code.add("weights = energy")
     with code.inside(f"for k in range({symbols}):"):
-        code.add("energy[k] = exp((least - energy[k]) * beta)  # now a weight")
-        code.add("total += energy[k]")
+        code.add("weights[k] = exp((least - energy[k]) * beta)")
+
+
+def _descend(code: Code, symbols: int) -> None:
+    """A step down the gradient of the mean energy in u, where the probabilities are softmax(u)."""
+    share = "load(state, at + offsets[0] + k * span)"
+    code.add("mean = cast(0, Real)")
+    with code.inside(f"for k in range({symbols}):"):
+        code.add(f"mean += where({share} > 0, {share} * energy[k], 0)")
+    code.add("weights = energy")
+    with code.inside(f"for k in range({symbols}):"):
+        code.add(f"share = {share}")
+        code.add("slope = where(share > 0, share * (energy[k] - mean) * beta, 0)")
+        code.add(f"weights[k] = share * exp(-tanh(slope) * {DESCENT_STEP})")
 
 
 def _draw_symbol(code: Code, symbols: int, tally: bool) -> None:
     code.add("point = cast(uniform(stream), Real) * total")
-    code.add("passed = cast(0, Real)")
-    code.add("new = cast(0, np.int32)")
-    with code.inside(f"for k in range({symbols - 1}):"):
-        code.add("passed += energy[k]")
+    code.add("passed = weights[0]")
+    code.add("new = cast(passed <= point, np.int32)")
+    with code.inside(f"for k in range(1, {symbols - 1}):"):
+        code.add("passed += weights[k]")
         code.add("new += cast(passed <= point, np.int32)")
     if tally:
         code.add(f"scale = {TALLY_UNIT} / total")
         with code.inside(f"for k in range({symbols}):"):
-            _tally(code, "k", "energy[k] * scale")
+            _tally(code, "k", "weights[k] * scale")
 
 
 def _diffuse(code: Code) -> None:

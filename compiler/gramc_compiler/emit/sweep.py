@@ -76,7 +76,7 @@ def _pass(code: Code, fields: int, gaps: Sequence[int] | None) -> None:
             which = [f"if now.field == {number}:"] if fields > 1 else []
             with code.inside(*which, "for item in range(first, min(first + now.tile, now.last)):"):
                 code.add(
-                    f"at, lanes = work[item], {'load(masks, item * 8)' if gaps else 'masks[item]'}"
+                    f"at, lanes = work[np.uint64(item)], {'load(masks, item * 8)' if gaps else 'masks[np.uint64(item)]'}"
                 )
                 code.add(f"update_{number}({bits.ARGUMENTS if gaps else update.ARGUMENTS})")
     code.add("meet(barrier, members)")

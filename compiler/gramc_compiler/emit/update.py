@@ -14,6 +14,7 @@ from gramc_compiler.emit.code import Code, plus, scaled
 from gramc_compiler.emit.formulas import formula
 from gramc_compiler.emit.printer import Printer
 from gramc_compiler.program import Read, Site
+from gramc_compiler.signature import AVERAGING
 from gramc_compiler.sites.conditional import Conditional, Derivation, Touch
 from gramc_compiler.sites.hoist import IN_REGISTERS, Hoisting, has_fragile_steps
 from gramc_compiler.sites.plan import SOFTENED, Entry, Hoist, by_gap
@@ -32,16 +33,35 @@ class Lattice:
     axes: tuple[str, ...]
     names: list[str]
     hoists: dict[Hoist, int] = field(default_factory=dict)
+    multiplied: bool = False
     fragile: bool = False
 
     @property
     def bordered(self) -> bool:
         return not self.derivation.energy.periodic.issuperset(self.axes)
 
+    @property
+    def gap(self) -> str:
+        return "odds" if self.multiplied else "gap"
+
+    @property
+    def energy(self) -> str:
+        return "weights" if self.multiplied else "energy"
+
     def state(self, start: Site, end: Site) -> Entry:
         return Entry(
             "state", self.names.index(end.field), self.derivation.step(start, end, self.axes)
         )
+
+
+def is_one_table(derivation: Derivation, touch: Touch) -> bool:
+    """Whether one table, the same at every site, holds the whole factor."""
+    return (
+        len(touch.sites) <= MOST_SPECIALISED
+        and derivation.fills_grid(touch.factor, touch.sites)
+        and not derivation.varies(touch.factor.expression)
+        and Hoisting(derivation, touch.target).is_looked_up(touch.factor.expression)
+    )
 
 
 def update(lattice: Lattice, conditional: Conditional, costs_vary: bool) -> tuple[str, list[Entry]]:
@@ -57,7 +77,7 @@ def update(lattice: Lattice, conditional: Conditional, costs_vary: bool) -> tupl
     rows: dict[tuple[str, ...], list[list[Entry]]] = {}
     bodies: dict[object, _Body] = {}
     for touch in conditional.stencils:
-        general = len(touch.sites) > MOST_SPECIALISED and ending != "meanfield"
+        general = len(touch.sites) > MOST_SPECIALISED and ending not in AVERAGING
         key = id(touch.factor) if general else id(touch)
         if key not in bodies:
             bodies[key] = _Body(lattice, touch, general)
@@ -70,17 +90,20 @@ def update(lattice: Lattice, conditional: Conditional, costs_vary: bool) -> tupl
             "load(planes, at + offsets[1]{})" if costs_vary else "cast(tables[offsets[1]{}], Real)"
         )
         if by_gap(ending, symbols):
-            code.add(f"gap = {cost.format('')}  # E(1) - E(0)")
+            meaning = "p(0) / p(1)" if lattice.multiplied else "E(1) - E(0)"
+            code.add(f"{lattice.gap} = {cost.format('')}  # {meaning}")
         else:
-            code.add(f"energy = scratch(cast(0, Real), {symbols})")
+            code.add(f"{lattice.energy} = scratch(cast(0, Real), {symbols})")
             with code.inside(f"for k in range({symbols}):"):
-                code.add(f"energy[k] = {cost.format(' + k * span' if costs_vary else ' + k')}")
+                code.add(
+                    f"{lattice.energy}[k] = {cost.format(' + k * span' if costs_vary else ' + k')}"
+                )
         for lines, alike in rows.items():
             first, width = len(entries), len(alike[0])
             entries += [entry for row in alike for entry in row]
             with code.inside(f"for row in range({first}, {len(entries)}, {width}):"):
                 code.add(*lines)
-        endings.add_ending(code, ending, symbols)
+        endings.add_ending(code, ending, symbols, lattice.multiplied)
     return str(code), entries
 
 
@@ -91,7 +114,7 @@ class _Body:
         self.lattice, self.touch, self.derivation = lattice, touch, lattice.derivation
         self.target = None if general else touch.target
         self.read = touch.sites if general else touch.neighbours
-        self.averaging = self.derivation.signature.ending == "meanfield"
+        self.averaging = self.derivation.signature.ending in AVERAGING
         self.hoists: list[Hoist] = []
         self.code = Code()
 
@@ -100,12 +123,7 @@ class _Body:
         residual = hoisting.residual(expression)
         lattice.fragile |= has_fragile_steps(residual, hoisting.leaves)
         fills = self.derivation.fills_grid(touch.factor, touch.sites)
-        self.whole = (
-            fills
-            and not general
-            and residual in hoisting.leaves
-            and not self.derivation.varies(expression)
-        )
+        self.whole = is_one_table(self.derivation, touch)
         self.padded = self.whole and lattice.bordered and len(self.read) == 1 and not self.averaging
         self.symbols = self.derivation.symbols(touch.target)
         self.by_gap = by_gap(self.derivation.signature.ending, self.symbols)
@@ -127,15 +145,17 @@ class _Body:
 
     def _look_around(self, statements: list[str], value: str) -> None:
         code, counts = self.code, [self.derivation.symbols(site) for site in self.read]
+        lattice = self.lattice
+        joined, nothing = ("*=", 1) if lattice.multiplied else ("+=", 0)
         seen = "n" if self.target else "m"
         code.add(*(f"{seen}{n} = load(state, at + offsets[row + {n}])" for n in range(len(counts))))
         if self.lattice.bordered and not self.padded:
             for n, count in enumerate(counts):
                 code.add(f"present {'&=' if n else '='} {seen}{n} < {count}")
                 code.add(f"{seen}{n} = where({seen}{n} < {count}, {seen}{n}, {count - 1})")
-            value = f"where(present, {value}, 0)"
+            value = f"where(present, {value}, {nothing})"
         if self.whole and self.by_gap:
-            code.add(*statements, f"gap += {value}")
+            code.add(*statements, f"{lattice.gap} {joined} {value}")
             return
         with code.inside(f"for k in range({self.symbols}):"):
             if not self.target:
@@ -147,7 +167,9 @@ class _Body:
                 )
             code.add(
                 *statements,
-                f"gap += {value} * (2 * k - 1)" if self.by_gap else f"energy[k] += {value}",
+                f"gap += {value} * (2 * k - 1)"
+                if self.by_gap
+                else f"{lattice.energy}[k] {joined} {value}",
             )
 
     def _average(self, statements: list[str], value: str) -> None:

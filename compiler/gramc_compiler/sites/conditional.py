@@ -10,7 +10,7 @@ from gramc_compiler import symbolic
 from gramc_compiler.errors import DataError
 from gramc_compiler.factors.form import Energy, Factor
 from gramc_compiler.program import Field, Site, Slot
-from gramc_compiler.signature import SiteSignature
+from gramc_compiler.signature import AVERAGING, SiteSignature
 from gramc_compiler.sites.plan import Step
 from gramc_compiler.symbolic import Expr
 
@@ -127,7 +127,7 @@ class Derivation:
                         factor, expression=symbolic.moved(factor.expression, self._wrapped)
                     )
                 for part in (
-                    self._averageable(factor) if self.signature.ending == "meanfield" else [factor]
+                    self._averageable(factor) if self.signature.ending in AVERAGING else [factor]
                 ):
                     sites = self.unknowns(part.expression)
                     alone = len(sites) < 2 or not _is_stencil(part, sites)

@@ -25,16 +25,16 @@ class Hoisting:
     def residual(self, node: Expr) -> Expr:
         if node.is_number and not node.has(symbolic.Lookup):
             return node
-        if isinstance(node, symbolic.Ref) or self._worth_a_table(node):
+        if self.is_looked_up(node):
             self.leaves[node] = None
             return node
         parts = self._regrouped(node) if node.is_Add or node.is_Mul else node.args
         return node.func(*map(self.residual, parts), evaluate=False)
 
-    def _worth_a_table(self, node: Expr) -> bool:
+    def is_looked_up(self, node: Expr) -> bool:
         derivation = self.derivation
         sites = derivation.unknowns(node)
-        if not sites or isinstance(node, symbolic.Lookup):
+        if not sites or isinstance(node, symbolic.Ref | symbolic.Lookup):
             return True
         if derivation.varies(node):
             return False
@@ -51,7 +51,7 @@ class Hoisting:
         varying = [a for a in node.args if derivation.varies(a)]
         plane = [a for a in varying if not derivation.unknowns(a)]
         uniform = [a for a in node.args if a not in varying]
-        if not (uniform and self._worth_a_table(node.func(*uniform))):
+        if not (uniform and self.is_looked_up(node.func(*uniform))):
             uniform = [a for a in uniform if not derivation.unknowns(a)]
         together = [
             symbolic.Group(node.func(*g), evaluate=False) if len(g) > 1 else g[0]

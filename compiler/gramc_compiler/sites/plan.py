@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gramc_compiler.program import Extent, Formula, Site, Slot, Term
+from gramc_compiler.signature import AVERAGING
 
 Step = tuple[int, ...]  # from one site to another, along the axes of a lattice
 
@@ -13,7 +14,7 @@ SOFTENED = 30.0  # what mean field pays for breaking a hard rule, where infinity
 
 def by_gap(ending: str, symbols: int) -> bool:
     """Whether an update works on E(1) − E(0) alone, which halves the work for two symbols."""
-    return symbols == 2 and ending != "meanfield"
+    return symbols == 2 and ending not in AVERAGING
 
 
 @dataclass(frozen=True)
@@ -61,5 +62,6 @@ class LatticePlan:
     weights: Step
     reach: Step
     packed: bool  # 64 sites a word
+    multiplied: bool  # tables hold weights, exp(−energy), so that the kernel needs no exp
     precise: bool  # float64
     source: str

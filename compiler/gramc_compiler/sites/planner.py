@@ -28,6 +28,12 @@ def _plan_lattice(derivation: Derivation, conditionals: list[Conditional]) -> La
         for each in conditionals
     ]
     packed = None not in packing
+    touches = (touch for each in conditionals for touch in each.stencils)
+    lattice.multiplied = (
+        signature.mild
+        and not packed
+        and all(update.is_one_table(derivation, touch) for touch in touches)
+    )
     sources, fields = [], []
     for conditional, gaps in zip(conditionals, packing, strict=True):
         costs_vary = bool(conditional.loose) or any(
@@ -68,7 +74,16 @@ def _plan_lattice(derivation: Derivation, conditionals: list[Conditional]) -> La
     )
     reach = tuple(max((abs(step[n]) for step in steps), default=0) for n in range(len(axes)))
     return LatticePlan(
-        axes, tuple(fields), tuple(lattice.hoists), colours, weights, reach, packed, precise, source
+        axes,
+        tuple(fields),
+        tuple(lattice.hoists),
+        colours,
+        weights,
+        reach,
+        packed,
+        lattice.multiplied,
+        precise,
+        source,
     )
 
 

@@ -49,7 +49,7 @@ def _along(
     first, enough = probe, 1e-9 * size + 1e-12 * abs(value)
     for _ in range(MOST_TRIES // 4):
         ahead, behind = (function(point + sign * probe * direction) for sign in (1, -1))
-        if min(ahead, behind) == math.inf:
+        if max(ahead, behind) == math.inf and not min(ahead, behind) < value:
             probe /= 30
         elif abs(ahead - value) + abs(behind - value) < enough:
             probe *= 30

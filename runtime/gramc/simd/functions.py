@@ -11,6 +11,7 @@ from numba.core import cgutils
 from numba.extending import overload
 
 from gramc.simd.vector import (
+    FUSED,
     INLINE_OPTIONS,
     Lanes,
     Vector,
@@ -40,17 +41,24 @@ sqrt, absolute, floor, nearest = map(_instruction, ("sqrt", "fabs", "floor", "ne
 
 @primitive
 def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
-    """Horner's rule, over a tuple that begins with the constant term."""
+    """Of a tuple that begins with the constant term, by Estrin's scheme: its steps overlap."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        *lower, result = (
+        def fused(low: Any, high: Any, by: Any) -> Any:
+            return builder.fadd(builder.fmul(high, by, flags=FUSED), low, flags=FUSED)
+
+        step = values[0]
+        parts = [
             spread(context, builder, coefficient, coefficients.dtype, x)
             for coefficient in cgutils.unpack_tuple(builder, values[1])
-        )
-        for coefficient in reversed(lower):
-            product = builder.fmul(result, values[0], flags=("contract",))
-            result = builder.fadd(product, coefficient, flags=("contract",))
-        return result
+        ]
+        while len(parts) > 1:
+            odd = parts[-1:] if len(parts) % 2 else []
+            parts = [
+                fused(*pair, step) for pair in zip(parts[::2], parts[1::2], strict=False)
+            ] + odd
+            step = builder.fmul(step, step)
+        return parts[0]
 
     return x(x, coefficients), generate
 

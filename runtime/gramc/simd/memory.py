@@ -9,6 +9,7 @@ from numba.core import cgutils
 from gramc.simd.vector import LANES, Vector, call_llvm, primitive, spread, vector_of
 
 REGISTER = 8  # floats that one AVX2 permutation chooses among
+LARGEST_WITHIN_HALVES = 4
 LARGEST_PERMUTED = 64  # beyond this many entries, loads are quicker than permutations
 
 
@@ -56,16 +57,22 @@ def _gather(context: Any, builder: Any, kind: Any, array: Any, base: Any, indice
 
 def _permute(context: Any, builder: Any, kind: Any, values: Any, indices: Any, size: int) -> Any:
     register = ir.VectorType(ir.FloatType(), REGISTER)
-    first = _address(context, builder, kind, *values[:2], register)
+    # Permuting within the halves of a register is several times quicker than across them.
+    width = REGISTER // 2 if size <= LARGEST_WITHIN_HALVES else REGISTER
+    instruction = "llvm.x86.avx2.permps" if width == REGISTER else "llvm.x86.avx.vpermilvar.ps.256"
+    first = _address(context, builder, kind, *values[:2], ir.VectorType(ir.FloatType(), width))
     halves = []
     for start in range(0, LANES, REGISTER):
         half = builder.shuffle_vector(indices, indices, _lanes(*range(start, start + REGISTER)))
         found = []
-        for part in range(-(-size // REGISTER)):
+        for part in range(-(-size // width)):
             entries = builder.load(builder.gep(first, [cgutils.intp_t(part)]), align=1)
-            found.append(call_llvm(builder, "llvm.x86.avx2.permps", register, entries, half))
+            entries = builder.shuffle_vector(
+                entries, entries, _lanes(*(n % width for n in range(REGISTER)))
+            )
+            found.append(call_llvm(builder, instruction, register, entries, half))
         # Each further bit of the index halves the registers, moved to the sign for one blend.
-        bit = REGISTER.bit_length() - 1
+        bit = width.bit_length() - 1
         while len(found) > 1:
             moved = builder.shl(half, _lanes(*[31 - bit] * REGISTER))
             upper = builder.icmp_signed("<", moved, half.type(None))

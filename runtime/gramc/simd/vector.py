@@ -12,6 +12,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 LANES = 16
 WORDS = 8  # 64-bit words a vector
+FUSED = ("contract",)  # of the fast-math flags only this is safe: hard rules are infinities
 
 Lanes: TypeAlias = Any  # a vector, in the annotations of jitted code
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -133,8 +134,7 @@ def _define_binary(function: Any, name: str) -> None:
             return (real if vector.real else integral)(_COMPARISONS[name], left, right)
         method = _ARITHMETIC[name][0 if vector.real else 1 if signed else 2]
         assert method, f"{vector} has no {name}"
-        # Of the fast-math flags only fusing is safe: hard rules are infinities.
-        return getattr(builder, method)(left, right, flags=("contract",) if vector.real else ())
+        return getattr(builder, method)(left, right, flags=FUSED if vector.real else ())
 
     type_callable(function)(lambda context: typer)
     for other in (Vector, types.Number, types.Boolean):

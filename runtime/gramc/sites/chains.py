@@ -8,9 +8,10 @@ import numpy as np
 from gramc import compiled
 from gramc.problem import Array, Fields, Problem
 from gramc.sites.lattice import Lattice
+from gramc.sites.tables import MILD
 from gramc.solving import Options
 from gramc.survey import Survey, local_terms
-from gramc_compiler.signature import Ending, SiteSignature
+from gramc_compiler.signature import AVERAGING, Ending, SiteSignature
 from gramc_compiler.sites.plan import TALLY_UNIT, LatticePlan
 
 GROUP_SITES = 2**15  # small grids are laid side by side up to this, so that lanes are full
@@ -28,7 +29,9 @@ def why_not_sites(problem: Problem) -> str | None:
     return None
 
 
-def site_signature(problem: Problem, found: Survey, ending: Ending) -> SiteSignature:
+def site_signature(
+    problem: Problem, found: Survey, ending: Ending, temperature: tuple[float, ...]
+) -> SiteSignature:
     spans = dict.fromkeys(sorted(problem.program.periodic & set(problem.sizes)), 0)
     for term in local_terms(problem):
         for axis in spans:
@@ -52,13 +55,18 @@ def site_signature(problem: Problem, found: Survey, ending: Ending) -> SiteSigna
             sorted({term.name for term in compiled.program(problem.origin).terms} - present)
         ),
         precise=bool(found.largest > LARGEST_IN_FLOAT32),
+        mild=ending in ("draw", "tally")
+        and len(temperature) == 1
+        and found.swing < MILD * temperature[0],
         infinite=bool(found.infinite_data),
     )
 
 
-def site_plans(problem: Problem, found: Survey, ending: Ending) -> tuple[LatticePlan, ...]:
+def site_plans(
+    problem: Problem, found: Survey, ending: Ending, temperature: tuple[float, ...] = (1.0,)
+) -> tuple[LatticePlan, ...]:
     plans: tuple[LatticePlan, ...] = compiled.stage(
-        "site_plans", problem.origin, site_signature(problem, found, ending)
+        "site_plans", problem.origin, site_signature(problem, found, ending, temperature)
     )
     return plans
 
@@ -71,8 +79,8 @@ class SiteChains:
         sites = max(math.prod(problem.shape(name)) for name in problem.free)
         groups = -(-chains // max(1, GROUP_SITES // sites))
         self.lattices = [
-            Lattice(problem, plan, ending, groups, -(-chains // groups))
-            for plan in site_plans(problem, found, ending)
+            Lattice(problem, plan, ending, options.temperature[0], groups, -(-chains // groups))
+            for plan in site_plans(problem, found, ending, options.temperature)
         ]
         self.held = groups * -(-chains // groups)  # the last group is filled up with spare chains
         self.sweeps = self._unsaved = 0
@@ -92,7 +100,9 @@ class SiteChains:
                 if self.held > self.chains:
                     values = values[np.arange(self.held) % self.chains]
                 lattice.set_field(name, values)
-                if self.ending == "langevin":
+                if self.ending == "descent":
+                    lattice.extra[...] = lattice.state
+                elif self.ending == "langevin":
                     sizes = np.abs(random.standard_normal(values.shape, np.float32)) + np.float32(
                         1e-30
                     )
@@ -100,6 +110,8 @@ class SiteChains:
         return self
 
     def advance(self, temperatures: Array, tally: bool) -> None:
+        if any(lattice.plan.multiplied for lattice in self.lattices):
+            assert (temperatures == self.options.temperature[0]).all(), "the tables are for one"
         for first in range(0, len(temperatures), TALLIES_IN_INT32):
             betas = 1 / temperatures[first : first + TALLIES_IN_INT32]
             if self._unsaved + len(betas) > TALLIES_IN_INT32:
@@ -117,7 +129,8 @@ class SiteChains:
         keys = [
             self.options.key(_SWEEPS, self.chains, number) for number in range(len(self.lattices))
         ]
-        if not any(field.loose for lattice in self.lattices for field in lattice.plan.fields):
+        loose = any(field.loose for lattice in self.lattices for field in lattice.plan.fields)
+        if not loose and self.ending != "descent":
             for lattice, key in zip(self.lattices, keys, strict=True):
                 lattice.sweep(lattice.schedule.passes, betas, key, self.sweeps, threads)
         else:
@@ -126,6 +139,8 @@ class SiteChains:
                     for one in lattice.schedule.passes[:, None]:
                         self._refresh_costs(lattice, int(one["field"][0]))
                         lattice.sweep(one, betas[step : step + 1], key, self.sweeps + step, threads)
+                for lattice in self.lattices if self.ending == "descent" else ():
+                    lattice.take_step()
         self.sweeps += len(betas)
 
     def _refresh_costs(self, lattice: Lattice, number: int) -> None:
@@ -140,7 +155,7 @@ class SiteChains:
 
     def fields(self) -> Fields:
         return {
-            name: values if self.ending == "meanfield" else values[: self.chains]
+            name: values if self.ending in AVERAGING else values[: self.chains]
             for name, values in self._all_fields().items()
         }
 

@@ -13,6 +13,7 @@ from gramc.sites.layout import Layout
 from gramc.sites.schedule import ghost_table, in_lattice_order, schedule
 from gramc.sites.tables import Tables
 from gramc_compiler.errors import DataError
+from gramc_compiler.signature import AVERAGING
 from gramc_compiler.sites.plan import LatticePlan
 
 MOST_CELLS = 2**32
@@ -22,14 +23,20 @@ UPDATES_A_THREAD = 2**18  # in a call; with fewer, starting the thread does
 
 class Lattice:
     def __init__(
-        self, problem: Problem, plan: LatticePlan, ending: str, groups: int, chains: int
+        self,
+        problem: Problem,
+        plan: LatticePlan,
+        ending: str,
+        temperature: float,
+        groups: int,
+        chains: int,
     ) -> None:
         """Holds `groups` groups of `chains` chains each."""
         self.problem, self.plan, self.groups = problem, plan, groups
         self.layout = layout = Layout(problem, plan, chains)
         self.names = [field.name for field in plan.fields]
         self.symbols = [problem.symbols(name) for name in self.names]
-        self.averaging = ending == "meanfield"
+        self.averaging = ending in AVERAGING
         self.bordered = not all(layout.periodic)
         ends = list(itertools.accumulate(self.symbols, initial=0))
         self.symbol_planes = [range(*pair) for pair in itertools.pairwise(ends)]
@@ -49,15 +56,17 @@ class Lattice:
             if self.averaging
             else position_type(max(self.symbols))
         )
-        extra = {"tally": (ends[-1], np.int32), "langevin": (count, np.float32)}.get(
-            ending, (0, np.int32)
-        )
+        extra = {
+            "tally": (ends[-1], np.int32),
+            "langevin": (count, np.float32),
+            "descent": (count, cell),
+        }.get(ending, (0, np.int32))
         size = layout.span // 64 if plan.packed else layout.span
         require_memory(groups * size * (count * dtype.itemsize + 4 * extra[0]), "these chains")
 
         self.ghosts, ghost_rows = ghost_table(layout, self.planes, plan.packed)
         self.schedule = schedule(problem, plan, layout, ghost_rows)
-        self.tables = Tables(problem, plan, layout, ending, groups)
+        self.tables = Tables(problem, plan, layout, ending, temperature, groups)
         self.state = np.zeros((groups, count, size), dtype)
         self.extra = np.zeros((groups, extra[0], layout.span), extra[1])
         if plan.packed and self.bordered:
@@ -128,6 +137,11 @@ class Lattice:
             else cells,
             name,
         )
+
+    def take_step(self) -> None:
+        """Makes the copy that descent wrote the state."""
+        self.layout.copy_ghosts(self.extra)
+        self.state[...] = self.extra
 
     def arguments(
         self, passes: Array, betas: Array, key: np.uint64, first_sweep: int

@@ -13,16 +13,28 @@ from gramc.sites.layout import Layout
 from gramc.sites.schedule import in_lattice_order
 from gramc_compiler.errors import Infeasible
 from gramc_compiler.program import Site
+from gramc_compiler.signature import AVERAGING
 from gramc_compiler.sites.plan import SOFTENED, FieldPlan, Hoist, LatticePlan, by_gap
+
+# Weights are multiplied only where couplings swing an energy by less than MILD. A symbol that costs
+# NEGLIGIBLE more than another then has no chance, and no product leaves the range of float32.
+MILD, NEGLIGIBLE = 30.0, 55.0
 
 
 class Tables:
     """`starts[kind, number]` tells where an entry's values start, and whether in the planes."""
 
     def __init__(
-        self, problem: Problem, plan: LatticePlan, layout: Layout, ending: str, groups: int
+        self,
+        problem: Problem,
+        plan: LatticePlan,
+        layout: Layout,
+        ending: str,
+        temperature: float,
+        groups: int,
     ) -> None:
         self.problem, self.layout, self.ending = problem, layout, ending
+        self.multiplied, self.temperature = plan.multiplied, temperature
         self.starts: dict[tuple[str, int], tuple[int, bool]] = {}
         self._tables: list[Array] = []
         self._filled = self._planes = 0
@@ -78,12 +90,14 @@ class Tables:
 
     def _relative(self, costs: Array) -> Array:
         """Differences are all that matter, and are taken before rounding to float32."""
-        with np.errstate(invalid="ignore"):
-            return (
-                costs[1:] - costs[:1]
-                if by_gap(self.ending, len(costs))
-                else costs - costs.min(axis=0)
-            )
+        gap = by_gap(self.ending, len(costs))
+        with np.errstate(invalid="ignore", over="ignore"):
+            costs = costs[1:] - costs[:1] if gap else costs - costs.min(axis=0)
+            if not self.multiplied:
+                return costs
+            costs = (costs / self.temperature).astype(np.float32)
+            costs[np.abs(costs) > NEGLIGIBLE] *= np.inf
+            return np.asarray(np.exp(costs if gap else -costs))
 
     def _own_costs(self, field: FieldPlan, within: Box) -> Array:
         costs = site_costs(self.problem, field.name, field.unary, within)
@@ -131,11 +145,15 @@ class Tables:
         table = np.zeros(counts)
         if box is not None:
             table = tabulate(self.problem, hoist.formula, hoist.sites, box).reshape(counts)
-        if hoist.whole and self.ending == "meanfield":
+        if hoist.whole and self.ending in AVERAGING:
             table = np.where(np.isinf(table), SOFTENED, table)
-        elif hoist.whole and by_gap(self.ending, counts[0]):
+        elif hoist.whole and (self.multiplied or by_gap(self.ending, counts[0])):
             table = self._relative(table)
-        return np.pad(table, [(0, 0), (0, 1)]) if hoist.padded else table
+        return (
+            np.pad(table, [(0, 0), (0, 1)], constant_values=float(self.multiplied))
+            if hoist.padded
+            else table
+        )
 
     def _write_plane(self, number: int, hoist: Hoist, anchor: Site) -> None:
         box, counts = box_of(self.problem, hoist.extent), self._counts(hoist)

@@ -1,0 +1,130 @@
+"""The first paper's figures 1 and 2: regions under edge sites, beside Marr and Hildreth's edges."""
+
+import itertools
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from PIL import Image
+
+import gramc
+from gramc.demos import Demo
+from gramc.files.panels import Panel, grey_panel, side_by_side
+from gramc.operators.edges import zero_crossing
+from gramc.problem import Array
+
+SIDE = 32
+RATES = {"high signal": (5, 20), "low signal": (3, 6)}
+IMAGES = 8  # that each F1 is taken over
+SIGMAS = np.arange(0.5, 4.1, 0.25)
+THRESHOLDS = np.geomspace(0.01, 10, 25)
+ZOOM = 12
+EDGE_COLOUR = (255, 80, 60)
+
+
+def square() -> Array:
+    return np.pad(np.ones((SIDE // 2,) * 2, int), SIDE // 4)
+
+
+def two_objects() -> Array:
+    i, j = np.indices((SIDE, SIDE))
+    return np.asarray(
+        ((abs(i - 9.5) < 6) & (abs(j - 10.5) < 7) | (np.hypot(i - 22, j - 21) < 6.7)) * 1
+    )
+
+
+def borders(regions: Array) -> Array:
+    """[across or down, i, j]."""
+    return np.stack([np.diff(regions, axis=a, append=regions.take([-1], a)) != 0 for a in (1, 0)])
+
+
+def edge_f1(found: Array, truth: Array) -> float:
+    """An edge site counts only in its exact place. `found` may have a leading axis of images."""
+    found, truth = np.broadcast_arrays(found != 0, truth)
+    return float(2 * (found & truth).sum() / (found.sum() + truth.sum()))
+
+
+def hierarchy(
+    counts: Array, rates: tuple[int, int], name: str, method: str | None = None
+) -> tuple[Array, Array]:
+    result = gramc.load(name).map({"N": counts, "mu": rates}, method=method, seed=0)
+    return result["C"], np.stack([result["across"], result["down"]])
+
+
+def best_marr_hildreth(images: Array, truth: Array) -> Array:
+    """With the width and threshold that suit these very images best, which only the truth tells."""
+    tried = (
+        np.stack([zero_crossing(images, axis, sigma, threshold) for axis in (-1, -2)], axis=1)
+        for sigma, threshold in itertools.product(SIGMAS, THRESHOLDS)
+    )
+    return max(tried, key=lambda edges: edge_f1(edges, truth))
+
+
+def edge_panel(title: str, under: Array, edges: Array) -> Panel:
+    grey = grey_panel(title, under).image.resize((SIDE * ZOOM,) * 2, Image.Resampling.NEAREST)
+    pixels = np.array(grey) // 2
+    for kind, i, j in np.argwhere(edges):
+        along, between = (
+            slice(ZOOM * (j if kind else i), ZOOM * ((j if kind else i) + 1)),
+            ZOOM * ((i if kind else j) + 1),
+        )
+        line = slice(between - 2, between + 1)
+        pixels[(line, along) if kind else (along, line)] = EDGE_COLOUR
+    return Panel(
+        title,
+        Image.fromarray(pixels).resize(grey_panel(title, under).image.size, Image.Resampling.BOX),
+    )
+
+
+def solved(name: str, seed: int) -> Demo:
+    truth, rates = two_objects(), (3, 9)
+    counts = np.random.default_rng(seed).poisson(np.take(rates, truth))
+    regions, edges = hierarchy(counts, rates, name)
+    panels = [
+        edge_panel("truth", truth, borders(truth)),
+        grey_panel(f"counts, at rates {rates[0]} and {rates[1]}", counts),
+        edge_panel(f"gramc run {name}", regions, edges),
+    ]
+    measured = {
+        "pixel error": float((regions != truth).mean()),
+        "edge F1": edge_f1(edges, borders(truth)),
+    }
+    return Demo(side_by_side(panels), measured)
+
+
+def figures(seed: int) -> Demo:
+    random, truth, rates = np.random.default_rng(seed), two_objects(), (3, 9)
+    counts = random.poisson(np.take(rates, truth))
+    panels = [
+        grey_panel("Figure 1: two objects", truth),
+        grey_panel(f"counts, at rates {rates[0]} and {rates[1]}", counts),
+        edge_panel("hierarchy, default method", *hierarchy(counts, rates, "edges")),
+        edge_panel("hierarchy, the paper's descent", *hierarchy(counts, rates, "edges", "descent")),
+        edge_panel("with the fourth level", *hierarchy(counts, rates, "contours")),
+    ]
+    measured, truth = {}, square()
+    for level, rates in RATES.items():
+        images = random.poisson(np.take(rates, truth), (IMAGES, SIDE, SIDE))
+        found = {
+            "Marr-Hildreth, best tuned": best_marr_hildreth(images.astype(float), borders(truth)),
+            "hierarchy": np.array([hierarchy(each, rates, "edges")[1] for each in images]),
+            "the paper's descent": np.array(
+                [hierarchy(each, rates, "edges", "descent")[1] for each in images]
+            ),
+            "with the fourth level": np.array(
+                [hierarchy(each, rates, "contours")[1] for each in images]
+            ),
+        }
+        panels.append(grey_panel(f"Figure 2: {level}, rates {rates[0]} and {rates[1]}", images[0]))
+        for what, edges in found.items():
+            measured[f"edge F1, {level}, {what}"] = f1 = edge_f1(edges, borders(truth))
+            panels.append(edge_panel(f"{what}: F1 {f1:.2f}", images[0], edges[0]))
+    caption = f"Each F1 is over {IMAGES} images, of which the first is shown. An edge counts only in its exact place."
+    return Demo(side_by_side(panels, 5, caption), measured)
+
+
+DEMOS: dict[str, Callable[[int], Demo]] = {
+    "edges": partial(solved, "edges"),
+    "contours": partial(solved, "contours"),
+    "figures-1-2": figures,
+}

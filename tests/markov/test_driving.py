@@ -1,0 +1,95 @@
+"""Starts, temperatures, traces and the rule for stopping."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import gramc
+from gramc import solving
+from gramc.markov import tasks
+from gramc.markov.agreement import split_r_hat
+from oracle import Oracle, assert_draws_match, draws_needed, random_model
+
+SMALL = {"i": 16, "j": 16}
+TILTED = """
+param h = 0.002
+axis i = 24 periodic, j = 24 periodic
+field s[i, j] in {-1, 1}
+let up[i, j] = (s[i, j] + 1) / 2
+energy bonds = -(s[i, j] * s[i, j+1] + s[i, j] * s[i+1, j])
+energy tilt = -h * s[i, j]
+"""
+
+
+@pytest.mark.parametrize("seed", range(400, 406))
+def test_default_draws_are_right(seed):
+    text, data = random_model(np.random.default_rng(seed), axes=2)
+    oracle = Oracle(text, data)
+    assert_draws_match(
+        oracle, gramc.compile(text).sample(data, draws=draws_needed(oracle), seed=seed)
+    )
+
+
+def test_modes_that_no_symmetry_joins_are_not_passed_off_as_converged(monkeypatch):
+    monkeypatch.setattr(tasks, "MOST_SWEEPS", 2000)
+    for task in ("sample", "mean"):
+        with pytest.raises(gramc.NotConverged, match="still disagree"):
+            gramc.compile(TILTED).run(task, seed=1)
+
+
+def test_split_r_hat_agrees_with_arviz():
+    arviz = pytest.importorskip("arviz_stats.base")
+    series = np.random.default_rng(0).normal(size=(48, 4)).cumsum(axis=0)
+    expected = arviz.array_stats.rhat(series.T, method="split")
+    assert split_r_hat(series) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_cold_chain_keeps_its_start(sign):
+    options = {"start": {"s": np.full((24, 24), sign)}, "sweeps": 5, "temperature": 0.1}
+    assert (gramc.compile(TILTED).sample(draws=3, **options)["s"] == sign).all()
+
+
+def test_temperature_divides_the_energy():
+    model, options = gramc.load("potts"), {"sweeps": 9, "seed": 2}
+    hot = model.sample(SMALL | {"beta": 2}, temperature=2, **options)
+    assert np.array_equal(hot["s"], model.sample(SMALL | {"beta": 1}, **options)["s"])
+
+
+def test_a_schedule_is_stretched_over_the_sweeps_and_recorded():
+    model, options = gramc.compile(TILTED), {"temperature": [50, 0.2], "sweeps": 200, "seed": 1}
+    result = model.sample(record=["bonds", "up"], **options)
+    assert result.trace["bonds"].shape == (200,)
+    assert result.trace["bonds"][:10].mean() > -0.1
+    assert result.trace["bonds"][-1] == pytest.approx(result.terms["bonds"][0] / 24**2)
+    assert result.trace["bonds"][-1] < -1.8
+    assert result.trace["up"][-1] == result["up"].mean()
+    assert np.array_equal(result["s"], model.sample(**options)["s"])
+
+
+def test_a_long_run_shows_a_bar_on_stderr(monkeypatch, capsys):
+    monkeypatch.setattr(solving, "SECONDS_BEFORE_A_BAR", 0)
+    gramc.load("ising").sample(SMALL, sweeps=77, progress=True)
+    captured = capsys.readouterr()
+    assert "/77" in captured.err
+    assert not captured.out
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_calls_from_threads_and_forked_processes():
+    import multiprocessing
+
+    expected = [draw(seed) for seed in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        assert np.array_equal(list(pool.map(draw, range(4))), expected)
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        models = [(gramc.load("ising"), "sample")] * 2
+        found = pool.starmap(gramc.Model.run, [(*each, {"i": 3, "j": 3}) for each in models])
+    assert [result["s"].shape for result in found] == [(1, 3, 3)] * 2
+
+
+def draw(seed):
+    return gramc.load("ising").sample(sweeps=30, seed=seed, threads=2)["s"]
