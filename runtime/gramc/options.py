@@ -37,8 +37,11 @@ def check_options(task: str, problem: Problem | None, given: Mapping[str, Any]) 
             raise DataError(f"there is no option `{name}`. {hint}")
     if "choose" in given:
         raise DataError("`choose` is not supported yet")
-    if given.get("device", "cpu") != "cpu":
-        raise DataError(f"the device `{given['device']}` is not supported yet; `cpu` is")
+    device = given.get("device", "cpu")
+    if device not in ("cpu", "cuda"):
+        raise DataError(f"there is no device `{device}`. The devices are cpu and cuda.")
+    if device == "cuda" and (problem is None or task not in ("sample", "mean", "simulate")):
+        raise DataError(f"`{task}` is CPU only for this model. Leave out `device`.")
     if "draws" in given and task not in ("sample", "simulate"):
         raise DataError(f"`draws` is an option of `sample` and `simulate`, not of `{task}`")
     draws = _whole(given, "draws", 1) or 1
@@ -56,6 +59,7 @@ def check_options(task: str, problem: Problem | None, given: Mapping[str, Any]) 
         temperature=temperature,
         record=_record(problem, given.get("record", ())) if problem else (),
         progress=bool(given.get("progress")),
+        device=device,
     )
 
 

@@ -23,6 +23,7 @@ class Options:
     temperature: tuple[float, ...] = (1.0,)  # several are a schedule, spread over the sweeps
     record: tuple[str, ...] = ()
     progress: bool = False
+    device: str = "cpu"  # or "cuda", for the methods that move single sites
 
     def key(self, *purpose: int) -> np.uint64:
         """A key for random streams, of its own for each purpose."""
