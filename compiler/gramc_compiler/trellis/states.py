@@ -13,6 +13,7 @@ import numpy as np
 from gramc_compiler.trellis.form import Array, Factor, Track, Variable
 
 CANDIDATES_AN_ARC = 8  # how many more arcs than the limit may be tried, before pruning
+NUMBERS_A_STATE = 32  # an arc between longer states counts as several
 
 
 class TrellisTooLarge(Exception):
@@ -151,7 +152,7 @@ class StateSpace:
                 cost = cost[kept] + track.automaton.cost[arcs]
                 moved = {earlier: targets[kept] for earlier, targets in moved.items()}
                 moved[number] = track.automaton.target[arcs]
-        if len(source) > self.most_arcs:
+        if len(source) * max(1, states.shape[1] / NUMBERS_A_STATE) > self.most_arcs:
             raise TrellisTooLarge(self.most_arcs)
 
         parts = [moved[n] if n in moved else states[source, n] for n in range(len(self.tracks))]

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-from gramc.blocks.connectivity import Listing, connects, has_islands, listing, small_listings
+from gramc.blocks.across import memory
+from gramc.blocks.connectivity import Listing, connects, islands, listing, small_listings
 from gramc.blocks.factors import Block
 from gramc.blocks.grid import Grid, grid_of
 from gramc.blocks.legal import solver_of
@@ -24,6 +25,9 @@ ARCS_FOR_THE_WHOLE, ARCS_FOR_A_BLOCK, ARCS_AT_LAST = 2**11, 2**13, 2**17
 MOST_ROWS = 2**22  # of choices, at 64 bytes each
 MOST_PHASES = 64
 WIDEST_STRIP = 4
+# Run-length (2,4), whose rules reach over four sites, first defeats strips of two at 8×8.
+ROOM_BEYOND_REACH = 4
+UNTESTED = "no grid large enough to test them on has few enough configurations"
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Choice:
         return "the whole grid" if self.exact else " and ".join(names)
 
 
-class _Chooser:
+class Chooser:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.grid = problem, grid_of(problem)
         grid = self.grid
@@ -110,15 +114,32 @@ class _Chooser:
 
     @cached_property
     def small(self) -> list[Listing]:
-        return small_listings(self.problem, self.joined)
+        return small_listings(self.problem, self.wanted)
+
+    def _reach(self, axis: str) -> int:
+        """Of the hard rules, but for those that join fixed positions."""
+        clauses = [c for c in self.grid.clauses if c.hard and len(c.box.get(axis, ())) > 1]
+        return max((clause.span(axis) for clause in clauses), default=0)
+
+    @cached_property
+    def wanted(self) -> dict[str, int]:
+        """The sizes of a grid that would make a convincing test."""
+        reach = {axis: self._reach(axis) for axis in self.joined}
+        for rule in self.grid.rules:
+            if rule.hard and rule.axis in reach:
+                reach[rule.axis] = max(reach[rule.axis], memory(rule.automaton) or 0)
+        room = {axis: ROOM_BEYOND_REACH * (n > 1) for axis, n in reach.items()}
+        return {a: min(self.grid.sizes[a], n + room[a]) for a, n in reach.items()}
+
+    def _convincing(self, choice: Choice) -> bool:
+        if choice.connectivity != "tested":
+            return choice.connectivity == "proved"
+        return all(self.small[-1].grid.sizes[axis] >= size for axis, size in self.wanted.items())
 
     def _tells(self, small: Grid, shapes: Sequence[Shape]) -> bool:
         """A small grid tells nothing if a block covers it, or if a hard clause does not fit."""
         for axis in self.joined:
-            needed = [shape.widths.get(axis, 0) for shape in shapes]
-            needed += [
-                c.span(axis) for c in self.grid.clauses if c.hard and len(c.box.get(axis, ())) > 1
-            ]
+            needed = [self._reach(axis), *(shape.widths.get(axis, 0) for shape in shapes)]
             if small.sizes[axis] <= max(needed) and small.sizes[axis] < self.grid.sizes[axis]:
                 return False
         return True
@@ -142,7 +163,7 @@ class _Chooser:
             return "failed", "they leave the legal configurations in separate pieces"
         telling = [listed for listed in self.small if self._tells(listed.grid, shapes)]
         if not telling:
-            return "failed", "no grid large enough to test them on has few enough configurations"
+            return "failed", UNTESTED
         for listed in telling:
             size = "×".join(str(listed.grid.sizes[axis]) for axis in joined)
             torus = " periodic" if grid.periodic & set(joined) else ""
@@ -151,13 +172,21 @@ class _Chooser:
             )
             if not connects(listed, shapes, joined):
                 return "failed", pieces
-            if self.islands and not connects(listed, shapes, joined, held=True):
+            if not self._pass_islands(listed, shapes):
                 return "failed", f"{pieces} when sites inside it are fixed, as they are here"
         return "tested", f"they join all {len(listed.solutions):,} legal configurations of {size}"
 
     @cached_property
-    def islands(self) -> bool:
-        return has_islands(self.grid)
+    def _islands(self) -> str:
+        return islands(self.grid)
+
+    def _pass_islands(self, listed: Listing, shapes: Sequence[Shape]) -> bool:
+        if self._islands == "large":
+            # The test holds a single cell, which stands for these only if no block can surround it.
+            shapes = [
+                replace(s, widths={a: min(n, 2) for a, n in s.widths.items()}) for s in shapes
+            ]
+        return self._islands == "none" or connects(listed, shapes, self.joined, held=True)
 
     def ladders(self) -> Iterator[Iterator[list[Shape]]]:
         yield (self.strips(width) for width in range(1, WIDEST_STRIP + 1))
@@ -169,13 +198,24 @@ class _Chooser:
             return Choice(self.grid, blocks, "proved", "each sweep is an exact draw")
         widest = None
         for ladder in self.ladders():
-            tried = None
+            tried = passed = None
             for shapes in ladder:
                 if not (blocks := self.built(shapes)):
                     break
-                tried = Choice(self.grid, blocks, *self.verdict(shapes))
-                if tried.connectivity != "failed":
+                # Where the test was on too small a grid, take one size more than passed it.
+                if passed:
+                    return replace(
+                        passed, blocks=blocks, reason=f"{passed.reason}, even if narrower"
+                    )
+                verdict = self.verdict(shapes)
+                if tried and verdict[1] == UNTESTED:
+                    break
+                tried = Choice(self.grid, blocks, *verdict)
+                if self._convincing(tried):
                     return tried
+                passed = tried if tried.connectivity == "tested" else None
+            if passed:
+                return passed
             widest = widest or tried
         if blocks := self.built(self.whole(), ARCS_AT_LAST):
             return Choice(self.grid, blocks, "proved", "each sweep is an exact draw")
@@ -189,7 +229,7 @@ _choices: WeakKeyDictionary[Problem, Choice] = WeakKeyDictionary()
 
 def choice_for(problem: Problem) -> Choice:
     if problem not in _choices:
-        _choices[problem] = _Chooser(problem).choose()
+        _choices[problem] = Chooser(problem).choose()
     return _choices[problem]
 
 

@@ -7,6 +7,7 @@ rules are listed, and joined wherever they differ within one block.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -53,8 +54,11 @@ def _growing(sizes: dict[str, int]) -> Iterator[dict[str, int]]:
         small = small | {axis: small[axis] + 1}
 
 
-def small_listings(problem: Problem, joined: Sequence[str]) -> list[Listing]:
-    """Of the largest grids that can be listed, without what the data say of single sites."""
+def small_listings(problem: Problem, wanted: dict[str, int]) -> list[Listing]:
+    """Of grids that reach the `wanted` sizes, or else of the largest that can be listed.
+
+    What the data say of single sites is left out.
+    """
     program = problem.program
     terms = [
         t for t in program.terms if len(problem.unknowns(t)) > 1 or not varies(problem, t.formula)
@@ -62,7 +66,7 @@ def small_listings(problem: Problem, joined: Sequence[str]) -> list[Listing]:
     bare = replace(problem, program=replace(program, terms=tuple(terms)), pinned={})
     single = {axis: 1 for name in problem.free for axis in program.fields[name].axes}
     found = []
-    for sizes in _growing({axis: problem.sizes[axis] for axis in joined}):
+    for sizes in _growing({axis: problem.sizes[axis] for axis in wanted}):
         try:
             small = replace(bare, sizes=problem.sizes | single | sizes)
             listed = listing(Solver(grid_of(small, hard_only=True)))
@@ -72,7 +76,8 @@ def small_listings(problem: Problem, joined: Sequence[str]) -> list[Listing]:
             break
         if len(listed.solutions):
             found.append(listed)
-        if len(listed.solutions) > ENOUGH_SOLUTIONS:
+        large = all(sizes[axis] >= size for axis, size in wanted.items())
+        if len(listed.solutions) > (ENOUGH_SOLUTIONS if large else MOST_SOLUTIONS // 2):
             break
     return found[-GRIDS_TESTED:]
 
@@ -128,11 +133,12 @@ def connects(
     return False
 
 
-def has_islands(grid: Grid) -> bool:
+def islands(grid: Grid) -> Literal["none", "specks", "large"]:
     """Whether the data restrict some sites that no chain of such sites links to a free border.
 
     A hole in a tiling, like a torus, can have a winding number around it.
     """
+    most_neighbours = -1
     for sheet in grid.sheets.values():
         forbidden = np.isinf(sheet.costs)
         where_possible = forbidden[~forbidden.reshape(sheet.symbols, -1).all(axis=1)]
@@ -143,10 +149,14 @@ def has_islands(grid: Grid) -> bool:
         linked = np.pad(np.zeros(sheet.shape, bool), border, constant_values=True)
         restricted, count = np.pad(restricted, border, constant_values=True), -1
         while count != (count := np.count_nonzero(linked)):
-            for dimension in range(linked.ndim):
-                linked |= restricted & (
-                    np.roll(linked, 1, dimension) | np.roll(linked, -1, dimension)
-                )
-        if (restricted & ~linked).any():
-            return True
-    return False
+            linked |= restricted & (_neighbours(linked) > 0)
+        apart = restricted & ~linked
+        most_neighbours = max(most_neighbours, _neighbours(apart)[apart].max(initial=-1))
+    return "none" if most_neighbours < 0 else "specks" if most_neighbours < 2 else "large"
+
+
+def _neighbours(flags: Array) -> Array:
+    rolled = [
+        np.roll(flags, step, dimension) for dimension in range(flags.ndim) for step in (1, -1)
+    ]
+    return np.asarray(np.sum(rolled, axis=0, dtype=np.int8))

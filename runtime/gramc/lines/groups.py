@@ -1,7 +1,7 @@
 """Splits a model into groups of fields that do not interact, and each group into lines."""
 
 from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, proxy
 
 from gramc.evaluate import box_of
 from gramc.lines.line import Line, NotLines
@@ -64,17 +64,20 @@ def _line(problem: Problem, group: Group) -> Line:
     return Line(problem, axis, group.fields, group.terms, group.rules)
 
 
-_reasons: WeakKeyDictionary[Problem, str] = WeakKeyDictionary()
+_found: WeakKeyDictionary[Problem, list[Line] | str] = WeakKeyDictionary()
 
 
 def lines_of(problem: Problem) -> list[Line]:
     """Raises `NotLines` unless every group is independent lines."""
-    if problem not in _reasons:
+    if problem not in _found:
         try:
-            return [_line(problem, group) for group in groups(problem)]
+            # With the problem itself in them, the lines would keep its data alive for ever.
+            _found[problem] = [_line(proxy(problem), group) for group in groups(problem)]
         except NotLines as reason:
-            _reasons[problem] = str(reason)
-    raise NotLines(_reasons[problem])
+            _found[problem] = str(reason)
+    if isinstance(found := _found[problem], str):
+        raise NotLines(found)
+    return found
 
 
 def why_not_exact(problem: Problem) -> str | None:

@@ -21,12 +21,12 @@ from gramc.problem import Array
 from gramc.simd.vector import LANES
 from gramc.solving import Options, progress
 
-SEGMENT = 2000  # columns; not a power of two, whose lanes would share cache sets
+SEGMENT = 1500  # columns, roughly
 RUN_UP = 48  # columns, and one more for each state
 ROOM = 2**26  # bytes of messages that a thread may use before lines are cut
 SHARED_ROOM = 2**29  # the same, where it saves a forward pass for each draw
 STEPS_A_CALL = 2**22  # of such draws
-COSTS_A_CALL = 2**18
+COSTS_A_CALL = 2**19
 ARCS_A_CALL = 2**25  # a few hundredths of a second, so that Ctrl-C is heard
 AGREEMENT = 1e-10
 HOPEFUL_ROUNDS = 2  # then a line has proved not to forget, and its segments go one at a time
@@ -58,9 +58,15 @@ def _cutting(runner: Runner, rows: int) -> Cutting:
     # With fewer columns than this, the borders would take more memory than the segments.
     size = max(min(SEGMENT, affordable), math.isqrt(length) // 2, 1)
     run_up = min(size, RUN_UP + trellis.states)
-    later = max(0, length - trellis.head - run_up) // size
+    body = max(0, length - trellis.head - run_up)
+    later = body // size
     if shared or (length <= affordable and (rows >= LANES or later < 2)):
         later = 0
+    elif later:
+        # The first segment runs alone, so it should be short, and the rest should fill the lanes.
+        later += -later % LANES if later > LANES else 0
+        size = body // later
+        run_up = min(run_up, size)
     borders = np.array([0, *range(length - later * size, length + 1, size)])
     columns = size if later else length
     per_job = max(columns * trellis.labels, trellis.states)

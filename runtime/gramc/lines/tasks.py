@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramc.evaluate import Box, box_of, box_shape, box_slices, checked, evaluate, pieces
+from gramc.evaluate import Box, box_of, box_shape, checked, evaluate, over, pieces
 from gramc.lines.groups import fields_of, lines_of
 from gramc.lines.line import Line, NotLines
 from gramc.lines.passes import run_lines
@@ -84,20 +84,23 @@ def _most_right(line: Line, probabilities: dict[str, Array], options: Options) -
     # Otherwise a symbol's probability, which is then 0, already tells where the data forbid it.
     joint = any(len(values) > 1 for values in trellis.label_values)
     hidden = trellis.phases > len(probabilities)
+    names = {line.fields.index(name): name for name in probabilities}
 
     def costs(box: Box) -> Array:
-        if joint or hidden:
-            total = _only_infinities(line.costs(box))
-        else:
-            total = np.zeros((trellis.labels, *box_shape(box)))
-        for name, chances in probabilities.items():
-            phase, axes = line.fields.index(name), program.fields[name].axes
-            chances = chances.transpose(-1, *map(axes.index, line.axes))[:, *box_slices(box)]
-            symbols = trellis.label_values[phase][Variable(phase)]
-            for row, symbol in zip(total[trellis.labels_of(phase)], symbols, strict=True):
-                row -= chances[symbol]
-                row[chances[symbol] == 0] = np.inf
-        return total
+        forbidden = _only_infinities(line.costs(box)) if joint or hidden else None
+        total = np.empty((trellis.labels, *box_shape(box)))
+        for phase, values in enumerate(trellis.label_values):
+            rows, name = total[trellis.labels_of(phase)], names.get(phase)
+            if name is None:
+                rows[...] = 0
+                continue
+            order = map(program.fields[name].axes.index, line.axes)
+            chances = probabilities[name].transpose(-1, *order)[over(box)]
+            for row, symbol in zip(rows, values[Variable(phase)], strict=True):
+                np.negative(chances[symbol], out=row)
+            if not rows.all():
+                rows[rows == 0] = np.inf
+        return total if forbidden is None else total + forbidden
 
     runner = Runner(line, "argmin", instead=(legal, costs))
     run_lines(runner, options)
