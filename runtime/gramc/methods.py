@@ -5,9 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramc import compiled, lines
+from gramc import compiled, lines, messages
+from gramc.blocks import block_chains
+from gramc.labels import best_labels
 from gramc.markov import tasks as markov
 from gramc.markov.drive import recorded
+from gramc.markov.starts import has_data
 from gramc.problem import Fields, Problem, position_type
 from gramc.sites.chains import SiteChains, why_not_sites
 from gramc.sites.relax import relax
@@ -64,15 +67,15 @@ def why_blocks(problem: Problem, found: Survey) -> str | None:
 
 def gibbs_sampler(problem: Problem) -> markov.Sampler:
     found = survey(problem)
-    if not why_blocks(problem, found):
+    if not (reason := why_blocks(problem, found)):
         return _by_sites(problem, found, "gibbs")
-    from gramc.blocks import block_chains
 
-    return markov.Sampler(
-        "gibbs",
-        _is_hard(problem, found),
-        lambda options, start, _: block_chains(problem, options, start),
-    )
+    def make(options: Options, start: Fields, tally: bool) -> Chains:
+        if options.device != "cpu":
+            raise DataError(f"this model is CPU only: its Gibbs moves are blocks, since {reason}")
+        return block_chains(problem, options, start)
+
+    return markov.Sampler("gibbs", _is_hard(problem, found), make)
 
 
 def _site_survey(problem: Problem, method: str) -> Survey:
@@ -82,23 +85,20 @@ def _site_survey(problem: Problem, method: str) -> Survey:
 
 
 def _labelled(problem: Problem, options: Options, answer: Answer, hard: bool) -> Answer:
-    """Adds the legal fields with the most sites expected to be right."""
-    if hard:
-        from gramc.blocks import legal_starts
+    return replace(answer, fields=best_labels(problem, options, answer.probabilities, hard))
 
-        wrong = {name: 1 - each for name, each in answer.probabilities.items()}
-        found = legal_starts(problem, replace(options, start={}), 1, wrong)
-        answer.fields = {name: field[0] for name, field in found.items()}
-    else:
-        answer.fields = {
-            name: each.argmax(axis=-1).astype(position_type(each.shape[-1]))
-            for name, each in answer.probabilities.items()
-        }
-    return answer
+
+def _informed_sampler(problem: Problem, options: Options) -> markov.Sampler:
+    """Connected is not mixed: from a flat start, chains can take very long to find the data."""
+    sampler = gibbs_sampler(problem)
+    if any(has_data(problem, name) for name in problem.free):
+        sampler.beliefs = messages.beliefs(problem, replace(options, sweeps=None, progress=False))
+    return sampler
 
 
 def _gibbs_sample(problem: Problem, options: Options) -> Answer:
-    return markov.sample(problem, options, gibbs_sampler(problem))
+    sampler = gibbs_sampler(problem) if options.sweeps else _informed_sampler(problem, options)
+    return markov.sample(problem, options, sampler)
 
 
 def _langevin_sample(problem: Problem, options: Options) -> Answer:
@@ -108,7 +108,7 @@ def _langevin_sample(problem: Problem, options: Options) -> Answer:
 
 
 def _gibbs_mean(problem: Problem, options: Options) -> Answer:
-    sampler = gibbs_sampler(problem)
+    sampler = _informed_sampler(problem, options)
     return _labelled(problem, options, markov.mean(problem, options, sampler), sampler.hard)
 
 
@@ -122,6 +122,15 @@ def _descent(problem: Problem, options: Options) -> Answer:
     return _labelled(problem, options, relax(problem, options, found, "descent"), found.hard)
 
 
+def _propagated(problem: Problem, options: Options) -> Answer:
+    beliefs = messages.beliefs(problem, options)
+    if beliefs is None:
+        raise DataError("method=bp does not apply: a term or rule has too large a trellis")
+    answer = Answer("bp", {}, beliefs, approximate=True)
+    return _labelled(problem, options, answer, _is_hard(problem, survey(problem)))
+
+
+ON_ANY_DEVICE = ("gibbs", "langevin", "meanfield")
 # The first of each task serves lines, and the second grids.
 METHODS: dict[str, dict[str, Callable[[Problem, Options], Answer]]] = {
     "sample": {
@@ -130,8 +139,8 @@ METHODS: dict[str, dict[str, Callable[[Problem, Options], Answer]]] = {
         "langevin": _langevin_sample,
         "chain": _chain,
     },
-    "mean": {"exact": _exact(lines.mean), "gibbs": _gibbs_mean, "meanfield": _mean_field},
-    "map": {"exact": _exact(lines.lowest)},
+    "mean": {"exact": _exact(lines.mean), "gibbs": _gibbs_mean, "meanfield": _mean_field, "bp": _propagated},
+    "map": {"exact": _exact(lines.lowest), "trw": messages.lowest, "anneal": messages.annealed, "descent": _descent},
 }
 
 
@@ -140,8 +149,6 @@ def default_method(task: str, problem: Problem) -> tuple[str, str]:
     reason = lines.why_not_exact(problem)
     if reason is None:
         return "exact", "the model is independent lines"
-    if len(METHODS[task]) < 2:
-        raise DataError(f"`{task}` is not supported yet for this model: {reason}")
     return list(METHODS[task])[1], reason
 
 
@@ -150,6 +157,9 @@ def solve(task: str, problem: Problem, options: Options) -> Answer:
     if not isinstance(method, str) or method not in known:
         hint = did_you_mean(str(method), known) or f"It has {', '.join(known)}."
         raise DataError(f"`{task}` has no method `{method}` for discrete fields. {hint}")
+    if options.device != "cpu" and method not in ON_ANY_DEVICE:
+        others = " or ".join(name for name in known if name in ON_ANY_DEVICE)
+        raise DataError(f"method={method} is CPU only. Leave out `device`, or use method={others}.")
     return known[method](problem, options) if problem.free else Answer("exact", {})
 
 
@@ -157,4 +167,6 @@ def marginals(problem: Problem, options: Options) -> Answer:
     """Probabilities by the quickest sound method, for the steps of EM."""
     if lines.why_not_exact(problem) is None:
         return lines.mean(problem, options)
+    if (beliefs := messages.beliefs(problem, options)) is not None:
+        return Answer("bp", {}, beliefs, approximate=True)
     return markov.mean(problem, replace(options, sweeps=SWEEPS_A_STEP), gibbs_sampler(problem))

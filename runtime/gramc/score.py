@@ -1,12 +1,13 @@
 """The energy of given fields, term by term, and the values of `let`s."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gramc import lines
 from gramc.evaluate import box_of, box_shape, box_slices, checked, evaluate, pieces, place
+from gramc.lines.groups import fields_of
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem
 from gramc_compiler.errors import Infeasible
@@ -61,6 +62,15 @@ def score(problem: Problem, fields: Fields) -> Score:
         if where is not None and found.broken is None:
             found.broken = f"`{part.name}` ({part.span}) is broken {where.strip()}".strip()
     return found
+
+
+def constant_energy(problem: Problem) -> float:
+    """Of the terms and rules that read no free field."""
+    program = problem.program
+    terms = tuple(term for term in program.terms if not fields_of(problem, term))
+    rules = tuple(rule for rule in program.rules if not fields_of(problem, rule))
+    constants = replace(problem, program=replace(program, terms=terms, rules=rules))
+    return float(score(constants, {}).energy)
 
 
 def check_given(problem: Problem) -> None:

@@ -1,0 +1,151 @@
+"""Covers a model with families of lines, so that each coupling lies on exactly one line.
+
+Rules, and terms that stay on a line along an axis, share a trellis while it is small. Any other
+term is a line of one column at each place where it applies.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gramc.evaluate import PIECE, Box, box_of, box_shape, pieces
+from gramc.lines.groups import fields_of
+from gramc.lines.line import Line, NotLines
+from gramc.messages.placing import Lines
+from gramc.messages.oblique import oblique_lines
+from gramc.messages.sheet import Sheet
+from gramc.messages.transfer import NO_SITE
+from gramc.problem import Array, Problem
+from gramc_compiler.program import LineRule, Site, Term
+
+Part = Term | LineRule
+MOST_SHARED_ARCS = 2**10  # a step, of a trellis that several parts share
+MOST_ARCS = 2**15
+
+
+def _axis_of(problem: Problem, term: Term) -> str | None:
+    """The axis of the lines that a term stays on."""
+    sites = problem.unknowns(term)
+    slots = {slot for site in sites for slot in site.slots}
+    axes = [slot.axis for slot in sites[0].slots]
+    if any({slot.axis for slot in site.slots} != set(axes) for site in sites):
+        return None
+    joining = [axis for axis in axes if sum(slot.axis == axis for slot in slots) > 1]
+    if len(joining) > 1 or any(slot.anchor != "site" for slot in slots):
+        return None
+    return (joining or axes)[-1]
+
+
+def _connected(problem: Problem, parts: Sequence[Part]) -> list[list[Part]]:
+    groups: list[tuple[set[str], list[Part]]] = []
+    for part in parts:
+        names = set(fields_of(problem, part))
+        met = [group for group in groups if group[0] & names]
+        groups = [group for group in groups if not group[0] & names]
+        joined = [earlier for _, members in met for earlier in members]
+        groups.append((names.union(*(fields for fields, _ in met)), [*joined, part]))
+    return [members for _, members in groups]
+
+
+def _line(problem: Problem, axis: str, parts: Sequence[Part], most_arcs: int) -> Line:
+    used = {name for part in parts for name in fields_of(problem, part)}
+    fields = [field for field in problem.program.fields.values() if field.name in used]
+    if len({frozenset(field.axes) for field in fields}) > 1:
+        raise NotLines(f"`{parts[0].name}` joins fields with different axes")
+    terms = [part for part in parts if isinstance(part, Term)]
+    rules = [part for part in parts if isinstance(part, LineRule)]
+    return Line(problem, axis, [field.name for field in fields], terms, rules, most_arcs)
+
+
+def _laid_out(line: Line, sheet: Sheet) -> Lines:
+    problem, trellis, heads = line.problem, line.trellis, line.box | {line.axis: range(1)}
+    index = dict(zip(heads, np.indices(box_shape(heads)).reshape(len(heads), -1), strict=True))
+    fields = [name if name in problem.free else None for name in line.fields]
+    fields += [None] * (trellis.phases - len(fields))
+    starts = np.full((len(index[line.axis]), trellis.phases), NO_SITE)
+    strides = [0] * trellis.phases
+    for phase, name in enumerate(fields):
+        if name:
+            axes = problem.program.fields[name].axes
+            starts[:, phase] = sheet.address(name, [index[axis] for axis in axes])
+            strides[phase] = sheet.strides[name][1 + axes.index(line.axis)]
+
+    def local() -> Iterator[Array]:
+        for some in pieces(heads, min(PIECE // 16, trellis.length * trellis.labels)):
+            costs = line.costs(some | {line.axis: range(trellis.length)})
+            costs = np.moveaxis(costs, 1 + line.axes.index(line.axis), 1)
+            yield costs.reshape(trellis.labels, trellis.length, -1)
+
+    names = list(dict.fromkeys(part.name for part in (*line.rules, *line.terms)))
+    return Lines(names, trellis, fields, starts, strides, local() if line.varies else None)
+
+
+class Cover:
+    """Raises `NotLines` if some part of the model is too large for a trellis."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = replace(problem, pinned={})  # the sheet has the pins
+        self.unary: list[Term] = []
+        self._lines: list[Line] = []
+        self._oblique: dict[tuple[tuple[Site, ...], tuple[tuple[str, range], ...]], list[Term]] = {}
+        along: dict[str, list[Part]] = {}
+        for rule in problem.program.rules:
+            if fields_of(problem, rule):
+                along.setdefault(rule.axis, []).append(rule)
+        for term in problem.program.terms:
+            if len(fields_of(problem, term)) > 1 and (axis := _axis_of(problem, term)):
+                along.setdefault(axis, []).append(term)
+            else:
+                self._add_term(term, box_of(problem, term.extent))
+        for axis, parts in along.items():
+            for group in _connected(problem, parts):
+                self._add_along(axis, group)
+
+    def _add_term(self, term: Term, box: Box | None) -> None:
+        sites = self.problem.unknowns(term)
+        if len(sites) == 1:
+            self.unary.append(term)
+        elif sites and box and all(box.values()):
+            if math.prod(self.problem.symbols(site.field) for site in sites) > MOST_ARCS:
+                raise NotLines(f"`{term.name}` reads too many sites to be tabulated")
+            self._oblique.setdefault((sites, tuple(box.items())), []).append(term)
+
+    def _add_along(self, axis: str, parts: list[Part]) -> None:
+        problem, program = self.problem, self.problem.program
+        # A ring's trellis is many times larger, so terms alone are cut at its seam.
+        if axis in program.periodic and all(isinstance(part, Term) for part in parts):
+            problem = replace(problem, program=replace(program, periodic=program.periodic - {axis}))
+        try:
+            most_arcs = MOST_ARCS if len(parts) == 1 else MOST_SHARED_ARCS
+            if fitting := [part for part in parts if fields_of(problem, part)]:
+                self._lines.append(_line(problem, axis, fitting, most_arcs))
+        except NotLines:
+            self._add_apart(axis, parts)
+            return
+        for term in parts:
+            if isinstance(term, Term) and (whole := box_of(self.problem, term.extent)):
+                inner = (box_of(problem, term.extent) or {axis: range(0)})[axis]
+                for seam in (range(inner.start), range(inner.stop, problem.sizes[axis])):
+                    if problem is not self.problem:
+                        self._add_term(term, whole | {axis: seam})
+
+    def _add_apart(self, axis: str, parts: list[Part]) -> None:
+        if len(parts) > 1:
+            for half in (parts[: len(parts) // 2], parts[len(parts) // 2 :]):
+                self._add_along(axis, half)
+            return
+        part = parts[0]
+        terms = [part] if isinstance(part, Term) else part.local
+        if terms is None or not all(self.problem.unknowns(term) for term in terms):
+            raise NotLines(f"`{part.name}` has no trellis of workable size")
+        for term in terms:
+            self._add_term(term, box_of(self.problem, term.extent))
+
+    def lines(self, sheet: Sheet) -> Iterator[Lines]:
+        """Those with rules come last, since the last paths that are decoded are the ones kept."""
+        for (sites, box), terms in self._oblique.items():
+            yield from oblique_lines(self.problem, sheet, terms, sites, dict(box))
+        for line in sorted(self._lines, key=lambda line: len(line.rules)):
+            yield _laid_out(line, sheet)

@@ -1,0 +1,79 @@
+"""Tree-reweighted sweeps over a network: the labels that they suggest, and the bound they prove."""
+
+from collections import Counter
+
+import numpy as np
+
+from gramc.messages.bundles import BOUND, DECODE, RENEW
+from gramc.messages.family import Family
+from gramc.messages.network import Network
+from gramc.messages.transfer import NO_SITE
+from gramc.problem import Array
+from gramc.simd.vector import LANES
+
+ROUNDINGS_A_STEP = 12  # at most, each counted at the size of the largest number there
+TOTALLING = 1e-12  # the relative error of the sums over sites, in float64
+NO_SHARE = 1e-20  # unlike 0, it keeps infinite beliefs infinite
+
+
+def _shares(network: Network) -> list[Array]:
+    """For each family, [bundle, node]: one over the most lines through any of a node's sites."""
+    families, sheet = network.families, network.sheet
+    straight = Counter(name for f in families if not f.lines.oblique for name in f.fields)
+    oblique = [f.lines.sites(f.lines.starts).ravel() for f in families if f.lines.oblique]
+    extra = np.bincount(np.concatenate(oblique), minlength=sheet.size + 1) if oblique else None
+
+    def of(family: Family) -> Array:
+        lines, trellis = family.lines, family.lines.trellis
+        counts = np.tile([straight[name] if name else 1 for name in lines.fields], trellis.length)
+        if extra is not None:
+            starts = family.bundles.starts.reshape(-1, trellis.phases, LANES).transpose(2, 0, 1)
+            crossing = (np.where(s[:, None] == NO_SITE, 0, extra[lines.sites(s)]) for s in starts)
+            most = next(crossing)
+            for lane in crossing:
+                np.maximum(most, lane, out=most)
+            counts = counts + most.reshape(-1, len(counts))
+        return np.pad(1 / np.atleast_2d(counts), ((0, 0), (1, 1))).astype(sheet.real)
+
+    return [of(family) for family in families]
+
+
+class Dual:
+    def __init__(self, network: Network, threads: int) -> None:
+        self.network, self.threads, sheet = network, threads, network.sheet
+        self._families = list(zip(network.families, _shares(network), strict=True))
+        # A family need not decode where a later one will write over all its labels.
+        self._decodes, covered = [], set[str]()
+        for family in reversed(network.families):
+            self._decodes.insert(0, not covered >= set(family.fields))
+            covered |= set(() if family.lines.oblique else family.fields)
+        for name in set(sheet.problem.free) - covered:
+            sheet.label_by_least(name)
+        self._unit = float(np.finfo(sheet.real).eps) / 2
+        self._drift = 2 * self._unit * sheet.spread
+        self._below_first = sheet.below_first() if sheet.binary else 0.0
+        # The least energy if every site's own costs were flat. Gaps are measured from here.
+        alone = (family.run(threads, BOUND, shares * NO_SHARE) for family, shares in self._families)
+        self.flat = sheet.floor + sum(least for least, _ in alone)
+
+    def sweep(self, boldness: float, decode: bool) -> None:
+        """With a `boldness` of 1, every line takes whole beliefs, as in max-product propagation.
+        That settles ties and near ties, but only at 0 do the sweeps raise the bound."""
+        for (family, shares), decodes in zip(self._families, self._decodes, strict=True):
+            task = DECODE if decode and decodes else RENEW
+            size = family.run(self.threads, task, shares ** (1 - boldness))[1]
+            self._drift += 2 * self._unit * size
+
+    def bound(self) -> tuple[float, float]:
+        """On the energy of the terms that read free fields, and how far rounding may have raised it.
+
+        It holds for any messages, so the errors of this pass count once. Those in the beliefs,
+        which should stay the sites' own costs plus all their messages, add up over the sweeps.
+        """
+        sheet, error = self.network.sheet, self._drift
+        bound = sheet.floor + (self._below_first - sheet.below_first() if sheet.binary else 0.0)
+        for family, shares in self._families:
+            least, size = family.run(self.threads, BOUND, shares)
+            bound += least
+            error += ROUNDINGS_A_STEP * self._unit * (size + family.steps * family.largest)
+        return bound, error + TOTALLING * (abs(sheet.floor) + abs(bound) + sheet.spread)

@@ -1,0 +1,177 @@
+"""The lowest energy of any discrete model, with a proven lower bound.
+
+A round of sweeps raises the bound until it levels off, and then grows bolder until the labels
+settle. Rounds repeat while they narrow the gap. What gap remains is left to the samplers' moves.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gramc.lines.line import NotLines
+from gramc.markov.drive import recorded
+from gramc.messages.annealing import anneal, annealed, by_blocks, descend
+from gramc.messages.dual import Dual
+from gramc.messages.incumbent import Incumbent
+from gramc.messages.network import SMALL, Network
+from gramc.problem import Problem
+from gramc.score import constant_energy
+from gramc.solving import Answer, Options, Progress, progress
+from gramc_compiler.errors import DataError, NotConverged
+
+# The gap that is close enough, as a part of the energy. Small models can afford a narrower one.
+LOOSEST_GAP, GAP_A_SITE = 1e-3, 1e-8
+LEVEL = 1e-3  # the bound has levelled off, once half as many sweeps again add this part of it
+LONGEST_RISE = 384  # sweeps
+SHORTEST_SETTLING, LOOKS_WHILE_SETTLING = 8, 4
+MOST_ROUNDS = 4
+WORTH_ANOTHER_ROUND = 0.7  # if no more of the gap than this was left by the last
+WORTH_ANNEALING = 20  # times the gap that is close enough
+SWEEPS_ANNEALING_BLOCKS = 64
+
+
+def _looks() -> Iterator[int]:
+    """4, 6, 8, 12, 16, …"""
+    return (each << doublings for doublings in itertools.count() for each in (4, 6))
+
+
+class _Search:
+    def __init__(self, problem: Problem, options: Options, network: Network, bar: Progress) -> None:
+        self.problem, self.options, self.network, self.bar = problem, options, network, bar
+        self.dual, self.best = Dual(network, options.threads), Incumbent(problem)
+        self.constant = constant_energy(problem)
+        self.bound, self.error, self.sweeps = -math.inf, 0.0, 0  # the bound is before its error
+        self.trace: dict[str, list[float]] = {name: [] for name in options.record}
+        self._failure: NotConverged | None = None
+
+    @property
+    def scale(self) -> float:
+        return max(0.0, self.bound - self.constant - self.dual.flat)
+
+    @property
+    def close_enough(self) -> float:
+        return max(min(LOOSEST_GAP, GAP_A_SITE * self.network.sites) * self.scale, self.error)
+
+    @property
+    def gap(self) -> float:
+        return self.best.energy - self.bound
+
+    @property
+    def done(self) -> bool:
+        return not self.options.sweeps and self.gap <= self.close_enough
+
+    def _sweep(self, boldness: float, decode: bool) -> None:
+        self.dual.sweep(boldness, decode or bool(self.trace))
+        self.sweeps += 1
+        self.bar.update(1)
+        for name, values in self.trace.items():
+            values.append(
+                recorded(self.problem, name, self.network.sheet.labels(self.problem.free))
+            )
+
+    def _raise_bound(self, sweeps: int) -> float:
+        """Returns what it gained."""
+        for left in reversed(range(sweeps)):
+            self._sweep(0.0, not left)
+        bound, error = self.dual.bound()
+        gain = self.constant + bound - self.bound
+        if gain - error > -self.error:
+            self.bound, self.error = self.constant + bound, error
+        return gain
+
+    def _look(self, repair: bool) -> None:
+        """Offers the decoded labels. If they are illegal, a search can find legal ones nearby."""
+        sheet = self.network.sheet
+        if self.best.offer(labels := sheet.labels(self.problem.free)) or not repair:
+            return
+        from gramc.blocks import legal_starts
+
+        preference = {name: np.moveaxis(sheet.costs(name), 0, -1).copy() for name in labels}
+        for name, costs in preference.items():
+            np.put_along_axis(costs, labels[name][..., None], -1e-3, axis=-1)
+        try:
+            self.best.offer_each(
+                legal_starts(self.problem, replace(self.options, start={}), 1, preference)
+            )
+        except NotConverged as failure:
+            self._failure = failure
+
+    def _rise(self, level: float) -> int:
+        """Returns the sweeps that it took."""
+        began, before = self.sweeps, -math.inf
+        for look in _looks():
+            self._raise_bound(began + look - self.sweeps)
+            now = self.bound
+            # After bold sweeps, it takes some to regain the bound of the round before.
+            if now - before <= max(level * self.scale, self.error) or look >= LONGEST_RISE:
+                break
+            before = now
+        self._look(repair=False)
+        return self.sweeps - began
+
+    def _settle(self, sweeps: int) -> None:
+        looks = {sweeps * n // LOOKS_WHILE_SETTLING for n in range(2, LOOKS_WHILE_SETTLING + 1)}
+        for sweep in range(1, sweeps + 1):
+            if self.done:
+                return
+            self._sweep(sweep / sweeps, sweep in looks)
+            if sweep in looks:
+                self._look(repair=sweep == sweeps)
+
+    def run(self) -> None:
+        if self.options.start:
+            from gramc.blocks import legal_starts
+
+            self.best.offer_each(legal_starts(self.problem, self.options, 1))
+        if sweeps := self.options.sweeps:
+            self._raise_bound(sweeps - sweeps // 3)
+            self._look(repair=True)
+            self._settle(sweeps // 3)
+        else:
+            for number in range(MOST_ROUNDS):
+                before = self.gap
+                level = min(LEVEL, 100 * GAP_A_SITE * self.network.sites) / 4**number
+                self._settle(max(SHORTEST_SETTLING, self._rise(level)))
+                if self.done or not self.gap <= WORTH_ANOTHER_ROUND * before:
+                    break
+        if not self.best.fields:
+            raise self._failure or NotConverged("no legal fields were found")
+
+    def polish(self) -> None:
+        from gramc.methods import gibbs_sampler  # which imports this module
+
+        options = replace(self.options, record=(), temperature=(1.0,))
+        coupling = self.network.coupling
+        descend(self.best, options, coupling, self.close_enough / 10)
+        if self.gap > WORTH_ANNEALING * self.close_enough:
+            if self.network.sites < SMALL or self.network.hard:
+                sampler = by_blocks(self.problem)
+                options = replace(options, sweeps=SWEEPS_ANNEALING_BLOCKS)
+            else:
+                sampler = gibbs_sampler(self.problem)
+            anneal(self.best, options, sampler, coupling)
+
+
+def lowest(problem: Problem, options: Options) -> Answer:
+    try:
+        network = Network(problem)
+    except NotLines as reason:
+        if options.method == "trw":
+            raise DataError(f"method=trw does not apply: {reason}") from None
+        return annealed(problem, options)
+    with progress(options, options.sweeps) as bar:
+        search = _Search(problem, options, network, bar)
+        search.run()
+    if not (search.done or options.sweeps):
+        search.polish()
+    stopped = "sweeps" if options.sweeps else "gap" if search.done else "stall"
+    return Answer(
+        "trw",
+        search.best.fields,
+        bound=search.bound - search.error,
+        trace={name: np.array(values) for name, values in search.trace.items()},
+        diagnostics={"stopped": stopped, "sweeps": search.sweeps},
+    )

@@ -1,0 +1,51 @@
+"""A model as a sheet of beliefs, and the families of lines that renew them."""
+
+import math
+
+import numpy as np
+
+from gramc.lines.rules import rule_automaton
+from gramc.messages.cover import Cover
+from gramc.messages.cuts import with_cut_fields
+from gramc.messages.family import Family
+from gramc.messages.placing import Lines
+from gramc.messages.sheet import Sheet, largest_finite
+from gramc.messages.walk import width_of
+from gramc.problem import Problem
+from gramc.survey import survey
+
+LARGEST_IN_FLOAT32 = 1000.0  # couplings above this would blur the costs of order 1 beside them
+SPREAD_IN_FLOAT32 = 100.0  # of a site's own costs, on average. More would loosen the bound
+LARGEST_WEIGHED_IN_FLOAT32 = 6.0  # sum-product needs range too, and hard rules need the most
+SMALL = 2**12  # sites. Models with fewer all share one kernel, in float64
+
+
+def _is_pair_chain(lines: Lines) -> bool:
+    return lines.trellis.length > 1 and width_of(lines.trellis) == 2
+
+
+class Network:
+    def __init__(self, problem: Problem, temperature: float | None = None) -> None:
+        """With a temperature it is for sum-product, and without for min-plus. Raises `NotLines`."""
+        found, problem = survey(problem), with_cut_fields(problem)
+        cover, rules = Cover(problem), problem.program.rules
+        automata = (rule_automaton(problem, rule) for rule in rules)
+        self.coupling = max([found.largest, *(largest_finite(np.abs(a.cost)) for a in automata)])
+        self.hard = found.hard or bool(rules)
+        self.sites = sum(math.prod(problem.shape(name)) for name in problem.free)
+        narrow = self.coupling <= LARGEST_IN_FLOAT32
+        if temperature is not None:
+            narrow = not self.hard and self.coupling <= LARGEST_WEIGHED_IN_FLOAT32 * temperature
+        narrow &= self.sites >= SMALL
+
+        self.sheet = sheet = Sheet(problem)
+        lines = list(cover.lines(sheet))
+        binary = temperature is None and not self.hard and self.sites >= SMALL
+        binary &= all(problem.symbols(name) == 2 for name in problem.free) and not problem.pinned
+        binary = binary and all(map(_is_pair_chain, lines))
+        sheet.fill(cover.unary, temperature or 1.0, np.float32 if narrow else np.float64, binary)
+        fits = sheet.spread <= SPREAD_IN_FLOAT32 * self.sites
+        if (narrow and not fits) or (binary and sheet.forbids):
+            real = np.float32 if narrow and fits else np.float64
+            sheet.fill(cover.unary, temperature or 1.0, real, binary and not sheet.forbids)
+        self.families = [Family(each, sheet, temperature) for each in lines]

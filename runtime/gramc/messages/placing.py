@@ -1,0 +1,74 @@
+"""Puts lines into lanes and bundles, so that no two that run together share a site."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gramc.kernels import Kernel
+from gramc.messages.transfer import ACROSS, ALONG, NO_SITE, SCATTERED
+from gramc.problem import Array
+from gramc.simd.vector import LANES
+from gramc_compiler.trellis import Trellis
+
+REUSED_COLOURS = 30
+
+
+@dataclass
+class Lines:
+    """Lines with one trellis."""
+
+    names: list[str]  # of the terms and rules that they carry
+    trellis: Trellis
+    fields: list[str | None]  # of each phase. None is a variable that no other line sees
+    starts: Array  # [line, phase]: addresses in the sheet
+    strides: list[int]  # of each phase
+    local: Iterable[Array] | None  # [label, column, line], for some lines at a time
+    oblique: bool = False  # if not, each site of the fields lies on exactly one of them
+
+    def sites(self, starts: Array) -> Array:
+        """[…, column, phase] from `starts` […, phase]."""
+        return starts[..., None, :] + np.outer(np.arange(self.trellis.length), self.strides)
+
+
+@Kernel
+def _colour(sites: Array, used: Array, colours: Array) -> None:
+    """Gives each line the first colour that none of its sites has, or else a later one than any.
+
+    `used` holds for each site a bit for each of the first colours, and one more than its last.
+    """
+    for line in range(len(sites)):
+        bits = beyond = colour = 0
+        for site in sites[line]:
+            bits, beyond = bits | used[site, 0], max(beyond, used[site, 1])
+        while colour < REUSED_COLOURS and bits >> colour & 1:
+            colour += 1
+        colours[line] = colour = max(colour, beyond) if colour == REUSED_COLOURS else colour
+        for site in sites[line]:
+            used[site, 0] |= 1 << min(colour, REUSED_COLOURS)
+            used[site, 1] = max(used[site, 1], colour + 1)
+
+
+def slots_of(lines: Lines) -> tuple[Array, Array]:
+    """Each line's lane, counted over all bundles; and the first bundle of each batch."""
+    count = len(lines.starts)
+    if not lines.oblique:
+        return np.arange(count), np.array([0, -(-count // LANES)])
+    sites = np.ascontiguousarray(lines.sites(lines.starts).reshape(count, -1))
+    colours = np.empty(count, np.int32)
+    _colour(sites, np.zeros((sites.max() + 1, 2), np.int32), colours)
+    counts = np.bincount(colours)
+    batches = np.append(0, np.cumsum(-(-counts // LANES)))
+    slots, shifts = np.empty(count, np.int64), LANES * batches[:-1] - np.cumsum(counts) + counts
+    slots[np.argsort(colours, kind="stable")] = np.arange(count) + np.repeat(shifts, counts)
+    return slots, batches
+
+
+def in_lanes(lines: Lines, slots: Array, bundles: int) -> tuple[Array, Array]:
+    """The lines' starts as [bundle, phase, lane], and how each phase of each bundle lies."""
+    starts = np.full((bundles, lines.trellis.phases, LANES), NO_SITE)
+    starts[slots // LANES, :, slots % LANES] = lines.starts
+    whole = (starts != NO_SITE).all(axis=2)
+    lies = np.where(whole & (np.array(lines.strides) == 1), ALONG, SCATTERED)
+    lies[whole & (np.diff(starts) == 1).all(axis=2)] = ACROSS
+    return starts, lies.astype(np.uint8)

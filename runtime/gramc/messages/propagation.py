@@ -1,0 +1,47 @@
+"""Sum-product belief propagation, which is exact along each line and loopy between them."""
+
+import math
+
+import numpy as np
+
+from gramc.lines.line import NotLines
+from gramc.messages.family import LEAST_WEIGHT
+from gramc.messages.network import Network
+from gramc.problem import Array, Problem
+from gramc.solving import Options, progress
+
+# How far a site's messages may still move in a sweep, in nats. Small models can afford less.
+LOOSEST, TOLERANCE_A_SITE = 2e-3, 1e-8
+MOST_SWEEPS = 100
+DAMPED = 0.5  # the pace, from when the messages first fail to calm down
+SWEEPS_AT_FULL_PACE = 4
+
+
+def _probabilities(costs: Array) -> Array:
+    weights = np.exp(costs.min(axis=0) - costs)
+    weights /= weights.sum(axis=0)
+    return np.moveaxis(weights, 0, -1)
+
+
+def beliefs(problem: Problem, options: Options) -> dict[str, Array] | None:
+    """[*sites, symbol] for each free field; or None if some term or rule has too large a trellis.
+
+    They are the marginals on a tree. On a grid they are surer than the marginals, most of all
+    where the data say little. Without `sweeps`, it gives up settling after `MOST_SWEEPS`.
+    """
+    try:
+        network = Network(problem, options.temperature[-1])
+    except NotLines:
+        return None
+    floor, pace, before = LEAST_WEIGHT[network.sheet.real], 1.0, math.inf
+    calm = min(LOOSEST, TOLERANCE_A_SITE * network.sites) * network.sites
+    with progress(options, options.sweeps) as bar:
+        for sweep in range(options.sweeps or MOST_SWEEPS):
+            moved = sum(family.run(options.threads, pace, floor)[1] for family in network.families)
+            bar.update(1)
+            if moved <= calm and not options.sweeps:
+                break
+            if moved >= before and sweep >= SWEEPS_AT_FULL_PACE:
+                pace = DAMPED
+            before = moved
+    return {name: _probabilities(network.sheet.costs(name)) for name in problem.free}

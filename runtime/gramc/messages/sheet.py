@@ -1,0 +1,109 @@
+"""The beliefs of all free fields in one flat array, which starts as each site's own costs."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gramc.costs import site_costs, whole_box
+from gramc.evaluate import box_slices, pieces, place
+from gramc.lines.tables import lanes
+from gramc.memory import require_memory
+from gramc.problem import Array, Fields, Problem, position_type
+from gramc.simd.vector import LANES
+from gramc_compiler.errors import Infeasible
+from gramc_compiler.program import Term
+
+CONFLICTING = 128  # strides that are multiples of this crowd into a few sets of the cache
+
+
+def largest_finite(costs: Array) -> float:
+    largest = costs.max(initial=0)
+    return float(largest if largest < math.inf else costs.max(initial=0, where=costs < math.inf))
+
+
+def _strides(shape: tuple[int, ...]) -> list[int]:
+    """Of the planes, and then of each axis."""
+    strides = [1]
+    for size in reversed(shape):
+        stride = strides[0] * size
+        strides.insert(0, stride + LANES * (stride % CONFLICTING == 0))
+    return strides
+
+
+class Sheet:
+    """Each field has a plane of costs for each symbol, and then one of labels.
+
+    A `binary` sheet has a single plane of costs: the second symbol's less the first's.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.strides = {name: _strides(problem.shape(name)) for name in problem.free}
+        self._bases, self.size = {}, 0
+        for name, (plane, *_) in self.strides.items():
+            self._bases[name] = self.size
+            self.size += plane * (problem.symbols(name) + 1)
+
+    def address(self, name: str, indices: list[Array]) -> Array:
+        steps = zip(indices, self.strides[name][1:], strict=True)
+        return np.asarray(self._bases[name] + sum(index * stride for index, stride in steps))
+
+    def _planes(self, name: str) -> Array:
+        shape = 2 if self.binary else self.problem.symbols(name) + 1, *self.problem.shape(name)
+        strides = [stride * self.values.itemsize for stride in self.strides[name]]
+        return np.lib.stride_tricks.as_strided(self.values[self._bases[name] :], shape, strides)
+
+    def fill(self, terms: list[Term], temperature: float, real: Any, binary: bool) -> None:
+        """From the terms that read one site each, and from the pins."""
+        require_memory(3 * self.size * np.dtype(real).itemsize, "the beliefs and messages")
+        self.real, self.binary, self.values = real, binary, lanes(-(-self.size // LANES), real)
+        self.floor = 0.0  # the sum of each site's least cost, which is taken out
+        self.spread = 0.0  # the sum of each site's largest finite cost, after that
+        self.forbids = False  # whether any is infinite
+        for name in self.problem.free:
+            symbols, pins = self.problem.symbols(name), self.problem.pinned.get(name)
+            planes = self._planes(name)[:-1]
+            for piece in pieces(whole_box(self.problem, name), symbols):
+                costs, at = site_costs(self.problem, name, terms, piece), box_slices(piece)
+                for symbol in () if pins is None else range(symbols):
+                    costs[symbol][(pins[at] >= 0) & (pins[at] != symbol)] = math.inf
+                least = costs.min(axis=0)
+                self.floor += float(least.sum())
+                if self.floor == math.inf:
+                    where = place(piece, np.isinf(least))
+                    raise Infeasible(f"no symbol of `{name}` is allowed{where}")
+                costs -= least
+                if temperature != 1:
+                    costs /= temperature
+                most = costs.max(axis=0).sum()
+                if most == math.inf:
+                    self.forbids, most = (
+                        True,
+                        np.where(costs < math.inf, costs, 0).max(axis=0).sum(),
+                    )
+                self.spread += float(most)
+                with np.errstate(over="ignore"):  # then `spread` tells that `real` will not do
+                    planes[:, *at] = costs[1] - costs[0] if binary else costs
+
+    def costs(self, name: str) -> Array:
+        """[symbol, *sites]"""
+        planes = self._planes(name)[:-1]
+        return np.concatenate([np.zeros_like(planes), planes]) if self.binary else planes
+
+    def below_first(self) -> float:
+        """By how much the least beliefs lie below those of the first symbol, in a binary sheet."""
+        planes = {name: self._planes(name)[0] for name in self.problem.free}
+        return -sum(
+            float(np.minimum(plane[box_slices(piece)], 0).sum(dtype=np.float64))
+            for name, plane in planes.items()
+            for piece in pieces(whole_box(self.problem, name))
+        )
+
+    def labels(self, names: list[str]) -> Fields:
+        """As last decoded."""
+        kinds = {name: position_type(self.problem.symbols(name)) for name in names}
+        return {name: self._planes(name)[-1].astype(kind) for name, kind in kinds.items()}
+
+    def label_by_least(self, name: str) -> None:
+        self._planes(name)[-1] = self.costs(name).argmin(axis=0)

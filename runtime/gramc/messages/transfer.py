@@ -1,0 +1,132 @@
+"""Moves values between the sheet, which lies as the grid does, and rows of one value a lane."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from gramc.problem import Array
+from gramc.simd.memory import load, store
+from gramc.simd.vector import LANES, inlined, primitive, vector_of
+
+# How a bundle's sites lie in the sheet: side by side, one after another on each line, or anyhow.
+ACROSS, ALONG, SCATTERED = range(3)
+NO_SITE = -1  # in place of an address: such a lane reads 0, and writes nothing
+QUAD = 4
+
+
+def _data(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+
+
+@primitive
+def vectors(typing: Any, array: Any, row: Any) -> Any:
+    """An aligned array from some row on, as a pointer to vectors."""
+    pointer = types.CPointer(vector_of(array.dtype))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = builder.mul(values[1], cgutils.intp_t(LANES))
+        address = _data(context, builder, array, values[0], first)
+        return builder.bitcast(address, context.get_value_type(pointer))
+
+    return pointer(array, types.intp), generate
+
+
+def _shuffle(builder: Any, left: Any, right: Any, order: Any) -> Any:
+    order = list(order)
+    return builder.shuffle_vector(left, right, ir.VectorType(cgutils.int32_t, len(order))(order))
+
+
+def _turned(builder: Any, rows: list[Any]) -> list[Any]:
+    """Transposes each of the 4×4 blocks that four vectors hold side by side."""
+
+    def mixed(left: Any, right: Any, pattern: tuple[int, ...]) -> Any:
+        order = (block + n for block in range(0, LANES, QUAD) for n in pattern)
+        return _shuffle(builder, left, right, order)
+
+    pairs = [
+        [mixed(*rows[n : n + 2], (at, LANES + at, at + 1, LANES + at + 1)) for n in (0, 2)]
+        for at in (0, 2)
+    ]
+    return [mixed(*p, (at, at + 1, LANES + at, LANES + at + 1)) for p in pairs for at in (0, 2)]
+
+
+def _quad_mover(outward: bool) -> Any:
+    def definition(
+        typing: Any, sheet: Any, offset: Any, starts: Any, at: Any, rows: Any, row: Any, step: Any
+    ) -> Any:
+        """Four columns of 16 lines, by loads and stores of four values and cheap shuffles."""
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            whole = context.get_value_type(vector_of(sheet.dtype))
+            base = _data(context, builder, sheet, *values[:2])
+            first = _data(context, builder, starts, *values[2:4])
+            quad = ir.VectorType(whole.element, QUAD).as_pointer()
+            begins = [builder.load(builder.gep(first, [cgutils.intp_t(n)])) for n in range(LANES)]
+            lines = [builder.bitcast(builder.gep(base, [begin]), quad) for begin in begins]
+            zero = _data(context, builder, rows, values[4], cgutils.intp_t(0))
+            top = builder.gep(builder.bitcast(zero, whole.as_pointer()), [values[5]])
+            steps = [builder.mul(values[6], cgutils.intp_t(n)) for n in range(QUAD)]
+            columns = [builder.gep(top, [n]) for n in steps]
+            if outward:
+                for n, block in enumerate(_turned(builder, [builder.load(c) for c in columns])):
+                    for part, line in enumerate(lines[n::QUAD]):
+                        order = range(part * QUAD, (part + 1) * QUAD)
+                        builder.store(_shuffle(builder, block, block, order), line, align=1)
+                return
+            blocks = []
+            for n in range(QUAD):
+                parts = [builder.load(line, align=1) for line in lines[n::QUAD]]
+                halves = [_shuffle(builder, *parts[h : h + 2], range(2 * QUAD)) for h in (0, 2)]
+                blocks.append(_shuffle(builder, halves[0], halves[1], range(LANES)))
+            for column, value in zip(columns, _turned(builder, blocks), strict=True):
+                builder.store(value, column)
+
+        whole = types.intp
+        return types.void(sheet, whole, starts, whole, rows, whole, whole), generate
+
+    return primitive(definition)
+
+
+_read_quads, _write_quads = _quad_mover(False), _quad_mover(True)
+
+
+@inlined
+def transfer(
+    outward: bool,
+    sheet: Array,
+    offset: int,
+    starts: Array,
+    at: int,
+    stride: int,
+    lie: int,
+    columns: int,
+    rows: Array,
+    row: int,
+    step: int,
+) -> None:
+    """Between `sheet[offset + starts[at + lane] + column * stride]` and every `step`th row."""
+    done = 0
+    if lie == ACROSS:
+        first, done = offset + starts[at], columns
+        for column in range(columns):
+            there, here = first + column * stride, (row + column * step) * LANES
+            if outward:
+                store(sheet, there, load(rows, here))
+            else:
+                store(rows, here, load(sheet, there))
+    elif lie == ALONG:
+        while done + QUAD <= columns:
+            if outward:
+                _write_quads(sheet, offset + done, starts, at, rows, row + done * step, step)
+            else:
+                _read_quads(sheet, offset + done, starts, at, rows, row + done * step, step)
+            done += QUAD
+    for column in range(done, columns):
+        for lane in range(LANES):
+            start, here = starts[at + lane], (row + column * step) * LANES + lane
+            if not outward:
+                rows[here] = 0 if start == NO_SITE else sheet[offset + start + column * stride]
+            elif start != NO_SITE:
+                sheet[offset + start + column * stride] = rows[here]
