@@ -11,7 +11,7 @@ from gramc.labels import best_labels
 from gramc.markov import tasks as markov
 from gramc.markov.drive import recorded
 from gramc.markov.starts import has_data
-from gramc.problem import Fields, Problem, position_type
+from gramc.problem import Fields, Problem
 from gramc.sites.chains import SiteChains, why_not_sites
 from gramc.sites.relax import relax
 from gramc.solving import Answer, Chains, Options
@@ -139,8 +139,18 @@ METHODS: dict[str, dict[str, Callable[[Problem, Options], Answer]]] = {
         "langevin": _langevin_sample,
         "chain": _chain,
     },
-    "mean": {"exact": _exact(lines.mean), "gibbs": _gibbs_mean, "meanfield": _mean_field, "bp": _propagated},
-    "map": {"exact": _exact(lines.lowest), "trw": messages.lowest, "anneal": messages.annealed, "descent": _descent},
+    "mean": {
+        "exact": _exact(lines.mean),
+        "gibbs": _gibbs_mean,
+        "meanfield": _mean_field,
+        "bp": _propagated,
+    },
+    "map": {
+        "exact": _exact(lines.lowest),
+        "trw": messages.lowest,
+        "anneal": messages.annealed,
+        "descent": _descent,
+    },
 }
 
 

@@ -32,6 +32,7 @@ class Sampler:
     hard: bool  # whether a start must be searched for
     make: Callable[[Options, Fields, bool], Chains]  # from a start; whether it will tally
     approximate: bool = False
+    beliefs: dict[str, Array] | None = None  # rough probabilities, for chains to start from
 
 
 def site_count(problem: Problem) -> int:
@@ -40,6 +41,14 @@ def site_count(problem: Problem) -> int:
 
 def _chain_count(problem: Problem, task: str) -> int:
     return min(max(SITES_IN_ALL // site_count(problem) // 4 * 4, FEWEST_CHAINS), MOST_CHAINS[task])
+
+
+def _starts(
+    problem: Problem, options: Options, sampler: Sampler, chains: int, alike: bool
+) -> Fields:
+    if alike:
+        return starts(problem, options, sampler.hard, chains)
+    return dispersed(problem, options, sampler.hard, chains, sampler.beliefs)
 
 
 def _answer(sampler: Sampler, run: Run, fields: Fields, **diagnostics: Any) -> Answer:
@@ -86,9 +95,10 @@ def sample(problem: Problem, options: Options, sampler: Sampler) -> Answer:
     with progress(options, options.sweeps) as bar:
 
         def fresh(sweeps: int) -> Run:
-            chains = sampler.make(
-                options, starts(problem, options, sampler.hard, options.draws), False
+            start = _starts(
+                problem, options, sampler, options.draws, bool(options.sweeps or options.start)
             )
+            chains = sampler.make(options, start, False)
             run = Run(problem, options, [chains], bar)
             run.advance(sweeps)
             return run
@@ -100,7 +110,7 @@ def sample(problem: Problem, options: Options, sampler: Sampler) -> Answer:
         run = Run(
             problem,
             options,
-            [sampler.make(options, dispersed(problem, options, sampler.hard, count), False)],
+            [sampler.make(options, _starts(problem, options, sampler, count, False), False)],
             bar,
         )
         r_hat = next(_agreements(run, symmetry, tally=False))
@@ -115,12 +125,7 @@ def sample(problem: Problem, options: Options, sampler: Sampler) -> Answer:
 def mean(problem: Problem, options: Options, sampler: Sampler) -> Answer:
     """Two sets of chains are tallied apart, and their difference measures the error."""
     count, symmetry = _chain_count(problem, "mean"), symmetry_of(problem)
-    given = options.sweeps and options.start
-    start = (
-        starts(problem, options, sampler.hard, count)
-        if given
-        else dispersed(problem, options, sampler.hard, count)
-    )
+    start = _starts(problem, options, sampler, count, bool(options.sweeps and options.start))
     sets = [
         sampler.make(
             replace(options, seed=int(options.key(_HALVES, half))),

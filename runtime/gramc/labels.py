@@ -1,0 +1,66 @@
+"""From probabilities to the legal fields with the most sites expected to be right."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gramc import lines, messages
+from gramc.blocks import legal_starts
+from gramc.problem import Array, Fields, Problem, position_type
+from gramc.score import score
+from gramc.solving import Options
+from gramc.survey import has_finite_data
+from gramc_compiler.program import Extent, Formula, LineRule, Read, Slot, Term
+
+_LOOKED_UP = "def formula(table, position):\n    return lookup(table, position)\n"
+_ONLY_INFINITIES = (
+    "\n\ndef formula(*reads, whole=formula):\n    return where(whole(*reads) == inf, inf, 0.0)\n"
+)
+
+
+def best_labels(
+    problem: Problem, options: Options, probabilities: dict[str, Array], hard: bool
+) -> Fields:
+    likeliest = {
+        name: p.argmax(axis=-1).astype(position_type(p.shape[-1]))
+        for name, p in probabilities.items()
+    }
+    if not hard or not score(problem, likeliest).broken:
+        return likeliest
+    options = Options(options.seed, options.threads)
+    wrong = {name: 1 - each for name, each in probabilities.items()}
+    counting = _counting_errors(problem, wrong)
+    if lines.why_not_exact(counting) is None:
+        return lines.lowest(counting, options).fields
+    rounded = {name: field[0] for name, field in legal_starts(problem, options, 1, wrong).items()}
+    return messages.lowest(counting, replace(options, start=rounded)).fields
+
+
+def _counting_errors(problem: Problem, wrong: dict[str, Array]) -> Problem:
+    """The model with the same hard rules, whose energy is the expected number of wrong sites."""
+    program = problem.program
+    terms = [
+        replace(term, formula=replace(term.formula, source=term.formula.source + _ONLY_INFINITIES))
+        for term in program.terms
+        if not (term.formula.bounded and has_finite_data(problem, term))
+    ]
+    span = (program.terms or program.rules)[0].span
+    for name in wrong:
+        axes = program.fields[name].axes
+        slots = tuple(map(Slot, axes))
+        reads = Read("data", f"wrong {name}", (*slots, None)), Read("position", name, slots)
+        terms.append(
+            Term(f"wrong {name}", "energy", Formula(_LOOKED_UP, reads, True), Extent(axes), span)
+        )
+    rules = tuple(_unweighted(rule) for rule in program.rules if rule.penalty is None)
+    counting = replace(problem, program=replace(program, terms=tuple(terms), rules=rules))
+    return counting.with_data({f"wrong {name}": each for name, each in wrong.items()})
+
+
+def _unweighted(rule: LineRule) -> LineRule:
+    automaton = rule.automaton
+    cost, start, end = (
+        np.where(each < np.inf, 0.0, np.inf)
+        for each in (automaton.cost, automaton.start, automaton.end)
+    )
+    return replace(rule, automaton=replace(automaton, cost=cost, start=start, end=end))
