@@ -95,6 +95,16 @@ def test_a_hole_in_a_tiling_needs_a_block_that_surrounds_it():
     assert re.search(r"failed.*sites inside it are fixed", plan(grids.DOMINOES, 20, x=hole))
 
 
+def test_symbols_that_the_data_rule_out_do_not_count_as_a_way_through():
+    """Were `outside` allowed everywhere, single lines would connect the diamond's tilings."""
+    model = gramc.load("aztec")
+    assert re.match(r"strips of 2.*tested", blocks.describe(model.problem()))
+    draws = model.sample({"order": 3}, 3000, seed=0)["x"]
+    seen = np.unique(draws, axis=0, return_counts=True)[1]
+    assert len(seen) == 2 ** (3 * 4 // 2)
+    assert stats.chisquare(seen).pvalue > 1e-4
+
+
 def test_the_density_of_hard_squares():
     problem = gramc.compile(grids.HARD_SQUARES_ON_A_TORUS).problem({"i": 64, "j": 64})
     options = gramc.solving.Options(seed=0, threads=1)

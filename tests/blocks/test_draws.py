@@ -8,6 +8,7 @@ from blocks import grids
 from gramc.blocks import legal_starts
 from gramc.blocks.chains import BlockChains
 from gramc.blocks.choice import Choice, Chooser
+from gramc.blocks.connectivity import Verdict
 from gramc.blocks.factors import Block
 from gramc.solving import Options
 from oracle import Oracle, assert_draws_match, random_model
@@ -79,7 +80,7 @@ def chains_of(problem, shapes, count, threads=1):
     options, chooser = Options(seed=0, threads=threads), Chooser(problem)
     blocks = [Block(chooser.grid, shape, 2**16) for shape in shapes(chooser)]
     start = legal_starts(problem, options, count)
-    return BlockChains(problem, options, start, Choice(chooser.grid, blocks, "tested", ""))
+    return BlockChains(problem, options, start, Choice(chooser.grid, blocks, Verdict("tested", "")))
 
 
 def assert_fair(text, data, shapes, sweeps=25):

@@ -43,7 +43,7 @@ class BlockChains:
         self.problem, self.options, self.choice = problem, options, choice
         self.diagnostics: dict[str, Any] = {
             "block": choice.name,
-            "connectivity": choice.connectivity,
+            "connectivity": choice.verdict.connectivity,
         }
         self._grid, self._trellises = choice.grid, [block.trellis for block in choice.blocks]
         pool = Pool()
@@ -176,9 +176,9 @@ class BlockChains:
 def block_chains(problem: Problem, options: Options, start: Fields) -> BlockChains:
     """Unless `sweeps` was asked for, refuses blocks that may not reach every legal configuration."""
     choice = choice_for(problem)
-    if choice.connectivity == "failed" and options.sweeps is None:
+    if choice.verdict.connectivity == "failed" and options.sweeps is None:
         raise NotConverged(
             f"these hard rules cannot be sampled fairly: the largest blocks that fit are {choice.name}, "
-            f"and {choice.reason}. Give `sweeps` for draws that are legal, but depend on their start."
+            f"and {choice.verdict.reason}. Give `sweeps` for draws that are legal, but depend on their start."
         )
     return BlockChains(problem, options, start, choice)

@@ -1,162 +1,115 @@
 """Whether resampling blocks can lead from any legal configuration to any other.
 
-That cannot be decided in general. So the legal configurations of small grids with the same hard
-rules are listed, and joined wherever they differ within one block.
+That cannot be decided in general. So it is tested on small grids with the same hard rules.
 """
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
-import numpy as np
-
-from gramc.blocks.grid import Grid, grid_of
-from gramc.blocks.legal import Solver
+from gramc.blocks.across import memory
+from gramc.blocks.grid import Grid
+from gramc.blocks.legal import solver_of
+from gramc.blocks.listings import Listing, connects, listing, small_listings
+from gramc.blocks.regions import islands, regions
 from gramc.blocks.shapes import Shape
-from gramc.evaluate import varies
-from gramc.problem import Array, Problem
-from gramc_compiler.errors import Infeasible
+from gramc.problem import Problem
 
-MOST_SOLUTIONS = 2**17
-ENOUGH_SOLUTIONS = 2**12
-MOST_CELLS = 200
-GRIDS_TESTED = 2  # the largest ones, so that both an odd and an even size are among them
+# Run-length (2,4), whose rules reach over four sites, first defeats strips of two at 8×8.
+ROOM_BEYOND_REACH = 4
 
 
 @dataclass(frozen=True)
-class Listing:
-    grid: Grid
-    cells: Array  # those in which solutions may differ
-    solutions: Array  # [solution, one of `cells`]
+class Verdict:
+    connectivity: Literal["proved", "tested", "failed"]
+    reason: str
+    convincing: bool = False  # a proof, or a test on grids large enough for the rules to bite
+    tried: bool = True
 
 
-def listing(solver: Solver) -> Listing | None:
-    """None if the solutions are too many."""
-    if len(solver.undecided) > MOST_CELLS:
-        return None
-    found = solver.solutions(min(MOST_SOLUTIONS, 2**26 // solver.grid.cells))
-    return (
-        None
-        if found is None
-        else Listing(solver.grid, solver.undecided, found[:, solver.undecided])
-    )
+class Judge:
+    def __init__(self, problem: Problem, grid: Grid) -> None:
+        self.problem, self.grid = problem, grid
+        self._tangled = False  # whether hard rules join fields that have different axes
+        self._hard = [clause for clause in grid.clauses if clause.hard]
+        joined = {rule.axis for rule in grid.rules if rule.hard}
+        for clause in self._hard:
+            shared = set.intersection(*(set(offsets) for _, offsets in clause.cells))
+            joined |= {axis for axis in clause.box if clause.span(axis) or axis not in shared}
+            self._tangled |= shared != set(clause.box)
+        # The axes along which hard rules join sites.
+        self.joined = [axis for axis, size in grid.sizes.items() if axis in joined and size > 1]
 
+    def _span(self, axis: str) -> int:
+        """Of the hard clauses, but for those that join fixed positions."""
+        return max((c.span(axis) for c in self._hard if len(c.box.get(axis, ())) > 1), default=0)
 
-def _growing(sizes: dict[str, int]) -> Iterator[dict[str, int]]:
-    small = {axis: min(2, size) for axis, size in sizes.items()}
-    while math.prod(small.values()) <= MOST_CELLS:
-        yield small
-        growing = [axis for axis in small if small[axis] < sizes[axis]]
-        if not growing:
-            return
-        axis = min(growing, key=small.__getitem__)
-        small = small | {axis: small[axis] + 1}
+    @cached_property
+    def _wanted(self) -> dict[str, int]:
+        """The sizes of a grid that would make a convincing test."""
+        wanted = {}
+        for axis in self.joined:
+            rules = [rule for rule in self.grid.rules if rule.hard and rule.axis == axis]
+            reach = max([self._span(axis), *(memory(rule.automaton) or 0 for rule in rules)])
+            wanted[axis] = min(self.grid.sizes[axis], reach + ROOM_BEYOND_REACH * (reach > 1))
+        return wanted
 
+    @cached_property
+    def _whole(self) -> Listing | None:
+        return listing(solver_of(self.problem))
 
-def small_listings(problem: Problem, wanted: dict[str, int]) -> list[Listing]:
-    """Of grids that reach the `wanted` sizes, or else of the largest that can be listed.
+    @cached_property
+    def _small(self) -> list[list[Listing]]:
+        """For each region that has legal configurations by itself."""
+        each = (small_listings(self.problem, self._wanted, r) for r in regions(self.grid))
+        return [listings for listings in each if listings]
 
-    What the data say of single sites is left out.
-    """
-    program = problem.program
-    terms = [
-        t for t in program.terms if len(problem.unknowns(t)) > 1 or not varies(problem, t.formula)
-    ]
-    bare = replace(problem, program=replace(program, terms=tuple(terms)), pinned={})
-    single = {axis: 1 for name in problem.free for axis in program.fields[name].axes}
-    found = []
-    for sizes in _growing({axis: problem.sizes[axis] for axis in wanted}):
-        try:
-            small = replace(bare, sizes=problem.sizes | single | sizes)
-            listed = listing(Solver(grid_of(small, hard_only=True)))
-        except Infeasible:
-            continue
-        if listed is None:
-            break
-        if len(listed.solutions):
-            found.append(listed)
-        large = all(sizes[axis] >= size for axis, size in wanted.items())
-        if len(listed.solutions) > (ENOUGH_SOLUTIONS if large else MOST_SOLUTIONS // 2):
-            break
-    return found[-GRIDS_TESTED:]
+    @cached_property
+    def _islands(self) -> str:
+        return islands(self.grid)
 
+    def _tells(self, small: Grid, shapes: Sequence[Shape]) -> bool:
+        """A small grid tells nothing if a block covers it, or if a hard clause does not fit."""
+        return all(
+            small.sizes[axis] > max(self._span(axis), *(s.widths.get(axis, 0) for s in shapes))
+            or small.sizes[axis] == self.grid.sizes[axis]
+            for axis in self.joined
+        )
 
-def _moves(grid: Grid, shape: Shape, joined: Sequence[str]) -> Array:
-    """The cells of each block, but none goes all the way around a ring.
+    def _pass_islands(self, listed: Listing, shapes: Sequence[Shape]) -> bool:
+        if self._islands == "large":
+            # The test holds a single cell, which stands for these only if no block surrounds it.
+            shapes = [
+                replace(s, widths={a: min(n, 2) for a, n in s.widths.items()}) for s in shapes
+            ]
+        return self._islands == "none" or connects(listed, shapes, self.joined, held=True)
 
-    A change that needs such a block alters a winding number, and on a large torus it is so rare
-    that no run would see it.
-    """
-    widths = {axis: min(width, grid.sizes[axis]) for axis, width in shape.widths.items()}
-    widths |= {shape.long: grid.sizes[shape.long]} if shape.long else {}
-    for axis in widths:
-        if axis in grid.periodic and axis in joined:
-            widths[axis] = max(1, min(widths[axis], grid.sizes[axis] - 1))
-    return Shape(shape.fields, widths).cells(grid)
+    def verdict(self, shapes: Sequence[Shape]) -> Verdict:
+        grid, joined = self.grid, self.joined
+        spanned = (s.spans(grid, a) for s in shapes for a in joined if a in (*s.widths, s.long))
+        if not self._tangled and all(spanned):
+            return Verdict("proved", "no hard rule joins one block to another", convincing=True)
+        if self._whole:
+            if not connects(self._whole, shapes, joined):
+                return Verdict("failed", "they leave the legal configurations in separate pieces")
+            reason = f"they join all {len(self._whole.solutions):,} legal configurations"
+            return Verdict("proved", reason, convincing=True)
 
-
-def _merged(piece: Array, alike: Array) -> Array:
-    """Joins the pieces of solutions that have the same key. A piece goes by its first solution."""
-    order = np.argsort(alike)
-    pairs = np.flatnonzero(alike[order[1:]] == alike[order[:-1]])
-    left, right = order[pairs], order[pairs + 1]
-    while (apart := piece[left] != piece[right]).any():
-        left, right = left[apart], right[apart]
-        ends = piece[left], piece[right]
-        piece[np.maximum(*ends)] = np.minimum(*ends)
-        while not np.array_equal(further := piece[piece], piece):
-            piece = further
-    return piece
-
-
-def connects(
-    listed: Listing, shapes: Sequence[Shape], joined: Sequence[str], held: bool = False
-) -> bool:
-    """With `held`, they must do so while the cells in the middle and at a corner keep their values."""
-    grid, solutions = listed.grid, listed.solutions
-    middle = {axis: np.array([0, size // 2]) for axis, size in grid.sizes.items()}
-    fixed = np.isin(listed.cells, [grid.index(name, middle) for name in grid.sheets if held])
-    symbols = max(sheet.symbols for sheet in grid.sheets.values())
-    marks = np.random.default_rng(0).integers(
-        2**63, size=(len(listed.cells), symbols), dtype=np.uint64
-    )
-    hashes = np.take_along_axis(marks, solutions.T, axis=1)
-    wanted = len(np.unique(hashes[fixed].sum(axis=0)))
-    whole, piece = hashes.sum(axis=0), np.arange(len(solutions))
-    for shape in shapes:
-        for cells in _moves(grid, shape, joined):
-            if (free := np.isin(listed.cells, cells) & ~fixed).any():
-                piece = _merged(piece, whole - hashes[free].sum(axis=0))
-            if np.count_nonzero(piece == np.arange(len(piece))) == wanted:
-                return True
-    return False
-
-
-def islands(grid: Grid) -> Literal["none", "specks", "large"]:
-    """Whether the data restrict some sites that no chain of such sites links to a free border.
-
-    A hole in a tiling, like a torus, can have a winding number around it.
-    """
-    most_neighbours = -1
-    for sheet in grid.sheets.values():
-        forbidden = np.isinf(sheet.costs)
-        where_possible = forbidden[~forbidden.reshape(sheet.symbols, -1).all(axis=1)]
-        restricted = np.broadcast_to(where_possible.any(axis=0), sheet.shape)
-        if not restricted.any():
-            continue
-        border = [(int(axis not in grid.periodic),) * 2 for axis in sheet.axes]
-        linked = np.pad(np.zeros(sheet.shape, bool), border, constant_values=True)
-        restricted, count = np.pad(restricted, border, constant_values=True), -1
-        while count != (count := np.count_nonzero(linked)):
-            linked |= restricted & (_neighbours(linked) > 0)
-        apart = restricted & ~linked
-        most_neighbours = max(most_neighbours, _neighbours(apart)[apart].max(initial=-1))
-    return "none" if most_neighbours < 0 else "specks" if most_neighbours < 2 else "large"
-
-
-def _neighbours(flags: Array) -> Array:
-    rolled = [
-        np.roll(flags, step, dimension) for dimension in range(flags.ndim) for step in (1, -1)
-    ]
-    return np.asarray(np.sum(rolled, axis=0, dtype=np.int8))
+        telling = [[one for one in each if self._tells(one.grid, shapes)] for each in self._small]
+        if not (telling and all(telling)):
+            reason = "no grid large enough to test them on has few enough configurations"
+            return Verdict("failed", reason, tried=False)
+        for listed in (one for each in reversed(telling) for one in each):
+            kind = "periodic grid" if grid.periodic & set(joined) else "grid"
+            small = f"a {kind} of {'×'.join(str(listed.grid.sizes[axis]) for axis in joined)}"
+            pieces = f"they leave the legal configurations of {small} in separate pieces"
+            if not connects(listed, shapes, joined):
+                return Verdict("failed", pieces)
+            if not self._pass_islands(listed, shapes):
+                return Verdict("failed", f"{pieces} when sites inside it are fixed, as here")
+        large = all(
+            each[-1].grid.sizes[a] >= n for each in telling for a, n in self._wanted.items()
+        )
+        reason = f"they join all {len(listed.solutions):,} legal configurations of {small}"
+        return Verdict("tested", reason, convincing=large)
