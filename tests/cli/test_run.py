@@ -1,4 +1,4 @@
-"""`gramc run` and `gramc fit`, from arguments to output."""
+"""`gramc run` on one data set, from arguments to output."""
 
 import json
 import re
@@ -114,16 +114,52 @@ def test_an_input_is_never_overwritten(gramc):
         ("N=cells.png --params absent.json", "absent.json"),
         ("N=cells.png --temperature hot", "not a number"),
         ("N=cells.png -o cells.png", "not a folder"),
-        ("N=*.png", "not supported"),
-        ("--by scene", "not supported"),
-        ("--choose smooth=1,2", "not supported"),
-        ("N=cells.png --device cuda", "not supported"),
+        ("N=*.jpg", "no file matches"),
+        ("N=cells.png --by scene", "needs a table"),
+        ("N=cells.png --choose smooth=1", "needs a list"),
+        ("N=cells.png:0,255", "only a field"),
+        ("N=cells.png C=cells.png", "as in `C=cells.png:2,20`"),
+        ("N=cells.png C=cells.png:2,3", "also holds 20"),
+        ("N=cells.png C=cells.png:2,20,30", "for each of ground, cell"),
+        ("N=cells.png --workers 2 --scheduler 127.0.0.1:1", "not both"),
     ],
 )
 def test_a_bad_argument_is_named(gramc, arguments, message):
     outcome = gramc(f"run rows.gram {arguments}", status=2)
     assert message in outcome.stderr
     assert outcome.stdout == ""
+
+
+@pytest.mark.usefixtures("rows")
+@pytest.mark.parametrize(
+    ("mask", "levels"),
+    [(255 * TRUTH, "0,255"), (255 - 255 * TRUTH, "255,0"), (TRUTH * np.arange(1, 13), "0,other")],
+)
+def test_a_mask_is_given_with_its_levels(gramc, mask, levels):
+    Image.fromarray(mask.astype(np.uint8)).save("mask.png")
+    command = "run rows.gram N=cells.png --task score -o out C=mask.png"
+    assert "expected 0, 1 for ground, cell" in gramc(command, status=2).stderr
+    gramc(f"{command}:{levels}")
+    assert np.array_equal(np.load("out/result.npz")["C"], TRUTH)
+
+
+@pytest.mark.usefixtures("rows")
+def test_a_wrong_shape_names_both_shapes(gramc):
+    np.save("mask.npy", TRUTH.T)
+    message = gramc("run rows.gram N=cells.png C=mask.npy", status=2).stderr
+    assert "(12, 2)" in message
+    assert "(2, 12)" in message
+
+
+@pytest.mark.usefixtures("rows")
+def test_a_source_saved_on_windows_gives_the_same(gramc):
+    saved = "\ufeff# Zellgröße\n" + ROWS.replace(" = ", "\t=\t").replace("smooth", "glätte")
+    Path("saved.gram").write_text(saved, "utf-8", newline="\r\n")
+    energies = [
+        json.loads(gramc(f"run {file} N=cells.png --json").stdout)["energy"]
+        for file in ("rows.gram", "saved.gram")
+    ]
+    assert energies[0] == energies[1]
 
 
 def test_an_impossible_model_exits_with_3(gramc):
@@ -139,27 +175,11 @@ def test_an_interrupt_exits_with_130_and_writes_nothing(gramc, monkeypatch):
     assert not Path("out").exists()
 
 
-@pytest.mark.usefixtures("rows")
-def test_fit_pairs_images_with_their_labels(gramc, monkeypatch):
-    def record(model, data_sets, **options):
-        seen.extend((data["N"].item(), data["C"].item(), data["smooth"]) for data in data_sets)
-        return api.Result("fit", "em", {}, {}, params={"mu": np.array([4.5, 6])})
-
-    seen = []
-    monkeypatch.setattr(api.Model, "fit", record)
-    for number in (1, 2, 10):
-        np.save(f"image{number}.npy", [[number]])
-        np.save(f"mask{number}_final.npy", [[number]])
-    gramc("fit rows.gram N=image*.npy C=mask*.npy smooth=3 -o fitted")
-    assert seen == [(1, 1, 3), (2, 2, 3), (10, 10, 3)]
-    assert "mu = [4.5, 6]" in gramc("run rows.gram N=cells.png --params fitted/result.json").stdout
-    assert "3 for `N`, 1 for `C`" in gramc("fit rows.gram N=i*.npy C=mask2*", status=2).stderr
-
-
 def test_a_warm_run_imports_neither_the_compiler_nor_plotting(tmp_path):
     script = (
         "import sys; from gramc.cli import main; main(['run', 'hdlc'], standalone_mode=False); "
-        "print({'sympy', 'lark', 'matplotlib', 'PIL', 'tifffile'} & set(sys.modules))"
+        "print({'sympy', 'lark', 'matplotlib', 'PIL', 'tifffile', 'dask', 'nibabel'}"
+        " & set(sys.modules))"
     )
     for _ in range(2):
         done = subprocess.run(

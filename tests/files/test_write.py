@@ -29,8 +29,10 @@ def write(folder, result, source=None):
     """Writes a result of one field, as if its data `N` had come from `source`."""
     ((name, field),) = result.fields.items()
     sources = {"N": read(Request(source, axes=len(field.axes)))} if source else {}
-    output = Output(folder / "out", {name: field.axes, "N": field.axes}, (name,), sources)
-    written = output.write(result, {name: loaded.array for name, loaded in sources.items()})
+    output = Output(folder / "out", {name: field.axes, "N": field.axes}, (name,))
+    written = output.write(
+        result, {name: loaded.array for name, loaded in sources.items()}, sources
+    )
     assert set(written) == set(output.folder.iterdir()) <= set(output.possible_paths())
     return {path.name: path for path in written}
 

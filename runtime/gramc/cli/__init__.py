@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 import click
 
 from gramc.cli import codes, demo, overview, tasks
-from gramc_compiler.errors import GramError
+from gramc.cli.failures import EXPECTED, failure_of
 
 INTERRUPTED = 130
 
@@ -16,17 +16,13 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except GramError as error:
-            _stop(f"error: {error}", error.exit_status)
         except KeyboardInterrupt:
             _stop("interrupted", INTERRUPTED)
-        except MemoryError as error:
-            _stop(f"error: there is not enough memory. {error}", GramError.exit_status)
         except BrokenPipeError:
             raise  # click ends quietly when the reader of a pipe has left
-        except OSError as error:
-            place = f"{error.filename}: " if error.filename else ""
-            _stop(f"error: {place}{error.strerror or error}", GramError.exit_status)
+        except EXPECTED as error:
+            failure = failure_of(error)
+            _stop(f"error: {failure.message}", failure.status)
 
 
 def _stop(message: str, status: int) -> NoReturn:

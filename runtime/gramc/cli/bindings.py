@@ -1,26 +1,23 @@
 """NAME=VALUE arguments to the mapping that a model takes."""
 
-import glob
-import json
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
-from gramc.files import report, words
+from gramc import compiled
+from gramc.cli.values import LOOKS_LIKE_PATH, WILDCARD, parse_file, parse_literal
+from gramc.files import levels, report, words
 from gramc.files.loaded import Loaded, Request
 from gramc.files.read import read
 from gramc.model import Model
+from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import DataError, did_you_mean
+from gramc_compiler.syntax import tree
 
-NUMBER = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?|nan)", re.IGNORECASE)
-LOOKS_LIKE_PATH = re.compile(r"[*./\\]")
-WILDCARD = re.compile(r"[*?[]")
 OPTIONS = ("draws", "seed", "method", "sweeps", "threads", "temperature", "task")
 
 assignments_argument = click.argument("assignments", nargs=-1, metavar="[NAME=VALUE]...")
@@ -38,20 +35,48 @@ class Bindings:
     sources: dict[str, Loaded] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
 
+    def copy(self) -> "Bindings":
+        return Bindings(dict(self.data), dict(self.sources), list(self.files))
 
-def bind(model: Model, assignments: Sequence[str], params: Path | None = None) -> Bindings:
+
+def declarations(model: Model) -> Declarations:
+    return compiled.declarations(model.source)
+
+
+def dots_name(model: Model) -> str | None:
+    """The observation that a visual grammar draws."""
+    declared = declarations(model)
+    return declared.names("observation")[0] if declared.all(tree.VisualGrammar) else None
+
+
+def saved_params(model: Model, file: str, params: Path | None = None) -> Bindings:
+    """What a command has before its assignments: the model's file, and `--params`."""
+    bindings = Bindings(files=[Path(file).absolute()] if os.path.isfile(file) else [])
+    if params is None:
+        return bindings
+    saved = report.read_params(params)
+    bindings.data = {name: saved[name] for name in saved if model.names.get(name) == "param"}
+    bindings.files.append(params.absolute())
+    if saved and not bindings.data:
+        raise DataError(f"{params}: the model has none of these params: {', '.join(saved)}")
+    if others := [name for name in saved if name not in bindings.data]:
+        click.echo(f"note: the model has no param {', '.join(others)} of {params}", err=True)
+    return bindings
+
+
+def bind(
+    model: Model, assignments: Sequence[str], base: Bindings, with_sheets: bool = False
+) -> Bindings:
+    """The assignments, over those of `base`. `with_sheets` keeps the tables' other columns."""
     values: dict[str, str] = {}
     for name, text in (split(model, assignment) for assignment in assignments):
         if name in values:
             raise DataError(f"`{name}` is given twice")
         values[name] = text
-    bindings = Bindings()
-    if params is not None:
-        bindings.data |= _saved_params(model, params)
-        bindings.files.append(params)
+    bindings = base.copy()
     # Fields come last, since a param may decide their alphabets.
     for name in sorted(values, key=lambda name: model.names[name] == "field"):
-        bindings.data[name] = value_of(model, name, values[name], bindings)
+        bindings.data[name] = value_of(model, name, values[name], bindings, with_sheets)
     return bindings
 
 
@@ -70,77 +95,34 @@ def split(model: Model, assignment: str) -> tuple[str, str]:
     return name, text
 
 
-def value_of(model: Model, name: str, text: str, bindings: Bindings) -> Any:
+def value_of(
+    model: Model, name: str, text: str, bindings: Bindings, with_sheet: bool = False
+) -> Any:
     """A number, a list, a word or a file's array. A file is noted in `bindings`."""
-    kind = model.names[name]
-    symbols = model.symbols_of(name, bindings.data) if kind == "field" else None
-    path, part = _path_and_part(text)
+    is_field = model.names[name] == "field"
+    symbols = (is_field and model.symbols_of(name, bindings.data)) or None
     if symbols and not (text[0] == "[" or LOOKS_LIKE_PATH.search(text)):
         return words.parse_words(text, symbols, f"`{name}`", gaps=True).squeeze()
     if (literal := parse_literal(text)) is not None:
         return literal
-    if not os.path.exists(path):
+    file, origin = parse_file(text), f"{name}={text}"
+    if not os.path.exists(file.path):
         if text[0] == "[" and text[-1] == "]":
-            raise DataError(f"`{name}={text}` is not a regular list of numbers, such as [1, 2.5]")
+            raise DataError(f"`{origin}` is not a regular list of numbers, such as [1, 2.5]")
         if WILDCARD.search(text):
-            raise DataError(f"`{name}={text}`: a glob is not supported here. Name one file.")
+            raise DataError(f"`{origin}`: a glob is not supported here. Name one file.")
         if not LOOKS_LIKE_PATH.search(text):
-            raise DataError(f"`{name}={text}` is not a number, a list or a file")
-    axes = None if kind in ("param", "axis") else len(model.axes_of(name))
-    loaded = bindings.sources[name] = read(Request(path, part, axes, symbols))
-    bindings.files.append(path)
+            raise DataError(f"`{origin}` is not a number, a list or a file")
+    if file.levels and not symbols:
+        raise DataError(f"`{origin}`: only a field of symbols takes `:{file.levels}`")
+    axes, is_dots = model.axes_of(name), name == dots_name(model)
+    request = Request(
+        file.path, file.part, len(axes) or None, symbols, axes, is_dots, with_sheet and bool(axes)
+    )
+    loaded = bindings.sources[name] = read(request)
+    bindings.files += [path.absolute() for path in (file.path, *loaded.beside)]
+    if symbols and file.levels:
+        return levels.relabelled(loaded.array, file.levels, symbols, origin)
+    if symbols:
+        levels.check_labels(loaded.array, symbols, origin)
     return loaded.array
-
-
-def parse_literal(text: str) -> Any:
-    """A number, or a list of them with or without its outer brackets; None for anything else."""
-    text = text.replace("−", "-")
-    if NUMBER.sub("", text).strip("[], \t"):
-        return None
-    try:
-        items = json.loads(f"[{NUMBER.sub(lambda match: _as_json(match[0]), text)}]")
-        np.asarray(items, dtype=float)
-    except (ValueError, OverflowError, RecursionError):
-        return None
-    return items[0] if len(items) == 1 else items
-
-
-def _as_json(number: str) -> str:
-    return json.dumps(int(number) if number.lstrip("+-").isdigit() else float(number))
-
-
-def matches(text: str) -> list[str] | None:
-    """The values that a glob stands for, in order. None for a value that is no glob."""
-    path, part = _path_and_part(text)
-    is_glob = WILDCARD.search(text) and LOOKS_LIKE_PATH.search(text)
-    if not is_glob or parse_literal(text) is not None or os.path.exists(path):
-        return None
-    found = sorted(glob.glob(str(path), recursive=True), key=_natural_order)
-    if not found:
-        raise DataError(f"no file matches `{path}`")
-    return [file + (f":{part}" if part else "") for file in found]
-
-
-def _natural_order(path: str) -> tuple[list[tuple[str, int]], str]:
-    """Plain order would put 1.png before 10.png, but 10_mask.png before 1_mask.png."""
-    pieces = re.findall(r"([^\W\d_]+)|(\d+)", path)
-    return [(letters, int(digits or 0)) for letters, digits in pieces], path
-
-
-def _path_and_part(text: str) -> tuple[Path, str | None]:
-    """Shells leave a `~` after `=` alone, so it is expanded here."""
-    text = os.path.expanduser(text)
-    path, colon, part = text.rpartition(":")
-    if colon and Path(path).suffix and not os.path.exists(text):
-        return Path(path), part or None
-    return Path(text), None
-
-
-def _saved_params(model: Model, path: Path) -> dict[str, Any]:
-    saved = report.read_params(path)
-    known = {name: value for name, value in saved.items() if model.names.get(name) == "param"}
-    if saved and not known:
-        raise DataError(f"{path}: the model has none of these params: {', '.join(saved)}")
-    if others := [name for name in saved if name not in known]:
-        click.echo(f"note: the model has no param {', '.join(others)} of {path}", err=True)
-    return known

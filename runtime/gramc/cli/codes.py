@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 import gramc
-from gramc.cli.bindings import assignments_argument, bind
+from gramc.cli.bindings import assignments_argument, bind, saved_params
 from gramc.files import words
 from gramc.files.atomic import check_writable, write_bytes
 from gramc.files.loaded import read_text
@@ -82,9 +82,9 @@ def _prepare(
 ) -> Grammar:
     """The chosen grammar, once it is known that the output can be written."""
     model = gramc.load(file)
-    bindings = bind(model, assignments)
+    bindings = bind(model, assignments, saved_params(model, file))
     if output != STANDARD_STREAM:
-        check_writable([output], [Path(file), source, *bindings.files])
+        check_writable([output], [source, *bindings.files])
     grammars = model.grammars_for(bindings.data)
     if not grammars:
         raise DataError(f"{file} has no regular grammar")

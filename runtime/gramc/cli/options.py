@@ -6,16 +6,12 @@ from typing import Any, TypeVar
 
 import click
 
-from gramc.cli.bindings import Bindings, parse_literal, split, value_of
+from gramc.cli.bindings import Bindings, split, value_of
+from gramc.cli.values import parse_literal
 from gramc.model import Model
 from gramc_compiler.errors import DataError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-
-
-def _refuse(ctx: click.Context, option: click.Parameter, value: Any) -> None:
-    if value:
-        raise DataError(f"`--{option.name}` is not supported")
 
 
 def _temperature(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -27,18 +23,21 @@ def _temperature(ctx: click.Context, option: click.Parameter, text: str | None) 
 
 
 def run_options(command: Command) -> Command:
-    unsupported: dict[str, Any] = {"hidden": True, "expose_value": False, "callback": _refuse}
     for option in reversed(
         [
             click.option(
                 "--json", "as_json", is_flag=True, help="Print result.json, not a summary."
             ),
-            click.option("--draws", type=int, help="How many independent draws to make."),
-            click.option("--seed", type=int, help="One seed always gives one result."),
+            click.option(
+                "--draws", type=click.IntRange(min=1), help="How many independent draws to make."
+            ),
+            click.option(
+                "--seed", type=click.IntRange(min=0), help="One seed always gives one result."
+            ),
             click.option("--method", help="Use this method, and not the default."),
             click.option("--sweeps", type=int, help="Run exactly this many sweeps."),
             click.option("--threads", type=int, help="How many threads to use."),
-            click.option("--device", type=click.Choice(["cpu", "cuda"]), help="Only cpu works."),
+            click.option("--device", type=click.Choice(["cpu", "cuda"]), help="Where kernels run."),
             click.option("--start", multiple=True, metavar="FIELD=VALUE", help="Begin from this."),
             click.option(
                 "--temperature", callback=_temperature, help="A number, or a list for a schedule."
@@ -46,8 +45,13 @@ def run_options(command: Command) -> Command:
             click.option(
                 "--record", multiple=True, metavar="NAMES", help="Keep these means for each sweep."
             ),
-            click.option("--by", **unsupported),
-            click.option("--choose", multiple=True, **unsupported),
+            click.option(
+                "--choose",
+                multiple=True,
+                metavar="PARAM=LIST",
+                help="Pick the value that best predicts held-out data.",
+            ),
+            click.option("--by", metavar="COLUMN", help="Make a data set of each of its values."),
         ]
     ):
         command = option(command)
@@ -58,14 +62,21 @@ def api_options(
     model: Model, task: str, given: dict[str, Any], bindings: Bindings
 ) -> dict[str, Any]:
     """Those of the file's `run` line, if it is for this task, under those that were given."""
-    if given["device"] == "cuda":
-        raise DataError("`--device cuda` is not supported")
     starts = Bindings(bindings.data, files=bindings.files)
     start = {}
     for name, text in (split(model, assignment) for assignment in given["start"]):
         start[name] = value_of(model, name, text, starts)
     record = [name.strip() for names in given["record"] for name in names.split(",")]
     chosen = {**given, "start": start or None, "record": record or None}
+    chosen["choose"] = dict(_candidates(model, text) for text in given["choose"]) or None
     defaults = model.default_options if task == model.default_task else {}
     chosen = {name: value for name, value in chosen.items() if value is not None}
     return {**defaults, **chosen, "progress": sys.stderr.isatty()}
+
+
+def _candidates(model: Model, assignment: str) -> tuple[str, list[Any]]:
+    name, text = split(model, assignment)
+    values = parse_literal(text)
+    if not isinstance(values, list):
+        raise DataError(f"`--choose {assignment}` needs a list of values, such as {name}=1,3,10")
+    return name, values

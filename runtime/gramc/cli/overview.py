@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 import gramc
-from gramc.cli.bindings import assignments_argument, bind, params_option
+from gramc.cli.bindings import assignments_argument, bind, params_option, saved_params
 from gramc.cli.summary import columns
 from gramc.files.atomic import check_writable, write_bytes
 from gramc.files.loaded import read_text
@@ -33,9 +33,9 @@ def inspect(
 ) -> None:
     """Show what the compiler derives from a model."""
     model = gramc.load(file)
-    bindings = bind(model, assignments, params)
+    bindings = bind(model, assignments, saved_params(model, file, params))
     if output is not None:
-        check_writable([output], [Path(file), *bindings.files])
+        check_writable([output], bindings.files)
     form_unless_text = () if form == "text" else (form,)
     text = model.explain(bindings.data, show, *form_unless_text).rstrip("\n") + "\n"
     if output is None:

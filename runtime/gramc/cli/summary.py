@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gramc.files.curves import first_draw
 from gramc.files.loaded import Array
+from gramc.files.report import heading
 from gramc.files.words import positions_of, spelt
 from gramc.result import Result
 
@@ -16,8 +18,9 @@ MOST_SHARES, MOST_PARAM_ENTRIES = 10, 24
 
 def summary(result: Result, written: Sequence[Path] = ()) -> str:
     """Words stand on lines of their own, unless files hold them."""
-    seed = "" if result.seed is None else f", seed {result.seed}"
-    lines = [f"{result.task} by {result.method}{' (approximate)' * result.approximate}{seed}"]
+    lines = [heading(result.task, result.method, result.approximate, result.seed)]
+    if not result.fields and "curve" in result:
+        lines.append(_curves(first_draw(result["curve"])))
     for name in result:
         if name in result.fields:
             lines += _field(name, result, with_words=not written and result.task != "score")
@@ -28,12 +31,18 @@ def summary(result: Result, written: Sequence[Path] = ()) -> str:
     if result.bound is not None:
         lines.append(f"bound: {result.bound:.8g}")
     if result.params:
-        lines.append(f"params: {_pairs(result.params)}")
+        lines.append(f"params: {pairs(result.params)}")
     if brief := {k: v for k, v in result.diagnostics.items() if isinstance(v, str | int | float)}:
-        lines.append(f"diagnostics: {_pairs(brief)}")
+        lines.append(f"diagnostics: {pairs(brief)}")
     if written:
         lines.append(f"wrote {', '.join(path.name for path in written)} in {written[0].parent}")
     return "".join(f"{line}\n" for line in lines)
+
+
+def one_line(report: Mapping[str, Any]) -> str:
+    """From the contents of a result.json."""
+    how = heading(*(report[key] for key in ("task", "method", "approximate", "seed")))
+    return f"{how}; energy {_mean(np.array(report['energy'], float))}"
 
 
 def columns(rows: Mapping[str, str]) -> str:
@@ -41,18 +50,29 @@ def columns(rows: Mapping[str, str]) -> str:
     return "".join(f"{name:{width}}  {text}".rstrip() + "\n" for name, text in rows.items())
 
 
+def _curves(curve: Array) -> str:
+    sizes = np.unique(curve[curve >= 0], return_counts=True)[1]
+    longest = f", the longest of {sizes.max():,} dots" if sizes.size else ""
+    return f"{len(curve):,} dots: {len(sizes):,} curves{longest}; {np.sum(curve < 0):,} clutter"
+
+
 def _field(name: str, result: Result, with_words: bool) -> Iterator[str]:
     axes, symbols, array = result.fields[name].axes, result.fields[name].symbols, result[name]
     shape = " × ".join(map(str, array.shape[-len(axes) :]))
     draws = f"{len(array):,} draws of " if array.ndim > len(axes) and len(array) > 1 else ""
-    yield f"{name}[{', '.join(axes)}]: {draws}{shape}; {_shares(array, symbols)}"
-    if with_words and len(axes) == 1:
+    held = _shares(array, symbols) if symbols else _range(array)
+    yield f"{name}[{', '.join(axes)}]: {draws}{shape}; {held}"
+    if with_words and symbols and len(axes) == 1:
         words = np.atleast_2d(array)
         length = max(1, words.shape[1])
         count = MOST_SYMBOLS_PRINTED // length if length <= LONGEST_WORD_PRINTED else 0
         yield from spelt(words[:count], symbols)
         if len(words) > count:
             yield f"({len(words) - count:,} not shown; -o writes every word)"
+
+
+def _range(array: Array) -> str:
+    return f"from {array.min():.4g} to {array.max():.4g}, mean {array.mean(dtype=float):.4g}"
 
 
 def _shares(array: Array, symbols: Sequence[int | str]) -> str:
@@ -70,7 +90,7 @@ def _mean(value: Any) -> str:
     return f"mean {np.mean(value) + 0.0:.8g}, sd {np.std(value, ddof=1):.3g}"
 
 
-def _pairs(values: Mapping[str, Any]) -> str:
+def pairs(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} = {_brief(value)}" for name, value in values.items())
 
 

@@ -1,24 +1,30 @@
 """`gramc run` and `gramc fit`."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 import gramc
-from gramc.cli.bindings import assignments_argument, bind, matches, params_option, split
+from gramc.cli.batch import Batch, DataSet
+from gramc.cli.bindings import Bindings, assignments_argument, bind, params_option, saved_params
+from gramc.cli.data_sets import Assignments, expand, scenes, with_whole_path
+from gramc.cli.draws import piece_sizes
+from gramc.cli.failures import BROKE_DOWN, Failure, attempt
+from gramc.cli.job import Job
 from gramc.cli.options import api_options, run_options
+from gramc.cli.scenes import run_scenes
 from gramc.cli.summary import summary
+from gramc.cli.workers import Workers
+from gramc.files import names, star
 from gramc.files.atomic import check_writable, write_bytes
 from gramc.files.report import report
-from gramc.files.write import Output
-from gramc.model import Model
+from gramc.files.write import REPORT
 from gramc.result import Result
 from gramc_compiler.check.declarations import TASKS
 from gramc_compiler.errors import DataError
-
-ARRAY_KINDS = ("field", "input", "observation")
 
 
 @click.command()
@@ -28,6 +34,8 @@ ARRAY_KINDS = ("field", "input", "observation")
 @params_option
 @click.option("-o", "--output", type=Path, metavar="DIR", help="Write the results here.")
 @run_options
+@click.option("--workers", "count", type=click.IntRange(min=1), help="Start this many processes.")
+@click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this dask scheduler.")
 def run(
     file: str,
     assignments: Sequence[str],
@@ -35,29 +43,71 @@ def run(
     params: Path | None,
     output: Path | None,
     as_json: bool,
+    by: str | None,
+    count: int | None,
+    scheduler: str | None,
     **given: Any,
 ) -> None:
     """Run a task on a model.
 
     FILE is a .gram file, or a name from `gramc list`. A VALUE is a number, a list, a word, a file,
-    file.npz:key or file.csv:x,y,z.
+    file.npz:key, file.csv:x,y,z or mask.png:0,255. A glob, or --by, runs each of many data sets
+    into DIR/NAME.
     """
     model = gramc.load(file)
     task = task or model.default_task
     if task is None:
         raise DataError(f"{file} has no `run` line. Give a `--task`: {', '.join(TASKS)}.")
-    bindings = bind(model, assignments, params)
-    options = api_options(model, task, given, bindings)
-    folder = None
-    if output is not None:
-        axes = {n: model.axes_of(n) for n, kind in model.names.items() if kind in ARRAY_KINDS}
-        made = ("field", "observation") if task == "simulate" else ("field",)
-        names = tuple(name for name, kind in model.names.items() if kind in made)
-        folder = Output(output, axes, names, bindings.sources)
-        check_writable(folder.possible_paths(), [Path(file), *bindings.files])
-    result = model.run(task, bindings.data, **options)
-    written = folder.write(result, bindings.data) if folder else []
-    _print(result, written, as_json)
+    sets, base = expand(model, assignments), saved_params(model, file, params)
+    shared = bind(model, sets.shared, base, with_sheets=by is not None)
+    job = Job(model, task, api_options(model, task, given, shared))
+    with Workers(count, scheduler) as workers:
+        if sets.varying or by is not None:
+            inputs = [*shared.files, *(path for row in sets.paths() for path in row)]
+            batch = Batch(job, output, inputs, workers)
+            _run_many(batch, sets, base, shared, by)
+            status = batch.finish(as_json)
+        else:
+            _note_doubts(job, shared, workers)
+            _print(*job.run(shared, output, workers), as_json)
+            status = 0
+    for death in workers.deaths:
+        click.echo(f"error: {death}", err=True)
+    raise click.exceptions.Exit(max(status, BROKE_DOWN * bool(workers.deaths)))
+
+
+def _run_many(
+    batch: Batch, sets: Assignments, base: Bindings, shared: Bindings, by: str | None
+) -> None:
+    model, common = batch.job.model, list(map(with_whole_path, sets.shared))
+    rows: dict[str, list[str]] = {}
+    if sets.varying:
+        stems = names.of_paths([paths[0].absolute() for paths in sets.paths()])
+        for name, row in zip(names.distinct(stems, [REPORT]), sets.varying, strict=True):
+            rows[name] = list(map(with_whole_path, row))
+    if by is None:
+        batch.check_folders(list(rows))
+        batch.run([DataSet(n, base, common + r, [base.data, *common, *r]) for n, r in rows.items()])
+        return
+    tables = {} if rows else {".": shared}
+    for name, row in rows.items():
+        whole = attempt(partial(bind, model, row, shared, with_sheets=True))
+        if isinstance(whole, Failure):
+            batch.fail(name, whole)
+        else:
+            tables[name] = whole
+    run_scenes(batch, tables, by, [base.data, by, *common, *rows.values()])
+
+
+def _note_doubts(job: Job, bindings: Bindings, workers: Workers) -> None:
+    for source in bindings.sources.values():
+        if source.sheet and (column := star.scene_column(source.sheet)):
+            click.echo(f"note: without `--by {column}`, all rows are one scene", err=True)
+    if (
+        workers.are_elsewhere
+        and len(piece_sizes(job.model, job.task, bindings.data, job.options)) < 2
+    ):
+        click.echo("note: this is one piece of work, so it runs here and not on workers", err=True)
 
 
 @click.command()
@@ -72,6 +122,7 @@ def fit(
     params: Path | None,
     output: Path | None,
     as_json: bool,
+    by: str | None,
     **given: Any,
 ) -> None:
     """Estimate the params marked `fit` from several data sets.
@@ -80,35 +131,19 @@ def fit(
     order, and any other value holds for every data set.
     """
     model = gramc.load(file)
-    sets = [bind(model, one_set, params) for one_set in _data_sets(model, assignments)]
-    options = api_options(model, "fit", given, sets[0])
+    sets, base = expand(model, assignments, repeats=True), saved_params(model, file, params)
+    every = [bind(model, sets.shared + row, base, by is not None) for row in sets.varying or [[]]]
+    if by is not None:
+        every = [scene.bindings for whole in every for scene in scenes(whole, by)]
+    options = api_options(model, "fit", given, every[0])
     written = []
     if output is not None:
-        written = [output if output.suffix == ".json" else output / "result.json"]
-        check_writable(written, [Path(file), *(path for one in sets for path in one.files)])
-    result = model.fit([bindings.data for bindings in sets], **options)
+        written = [output if output.suffix == ".json" else output / REPORT]
+        check_writable(written, [path for bindings in every for path in bindings.files])
+    result = model.fit([bindings.data for bindings in every], **options)
     for path in written:
         write_bytes(path, report(result).encode())
     _print(result, written, as_json)
-
-
-def _data_sets(model: Model, assignments: Sequence[str]) -> list[list[str]]:
-    values: dict[str, list[str]] = {}
-    varying = set()
-    for name, text in (split(model, assignment) for assignment in assignments):
-        files = matches(text)
-        if files or name in values:
-            varying.add(name)
-        values.setdefault(name, []).extend(f"{name}={value}" for value in files or [text])
-    columns = {name: column for name, column in values.items() if name in varying}
-    if len({len(column) for column in columns.values()}) > 1:
-        counts = ", ".join(f"{len(column)} for `{name}`" for name, column in columns.items())
-        raise DataError(f"the files cannot be paired, since there are {counts}")
-    rows = list(zip(*columns.values(), strict=True)) or [()]
-    if len(columns) > 1:
-        click.echo("\n".join(f"paired {' '.join(row)}" for row in rows), err=True)
-    shared = [column[0] for name, column in values.items() if name not in varying]
-    return [[*row, *shared] for row in rows]
 
 
 def _print(result: Result, written: Sequence[Path], as_json: bool) -> None:

@@ -2,12 +2,14 @@
 
 import zipfile
 from collections.abc import Mapping
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from gramc.files.loaded import Array, Loaded, Request
 from gramc_compiler.errors import did_you_mean
+
+SPARSE_KEYS = {"format", "shape", "data"}
 
 
 def read_npy(request: Request) -> Loaded:
@@ -18,6 +20,8 @@ def read_npy(request: Request) -> Loaded:
 def read_npz(request: Request) -> Loaded:
     with zipfile.ZipFile(request.path) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        if request.part is None and set(keys) > SPARSE_KEYS:
+            return _read_sparse(request)
         key = keys[0] if request.part is None and len(keys) == 1 else request.part
         held = ", ".join(keys) or "no arrays"
         if key is None:
@@ -27,6 +31,18 @@ def read_npz(request: Request) -> Loaded:
             raise request.fault(f"there is no array `{key}`. It holds {held}. {hint}".strip())
         with archive.open(f"{key}.npy") as stream:
             return Loaded(np.lib.format.read_array(stream, allow_pickle=False), "numpy")
+
+
+def _read_sparse(request: Request) -> Loaded:
+    """What `scipy.sparse.save_npz` wrote."""
+    from scipy import sparse
+
+    if request.axes:
+        raise request.fault("this is a sparse matrix, which only the matrix of `linear` can be")
+    matrix: Any = sparse.load_npz(request.path)
+    if hasattr(matrix, "check_format"):
+        matrix.check_format(full_check=True)  # scipy's products trust the indices
+    return Loaded(matrix, "sparse")
 
 
 def write_npy(stream: IO[bytes], array: Array) -> None:

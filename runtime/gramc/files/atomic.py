@@ -12,10 +12,11 @@ from gramc_compiler.errors import DataError
 
 def check_writable(outputs: Iterable[Path], inputs: Collection[Path]) -> None:
     """To be called before the work, so that none of it is wasted."""
+    taken = {_identity(path) for path in inputs if path.exists()}
     for output in outputs:
         if output.is_dir():
             raise DataError(f"{output} cannot be written, since it is a folder")
-        if output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
+        if output.is_file() and _identity(output) in taken:
             raise DataError(f"{output} is an input, and would be overwritten. Choose another -o.")
         folder = next(parent for parent in output.absolute().parents if parent.exists())
         if not folder.is_dir():
@@ -44,6 +45,12 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
 def write_bytes(path: Path, data: bytes) -> None:
     with writing(path) as stream:
         stream.write(data)
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    """The same for every name and link of one file."""
+    state = path.stat()
+    return state.st_dev, state.st_ino
 
 
 def _is_device(path: Path) -> bool:

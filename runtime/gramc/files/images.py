@@ -1,5 +1,6 @@
 """PNG and TIFF."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -96,6 +97,12 @@ def write_png(stream: IO[bytes], array: Array) -> None:
     from PIL import Image
 
     Image.fromarray(array).save(stream, "PNG", compress_level=3)
+
+
+def calibration(spacing: Sequence[float]) -> dict[str, Any]:
+    """For `write_tiff`, from a voxel's size along z, y and x in millimetres."""
+    depth, height, width = spacing
+    return {"resolution": (1 / width, 1 / height), "metadata": {"spacing": depth, "unit": "mm"}}
 
 
 def write_tiff(stream: IO[bytes], array: Array, draws: bool, geometry: Any = None) -> None:

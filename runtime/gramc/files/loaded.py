@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
+from gramc.files.sheets import Sheet
 from gramc_compiler.errors import DataError
 from gramc_compiler.program import Symbol
 
 Array = NDArray[Any]
-Format = Literal["numpy", "png", "tiff", "nifti", "fits", "table", "words"]
+Format = Literal["numpy", "png", "tiff", "nifti", "fits", "interfile", "table", "words", "sparse"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,13 @@ class Request:
     part: str | None = None  # what follows a colon: a key, an extension or columns
     axes: int | None = None  # how many the array should have, where that is known
     symbols: tuple[Symbol, ...] | None = None  # the alphabet, where a field is read
+    axis_names: tuple[str, ...] = ()
+    dots: bool = False  # whether each row is a point
+    with_sheet: bool = False  # whether a table's other columns will be needed
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(name.strip() for name in self.part.split(",")) if self.part else ()
 
     def fault(self, message: str) -> DataError:
         return DataError(f"{self.path}: {message}")
@@ -29,6 +37,8 @@ class Loaded:
     array: Array
     format: Format
     geometry: Any = None  # what the writer of this format needs to put a result in the same place
+    sheet: Sheet | None = None  # a table's rows, one for each row of the array
+    beside: tuple[Path, ...] = ()  # other files that were read with it
 
 
 def read_text(path: Path) -> str:

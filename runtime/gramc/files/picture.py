@@ -9,6 +9,7 @@ from PIL import Image
 from gramc.files import panels, strips
 from gramc.files.loaded import Array
 from gramc.files.panels import Panel
+from gramc.files.report import heading
 from gramc.result import Result
 
 MOST_DATA, MOST_FIELDS, MOST_GRID_DRAWS, MOST_LINE_DRAWS, MOST_SITES = 3, 6, 3, 12, 250
@@ -16,9 +17,10 @@ Axes = tuple[str, ...]
 
 
 def picture(
-    result: Result, data: Mapping[str, Array], axes: Mapping[str, Axes]
+    result: Result, data: Mapping[str, Array], axes: Mapping[str, Axes], dots: str | None
 ) -> Image.Image | None:
     """`axes` has those of the fields, inputs and observations. None if there is nothing to show."""
+    caption = heading(result.task, result.method, result.approximate, result.seed)
     arrays = {**data, **{name: result[name] for name in axes if name in result}}
     shown = [n for n in arrays if n not in result.fields and axes.get(n) and np.ndim(arrays[n])]
     made = [_data_panel(n, np.asarray(arrays[n]), axes[n], result) for n in shown[:MOST_DATA]]
@@ -28,8 +30,7 @@ def picture(
         return None
     has_strips = any(panel.image.width == panels.STRIP_WIDTH for panel in made)
     columns = 1 if has_strips else 2 if len(made) == 4 else 3
-    seed = "" if result.seed is None else f", seed {result.seed}"
-    return panels.side_by_side(made, columns, f"{result.task} by {result.method}{seed}")
+    return panels.side_by_side(made, columns, caption)
 
 
 def _data_panel(name: str, array: Array, axes: Axes, result: Result) -> Panel:
@@ -39,14 +40,18 @@ def _data_panel(name: str, array: Array, axes: Axes, result: Result) -> Panel:
         scores_symbols = field.axes == axes[:-1] and array.shape[-1] == len(field.symbols)
         if scores_symbols and np.allclose(_view(name, array, field.axes)[1].sum(-1), 1, atol=0.05):
             return _probabilities(name, array, field.axes, field.symbols)
-    title, view = _view(name, array, axes)
+    return _numbers(name, array, axes)
+
+
+def _numbers(title: str, array: Array, axes: Axes) -> Panel:
+    title, view = _view(title, array, axes)
     return strips.signal_panel(title, view) if len(axes) == 1 else panels.grey_panel(title, view)
 
 
 def _field_panels(name: str, result: Result) -> Iterator[Panel]:
     axes, symbols = result.fields[name].axes, result.fields[name].symbols
     draws = result[name] if result[name].ndim > len(axes) else result[name][None]
-    if len(axes) == 1:
+    if len(axes) == 1 and symbols:
         shown = draws[:MOST_LINE_DRAWS]
         part = f"{len(shown)} of " * (len(shown) < len(draws))
         counted = name if len(draws) == 1 else f"{name}, {part}{len(draws):,} draws"
@@ -55,8 +60,13 @@ def _field_panels(name: str, result: Result) -> Iterator[Panel]:
     else:
         for number, draw in enumerate(draws[:MOST_GRID_DRAWS]):
             counted = name if len(draws) == 1 else f"{name}, draw {number + 1} of {len(draws):,}"
-            panel = panels.label_panel(*_view(counted, draw, axes), symbols)
-            yield replace(panel, legend=()) if number else panel
+            if symbols:
+                panel = panels.label_panel(*_view(counted, draw, axes), symbols)
+                yield replace(panel, legend=()) if number else panel
+            else:
+                yield _numbers(counted, draw, axes)
+    if name in getattr(result, "sd", {}):
+        yield _numbers(f"sd of {name}", result.sd[name], axes)
     if name in result.probabilities:
         yield _probabilities(f"probabilities of {name}", result.probabilities[name], axes, symbols)
 

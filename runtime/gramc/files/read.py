@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramc.files import archives, images, tables, volumes, words
+from gramc.files import archives, images, interfile, star, tables, volumes, words
 from gramc.files.loaded import Array, Loaded, Request
 from gramc_compiler.errors import GramError
 
@@ -24,11 +24,19 @@ READERS: dict[tuple[str, ...], Reader] = {
     (".tif", ".tiff"): images.read_tiff,
     (".nii", ".nii.gz"): volumes.read_nifti,
     (".fits", ".fit", ".fts", ".fits.gz"): volumes.read_fits,
+    interfile.SUFFIXES: interfile.read_interfile,
+    (star.SUFFIX,): star.read_star,
     (".csv", ".tsv"): tables.read_table,
     (".txt", ".dat"): _read_plain_text,
     words.FASTA_SUFFIXES: words.read_field,
 }
-WITH_PARTS = (archives.read_npz, volumes.read_fits, tables.read_table, _read_plain_text)
+WITHOUT_PARTS = (
+    archives.read_npy,
+    images.read_picture,
+    images.read_tiff,
+    volumes.read_nifti,
+    words.read_field,
+)
 
 
 def read(request: Request) -> Loaded:
@@ -44,6 +52,8 @@ def read(request: Request) -> Loaded:
     array = loaded.array
     if array.dtype.kind not in "biuf":
         raise request.fault(f"this file holds {array.dtype} values, and real numbers are needed")
+    if loaded.format == "sparse":
+        return loaded
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     return replace(loaded, array=_without_spare_axes(array, request.axes))
 
@@ -55,11 +65,15 @@ def _reader_for(request: Request) -> Reader:
         )
     for suffixes, reader in READERS.items():
         if request.path.name.lower().endswith(suffixes):
-            if request.part is not None and reader not in WITH_PARTS:
+            if request.part is not None and reader in WITHOUT_PARTS:
                 raise request.fault(
                     f"this kind of file has no parts to pick with `:{request.part}`"
                 )
             return reader
+    if request.path.suffix.lower() in (".v", ".s", ".i33"):
+        raise request.fault(
+            f"give its Interfile header, which ends in {' or '.join(interfile.SUFFIXES)}"
+        )
     known = ", ".join(suffixes[0] for suffixes in READERS)
     raise request.fault(f"this kind of file is not supported. These are: {known}")
 

@@ -4,6 +4,7 @@ import json
 import math
 import platform
 from collections.abc import Mapping
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -19,12 +20,25 @@ PACKAGES = ("gramc", "numpy", "numba")
 
 
 def report(result: Result) -> str:
+    return as_json(contents_of(result))
+
+
+def heading(task: str, method: str, approximate: bool, seed: int | None) -> str:
+    return (
+        f"{task} by {method}{' (approximate)' * approximate}{f', seed {seed}' * (seed is not None)}"
+    )
+
+
+def as_json(contents: object) -> str:
+    return json.dumps(_plain(contents), indent=2, allow_nan=False) + "\n"
+
+
+def contents_of(result: Result) -> dict[str, Any]:
     fields = {
         name: {"axes": field.axes, "symbols": field.symbols, "shape": result[name].shape}
         for name, field in result.fields.items()
         if name in result
     }
-    versions = {package: metadata.version(package) for package in PACKAGES}
     contents = {
         "format": FORMAT_VERSION,
         "task": result.task,
@@ -38,9 +52,15 @@ def report(result: Result) -> str:
         "fields": fields,
         "diagnostics": result.diagnostics,
         "timings": result.timings,
-        "versions": {**versions, "python": platform.python_version()},
+        "versions": versions(),
     }
-    return json.dumps(_plain(contents), indent=2, allow_nan=False) + "\n"
+    return {key: _plain(value) for key, value in contents.items()}
+
+
+@cache
+def versions() -> dict[str, str]:
+    found = {package: metadata.version(package) for package in PACKAGES}
+    return {**found, "python": platform.python_version()}
 
 
 def _plain(value: Any) -> Any:

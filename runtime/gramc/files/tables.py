@@ -1,43 +1,41 @@
 """Numbers in CSV and plain text."""
 
-import csv
 import math
 import re
-from typing import IO, NamedTuple
+from collections.abc import Sequence
+from typing import IO
 
 import numpy as np
 
 from gramc.files.loaded import Array, Loaded, Request, read_text
-from gramc_compiler.errors import did_you_mean
+from gramc.files.rows import LINES_SAMPLED, MISSING, is_data, split_rows
+from gramc.files.sheets import Row, Sheet, column_number
+from gramc_compiler.errors import DataError
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?"})
-SEPARATORS = "\t;,|"
-LINES_SAMPLED = 50
-QUOTED = re.compile(r'"[^"]*"')
-SPREADSHEET_ERROR = r"#(N/A|[A-Z/0]+[!?])"
-COMMENT = re.compile(rf"\s*(?!{SPREADSHEET_ERROR})#")
-BEGINS_AS_NUMBER = re.compile(rf"[-+−]?([.,]?\d|inf$)|{SPREADSHEET_ERROR}", re.IGNORECASE)
 COULD_BE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 RUN_OF_DIGITS = re.compile(r"\d{17,}")
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-
 def read_table(request: Request) -> Loaded:
     """[rows, columns], without titles, headers, comments or blank rows."""
-    text = read_text(request.path)
-    array = _bare_numbers(text) if request.part is None else None
+    text, sheet = read_text(request.path), None
+    wants_sheet = request.dots or request.with_sheet
+    array = None if request.columns or wants_sheet else _bare_numbers(text)
     if array is None:
-        array = _cell_by_cell(text, request)
+        array, sheet = _cell_by_cell(text, request)
+    pick = f"`{request.path.name}:NAME`"
     if request.axes == 1 and 1 not in array.shape:
         raise request.fault(
             f"one column is needed, and this table has {array.shape[1]}. Pick one with "
-            f"`{request.path.name}:NAME`; or, if its commas are decimal, write them as points."
+            f"{pick}; or, if its commas are decimal, write them as points."
         )
-    return Loaded(array.squeeze() if request.axes is None else array, "table")
+    if request.dots and array.shape[1] not in (2, 3):
+        raise request.fault(
+            f"dots have two or three coordinates, and here are {array.shape[1]} columns. Name them "
+            f"x, y and z in a header, or pick them with `{request.path.name}:NAME,NAME`."
+        )
+    array = array.squeeze() if request.axes is None else array
+    return Loaded(array, "table", sheet=sheet if wants_sheet else None)
 
 
 def _bare_numbers(text: str) -> Array | None:
@@ -51,9 +49,40 @@ def _bare_numbers(text: str) -> Array | None:
         return None
 
 
-def _cell_by_cell(text: str, request: Request) -> Array:
-    rows = _rows(text)
-    rows = _below_headings(rows) if request.part is None else _picked(rows, request)
+def _cell_by_cell(text: str, request: Request) -> tuple[Array, Sheet]:
+    rows, comments, separator = split_rows(text)
+    names = request.columns or (_coordinate_names(rows) if request.dots else ())
+    header, data = _under_header(rows, names, request) if names else _under_headings(rows)
+    top = header.line if header else data[0].line if data else 0
+    above = sorted(row for row in rows + comments if row.line < top)
+    sheet = Sheet(request.path.suffix.lower(), separator, above, header, data, names)
+    if names:
+        return picked_numbers(sheet, request), sheet
+    if any(len(row.cells) > 1 for row in data):
+        # Spreadsheets save empty columns round a table, which have no heading.
+        filled = {k for row in rows for k, cell in enumerate(row.cells) if cell}
+        data = [Row(row.line, row.cells[min(filled) : max(filled) + 1]) for row in data]
+    return _numbers(data, request), sheet
+
+
+def picked_numbers(sheet: Sheet, request: Request) -> Array:
+    assert sheet.header is not None
+    columns = _column_numbers(sheet.picked, sheet.header, request)
+    for row in filter(lambda row: row.cells, sheet.rows):
+        if len(row.cells) <= max(columns) or any(row.cells[len(sheet.names) :]):
+            raise _ragged(row, sheet.header, request)
+    picked = [Row(row.line, row.cells and [row.cells[k] for k in columns]) for row in sheet.rows]
+    return _numbers(picked, request)
+
+
+def _column_numbers(names: Sequence[str], header: Row, request: Request) -> list[int]:
+    try:
+        return [column_number(name, header.cells) for name in names]
+    except DataError as error:
+        raise request.fault(str(error)) from None
+
+
+def _numbers(rows: list[Row], request: Request) -> Array:
     if not rows:
         raise request.fault("this file holds no numbers")
     _check_rectangle(rows, request)
@@ -61,80 +90,38 @@ def _cell_by_cell(text: str, request: Request) -> Array:
     return np.array([[_number(cell, row, request) for cell in row.cells] for row in rows])
 
 
-def _rows(text: str) -> list[Row]:
-    """A blank line is a row with no cells. Comments are left out."""
-    lines = text.split("\n")
-    is_comment = [bool(COMMENT.match(line)) for line in lines]
-    lines = ["" if comment else line for line, comment in zip(lines, is_comment, strict=True)]
-    separator = _separator(lines)
-    if separator == " ":
-        lines = ["NaN" if line == '""' else line.strip() for line in lines]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    return [row for row in rows if not is_comment[row.line - 1]]
+def _coordinate_names(rows: list[Row]) -> tuple[str, ...]:
+    for row in rows[:LINES_SAMPLED]:
+        if {"x", "y"} <= (names := set(map(str.casefold, row.cells))):
+            return ("x", "y", "z") if "z" in names else ("x", "y")
+    return ()
 
 
-def _separator(lines: list[str]) -> str:
-    """The first that most lines hold, so that a title has no say; failing all, a space."""
-    filled = [line for line in lines if line.strip(f'{SEPARATORS} "')]
-    sample = [QUOTED.sub("", line) for line in filled[-LINES_SAMPLED:]]
-    common = (m for m in SEPARATORS if 2 * sum(m in line for line in sample) > len(sample))
-    return next(common, " ")
+def _under_headings(rows: list[Row]) -> tuple[Row | None, list[Row]]:
+    first = next((k for k, row in enumerate(rows) if is_data(row)), len(rows))
+    data = _without_blanks(rows[first:])
+    last = next((row for row in reversed(rows[:first]) if any(row.cells)), None)
+    return last if last and data and len(last.cells) == len(data[0].cells) else None, data
 
 
-def _below_headings(rows: list[Row]) -> list[Row]:
-    first = next((k for k, row in enumerate(rows) if _is_data(row)), len(rows))
-    data = _without_blank_end(rows[first:])
-    if any(len(row.cells) > 1 for row in data):
-        data = [row for row in data if any(row.cells)]
-        # Spreadsheets save empty columns round a table, which have no heading.
-        filled = {k for row in rows for k, cell in enumerate(row.cells) if cell}
-        data = [Row(row.line, row.cells[min(filled) : max(filled) + 1]) for row in data]
-    return data
+def _under_header(rows: list[Row], names: Sequence[str], request: Request) -> tuple[Row, list[Row]]:
+    for k, header in enumerate(rows):
+        if set(map(str.casefold, names)) <= set(map(str.casefold, header.cells)):
+            return header, _without_blanks(rows[k + 1 :], len(header.cells))
+    headings = [row for row in rows[:LINES_SAMPLED] if any(row.cells) and not is_data(row)]
+    if not headings:
+        raise request.fault(f"this table has no header in which to find `{request.part}`")
+    # The likeliest header lacks a name, and looking it up there says which.
+    return max(reversed(headings), key=lambda row: len(list(filter(None, row.cells)))), []
 
 
-def _without_blank_end(rows: list[Row]) -> list[Row]:
+def _without_blanks(rows: list[Row], width: int = 1) -> list[Row]:
+    """Within a single column a blank is kept, since it could be a missing value."""
+    if width > 1 or any(len(row.cells) > 1 for row in rows):
+        return [row for row in rows if any(row.cells)]
     while rows and not any(rows[-1].cells):
         rows.pop()
     return rows
-
-
-def _is_data(row: Row) -> bool:
-    """A row that is half numbers is data even if it is faulty, so that it is never dropped."""
-    filled = [cell.lower() for cell in row.cells if cell]
-    numbers = sum(cell in MISSING or bool(BEGINS_AS_NUMBER.match(cell)) for cell in filled)
-    return bool(filled) and 2 * numbers >= len(filled)
-
-
-def _picked(rows: list[Row], request: Request) -> list[Row]:
-    names = [name.strip() for name in (request.part or "").split(",")]
-    for k, header in enumerate(rows):
-        if {n.casefold() for n in names} <= {cell.casefold() for cell in header.cells}:
-            if len(header.cells) == 1 and not any(row.cells[1:] for row in rows[k:]):
-                return _without_blank_end(rows[k + 1 :])
-            columns = [_column(name, header, request) for name in names]
-            data = [row for row in rows[k + 1 :] if any(row.cells)]
-            for row in data:
-                if len(row.cells) <= max(columns) or any(row.cells[len(header.cells) :]):
-                    raise _ragged(row, header, request)
-            return [Row(row.line, [row.cells[c] for c in columns]) for row in data]
-    headings = [row.cells for row in rows[:LINES_SAMPLED] if any(row.cells) and not _is_data(row)]
-    if not headings:
-        raise request.fault(f"this table has no header in which to find `{request.part}`")
-    held = max(reversed(headings), key=lambda cells: len(list(filter(None, cells))))
-    absent = next(n for n in names if n.casefold() not in map(str.casefold, held))
-    hint = did_you_mean(absent, held) or ""
-    raise request.fault(f"there is no column `{absent}`. It has {', '.join(held)}. {hint}".strip())
-
-
-def _column(name: str, header: Row, request: Request) -> int:
-    found = [k for k, cell in enumerate(header.cells) if cell == name]
-    found = found or [
-        k for k, cell in enumerate(header.cells) if cell.casefold() == name.casefold()
-    ]
-    if len(found) > 1:
-        raise request.fault(f"line {header.line} has {len(found)} columns named `{name}`")
-    return found[0]
 
 
 def _ragged(row: Row, model: Row, request: Request) -> Exception:

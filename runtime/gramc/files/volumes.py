@@ -2,6 +2,7 @@
 
 import gzip
 import importlib
+from collections.abc import Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -23,6 +24,23 @@ def _library(module: str, request: Request) -> Any:
 def read_nifti(request: Request) -> Loaded:
     image = _library("nibabel", request).load(request.path, mmap=False)
     return Loaded(np.asarray(image.dataobj), "nifti", image)
+
+
+def centred_grid(shape: Sequence[int], spacing: Sequence[float] | None) -> Any:
+    """A geometry for [z,] y, x, as the operators lay them out: y falls with the row.
+
+    The affine turns the axes, and not the array, so that the file reads back as it was written.
+    """
+    import nibabel
+
+    depth, height, width = spacing or (1, 1, 1)
+    steps = np.array([[0, 0, depth], [0, -height, 0], [width, 0, 0]])
+    affine = np.eye(4)
+    affine[:3, :3] = np.roll(steps, len(shape), axis=0).T
+    affine[:3, 3] = -affine[:3, : len(shape)] @ (np.array(shape) - 1) / 2
+    image = nibabel.Nifti1Image(np.broadcast_to(np.uint8(0), shape), affine)
+    image.header.set_xyzt_units("mm" if spacing else "unknown")
+    return image
 
 
 def write_nifti(stream: IO[bytes], array: Array, draws: bool, geometry: Any) -> None:

@@ -1,20 +1,19 @@
 """The folder that `-o` writes."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from gramc.files import archives, images, tables, volumes, words
+from gramc.files import archives, curves, formats, images
 from gramc.files.atomic import write_bytes, writing
 from gramc.files.loaded import Array, Loaded
+from gramc.files.names import distinct
 from gramc.files.report import report
 from gramc.result import Result
 
 RESULT = "result"
-RESULT_SUFFIXES = (".npz", ".png", ".json")
-ARRAY_SUFFIXES = (".txt", ".fasta", ".csv", ".npy", ".png", ".tif", ".nii.gz", ".fits")
+ARCHIVE, PICTURE, REPORT = f"{RESULT}.npz", f"{RESULT}.png", f"{RESULT}.json"
+SUFFIXES = (*formats.SUFFIXES, ".tsv", ".dat", ".star")
 
 
 @dataclass(frozen=True)
@@ -22,108 +21,71 @@ class Output:
     folder: Path
     axes: Mapping[str, tuple[str, ...]]  # of the model's fields, inputs and observations
     names: tuple[str, ...]  # those that get a file of their own
-    sources: Mapping[str, Loaded]  # those that were read from files
+    dots: str | None = None  # the one of them that a visual grammar draws
 
     def possible_paths(self) -> list[Path]:
         """All that `write` might touch, known before there is a result."""
-        stems = _stems(self.names).values()
-        files = [RESULT + suffix for suffix in RESULT_SUFFIXES]
-        files += [stem + suffix for stem in stems for suffix in ARRAY_SUFFIXES]
+        stems = [stem + sd for stem in self._stems.values() for sd in ("", ".sd")]
+        files = [ARCHIVE, PICTURE, REPORT, *(stem + end for stem in stems for end in SUFFIXES)]
         return [self.folder / file for file in files]
 
-    def write(self, result: Result, data: Mapping[str, Array]) -> list[Path]:
-        """result.json comes last, so that a new one means a finished folder."""
+    def write(
+        self, result: Result, data: Mapping[str, Array], sources: Mapping[str, Loaded]
+    ) -> list[Path]:
+        """result.json goes first and comes last, so that it stands only in a finished folder."""
         from gramc.files.picture import picture
 
-        archive, image, summary = (self.folder / (RESULT + suffix) for suffix in RESULT_SUFFIXES)
-        written = [archive]
-        with writing(archive) as stream:
+        (self.folder / REPORT).unlink(missing_ok=True)
+        written = [self.folder / ARCHIVE]
+        with writing(written[0]) as stream:
             archives.write_npz(stream, _all_arrays(result))
-        for name, stem in _stems(self.names).items():
-            if name in result:
-                written += self._write_array(result, name, stem)
-        if drawn := picture(result, data, self.axes):
-            images.write_picture(image, drawn)
-            written.append(image)
-        write_bytes(summary, report(result).encode())
-        return [*written, summary]
+        for name in self.names:
+            if name == self.dots:
+                dots = curves.first_draw(result[name], 2) if name in result else data[name]
+                grouping = (curves.first_draw(result[key]) for key in ("curve", "order"))
+                written.append(self.write_curves(sources.get(name), dots, *grouping))
+            elif name in result:
+                written += self._write_field(name, result, sources)
+        if drawn := picture(result, data, self.axes, self.dots):
+            images.write_picture(self.folder / PICTURE, drawn)
+            written.append(self.folder / PICTURE)
+        write_bytes(self.folder / REPORT, report(result).encode())
+        return [*written, self.folder / REPORT]
 
-    def _write_array(self, result: Result, name: str, stem: str) -> Iterator[Path]:
-        array, rank = _compact(result[name]), len(self.axes[name])
-        if array.ndim > rank and len(array) == 1:
-            array = array[0]
-        source = self._source_like(name)
+    def write_curves(self, source: Loaded | None, dots: Array, *grouping: Array) -> Path:
+        assert self.dots is not None
+        sheet = source.sheet if source else None
+        path = self.folder / (self._stems[self.dots] + curves.suffix_of(sheet))
+        write_bytes(path, curves.table_of_curves(sheet, dots, *grouping).encode())
+        return path
+
+    @property
+    def _stems(self) -> dict[str, str]:
+        return dict(zip(self.names, distinct(self.names, [RESULT]), strict=True))
+
+    def _write_field(
+        self, name: str, result: Result, sources: Mapping[str, Loaded]
+    ) -> Iterator[Path]:
+        stem, rank = self.folder / self._stems[name], len(self.axes[name])
         symbols = result.fields[name].symbols if name in result.fields else ()
-        from_words = source is not None and source.format == "words" and array.ndim == 2
-        if symbols and (rank == 1 or from_words):
-            texts = {".txt": words.as_text(array, symbols)}
-            if words.is_nucleotides(symbols):
-                texts[".fasta"] = words.as_fasta(array, symbols, name)
-            for suffix, text in texts.items():
-                write_bytes(path := self.folder / (stem + suffix), text.encode())
-                yield path
-        else:
-            yield _write_numbers(self.folder / stem, array, rank, source)
+        source = self._source_like(name, sources)
+        yield from formats.write_array(stem, result[name], rank, symbols, source)
+        if name in getattr(result, "sd", {}):
+            yield from formats.write_array(Path(f"{stem}.sd"), result.sd[name], rank, (), source)
 
-    def _source_like(self, name: str) -> Loaded | None:
+    def _source_like(self, name: str, sources: Mapping[str, Loaded]) -> Loaded | None:
         """The first file on the same axes; failing that, the first with further axes after them."""
         axes = self.axes[name]
-        alike = [other for other in self.sources if self.axes.get(other, ())[: len(axes)] == axes]
-        if not alike:
-            return None
-        best = min(alike, key=lambda other: len(self.axes[other]))
-        return self.sources[best]
-
-
-def _write_numbers(stem: Path, array: Array, rank: int, source: Loaded | None) -> Path:
-    kind, geometry = (source.format, source.geometry) if source else (None, None)
-    draws = array.ndim > rank
-    if kind == "nifti":
-        with writing(path := Path(f"{stem}.nii.gz")) as stream:
-            volumes.write_nifti(stream, array, draws, geometry)
-    elif kind == "fits":
-        with writing(path := Path(f"{stem}.fits")) as stream:
-            volumes.write_fits(stream, array, geometry)
-    elif kind == "numpy" or rank > 3:
-        with writing(path := Path(f"{stem}.npy")) as stream:
-            archives.write_npy(stream, array)
-    elif rank == 1 or (kind == "table" and array.ndim == 2):
-        with writing(path := Path(f"{stem}.csv")) as stream:
-            tables.write_table(stream, array)
-    elif kind == "png" and array.ndim == 2 and array.dtype.kind == "u":
-        with writing(path := Path(f"{stem}.png")) as stream:
-            images.write_png(stream, array)
-    else:
-        with writing(path := Path(f"{stem}.tif")) as stream:
-            images.write_tiff(stream, array, draws, geometry)
-    return path
+        alike = [other for other in sources if self.axes.get(other, ())[: len(axes)] == axes]
+        return sources[min(alike, key=lambda other: len(self.axes[other]))] if alike else None
 
 
 def _all_arrays(result: Result) -> dict[str, Array]:
     """A dot is in no name of the language, so these keys cannot clash."""
-    arrays = dict(result)
-    arrays |= {f"{name}.probabilities": array for name, array in result.probabilities.items()}
-    return arrays | {f"{name}.trace": array for name, array in result.trace.items()}
-
-
-def _compact(array: Array) -> Array:
-    """Integers in the smallest type that holds them and that image viewers open."""
-    if array.dtype.kind == "f":
-        return array
-    low, high = int(array.min(initial=0)), int(array.max(initial=0))
-    for kind in (np.uint8, np.uint16, np.int16, np.int32):
-        if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max:
-            return array.astype(kind, copy=False)
-    return array
-
-
-def _stems(names: Iterable[str]) -> dict[str, str]:
-    """File names that differ from each other and from `result`, even where case is ignored."""
-    stems, taken = {}, {RESULT}
-    for name in names:
-        stem = name
-        while stem.casefold() in taken:
-            stem += "_"
-        stems[name] = stem
-        taken.add(stem.casefold())
-    return stems
+    parts = {
+        "probabilities": result.probabilities,
+        "sd": getattr(result, "sd", {}),
+        "trace": result.trace,
+    }
+    more = {f"{name}.{part}": array for part in parts for name, array in parts[part].items()}
+    return {**result, **more}

@@ -1,0 +1,97 @@
+"""The data sets that one command stands for: the files of a glob, and the scenes of `--by`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import click
+import numpy as np
+
+from gramc.cli.bindings import Bindings, split
+from gramc.cli.values import matches, parse_file
+from gramc.files import names
+from gramc.files.loaded import Array
+from gramc.model import Model
+from gramc_compiler.errors import DataError
+
+
+@dataclass(frozen=True)
+class Assignments:
+    shared: list[str]
+    varying: list[list[str]]  # for each data set; none where nothing varies
+
+    def paths(self) -> list[list[Path]]:
+        return [[_path_of(assignment) for assignment in row] for row in self.varying]
+
+
+def expand(model: Model, assignments: Sequence[str], repeats: bool = False) -> Assignments:
+    """A name varies if its value is a glob or, with `repeats`, if it is given again."""
+    values: dict[str, list[str]] = {}
+    varying = set()
+    for name, text in (split(model, assignment) for assignment in assignments):
+        if name in values and not repeats:
+            raise DataError(f"`{name}` is given twice. For many files, give a glob in quotes.")
+        files = matches(text)
+        if files or name in values:
+            varying.add(name)
+        texts = map(str, files) if files else [text]
+        values.setdefault(name, []).extend(f"{name}={value}" for value in texts)
+    columns = {name: column for name, column in values.items() if name in varying}
+    if len({len(column) for column in columns.values()}) > 1:
+        counts = ", ".join(f"{len(column)} for `{name}`" for name, column in columns.items())
+        raise DataError(f"the files cannot be paired, since there are {counts}")
+    rows = [list(row) for row in zip(*columns.values(), strict=True)]
+    if len(columns) > 1:
+        click.echo("\n".join(f"paired {' '.join(row)}" for row in rows), err=True)
+    return Assignments([each[0] for name, each in values.items() if name not in varying], rows)
+
+
+def _path_of(assignment: str) -> Path:
+    return parse_file(assignment.partition("=")[2]).path
+
+
+def with_whole_path(assignment: str) -> str:
+    """For a worker, which may have another working folder."""
+    name, _, text = assignment.partition("=")
+    value = parse_file(text)
+    is_file = bool(value.path.suffix) and value.path.is_file()
+    return f"{name}={value._replace(path=value.path.absolute())}" if is_file else assignment
+
+
+@dataclass(frozen=True)
+class Scene:
+    name: str
+    bindings: Bindings
+    rows: dict[str, Array]  # those that it takes from each table
+
+
+def scenes(whole: Bindings, by: str, reserved: Sequence[str] = ()) -> list[Scene]:
+    """One for each value of the column, from every table that has it."""
+    groups = _groups(whole, by)
+    labels = list(dict.fromkeys(label for rows in groups.values() for label in rows))
+    found = []
+    for label, scene_name in zip(labels, names.distinct(labels, reserved), strict=True):
+        rows = {name: np.array(groups[name].get(label, []), int) for name in groups}
+        bindings = whole.copy()
+        for name, own in rows.items():
+            table = whole.sources[name]
+            sheet = table.sheet and table.sheet.only(own.tolist())
+            bindings.sources[name] = replace(table, array=table.array[own], sheet=sheet)
+            bindings.data[name] = whole.data[name][own]
+        found.append(Scene(scene_name, bindings, rows))
+    return found
+
+
+def _groups(whole: Bindings, by: str) -> dict[str, dict[str, list[int]]]:
+    sheets = {name: s.sheet for name, s in whole.sources.items() if s.sheet and s.sheet.picked}
+    if not sheets:
+        raise DataError("`--by` needs a table whose columns are picked, as in `file.csv:x,y`")
+    column = by if any(sheet.has(by) for sheet in sheets.values()) else by.lstrip("_")
+    holders = {name: sheet for name, sheet in sheets.items() if sheet.has(column)}
+    groups: dict[str, dict[str, list[int]]] = {}
+    # Where no table has the column, looking it up says what there is.
+    for name, sheet in (holders or sheets).items():
+        groups[name] = {}
+        for number, label in enumerate(sheet.column(column)):
+            groups[name].setdefault(label, []).append(number)
+    return groups

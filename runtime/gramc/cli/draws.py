@@ -1,0 +1,85 @@
+"""Many draws as pieces that can run anywhere. The pieces do not depend on who runs them."""
+
+import math
+import secrets
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gramc.cli.bindings import declarations, dots_name
+from gramc.cli.failures import Failure
+from gramc.cli.workers import Workers
+from gramc.model import Model
+from gramc.result import Result
+from gramc_compiler.errors import GramError
+from gramc_compiler.syntax import tree
+
+# A piece must outweigh its own test of convergence, which runs at least four chains.
+FEWEST_DRAWS, FEWEST_SITES = 16, 2**20
+
+
+def run_in_pieces(
+    model: Model, task: str, data: Mapping[str, Any], options: Mapping[str, Any], workers: Workers
+) -> Result:
+    """With one piece this is `model.run`. Of several, the first has the seed itself."""
+    sizes = piece_sizes(model, task, data, options)
+    if len(sizes) < 2:
+        return model.run(task, data, **options)
+    seed = secrets.randbits(32) if options.get("seed") is None else options["seed"]
+    seeds = [seed, *np.random.SeedSequence(seed).generate_state(len(sizes) - 1, np.uint64) >> 1]
+    quiet = workers.options_for_a_piece(options)
+    calls = {
+        f"piece {number + 1}": partial(
+            model.run, task, data, **quiet | {"draws": n, "seed": int(s)}
+        )
+        for number, (n, s) in enumerate(zip(sizes, seeds, strict=True))
+    }
+    pieces = {}
+    for name, outcome in workers.each(calls, "piece", options["progress"]):
+        if isinstance(outcome, Failure):
+            error = GramError(f"{name} of the draws: {outcome.message}")
+            error.exit_status = outcome.status
+            raise error
+        pieces[name] = outcome
+    return _joined([pieces[name] for name in calls])
+
+
+def piece_sizes(
+    model: Model, task: str, data: Mapping[str, Any], options: Mapping[str, Any]
+) -> list[int]:
+    draws = options.get("draws", 1)
+    if task != "sample" or not isinstance(draws, int) or draws < 2 * FEWEST_DRAWS:
+        return [draws]
+    # Each piece would estimate these anew, or have a start or a trace of its own.
+    declared = declarations(model)
+    estimates = declared.to_fit(data) or declared.all(tree.Expect)
+    if estimates or {"choose", "start", "record"} & set(options):
+        return [draws]
+    count = max(1, min(draws // FEWEST_DRAWS, draws * _sites(model, data) // FEWEST_SITES))
+    return [(draws + number) // count for number in reversed(range(count))]
+
+
+def _sites(model: Model, data: Mapping[str, Any]) -> int:
+    if dots := dots_name(model):
+        return len(np.atleast_1d(data.get(dots, ())))
+    problem = model.problem(data)
+    return sum(math.prod(problem.shape(name)) for name in problem.free)
+
+
+def _joined(pieces: Sequence[Result]) -> Result:
+    first, timings = pieces[0], Counter[str]()
+    for piece in pieces:
+        timings.update(piece.timings)
+    return replace(
+        first,
+        arrays={name: np.concatenate([piece[name] for piece in pieces]) for name in first},
+        energy=np.concatenate([piece.energy for piece in pieces]),
+        terms={name: np.concatenate([p.terms[name] for p in pieces]) for name in first.terms},
+        approximate=any(piece.approximate for piece in pieces),
+        diagnostics={"pieces": len(pieces), "each": [piece.diagnostics for piece in pieces]},
+        timings=dict(timings),
+    )

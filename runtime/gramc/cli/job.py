@@ -1,0 +1,60 @@
+"""One task on one model, ready for any data set. It is what a worker is sent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import gramc
+import gramc_compiler
+from gramc.cache import code_digest, digest
+from gramc.cli.bindings import Bindings, dots_name
+from gramc.cli.draws import run_in_pieces
+from gramc.cli.workers import Workers
+from gramc.files.atomic import check_writable
+from gramc.files.report import as_json, versions
+from gramc.files.write import Output
+from gramc.model import Model
+from gramc.result import Result
+
+ARRAY_KINDS = ("field", "input", "observation")
+CHANGE_NO_RESULT = ("threads", "progress")
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    task: str
+    options: dict[str, Any]
+
+    def output(self, folder: Path) -> Output:
+        model, dots = self.model, dots_name(self.model)
+        axes = {n: model.axes_of(n) for n, kind in model.names.items() if kind in ARRAY_KINDS}
+        made = ("field", "observation") if self.task == "simulate" or dots else ("field",)
+        names = tuple(name for name, kind in model.names.items() if kind in made)
+        return Output(folder, axes, names, dots)
+
+    def run(
+        self, bindings: Bindings, folder: Path | None, workers: Workers
+    ) -> tuple[Result, list[Path]]:
+        """The result, and the files that it was written to."""
+        output = None if folder is None else self.output(folder)
+        if output:
+            check_writable(output.possible_paths(), bindings.files)
+        result = run_in_pieces(self.model, self.task, bindings.data, self.options, workers)
+        return result, output.write(result, bindings.data, bindings.sources) if output else []
+
+    def settings(self, particulars: Sequence[object]) -> str:
+        """A digest of all that decides a result, but for the contents of its files."""
+        options = {k: v for k, v in sorted(self.options.items()) if k not in CHANGE_NO_RESULT}
+        return digest(
+            _version(), self.model.source.text, self.task, as_json([options, particulars])
+        )
+
+
+@cache
+def _version() -> str:
+    """The code itself counts, since an install from git changes it and not its number."""
+    folders = (Path(str(package.__file__)).parent for package in (gramc, gramc_compiler))
+    return digest(*map(code_digest, folders), versions())

@@ -1,0 +1,32 @@
+"""Names for files and folders, from names in a model, labels in a table and users' paths."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+LONGEST = 60  # characters, which may take four bytes each
+
+
+def distinct(names: Iterable[str], reserved: Iterable[str] = ()) -> list[str]:
+    """Each is one plain name, and differs from the rest even where letter case is ignored."""
+    found, taken = [], {name.casefold() for name in reserved}
+    for name in names:
+        plain = unique = re.sub(r"[^\w.+-]+", "_", name)[-LONGEST:].strip(".") or "_"
+        copy = 1
+        while unique.casefold() in taken:
+            unique, copy = f"{plain}_{copy + 1}", copy + 1
+        found.append(unique)
+        taken.add(unique.casefold())
+    return found
+
+
+def of_paths(paths: Sequence[Path]) -> list[str]:
+    """Their stems; or, where those repeat, as much of their paths as tells them apart."""
+    common = os.path.commonpath([path.parent for path in paths])
+    whole = [path.relative_to(common) for path in paths]
+    bare = [Path(str(path).removesuffix(".gz")).with_suffix("") for path in whole]
+    for names in ([path.name for path in bare], list(map(str, bare))):
+        if len(set(names)) == len(names):
+            return names
+    return list(map(str, whole))

@@ -1,0 +1,78 @@
+"""Batches and draws on dask workers, all of them started here on 127.0.0.1."""
+
+import os
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gramc.cli.failures import Failure
+from gramc.cli.workers import Workers
+
+distributed = pytest.importorskip("distributed")
+BATCH = "run stripes.gram N=scan*.png mu=4,30 --task sample --seed 3"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Its workers begin outside the folder in which the commands run."""
+    with Workers(2) as workers:
+        yield workers._client
+
+
+def assert_same_arrays(first, second, count):
+    archives = sorted(Path(first).glob("**/result.npz"))
+    assert len(archives) == count
+    for archive in archives:
+        assert archive.read_bytes() == (second / archive.relative_to(first)).read_bytes()
+
+
+@pytest.mark.usefixtures("scans")
+def test_local_workers_give_what_one_process_does(gramc):
+    Path("scan0.png").write_text("no image")
+    gramc(f"{BATCH} -o here", status=2)
+    assert "error: scan0: " in gramc(f"{BATCH} -o there --workers 2", status=2).stderr
+    assert_same_arrays("here", Path("there"), 3)
+
+
+def test_draws_do_not_depend_on_who_makes_them(cluster, gramc):
+    command = f"run hdlc t={2**15} --draws 100 --seed 1"
+    gramc(f"{command} -o here")
+    assert gramc(f"{command} -o there --scheduler {cluster.scheduler.address}").stderr == ""
+    assert_same_arrays("here", Path("there"), 1)
+
+
+def test_a_local_cluster_listens_on_loopback_alone(cluster):
+    import psutil
+
+    processes = [psutil.Process(), *map(psutil.Process, cluster.run(os.getpid).values())]
+    sockets = [each for process in processes for each in process.net_connections()]
+    assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+
+
+def test_a_killed_worker_is_named_and_its_work_is_done_again(cluster, gramc, scans):
+    def die_at_first_sight_of(name, mark):
+        from gramc.cli import bindings
+
+        def read(request, read=bindings.read):
+            if request.path.name == name and not os.path.exists(mark):
+                open(mark, "w").close()
+                os._exit(9)
+            return read(request)
+
+        bindings.read = read
+
+    cluster.run(die_at_first_sight_of, "scan2.png", os.path.abspath("died"))
+    outcome = gramc(f"{BATCH} -o there --scheduler {cluster.scheduler.address}", status=1)
+    assert "error: the worker tcp://127.0.0.1:" in outcome.stderr
+    assert "scan2" in outcome.stderr
+    gramc(f"{BATCH} -o here")
+    assert_same_arrays("here", Path("there"), len(scans))
+
+
+def test_work_that_kills_every_worker_fails_alone(cluster):
+    calls = {"fatal": partial(os._exit, 9), **{str(n): partial(np.square, n) for n in range(5)}}
+    with Workers(address=cluster.scheduler.address) as workers:
+        outcomes = dict(workers.each(calls, "call", progress=False))
+    assert outcomes == {"fatal": Failure("its worker died", 1), **{str(n): n * n for n in range(5)}}
