@@ -1,0 +1,179 @@
+"""Turns lowered rules into plain data: numpy formulas, and the source of the energy kernel."""
+
+from collections.abc import Mapping, Sequence
+
+import sympy
+
+from gramc_compiler import symbolic
+from gramc_compiler.emit.code import Code
+from gramc_compiler.emit.printer import Printer
+from gramc_compiler.functions import FUNCTIONS, code_name
+from gramc_compiler.program import Formula
+from gramc_compiler.symbolic import Expr, Ref
+from gramc_compiler.visual import network
+from gramc_compiler.visual.dimensions import length_powers
+from gramc_compiler.visual.form import (
+    ROOT,
+    Chart,
+    Choice,
+    Kind,
+    Network,
+    Production,
+    Vector,
+    Visual,
+)
+from gramc_compiler.visual.polar import plain_part, polar, turning_part
+from gramc_compiler.visual.rules import Placing, Rules
+from gramc_compiler.visual.vectors import (
+    VARIABLES,
+    A,
+    B,
+    Measure,
+    by_components,
+    component,
+    components,
+    scalar,
+)
+
+_FUNCTIONS = sorted([*map(code_name, FUNCTIONS), "modulo", "power", "times"])
+_HEAD = f'''\
+"""The energies of a visual grammar's alternatives, emitted by gramc."""
+
+from math import inf, nan
+
+import numpy as np
+
+from gramc.kernels import Kernel
+from gramc.links.lanes import angle, norm
+from gramc.simd.functions import {", ".join(_FUNCTIONS)}
+from gramc.simd.memory import load, store
+from gramc.simd.vector import LANES, cast, where
+
+Real = np.float64
+
+
+@Kernel
+def energies(part, params, work, points, olds, count, news, out):
+    """Part 2n holds the terms of production n that read b: one row for each a, with b in lanes.
+    Part 2n + 1 holds the others, with a in lanes. All but `params` are offsets into `work`.
+    """
+'''
+
+
+class _MeasurePrinter(Printer):
+    def _code(self, node: Expr) -> str:
+        if isinstance(node, Measure):
+            return f"{symbolic.function_name(node)}({', '.join(map(self._lanes, node.args))})"
+        return super()._code(node)
+
+
+def _formula(spelled: Expr) -> Formula:
+    names = {ref: f"a{number}" for number, ref in enumerate(symbolic.refs(spelled))}
+    printer, code = _MeasurePrinter(names, infinite_leaves=False), Code()
+    value = printer.print(spelled)
+    code.add("from gramc.links.geometry import angle, norm")
+    with code.inside(f"def formula({', '.join(names.values())}):"):
+        code.add(*printer.lines, f"return {value}")
+    return Formula(str(code), tuple(ref.read for ref in names))
+
+
+def _number(expression: Expr) -> Formula:
+    return _formula(by_components(expression))
+
+
+def _vector(vector: Expr) -> Vector | None:
+    return None if vector is None else tuple(map(_formula, components(vector)))
+
+
+def _add_part(code: Code, energy: Expr, params: Mapping[Expr, str]) -> None:
+    spelled = by_components(energy)
+    places = ("points + {0}", "olds + 4 * row + {0}", "points + 3 + {0}", "news + LANES * {0}")
+    leaves = {}
+    with code.inside("for row in range(count):"):
+        for arrow, place in zip(VARIABLES, places, strict=True):
+            for number in range(3):
+                if spelled.has(ref := component(arrow, number)):
+                    leaves[ref], at = ref.name.replace(".", ""), place.format(number)
+                    read = f"load(work, {at})" if arrow == B else f"cast(work[{at}], Real)"
+                    code.add(f"{leaves[ref]} = {read}")
+        printer = _MeasurePrinter({**params, **leaves}, infinite_leaves=False)
+        value = printer.print(spelled)
+        code.add(*printer.lines, f"store(work, out + LANES * row, {value})")
+
+
+def _kernel(placings: Sequence[Placing], labels: Sequence[str]) -> str:
+    params = {scalar(label): f"cast(params[{n}], Real)" for n, label in enumerate(labels)}
+    numbers: dict[Expr, list[int]] = {}
+    for number, placing in enumerate(placings):
+        numbers.setdefault(turning_part(placing.energy), []).append(2 * number)
+        numbers.setdefault(plain_part(placing.energy).xreplace({A: B}), []).append(2 * number + 1)
+    code = Code()
+    with code.inside(_HEAD.rstrip()):
+        for energy, parts in numbers.items():
+            with code.inside(f"if {' or '.join(f'part == {part}' for part in parts)}:"):
+                _add_part(code, energy, params)
+    return str(code)
+
+
+def _production(placing: Placing) -> Production:
+    found = polar(placing)
+    factors = found.factors and {c.name[1:]: _number(e) for c, e in found.factors.items()}
+    axes = map(_vector, (found.centre, found.aim_axis, found.turn_axis))
+    return Production(
+        placing.name,
+        placing.span,
+        placing.source,
+        placing.target,
+        placing.direction,
+        _number(placing.probability),
+        _number(placing.energy),
+        Chart(next(axes), next(axes), next(axes), found.turns_first, factors, found.proved),
+        aimed=placing.energy.has(B if placing.source == ROOT else A),
+        rigid=found.rigid,
+        closed=found.closing is not None,
+        simple=found.simple,
+        closing=_number(found.closing or sympy.S.Zero),
+    )
+
+
+def _network(rules: Rules) -> Network:
+    equations = network.equations(len(rules.kinds) > 1)
+    by_old, by_new = (
+        tuple(tuple(map(_formula, network.gradient(p.energy, direction))) for p in rules.placings)
+        for direction in (A, B)
+    )
+    return Network({name: _formula(each) for name, each in equations.items()}, by_old, by_new)
+
+
+def plain_form(rules: Rules) -> Visual:
+    shared, sources = rules.shared, {placing.source for placing in rules.placings}
+    reached = {placing.target for placing in rules.placings if placing.source != ROOT}
+    return Visual(
+        rules.grammar.name.text,
+        rules.observe.name.text,
+        rules.observe.axes[0].text,
+        rules.observe.axes[1].text,
+        kinds=tuple(
+            Kind(
+                kind.name, kind.span, kind.directed, _number(kind.stop), n not in sources | reached
+            )
+            for n, kind in enumerate(rules.kinds)
+        ),
+        productions=tuple(map(_production, rules.placings)),
+        choices=tuple(
+            Choice(
+                rule.name,
+                rule.span,
+                tuple(map(_number, rule.given)),
+                rule.has_rest,
+                tuple(each.name for each in rule.given if isinstance(each, Ref)),
+            )
+            for rule in (rules.root, *rules.kinds)
+        ),
+        entries=shared.entries,
+        vectors=tuple(shared.vectors),
+        literal_lengths=shared.literal_lengths,
+        powers=length_powers((placing.energy for placing in rules.placings), shared.entries),
+        kernel=_kernel(rules.placings, list(shared.entries)),
+        network=_network(rules),
+    )

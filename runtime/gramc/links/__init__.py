@@ -1,0 +1,61 @@
+"""What a visual grammar does for each call of the API: it groups unordered dots into curves."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gramc import compiled
+from gramc.bind import bind_params
+from gramc.links.scene import bind
+from gramc.result import Result
+from gramc_compiler.check.declarations import Declarations
+from gramc_compiler.errors import DataError
+
+# Most imports wait for their function, since a model that is only checked has no use for numba.
+
+
+def check(declarations: Declarations) -> None:
+    bind(declarations, {}).law()
+
+
+def energy(declarations: Declarations) -> dict[str, Any]:
+    return dict(compiled.compute("visual_terms", bind_params(declarations, {})[1]))
+
+
+def explain(declarations: Declarations, data: Mapping[str, Any], show: str | None) -> str:
+    from gramc.links.views import explain
+
+    return explain(declarations, data, show)
+
+
+def run(
+    task: str, declarations: Declarations, data: Mapping[str, Any], given: dict[str, Any]
+) -> Result:
+    from gramc.links.tasks import run_task
+
+    return run_task(task, bind(declarations, data), declarations.to_fit(data), given)
+
+
+def fit(
+    declarations: Declarations, data_sets: Sequence[Mapping[str, Any]], given: dict[str, Any]
+) -> Result:
+    from gramc.links.fitting import estimate
+    from gramc.links.tasks import options_for, plain_params
+
+    bindings = [bind(declarations, data) for data in data_sets]
+    names = declarations.to_fit({name: None for data in data_sets for name in data})
+    if not names:
+        raise DataError(
+            "there is nothing to fit: mark a param with `fit`, and do not give its value"
+        )
+    options = options_for("fit", given, None)
+    params, diagnostics = estimate(bindings, names, options)
+    return Result(
+        "fit",
+        "em",
+        {},
+        {},
+        approximate=any(binding.successors is None for binding in bindings),
+        seed=options.seed,
+        params=plain_params(bindings[0].params | params),
+        diagnostics=diagnostics,
+    )

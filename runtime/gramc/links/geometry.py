@@ -1,0 +1,77 @@
+"""Vectors in numpy. Their three components come first, and in the plane the last is 0."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gramc import formulas
+from gramc.problem import Array
+from gramc_compiler.program import Formula
+from gramc_compiler.visual.form import Vector
+
+Values = Mapping[str, Any]
+X_AXIS = np.array([[1.0], [0.0], [0.0]])
+
+
+def norm(x: Array, y: Array, z: Array) -> Array:
+    return np.asarray(np.sqrt(x * x + y * y + z * z))
+
+
+def angle(ux: Array, uy: Array, uz: Array, vx: Array, vy: Array, vz: Array) -> Array:
+    across = norm(uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx)
+    along = ux * vx + uy * vy + uz * vz
+    return np.where((across == 0) & (along == 0), np.pi / 2, np.arctan2(across, along))
+
+
+def all_directions(dimensions: int) -> float:
+    """The whole angle, or solid angle."""
+    return 2 * math.pi * (dimensions - 1)
+
+
+def log_girth(polar: Array, dimensions: int) -> Array:
+    """The logarithm of the measure of the directions at an angle from an axis, for each radian."""
+    return np.log(2 * np.pi * np.sin(polar)) if dimensions == 3 else np.full_like(polar, np.log(2))
+
+
+def unit(vectors: Array) -> Array:
+    """A zero vector becomes the first axis."""
+    length = norm(*vectors)
+    return np.where(length > 0, vectors / np.where(length > 0, length, 1), X_AXIS)
+
+
+def about(axis: Array, polar: Array, azimuth: Array, dimensions: int) -> Array:
+    """Unit vectors at an angle from an axis. In the plane, the azimuth only chooses the side."""
+    x, y, z = axis = unit(axis)
+    level = unit(np.stack([-y, x, 0 * z]))
+    if dimensions == 2:
+        aside = level * np.where(azimuth < np.pi, 1, -1)
+    else:
+        aside = level * np.cos(azimuth) + np.cross(axis, level, axis=0) * np.sin(azimuth)
+    return np.asarray(axis * np.cos(polar) + aside * np.sin(polar))
+
+
+def random_directions(count: int, dimensions: int, rng: np.random.Generator) -> Array:
+    return unit(padded(rng.standard_normal((count, dimensions))).T)
+
+
+def padded(points: Array) -> Array:
+    """[n, 2 or 3] as [n, 3]."""
+    whole = np.zeros((len(points), 3))
+    whole[:, : points.shape[1]] = points
+    return whole
+
+
+def named(**vectors: Array) -> dict[str, Array]:
+    """Variables by component, as formulas read them."""
+    return {f"{name}.{n}": vector[n] for name, vector in vectors.items() for n in range(3)}
+
+
+def evaluate(formula: Formula, values: Values) -> Array:
+    arguments = [np.asarray(values[read.name], np.float64) for read in formula.reads]
+    return formulas.apply(formula, arguments, [None] * len(arguments))
+
+
+def evaluate_vector(vector: Vector, values: Values) -> Array:
+    return np.stack(np.broadcast_arrays(*(np.atleast_1d(evaluate(f, values)) for f in vector)))

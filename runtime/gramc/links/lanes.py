@@ -1,0 +1,55 @@
+"""What the kernels for dots add to `gramc.simd`: lengths, angles, and calls of other kernels."""
+
+import math
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+
+from gramc.kernels import Kernel
+from gramc.simd.functions import absolute, maximum, minimum, polynomial, sqrt
+from gramc.simd.vector import Lanes, inlined, primitive, where
+
+_ARCTANGENT = tuple((-1) ** n / (2 * n + 1) for n in range(12))
+_TAN_OF_EIGHTH = math.tan(math.pi / 8)
+
+
+@inlined
+def norm(x: Lanes, y: Lanes, z: Lanes) -> Lanes:
+    return sqrt(x * x + y * y + z * z)
+
+
+@inlined
+def angle(ux: Lanes, uy: Lanes, uz: Lanes, vx: Lanes, vy: Lanes, vz: Lanes) -> Lanes:
+    across = norm(uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx)
+    along = ux * vx + uy * vy + uz * vz
+    low, high = minimum(across, absolute(along)), maximum(across, absolute(along))
+    wide = low > _TAN_OF_EIGHTH * high
+    tangent = where(wide, low - high, low) / where(wide, low + high, high)
+    found = tangent * polynomial(tangent * tangent, _ARCTANGENT)
+    found = where(wide, found + math.pi / 4, found)
+    found = where(across > absolute(along), math.pi / 2 - found, found)
+    return where(high == 0, math.pi / 2, where(along < 0, math.pi - found, found))
+
+
+def address(kernel: Kernel, *arguments: Any) -> int:
+    """Where the kernel for arguments like these begins.
+
+    A kernel that calls another by its address is compiled once, whatever the grammar.
+    """
+    (compiled,) = kernel.compiled_for(*arguments).overloads.values()
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+@primitive
+def call(typing: Any, where: Any, arguments: Any) -> Any:
+    """Calls the kernel at an address. It returns nothing, and takes exactly this tuple's types."""
+    kinds = tuple(types.unliteral(kind) for kind in arguments)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        shape = context.call_conv.get_function_type(types.none, kinds)
+        function = builder.inttoptr(values[0], shape.as_pointer())
+        given = cgutils.unpack_tuple(builder, values[1])
+        context.call_conv.call_function(builder, function, types.none, kinds, given)
+
+    return types.void(where, arguments), generate

@@ -1,0 +1,90 @@
+"""A visual grammar with values for its params: every probability and every Z, checked."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from gramc.links.density import Density
+from gramc.links.geometry import evaluate
+from gramc.problem import Array
+from gramc_compiler.errors import SourceError
+from gramc_compiler.program import Formula
+from gramc_compiler.visual.form import ROOT, Visual
+
+_ROUNDING = 1e-9
+
+
+def entry_values(visual: Visual, params: Mapping[str, Array]) -> dict[str, float]:
+    """The numbers that formulas read. A vector in the plane gains a third component of 0."""
+    return {
+        label: float(params[name][index]) if index != (len(params[name].flat),) else 0.0
+        for label, (name, index) in visual.entries.items()
+    }
+
+
+class Law:
+    """`near` is a law for nearly the same params, whose integrals this one follows."""
+
+    def __init__(
+        self,
+        visual: Visual,
+        params: Mapping[str, Array],
+        dimensions: int,
+        near: "Law | None" = None,
+    ) -> None:
+        self.visual, self.params, self.dimensions = visual, params, dimensions
+        self.values = entry_values(visual, params)
+        self._check_probabilities()
+        productions = visual.productions
+        self.sources = np.array([each.source for each in productions])
+        self.targets = np.array([each.target for each in productions])
+        self.chances = np.array([self._chance(each.probability) for each in productions])
+        self.stops = np.array([self._chance(kind.stop) for kind in visual.kinds])
+        self.finish = 1 - self.chances[self.sources == ROOT].sum()
+        if self.finish <= 0:
+            root = visual.choices[0]
+            raise SourceError(
+                f"the root `{root.name}` has no probability left to finish", root.span
+            )
+        self.densities: list[Density] = [
+            Density(each, self.values, dimensions, near.densities[number] if near else None)
+            for number, each in enumerate(productions)
+        ]
+
+    def _chance(self, formula: Formula) -> float:
+        return max(float(evaluate(formula, self.values)), 0.0)
+
+    def _check_probabilities(self) -> None:
+        for choice in self.visual.choices:
+            given = [float(evaluate(formula, self.values)) for formula in choice.given]
+            left = 1 - sum(given)
+            if (
+                not all(each >= 0 for each in given)
+                or left < -_ROUNDING
+                or (left > _ROUNDING and not choice.has_rest)
+            ):
+                listed = ", ".join(f"{each:g}" for each in given)
+                raise SourceError(
+                    f"the probabilities in `{choice.name}` are {listed}; none may be negative, "
+                    f"and they must sum to {'at most ' * choice.has_rest}1",
+                    choice.span,
+                )
+
+    def order_energy(self, children: int) -> float:
+        """What the root adds: its finish, and the orders in which it can make its children."""
+        return -math.log(self.finish) - math.lgamma(children + 1)
+
+    def mean_dots(self) -> Array:
+        """The dots that a curve of each kind is expected to have."""
+        onward = np.zeros((len(self.stops), len(self.stops)))
+        steps = self.sources != ROOT
+        np.add.at(onward, (self.sources[steps], self.targets[steps]), self.chances[steps])
+        # Slightly less than 1 keeps a curve that cannot stop finite, and vast.
+        return np.linalg.solve(np.eye(len(onward)) - onward * (1 - 1e-12), np.ones(len(onward)))
+
+    def dots_a_child(self) -> float:
+        shares = self.chances[self.sources == ROOT]
+        return (
+            float(shares @ self.mean_dots()[self.targets[: len(shares)]] / (shares.sum() or 1)) or 1
+        )

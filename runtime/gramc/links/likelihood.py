@@ -1,0 +1,113 @@
+"""The M step: the params under which given groupings have the lowest exact energy."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gramc.links.curves import Curves
+from gramc.links.law import Law
+from gramc.links.scene import Binding, Scene
+from gramc.links.scorer import Scorer, accurate_scorer
+from gramc.links.unknowns import Unknowns
+from gramc.problem import Array
+from gramc_compiler.errors import SourceError
+
+_NUDGE = 2e-3
+_LONGEST_STEP = 1.5
+_RIDGE = 0.01  # so that a param on which nothing depends keeps its value
+
+
+@dataclass(frozen=True)
+class Example:
+    setting: int  # which of the bindings gives its other params
+    scene: Scene
+    curves: Curves
+    weight: float = 1.0
+
+
+class Likelihood:
+    """`settings` are bindings that differ in their dimensions or in the params that are not fitted."""
+
+    def __init__(self, unknowns: Unknowns, settings: Sequence[Binding]) -> None:
+        self.unknowns, self.settings = unknowns, settings
+
+    def _laws(self, point: Array, near: Sequence[Scorer] = ()) -> list[Law]:
+        fitted = self.unknowns.at(point)
+        return [
+            Law(each.visual, each.params | fitted, each.dimensions, near[n].law if near else None)
+            for n, each in enumerate(self.settings)
+        ]
+
+    def scorers(self, point: Array, most_effort: float = math.inf) -> list[Scorer]:
+        return [accurate_scorer(law, most_effort) for law in self._laws(point)]
+
+    def _rows(self, point: Array, near: Sequence[Scorer], examples: Sequence[Example]) -> Array:
+        """What each dot adds to the energy of those before it, and what each root adds."""
+        try:
+            laws = self._laws(point, near)
+        except SourceError:
+            return np.array(np.inf)
+        scorers = [Scorer(law, old.level) for law, old in zip(laws, near, strict=True)]
+        rows = []
+        for example in examples:
+            scorer, curves = scorers[example.setting], example.curves
+            running = scorer.running(example.scene, curves)
+            with np.errstate(invalid="ignore"):
+                added = np.diff(running, prepend=0)
+            added[curves.bounds[:-1]] = running[curves.bounds[:-1]]
+            rows.append(np.append(added, scorer.law.order_energy(len(curves))))
+        return np.nan_to_num(np.concatenate(rows), nan=np.inf, posinf=np.inf)
+
+    def improve(
+        self,
+        point: Array,
+        near: Sequence[Scorer],
+        examples: Sequence[Example],
+        low: Array,
+        high: Array,
+    ) -> tuple[Array, Array]:
+        """One step of Newton's kind, within bounds. Also gives the information matrix.
+
+        The curvature along each axis is measured. How the axes interact is taken from the
+        products of the dots' own gradients, which needs no further pass over the data.
+        """
+        weights = np.concatenate([np.full(len(e.scene) + 1, e.weight) for e in examples])
+
+        def rows(at: Array) -> Array:
+            return np.broadcast_to(self._rows(at, near, examples), len(weights))
+
+        here = rows(point)
+        slopes, bends = np.zeros((len(point), len(weights))), np.zeros(len(point))
+        for axis, nudge in enumerate(_NUDGE * np.eye(len(point))):
+            above, below = rows(point + nudge), rows(point - nudge)
+            # At the edge of what is allowed, the side that is left gives the slope.
+            sides = [
+                (side - here) * sign
+                for side, sign in ((above, 1), (below, -1))
+                if side.sum() < np.inf
+            ]
+            if sides:
+                slopes[axis] = np.mean(sides, axis=0) / _NUDGE
+                bends[axis] = weights @ (sides[0] - sides[-1]) / _NUDGE**2
+        gradient, information = slopes @ weights, (slopes * weights) @ slopes.T
+        own = np.maximum(information.diagonal(), 1e-300)
+        scales = np.sqrt(np.where((bends > 0) & (bends < own), bends / own, 1))
+        information = information * scales * scales[:, None]
+        damped = information + np.diag(_RIDGE + 1e-4 * information.diagonal())
+        free = np.where(gradient > 0, point > low, point < high)
+        step = np.zeros(len(point))
+        step[free] = -np.linalg.solve(damped[np.ix_(free, free)], gradient[free])
+        best, lowest = point, weights @ here
+        for factor in (1, 3, 0.3, 0.1, 0.01):
+            if factor == 3 and best is point:
+                continue
+            if factor < 1 and best is not point:
+                break
+            tried = np.clip(
+                point + np.clip(factor * step, -_LONGEST_STEP, _LONGEST_STEP), low, high
+            )
+            if (energy := weights @ rows(tried)) < lowest:
+                best, lowest = tried, energy
+        return best, information

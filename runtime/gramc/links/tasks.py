@@ -1,0 +1,187 @@
+"""Runs one task on a bound scene, and makes a result of the answer."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gramc.links.curves import Curves, broken_rule
+from gramc.links.law import Law
+from gramc.links.quadrature import log_sum
+from gramc.links.scene import NEXT, Binding, Scene, scene_of, successors_of
+from gramc.links.scorer import Scorer, accurate_scorer
+from gramc.links.simulate import derive, place
+from gramc.memory import require_memory
+from gramc.options import check_options
+from gramc.problem import Array
+from gramc.result import Result
+from gramc.solving import Options
+from gramc_compiler.errors import DataError
+from gramc_compiler.visual.form import ROOT
+
+_SIMULATION = 204  # the purpose of a random key
+
+
+def options_for(task: str, given: Mapping[str, Any], count: int | None) -> Options:
+    options = check_options(task, None, given)
+    if given.get("record"):
+        raise DataError("`record` is for models of fields; a visual grammar has no terms to trace")
+    start = given.get("start")
+    if start is None or count is None:
+        return options
+    if not isinstance(start, Mapping) or NEXT not in start:
+        raise DataError(f"`start` is a mapping that holds `{NEXT}`, such as an earlier result")
+    successors = successors_of(start[NEXT], count)
+    if broken := broken_rule(successors):
+        raise DataError(f"`start` is no grouping: {broken}")
+    return replace(options, start={NEXT: successors})
+
+
+def _clutter(
+    scorer: Scorer, scene: Scene, curves: Curves, rng: np.random.Generator | None
+) -> Array:
+    """Whether each curve is a lone dot of the root's: the likelier, or as drawn by `rng`."""
+    visual, lone = scorer.law.visual, np.flatnonzero(curves.lengths == 1)
+    stray = np.array([visual.kinds[each.target].clutter for each in visual.starts])
+    found = np.zeros(len(curves), bool)
+    if stray.any():
+        dots = Curves.of_rows(curves.dots[curves.bounds[lone], None])
+        logs = -np.array([scorer.energies(scene, dots, (n,)) for n in range(len(stray))])
+        margin = 0 if rng is None else rng.logistic(size=len(lone))
+        found[lone] = log_sum(logs[stray], 0) + margin >= log_sum(logs[~stray], 0)
+    return found
+
+
+def _arrays(curves: Curves, clutter: Array) -> dict[str, Array]:
+    """Curves are numbered in the order of their first rows."""
+    numbers = np.full(len(curves), -1)
+    kept = np.flatnonzero(~clutter)
+    first_rows = np.minimum.reduceat(curves.dots, curves.bounds[:-1]) if len(curves) else numbers
+    numbers[kept[np.argsort(first_rows[kept])]] = np.arange(len(kept))
+    return {NEXT: curves.successors(), "curve": curves.spread(numbers), "order": curves.ranks()}
+
+
+def _terms(law: Law, energies: Array) -> dict[str, float]:
+    return {"curves": float(energies.sum()), "root": law.order_energy(len(energies))}
+
+
+def _result(
+    task: str, method: str, draws: list[tuple[dict[str, Array], dict[str, float]]], stack: bool
+) -> Result:
+    arrays: dict[str, Any] = dict(draws[0][0])
+    terms: dict[str, Any] = dict(draws[0][1])
+    if stack:
+        arrays = {name: np.stack([each[name] for each, _ in draws]) for name in arrays}
+        terms = {name: np.array([each[name] for _, each in draws]) for name in terms}
+    return Result(task, method, arrays, {}, energy=sum(terms.values()), terms=terms)
+
+
+def _score(scorer: Scorer, scene: Scene, successors: Array | None) -> Result:
+    if successors is None:
+        raise DataError(f"`score` needs `{NEXT}`: for each dot, the row of its successor or -1")
+    if broken := broken_rule(successors):
+        result = Result("score", "exact", {NEXT: successors}, {}, energy=math.inf)
+    else:
+        curves = Curves.of_successors(successors)
+        running = scorer.running(scene, curves)
+        arrays = _arrays(curves, _clutter(scorer, scene, curves, None))
+        result = _result(
+            "score", "exact", [(arrays, _terms(scorer.law, running[curves.lasts]))], False
+        )
+        if result.energy == math.inf:
+            dot = curves.dots[running.argmax()]
+            broken = f"`{scorer.law.visual.name}` cannot draw the curve at dot {dot}"
+    return replace(result, broken=broken, diagnostics={"broken": broken} if broken else {})
+
+
+def _simulate(binding: Binding, scorer: Scorer, options: Options, stack: bool) -> Result:
+    law, visual = scorer.law, binding.visual
+    if binding.successors is not None:
+        raise DataError(f"`simulate` draws the grouping with the dots, so it takes no `{NEXT}`")
+    if stack and binding.count is None:
+        raise DataError(f"several draws need one size; give `{visual.count_axis}`")
+    box, corner = binding.box, np.zeros(law.dimensions)
+    if box is None and binding.scene is not None and len(binding.scene):
+        given = binding.scene.points[:, : law.dimensions]
+        box, corner = np.ptp(given, axis=0), given.min(axis=0)
+    if box is None and not all(each.chart.centre for each in visual.productions):
+        raise DataError(
+            f"`{visual.name}` has a point that is uniform, and without data there is no box for it. "
+            "Give `box`, the length of its side."
+        )
+    require_memory(150 * options.draws * (binding.count or 0), "these dots")
+    rng, draws = np.random.default_rng(options.key(_SIMULATION)), []
+    for _ in range(options.draws):
+        made = derive(law, binding.count, rng)
+        points = place(law, made, corner, np.ones(1) if box is None else box, rng)[0]
+        firsts, rows = np.flatnonzero(law.sources[made] == ROOT), rng.permutation(len(made))
+        curves = Curves(rows, np.append(firsts, len(made)))
+        dots = np.empty((len(made), law.dimensions))
+        dots[rows] = points[: law.dimensions].T
+        clutter = np.array([kind.clutter for kind in visual.kinds])[law.targets[made[firsts]]]
+        energies = scorer.energies(scene_of(dots, binding.box), curves)
+        draws.append(({visual.dots: dots, **_arrays(curves, clutter)}, _terms(law, energies)))
+    return _result("simulate", "exact", draws, stack)
+
+
+def _infer(task: str, scorer: Scorer, scene: Scene, options: Options) -> Result:
+    from gramc.links.solve import solve
+
+    require_memory(50 * options.draws * len(scene), f"{options.draws:,} groupings")
+    grouped = solve(task, scorer, scene, options)
+    rng = np.random.default_rng(options.key(_SIMULATION)) if task == "sample" else None
+    draws = [
+        (_arrays(curves, _clutter(scorer, scene, curves, rng)), _terms(scorer.law, energies))
+        for curves, energies in zip(grouped.curves, grouped.energies, strict=True)
+    ]
+    if task == "mean" and grouped.pairs:
+        (tails, heads, linked), arrays = grouped.pairs, draws[0][0]
+        chosen = arrays[NEXT][tails] == heads
+        arrays["link"] = np.zeros(len(scene))
+        arrays["link"][tails[chosen]] = np.minimum(linked[chosen], 1)
+    result = _result(task, grouped.method, draws, task == "sample")
+    bound = result.energy if (task, grouped.method) == ("map", "exact") else None
+    return replace(
+        result, bound=bound, approximate=grouped.approximate, diagnostics=grouped.diagnostics
+    )
+
+
+def plain_params(params: Mapping[str, Array]) -> dict[str, Any]:
+    return {name: value if value.ndim else float(value) for name, value in params.items()}
+
+
+def run_task(task: str, binding: Binding, to_fit: list[str], given: Mapping[str, Any]) -> Result:
+    began, scene = time.perf_counter(), binding.scene
+    options = options_for(task, given, binding.count)
+    if task in ("score", "simulate") and options.method not in (None, "exact"):
+        raise DataError(f"`{task}` of dots has one method, `exact`")
+    fitting: dict[str, Any] = {}
+    if task == "simulate":
+        result = _simulate(
+            binding, accurate_scorer(binding.law()), options, given.get("draws") is not None
+        )
+    elif scene is None:
+        raise DataError(f"the observation `{binding.visual.dots}` is needed, but was not given")
+    elif task == "score":
+        result = _score(accurate_scorer(binding.law()), scene, binding.successors)
+    elif binding.successors is not None:
+        raise DataError(
+            f"`{task}` finds `{NEXT}`; to begin from one, give it in the option `start`"
+        )
+    else:
+        if to_fit:
+            from gramc.links.fitting import estimate
+
+            params, fitting["fit"] = estimate([binding], to_fit, options)
+            binding = replace(binding, params=binding.params | params)
+        result = _infer(task, accurate_scorer(binding.law()), scene, options)
+    return replace(
+        result,
+        seed=None if task == "score" else options.seed,
+        params=plain_params(binding.params),
+        diagnostics=result.diagnostics | fitting,
+        timings={"solve": time.perf_counter() - began},
+    )

@@ -1,0 +1,154 @@
+"""A grammar as costs on one, two and three dots, with the hidden directions summed out.
+
+A curve's energy is nearly the sum of these, as long as two dots say about as much of the next
+direction as all the earlier ones do. `memory` measures how far that is from true.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from gramc.links.curves import Curves
+from gramc.links.forward import ANY, ROOTED
+from gramc.links.geometry import all_directions, evaluate, norm, random_directions
+from gramc.links.quadrature import log_sum
+from gramc.links.scene import Scene, scene_of
+from gramc.links.scorer import Scorer, trial_curves
+from gramc.problem import Array
+
+# Where a turn's cost depends on the lengths of its steps, it is tabulated at these quantiles.
+_LENGTH_LEVELS = (0.003, 0.03, 0.1, 0.22, 0.4, 0.6, 0.78, 0.9, 0.97, 0.997)
+_FINE_TURNS, _COARSE_TURNS = 256, 64
+_MOST_EFFORT_BY_LENGTH = 600
+_LARGEST_LOG = 60.0
+
+
+def _weights(logs: Array) -> Array:
+    """Of turns: kept within float32, and above 0 wherever they are possible."""
+    bounded = np.exp(np.clip(np.nan_to_num(logs, nan=0), -_LARGEST_LOG, _LARGEST_LOG))
+    return np.where(logs == -np.inf, 0, bounded).astype(np.float32)
+
+
+class Triples:
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer, self.law = scorer, scorer.law
+        law, visual = self.law, self.law.visual
+        self.starts = range(len(visual.starts))
+        self.steps = range(len(visual.starts), len(visual.productions))
+        self.rigid = all(each.rigid and each.chart.centre for each in visual.steps)
+        self.directed = any(visual.kinds[each.source].directed for each in visual.steps)
+        self.follows = law.targets[self.steps][:, None] == law.sources[self.steps]
+        rng = np.random.default_rng(0)
+        a = random_directions(2048, law.dimensions, rng)
+        self.lengths = [norm(*law.densities[step].draw(0 * a, a, rng)[0]) for step in self.steps]
+
+    def start_costs(self, scene: Scene) -> Array:
+        """[dot, production of the root]."""
+        lone = Curves.of_rows(np.arange(len(scene))[:, None])
+        return np.column_stack(
+            [self.scorer.energies(scene, lone, (n,), ROOTED) for n in self.starts]
+        )
+
+    def link_costs(self, scene: Scene, tails: Array, heads: Array) -> Array:
+        """[link, step], from a uniform direction."""
+        law, costs = self.law, np.empty((len(tails), len(self.steps)))
+        lengths = norm(*(scene.points.take(heads, axis=0) - scene.points.take(tails, axis=0)).T)
+        for column, step in enumerate(self.steps):
+            density, left = law.densities[step], np.arange(len(tails))
+            if density.production.simple and density.production.chart.factors:
+                radial = evaluate(
+                    density.production.chart.factors["r"], {**law.values, ".r": lengths}
+                )
+                log_z = density.profiles["r"].log_total + math.log(all_directions(law.dimensions))
+                with np.errstate(divide="ignore"):
+                    costs[:, column] = radial + (log_z - np.log(law.chances[step]))
+                left = np.flatnonzero(lengths == 0)
+            scored = left[:1] if density.production.simple else left
+            pairs = Curves.of_rows(np.column_stack([tails[scored], heads[scored]]))
+            costs[left, column] = self.scorer.energies(scene, pairs, (ANY, step), 0)
+        return costs
+
+    def opening_costs(
+        self, scene: Scene, tails: Array, heads: Array, links: Array, starts: Array
+    ) -> Array:
+        """[link, step]: of starting a curve with the link, beyond the link's own cost."""
+        if any(each.aimed for each in self.law.visual.starts):
+            pairs = Curves.of_rows(np.column_stack([tails, heads]))
+            whole = [self.scorer.energies(scene, pairs, (ANY, step), ROOTED) for step in self.steps]
+            with np.errstate(invalid="ignore"):
+                return np.where(links < np.inf, np.transpose(whole) - links, np.inf)
+        kinds = self.law.targets[self.starts]
+        by_step = np.empty((len(scene), len(self.steps)))
+        for column, step in enumerate(self.steps):
+            by_step[:, column] = -log_sum(-starts[:, kinds == self.law.sources[step]], axis=1)
+        return by_step.take(tails, axis=0)
+
+    def turn_weights(self, scene: Scene, rows: Array) -> Array:
+        """[row of three dots, step, step]: the weight of the whole, over those of its two links."""
+        found = np.zeros((len(rows), *self.follows.shape), np.float32)
+        first, second = (self.link_costs(scene, rows[:, n], rows[:, n + 1]) for n in (0, 1))
+        for s, t in np.argwhere(self.follows):
+            forced = (ANY, self.steps[s], self.steps[t])
+            whole = self.scorer.energies(scene, Curves.of_rows(rows), forced, 0)
+            with np.errstate(invalid="ignore"):
+                found[:, s, t] = _weights(first[:, s] + second[:, t] - whole)
+        return found
+
+    @cached_property
+    def table_lengths(self) -> Array:
+        """[step, bin]."""
+        by_length = self.scorer.effort <= _MOST_EFFORT_BY_LENGTH and not all(
+            each.simple for each in self.law.visual.steps
+        )
+        levels = _LENGTH_LEVELS if by_length and self.directed else (0.5,)
+        return np.reshape([np.quantile(each, levels) for each in self.lengths], (-1, len(levels)))
+
+    @cached_property
+    def table(self) -> Array | None:
+        """[step, bin, step, bin, √sin(turn/2)], where lengths and the turn decide the weight."""
+        steps, bins = self.table_lengths.shape
+        if not self.directed:
+            return np.repeat(self.follows.reshape(steps, 1, steps, 1, 1), 2, axis=-1).astype(
+                np.float32
+            )
+        if not self.rigid:
+            return None
+        turns = 2 * np.arcsin(np.linspace(0, 1, _FINE_TURNS if bins == 1 else _COARSE_TURNS) ** 2)
+        table = np.zeros((steps, bins, steps, bins, len(turns)), np.float32)
+        for s, t in np.argwhere(self.follows):
+            back, ahead, turn = np.meshgrid(*self.table_lengths[[s, t]], turns, indexing="ij")
+            points = np.zeros((back.size, 3, 2))
+            points[:, 0, 0] = -back.ravel()
+            points[:, 2] = np.stack([ahead * np.cos(turn), ahead * np.sin(turn)], -1).reshape(-1, 2)
+            rows = np.arange(3 * back.size).reshape(-1, 3)
+            weights = self.turn_weights(scene_of(points.reshape(-1, 2), None), rows)
+            table[s, :, t] = weights[:, s, t].reshape(back.shape)
+        return table
+
+    @cached_property
+    def straightness(self) -> float:
+        """The most by which a good turn multiplies a curve's weight."""
+        if self.table is None:
+            return 20.0 ** (self.law.dimensions - 1)
+        return float(self.table.max(initial=1))
+
+    @cached_property
+    def memory(self) -> float:
+        """The root mean square of what the costs on three dots miss in a dot's energy."""
+        if not self.directed:
+            return 0.0
+        scene, curves, made = trial_curves(self.law)
+        whole, errors = self.scorer.running, [0.0]
+        for dots in np.split(curves.dots, curves.bounds[1:-1]):
+            if len(dots) > 3:
+                added = []
+                for part in (dots, dots[-3:]):
+                    forced = (ANY, *made[part[1:]])
+                    ends = [
+                        whole(scene, Curves.of_rows(p[None]), forced, 0)[-1]
+                        for p in (part, part[:-1])
+                    ]
+                    added.append(ends[0] - ends[1])
+                errors.append(added[0] - added[1])
+        return float(np.sqrt(np.mean(np.square(errors))))

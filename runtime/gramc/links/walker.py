@@ -1,0 +1,147 @@
+"""One grouping under moves on links."""
+
+import numpy as np
+
+from gramc.links.belief import Beliefs, pair_odds
+from gramc.links.curves import Curves
+from gramc.links.forward import running_energies
+from gramc.links.graph import Graph
+from gramc.links.lanes import address
+from gramc.links.moves import ILLEGAL, Guide, Judge, State, try_moves
+from gramc.links.proposals import DISTINCT_FORMS, FORMS, MOST_EDITS, MOST_TOUCHED
+from gramc.problem import Array
+
+COLD = 1e-6  # a temperature at which a curve takes only its better way
+FAITHFUL = 0.15  # the most memory, in nats, with which costs on triples may stand for the energy
+_DOUBTFUL_TRUST = 0.5
+_MOST_TICKETS = 32
+_MOVES_A_DOT, _LEAST_SWEEP = 16, 256  # in one sweep
+_MOVES_AT_ONCE = 2**18
+_UNLIMITED = 2**62
+_FEW_CHANGES = 500  # descent ends once a pass makes less than one move for so many dots
+
+
+class Terrain:
+    """What all walkers on one graph share. With `lowest`, a curve counts once and not both ways."""
+
+    def __init__(self, graph: Graph, beliefs: Beliefs, lowest: bool = False) -> None:
+        self.graph, self.linked, self.scorer = graph, beliefs.linked, graph.triples.scorer
+        self.faithful = graph.triples.memory < FAITHFUL
+        comes, goes = beliefs.comes, beliefs.goes
+        scale = 1 / np.sqrt(pair_odds(graph, comes, goes))[:, None]
+        comes, goes = comes * scale, goes * scale
+        ends = comes @ graph.stops + beliefs.children * (graph.openings * goes).sum(axis=1)
+        # Links in doubt are proposed most, and every link sometimes.
+        doubt = np.sqrt(self.linked * (1 - self.linked)) * 2 if self.faithful else self.linked**0.25
+        tickets = 1 + (_MOST_TICKETS * doubt).astype(np.int32)
+        self.lottery = np.repeat(np.arange(len(tickets), dtype=np.int32), tickets)
+        ends *= np.sqrt(0.5) if lowest else 1
+        self.guide = Guide(comes, goes, ends, beliefs.children * graph.lone, tickets.astype(float))
+        self.sweep = max(_MOVES_A_DOT * len(graph.lone), _LEAST_SWEEP)
+        self.chain = self.scorer.chain(graph.scene)
+        whole, real = np.zeros(0, np.int64), np.zeros(0)
+        self.address = address(running_energies, self.chain, whole, whole, whole, 0, real, real)
+
+
+class Walker:
+    def __init__(self, terrain: Terrain, mates: Array, rng: np.random.Generator) -> None:
+        """Links in `mates` that are no candidates are left out."""
+        self.terrain, self.rng = terrain, rng
+        arcs, count = terrain.graph.arcs, len(mates)
+        ports, tails = np.full(2 * count, -1, np.int32), arcs.tails
+        for port in (0, 1):
+            used = np.flatnonzero(mates[:, port][tails] == arcs.heads)
+            ports[2 * tails[used] + port] = used
+        self.state = State(
+            ports,
+            np.zeros(count, np.int64),
+            np.zeros(count),
+            np.array([count - (ports >= 0).sum() // 2, 0]),
+            np.zeros(3 * count + 1, np.int64),
+            np.zeros(3 * count + 1),
+            np.zeros(2 * MOST_TOUCHED + 1, np.int64),
+            np.zeros(MOST_TOUCHED),
+            np.zeros((4, MOST_EDITS), np.int64),
+            terrain.chain.new_work(),
+        )
+        self._scored_at: float | None = None  # the temperature of `state.energies`
+
+    @property
+    def used(self) -> Array:
+        """The arcs in use."""
+        return np.asarray(self.state.ports[self.state.ports >= 0])
+
+    def mates(self) -> Array:
+        heads = np.append(self.terrain.graph.arcs.heads, -1)
+        return np.asarray(heads[self.state.ports].reshape(-1, 2))
+
+    def curves(self) -> Curves:
+        return Curves.of_mates(self.mates())
+
+    def _score(self, temperature: float) -> None:
+        if self._scored_at != temperature:
+            curves = self.curves()
+            ways = self.terrain.scorer.both_ways(self.terrain.graph.scene, curves)
+            energies = -temperature * np.logaddexp(*(-ways / temperature))
+            ends = curves.dots[curves.bounds[:-1]], curves.dots[curves.lasts]
+            self.state.energies[:] = curves.spread(np.minimum(energies, ILLEGAL * curves.lengths))
+            self.state.labels[:] = curves.spread(np.minimum(*ends))
+            self._scored_at = temperature
+
+    def energy(self, temperature: float) -> float:
+        """The exact energy, with the two ways of each curve summed out."""
+        self._score(temperature)
+        state = self.state
+        own = state.energies[state.labels == np.arange(len(state.labels))].sum()
+        return float(own) + self.terrain.scorer.law.order_energy(int(state.counts[0]))
+
+    def _try(
+        self, moves: Array, luck: Array, exact: bool, temperature: float, reversible: bool
+    ) -> int:
+        terrain = self.terrain
+        if exact:
+            self._score(temperature)
+        else:
+            self._scored_at = None
+        trust = _DOUBTFUL_TRUST if exact and not terrain.faithful else 1.0
+        judge = Judge(terrain.address if exact else 0, temperature, trust, reversible)
+        arcs = terrain.graph.arcs
+        return int(try_moves(arcs, terrain.guide, terrain.chain, self.state, judge, moves, luck))
+
+    def wander(
+        self,
+        count: int,
+        temperature: float,
+        exact: bool,
+        budget: int = _UNLIMITED,
+        in_order: bool = False,
+    ) -> None:
+        """Metropolis moves. `budget` bounds the dots walked along curves.
+
+        Moves that are made `in_order` of place are quicker, but sample nothing exactly.
+        """
+        lottery, self.state.counts[1] = self.terrain.lottery, budget
+        for done in range(0, count if len(lottery) else 0, _MOVES_AT_ONCE):
+            size = min(_MOVES_AT_ONCE, count - done)
+            drawn = self.rng.integers(len(lottery), size=size, dtype=np.uint32)
+            arcs = lottery.take(np.sort(drawn) if in_order else drawn).astype(np.int64)
+            moves = FORMS * arcs + self.rng.integers(FORMS, size=size, dtype=np.uint8)
+            luck = self.rng.standard_exponential((size, 2))
+            luck *= -temperature
+            self._try(moves, luck, exact, temperature, reversible=True)
+
+    def descend(self, exact: bool, slack: float, least: float, budget: int) -> None:
+        """Takes every move that lowers the energy, of those with links at least so probable.
+
+        The exact energy is tried where the guide rises by less than `slack`.
+        """
+        linked, self.state.counts[1] = self.terrain.linked, budget
+        taken = len(self.state.labels)
+        while taken > len(self.state.labels) // _FEW_CHANGES:
+            tried = linked >= least
+            tried[self.used] = linked[self.used] <= 1 - least
+            arcs, taken = np.flatnonzero(tried), 0
+            for part in np.array_split(arcs, 1 + len(arcs) * FORMS // _MOVES_AT_ONCE):
+                moves = (FORMS * part[:, None] + DISTINCT_FORMS).reshape(-1)
+                luck = np.full((len(moves), 2), (1e-7 - slack, 1e-7))
+                taken += self._try(moves, luck, exact, COLD, reversible=False)
