@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gramc.formulas import apply
+from gramc.formulas import apply, tabled
 from gramc.problem import Array, Fields, Problem
 from gramc_compiler.errors import DataError
 from gramc_compiler.program import Extent, Formula, Read, Site, Slot, Term
@@ -55,9 +55,9 @@ def over(box: Box) -> Any:
     return ..., *box_slices(box)
 
 
-def pieces(box: Box, values_a_site: int = 1) -> Iterator[Box]:
-    """Cuts a box into parts of about `PIECE` values."""
-    room, cuts = max(1, PIECE // values_a_site), []
+def pieces(box: Box, values_a_site: int = 1, values: int = PIECE) -> Iterator[Box]:
+    """Cuts a box into parts of about so many values."""
+    room, cuts = max(1, values // values_a_site), []
     for sites in reversed(box.values()):
         step = max(1, min(room, len(sites)))
         cuts.append([sites[first : first + step] for first in range(0, len(sites), step)])
@@ -130,6 +130,13 @@ def evaluate(
     ]
     value = apply(formula, arguments, [_values(problem, read) for read in formula.reads])
     return value.reshape((1,) * (len(box) - value.ndim) + value.shape)
+
+
+def counted_total(problem: Problem, formula: Formula, box: Box, fields: Fields) -> float | None:
+    """A formula's sum over a box, if it can be had by counting its few distinct arguments."""
+    arguments = [_argument(problem, read, box, fields) for read in formula.reads]
+    found = tabled(formula, arguments, [_values(problem, read) for read in formula.reads])
+    return found and found.total() * (math.prod(box_shape(box)) // found.index.size)
 
 
 def constant(problem: Problem, formula: Formula) -> float:

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
+from gramc.kernels import Kernel
 from gramc.problem import Array
 from gramc_compiler.functions import FUNCTIONS, code_name
 from gramc_compiler.program import Formula
 
 LARGEST_TABLE = 4096
 TABULATED_FACTORIALS = 4096
+TALLIES = 4
 
 
 def _times(a: Array, b: Array) -> Array:
@@ -83,12 +86,44 @@ def _call(formula: Formula, arguments: Sequence[Array], values: Sequence[Array |
         return np.asarray(_function(formula.source)(*converted), np.float64)
 
 
-def apply(formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None]) -> Array:
-    """The formula's float64 value. An argument that has `values` holds positions in them.
+@Kernel
+def _take(table: Array, index: Array, out: Array) -> None:
+    for n in range(len(index)):
+        out[n] = table[index[n]]
 
-    Where every argument that varies is a small whole number, as fields and counts are, the formula
-    is worked out once for each combination and then looked up.
-    """
+
+@Kernel
+def _count(index: Array, counts: Array) -> None:
+    """Into several rows in turn, so that a run of one value does not wait on itself."""
+    for n in range(len(index)):
+        counts[np.uintp(n % TALLIES), index[np.uintp(n)]] += 1
+
+
+@dataclass(frozen=True)
+class Tabled:
+    """A formula's value for each combination of its arguments, and the combination at each site."""
+
+    table: Array
+    index: Array
+
+    def values(self) -> Array:
+        out = np.empty(self.index.shape)
+        _take(self.table, self.index.ravel(), out.ravel())
+        return out
+
+    def total(self) -> float:
+        counts = np.zeros((TALLIES, len(self.table)), np.int64)
+        _count(self.index.ravel(), counts)
+        met = counts.sum(axis=0)
+        with np.errstate(all="ignore"):
+            return float((self.table[met > 0] * met[met > 0]).sum())
+
+
+def tabled(
+    formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None]
+) -> Tabled | None:
+    """Where the arguments are large, and all that vary are small whole numbers, as fields and
+    counts are, the formula is worked out once for each combination."""
     varying = [
         number
         for number, (read, argument) in enumerate(zip(formula.reads, arguments, strict=True))
@@ -98,21 +133,28 @@ def apply(formula: Formula, arguments: Sequence[Array], values: Sequence[Array |
         arguments[n].dtype.kind in "iub" and None not in formula.reads[n].slots for n in varying
     )
     if not (whole and varying and max(arguments[n].size for n in varying) > 2 * LARGEST_TABLE):
-        return _call(formula, arguments, values)
+        return None
     counts = [
         len(known) if (known := values[n]) is not None else int(arguments[n].max()) + 1
         for n in varying
     ]
     negative = any(values[n] is None and arguments[n].min() < 0 for n in varying)
     if negative or math.prod(counts) > LARGEST_TABLE:
-        return _call(formula, arguments, values)
+        return None
     grids = dict(zip(varying, np.indices(counts).reshape(len(counts), -1), strict=True))
     compact = [
         grids[n] if n in grids else argument.reshape(argument.shape[: read.slots.count(None)])
         for n, (read, argument) in enumerate(zip(formula.reads, arguments, strict=True))
     ]
-    table = np.broadcast_to(_call(formula, compact, values), math.prod(counts))
+    table = np.broadcast_to(_call(formula, compact, values), math.prod(counts)).copy()
     index = arguments[varying[0]].astype(np.uint16)
     for number, count in zip(varying[1:], counts[1:], strict=True):
-        index = index * np.uint16(count) + arguments[number].astype(np.uint16)
-    return table.take(index.astype(np.intp), mode="wrap")
+        index *= np.uint16(count)
+        index = np.add(index, arguments[number], dtype=np.uint16, casting="unsafe")
+    return Tabled(table, index)
+
+
+def apply(formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None]) -> Array:
+    """The formula's float64 value. An argument that has `values` holds positions in them."""
+    found = tabled(formula, arguments, values)
+    return found.values() if found else _call(formula, arguments, values)

@@ -1,17 +1,30 @@
 """The energy of given fields, term by term, and the values of `let`s."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gramc import lines
-from gramc.evaluate import box_of, box_shape, box_slices, checked, evaluate, pieces, place
+from gramc.evaluate import (
+    Box,
+    box_of,
+    box_shape,
+    box_slices,
+    checked,
+    counted_total,
+    evaluate,
+    pieces,
+    place,
+)
 from gramc.lines.groups import fields_of
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem
 from gramc_compiler.errors import Infeasible
 from gramc_compiler.program import Term
+
+COUNTED_PIECE = 2**19  # counting needs only two bytes a site, so its pieces can be larger
 
 
 @dataclass
@@ -27,19 +40,32 @@ def leading_shape(problem: Problem, fields: Fields) -> tuple[int, ...]:
     )
 
 
+def _sums(
+    problem: Problem, term: Term, box: Box, fields: Fields, chains: int
+) -> Iterator[tuple[Array | float, str | None]]:
+    """A term's sums over the parts of a box, each with the place at which it is infinite."""
+    for large in pieces(box, values=COUNTED_PIECE) if chains == 1 else [box]:
+        counted = counted_total(problem, term.formula, large, fields) if chains == 1 else None
+        if counted is not None and math.isfinite(counted):
+            yield counted, None
+            continue
+        for piece in pieces(large, chains):
+            values = evaluate(problem, term.formula, piece, fields)
+            sites = values.shape[values.ndim - len(piece) :]
+            with np.errstate(all="ignore"):
+                part = values.reshape(*values.shape[: values.ndim - len(piece)], -1).sum(axis=-1)
+            finite = np.isfinite(part).all()
+            where = None if finite else place(piece, np.isinf(checked(term, piece, values)))
+            yield part * (math.prod(box_shape(piece)) // math.prod(sites)), where
+
+
 def term_total(problem: Problem, term: Term, fields: Fields) -> tuple[Array, str | None]:
     """A term's sum over its extent, and where it is first infinite."""
     leading = leading_shape(problem, fields)
     total, broken = np.zeros(leading), None
     box = box_of(problem, term.extent)
-    for piece in () if box is None else pieces(box, math.prod(leading)):
-        values = evaluate(problem, term.formula, piece, fields)
-        sites = values.shape[values.ndim - len(piece) :]
-        with np.errstate(all="ignore"):
-            part = values.reshape(*values.shape[: values.ndim - len(piece)], -1).sum(axis=-1)
-        if not np.isfinite(part).all():
-            broken = broken or place(piece, np.isinf(checked(term, piece, values)))
-        total = total + part * (math.prod(box_shape(piece)) // math.prod(sites))
+    for part, where in () if box is None else _sums(problem, term, box, fields, math.prod(leading)):
+        total, broken = total + part, broken or where
     return total, broken
 
 
