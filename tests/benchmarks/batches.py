@@ -18,7 +18,7 @@ from PIL import Image
 from scipy import ndimage
 
 IMAGES = int(sys.argv[1]) if len(sys.argv) > 1 else 200
-SIDE, TARGET = 512, 0.6
+SIDE, TARGET = 256, 0.6
 
 
 def make_images(folder):
@@ -53,7 +53,8 @@ def main(folder):
     )
     print(f"{IMAGES} images of {SIDE}²: one worker {one:.1f} s, two {two:.1f} s")
     print(f"ratio {two / one:.2f} (target {TARGET}); the results are {'' if same else 'NOT '}equal")
-    print(f"a rerun with nothing changed: {run(folder, '*.png', 2, 'on2')[0]:.1f} s")
+    again, printed = run(folder, "*.png", 2, "on2")
+    print(f"a rerun takes {again:.1f} s: {printed.splitlines()[-1]}")
 
 
 if __name__ == "__main__":

@@ -69,6 +69,7 @@ def test_a_line_may_be_a_row_or_a_column(values, text):
         ("time,y\n1,2", {"part": "tim"}, "Did you mean `time`?"),
         ("1,2\n3,4", {"part": "x"}, "no header"),
         ("x,x\n3,4", {"part": "x"}, "2 columns named"),
+        ("id,x\na,1\nb,2\nTotal,3", {"part": "x"}, "line 4, `Total`, looks like a summary"),
         ("x,y\n", {}, "no numbers"),
         ("01" * 20, {}, "put spaces between"),
         ("1,2".encode("utf-16"), {}, "Save it as UTF-8"),

@@ -49,6 +49,11 @@ def dots_name(model: Model) -> str | None:
     return declared.names("observation")[0] if declared.all(tree.VisualGrammar) else None
 
 
+def bindable(model: Model) -> dict[str, str]:
+    """Each name's kind. A visual grammar also takes a grouping, which its file does not declare."""
+    return ({"next": "grouping"} if dots_name(model) else {}) | model.names
+
+
 def saved_params(model: Model, file: str, params: Path | None = None) -> Bindings:
     """What a command has before its assignments: the model's file, and `--params`."""
     bindings = Bindings(files=[Path(file).absolute()] if os.path.isfile(file) else [])
@@ -75,7 +80,7 @@ def bind(
         values[name] = text
     bindings = base.copy()
     # Fields come last, since a param may decide their alphabets.
-    for name in sorted(values, key=lambda name: model.names[name] == "field"):
+    for name in sorted(values, key=lambda name: model.names.get(name) == "field"):
         bindings.data[name] = value_of(model, name, values[name], bindings, with_sheets)
     return bindings
 
@@ -85,8 +90,8 @@ def split(model: Model, assignment: str) -> tuple[str, str]:
     if not equals or not name:
         hint = "Put quotes round a list or a path with spaces in it."
         raise DataError(f"`{assignment}` is not of the form NAME=VALUE. {hint}")
-    if name not in model.names:
-        hint = did_you_mean(name, model.names) or f"It has {', '.join(model.names) or 'no names'}."
+    if name not in (known := bindable(model)):
+        hint = did_you_mean(name, known) or f"It has {', '.join(known) or 'no names'}."
         if name in OPTIONS:
             hint = f"Did you mean `--{name} {text}`?"
         raise DataError(f"the model has no `{name}` to bind. {hint}")
@@ -99,7 +104,7 @@ def value_of(
     model: Model, name: str, text: str, bindings: Bindings, with_sheet: bool = False
 ) -> Any:
     """A number, a list, a word or a file's array. A file is noted in `bindings`."""
-    is_field = model.names[name] == "field"
+    is_field = model.names.get(name) == "field"
     symbols = (is_field and model.symbols_of(name, bindings.data)) or None
     if symbols and not (text[0] == "[" or LOOKS_LIKE_PATH.search(text)):
         return words.parse_words(text, symbols, f"`{name}`", gaps=True).squeeze()

@@ -1,5 +1,6 @@
 """`gramc demo`."""
 
+import inspect
 from pathlib import Path
 
 import click
@@ -35,5 +36,6 @@ def demo(name: str | None, seed: int, output: Path) -> None:
 
 
 def _first_line(function: object) -> str:
-    """Of its docstring. A `partial` has the docstring of the function that it wraps."""
-    return (getattr(function, "func", function).__doc__ or "").partition("\n")[0]
+    """Of its docstring, or else its module's. A `partial` stands for the function in it."""
+    function = getattr(function, "func", function)
+    return (function.__doc__ or inspect.getmodule(function).__doc__ or "").partition("\n")[0]

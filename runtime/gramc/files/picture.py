@@ -65,7 +65,7 @@ def _field_panels(name: str, result: Result) -> Iterator[Panel]:
                 yield replace(panel, legend=()) if number else panel
             else:
                 yield _numbers(counted, draw, axes)
-    if name in getattr(result, "sd", {}):
+    if name in result.sd:
         yield _numbers(f"sd of {name}", result.sd[name], axes)
     if name in result.probabilities:
         yield _probabilities(f"probabilities of {name}", result.probabilities[name], axes, symbols)

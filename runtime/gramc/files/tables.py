@@ -13,6 +13,8 @@ from gramc.files.sheets import Row, Sheet, column_number
 from gramc_compiler.errors import DataError
 
 COULD_BE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
+SUMMARIES = ("total", "sum", "mean", "average")
+SUMMARY_ROWS = 4  # ImageJ adds the mean, sd, minimum and maximum
 RUN_OF_DIGITS = re.compile(r"\d{17,}")
 
 
@@ -71,6 +73,7 @@ def picked_numbers(sheet: Sheet, request: Request) -> Array:
     for row in filter(lambda row: row.cells, sheet.rows):
         if len(row.cells) <= max(columns) or any(row.cells[len(sheet.names) :]):
             raise _ragged(row, sheet.header, request)
+    _check_no_summary(sheet.rows, request)
     picked = [Row(row.line, row.cells and [row.cells[k] for k in columns]) for row in sheet.rows]
     return _numbers(picked, request)
 
@@ -129,6 +132,16 @@ def _ragged(row: Row, model: Row, request: Request) -> Exception:
         f"line {row.line} has {len(row.cells)} values, and line {model.line} has "
         f"{len(model.cells)}. Write NaN for a missing value, and a point for a decimal mark."
     )
+
+
+def _check_no_summary(rows: Sequence[Row], request: Request) -> None:
+    """Its label stands in a column that was not picked, so it would pass for data."""
+    for row in rows[-SUMMARY_ROWS:]:
+        for label in (cell for cell in row.cells[:2] if cell.casefold().rstrip(":") in SUMMARIES):
+            if sum(label in other.cells[:2] for other in rows) == 1:
+                raise request.fault(
+                    f"line {row.line}, `{label}`, looks like a summary. Remove it, or rename it."
+                )
 
 
 def _check_rectangle(rows: list[Row], request: Request) -> None:

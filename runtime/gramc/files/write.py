@@ -70,7 +70,7 @@ class Output:
         symbols = result.fields[name].symbols if name in result.fields else ()
         source = self._source_like(name, sources)
         yield from formats.write_array(stem, result[name], rank, symbols, source)
-        if name in getattr(result, "sd", {}):
+        if name in result.sd:
             yield from formats.write_array(Path(f"{stem}.sd"), result.sd[name], rank, (), source)
 
     def _source_like(self, name: str, sources: Mapping[str, Loaded]) -> Loaded | None:
@@ -84,7 +84,7 @@ def _all_arrays(result: Result) -> dict[str, Array]:
     """A dot is in no name of the language, so these keys cannot clash."""
     parts = {
         "probabilities": result.probabilities,
-        "sd": getattr(result, "sd", {}),
+        "sd": result.sd,
         "trace": result.trace,
     }
     more = {f"{name}.{part}": array for part in parts for name, array in parts[part].items()}
