@@ -1,4 +1,4 @@
-"""The update of a binary field packed as bits, for 512 sites at a time.
+"""The update of a binary field packed as bits, for 512 sites at a time, or 64 a GPU thread.
 
 Logic on the neighbours' bits sorts the sites by their gap E(1) − E(0). Each site then compares a
 random number with its gap's threshold, from the top bit down, until all sites are decided.
@@ -8,18 +8,18 @@ from functools import cache
 
 from gramc_compiler.emit.code import Code
 from gramc_compiler.emit.update import Lattice
-from gramc_compiler.sites.gaps import Addend
+from gramc_compiler.sites.gaps import Addend, Gaps
 from gramc_compiler.sites.plan import Entry
 
 ARGUMENTS = "state, at, lanes, offsets, thresholds, stream"
+FEWEST_LEVELS = 8  # before these, asking whether all sites are decided is a waste
 
 
-def update(
-    lattice: Lattice, name: str, addends: list[Addend], gaps: int
-) -> tuple[str, list[Entry]]:
+def update(lattice: Lattice, name: str, gaps: Gaps) -> tuple[str, list[Entry]]:
     """The source of a field's update, and what its offsets must point at."""
     number, here = lattice.names.index(name), (0,) * len(lattice.axes)
     entries = {Entry("state", number, here): 0, Entry("costs", number, here): 1}
+    on_gpu = lattice.derivation.signature.device == "cuda"
     code = Code()
 
     def read(entry: Entry) -> str:
@@ -30,41 +30,53 @@ def update(
 
     code.add("@inlined")
     with code.inside(f"def update_{number}({ARGUMENTS}):"):
+        code.add("own = at + (offsets[0] >> 6)", "old = load(state, own)")
         code.add("none = cast(0, np.uint64)", "s0_0 = ~none")
-        for stage, addend in enumerate(addends, 1):
+        for stage, addend in enumerate(gaps.addends, 1):
             around = [lattice.state(addend.touch.target, site) for site in addend.touch.neighbours]
             bits = tuple(map(read, around))
             if addend.absent is not None:
                 present = [read(Entry("present", 0, entry.step)) for entry in around]
                 code.add(f"present = {' & '.join(present)}")
-            for share in sorted({share for pairs in addend.sums for _, share in pairs}):
-                logic = _logic(tuple(each == share for each in addend.shares), bits)
-                if addend.absent is not None:
-                    logic = (
-                        f"{logic} | ~present" if share == addend.absent else f"{logic} & present"
-                    )
-                code.add(f"share{share} = {logic}")
-            for new, pairs in enumerate(addend.sums):
-                code.add(
-                    f"s{stage}_{new} = "
-                    + " | ".join(f"s{stage - 1}_{old} & share{share}" for old, share in pairs)
-                )
-        code.add("new, undecided = none, lanes")
-        with code.inside(f"for level in range(0, {64 * gaps}, {gaps}):"):
-            code.add("bit = none")
-            code.add(
-                *(
-                    f"bit |= s{len(addends)}_{gap} & thresholds[level + {gap}]"
-                    for gap in range(gaps)
-                )
-            )
-            code.add("decided = undecided & random_words(stream)  # where the random bit differs")
-            code.add("new |= decided & bit", "undecided ^= decided")
-            with code.inside(f"if level >= {7 * gaps} and not any_bit(undecided):"):
-                code.add("break")
-        code.add("own = at + (offsets[0] >> 6)")
-        code.add("store(state, own, new | load(state, own) & ~lanes)")
+            _add_shares(code, stage, addend, bits)
+        _compare(code, gaps, on_gpu)
+        # On a GPU, other threads are flipping the ghosts in this word.
+        code.add("return old ^ new" if on_gpu else "store(state, own, new)")
     return str(code), list(entries)
+
+
+def _add_shares(code: Code, stage: int, addend: Addend, bits: tuple[str, ...]) -> None:
+    for share in sorted({share for pairs in addend.sums for _, share in pairs}):
+        logic = _logic(tuple(each == share for each in addend.shares), bits)
+        if addend.absent is not None:
+            logic = f"{logic} | ~present" if share == addend.absent else f"{logic} & present"
+        code.add(f"share{share} = {logic}")
+    for new, pairs in enumerate(addend.sums):
+        ways = (f"s{stage - 1}_{old} & share{share}" for old, share in pairs)
+        code.add(f"s{stage}_{new} = {' | '.join(ways)}")
+
+
+def _compare(code: Code, gaps: Gaps, on_gpu: bool) -> None:
+    """A site takes its threshold's bit at the first level where the random bit differs from it."""
+    last, count = f"s{len(gaps.addends)}_", len(gaps.compared)
+    code.add(*(f"{last}{gap} |= {last}{mirror}" for mirror, gap in gaps.mirrors.items()))
+    code.add("new, undecided = old, lanes")
+    # One block of a GPU's generator serves two levels.
+    words = ("first", "second") if on_gpu else ("random_words(stream)",)
+    code.add("level = 0")
+    with code.inside(f"while level < {64 * count}:"):
+        if on_gpu:
+            code.add("first, second = random_pair(stream, level)")
+        for turn, word in enumerate(words):
+            code.add(f"bit = thresholds[level + {turn * count}]")
+            for n, gap in enumerate(gaps.compared[1:], turn * count + 1):
+                code.add(f"bit ^= {last}{gap} & thresholds[level + {n}]")
+            code.add("new ^= (new ^ bit) & undecided", f"undecided &= ~{word}")
+        code.add(f"level += {len(words) * count}")
+        with code.inside(f"if level >= {FEWEST_LEVELS * count} and not any_bit(undecided):"):
+            code.add("break")
+    if gaps.mirrors:
+        code.add(f"new ^= lanes & ({' | '.join(f'{last}{mirror}' for mirror in gaps.mirrors)})")
 
 
 @cache

@@ -1,4 +1,4 @@
-"""How a site update ends: in a draw, a tallied draw, a softmax, or a step of diffusion or descent."""
+"""How a site update ends: a draw, a tallied draw, a softmax, or a step of diffusion or descent."""
 
 import sympy
 
@@ -32,9 +32,8 @@ def add_ending(code: Code, ending: str, symbols: int, multiplied: bool) -> None:
             into = "extra" if ending == "descent" else "state"
             with code.inside(f"for k in range({symbols}):"):
                 code.add("place = at + offsets[0] + k * span")
-                code.add(
-                    f"store({into}, place, where(active, weights[k] / total, load({into}, place)))"
-                )
+                code.add(f"old = load({into}, place)")
+                code.add(f"store({into}, place, where(active, weights[k] / total, old))")
             return
         _draw_symbol(code, symbols, ending == "tally")
     code.add("old = load(state, at + offsets[0])")
@@ -48,10 +47,10 @@ def _tally(code: Code, symbol: str, share: str) -> None:
 
 
 def _draw_bit(code: Code, tally: bool) -> None:
-    code.add("new = cast(uniform(stream), Real) * (1 + odds) < 1")
+    code.add("new = cast(uniform(stream), Real) * (1.0 + odds) < 1.0")
     if tally:
-        code.add(f"one = {TALLY_UNIT} / (1 + odds)")
-        _tally(code, "0", f"{TALLY_UNIT} - one")
+        code.add(f"one = {TALLY_UNIT}.0 / (1.0 + odds)")
+        _tally(code, "0", f"{TALLY_UNIT}.0 - one")
         _tally(code, "1", "one")
 
 
@@ -69,11 +68,11 @@ def _descend(code: Code, symbols: int) -> None:
     share = "load(state, at + offsets[0] + k * span)"
     code.add("mean = cast(0, Real)")
     with code.inside(f"for k in range({symbols}):"):
-        code.add(f"mean += where({share} > 0, {share} * energy[k], 0)")
+        code.add(f"mean += where({share} > 0.0, {share} * energy[k], 0.0)")
     code.add("weights = energy")
     with code.inside(f"for k in range({symbols}):"):
         code.add(f"share = {share}")
-        code.add("slope = where(share > 0, share * (energy[k] - mean) * beta, 0)")
+        code.add("slope = where(share > 0.0, share * (energy[k] - mean) * beta, 0.0)")
         code.add(f"weights[k] = share * exp(-tanh(slope) * {DESCENT_STEP})")
 
 
@@ -85,7 +84,7 @@ def _draw_symbol(code: Code, symbols: int, tally: bool) -> None:
         code.add("passed += weights[k]")
         code.add("new += cast(passed <= point, np.int32)")
     if tally:
-        code.add(f"scale = {TALLY_UNIT} / total")
+        code.add(f"scale = {TALLY_UNIT}.0 / total")
         with code.inside(f"for k in range({symbols}):"):
             _tally(code, "k", "weights[k] * scale")
 
@@ -99,14 +98,13 @@ def _diffuse(code: Code) -> None:
         code.add(*printer.lines, f"{name} = {value}")
 
     code.add("gap *= beta")
-    code.add(
-        f"slope = maximum(minimum(gap, cast({diffusion.STEEPEST}, Real)), cast({-diffusion.STEEPEST}, Real))"
-    )
+    code.add(f"steepest = cast({diffusion.STEEPEST}, Real)")
+    code.add("slope = maximum(minimum(gap, steepest), -steepest)")
     code.add("u = cast(load(extra, at + offsets[0]), Real)")
     code.add("noise = cast(normal(stream), Real)")
     assign("v", diffusion.proposal())
     assign("balance", diffusion.log_balance())
-    code.add("change = where((v > 0) == (u > 0), 0, where(v > 0, gap, -gap))")
+    code.add("change = where((v > 0.0) == (u > 0.0), 0.0, where(v > 0.0, gap, -gap))")
     code.add("u = where(active & (cast(uniform(stream), Real) < exp(balance - change)), v, u)")
     code.add("store(extra, at + offsets[0], u)")
-    code.add("new = u > 0")
+    code.add("new = u > 0.0")

@@ -1,6 +1,7 @@
-"""The module around a lattice's updates, with the one loop nest that serves them all."""
+"""The module around a lattice's updates, with the one loop nest that serves them all on a CPU."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from gramc_compiler.emit import bits, update
 from gramc_compiler.emit.code import Code
@@ -15,6 +16,10 @@ from math import inf, nan
 
 import numpy as np
 
+{imports}
+Real, Symbol = np.{real}, np.{symbol}
+'''
+_IMPORTS = """\
 from gramc.kernels import Kernel
 from gramc.simd.functions import {functions}
 from gramc.simd.memory import gather, load, lookup, scratch, store
@@ -22,66 +27,75 @@ from gramc.simd.random import new_stream, normal, random_words, start_stream, su
 from gramc.simd.team import meet
 from gramc.simd.vector import cast, inlined, lane_numbers, mask_of, where
 from gramc.sites.steps import any_bit, copy_bits, copy_cells, load_bits, set_thresholds
-
-Real, Symbol = np.{real}, np.{symbol}
-'''
+"""
 
 
-def module(
-    updates: Sequence[str], entries: int, gaps: Sequence[int] | None, precise: bool, wide: bool
-) -> str:
-    """`entries` is the most offsets of any field. `gaps` counts each field's, if they are packed."""
-    head = _HEAD.format(
-        functions=", ".join(_FUNCTIONS),
-        real="float64" if precise else "float32",
-        symbol="uint16" if wide else "uint8",
-    )
+@dataclass(frozen=True)
+class Updates:
+    """The updates of a lattice's fields, and what a loop nest must know of them."""
+
+    sources: Sequence[str]
+    entries: int  # the most offsets of any field
+    thresholds: int  # the most of any field, if they are packed; else 0
+    precise: bool
+    wide: bool  # symbols take two bytes
+
+    def head(self, imports: str) -> str:
+        return _HEAD.format(
+            imports=imports.format(functions=", ".join(_FUNCTIONS)),
+            real="float64" if self.precise else "float32",
+            symbol="uint16" if self.wide else "uint8",
+        )
+
+    def calls(self, code: Code, field: str) -> Iterator[str]:
+        """Each update's call, while `code` is within the branch where `field` is its number."""
+        for number in range(len(self.sources)):
+            with code.inside(*[f"if {field} == {number}:"] * (len(self.sources) > 1)):
+                yield f"update_{number}({bits.ARGUMENTS if self.thresholds else update.ARGUMENTS})"
+
+
+def module(updates: Updates) -> str:
     code = Code()
-    code.add("@Kernel", "def sweep(")
     code.add(
-        "    states, extras, all_planes, tables, span, passes, work, masks, entries, places, ghosts,"
-    )
-    code.add(
-        "    betas, key, first_sweep, first_group, last_group, member, members, barrier, room,"
+        "@Kernel",
+        "def sweep(",
+        "    states, extras, all_planes, tables, span, passes, work, masks, entries, places,",
+        "    ghosts, betas, key, first_sweep, first_group, last_group, member, members, barrier,",
+        "    room,",
     )
     with code.inside("):"):
         code.add("stream = new_stream()")
-        code.add(
-            f"offsets = {f'scratch(span, {entries})' if entries <= LARGEST_ON_STACK else 'room'}"
-        )
-        if gaps:
-            code.add(f"thresholds = scratch(key, {64 * max(gaps)})")
+        on_stack = updates.entries <= LARGEST_ON_STACK
+        code.add(f"offsets = scratch(span, {updates.entries})" if on_stack else "offsets = room")
+        if updates.thresholds:
+            code.add(f"thresholds = scratch(key, {64 * updates.thresholds})")
         with code.inside("for group in range(first_group, last_group):"):
             code.add("state, extra = states[group], extras[group % len(extras)]")
             code.add("planes = all_planes[group % len(all_planes)]")
             with code.inside("for step in range(len(betas)):", "for p in range(len(passes)):"):
-                _pass(code, len(updates), gaps)
-    return "\n\n".join([head, *updates, str(code)])
+                _pass(code, updates)
+    return "\n\n".join([updates.head(_IMPORTS), *updates.sources, str(code)])
 
 
-def _pass(code: Code, fields: int, gaps: Sequence[int] | None) -> None:
+def _pass(code: Code, updates: Updates) -> None:
+    packed = bool(updates.thresholds)
     code.add("now, beta = passes[p], betas[step]")
     code.add("pass_key = subkey(subkey(subkey(key, group), first_sweep + step), now.number)")
     with code.inside("for n in range(now.entries):"):
         code.add("offsets[n] = places[now.colour, entries[now.first_entry + n]]")
-    if gaps:
+    if packed:
         code.add("set_thresholds(thresholds, tables, offsets[1], now.gaps, beta)")
     # A tile has a random stream of its own, so it does not matter which thread takes it.
-    with code.inside(
-        "for tile in range(now.tiles * member // members, now.tiles * (member + 1) // members):"
-    ):
+    share = "now.tiles * member // members, now.tiles * (member + 1) // members"
+    with code.inside(f"for tile in range({share}):"):
         code.add("start_stream(stream, subkey(pass_key, tile))")
         code.add("first = now.first + tile * now.tile")
-        for number in range(fields):
-            which = [f"if now.field == {number}:"] if fields > 1 else []
-            with code.inside(*which, "for item in range(first, min(first + now.tile, now.last)):"):
-                code.add(
-                    f"at, lanes = work[np.uint64(item)], {'load(masks, item * 8)' if gaps else 'masks[np.uint64(item)]'}"
-                )
-                code.add(f"update_{number}({bits.ARGUMENTS if gaps else update.ARGUMENTS})")
+        for call in updates.calls(code, "now.field"):
+            with code.inside("for item in range(first, min(first + now.tile, now.last)):"):
+                lanes = "load(masks, item * 8)" if packed else "masks[np.uint64(item)]"
+                code.add(f"at, lanes = work[np.uint64(item)], {lanes}", call)
     code.add("meet(barrier, members)")
     with code.inside("if now.last_ghost > now.first_ghost:"):
-        code.add(
-            f"copy_{'bits' if gaps else 'cells'}(state, ghosts, now.first_ghost, now.last_ghost, member, members)"
-        )
+        copy = "copy_bits" if packed else "copy_cells"
+        code.add(f"{copy}(state, ghosts, now.first_ghost, now.last_ghost, member, members)")
         code.add("meet(barrier, members)")

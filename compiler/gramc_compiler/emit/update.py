@@ -1,7 +1,8 @@
 """One site update, for 16 sites at a time: the energy of each symbol, then an ending.
 
 An update finds all that it reads through `offsets`, so it serves any size and any colour. Factors
-that come to the same code share a loop, with a row of offsets each.
+that come to the same code share a loop, with a row of offsets each. A real constant is always
+written with a point, which is how a GPU's module knows to give it the precision of the rest.
 """
 
 from dataclasses import dataclass, field
@@ -132,7 +133,7 @@ class _Body:
         )
         value = printer.print(residual)
         if not fills:
-            value = f"where({self._leaf(_INSIDE)} != 0, {value}, 0)"
+            value = f"where({self._leaf(_INSIDE)} != 0.0, {value}, 0.0)"
         (self._average if self.averaging else self._look_around)(printer.lines, value)
 
     def row(self, target: Site) -> list[Entry]:
@@ -146,7 +147,7 @@ class _Body:
     def _look_around(self, statements: list[str], value: str) -> None:
         code, counts = self.code, [self.derivation.symbols(site) for site in self.read]
         lattice = self.lattice
-        joined, nothing = ("*=", 1) if lattice.multiplied else ("+=", 0)
+        joined, nothing = ("*=", 1.0) if lattice.multiplied else ("+=", 0.0)
         seen = "n" if self.target else "m"
         code.add(*(f"{seen}{n} = load(state, at + offsets[row + {n}])" for n in range(len(counts))))
         if self.lattice.bordered and not self.padded:
@@ -167,7 +168,7 @@ class _Body:
                 )
             code.add(
                 *statements,
-                f"gap += {value} * (2 * k - 1)"
+                f"gap += {value} * cast(2 * k - 1, Real)"
                 if self.by_gap
                 else f"{lattice.energy}[k] {joined} {value}",
             )
@@ -257,4 +258,4 @@ class _Body:
         values = [int(symbol) for symbol in self.derivation.energy.fields[sites[0].field].symbols]
         step = values[1] - values[0]
         even = values == list(range(values[0], values[-1] + 1, step))
-        return f"({scaled(position, step)} + {values[0]})" if even else None
+        return f"({position} * {float(step)} + {float(values[0])})" if even else None

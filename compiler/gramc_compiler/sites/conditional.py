@@ -157,8 +157,9 @@ class Derivation:
             if all(map(small, parts)):
                 return [replace(factor, expression=part) for part in parts]
         raise DataError(
-            f"mean field cannot average `{factor.name}` ({factor.span}): it is no short polynomial, "
-            f"and its sites pass the limit of {MOST_AVERAGED:,} choices of neighbours. Use method=gibbs."
+            f"mean field cannot average `{factor.name}` ({factor.span}): it is no short "
+            f"polynomial, and its sites pass the limit of {MOST_AVERAGED:,} choices of "
+            "neighbours. Use method=gibbs."
         )
 
 

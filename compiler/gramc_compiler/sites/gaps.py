@@ -24,10 +24,23 @@ class Addend:
     sums: tuple[tuple[tuple[int, int], ...], ...]  # each new sum's (old sum, share) pairs
 
 
-def gaps_of(
-    derivation: Derivation, conditional: Conditional
-) -> tuple[list[Addend], list[Expr]] | None:
-    """The addends, and the gap for each of the last one's sums."""
+@dataclass(frozen=True)
+class Gaps:
+    addends: list[Addend]
+    values: list[Expr]  # the gap for each of the last addend's sums
+
+    @property
+    def mirrors(self) -> dict[int, int]:
+        """Each gap that is the negative of an earlier one, whose threshold then serves both."""
+        numbers = {value: number for number, value in enumerate(self.values)}
+        return {n: numbers[-value] for value, n in numbers.items() if numbers.get(-value, n) < n}
+
+    @property
+    def compared(self) -> tuple[int, ...]:
+        return tuple(sorted(set(range(len(self.values))) - set(self.mirrors)))
+
+
+def gaps_of(derivation: Derivation, conditional: Conditional) -> Gaps | None:
     factors = [(factor, derivation.unknowns(factor.expression)) for factor in conditional.unary]
     factors += [(touch.factor, touch.sites) for touch in conditional.stencils]
     if len(conditional.field.symbols) != 2 or conditional.loose:
@@ -49,7 +62,7 @@ def gaps_of(
                 return None
     except (ArithmeticError, TypeError):
         return None
-    return addends, gaps
+    return Gaps(addends, gaps)
 
 
 def _gap(derivation: Derivation, expression: Expr, target: Site, others: dict[Site, int]) -> Expr:
@@ -58,7 +71,8 @@ def _gap(derivation: Derivation, expression: Expr, target: Site, others: dict[Si
         # sympy's rules for singular points are not the language's, so leave those to tables.
         if value.has(sympy.zoo, sympy.nan, sympy.I) or (value.has(sympy.oo) and value != sympy.oo):
             raise ArithmeticError
-        return value
+        # Sums of floats would depend on their order, and so tell equal gaps apart.
+        return value.xreplace({real: sympy.Rational(real) for real in value.atoms(sympy.Float)})
 
     return at(1) - at(0)
 

@@ -43,12 +43,11 @@ class FieldPlan:
     name: str
     entries: tuple[Entry, ...]
     unary: tuple[Term, ...]
-    loose: tuple[
-        Term, ...
-    ]  # couplings that are no stencil; their costs are redone before each pass
+    loose: tuple[Term, ...]  # couplings that are no stencil, and are added to its own costs
     costs_vary: bool
     apart: tuple[Slot, ...]  # fixed positions that are updated in passes of their own
     gaps: tuple[Formula, ...] = ()  # packed as bits: each value that E(1) − E(0) can take
+    compared: tuple[int, ...] = ()  # the gaps that need thresholds; the rest are their negatives
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Plans the site kernels: lattices, colours and storage."""
 
-from gramc_compiler.emit import bits, sweep, update
+from gramc_compiler.emit import bits, cuda, sweep, update
 from gramc_compiler.emit.formulas import formula, term
 from gramc_compiler.errors import DataError
 from gramc_compiler.sites.colour import colour
 from gramc_compiler.sites.conditional import Conditional, Derivation
-from gramc_compiler.sites.gaps import gaps_of
-from gramc_compiler.sites.plan import FieldPlan, LatticePlan, Step
+from gramc_compiler.sites.gaps import Gaps, gaps_of
+from gramc_compiler.sites.plan import Entry, FieldPlan, LatticePlan, Step
 
 
 def plan_sites(derivation: Derivation) -> tuple[LatticePlan, ...]:
@@ -23,55 +23,33 @@ def _plan_lattice(derivation: Derivation, conditionals: list[Conditional]) -> La
     lattice = update.Lattice(derivation, axes, [each.field.name for each in conditionals])
     conflicts, steps = _steps(derivation, conditionals, axes)
     colours, weights = colour(conflicts, len(axes))
-    packing = [
-        gaps_of(derivation, each) if signature.ending == "draw" and not signature.infinite else None
-        for each in conditionals
-    ]
-    packed = None not in packing
+    packing = _packing(derivation, conditionals)
     touches = (touch for each in conditionals for touch in each.stencils)
     lattice.multiplied = (
         signature.mild
-        and not packed
+        and not packing
         and all(update.is_one_table(derivation, touch) for touch in touches)
     )
     sources, fields = [], []
-    for conditional, gaps in zip(conditionals, packing, strict=True):
-        costs_vary = bool(conditional.loose) or any(
-            derivation.varies(factor.expression)
-            or not derivation.fills_grid(factor, derivation.unknowns(factor.expression))
-            for factor in conditional.unary
+    for conditional in conditionals:
+        gaps = packing.get(conditional.field.name)
+        source, entries = (
+            bits.update(lattice, conditional.field.name, gaps)
+            if gaps
+            else update.update(lattice, conditional, _costs_vary(derivation, conditional))
         )
-        if packed and gaps:
-            source, entries = bits.update(lattice, conditional.field.name, gaps[0], len(gaps[1]))
-        else:
-            source, entries = update.update(lattice, conditional, costs_vary)
         sources.append(source)
-        loose = {id(touch.factor): touch.factor for touch in conditional.loose}
-        apart = {
-            slot
-            for touch in conditional.loose
-            for slot in touch.target.slots
-            if slot.anchor != "site"
-        }
-        fields.append(
-            FieldPlan(
-                conditional.field.name,
-                tuple(entries),
-                tuple(map(term, conditional.unary)),
-                tuple(map(term, loose.values())),
-                costs_vary,
-                tuple(sorted(apart)),
-                tuple(map(formula, gaps[1])) if packed and gaps else (),
-            )
-        )
+        fields.append(_plan_field(derivation, conditional, entries, gaps))
+    packed = bool(packing)
     precise = packed or signature.precise or lattice.fragile
-    source = sweep.module(
+    updates = sweep.Updates(
         sources,
-        max(len(field.entries) for field in fields),
-        [len(field.gaps) for field in fields] if packed else None,
-        precise,
+        entries=max(len(field.entries) for field in fields),
+        thresholds=max(len(field.compared) for field in fields),
+        precise=precise,
         wide=any(len(each.field.symbols) > 255 for each in conditionals),
     )
+    source = (cuda if signature.device == "cuda" else sweep).module(updates)
     reach = tuple(max((abs(step[n]) for step in steps), default=0) for n in range(len(axes)))
     return LatticePlan(
         axes,
@@ -84,6 +62,39 @@ def _plan_lattice(derivation: Derivation, conditionals: list[Conditional]) -> La
         lattice.multiplied,
         precise,
         source,
+    )
+
+
+def _packing(derivation: Derivation, conditionals: list[Conditional]) -> dict[str, Gaps]:
+    """The gaps of every field, or of none unless all of them can be packed as bits."""
+    if derivation.signature.ending != "draw" or derivation.signature.infinite:
+        return {}
+    found = {each.field.name: gaps for each in conditionals if (gaps := gaps_of(derivation, each))}
+    return found if len(found) == len(conditionals) else {}
+
+
+def _costs_vary(derivation: Derivation, conditional: Conditional) -> bool:
+    return bool(conditional.loose) or any(
+        derivation.varies(factor.expression)
+        or not derivation.fills_grid(factor, derivation.unknowns(factor.expression))
+        for factor in conditional.unary
+    )
+
+
+def _plan_field(
+    derivation: Derivation, conditional: Conditional, entries: list[Entry], gaps: Gaps | None
+) -> FieldPlan:
+    loose = {id(touch.factor): touch.factor for touch in conditional.loose}
+    slots = {slot for touch in conditional.loose for slot in touch.target.slots}
+    return FieldPlan(
+        conditional.field.name,
+        tuple(entries),
+        tuple(map(term, conditional.unary)),
+        tuple(map(term, loose.values())),
+        _costs_vary(derivation, conditional),
+        tuple(sorted(slot for slot in slots if slot.anchor != "site")),
+        tuple(map(formula, gaps.values)) if gaps else (),
+        gaps.compared if gaps else (),
     )
 
 

@@ -1,6 +1,5 @@
 """Chains that move one site at a time, by any of the emitted endings."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,15 @@ from gramc import compiled
 from gramc.problem import Array, Fields, Problem
 from gramc.sites.lattice import Lattice
 from gramc.sites.tables import MILD
+from gramc.sites.threads import CpuLattice
 from gramc.solving import Options
 from gramc.survey import Survey, local_terms
 from gramc_compiler.signature import AVERAGING, Ending, SiteSignature
 from gramc_compiler.sites.plan import TALLY_UNIT, LatticePlan
 
-GROUP_SITES = 2**15  # small grids are laid side by side up to this, so that lanes are full
 LARGEST_IN_FLOAT32 = 1000.0  # couplings above this would blur the terms of order 1 beside them
 TALLIES_IN_INT32 = 2**31 // TALLY_UNIT - 2
+MOST_SWEEPS_A_CALL = 4096  # a GPU is sent the thresholds of each
 _SWEEPS, _DIFFUSION = 111, 112  # purposes of random keys
 
 
@@ -30,7 +30,7 @@ def why_not_sites(problem: Problem) -> str | None:
 
 
 def site_signature(
-    problem: Problem, found: Survey, ending: Ending, temperature: tuple[float, ...]
+    problem: Problem, found: Survey, ending: Ending, temperature: tuple[float, ...], device: str
 ) -> SiteSignature:
     spans = dict.fromkeys(sorted(problem.program.periodic & set(problem.sizes)), 0)
     for term in local_terms(problem):
@@ -59,16 +59,31 @@ def site_signature(
         and len(temperature) == 1
         and found.swing < MILD * temperature[0],
         infinite=bool(found.infinite_data),
+        device=device,
     )
 
 
 def site_plans(
-    problem: Problem, found: Survey, ending: Ending, temperature: tuple[float, ...] = (1.0,)
+    problem: Problem,
+    found: Survey,
+    ending: Ending,
+    temperature: tuple[float, ...] = (1.0,),
+    device: str = "cpu",
 ) -> tuple[LatticePlan, ...]:
-    plans: tuple[LatticePlan, ...] = compiled.stage(
-        "site_plans", problem.origin, site_signature(problem, found, ending, temperature)
-    )
+    signature = site_signature(problem, found, ending, temperature, device)
+    plans: tuple[LatticePlan, ...] = compiled.stage("site_plans", problem.origin, signature)
     return plans
+
+
+def _lattice_type(device: str) -> type[Lattice]:
+    if device == "cpu":
+        return CpuLattice
+    from gramc.cuda import require_gpu
+
+    require_gpu()
+    from gramc.cuda.lattice import CudaLattice
+
+    return CudaLattice
 
 
 class SiteChains:
@@ -76,17 +91,19 @@ class SiteChains:
         self, problem: Problem, options: Options, found: Survey, ending: Ending, chains: int
     ) -> None:
         self.problem, self.options, self.ending, self.chains = problem, options, ending, chains
-        sites = max(math.prod(problem.shape(name)) for name in problem.free)
-        groups = -(-chains // max(1, GROUP_SITES // sites))
+        kind = _lattice_type(options.device)
+        plans = site_plans(problem, found, ending, options.temperature, options.device)
         self.lattices = [
-            Lattice(problem, plan, ending, options.temperature[0], groups, -(-chains // groups))
-            for plan in site_plans(problem, found, ending, options.temperature)
+            kind(problem, plan, options, ending, chains, options.key(_SWEEPS, chains, number))
+            for number, plan in enumerate(plans)
         ]
-        self.held = groups * -(-chains // groups)  # the last group is filled up with spare chains
+        # The last group is filled up with spare chains.
+        self.held = self.lattices[0].groups * self.lattices[0].layout.chains
         self.sweeps = self._unsaved = 0
         self._totals: dict[str, Array] = {}
         self.diagnostics: dict[str, Any] = {
             "block": "site",
+            "device": options.device,
             "storage": "bits" if all(each.plan.packed for each in self.lattices) else "lanes",
             "colours": max(each.plan.colours for each in self.lattices),
         }
@@ -103,18 +120,17 @@ class SiteChains:
                 if self.ending == "descent":
                     lattice.extra[...] = lattice.state
                 elif self.ending == "langevin":
-                    sizes = np.abs(random.standard_normal(values.shape, np.float32)) + np.float32(
-                        1e-30
-                    )
+                    sizes = np.abs(random.standard_normal(values.shape, np.float32)) + 1e-30
                     lattice.put(lattice.extra[:, number], name, np.where(values, sizes, -sizes))
         return self
 
     def advance(self, temperatures: Array, tally: bool) -> None:
         if any(lattice.plan.multiplied for lattice in self.lattices):
             assert (temperatures == self.options.temperature[0]).all(), "the tables are for one"
-        for first in range(0, len(temperatures), TALLIES_IN_INT32):
-            betas = 1 / temperatures[first : first + TALLIES_IN_INT32]
-            if self._unsaved + len(betas) > TALLIES_IN_INT32:
+        most = TALLIES_IN_INT32 if self.ending == "tally" else MOST_SWEEPS_A_CALL
+        for first in range(0, len(temperatures), most):
+            betas = 1 / temperatures[first : first + most]
+            if self._unsaved + len(betas) > most:
                 self._save_tallies()
             self._sweep(np.minimum(betas, 1e30))
             if self.ending == "tally" and tally:
@@ -122,23 +138,19 @@ class SiteChains:
             elif self.ending == "tally":
                 assert not self._unsaved, "untallied sweeps come before tallied ones"
                 for lattice in self.lattices:
-                    lattice.extra[...] = 0
+                    lattice.clear_tallies()
 
     def _sweep(self, betas: Array) -> None:
-        threads = self.options.threads
-        keys = [
-            self.options.key(_SWEEPS, self.chains, number) for number in range(len(self.lattices))
-        ]
         loose = any(field.loose for lattice in self.lattices for field in lattice.plan.fields)
         if not loose and self.ending != "descent":
-            for lattice, key in zip(self.lattices, keys, strict=True):
-                lattice.sweep(lattice.schedule.passes, betas, key, self.sweeps, threads)
+            for lattice in self.lattices:
+                lattice.sweep(range(len(lattice.schedule.passes)), betas, self.sweeps)
         else:
             for step in range(len(betas)):
-                for lattice, key in zip(self.lattices, keys, strict=True):
-                    for one in lattice.schedule.passes[:, None]:
-                        self._refresh_costs(lattice, int(one["field"][0]))
-                        lattice.sweep(one, betas[step : step + 1], key, self.sweeps + step, threads)
+                for lattice in self.lattices:
+                    for n, one in enumerate(lattice.schedule.passes):
+                        self._refresh_costs(lattice, int(one["field"]))
+                        lattice.sweep(range(n, n + 1), betas[step : step + 1], self.sweeps + step)
                 for lattice in self.lattices if self.ending == "descent" else ():
                     lattice.take_step()
         self.sweeps += len(betas)
@@ -149,6 +161,7 @@ class SiteChains:
             lattice.tables.rewrite_costs(
                 number, field, *((None, now) if lattice.averaging else (now, None))
             )
+            lattice.changed("planes")
 
     def _all_fields(self) -> Fields:
         return {name: lattice.field(name) for lattice in self.lattices for name in lattice.names}
@@ -162,11 +175,11 @@ class SiteChains:
     def _save_tallies(self) -> None:
         for lattice in self.lattices:
             for name, planes in zip(lattice.names, lattice.symbol_planes, strict=True):
-                counts = lattice.take(lattice.extra[:, planes.start : planes.stop], name)
+                counts = lattice.take(lattice.fetch("extra")[:, planes.start : planes.stop], name)
                 self._totals[name] = self._totals.get(name, 0) + counts[:, : self.chains].sum(
                     axis=1, dtype=np.int64
                 )
-            lattice.extra[...] = 0
+            lattice.clear_tallies()
         self._unsaved = 0
 
     def tallies(self) -> dict[str, Array]:

@@ -1,81 +1,95 @@
 """The fields of one lattice, in the form that their kernel sweeps."""
 
 import itertools
+import math
+from abc import ABC, abstractmethod
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from gramc.evaluate import over
-from gramc.kernels import emitted_module
 from gramc.memory import require_memory
 from gramc.problem import Array, Problem, position_type
-from gramc.simd.team import run_team
 from gramc.sites.layout import Layout
-from gramc.sites.schedule import ghost_table, in_lattice_order, schedule
+from gramc.sites.schedule import in_lattice_order, schedule
 from gramc.sites.tables import Tables
+from gramc.solving import Options
 from gramc_compiler.errors import DataError
 from gramc_compiler.signature import AVERAGING
 from gramc_compiler.sites.plan import LatticePlan
 
 MOST_CELLS = 2**32
-TILES_A_THREAD = 4  # in a pass; with fewer, the barrier costs more than a thread gains
-UPDATES_A_THREAD = 2**18  # in a call; with fewer, starting the thread does
+Held = Literal["state", "extra", "planes"]  # the arrays that change, each [group, plane, span]
 
 
-class Lattice:
+class Lattice(ABC):
+    """A subclass sweeps it on a device. Arrays are read by `fetch`; `changed` follows a write."""
+
+    GROUP_SITES: ClassVar[int]  # small grids are laid side by side up to this
+
     def __init__(
         self,
         problem: Problem,
         plan: LatticePlan,
+        options: Options,
         ending: str,
-        temperature: float,
-        groups: int,
         chains: int,
+        key: np.uint64,
     ) -> None:
-        """Holds `groups` groups of `chains` chains each."""
-        self.problem, self.plan, self.groups = problem, plan, groups
-        self.layout = layout = Layout(problem, plan, chains)
+        self.problem, self.plan, self.options, self.key = problem, plan, options, key
+        sites = max(math.prod(problem.shape(name)) for name in problem.free)
+        self.groups = -(-chains // max(1, self.GROUP_SITES // sites))
+        self.layout = Layout(problem, plan, -(-chains // self.groups))
         self.names = [field.name for field in plan.fields]
         self.symbols = [problem.symbols(name) for name in self.names]
         self.averaging = ending in AVERAGING
-        self.bordered = not all(layout.periodic)
-        ends = list(itertools.accumulate(self.symbols, initial=0))
-        self.symbol_planes = [range(*pair) for pair in itertools.pairwise(ends)]
-        self.planes = (
-            self.symbol_planes
-            if self.averaging
-            else [range(n, n + 1) for n in range(len(self.names))]
-        )
-        count = self.planes[-1].stop + (plan.packed and self.bordered)  # one more marks the grid
+        self.bordered = not all(self.layout.periodic)
+        self.symbol_planes = _runs(self.symbols)
+        self.planes = self.symbol_planes if self.averaging else _runs([1] * len(self.names))
+        self._allocate(ending)
+        self.schedule = schedule(problem, plan, self.layout)
+        temperature = options.temperature[0]
+        self.tables = Tables(problem, plan, self.layout, ending, temperature, self.groups)
+        self._find_places()
+        self.prepare()
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Works out what only this device needs."""
+
+    @abstractmethod
+    def sweep(self, passes: range, betas: Array, first_sweep: int) -> None:
+        """Runs some of the schedule's passes, once for each β."""
+
+    @abstractmethod
+    def changed(self, what: Held) -> None:
+        """Hears that the host's array was written."""
+
+    def fetch(self, what: Held) -> Array:
+        return {"state": self.state, "extra": self.extra, "planes": self.tables.planes}[what]
+
+    def _allocate(self, ending: str) -> None:
+        layout, packed = self.layout, self.plan.packed
+        count = self.planes[-1].stop + (packed and self.bordered)  # one more marks the grid
         if count * layout.span >= MOST_CELLS or layout.length >= MOST_CELLS // 2:
             raise DataError(f"these fields pass the limit of {MOST_CELLS // 2:,} sites a chain")
-        cell = np.float64 if plan.precise else np.float32
-        dtype = np.dtype(
-            np.uint64
-            if plan.packed
-            else cell
-            if self.averaging
-            else position_type(max(self.symbols))
-        )
-        extra = {
-            "tally": (ends[-1], np.int32),
+        real = np.float64 if self.plan.precise else np.float32
+        cell = real if self.averaging else position_type(max(self.symbols))
+        dtype = np.dtype(np.uint64 if packed else cell)
+        extras, extra_type = {
+            "tally": (sum(self.symbols), np.int32),
             "langevin": (count, np.float32),
-            "descent": (count, cell),
+            "descent": (count, real),
         }.get(ending, (0, np.int32))
-        size = layout.span // 64 if plan.packed else layout.span
-        require_memory(groups * size * (count * dtype.itemsize + 4 * extra[0]), "these chains")
-
-        self.ghosts, ghost_rows = ghost_table(layout, self.planes, plan.packed)
-        self.schedule = schedule(problem, plan, layout, ghost_rows)
-        self.tables = Tables(problem, plan, layout, ending, temperature, groups)
-        self.state = np.zeros((groups, count, size), dtype)
-        self.extra = np.zeros((groups, extra[0], layout.span), extra[1])
-        if plan.packed and self.bordered:
+        size = layout.span // 64 if packed else layout.span
+        require_memory(self.groups * size * (count * dtype.itemsize + 4 * extras), "these chains")
+        self.state: Array = np.zeros((self.groups, count, size), dtype)
+        self.extra: Array = np.zeros((self.groups, extras, layout.span), extra_type)
+        if packed and self.bordered:
             grid = np.zeros(layout.span, bool)
             layout.write(grid, lambda slab: np.ones((), bool))
             layout.copy_ghosts(grid)
             self.state[:, -1] = np.packbits(grid, bitorder="little").view(np.uint64)
-        self._find_places()
-        self.kernel = emitted_module(plan.source).sweep
 
     def _find_places(self) -> None:
         numbers: dict[object, int] = {}
@@ -112,80 +126,43 @@ class Lattice:
     def set_field(self, name: str, values: Array) -> None:
         """Positions [chain, *sites], or under mean field, probabilities [symbol, chain, *sites]."""
         number = self.names.index(name)
-        if self.averaging:
-            self.put(
-                self.state[:, self.planes[number].start : self.planes[number].stop], name, values
-            )
-        elif self.plan.packed:
-            cells = np.zeros((self.groups, self.layout.span), np.uint8)
-            self.put(cells, name, values)
-            self.state[:, number] = np.packbits(cells, axis=-1, bitorder="little").view(np.uint64)
+        cells = self._cells(number)
+        if self.plan.packed:
+            unpacked = np.zeros((self.groups, self.layout.span), np.uint8)
+            self.put(unpacked, name, values)
+            cells[...] = np.packbits(unpacked, axis=-1, bitorder="little").view(np.uint64)
         else:
-            self.state[:, number] = self.symbols[number] if self.bordered else 0
-            self.put(self.state[:, number], name, values)
+            cells[...] = self.symbols[number] if self.bordered and not self.averaging else 0
+            self.put(cells, name, values)
+        self.changed("state")
 
     def field(self, name: str) -> Array:
-        number = self.names.index(name)
-        if self.averaging:
-            return self.take(
-                self.state[:, self.planes[number].start : self.planes[number].stop], name
-            )
-        cells = self.state[:, number]
-        return self.take(
-            np.unpackbits(cells.view(np.uint8), axis=-1, bitorder="little")
-            if self.plan.packed
-            else cells,
-            name,
-        )
+        return self.take(self.cells(name), name)
+
+    def cells(self, name: str) -> Array:
+        """A field as it is stored, but never as bits: [group, span], or [group, symbol, span]."""
+        cells = self._cells(self.names.index(name))
+        if self.plan.packed:
+            return np.unpackbits(cells.view(np.uint8), axis=-1, bitorder="little")
+        return cells
+
+    def _cells(self, number: int) -> Array:
+        planes = self.planes[number]
+        return self.fetch("state")[
+            :, slice(planes.start, planes.stop) if self.averaging else number
+        ]
+
+    def clear_tallies(self) -> None:
+        self.extra[...] = 0
+        self.changed("extra")
 
     def take_step(self) -> None:
         """Makes the copy that descent wrote the state."""
-        self.layout.copy_ghosts(self.extra)
+        self.layout.copy_ghosts(self.fetch("extra"))
         self.state[...] = self.extra
+        self.changed("state")
 
-    def arguments(
-        self, passes: Array, betas: Array, key: np.uint64, first_sweep: int
-    ) -> tuple[object, ...]:
-        """Those of the kernel's that all threads share."""
-        tables, plan = self.tables, self.schedule
-        return (
-            *(
-                array.reshape(len(array), array[0].size)
-                for array in (self.state, self.extra, tables.planes)
-            ),
-            *(
-                tables.tables,
-                self.layout.span,
-                passes,
-                plan.work,
-                plan.masks,
-                self.entries,
-                self.places,
-                self.ghosts,
-            ),
-            *(betas.astype(tables.tables.dtype), key, first_sweep),
-        )
 
-    def sweep(
-        self, passes: Array, betas: Array, key: np.uint64, first_sweep: int, threads: int
-    ) -> None:
-        """Threads take groups of their own where there are enough, and else share each pass."""
-        if not len(passes):
-            return
-        shared = self.arguments(passes, betas, key, first_sweep)
-        threads = max(
-            1, min(threads, self.groups * len(betas) * self.layout.span // UPDATES_A_THREAD)
-        )
-        sharing = min(threads, int(passes["tiles"].max()) // TILES_A_THREAD)
-        apart = min(threads, self.groups)
-        by_groups = self.groups / -(-self.groups // apart) >= 0.85 * sharing
-
-        def work(member: int, barrier: Array) -> None:
-            room = np.empty(len(self.entries), np.int64)
-            if by_groups:
-                first, last = (self.groups * n // apart for n in (member, member + 1))
-                self.kernel(*shared, first, last, 0, 1, barrier, room)
-            else:
-                self.kernel(*shared, 0, self.groups, member, sharing, barrier, room)
-
-        run_team(work, apart if by_groups else sharing)
+def _runs(lengths: list[int]) -> list[range]:
+    ends = itertools.accumulate(lengths, initial=0)
+    return list(itertools.starmap(range, itertools.pairwise(ends)))

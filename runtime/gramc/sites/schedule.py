@@ -39,8 +39,8 @@ def in_lattice_order(problem: Problem, layout: Layout, name: str, array: Array) 
     )
 
 
-def schedule(problem: Problem, plan: LatticePlan, layout: Layout, ghost_rows: Array) -> Schedule:
-    """`ghost_rows[field, colour]` holds the first and last ghost that such a pass must refresh."""
+def schedule(problem: Problem, plan: LatticePlan, layout: Layout) -> Schedule:
+    """The passes' ghosts are left to the device, since each refreshes them in its own way."""
     passes: list[tuple[int, ...]] = []
     work, masks = (
         [np.empty(0, np.int32)],
@@ -60,8 +60,9 @@ def schedule(problem: Problem, plan: LatticePlan, layout: Layout, ghost_rows: Ar
                     work.append(used * np.int32(WORDS if plan.packed else LANES))
                     masks.append(vectors[used].ravel())
                     where = first, first + used.size, tile, -(-used.size // tile)
-                    needs = first_entry, len(field.entries), *ghost_rows[number, colour]
-                    passes.append((len(passes), number, colour, len(field.gaps), *where, *needs))
+                    needs = first_entry, len(field.entries), 0, 0
+                    which = len(passes), number, colour, len(field.compared)
+                    passes.append((*which, *where, *needs))
                     first += used.size
         first_entry += len(field.entries)
     return Schedule(np.array(passes, PASS), np.concatenate(work), np.concatenate(masks))
@@ -102,14 +103,14 @@ def ghost_table(layout: Layout, planes: list[range], packed: bool) -> tuple[Arra
     for field in planes:
         for pairs in by_colour:
             moved = np.concatenate([pairs + plane * layout.span for plane in field])
-            tables.append(_word_copies(moved) if packed else moved.astype(np.uint32))
+            tables.append(word_copies(moved) if packed else moved.astype(np.uint32))
     ends = np.cumsum([0, *map(len, tables)])
     return np.concatenate(tables), np.stack([ends[:-1], ends[1:]], axis=1).reshape(
         len(planes), -1, 2
     )
 
 
-def _word_copies(pairs: Array) -> Array:
+def word_copies(pairs: Array) -> Array:
     """Copies of single bits, merged where they join the same two words by the same turn."""
     if not len(pairs):
         return np.empty((0, 4), np.uint64)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gramc.kernels import Kernel
 from gramc.problem import Array
 from gramc.simd.memory import load
 from gramc.simd.vector import Lanes, bits_of, inlined
@@ -36,7 +37,7 @@ def _share(ghosts: Array, first: int, last: int, member: int, members: int) -> i
 def copy_bits(
     state: Array, ghosts: Array, first: int, last: int, member: int, members: int
 ) -> None:
-    """The same for bits. A row of `ghosts` is the word written, the word read, a turn and a mask."""
+    """The same for bits. A row of `ghosts` is the word written, the word read, a turn, a mask."""
     for n in range(
         _share(ghosts, first, last, member, members),
         _share(ghosts, first, last, member + 1, members),
@@ -61,12 +62,24 @@ def any_bit(words: Lanes) -> Any:
 
 @inlined
 def set_thresholds(thresholds: Any, gaps: Array, first: int, count: int, beta: float) -> None:
-    """For each gap, the bits of the probability of a 1, each bit spread over a word."""
+    """For each gap, the bits of the probability of a 1, each bit spread over a word.
+
+    All but the first gap's are given as their difference from the first's.
+    """
+    base = np.uint64(0)
     for gap in range(count):
         lesser = 1 / (1 + math.exp(abs(beta * gaps[first + gap])))
         bits = np.uint64(lesser * 2.0**63) << _ONE
-        bits = ~bits if gaps[first + gap] < 0 else bits
+        bits = base ^ (~bits if gaps[first + gap] < 0 else bits)
+        base = base if gap else bits
         for level in range(64):
-            thresholds[level * count + gap] = np.uint64(0) - (
-                (bits >> np.uint64(63 - level)) & _ONE
-            )
+            bit = (bits >> np.uint64(63 - level)) & _ONE
+            thresholds[level * count + gap] = np.uint64(0) - bit
+
+
+@Kernel
+def tabulate_thresholds(table: Array, gaps: Array, spans: Array, betas: Array) -> None:
+    """Fills [beta, field, threshold]. A row of `spans` is a field's first gap and their count."""
+    for heat in range(len(betas)):
+        for field in range(len(spans)):
+            set_thresholds(table[heat, field], gaps, spans[field, 0], spans[field, 1], betas[heat])

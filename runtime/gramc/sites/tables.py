@@ -41,9 +41,8 @@ class Tables:
         for number, field in enumerate(plan.fields):
             if plan.packed:
                 self._uniform_costs(field)
-                self._add_table(
-                    "costs", number, np.array([constant(problem, gap) for gap in field.gaps])
-                )
+                gaps = [constant(problem, field.gaps[gap]) for gap in field.compared]
+                self._add_table("costs", number, np.array(gaps))
             elif field.costs_vary:
                 self._add_planes("costs", number, self._cost_planes(field))
             else:

@@ -1,0 +1,32 @@
+"""The site kernels on an NVIDIA GPU, through numba-cuda. Only this file imports without it."""
+
+import importlib.util
+
+import numba
+
+from gramc_compiler.errors import DataError
+
+SIMULATED = bool(numba.config.ENABLE_CUDASIM)
+_INSTALL = 'Install it with `pip install "gramc[cuda]"`, or leave out `device`.'
+
+
+def require_gpu() -> None:
+    """Says what is missing, unless kernels can run on a GPU or in numba's simulator."""
+    if SIMULATED:
+        return
+    if importlib.util.find_spec("numba_cuda") is None:
+        raise DataError(f"device=cuda needs numba-cuda, which is not installed. {_INSTALL}")
+    try:
+        from numba import cuda
+
+        found = cuda.is_available()
+    except (ImportError, AttributeError, OSError) as error:  # as beside a numpy that is too new
+        raise DataError(
+            f"device=cuda needs numba-cuda, which fails to load ({error}). {_INSTALL}"
+        ) from error
+    if not found:
+        raise DataError(
+            "device=cuda needs an NVIDIA GPU, its driver and CUDA's compiler, and numba-cuda does "
+            'not find them all. `nvidia-smi` shows the first two, and `pip install "gramc[cuda]"` '
+            "brings the third. Leave out `device` to run on the CPU."
+        )

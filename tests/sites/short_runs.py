@@ -1,0 +1,36 @@
+"""Runs that need no luck, written so that another process can make them."""
+
+import numpy as np
+
+import gramc
+from gramc.sites.chains import SiteChains
+from gramc.solving import Options
+from gramc.survey import survey
+
+
+def call(task, text, data, **options):
+    return getattr(gramc.compile(text), task)(data, **options)
+
+
+def chains_of(text, data, ending, device, temperature=(1.0,)):
+    problem = gramc.compile(text).problem(data)
+    options = Options(seed=1, threads=1, temperature=temperature, device=device)
+    return SiteChains(problem, options, survey(problem), ending, 1)
+
+
+def conditionals(text, data, device):
+    """The tallies of one sweep, from the first symbol at every site that is not given."""
+    chains = chains_of(text, data, "tally", device)
+    problem = chains.problem
+    given = {name: problem.pinned.get(name, np.zeros(problem.shape(name))) for name in problem.free}
+    chains.begin({name: pins.clip(0).astype(np.uint16)[None] for name, pins in given.items()})
+    chains.advance(np.ones(1), tally=False)
+    chains.advance(np.ones(2), tally=True)
+    return chains.tallies()
+
+
+def philox(counter, key, device):
+    from gramc.cuda import random
+
+    stream = random.new_stream(np.uint64(key), counter[0], *counter[2:])
+    return [int(word) for word in random.philox(stream, counter[1])]
