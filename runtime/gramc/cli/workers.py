@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import signal
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import cached_property, partial
@@ -14,7 +15,7 @@ from gramc.cli.failures import BROKE_DOWN, Failure, attempt
 from gramc_compiler.errors import DataError
 
 LOOPBACK = "127.0.0.1"
-SECONDS_TO_CONNECT = 10
+SECONDS_TO_CONNECT, SECONDS_TO_STOP = 10, 0.5
 LOCAL_SETTINGS = {
     # Work that a dead worker held is tried again here, alone, so the scheduler need not.
     "distributed.scheduler.allowed-failures": 0,
@@ -109,8 +110,24 @@ class Workers(ExitStack):
             scheduler_kwargs={"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"},
             memory_limit=None,
             silence_logs=logging.CRITICAL,
+            preload=[__name__],
         )
-        return self.enter_context(connect(self.enter_context(cluster)))
+        self.enter_context(cluster)
+        self.callback(cluster.sync, _stop_at_once, list(cluster.workers.values()))
+        return self.enter_context(connect(cluster))
+
+
+def dask_setup(worker: object) -> None:
+    """Dask calls this in each local worker. Ctrl-C is left to the command, which stops them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+async def _stop_at_once(nannies: list[Any]) -> None:
+    """The cluster's own way would wait for work that is no longer wanted."""
+    import asyncio
+
+    closing = (nanny.close(timeout=SECONDS_TO_STOP) for nanny in nannies)
+    await asyncio.gather(*closing, return_exceptions=True)
 
 
 def _distributed() -> Any:
