@@ -17,6 +17,8 @@ from gramc_compiler.signature import Origin, SiteSignature
 from gramc_compiler.sites.conditional import Derivation
 from gramc_compiler.sites.plan import LatticePlan
 from gramc_compiler.sites.planner import plan_sites
+from gramc_compiler.smooth.plan import SmoothPlan, SmoothSignature
+from gramc_compiler.smooth.planner import Planner
 from gramc_compiler.symbolic import Expr
 from gramc_compiler.syntax.parse import parse
 
@@ -44,6 +46,10 @@ def program(origin: Origin) -> tuple[Program, dict[str, Grammar]]:
 
 def site_plans(origin: Origin, signature: SiteSignature) -> tuple[LatticePlan, ...]:
     return plan_sites(Derivation(energy(origin), signature))
+
+
+def smooth_plan(origin: Origin, signature: SmoothSignature) -> SmoothPlan:
+    return Planner(energy(origin), signature).plan()
 
 
 def visual(origin: Origin) -> object:

@@ -1,12 +1,12 @@
 """The sympy form of the language's expressions.
 
 Conditions and branches are functions of our own. They count as numbers, fold when their arguments
-are numbers, and otherwise stay as written, where sympy's own would be slow and would rearrange them.
+are numbers, and otherwise stay as written, where sympy's own would be slow and rearrange them.
 """
 
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
@@ -14,7 +14,7 @@ import numpy as np
 import sympy
 
 from gramc_compiler.functions import FUNCTIONS
-from gramc_compiler.program import Read, Site, Slot
+from gramc_compiler.program import Field, Read, Site, Slot
 
 Expr: TypeAlias = Any
 pi = sympy.pi
@@ -56,6 +56,17 @@ def moved(expression: Expr, move: Callable[[Slot], Slot]) -> Expr:
         {
             ref: Ref(replace(ref.read, slots=tuple(slot and move(slot) for slot in ref.read.slots)))
             for ref in expression.atoms(Ref)
+        }
+    )
+
+
+def with_symbols(expression: Expr, fields: Mapping[str, Field], at: Mapping[Site, int]) -> Expr:
+    """The expression with the symbols at those positions written into some sites."""
+    return expression.xreplace(
+        {
+            ref: sympy.Integer(fields[read.name].symbols[n] if read.kind == "value" else n)
+            for ref in expression.atoms(Ref)
+            if (read := ref.read).of_field and (n := at.get(read.site)) is not None
         }
     )
 
@@ -188,6 +199,9 @@ class Group(Folding):
 class Modulo(Folding):
     numeric = np.mod
 
+    def fdiff(self, argument: int = 1) -> Expr:
+        return sympy.S.One if argument == 1 else (self - self.args[0]) / self.args[1]
+
     def _sympystr(self, printer: Any) -> str:
         return "(({}) % ({}))".format(*map(printer._print, self.args))
 
@@ -224,6 +238,8 @@ def call(name: str, *arguments: Expr) -> Expr:
     function = _SYMPY.get(name) or getattr(sympy, name)
     if FUNCTIONS[name].folds:
         return _balanced(function, arguments)
+    if name == "abs" and not arguments[0].is_real:  # or sympy would take it for complex
+        arguments = (Group(arguments[0]),)
     if arguments[0].free_symbols or (name == "log" and arguments[0] == 2 * pi):
         return function(*arguments)
     return _fold(FUNCTIONS[name].numeric, *arguments)
@@ -272,6 +288,11 @@ def power(base: Expr, exponent: Expr) -> Expr:
     if base.is_number or not (base.is_Symbol or base.is_Add or (plain and small)):
         base = Group(base, evaluate=False)
     return base**exponent
+
+
+def slope(expression: Expr, ref: Expr) -> Expr:
+    """The derivative, in the language's own functions."""
+    return expression.diff(ref).replace(sympy.sign, lambda value: Less(0, value) - Less(value, 0))
 
 
 def bounded(expression: Expr) -> bool:

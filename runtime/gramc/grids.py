@@ -1,6 +1,6 @@
 """What a model of fields does for each call of the API. `gramc.links` does the same for dots."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ from gramc.bind import bind, bind_params
 from gramc.operations import refuse_unsolvable
 from gramc.problem import Problem
 from gramc.result import Result
+from gramc.solving import Options
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import DataError, SourceError
 
@@ -35,10 +36,37 @@ def run(
     from gramc.options import check_options
     from gramc.tasks import plain, run_task
 
+    given, notes = dict(given), {}
+    if (wanted := given.pop("choose", None)) is not None:
+        from gramc.choose import candidates, choose
+
+        choices = candidates(declarations, data, wanted)
+        options = check_options(task, bind(declarations, {**data, **choices[0]}), given)
+        given["seed"] = options.seed
+
+        def prepare(choice: dict[str, Any]) -> Problem:
+            bound = {**data, **choice}
+            return _completed(task, declarations, bound, bind(declarations, bound), options)[0]
+
+        best, notes["choose"] = choose(task, choices, prepare, options)
+        data = {**data, **best}
     problem = bind(declarations, data, needs_data=task != "simulate")
     options = check_options(task, problem, given)
-    multipliers: dict[str, float] = {}
-    fitting: dict[str, Any] = {}
+    problem, found = _completed(task, declarations, data, problem, options)
+    result = run_task(task, problem, options, one_draw=given.get("draws") is None)
+    return replace(
+        result,
+        params={name: plain(problem.data[name]) for name in declarations.names("param")},
+        multipliers=found.get("multipliers", {}),
+        diagnostics=result.diagnostics | notes | found,
+    )
+
+
+def _completed(
+    task: str, declarations: Declarations, given: Container[str], problem: Problem, options: Options
+) -> tuple[Problem, dict[str, Any]]:
+    """With its multipliers solved for and its params fitted; and how that went."""
+    found: dict[str, Any] = {}
     if problem.program.expectations:
         from gramc.expect import with_multipliers
 
@@ -47,22 +75,14 @@ def run(
             span = problem.program.expectations[0].statistic.span
             raise SourceError("`expect` binds no single draw, so `map` refuses it", span, hint)
         refuse_unsolvable(task, replace(problem.prior(), known={}))
-        problem, multipliers = with_multipliers(problem, options)
-    if task not in ("score", "simulate") and (names := declarations.to_fit(data)):
+        problem, found["multipliers"] = with_multipliers(problem, options)
+    if task not in ("score", "simulate") and (names := declarations.to_fit(given)):
         from gramc.fit import estimate
 
         _check_fit(problem, names)
-        params, fitting["fit"] = estimate([problem], names, options)
+        params, found["fit"] = estimate([problem], names, options)
         problem = problem.with_data(params)
-    result = run_task(task, problem, options, one_draw=given.get("draws") is None)
-    return replace(
-        result,
-        params={name: plain(problem.data[name]) for name in declarations.names("param")},
-        multipliers=multipliers,
-        diagnostics=result.diagnostics
-        | fitting
-        | ({"multipliers": multipliers} if multipliers else {}),
-    )
+    return problem, found
 
 
 def _check_fit(problem: Problem, names: list[str]) -> None:
@@ -75,7 +95,8 @@ def _check_fit(problem: Problem, names: list[str]) -> None:
     for operation in problem.program.operations.values():
         for name in sorted(operation.sources.intersection(names)):
             raise DataError(
-                f"`{name}` cannot be fitted through `{operation.operator}` ({operation.span}). {remedy}"
+                f"`{name}` cannot be fitted through `{operation.operator}` ({operation.span}). "
+                + remedy
             )
     refuse_unsolvable("fit", problem)
 

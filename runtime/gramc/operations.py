@@ -36,20 +36,31 @@ def forgetting(problem: Problem, names: Iterable[str]) -> Problem:
 
 def operator_of(problem: Problem, operation: Operation[Formula], threads: int) -> Operator:
     shapes = problem.shape_on(operation.operand_axes), problem.shape_on(operation.axes)
-    try:
-        return make_operator(operation.operator, _arguments(problem, operation), *shapes, threads)
-    except DataError as error:
-        raise DataError(f"in `{operation.name}` ({operation.span}): {error}") from None
+    if (key := (operation.name, threads)) not in problem.operators:
+        arguments = _arguments(problem, operation)
+        try:
+            problem.operators[key] = make_operator(operation.operator, arguments, *shapes, threads)
+        except DataError as error:
+            raise DataError(f"in `{operation.name}` ({operation.span}): {error}") from None
+    made: Operator = problem.operators[key]
+    return made
+
+
+def awaited(problem: Problem) -> list[str]:
+    """The operators that the energy rests on and that are not yet data, the last first."""
+    read, found = {read.name for term in problem.all_terms for read in term.formula.reads}, []
+    for name, operation in reversed(problem.program.operations.items()):
+        if name in read and name not in problem.data:
+            found.append(name)
+            let = problem.program.lets.get(operation.operand)
+            read |= {each.name for each in let.formula.reads} if let else {operation.operand}
+    return found
 
 
 def refuse_unsolvable(task: str, problem: Problem) -> None:
     """Every operator that the energy reads must be data, or of a kind that `task` can follow."""
-    read = {read.name for term in problem.all_terms for read in term.formula.reads}
-    for name, operation in reversed(problem.program.operations.items()):
-        if name in problem.data or name not in read:
-            continue
-        operand = problem.program.lets.get(operation.operand)
-        read |= {r.name for r in operand.formula.reads} if operand else {operation.operand}
+    for name in awaited(problem):
+        operation = problem.program.operations[name]
         unknown = sorted(operation.sources - {*problem.data, *problem.matrices, *problem.known})
         for source in unknown:
             if source in problem.free:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gramc.arrays import numbers, positions
+from gramc.arrays import numbers, positions, real_values
 from gramc.problem import Fields, Problem
 from gramc.simd.team import available_threads
 from gramc.solving import Options
@@ -36,7 +36,7 @@ def check_options(task: str, problem: Problem | None, given: Mapping[str, Any]) 
             hint = did_you_mean(name, NAMES) or "Data and params go in the mapping of data."
             raise DataError(f"there is no option `{name}`. {hint}")
     if "choose" in given:
-        raise DataError("`choose` is not supported yet")
+        raise DataError("`choose` is an option of `map`, `sample` and `mean`, for fields")
     device = given.get("device", "cpu")
     if device not in ("cpu", "cuda"):
         raise DataError(f"there is no device `{device}`. The devices are cpu and cuda.")
@@ -85,17 +85,18 @@ def _temperature(value: Any) -> tuple[float, ...]:
 def _start(problem: Problem, value: Any, draws: int) -> Fields:
     if not isinstance(value, Mapping):
         raise DataError("`start` is a mapping from the names of fields to arrays")
-    start = {}
+    start, program = {}, problem.program
+    free = [*problem.free_reals, *problem.free]
     for name, array in value.items():
-        if name in problem.program.lets or name in problem.known:
-            continue  # so that an earlier result can be the start
-        if name not in problem.program.fields:
-            raise DataError(
-                f"`start` names `{name}`, which is no field. {did_you_mean(name, problem.free) or ''}".strip()
-            )
-        found, shape = positions(problem.program.fields[name], array), problem.shape(name)
-        if found.dtype == np.int16:
-            raise DataError(f"the start of `{name}` holds NaN; it needs a symbol at every site")
+        if name not in free:
+            if name in (*program.lets, *program.operations, *program.all_fields):
+                continue  # so that an earlier result can be the start
+            hint = did_you_mean(name, free) or ""
+            raise DataError(f"`start` names `{name}`, which is no field. {hint}".strip())
+        field, shape = program.all_fields[name], problem.shape(name)
+        found = (positions if field.symbols else real_values)(field, array)
+        if found.dtype == np.int16 or (not field.symbols and np.isnan(found).any()):
+            raise DataError(f"the start of `{name}` holds NaN; it needs a value at every site")
         if found.shape not in ((), shape, (1, *shape), (draws, *shape)):
             raise DataError(
                 f"the start of `{name}` has shape {found.shape}, but the field has {shape}"
@@ -114,7 +115,7 @@ def _record(problem: Problem, value: Any) -> tuple[str, ...]:
     known = (
         {part.name for part in program.terms}
         | {rule.name for rule in program.rules}
-        | {*program.lets}
+        | {*program.lets, *program.operations}
     )
     names = tuple(value) if isinstance(value, list | tuple | set) else (value,)
     for name in names:

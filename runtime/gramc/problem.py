@@ -1,5 +1,6 @@
 """A program together with the data of one run."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,7 +11,8 @@ from gramc_compiler.program import Program, Site, Term
 from gramc_compiler.signature import Origin
 
 Array = NDArray[Any]
-# Discrete fields as positions in their alphabets. Leading axes, if any, number chains or draws.
+# Discrete fields as positions in their alphabets, and real ones as their values. Leading axes, if
+# any, number chains or draws.
 Fields = dict[str, Array]
 
 
@@ -31,6 +33,7 @@ class Problem:
     origin: Origin
     pinned_reals: Fields = field(default_factory=dict)  # given in part, with NaN where free
     matrices: dict[str, Any] = field(default_factory=dict)  # for `linear`, as they were given
+    operators: dict[tuple[str, int], Any] = field(default_factory=dict)  # made so far, by threads
 
     @property
     def free(self) -> list[str]:
@@ -57,10 +60,12 @@ class Problem:
     def with_data(self, data: dict[str, Array]) -> "Problem":
         return replace(self, data=self.data | data)
 
+    def with_terms(self, terms: Iterable[Term]) -> "Problem":
+        return replace(self, program=replace(self.program, terms=tuple(terms)))
+
     def prior(self) -> "Problem":
         """The model without its observations."""
-        terms = tuple(term for term in self.program.terms if term.kind != "observe")
-        return replace(self, program=replace(self.program, terms=terms))
+        return self.with_terms(term for term in self.program.terms if term.kind != "observe")
 
     def unknowns(self, term: Term) -> tuple[Site, ...]:
         """The places in free fields that a term reads."""

@@ -31,6 +31,7 @@ class Result(Mapping[str, NDArray[Any]]):
     params: dict[str, Any] = field(default_factory=dict)
     multipliers: dict[str, float] = field(default_factory=dict)  # one for each `expect`
     probabilities: dict[str, NDArray[Any]] = field(default_factory=dict)
+    sd: dict[str, NDArray[Any]] = field(default_factory=dict)  # of real fields, under `mean`
     trace: dict[str, NDArray[Any]] = field(default_factory=dict)
     diagnostics: dict[str, Any] = field(default_factory=dict)  # plain JSON values
     timings: dict[str, float] = field(default_factory=dict)  # seconds

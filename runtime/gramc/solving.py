@@ -42,6 +42,7 @@ class Answer:
     bound: float | None = None  # on the whole energy, with its constants
     trace: dict[str, Array] = field(default_factory=dict)
     diagnostics: dict[str, Any] = field(default_factory=dict)
+    sd: dict[str, Array] = field(default_factory=dict)  # of real fields, under `mean`
 
 
 class Chains(Protocol):

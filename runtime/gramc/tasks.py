@@ -9,7 +9,7 @@ import numpy as np
 
 from gramc import arrays, methods
 from gramc.memory import require_memory
-from gramc.operations import forgetting, refuse_unsolvable, worked_out
+from gramc.operations import awaited, forgetting, refuse_unsolvable, worked_out
 from gramc.problem import Array, Problem
 from gramc.result import Result
 from gramc.score import check_given, leading_shape, let_values, score
@@ -20,39 +20,46 @@ from gramc_compiler.errors import DataError, NotConverged
 _OBSERVATIONS = 101  # the purpose of a random key
 
 
+def solved(task: str, problem: Problem, options: Options) -> Answer:
+    """The fields that were left free. For `simulate`, they are drawn from the prior."""
+    asked = problem.prior() if task == "simulate" else problem
+    refuse_unsolvable(task, asked)
+    if not asked.free_reals:
+        check_given(asked)
+        return methods.solve("sample" if task == "simulate" else task, asked, options)
+    from gramc import continuous
+
+    waiting = {*asked.free_reals, *awaited(asked)}
+    settled = (t for t in asked.program.terms if not waiting & {r.name for r in t.formula.reads})
+    rules = tuple(rule for rule in asked.program.rules if not rule.unless)
+    check_given(replace(asked, program=replace(asked.program, rules=rules)).with_terms(settled))
+    return continuous.solve(task, asked, options)
+
+
 def run_task(task: str, problem: Problem, options: Options, one_draw: bool) -> Result:
     """`one_draw` leaves the axis of draws out of a simulation."""
-    began = time.perf_counter()
-    sites = sum(math.prod(problem.shape(name)) for name in problem.program.fields)
+    began, program = time.perf_counter(), problem.program
+    sites = sum(math.prod(problem.shape(name)) for name in program.all_fields)
     require_memory(4 * sites * options.draws, f"{options.draws * sites:,} sites")
-    observed: dict[str, Array] = {}
-    if task == "score":
-        if problem.free:
-            raise DataError(
-                f"`score` needs every site of every field, and `{problem.free[0]}` is not given whole"
-            )
-        answer = Answer("exact", {})
-    else:
-        asked = problem.prior() if task == "simulate" else problem
-        refuse_unsolvable(task, asked)
-        check_given(asked)
-        answer = methods.solve("sample" if task == "simulate" else task, asked, options)
+    free = [*problem.free_reals, *problem.free]
+    if task == "score" and free:
+        raise DataError(f"`score` needs every site of every field; `{free[0]}` is not given whole")
+    answer = Answer("exact", {}) if task == "score" else solved(task, problem, options)
+    given = problem.known | {name: problem.data[name] for name in program.reals if name not in free}
     if task in ("sample", "simulate"):
-        answer.fields |= {
-            name: np.broadcast_to(field, (options.draws, *field.shape))
-            for name, field in problem.known.items()
-        }
+        given = {n: np.broadcast_to(f, (options.draws, *f.shape)) for n, f in given.items()}
+    answer.fields |= given
+    observed: dict[str, Array] = {}
     if task == "simulate":
         if one_draw:
             answer.fields = {name: field[0] for name, field in answer.fields.items()}
-        problem = forgetting(problem, (each.name for each in problem.program.observations))
-        observed = draw_observations(
-            problem, answer.fields, np.random.default_rng(options.key(_OBSERVATIONS))
-        )
-    solved = time.perf_counter()
+        problem = forgetting(problem, (each.name for each in program.observations))
+        random = np.random.default_rng(options.key(_OBSERVATIONS))
+        observed = draw_observations(problem, answer.fields, random)
+    finished = time.perf_counter()
     problem = worked_out(problem.with_data(observed), answer.fields, options.threads)
     result = _result(task, problem, answer, observed)
-    timings = {"solve": solved - began, "score": time.perf_counter() - solved}
+    timings = {"solve": finished - began, "score": time.perf_counter() - finished}
     return replace(result, seed=None if task == "score" else options.seed, timings=timings)
 
 
@@ -61,13 +68,18 @@ def plain(value: Array) -> Any:
 
 
 def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Array]) -> Result:
-    program, fields = problem.program, problem.known | answer.fields
+    program, fields = problem.program, answer.fields
     scored = score(problem, fields)
     if scored.broken and task != "score":
         raise NotConverged(f"the method `{answer.method}` found nothing legal: {scored.broken}")
     if task == "mean":
         for name, field in problem.known.items():
             answer.probabilities[name] = np.eye(problem.symbols(name), dtype=np.float32)[field]
+        answer.sd = {name: np.zeros(problem.shape(name)) for name in program.reals} | answer.sd
+    held = {
+        name: arrays.values(field, fields[name]) if field.symbols else np.array(fields[name])
+        for name, field in program.all_fields.items()
+    }
     lets = {name: let_values(problem, let, fields) for name, let in program.lets.items()}
     for name, operation in program.operations.items():
         shape = *leading_shape(problem, fields), *problem.shape_on(operation.axes)
@@ -76,15 +88,14 @@ def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Arr
     return Result(
         task,
         answer.method,
-        {name: arrays.values(field, fields[name]) for name, field in program.fields.items()}
-        | lets
-        | observed,
-        program.fields,
+        held | lets | observed,
+        program.all_fields,
         energy=plain(np.asarray(scored.energy)),
         terms={name: plain(np.asarray(total)) for name, total in scored.terms.items()},
         bound=None if answer.bound is None else min(answer.bound, float(scored.energy)),
         approximate=answer.approximate,
         probabilities=answer.probabilities,
+        sd=answer.sd,
         trace=answer.trace,
         diagnostics=answer.diagnostics | ({"broken": scored.broken} if scored.broken else {}),
         broken=scored.broken,

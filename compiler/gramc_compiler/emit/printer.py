@@ -28,13 +28,17 @@ class Printer:
         self._uses: Counter[Expr] = Counter()
 
     def print(self, expression: Expr) -> str:
-        pending = [expression]
+        return self.print_all([expression])[0]
+
+    def print_all(self, expressions: Sequence[Expr]) -> list[str]:
+        """What they share is worked out once."""
+        pending = list(expressions)
         while pending:
             node = pending.pop()
             self._uses[node] += 1
             if self._uses[node] == 1 and node not in self.leaves:
                 pending.extend(node.args)
-        return self._lanes(expression)
+        return list(map(self._lanes, expressions))
 
     def _named(self, code: str) -> str:
         if code.isidentifier():
@@ -96,7 +100,8 @@ class Printer:
                 return self._chain(node.sign, list(map(self._number, node.args)))
             case symbolic.Where():
                 condition, then, otherwise = node.args
-                return f"where({self._mask(condition)}, {self._lanes(then)}, {self._number(otherwise)})"
+                mask = self._mask(condition)
+                return f"where({mask}, {self._lanes(then)}, {self._number(otherwise)})"
             case symbolic.Group():
                 return self._lanes(node.args[0])
         name = symbolic.function_name(node)

@@ -106,8 +106,8 @@ def _operand(scope: Scope, call: tree.Call, node: tree.Expr) -> str:
     if not isinstance(node, tree.Name):
         hint = "Write its name without indices; give a formula a `let` of its own."
         raise SourceError(message, node.span, hint)
-    name, kind = node.text, scope.declarations.kinds.get(node.text)
-    if kind is None:
+    name, kind = node.text, scope.declarations.kinds.get(node.text, "")
+    if not kind:
         hint = did_you_mean(name, scope.declarations.kinds)
         raise SourceError(f"`{name}` is not declared", node.span, hint)
     if kind not in ("field", "input", "observation", "let"):

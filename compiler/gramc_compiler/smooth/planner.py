@@ -1,0 +1,177 @@
+"""Gathers the terms that read variables into stencils, and parts them from their coefficients."""
+
+import itertools
+import math
+from dataclasses import replace
+
+import sympy
+
+from gramc_compiler import symbolic
+from gramc_compiler.emit import stencils
+from gramc_compiler.emit.formulas import formula
+from gramc_compiler.errors import SourceError
+from gramc_compiler.factors.form import Energy, Factor
+from gramc_compiler.operators import OPERATORS
+from gramc_compiler.program import Extent, Read
+from gramc_compiler.smooth.kinks import Softening
+from gramc_compiler.smooth.plan import (
+    Coefficient,
+    SmoothPlan,
+    SmoothSignature,
+    Stencil,
+    chance_of,
+    root_of,
+)
+from gramc_compiler.symbolic import Expr, Ref
+
+MOST_FACTORS = 12  # in one kernel: compile time grows faster than its length
+MOST_AVERAGED = 16  # choices of symbols in a term; with more, the fields are held
+
+
+def variables_of(energy: Energy, unknown: tuple[str, ...]) -> set[str]:
+    """The unknown fields, and the linear operators through which they act."""
+    found = set(unknown)
+    for name, operation in energy.operations.items():
+        if OPERATORS[operation.operator].linear and operand_reads(energy, name) & found:
+            found.add(name)
+    return found
+
+
+def operand_reads(energy: Energy, operation: str) -> set[str]:
+    operand = energy.operations[operation].operand
+    return _names(energy.lets[operand].expression) if operand in energy.lets else {operand}
+
+
+def _names(expression: Expr) -> set[str]:
+    return {ref.read.name for ref in expression.atoms(Ref)}
+
+
+class Planner:
+    def __init__(self, energy: Energy, signature: SmoothSignature) -> None:
+        self.energy, self.signature = energy, signature
+        self.variables = variables_of(energy, signature.unknown)
+        self.rooted = {name for name in signature.unknown if energy.reals[name].nonnegative}
+        self.softening = Softening(self.variables | set(map(root_of, self.rooted)))
+        self.moves = self.softening.moves
+        self.curved = bool(self.rooted)
+
+    def plan(self) -> SmoothPlan:
+        self._refuse_cuts()
+        groups: dict[object, list[Factor]] = {}
+        needed: set[str] = set()
+        for factor in self.energy.factors:
+            if factor.name not in self.signature.without and self.moves(factor.expression):
+                self._refuse_equality(factor)
+                groups.setdefault((factor.extent.axes, factor.kind), []).append(factor)
+                needed |= _names(factor.expression)
+        terms = [
+            self._stencil(alike[first : first + MOST_FACTORS])
+            for alike in groups.values()
+            for first in range(0, len(alike), MOST_FACTORS)
+        ]
+        for name in reversed(self.energy.operations):
+            if name in needed & self.variables:
+                needed |= operand_reads(self.energy, name)
+        steps: dict[str, Stencil | str] = {}
+        for name, operation in self.energy.operations.items():
+            if name in needed & self.variables:
+                if (let := self.energy.lets.get(operation.operand)) and let.name not in steps:
+                    steps[let.name] = self._stencil([let], let.name)
+                steps[name] = name
+        kinks, walls = tuple(self.softening.kinks), tuple(self.softening.walls)
+        return SmoothPlan(tuple(steps.values()), tuple(terms), kinks, walls, self.curved)
+
+    def _refuse_cuts(self) -> None:
+        for line in self.energy.lines:
+            if line.unless and self.moves(line.unless.expression):
+                hint = "Cut it by a discrete field, and tie that to the real one by an `energy`."
+                raise SourceError("an unknown real field cannot cut a line", line.span, hint)
+
+    def _refuse_equality(self, factor: Factor) -> None:
+        for test in factor.expression.atoms(symbolic.Equal, symbolic.Unequal):
+            if self.moves(test) and factor.kind != "observe":
+                raise SourceError(
+                    "this tests an unknown real value for equality, which no slope can follow",
+                    factor.span,
+                    "Charge for the distance, or give the values that are fixed as data.",
+                )
+
+    def _stencil(self, factors: list[Factor], let: str | None = None) -> Stencil:
+        coefficients: dict[tuple[Expr, Extent], Expr] = {}
+        parts = []
+        for factor in factors:
+            expression = factor.expression
+            if factor.kind == "forbid" and self.signature.soft_walls:
+                expression = self.softening.penalty(factor)
+            expression = self._averaged(self.softening.rounded(expression, factor.extent), let)
+            hoisted = self._hoisted(self._in_roots(expression), factor.extent, coefficients)
+            applies = _symbol(coefficients, sympy.S.One, factor.extent)
+            parts.append((applies, hoisted))
+        reads = sorted({ref for _, part in parts for ref in part.atoms(Ref)}, key=str)
+        self.curved |= not all(_is_quadratic(part, reads, 1 if let else 2) for _, part in parts)
+        return Stencil(
+            tuple(dict.fromkeys(factor.name for factor in factors)),
+            factors[0].extent.axes,
+            tuple(ref.read for ref in reads),
+            tuple(Coefficient(formula(value), extent) for value, extent in coefficients),
+            stencils.module(parts, reads, list(coefficients.values()), is_let=bool(let)),
+            let,
+        )
+
+    def _averaged(self, expression: Expr, let: str | None) -> Expr:
+        """The mean over the discrete sites that it reads, each with its own probabilities."""
+        sites = [s for s in symbolic.sites(expression) if s.field in self.signature.averaged]
+        counts = [len(self.energy.fields[site.field].symbols) for site in sites]
+        if let or not sites or math.prod(counts) > MOST_AVERAGED:
+            return expression
+        summands = []
+        for positions in itertools.product(*map(range, counts)):
+            chosen = dict(zip(sites, positions, strict=True))
+            chance = sympy.Mul(
+                *(Ref(Read("data", chance_of(s.field, n), s.slots)) for s, n in chosen.items())
+            )
+            value = symbolic.with_symbols(expression, self.energy.fields, chosen)
+            if value != 0:
+                summands.append(symbolic.Where(chance, chance * value, 0))
+        return symbolic.total(summands)
+
+    def _in_roots(self, expression: Expr) -> Expr:
+        """Fractional powers of a nonnegative field read its root, whose slope at 0 is finite."""
+        found = {}
+        for node in expression.atoms(sympy.Pow):
+            base, exponent = node.args
+            fractional = exponent.is_Number and not exponent.is_Integer
+            if fractional and isinstance(base, Ref) and base.read.name in self.rooted:
+                root = Ref(replace(base.read, name=root_of(base.read.name)))
+                found[node] = root ** symbolic.number(2 * float(exponent))
+        return expression.xreplace(found)
+
+    def _hoisted(self, node: Expr, extent: Extent, found: dict[tuple[Expr, Extent], Expr]) -> Expr:
+        """Each largest part that reads no variable becomes one coefficient."""
+        if not self.moves(node):
+            return node if node.is_number and not node.has(Ref) else _symbol(found, node, extent)
+        arguments = list(node.args)
+        if node.is_Add or node.is_Mul:
+            still = node.func(*(part for part in arguments if not self.moves(part)))
+            arguments = [still, *filter(self.moves, arguments)]
+        return (
+            node.func(*(self._hoisted(a, extent, found) for a in arguments)) if arguments else node
+        )
+
+
+def _symbol(found: dict[tuple[Expr, Extent], Expr], value: Expr, extent: Extent) -> Expr:
+    return found.setdefault((value, extent), sympy.Symbol(f"c{len(found)}", real=True))
+
+
+def _is_quadratic(node: Expr, reads: list[Ref], most: float) -> bool:
+    def degree(node: Expr) -> float:
+        if not node.has(*reads):
+            return 0
+        degrees = [degree(argument) for argument in node.args]
+        if node.is_Pow and node.exp.is_Integer and node.exp > 0:
+            return degrees[0] * int(node.exp)
+        if node.is_Add or (isinstance(node, symbolic.Where | symbolic.Group) and not degrees[0]):
+            return max(degrees)
+        return sum(degrees) if node.is_Mul else math.inf if degrees else 1
+
+    return degree(node) <= most

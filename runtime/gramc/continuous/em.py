@@ -1,0 +1,91 @@
+"""Plain ML-EM, for counts whose means rise linearly with a nonnegative field. It has no prior."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from gramc.continuous.layer import Layer
+from gramc.continuous.objective import Objective, smooth_plan
+from gramc.continuous.settle import MOST_STEPS
+from gramc.continuous.starts import first_point, refuse_infinite
+from gramc.operations import awaited
+from gramc.problem import Array, Fields, Problem
+from gramc.solving import Options
+from gramc_compiler.errors import DataError, NotConverged
+
+WINDOW = 20
+SETTLED = 1e-7  # of the whole fall in energy, a step
+
+
+class ExpectationMaximisation:
+    """The gradient is the sensitivity less the counts projected back; EM takes their ratio."""
+
+    def __init__(self, problem: Problem, options: Options) -> None:
+        self.problem, self.options = problem, options
+        terms = tuple(term for term in problem.program.terms if term.kind == "observe")
+        likelihood = problem.with_terms(terms)
+        plan = smooth_plan(likelihood, for_map=False)
+        self.ignores_a_prior = plan.terms != smooth_plan(problem, for_map=False).terms
+        counts = [name for term in plan.terms for name in term.names]
+        _check(likelihood, counts)
+        self.objective = objective = Objective(likelihood, plan, options.threads)
+        self.point = first_point(objective, options.start)
+        objective.hold({name: problem.data[name] * 0.0 for name in counts})
+        self._sensitivity = self._gradient(np.ones_like(self.point))[1]
+        elsewhere = self._gradient(np.linspace(2, 3, len(self.point)))[1]
+        _require(
+            self._sensitivity.min() >= 0 and np.allclose(self._sensitivity, elsewhere, 1e-5, 0),
+            "each mean to be linear in the field, with no negative weight",
+        )
+        objective.hold({name: problem.data[name] for name in counts})
+        self.diagnostics: dict[str, int | float] = {}
+
+    def _gradient(self, point: Array) -> tuple[float, Array]:
+        """In the fields themselves, not their roots."""
+        energy, gradient = self.objective(point[None])
+        return float(energy[0]), gradient[0] / np.maximum(2 * point, 1e-300)
+
+    def fields(self) -> Fields:
+        reals = self.objective.coordinates.fields(self.point)
+        return reals | (Layer(self.problem, self.options).best(reals) if self.problem.free else {})
+
+    def sweeps(self) -> Iterator[None]:
+        energies: list[float] = []
+        seen = self._sensitivity > 0
+        inverse = np.divide(1, self._sensitivity, out=np.zeros(len(seen)), where=seen)
+        self.point = self.objective.coordinates.with_pins(self.point * seen)
+        for step in range(self.options.sweeps or MOST_STEPS):
+            energy, gradient = self._gradient(self.point)
+            refuse_infinite(self.objective, self.point, energy)
+            last = energies[-1] if energies else math.inf
+            _require(energy <= last + 1e-6 * abs(last) + 1e-9, "weights that are not negative")
+            energies.append(energy)
+            self.point = self.point * np.sqrt(np.maximum(1 - gradient * inverse, 0))
+            yield
+            if step >= WINDOW and not self.options.sweeps:
+                fall = (energies[-1 - WINDOW] - energy) / WINDOW
+                if fall <= SETTLED * min(energies[0] - energy, 10 * len(seen)):
+                    return
+        if not self.options.sweeps:
+            raise NotConverged(f"EM still climbs after {MOST_STEPS:,} steps. Give `sweeps`.")
+
+
+def _require(holds: bool | np.bool_, what: str) -> None:
+    if not holds:
+        raise DataError(f"method=em needs {what}. Leave out `method`.")
+
+
+def _check(problem: Problem, counts: list[str]) -> None:
+    program = problem.program
+    observed = [each for each in program.observations if each.name in counts]
+    nonnegative = all(program.reals[name].nonnegative for name in problem.free_reals)
+    _require(nonnegative, "`nonnegative` fields")
+    poisson = {each.distribution for each in observed} == {"Poisson"}
+    _require(poisson, "Poisson data, and no other kind")
+    reads = [read for each in observed for mean in each.arguments for read in mean.reads]
+    _require(
+        not any(read.name in problem.free for read in reads), "means that no unknown symbol changes"
+    )
+    operators = {program.operations[name].operator for name in awaited(problem)}
+    _require("zero_crossing" not in operators, "means that no edges change")

@@ -1,0 +1,114 @@
+"""A quick approach to the minimum, by steps that each project a few of the views.
+
+It is SAGA: a step takes the fresh gradient of one subset, and remembers the others'. So, unlike
+plain ordered subsets, it heads for the true minimum. L-BFGS then finishes, and checks it.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gramc.continuous.objective import Objective
+from gramc.problem import Array, Problem
+from gramc_compiler.program import Read
+
+FEWEST_VIEWS, VIEWS_A_SUBSET, MOST_SUBSETS = 32, 4, 24
+FRESHNESS = 0.4  # SAGA's weight on a subset's news is 1, which is unbiased but far less steady
+MOMENTUM, LARGEST_FACTOR = 0.5, 1.5
+EPOCHS_OF_CURVATURE = 2
+
+
+def view_axis(objective: Objective) -> str | None:
+    """The axis of the views, if the one projection comes last and no term ties two views."""
+    problem, plan = objective.problem, objective.plan
+    projections = [name for name, operator in objective.operators.items() if operator.views]
+    if len(projections) != 1 or projections[0] != plan.steps[-1]:
+        return None
+    operator = objective.operators[projections[0]]
+    axis = problem.program.operations[projections[0]].axes[operator.view_axis or 0]
+    slots = {slot for term in problem.all_terms for slot in term.extent.slots if slot.axis == axis}
+    if any(slot.offset or slot.anchor != "site" for slot in slots):
+        return None
+    for read in _reads_along(objective, axis):
+        if read.kind != "data" or (read.name not in problem.data and read.name != projections[0]):
+            return None
+    enough = problem.sizes[axis] >= FEWEST_VIEWS
+    return axis if enough and objective.coordinates.is_root.all() and not plan.walls else None
+
+
+def _reads_along(objective: Objective, axis: str) -> Iterator[Read]:
+    for term in objective.plan.terms:
+        for read in (*term.reads, *(r for each in term.coefficients for r in each.formula.reads)):
+            if any(slot.axis == axis for slot in read.placed):
+                yield read
+
+
+def _some_views(objective: Objective, axis: str, number: int, count: int) -> Problem:
+    problem, data = objective.problem, {}
+    for read in _reads_along(objective, axis):
+        if read.name in problem.data:
+            along = [slot and slot.axis == axis for slot in read.slots].index(True)
+            data[read.name] = problem.data[read.name][*[slice(None)] * along, number::count]
+    views = len(range(number, problem.sizes[axis], count))
+    return replace(problem.with_data(data), sizes=problem.sizes | {axis: views})
+
+
+class Subsets:
+    def __init__(self, whole: Objective, axis: str, point: Array) -> None:
+        self.whole, self.point, self.epochs = whole, point, 0
+        self.energy = math.inf  # summed along the last epoch, and so only a guide
+        plan, name = whole.plan, str(whole.plan.steps[-1])
+        count = min(whole.problem.sizes[axis] // VIEWS_A_SUBSET, MOST_SUBSETS)
+        viewed = replace(plan, terms=tuple(term for term in plan.terms if axis in term.axes))
+        others = tuple(term for term in plan.terms if axis not in term.axes)
+        unviewed = replace(plan, steps=plan.steps[:-1], terms=others)
+        self._rest = Objective(whole.problem, unviewed, whole.threads)
+        self._rest.hold({}, whole.fields)
+        self._parts: list[Objective] = []
+        for number in range(count):
+            problem = _some_views(whole, axis, number, count)
+            operators = whole.operators | {name: whole.operators[name].subset(number, count)}
+            part = Objective(problem, viewed, whole.threads, operators=operators)
+            part.hold({}, whole.fields)
+            if self._parts:  # they take turns in the room of the first, which is the largest
+                part.values, part.slopes = self._parts[0].values, self._parts[0].slopes
+            self._parts.append(part)
+        # Slopes are kept in the field itself: those in its root go stale as the root moves.
+        self._slopes = np.zeros((count, len(point)), np.float32)
+        self._bends, self._last_step = np.zeros((2, len(point)))
+        self._random = np.random.default_rng(0)
+
+    def epoch(self) -> bool:
+        """False, with the point left as it was, if the energy did not fall."""
+        count, point, energy = len(self._parts), self.point, 0.0
+        summed, bends = self._slopes.sum(axis=0, dtype=np.float64), np.zeros(len(point))
+        for done, number in enumerate(self._random.permutation(count), 1):
+            own, gradient = self._parts[number](point[None])
+            others, prior = self._rest(point[None])
+            energy += own[0] + others[0] / count
+            if self.epochs < EPOCHS_OF_CURVATURE:
+                bends += self._parts[number].curvature()[0]
+            slopes = (gradient[0] / np.maximum(point, 1e-300)).astype(np.float32)
+            news = slopes - self._slopes[number]
+            if self.epochs:
+                estimate = summed + FRESHNESS * count * news
+            else:
+                estimate, self._bends = count * news, bends * (count / done)
+            summed += news
+            self._slopes[number] = slopes
+            # Twice the prior's diagonal bounds its curvature, where it ties neighbours.
+            stiffness = self._bends + 2 * self._rest.curvature()[0] + 1e-300
+            step = (point * estimate + prior[0]) / stiffness
+            step += MOMENTUM * bool(self.epochs) * self._last_step
+            moved = np.clip(point - step, point / LARGEST_FACTOR, point * LARGEST_FACTOR)
+            point, self._last_step = moved, point - moved
+        if self.epochs < EPOCHS_OF_CURVATURE:
+            self._bends = bends
+        self.whole.projections += 1.5 if self.epochs < EPOCHS_OF_CURVATURE else 1
+        self.epochs += 1
+        if not (energy < self.energy and np.isfinite(point).all()):
+            return False
+        self.point, self.energy = point, energy
+        return True
