@@ -11,6 +11,8 @@ from gramc.problem import Array, Fields, Problem
 from gramc_compiler.program import Site, Slot, Term
 from gramc_compiler.sites.plan import SOFTENED
 
+COSTS_A_PIECE = 2**18  # each piece has a fixed cost in Python, which would outweigh smaller ones
+
 
 def whole_box(problem: Problem, name: str) -> Box:
     return {axis: range(problem.sizes[axis]) for axis in problem.program.fields[name].axes}
@@ -84,7 +86,7 @@ def site_costs(
             if box is None or site.field != name:
                 continue
             for part, _ in placements(problem, site, box, within):
-                for piece in pieces(part, symbols * math.prod(chains)):
+                for piece in pieces(part, symbols * math.prod(chains), COSTS_A_PIECE):
                     own = np.arange(symbols).reshape(-1, *(1,) * (len(chains) + len(piece)))
                     if averaged:
                         values = _averaged(problem, term, site, piece, own, averaged)

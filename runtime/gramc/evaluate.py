@@ -136,7 +136,7 @@ def counted_total(problem: Problem, formula: Formula, box: Box, fields: Fields) 
     """A formula's sum over a box, if it can be had by counting its few distinct arguments."""
     arguments = [_argument(problem, read, box, fields) for read in formula.reads]
     found = tabled(formula, arguments, [_values(problem, read) for read in formula.reads])
-    return found and found.total() * (math.prod(box_shape(box)) // found.index.size)
+    return found.total() * (math.prod(box_shape(box)) // found.index.size) if found else None
 
 
 def constant(problem: Problem, formula: Formula) -> float:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gramc.blocks import block_chains
 from gramc.markov.drive import Run
 from gramc.markov.starts import starts
 from gramc.markov.tasks import Sampler, site_count
@@ -21,7 +22,6 @@ LOOKS = 4  # for the lowest energy, over the second half of a run
 
 def by_blocks(problem: Problem) -> Sampler:
     """Lines and strips. Any `sweeps` tells them that they need not reach every legal state."""
-    from gramc.blocks import block_chains
 
     def make(options: Options, start: Fields, tally: bool) -> Chains:
         return block_chains(problem, replace(options, sweeps=1), start)

@@ -1,7 +1,7 @@
 """The reweighted kernel again, for soft pairs of two symbols, with a single number a site.
 
 That number is the second symbol's cost less the first's, and a step along a line only clamps it.
-This is here because it is about three times as fast, in half the memory.
+This is here because it is more than twice as fast, in half the memory.
 """
 
 from typing import Any
@@ -10,8 +10,17 @@ import numpy as np
 
 from gramc.kernels import Kernel
 from gramc.messages import walk as node
-from gramc.messages.bundles import BOUND, DECODE, Bundles, Call, Room
-from gramc.messages.bundles import exchange, own_bundles, put_back, report  # fmt: skip
+from gramc.messages.bundles import (
+    BOUND,
+    DECODE,
+    Bundles,
+    Call,
+    Room,
+    exchange,
+    own_bundles,
+    put_back,
+    report,
+)
 from gramc.messages.transfer import vectors
 from gramc.messages.walk import Walk
 from gramc.problem import Array
@@ -82,13 +91,13 @@ def _least(walk: Walk, local: Lanes | None, line: Any) -> tuple[Lanes, Lanes]:
     for site in range(last + 1):
         taken = beliefs[site] * shares[site + 1]
         going = taken - messages[site] + arrived
-        size += absolute(taken) + absolute(messages[site]) + absolute(arrived)
         if site == last:
             arcs = zero, zero, zero, zero
         elif local is not None:
             arcs = _arcs(walk, site + 2, node.AHEAD, local)
         first, second = _across(arcs, going)
         arrived = second - first
+        size += absolute(taken) + absolute(messages[site]) + absolute(arrived) + absolute(first)
         # As in the other kernel, a site's least belief counts as 0.
         least += cast(first + maximum(-taken, zero), np.float64)
     return least, size

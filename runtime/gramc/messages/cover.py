@@ -1,7 +1,7 @@
 """Covers a model with families of lines, so that each coupling lies on exactly one line.
 
 Rules, and terms that stay on a line along an axis, share a trellis while it is small. Any other
-term is a line of one column at each place where it applies.
+term gets oblique lines of its own.
 """
 
 import math
@@ -13,8 +13,8 @@ import numpy as np
 from gramc.evaluate import PIECE, Box, box_of, box_shape, pieces
 from gramc.lines.groups import fields_of
 from gramc.lines.line import Line, NotLines
-from gramc.messages.placing import Lines
 from gramc.messages.oblique import oblique_lines
+from gramc.messages.placing import Lines
 from gramc.messages.sheet import Sheet
 from gramc.messages.transfer import NO_SITE
 from gramc.problem import Array, Problem
@@ -78,7 +78,8 @@ def _laid_out(line: Line, sheet: Sheet) -> Lines:
             costs = np.moveaxis(costs, 1 + line.axes.index(line.axis), 1)
             yield costs.reshape(trellis.labels, trellis.length, -1)
 
-    names = list(dict.fromkeys(part.name for part in (*line.rules, *line.terms)))
+    parts: list[Part] = [*line.rules, *line.terms]
+    names = list(dict.fromkeys(part.name for part in parts))
     return Lines(names, trellis, fields, starts, strides, local() if line.varies else None)
 
 
@@ -107,7 +108,7 @@ class Cover:
         sites = self.problem.unknowns(term)
         if len(sites) == 1:
             self.unary.append(term)
-        elif sites and box and all(box.values()):
+        elif sites and box is not None and all(box.values()):
             if math.prod(self.problem.symbols(site.field) for site in sites) > MOST_ARCS:
                 raise NotLines(f"`{term.name}` reads too many sites to be tabulated")
             self._oblique.setdefault((sites, tuple(box.items())), []).append(term)
@@ -124,12 +125,11 @@ class Cover:
         except NotLines:
             self._add_apart(axis, parts)
             return
-        for term in parts:
+        for term in parts if problem is not self.problem else ():
             if isinstance(term, Term) and (whole := box_of(self.problem, term.extent)):
                 inner = (box_of(problem, term.extent) or {axis: range(0)})[axis]
                 for seam in (range(inner.start), range(inner.stop, problem.sizes[axis])):
-                    if problem is not self.problem:
-                        self._add_term(term, whole | {axis: seam})
+                    self._add_term(term, whole | {axis: seam})
 
     def _add_apart(self, axis: str, parts: list[Part]) -> None:
         if len(parts) > 1:

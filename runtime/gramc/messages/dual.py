@@ -43,7 +43,8 @@ class Dual:
         self.network, self.threads, sheet = network, threads, network.sheet
         self._families = list(zip(network.families, _shares(network), strict=True))
         # A family need not decode where a later one will write over all its labels.
-        self._decodes, covered = [], set[str]()
+        self._decodes: list[bool] = []
+        covered: set[str] = set()
         for family in reversed(network.families):
             self._decodes.insert(0, not covered >= set(family.fields))
             covered |= set(() if family.lines.oblique else family.fields)
@@ -65,7 +66,7 @@ class Dual:
             self._drift += 2 * self._unit * size
 
     def bound(self) -> tuple[float, float]:
-        """On the energy of the terms that read free fields, and how far rounding may have raised it.
+        """On all that reads free fields, and how far rounding may have raised it.
 
         It holds for any messages, so the errors of this pass count once. Those in the beliefs,
         which should stay the sites' own costs plus all their messages, add up over the sweeps.
@@ -75,5 +76,5 @@ class Dual:
         for family, shares in self._families:
             least, size = family.run(self.threads, BOUND, shares)
             bound += least
-            error += ROUNDINGS_A_STEP * self._unit * (size + family.steps * family.largest)
+            error += ROUNDINGS_A_STEP * self._unit * (size + family.steps * family.cancelling)
         return bound, error + TOTALLING * (abs(sheet.floor) + abs(bound) + sheet.spread)

@@ -74,7 +74,8 @@ class Family:
         )
         self.steps = len(slots) * (trellis.length * trellis.phases + 1)
         self.work = count * trellis.length * trellis.arcs
-        self.largest = self._store_local(slots) + largest_finite(np.abs(walk.weight))
+        # Large costs round coarsely, but that tells only where a negative one cancels them.
+        self.cancelling = -self._store_local(slots) - float(walk.weight.min(initial=0))
         weight, change = walk.weight, walk.change
         if temperature is not None:
             weight, change = np.split(self._weights(np.append(weight, change)), [len(weight)])
@@ -91,17 +92,19 @@ class Family:
         return np.where(costs == math.inf, 0, np.maximum(weights, LEAST_WEIGHT[self.sheet.real]))
 
     def _store_local(self, slots: Array) -> float:
-        """Returns the size of the largest finite cost."""
-        trellis, done, largest = self.lines.trellis, 0, 0.0
+        """Returns the least cost, or 0."""
+        trellis, done, least = self.lines.trellis, 0, 0.0
         for costs in self.lines.local or ():
-            largest = max(largest, largest_finite(np.abs(costs)))
+            least = min(least, float(costs.min(initial=0)))
+            if largest_finite(costs) > (most := float(np.finfo(self.sheet.real).max) / 2**20):
+                np.minimum(costs, most, out=costs, where=costs < math.inf)
             for phase in range(trellis.phases if self.temperature else 0):
                 costs[trellis.labels_of(phase)] = self._weights(costs[trellis.labels_of(phase)])
             local = self.bundles.local.reshape(-1, trellis.length + 1, trellis.labels, LANES)
             some, done = slots[done : done + costs.shape[2]], done + costs.shape[2]
             local[some // LANES, :-1, :, some % LANES] = costs.T
             local[some // LANES, -1] = self.temperature is not None
-        return largest
+        return least
 
     def _room(self, member: int) -> Room:
         if member not in self._rooms:

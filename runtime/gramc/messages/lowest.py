@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gramc.blocks import legal_starts
 from gramc.lines.line import NotLines
 from gramc.markov.drive import recorded
 from gramc.messages.annealing import anneal, annealed, by_blocks, descend
@@ -31,6 +32,8 @@ MOST_ROUNDS = 4
 WORTH_ANOTHER_ROUND = 0.7  # if no more of the gap than this was left by the last
 WORTH_ANNEALING = 20  # times the gap that is close enough
 SWEEPS_ANNEALING_BLOCKS = 64
+TINY = 2**8  # sites
+DECODED = -1e-3  # in place of a decoded label's belief, so that it wins ties
 
 
 def _looks() -> Iterator[int]:
@@ -63,6 +66,11 @@ class _Search:
     def done(self) -> bool:
         return not self.options.sweeps and self.gap <= self.close_enough
 
+    @property
+    def worth_polishing(self) -> bool:
+        """Only tiny models are worth compiling more kernels for the last thousandth."""
+        return self.network.sites <= TINY or self.gap > LOOSEST_GAP * self.scale
+
     def _sweep(self, boldness: float, decode: bool) -> None:
         self.dual.sweep(boldness, decode or bool(self.trace))
         self.sweeps += 1
@@ -87,11 +95,9 @@ class _Search:
         sheet = self.network.sheet
         if self.best.offer(labels := sheet.labels(self.problem.free)) or not repair:
             return
-        from gramc.blocks import legal_starts
-
         preference = {name: np.moveaxis(sheet.costs(name), 0, -1).copy() for name in labels}
         for name, costs in preference.items():
-            np.put_along_axis(costs, labels[name][..., None], -1e-3, axis=-1)
+            np.put_along_axis(costs, labels[name][..., None], DECODED, axis=-1)
         try:
             self.best.offer_each(
                 legal_starts(self.problem, replace(self.options, start={}), 1, preference)
@@ -123,8 +129,6 @@ class _Search:
 
     def run(self) -> None:
         if self.options.start:
-            from gramc.blocks import legal_starts
-
             self.best.offer_each(legal_starts(self.problem, self.options, 1))
         if sweeps := self.options.sweeps:
             self._raise_bound(sweeps - sweeps // 3)
@@ -165,7 +169,7 @@ def lowest(problem: Problem, options: Options) -> Answer:
     with progress(options, options.sweeps) as bar:
         search = _Search(problem, options, network, bar)
         search.run()
-    if not (search.done or options.sweeps):
+    if not (search.done or options.sweeps) and search.worth_polishing:
         search.polish()
     stopped = "sweeps" if options.sweeps else "gap" if search.done else "stall"
     return Answer(

@@ -28,7 +28,8 @@ class Lines:
 
     def sites(self, starts: Array) -> Array:
         """[…, column, phase] from `starts` […, phase]."""
-        return starts[..., None, :] + np.outer(np.arange(self.trellis.length), self.strides)
+        steps = np.outer(np.arange(self.trellis.length), self.strides)
+        return np.asarray(starts[..., None, :] + steps)
 
 
 @Kernel

@@ -18,7 +18,7 @@ SWEEPS_AT_FULL_PACE = 4
 
 
 def _probabilities(costs: Array) -> Array:
-    weights = np.exp(costs.min(axis=0) - costs)
+    weights: Array = np.exp(costs.min(axis=0) - costs)
     weights /= weights.sum(axis=0)
     return np.moveaxis(weights, 0, -1)
 

@@ -12,10 +12,27 @@ import numpy as np
 
 from gramc.kernels import Kernel
 from gramc.messages import walk as node
-from gramc.messages.bundles import BOUND, DECODE, Bundles, Call, Room
-from gramc.messages.bundles import exchange, own_bundles, put_back, report  # fmt: skip
-from gramc.messages.steps import absorb, carry, fill, finite, meet_halfway, rolling
-from gramc.messages.steps import shape_of, symbol_of  # fmt: skip
+from gramc.messages.bundles import (
+    BOUND,
+    DECODE,
+    Bundles,
+    Call,
+    Room,
+    exchange,
+    own_bundles,
+    put_back,
+    report,
+)
+from gramc.messages.steps import (
+    absorb,
+    carry,
+    fill,
+    finite,
+    meet_halfway,
+    rolling,
+    shape_of,
+    symbol_of,
+)
 from gramc.messages.transfer import vectors
 from gramc.messages.walk import Walk
 from gramc.problem import Array
@@ -106,11 +123,11 @@ def _least(width: int, line: Any, work: Any) -> tuple[Lanes, Lanes]:
                 taken, message = beliefs[row + symbol] * shares[at], messages[row + symbol]
                 own[symbol] = taken - message
                 largest = maximum(largest, absolute(message) + finite(taken))
-            least += cast(absorb(False, width, walk, at, there, own, here), np.float64)
+            best = absorb(False, width, walk, at, there, own, here)
             for state in range(states):
                 largest = maximum(largest, finite(here[state]))
-            size += largest
-    return least + cast(there[0], np.float64), size
+            least, size = least + cast(best, np.float64), size + largest + absolute(best)
+    return least + cast(there[0], np.float64), size + absolute(there[0])
 
 
 @inlined

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gramc.costs import site_costs, whole_box
+from gramc.costs import COSTS_A_PIECE, site_costs, whole_box
 from gramc.evaluate import box_slices, pieces, place
 from gramc.lines.tables import lanes
 from gramc.memory import require_memory
@@ -64,10 +64,11 @@ class Sheet:
         for name in self.problem.free:
             symbols, pins = self.problem.symbols(name), self.problem.pinned.get(name)
             planes = self._planes(name)[:-1]
-            for piece in pieces(whole_box(self.problem, name), symbols):
+            for piece in pieces(whole_box(self.problem, name), symbols, COSTS_A_PIECE):
                 costs, at = site_costs(self.problem, name, terms, piece), box_slices(piece)
-                for symbol in () if pins is None else range(symbols):
-                    costs[symbol][(pins[at] >= 0) & (pins[at] != symbol)] = math.inf
+                if pins is not None:
+                    for symbol in range(symbols):
+                        costs[symbol][(pins[at] >= 0) & (pins[at] != symbol)] = math.inf
                 least = costs.min(axis=0)
                 self.floor += float(least.sum())
                 if self.floor == math.inf:

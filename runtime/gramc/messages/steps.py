@@ -51,7 +51,8 @@ def shape_of(width: int, walk: Walk, at: int) -> tuple[int, int, int, int]:
 def symbol_of(width: int, walk: Walk, at: int, state: int) -> int:
     if width:
         return state
-    return np.intp(walk.symbol[np.uintp(walk.nodes[at, node.FIRST_STATE] + state)])
+    symbol: int = walk.symbol[np.uintp(walk.nodes[at, node.FIRST_STATE] + state)]
+    return symbol
 
 
 @inlined

@@ -10,8 +10,16 @@ from typing import Any
 
 from gramc.kernels import Kernel
 from gramc.messages import walk as node
-from gramc.messages.bundles import RENEW, Bundles, Call, Room
-from gramc.messages.bundles import exchange, own_bundles, put_back, report  # fmt: skip
+from gramc.messages.bundles import (
+    RENEW,
+    Bundles,
+    Call,
+    Room,
+    exchange,
+    own_bundles,
+    put_back,
+    report,
+)
 from gramc.messages.steps import absorb, carry, fill, meet_halfway, rolling, shape_of
 from gramc.messages.transfer import vectors
 from gramc.messages.walk import Walk

@@ -46,10 +46,12 @@ def _turned(builder: Any, rows: list[Any]) -> list[Any]:
         return _shuffle(builder, left, right, order)
 
     pairs = [
-        [mixed(*rows[n : n + 2], (at, LANES + at, at + 1, LANES + at + 1)) for n in (0, 2)]
+        [mixed(rows[n], rows[n + 1], (at, LANES + at, at + 1, LANES + at + 1)) for n in (0, 2)]
         for at in (0, 2)
     ]
-    return [mixed(*p, (at, at + 1, LANES + at, LANES + at + 1)) for p in pairs for at in (0, 2)]
+    return [
+        mixed(a, b, (at, at + 1, LANES + at, LANES + at + 1)) for a, b in pairs for at in (0, 2)
+    ]
 
 
 def _quad_mover(outward: bool) -> Any:
@@ -78,7 +80,9 @@ def _quad_mover(outward: bool) -> Any:
             blocks = []
             for n in range(QUAD):
                 parts = [builder.load(line, align=1) for line in lines[n::QUAD]]
-                halves = [_shuffle(builder, *parts[h : h + 2], range(2 * QUAD)) for h in (0, 2)]
+                halves = [
+                    _shuffle(builder, parts[h], parts[h + 1], range(2 * QUAD)) for h in (0, 2)
+                ]
                 blocks.append(_shuffle(builder, halves[0], halves[1], range(LANES)))
             for column, value in zip(columns, _turned(builder, blocks), strict=True):
                 builder.store(value, column)

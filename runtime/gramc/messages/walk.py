@@ -56,7 +56,8 @@ def _by_symbol(trellis: Trellis) -> tuple[list[Layer], Layer, list[Array]]:
         symbol, label = layer.symbol[arcs], layer.label[arcs]
         split.append(Layer(sources, len(states[number]), source, target, symbol, label, cost))
     last = np.arange(len(states[-1]))
-    ending = Layer(len(last), 1, last, *[0 * last] * 3, trellis.end[states[-1] // radix])
+    zeros = np.zeros_like(last)
+    ending = Layer(len(last), 1, last, zeros, zeros, zeros, trellis.end[states[-1] // radix])
     return split, ending, [state % radix for state in states]
 
 
