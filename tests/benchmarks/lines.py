@@ -1,7 +1,7 @@
 """One line of a million symbols, on one thread, beside hmmlearn. Run it as a script.
 
 Both sides get the same hidden Markov model and the same signal. Each figure is the best of a few
-calls, after one that compiles; hmmlearn's is that of its faster implementation.
+calls; hmmlearn's is that of its faster implementation. Its sampling takes some minutes.
 """
 
 import os
@@ -75,31 +75,36 @@ def compare(states):
     signal = posterior.simulate({"t": LENGTH}, seed=0)["y"]
     data, column = {"y": signal}, signal[:, None]
     peers = [peer(longest, implementation) for implementation in ("scaling", "log")]
-    # The faster one is found on a short stretch, since the slower can take minutes.
-    tasks = {
-        "Viterbi": (
-            lambda: posterior.map(data, threads=1),
-            lambda hmm, n: hmm.decode(column[:n])[1],
-        ),
-        "marginals": (
-            lambda: posterior.mean(data, threads=1),
-            lambda hmm, n: hmm.predict_proba(column[:n]),
-        ),
-        "sampling": (lambda: prior.sample({"t": LENGTH}, threads=1), lambda hmm, n: hmm.sample(n)),
-    }
-    for task, (ours, theirs) in tasks.items():
-        faster = min(peers, key=lambda hmm: timed(lambda: theirs(hmm, LENGTH // 100), 3)[0])  # noqa: B023
-        slow = states > 6 or task == "sampling"
-        their_time, expected = timed(lambda: theirs(faster, LENGTH), 1 if slow else 5)  # noqa: B023
-        our_time, result = timed(ours, 6)
-        if task == "Viterbi":
-            assert np.array_equal(result["x"], expected >= longest)
-        if task == "marginals":
-            assert np.allclose(result.probabilities["x"][:, 1], expected[:, longest:].sum(1))
+
+    def race(task, ours, theirs, repeats):
+        # The faster one is found on a short stretch, since the slower can take minutes.
+        faster = min(peers, key=lambda hmm: timed(lambda: theirs(hmm, LENGTH // 100), 3)[0])
+        their_time, expected = timed(lambda: theirs(faster, LENGTH), repeats)
+        our_time, result = timed(ours, 10)
         print(
-            f"{states:3} states  {task:10} gramc {our_time * 1e3:6.1f} ms  hmmlearn {their_time * 1e3:8.0f} ms"
-            f"  ratio {their_time / our_time:6.1f}  (target {TARGETS[states][task]})"
+            f"{states:3} states  {task:10} gramc {our_time * 1e3:6.1f} ms"
+            f"  hmmlearn {their_time * 1e3:7.0f} ms"
+            f"  ratio {their_time / our_time:6.1f}  (target {TARGETS[states][task]})",
+            flush=True,
         )
+        return result, expected
+
+    repeats = 10 if states < 10 else 2
+    result, path = race(
+        "Viterbi",
+        lambda: posterior.map(data, threads=1),
+        lambda hmm, n: hmm.decode(column[:n])[1],
+        repeats,
+    )
+    assert np.array_equal(result["x"], path >= longest)
+    result, marginals = race(
+        "marginals",
+        lambda: posterior.mean(data, threads=1),
+        lambda hmm, n: hmm.predict_proba(column[:n]),
+        repeats,
+    )
+    assert np.allclose(result.probabilities["x"][:, 1], marginals[:, longest:].sum(1))
+    race("sampling", lambda: prior.sample({"t": LENGTH}, threads=1), GaussianHMM.sample, 1)
 
 
 def memory():

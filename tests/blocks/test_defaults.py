@@ -25,6 +25,7 @@ def plan(text, n, **data):
         (grids.run_length(2, 4), 32, "strips of 3", "tested"),
         (grids.run_length(2, 7), 32, "strips of 2", "tested"),
         (grids.run_length(1, 2), 32, "strips of 4", "failed"),
+        (grids.EVEN_SHIFT, 32, "strips of 2", "tested"),
         (
             grids.EVEN_SHIFT.replace("x follows G along j", "energy x[i, j] * x[i, j+1]"),
             32,
@@ -38,7 +39,17 @@ def plan(text, n, **data):
             "failed",
         ),
     ],
-    ids=["small", "dominoes", "colours", "(2,4)", "(2,7)", "(1,2)", "one axis", "far apart"],
+    ids=[
+        "small",
+        "dominoes",
+        "colours",
+        "(2,4)",
+        "(2,7)",
+        "(1,2)",
+        "even",
+        "one axis",
+        "far apart",
+    ],
 )
 def test_the_block_chosen(text, n, block, connectivity):
     described = plan(text, n)

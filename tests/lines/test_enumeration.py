@@ -30,7 +30,7 @@ MODELS = {
     ),
     "no deterministic automaton": (
         "grammar G over {0..2} {\n S -> A | B\n A -> 0 A @ 0.5 | 1\n B -> 0 B @ 0.9 | 2\n}\n"
-        + "axis t = 5\nfield x[t] in {0..2}\nx follows G along t",
+        "axis t = 5\nfield x[t] in {0..2}\nx follows G along t",
         {},
     ),
     "run lengths": (
@@ -76,12 +76,13 @@ MODELS = {
         {"g": RNG.normal(size=11)},
     ),
     "middle axis": (
-        NO_11
-        + "field x[i, j, k] in {0, 1}\ninput g[k, j, i]\nenergy g[k, j, i] * x[i, j, k]\nx follows G along j",
+        NO_11 + "field x[i, j, k] in {0, 1}\ninput g[k, j, i]\n"
+        "energy g[k, j, i] * x[i, j, k]\nx follows G along j",
         {"g": RNG.normal(size=(2, 3, 2))},
     ),
     "transposed fields": (
-        "field x[i, j] in {0, 1}\nfield z[j, i] in {0, 1}\ninput g[i, j]\nenergy g[i, j] * x[i, j] * z[j+1, i] + z[j, 0]",
+        "field x[i, j] in {0, 1}\nfield z[j, i] in {0, 1}\ninput g[i, j]\n"
+        "energy g[i, j] * x[i, j] * z[j+1, i] + z[j, 0]",
         {"g": RNG.normal(size=(2, 3))},
     ),
     "groups on different axes": (

@@ -55,6 +55,18 @@ def test_a_draw_does_not_depend_on_segments_or_threads(kind, monkeypatch):
     np.testing.assert_array_equal(draws[0], draws[2])
 
 
+def test_a_periodic_grammar_is_decoded_pair_by_pair():
+    model = gramc.compile(
+        "grammar G over {0, 1} { S -> 1 (0 1 | 1 0)+ }\nfield x[t] in {0, 1}\n"
+        "x follows G along t\nobserve y[t] ~ Normal(x[t], 1)"
+    )
+    signal = np.random.default_rng(0).normal(size=40_001)
+    evidence = signal[1::2] - signal[2::2]
+    np.testing.assert_array_equal(model.map({"y": signal})["x"][1::2], evidence > 0)
+    chances = model.mean({"y": signal}).probabilities["x"][1::2, 1]
+    np.testing.assert_allclose(chances, 1 / (1 + np.exp(-evidence)))
+
+
 def test_a_dead_end_far_along_a_line_is_named():
     model = gramc.compile(
         'grammar G over {0, 1} { forbid "11" }\nfield x[t] in {0, 1}\nx follows G along t'

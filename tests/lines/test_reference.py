@@ -13,7 +13,8 @@ from gramc.solving import Options
 
 def follower(grammar, rest="", alphabet="{0, 1}"):
     return gramc.compile(
-        f"grammar G over {alphabet} {{ {grammar} }}\nfield x[t] in {alphabet}\nx follows G along t\n{rest}"
+        f"grammar G over {alphabet} {{ {grammar} }}\n"
+        f"field x[t] in {alphabet}\nx follows G along t\n{rest}"
     )
 
 

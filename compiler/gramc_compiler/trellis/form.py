@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from gramc_compiler.regular.automaton import Automaton
 
 Array = NDArray[Any]
+LONGEST_CYCLE = 128
 
 
 class Variable(NamedTuple):
@@ -99,6 +100,28 @@ class Trellis:
     def arcs(self) -> int:
         """In the last column."""
         return sum(len(layer.cost) for layer in self.layers[-self.phases :])
+
+    def reachable(self, columns: Array) -> Array:
+        """[column, state]: which states some path reaches before columns that are past the head.
+
+        Where that does not soon fall into a cycle, it says all.
+        """
+        states, seen = self.start < np.inf, list[bytes]()
+        for column in range(self.head + LONGEST_CYCLE):
+            if column >= self.head:
+                if states.tobytes() in seen:
+                    first = seen.index(states.tobytes())
+                    past = columns - self.head
+                    turn = np.where(
+                        past < first, past, first + (past - first) % (len(seen) - first)
+                    )
+                    return np.frombuffer(b"".join(seen), bool).reshape(len(seen), -1)[turn]
+                seen.append(states.tobytes())
+            for layer in self.layers[min(column, self.head) * self.phases :][: self.phases]:
+                states = (
+                    np.bincount(layer.target[states[layer.source]], minlength=layer.targets) > 0
+                )
+        return np.ones((len(columns), len(states)), bool)
 
     def labels_of(self, phase: int) -> slice:
         return slice(self.first_label[phase], self.first_label[phase + 1])

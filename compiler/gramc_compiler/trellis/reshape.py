@@ -63,7 +63,7 @@ def trimmed(
             break
 
     numbers = [np.cumsum(kept) - 1 for kept in alive]
-    counts = [max(1, np.count_nonzero(kept)) for kept in alive]
+    counts = [max(1, int(kept.sum())) for kept in alive]
     result = []
     for number, layer in enumerate(layers):
         arcs = np.flatnonzero(usable(number))

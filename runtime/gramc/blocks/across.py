@@ -15,7 +15,7 @@ MOST_DOUBTS = 5_000  # sets of states tried, before a grammar is taken to have n
 
 
 def _follow(automaton: Automaton, states: Array, letters: Array) -> tuple[Array, Array]:
-    """Every arc from each state with its letter: the number of the state in the list, and the arc."""
+    """Every arc from each state with its letter: the state's place in the list, and the arc."""
     slots = automaton.source.astype(np.int64) * automaton.symbols + automaton.symbol
     return matches(slots, states.astype(np.int64) * automaton.symbols + letters)
 

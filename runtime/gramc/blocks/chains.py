@@ -52,6 +52,7 @@ class BlockChains:
         self._cells = self._flattened(start)
         self._keys = [options.key(_SWEEPS, shape) for shape in range(len(choice.blocks))]
         self._sweeps = self._tallied = 0
+        self._owed: float | None = None  # the temperature of a sweep that has been put off
         self._semiring = SUM  # until it once cannot hold the weights
         self._packed: dict[tuple[int, float], list[tuple[Tables, Layout]]] = {}
         self._rooms: dict[int, Room] = {}
@@ -151,17 +152,18 @@ class BlockChains:
         share([work(member) for member in range(members)])
 
     def advance(self, temperatures: Array, tally: bool) -> None:
-        if self.choice.exact and not tally:  # each sweep forgets the one before
-            self._sweeps, temperatures = (
-                self._sweeps + max(0, len(temperatures) - 1),
-                temperatures[-1:],
-            )
         for temperature, alike in itertools.groupby(map(float, temperatures)):
             first, self._sweeps = self._sweeps, self._sweeps + len(list(alike))
-            self._run(range(first, self._sweeps), temperature, tally)
+            # An exact sweep forgets the one before, so only the last one that is seen need be made.
+            self._owed = temperature if self.choice.exact and not tally else None
+            if self._owed is None:
+                self._run(range(first, self._sweeps), temperature, tally)
         self._tallied += len(temperatures) * tally
 
     def fields(self) -> Fields:
+        if self._owed is not None:
+            self._run(range(self._sweeps - 1, self._sweeps), self._owed, False)
+            self._owed = None
         return self._grid.fields(self._cells, self.problem.free)
 
     def tallies(self) -> dict[str, Array]:
@@ -174,11 +176,12 @@ class BlockChains:
 
 
 def block_chains(problem: Problem, options: Options, start: Fields) -> BlockChains:
-    """Unless `sweeps` was asked for, refuses blocks that may not reach every legal configuration."""
+    """Unless `sweeps` was given, refuses blocks that may not reach every legal configuration."""
     choice = choice_for(problem)
     if choice.verdict.connectivity == "failed" and options.sweeps is None:
         raise NotConverged(
-            f"these hard rules cannot be sampled fairly: the largest blocks that fit are {choice.name}, "
-            f"and {choice.verdict.reason}. Give `sweeps` for draws that are legal, but depend on their start."
+            "these hard rules cannot be sampled fairly: the largest blocks tried are "
+            f"{choice.name}, and {choice.verdict.reason}. "
+            "Give `sweeps` for draws that are legal, but depend on their start."
         )
     return BlockChains(problem, options, start, choice)

@@ -51,8 +51,10 @@ class Judge:
         wanted = {}
         for axis in self.joined:
             rules = [rule for rule in self.grid.rules if rule.hard and rule.axis == axis]
-            reach = max([self._span(axis), *(memory(rule.automaton) or 0 for rule in rules)])
-            wanted[axis] = min(self.grid.sizes[axis], reach + ROOM_BEYOND_REACH * (reach > 1))
+            memories = [memory(rule.automaton) for rule in rules]
+            size = self.grid.sizes[axis]
+            reach = max([self._span(axis), *(size if n is None else n for n in memories)])
+            wanted[axis] = min(size, reach + ROOM_BEYOND_REACH * (reach > 1))
         return wanted
 
     @cached_property

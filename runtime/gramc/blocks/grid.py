@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from gramc.evaluate import Box, box_of, box_shape, box_slices, fixed_index, pieces, varies
+from gramc.evaluate import Box, box_of, box_shape, box_slices, fixed_index, over, pieces, varies
 from gramc.lines.groups import fields_of
 from gramc.lines.line import MOST_ENTRIES
 from gramc.lines.rules import cut_table, cuts, rule_automaton, term_table, unless_box
@@ -157,7 +157,7 @@ def _whole_table(name: str, box: Box, entries: int, table: Callable[[Box], Array
         if whole is None:
             whole = np.empty(part.shape[: part.ndim - len(box)] + box_shape(box))
         within = {a: range(r.start - box[a].start, r.stop - box[a].start) for a, r in piece.items()}
-        whole[..., *box_slices(within)] = part
+        whole[over(within)] = part
     assert whole is not None
     return whole
 

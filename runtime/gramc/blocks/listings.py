@@ -113,7 +113,7 @@ def _merged(piece: Array, alike: Array) -> Array:
 def connects(
     listed: Listing, shapes: Sequence[Shape], joined: Sequence[str], held: bool = False
 ) -> bool:
-    """With `held`, they must do so while the cells in the middle and at a corner keep their values."""
+    """With `held`, they must do so while a middle cell and a corner keep their values."""
     grid, solutions = listed.grid, listed.solutions
     middle = {axis: np.array([0, size // 2]) for axis, size in grid.sizes.items()}
     fixed = np.isin(listed.cells, [grid.index(name, middle) for name in grid.sheets if held])

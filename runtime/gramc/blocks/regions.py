@@ -63,7 +63,7 @@ def islands(grid: Grid) -> Literal["none", "specks", "large"]:
         border = [(int(axis not in grid.periodic),) * 2 for axis in sheet.axes]
         linked = np.pad(np.zeros(sheet.shape, bool), border, constant_values=True)
         unusual, count = np.pad(unusual, border, constant_values=True), -1
-        while count != (count := np.count_nonzero(linked)):
+        while count != (count := int(linked.sum())):
             linked |= unusual & (_neighbours(linked) > 0)
         apart = unusual & ~linked
         most_neighbours = max(most_neighbours, _neighbours(apart)[apart].max(initial=-1))

@@ -18,6 +18,8 @@ PREFERRED, WEIGHTED, FIXED, RANDOM = range(4)  # the orders in which values are 
 CONSISTENT = -1
 PATIENCE = 16  # failures without progress before the search first leaps back
 ONE = np.uint64(1)
+signed: Any = np.intp
+unsigned: Any = np.uintp  # an index that needs no test for a negative value
 
 # Called from several places, so inlining it would only slow the compiler.
 subroutine: Callable[[Any], Any] = numba.njit(no_cpython_wrapper=True, **JIT_OPTIONS)
@@ -69,18 +71,18 @@ def _revise(net: Network, work: Work, constraint: int) -> bool:
             work.support[place, word] = 0
     mask, possible = net.first_mask[constraint], False
     for at in range(net.first_tuple[kind], net.first_tuple[kind + 1], arity):
-        holds = np.uint64(net.masks[np.uintp(mask)])
+        holds = np.uint64(net.masks[unsigned(mask)])
         for place in range(arity):
-            value = net.tuples[np.uintp(at + place)]
-            word = np.uintp(net.first_word[np.uint32(scope[place])] + value // WORD)
+            value = net.tuples[unsigned(at + place)]
+            word = unsigned(net.first_word[np.uint32(scope[place])] + value // WORD)
             holds &= work.domains[word] >> np.uint64(value % WORD)
         for place in range(arity):
-            value = net.tuples[np.uintp(at + place)]
-            work.support[place, np.uintp(value // WORD)] |= holds << np.uint64(value % WORD)
+            value = net.tuples[unsigned(at + place)]
+            work.support[place, unsigned(value // WORD)] |= holds << np.uint64(value % WORD)
         mask, possible = mask + 1, possible or holds != 0
     if possible:
         for place in range(arity):
-            variable = np.intp(scope[place])
+            variable = signed(scope[place])
             first = net.first_word[variable]
             for word in range(first, net.first_word[variable + 1]):
                 if work.domains[word] & ~work.support[place, word - first]:
@@ -94,7 +96,7 @@ def _revise(net: Network, work: Work, constraint: int) -> bool:
 def _propagate(net: Network, work: Work) -> bool:
     counts, consistent = work.counts, True
     while counts[1] != counts[2]:
-        constraint = np.intp(work.queue[counts[1]])
+        constraint = signed(work.queue[counts[1]])
         counts[1] = counts[1] + 1 if counts[1] + 1 < len(work.queue) else 0
         work.queued[constraint] = False
         if consistent and not _revise(net, work, constraint):
@@ -108,7 +110,7 @@ def _restrict(net: Network, work: Work, cell: int, value: int, to_it: bool) -> b
     first, left = net.first_word[cell], np.uint64(0)
     for word in range(first, net.first_word[cell + 1]):
         bit = ONE << np.uint64(value % WORD) if word - first == value // WORD else np.uint64(0)
-        _narrow(net, work, cell, word, bit if to_it else ~bit, np.intp(-1))
+        _narrow(net, work, cell, word, bit if to_it else ~bit, signed(-1))
         left |= work.domains[word]
     return bool(_propagate(net, work)) and left != 0
 
@@ -164,7 +166,7 @@ def _search(
             if place <= furthest and leap > 4:
                 values = WEIGHTED if values == PREFERRED and leap < len(order) else RANDOM
             own = np.uint64(chain) if values == FIXED else subkey(key, turns)
-            value, count = _choose(net, work, plan, np.intp(order[place]), values, own)
+            value, count = _choose(net, work, plan, signed(order[place]), values, own)
             out[found, order[place]] = value
             place += count == 1
         consistent = False
@@ -179,7 +181,7 @@ def _search(
                 furthest, stalled, leap, patience = place, 0, 4, PATIENCE
             stack[depth, 0], stack[depth, 1], stack[depth, 2] = place, value, work.counts[0]
             depth, decisions = depth + 1, decisions + 1
-            consistent = _restrict(net, work, np.intp(order[place]), value, np.bool_(True))
+            consistent = _restrict(net, work, signed(order[place]), value, np.bool_(True))
         while not consistent:
             stalled += 1
             if not depth or decisions > plan.decisions:
@@ -192,7 +194,7 @@ def _search(
                 stalled, leap, consistent = 0, min(leap + leap // 2, len(order) + 5), True
                 patience += patience // 4 if not depth else 0
             else:
-                consistent = _restrict(net, work, np.intp(order[place]), value, np.bool_(False))
+                consistent = _restrict(net, work, signed(order[place]), value, np.bool_(False))
 
 
 @Kernel
@@ -217,7 +219,7 @@ def solve(
     for chain in chains:
         consistent = True
         for cell in range(given.shape[1]):
-            value = np.intp(given[chain % len(given), cell])
+            value = signed(given[chain % len(given), cell])
             if consistent and value >= 0:
                 consistent = _restrict(net, work, cell, value, np.bool_(True))
         ends[chain, 0], ends[chain, 1] = EXHAUSTED, 0

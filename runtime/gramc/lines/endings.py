@@ -7,7 +7,7 @@ import numpy as np
 from gramc.lines import semirings as ring
 from gramc.lines.recursion import along, layer_at, short_of, threshold_of
 from gramc.lines.semirings import SUM
-from gramc.lines.tables import Tables
+from gramc.lines.tables import Tables, signed
 from gramc.problem import Array
 from gramc.simd.memory import load, store
 from gramc.simd.random import subkey
@@ -97,7 +97,7 @@ def backward(
     """
     later, half = 0, tables.widest * LANES
     nothing = ring.to_marginal(semiring, ring.from_cost(semiring, cast(math.inf, shares.dtype)))
-    symbols = np.intp(tables.first_symbol[tables.phases])
+    symbols = signed(tables.first_symbol[tables.phases])
     for column in range(columns - 1, -1, -1):
         at = column * tables.labels * LANES
         for row in range(symbols):
@@ -109,9 +109,9 @@ def backward(
             first_row = column * symbols + tables.first_symbol[np.uint32(phase)]
             for source in range(sources):
                 store(shares, earlier + source * LANES, nothing)
-            stop = np.intp(tables.first_arc[np.uint32(state)])
+            stop = signed(tables.first_arc[np.uint32(state)])
             for target in range(targets):
-                begin, stop = stop, np.intp(tables.first_arc[np.uint32(state + target + 1)])
+                begin, stop = stop, signed(tables.first_arc[np.uint32(state + target + 1)])
                 whole = share = load(shares, later + target * LANES)
                 per_total = scale
                 if stop > begin + 1:
@@ -146,7 +146,7 @@ def redraw(
     places: Array,
     strides: Array,
 ) -> None:
-    """Draws a whole line back from its last state, at a cost that does not grow with the trellis."""
+    """Draws a whole line back from its last state, visiting only the states on its path."""
     state *= LANES
     for column in range(columns - 1, -1, -1):
         at = column * tables.labels * LANES + lane

@@ -215,7 +215,9 @@ class Line:
         everywhere = not source.fixed and {axis: len(box[axis]) for axis in box} == natural
         if everywhere and not varies(self.problem, term.formula):
             table = source.table({axis: sites[:1] for axis, sites in box.items()})
-            self._fixed.append(Factor(source.factor.variables, table[..., *[0] * len(box)]))
+            self._fixed.append(
+                Factor(source.factor.variables, table.reshape(table.shape[: len(sites)]))
+            )
         else:
             self._sources.append(source)
 
@@ -233,7 +235,7 @@ class Line:
                 readable = box[axis] if box else range(0)
                 index = np.arange(sites.start, sites.stop)
                 outside = (index < readable.start) | (index >= readable.stop)
-                table[1, *[slice(None)] * dimension, outside] = np.inf
+                np.moveaxis(table[1], dimension, 0)[outside] = np.inf
             return table
 
         if box != self.box:

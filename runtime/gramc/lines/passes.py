@@ -93,6 +93,9 @@ class Bundle:
         self.leaving, self.began = runner.borders(count, self.rows, runner.marginals and count > 1)
         self.least = np.zeros(count)
         self.leaving[-1] = UNKNOWN
+        if count > 1:
+            # A periodic grammar never forgets its phase, so a run-up must begin in the right one.
+            self._possible = runner.trellis.reachable(cutting.borders[1:-1] - cutting.run_up)
 
     def _costs(self, chunk: range) -> Costs:
         borders, run_up = self.cutting.borders, self.cutting.run_up
@@ -125,7 +128,8 @@ class Bundle:
         if len(inner):
             shape = len(inner), self.rows, -1
             before, after = (self.runner.sites_at(self.sites, inner - n) for n in (run_up, 0))
-            anywhere = np.zeros((1, self.entering.shape[2]))
+            possible = self._possible[np.searchsorted(borders, inner) - 1].repeat(self.rows, 0)
+            anywhere = np.where(possible, 0.0, np.inf)
             entering = self.runner.run(before, run_up, costs, anywhere, UNKNOWN, False).reached()
             began = self.runner.run(after, run_up, costs, entering, UNKNOWN, False).began()
             leaving = began.reshape(shape)[bool(chunk.start) :]

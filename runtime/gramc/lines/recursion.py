@@ -16,7 +16,7 @@ import numpy as np
 
 from gramc.lines import semirings as ring
 from gramc.lines.semirings import MIN, SUM
-from gramc.lines.tables import Tables
+from gramc.lines.tables import Tables, signed
 from gramc.problem import Array
 from gramc.simd.functions import minimum
 from gramc.simd.memory import load, store
@@ -62,10 +62,14 @@ def weigh(semiring: int, costs: Array, at: int, rows: int, coldness: float, floo
     unfit = 0
     for row in range(rows):
         cost = (load(costs, at + row * LANES) - least) * coldness
-        value = ring.from_cost(semiring, cost)
-        store(costs, at + row * LANES, value)
+        value = cost
         if semiring == SUM:
-            unfit |= bits_of((value < floor) & (cost < math.inf))
+            value = cast(cost == 0, costs.dtype)
+            # Where there are only hard rules, no lane needs the exponential.
+            if bits_of((cost > 0) & (cost < math.inf)):
+                value = ring.from_cost(semiring, cost)
+                unfit |= bits_of((value < floor) & (cost < math.inf))
+        store(costs, at + row * LANES, value)
     return unfit
 
 
@@ -77,7 +81,7 @@ def weigh_columns(
     unfit = 0
     for column in range(columns):
         for phase in range(tables.phases):
-            first, stop = np.intp(tables.first_label[phase]), np.intp(tables.first_label[phase + 1])
+            first, stop = signed(tables.first_label[phase]), signed(tables.first_label[phase + 1])
             at = (column * tables.labels + first) * LANES
             unfit |= weigh(semiring, local, at, stop - first, coldness, tables.floor)
     return unfit
@@ -87,8 +91,8 @@ def weigh_columns(
 def layer_at(tables: Tables, column: int, phase: int) -> tuple[int, int, int]:
     """Its number of sources, its first target in `first_arc`, and its number of targets."""
     layer = np.uint32(min(column, tables.head) * tables.phases + phase)
-    first = np.intp(tables.first_state[layer])
-    return np.intp(tables.sources[layer]), first, np.intp(tables.first_state[layer + 1]) - first
+    first = signed(tables.first_state[layer])
+    return signed(tables.sources[layer]), first, signed(tables.first_state[layer + 1]) - first
 
 
 @inlined
@@ -147,9 +151,9 @@ def forward(
                 if semiring != MIN:
                     bits = random_bits(keys, (first + column) * tables.phases + phase)
             best, faintest = nothing, cast(1, messages.dtype)
-            stop = np.intp(tables.first_arc[np.uint32(state)])
+            stop = signed(tables.first_arc[np.uint32(state)])
             for target in range(targets):
-                arc, stop = stop, np.intp(tables.first_arc[np.uint32(state + target + 1)])
+                arc, stop = stop, signed(tables.first_arc[np.uint32(state + target + 1)])
                 total = along(semiring, tables, arc, messages, here, local, at)
                 for other in range(arc + 1, stop):
                     if choices is not None:

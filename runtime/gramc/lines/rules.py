@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramc.evaluate import Box, box_of, box_slices, checked, constant, evaluate, pieces, tabulate
+from gramc.evaluate import Box, box_of, checked, constant, evaluate, over, pieces, tabulate
 from gramc.problem import Array, Fields, Problem
 from gramc_compiler.errors import DataError
 from gramc_compiler.program import LineRule, Term
@@ -54,5 +54,5 @@ def cuts(problem: Problem, rule: LineRule, fields: Fields) -> Array:
     found = np.zeros(leading + shape, bool)
     for piece in pieces(box, math.prod(leading)):
         values = evaluate(problem, rule.unless.formula, piece, fields)
-        found[..., *box_slices(piece)] = checked(rule.unless, piece, values) != 0
+        found[over(piece)] = checked(rule.unless, piece, values) != 0
     return found

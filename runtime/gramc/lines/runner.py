@@ -58,7 +58,7 @@ class Ran:
     jobs: Jobs
 
     def _by_job(self, table: Array) -> Array:
-        return table.swapaxes(1, 2).reshape(-1, table.shape[1])[: self.jobs.count]
+        return table.swapaxes(1, 2).reshape(-1, table.shape[1])[: self.jobs.filled]
 
     def _costs(self, table: Array) -> Array:
         with np.errstate(divide="ignore"):
@@ -185,7 +185,7 @@ class Runner:
                 self._tables[semiring] = pack(trellis, semiring, REAL, self._temperature)
             jobs = Jobs(
                 columns=columns,
-                count=len(sites),
+                filled=len(sites),
                 draws=draws,
                 key=self._key,
                 coldness=1 / self._temperature,
@@ -216,7 +216,7 @@ class Runner:
         line = self.line
         at = dict(zip(line.axes, site[1:], strict=True))
         at[line.axis] = min(at[line.axis] + columns, self.trellis.length - 1)
-        names = dict.fromkeys(part.name for part in (*line.rules, *line.terms))
+        names = dict.fromkeys([r.name for r in line.rules] + [t.name for t in line.terms])
         pinned = (
             " and the sites given" if any(f in line.problem.pinned for f in line.fields) else ""
         )

@@ -92,7 +92,7 @@ def _score_lines(
     """The words run along the middle axis."""
     for outer in range(words.shape[0]):
         for inner in range(words.shape[2]):
-            # A ring's path can begin only where some path ends, so read it again from each of those.
+            # A ring's path can begin only where some path ends, so read it again from those.
             least, tried, ends = math.inf, -1, 0
             while tried < ends:
                 count = len(origins) if tried < 0 else 1
@@ -119,7 +119,7 @@ def line_energies(
 ) -> tuple[Array, Array]:
     """The cost of each line along a dimension, and where on it an infinite one went wrong."""
     before, after = letters.shape[:dimension], letters.shape[dimension + 1 :]
-    words = np.require(letters, np.uint8 if automaton.symbols <= 256 else np.uint16, "CW")
+    words = np.require(letters, np.uint8 if automaton.symbols <= 256 else np.uint16, ["C", "W"])
     words = words.reshape(math.prod(before), letters.shape[dimension], math.prod(after))
     energy = np.empty((len(words), words.shape[2]))
     stopped = np.empty(energy.shape, np.int64)

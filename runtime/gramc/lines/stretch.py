@@ -8,7 +8,7 @@ import numpy as np
 from gramc.kernels import Kernel
 from gramc.lines import endings, recursion
 from gramc.lines.semirings import MIN
-from gramc.lines.tables import Tables
+from gramc.lines.tables import Tables, signed
 from gramc.problem import Array
 from gramc.simd.memory import load, store
 from gramc.simd.random import subkey
@@ -26,7 +26,7 @@ class Jobs(NamedTuple):
     """
 
     columns: int
-    count: int  # the rest of the last set repeat the last job
+    filled: int  # lanes; the rest of the last set repeat the last job
     draws: int  # of each job, under REDRAWS
     key: np.uint64
     coldness: float
@@ -75,7 +75,7 @@ def _deliver(
     row = 0
     for column in range(columns):
         for phase in range(len(first_symbol) - 1):
-            for symbol in range(np.intp(first_symbol[phase + 1] - first_symbol[phase])):
+            for symbol in range(signed(first_symbol[phase + 1] - first_symbol[phase])):
                 at, shift = (OUT + phase) * LANES, column * steps[OUT + phase] + symbol
                 belief = load(beliefs, row)
                 store(beliefs, row, where(belief < 1, belief, 1))
@@ -91,7 +91,7 @@ def _redraw(
     states, shares = jobs.end.shape[1], room.shares
     for at in range(LANES, states * LANES, LANES):
         store(shares, at, load(shares, at) + load(shares, at - LANES))
-    for n in range(min(LANES, jobs.count - group * LANES)):
+    for n in range(min(LANES, jobs.filled - group * LANES)):
         for draw in range(jobs.draws):
             key = subkey(jobs.key, jobs.addresses[group, NUMBER, n] + draw * jobs.a_draw[NUMBER])
             threshold = endings.chance_of(key) * shares[(states - 1) * LANES + n]
@@ -113,7 +113,7 @@ def _redraw(
 @cache
 def stretch_kernel(semiring: int, way_back: int) -> Kernel:
     def stretches(tables: Tables, jobs: Jobs, room: Room, out: Array) -> tuple[int, int, int]:
-        """Returns DONE or UNFIT; or else a set, its lanes that have no path, and the columns done."""
+        """Returns DONE or UNFIT; or else a set, its lanes with no path, and the columns done."""
         local, messages, kept, shares, places, states, keys = room
         columns, first = jobs.columns, min(jobs.addresses[0, BEGIN, 0], tables.head)
         entries, sources, targets = (

@@ -10,6 +10,7 @@ from gramc.simd.vector import LANES
 from gramc_compiler.trellis import Layer, Trellis
 
 CACHE_LINE = 64
+signed: Any = np.intp  # for arithmetic on the tables' unsigned entries
 
 
 class Tables(NamedTuple):
@@ -41,7 +42,7 @@ def _with_an_arc_into_each_state(layer: Layer) -> Layer:
 
 
 def least_safe_weight(real: Any) -> float:
-    return float(np.finfo(real).tiny) ** (1 / 3) * 2
+    return 2 * float(np.cbrt(np.finfo(real).tiny))
 
 
 def in_semiring(semiring: int, costs: Array) -> Array:
@@ -98,7 +99,7 @@ def lanes(rows: int, dtype: Any) -> Array:
     size = rows * LANES * np.dtype(dtype).itemsize
     raw = np.empty(size + CACHE_LINE, np.uint8)
     skipped = -raw.ctypes.data % CACHE_LINE
-    return raw[skipped : skipped + size].view(dtype)
+    return np.asarray(raw[skipped : skipped + size].view(dtype))
 
 
 def message_rows(trellis: Trellis, columns: int) -> int:

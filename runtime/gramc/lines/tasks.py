@@ -38,7 +38,7 @@ def _answer(lines: list[Line], fields: Fields) -> Answer:
 
 
 def sample(problem: Problem, options: Options) -> Answer:
-    lines, fields = _lines(problem), {}
+    lines, fields = _lines(problem), Fields()
     for number, line in enumerate(lines):
         key = options.key(_DRAWS, number)
         runner = Runner(line, "draw", options.draws, options.temperature[-1], key)
@@ -60,7 +60,7 @@ def _constant_energy(problem: Problem) -> float:
 
 
 def lowest(problem: Problem, options: Options) -> Answer:
-    lines, fields, energy = _lines(problem), {}, _constant_energy(problem)
+    lines, fields, energy = _lines(problem), Fields(), _constant_energy(problem)
     for line in lines:
         runner = Runner(line, "argmin")
         energy += run_lines(runner, options)
@@ -108,7 +108,7 @@ def _most_right(line: Line, probabilities: dict[str, Array], options: Options) -
 
 
 def mean(problem: Problem, options: Options) -> Answer:
-    lines, fields, probabilities = _lines(problem), {}, {}
+    lines, fields, probabilities = _lines(problem), Fields(), Fields()
     for line in lines:
         runner = Runner(line, "marginals", temperature=options.temperature[-1])
         run_lines(runner, options)
@@ -136,7 +136,8 @@ def chain(problem: Problem, options: Options, chains: Mapping[str, Automaton]) -
     both = []
     for rule in rules:
         words = rule.automaton
-        costs = {name: _only_infinities(getattr(words, name)) for name in ("cost", "start", "end")}
-        both += [replace(rule, automaton=a) for a in (chains[rule.name], replace(words, **costs))]
+        costs = map(_only_infinities, (words.cost, words.start, words.end))
+        plain = Automaton(words.symbols, words.source, words.target, words.symbol, *costs)
+        both += [replace(rule, automaton=each) for each in (chains[rule.name], plain)]
     answer = sample(replace(problem, program=replace(program, rules=tuple(both))), options)
     return replace(answer, method="chain", approximate=True)
