@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 
 from gramc.files import atomic, panels
-from gramc.files.loaded import Request
+from gramc.files.loaded import Loaded, Request
 from gramc.files.read import read
 from gramc.files.report import read_params, report
 from gramc.files.write import Output
@@ -182,3 +182,19 @@ def test_any_data_can_be_pictured(tmp_path, shape, fill):
     )
     with Image.open(write(tmp_path, result, source)["result.png"]) as image:
         assert max(image.size) < 1500
+
+
+@pytest.mark.parametrize(("part", "axes"), [(None, "zyx"), ("2", "yx")])
+def test_an_interfile_image_gives_its_voxel_sizes(tmp_path, part, axes):
+    nibabel = pytest.importorskip("nibabel")
+    field = COUNTS / 7 if part is None else COUNTS[2] / 7
+    output = Output(tmp_path, {"f": tuple(axes), "g": tuple(axes)}, ("f",))
+    source = Loaded(field, "interfile", [6, 2, 4])
+    output.write(result_of(field, axes, (), "f"), {"g": field}, {"g": source})
+    with tifffile.TiffFile(tmp_path / "f.tif") as tiff:
+        assert (tiff.pages.first.resolution, tiff.imagej_metadata["spacing"]) == ((0.25, 0.5), 6)
+    saved = nibabel.load(tmp_path / "f.nii.gz")
+    assert saved.get_fdata() == pytest.approx(field)
+    # The first voxel is at the top left, 2.5 columns and 2 rows from the centre.
+    assert saved.affine[:3, 3].tolist() == [-10, 4, -9 if part is None else 0]
+    assert nibabel.aff2axcodes(saved.affine)[: len(axes)][-2:] == ("P", "R")
