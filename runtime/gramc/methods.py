@@ -10,16 +10,17 @@ from gramc.blocks import block_chains
 from gramc.labels import best_labels
 from gramc.markov import tasks as markov
 from gramc.markov.drive import recorded
-from gramc.markov.starts import has_data
+from gramc.markov.starts import SMALL_GRID, has_data
 from gramc.problem import Fields, Problem
 from gramc.sites.chains import SiteChains, why_not_sites
 from gramc.sites.relax import relax
 from gramc.solving import Answer, Chains, Options
 from gramc.survey import Survey, survey
-from gramc_compiler.errors import DataError, did_you_mean
+from gramc_compiler.errors import DataError, NotConverged, did_you_mean
 from gramc_compiler.signature import Ending
 
-SWEEPS_A_STEP = 40
+SWEEPS_A_STEP = 40  # of EM, where beliefs cannot be had
+SWEEPS_BEFORE_BLOCKS = 4000
 
 
 def _exact(solver: Callable[[Problem, Options], Answer]) -> Callable[[Problem, Options], Answer]:
@@ -65,17 +66,51 @@ def why_blocks(problem: Problem, found: Survey) -> str | None:
     return why_not_sites(problem)
 
 
-def gibbs_sampler(problem: Problem) -> markov.Sampler:
-    found = survey(problem)
-    if not (reason := why_blocks(problem, found)):
-        return _by_sites(problem, found, "gibbs")
-
+def _by_blocks(problem: Problem, found: Survey) -> markov.Sampler:
     def make(options: Options, start: Fields, tally: bool) -> Chains:
         if options.device != "cpu":
+            reason = why_blocks(problem, found)
             raise DataError(f"this model is CPU only: its Gibbs moves are blocks, since {reason}")
         return block_chains(problem, options, start)
 
     return markov.Sampler("gibbs", _is_hard(problem, found), make)
+
+
+def gibbs_sampler(problem: Problem, found: Survey | None = None) -> markov.Sampler:
+    found = found or survey(problem)
+    return (
+        _by_blocks(problem, found)
+        if why_blocks(problem, found)
+        else _by_sites(problem, found, "gibbs")
+    )
+
+
+def _gibbs(
+    task: Callable[[Problem, Options, markov.Sampler], Answer],
+    problem: Problem,
+    options: Options,
+    found: Survey,
+) -> Answer:
+    """Connected is not mixed. So chains start from beliefs about the data, and where single sites
+    prove slow on a small grid or among hard rules, blocks take over."""
+    sampler, informed = (
+        gibbs_sampler(problem, found),
+        any(has_data(problem, name) for name in problem.free),
+    )
+    if informed and (task is markov.mean or not options.sweeps):
+        sampler.beliefs = messages.beliefs(problem, replace(options, sweeps=None, progress=False))
+    blocks_may_help = markov.site_count(problem) <= SMALL_GRID or (informed and found.hard)
+    if (
+        options.sweeps
+        or options.device != "cpu"
+        or why_blocks(problem, found)
+        or not blocks_may_help
+    ):
+        return task(problem, options, sampler)
+    try:
+        return task(problem, options, replace(sampler, most_sweeps=SWEEPS_BEFORE_BLOCKS))
+    except NotConverged:
+        return task(problem, options, replace(_by_blocks(problem, found), beliefs=sampler.beliefs))
 
 
 def _site_survey(problem: Problem, method: str) -> Survey:
@@ -88,17 +123,8 @@ def _labelled(problem: Problem, options: Options, answer: Answer, hard: bool) ->
     return replace(answer, fields=best_labels(problem, options, answer.probabilities, hard))
 
 
-def _informed_sampler(problem: Problem, options: Options) -> markov.Sampler:
-    """Connected is not mixed: from a flat start, chains can take very long to find the data."""
-    sampler = gibbs_sampler(problem)
-    if any(has_data(problem, name) for name in problem.free):
-        sampler.beliefs = messages.beliefs(problem, replace(options, sweeps=None, progress=False))
-    return sampler
-
-
 def _gibbs_sample(problem: Problem, options: Options) -> Answer:
-    sampler = gibbs_sampler(problem) if options.sweeps else _informed_sampler(problem, options)
-    return markov.sample(problem, options, sampler)
+    return _gibbs(markov.sample, problem, options, survey(problem))
 
 
 def _langevin_sample(problem: Problem, options: Options) -> Answer:
@@ -108,8 +134,10 @@ def _langevin_sample(problem: Problem, options: Options) -> Answer:
 
 
 def _gibbs_mean(problem: Problem, options: Options) -> Answer:
-    sampler = _informed_sampler(problem, options)
-    return _labelled(problem, options, markov.mean(problem, options, sampler), sampler.hard)
+    found = survey(problem)
+    return _labelled(
+        problem, options, _gibbs(markov.mean, problem, options, found), _is_hard(problem, found)
+    )
 
 
 def _mean_field(problem: Problem, options: Options) -> Answer:

@@ -23,6 +23,7 @@ from gramc_compiler.symbolic import Expr
 
 ARGUMENTS = "state, at, lanes, offsets, tables, planes, extra, span, stream, beta"
 MOST_SPECIALISED = 9  # a factor of more sites gets one body, which finds its own site at run time
+MOST_PERMUTED = 4  # symbols; with more, an equality is quicker to test than to look up
 _INSIDE = symbolic.Ref(Read("index", "inside", (None,)))
 
 
@@ -134,7 +135,12 @@ class _Body:
         value = printer.print(residual)
         if not fills:
             value = f"where({self._leaf(_INSIDE)} != 0.0, {value}, 0.0)"
-        (self._average if self.averaging else self._look_around)(printer.lines, value)
+        if not self.averaging:
+            self._look_around(printer.lines, value)
+        elif self.derivation.tests_equality(expression) and self.symbols > 2:
+            self._average_equality(printer.lines, value)
+        else:
+            self._average(printer.lines, value)
 
     def row(self, target: Site) -> list[Entry]:
         lattice = self.lattice
@@ -185,10 +191,23 @@ class _Body:
                     f"weight {'*=' if n else '='} load(state, at + offsets[row + {n}] + n{n} * span)"
                 )
             with code.inside(f"for k in range({self.symbols}):"):
-                code.add(*statements, f"value = {value}")
-                if not self.whole:
-                    code.add(f"value = where(absolute(value) < inf, value, {SOFTENED})")
+                self._add_softened(statements, value)
                 code.add("energy[k] += weight * value")
+
+    def _average_equality(self, statements: list[str], value: str) -> None:
+        """What unlike symbols cost is the same for every symbol, so only the difference counts."""
+        code = self.code
+        for name, neighbour in (("like", 0), ("unlike", 1)):
+            code.add(f"k, n0 = 0, {neighbour}")
+            self._add_softened(statements, value)
+            code.add(f"{name} = value")
+        with code.inside(f"for k in range({self.symbols}):"):
+            code.add("energy[k] += load(state, at + offsets[row] + k * span) * (like - unlike)")
+
+    def _add_softened(self, statements: list[str], value: str) -> None:
+        self.code.add(*statements, f"value = {value}")
+        if not self.whole:
+            self.code.add(f"value = where(absolute(value) < inf, value, {SOFTENED})")
 
     def _symbol(self, site: Site) -> str:
         return "k" if site == self.target else f"n{self.read.index(site)}"
@@ -232,6 +251,14 @@ class _Body:
             )
             for site in by_lane
         )
+        if not varies and part and size > MOST_PERMUTED and self._is_compared(leaf):
+            like, unlike = (f"cast(tables[{base} + {n}], Real)" for n in range(2))
+            # Whole numbers would be compared as bytes, whose masks are slow to widen.
+            other = f"cast({self._symbol(by_lane[0])}, Real) + 0.5"
+            if self.padded:
+                absent = float(self.lattice.multiplied)
+                unlike = f"where({other} < {self.symbols}.0, {unlike}, {absent})"
+            return f"where({other} == cast(k, Real) + 0.5, {like}, {unlike})"
         if not varies:
             start = plus([base, *part])
             return (
@@ -243,6 +270,10 @@ class _Body:
         if index:
             return f"gather(planes, {start}, ({index}) * span + lane_numbers(np.int64))"
         return f"load(planes, {start})"
+
+    def _is_compared(self, leaf: Expr) -> bool:
+        """Whether the first two entries of its table, for like and unlike symbols, tell all."""
+        return not self.averaging and self.derivation.tests_equality(leaf)
 
     def _without_table(self, leaf: Expr, sites: tuple[Site, ...]) -> str | None:
         """A symbol of a long, evenly spaced alphabet is quicker to work out than to look up."""

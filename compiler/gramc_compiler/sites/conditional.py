@@ -87,6 +87,20 @@ class Derivation:
             for ref in expression.atoms(symbolic.Ref)
         )
 
+    def tests_equality(self, expression: Expr) -> bool:
+        """Whether it reads two sites of one alphabet, and only to ask if they hold one symbol."""
+        sites = self.unknowns(expression)
+        if len(sites) != 2 or len({self.energy.fields[site.field].symbols for site in sites}) > 1:
+            return False
+        tests = {
+            test: sympy.Dummy()
+            for test in expression.atoms(symbolic.Equal, symbolic.Unequal)
+            if all(isinstance(side, symbolic.Ref) for side in test.args)
+            and test.args[0].read.kind == test.args[1].read.kind
+            and self.unknowns(test) == sites
+        }
+        return not self.unknowns(expression.xreplace(tests))
+
     def step(self, start: Site, end: Site, axes: tuple[str, ...]) -> Step:
         """The shortest way between two sites; 0 along an axis on which they are anchored apart."""
         starts, ends = ({slot.axis: slot for slot in site.slots} for site in (start, end))

@@ -42,6 +42,8 @@ class Hoisting:
             return True
         if derivation.choices(sites) > LARGEST_TABLE:
             return False
+        if derivation.tests_equality(node):
+            return True
         operations = sum(1 for part in sympy.preorder_traversal(node) if part.args)
         return operations > COST_OF_A_GATHER or not symbolic.bounded(node)
 

@@ -22,7 +22,8 @@ FEWEST_CHAINS = 4
 MOST_CHAINS = {"sample": 64, "mean": 1024}
 SITES_IN_ALL = 2**15
 MOST_SWEEPS, MOST_SECONDS, SWEEPS_BEFORE_GIVING_UP = 2**21, 120.0, 1000
-PRECISE, PRECISE_ENOUGH, UPDATES_FOR_PRECISION = 0.01, 0.05, 2**31  # root mean square errors
+PRECISE, PRECISE_ENOUGH, UPDATES_FOR_PRECISION = 0.01, 0.04, 2**28  # root mean square errors
+LARGE, DRIFTING = 2**12, 1.6  # sites; R̂
 _SHUFFLE, _HALVES = 131, 132  # purposes of random keys
 
 
@@ -33,6 +34,7 @@ class Sampler:
     make: Callable[[Options, Fields, bool], Chains]  # from a start; whether it will tally
     approximate: bool = False
     beliefs: dict[str, Array] | None = None  # rough probabilities, for chains to start from
+    most_sweeps: int | None = None  # if it should give up sooner than usual
 
 
 def site_count(problem: Problem) -> int:
@@ -58,9 +60,9 @@ def _answer(sampler: Sampler, run: Run, fields: Fields, **diagnostics: Any) -> A
     )
 
 
-def _agreements(run: Run, symmetry: Symmetry, tally: bool) -> Iterator[float]:
-    """Doubles the run again and again, and yields R̂ whenever the chains agree."""
-    began = time.perf_counter()
+def _rounds(run: Run, sampler: Sampler, symmetry: Symmetry, tally: bool) -> Iterator[float]:
+    """Doubles the run again and again, and yields R̂ each time, until it gives up."""
+    began = time.thread_time()
     run.advance(LOOKS)
     while True:
         between, looks = run.sweeps // LOOKS, []
@@ -69,21 +71,16 @@ def _agreements(run: Run, symmetry: Symmetry, tally: bool) -> Iterator[float]:
             run.advance(between, tally)
             looks.append(observe(run.problem, run.fields()))
             # Looking costs many sweeps, so a round that is plainly lost is not watched to its end.
-            if look == LOOKS // 4 and disagreement(looks, symmetry)[0] > 1.6:
+            if look == LOOKS // 4 and disagreement(looks, symmetry)[0] > DRIFTING:
                 run.advance(between * (LOOKS - look), tally)
                 break
         r_hat, what = disagreement(looks, symmetry)
-        if r_hat < AGREED:
-            yield r_hat
-            what = "the probabilities of single sites"
-        elif tally:
-            for chains in run.sets:
-                chains.tallies()
+        yield r_hat
+        what = what if r_hat >= AGREED else "the probabilities of single sites"
         late = (
-            run.sweeps > SWEEPS_BEFORE_GIVING_UP
-            and 2 * (time.perf_counter() - began) > MOST_SECONDS
+            run.sweeps > SWEEPS_BEFORE_GIVING_UP and 2 * (time.thread_time() - began) > MOST_SECONDS
         )
-        if late or 2 * run.sweeps > MOST_SWEEPS:
+        if late or 2 * run.sweeps > (sampler.most_sweeps or MOST_SWEEPS):
             raise NotConverged(
                 f"after {run.sweeps:,} sweeps, chains from different starts still disagree on {what} "
                 f"(R̂ = {r_hat:.2f}; below {AGREED} is agreement). The model may have modes that "
@@ -113,7 +110,7 @@ def sample(problem: Problem, options: Options, sampler: Sampler) -> Answer:
             [sampler.make(options, _starts(problem, options, sampler, count, False), False)],
             bar,
         )
-        r_hat = next(_agreements(run, symmetry, tally=False))
+        r_hat = next(each for each in _rounds(run, sampler, symmetry, tally=False) if each < AGREED)
         if options.draws > count:
             bar.total = 2 * run.sweeps
             run = fresh(run.sweeps)
@@ -129,7 +126,7 @@ def mean(problem: Problem, options: Options, sampler: Sampler) -> Answer:
     sets = [
         sampler.make(
             replace(options, seed=int(options.key(_HALVES, half))),
-            {name: np.split(field, 2)[half] for name, field in start.items()},
+            {name: field[half::2] for name, field in start.items()},
             True,
         )
         for half in range(2)
@@ -152,11 +149,21 @@ def mean(problem: Problem, options: Options, sampler: Sampler) -> Answer:
             run.advance(options.sweeps - run.sweeps, tally=True)
             probabilities, error = estimate()
         else:
-            for r_hat in _agreements(run, symmetry, tally=True):
+            for r_hat in _rounds(run, sampler, symmetry, tally=True):
                 (probabilities, error), checks = estimate(), {"r_hat": r_hat}
-                costly = run.sweeps * count * site_count(problem) > UPDATES_FOR_PRECISION
-                if error < (PRECISE_ENOUGH if costly else PRECISE):
+                if _precise_enough(problem, r_hat, error, run.sweeps * count):
                     break
     answer = _answer(sampler, run, {}, **checks, chains=count, error=error)
     answer.probabilities = probabilities
+    answer.approximate |= checks.get("r_hat", 1) >= AGREED
     return answer
+
+
+def _precise_enough(problem: Problem, r_hat: float, error: float, sweeps_in_all: int) -> bool:
+    """A large image always has a few small regions that no run turns over. They keep R̂ of its
+    totals high for ever, so there it is enough that the probabilities themselves agree."""
+    sites = site_count(problem)
+    if sites * sweeps_in_all < UPDATES_FOR_PRECISION:
+        return r_hat < AGREED and error < PRECISE
+    steady = r_hat < DRIFTING or sites * sweeps_in_all > 8 * UPDATES_FOR_PRECISION
+    return error < PRECISE_ENOUGH and (r_hat < AGREED or (sites >= LARGE and steady))

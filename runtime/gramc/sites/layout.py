@@ -17,6 +17,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from gramc.evaluate import Box, over
 from gramc.problem import Array, Problem
+from gramc.simd.vector import LANES
 from gramc_compiler.sites.plan import LatticePlan, Step
 
 SLAB = 2**16  # cells moved at a time, to bound the temporaries
@@ -43,6 +44,8 @@ class Layout:
         self.origin = -(-margin // (ALIGNMENT * self.colours)) * ALIGNMENT * self.colours
         cells = self.origin + chains * extent + margin + ALIGNMENT * self.colours
         self.length = -(-cells // (ALIGNMENT * self.colours)) * ALIGNMENT  # of one colour
+        # Planes a whole number of pages apart would all compete for one set of the cache.
+        self.length += 0 if plan.packed else LANES
         self.span = self.length * self.colours
         # Where the colouring does not close around a ring, its last sites are updated apart.
         self.seams = tuple(
@@ -56,7 +59,7 @@ class Layout:
         return np.asarray(flat % self.colours * self.length + flat // self.colours)
 
     def offsets(self, steps: list[Step]) -> Array:
-        """[colour, step]: from a site's place within its colour to where its neighbour is stored."""
+        """[colour, step]: from a site's place within its colour to where its neighbour is."""
         distances = np.clip(steps, np.negative(self.reach), self.reach) @ np.array(self.strides)
         return self.stored(np.arange(self.colours)[:, None] + distances)
 
@@ -94,7 +97,7 @@ class Layout:
         return stored, flat, sites
 
     def write(self, cells: Array, values: Callable[[Box], Array]) -> None:
-        """Fills [..., span] from each slab's values, [..., chain, *axes]. Ghosts stay as they are."""
+        """Fills [..., span] from each slab's values, [..., chain, *axes]. Ghosts are left."""
         for slab in self.slabs(math.prod(cells.shape[:-1])):
             stored, flat, sites = self._open(cells, slab)
             sites[...] = values(slab)
