@@ -40,7 +40,7 @@ ORDERS = -SIGMA / BETA * (CURVES + sympy.S.Half)
 ENTROPIES = {
     "zeta": (sympy.log(1 + sympy.exp(ETA)), ETA),
     "chi": (sympy.log(OTHERS + sympy.exp(W)), W),
-    "v": (sympy.log((sympy.exp((N + 1) * U) - sympy.exp(U)) / (sympy.exp(U) - 1)), U),
+    "v": (U + sympy.log(1 - sympy.exp(N * U)) - sympy.log(1 - sympy.exp(U)), U),
     "sigma": (TAU * sympy.log(TAU) - TAU, TAU),
 }
 

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gramc import compiled
-from gramc.bind import bind_params
 from gramc.links.scene import bind
 from gramc.result import Result
 from gramc_compiler.check.declarations import Declarations
@@ -18,7 +16,10 @@ def check(declarations: Declarations) -> None:
 
 
 def energy(declarations: Declarations) -> dict[str, Any]:
-    return dict(compiled.compute("visual_terms", bind_params(declarations, {})[1]))
+    from gramc_compiler.visual.explain import terms
+    from gramc_compiler.visual.rules import lower_rules
+
+    return terms(lower_rules(declarations, declarations.constants()))
 
 
 def explain(declarations: Declarations, data: Mapping[str, Any], show: str | None) -> str:

@@ -21,6 +21,7 @@ from gramc.simd.vector import inlined
 MOST_SWEEPS = 60
 _UNDAMPED_SWEEPS = 3
 _SETTLED = 0.02  # the relative change in a message that wakes a dot, less for links beyond doubt
+_SAME_CHILDREN = 0.05  # in the logarithm of their number
 _RESTLESS_SHARE = 0.002  # of dots, which may still be awake at the end
 _ROUNDING, _TINY, _HUGE = 1e-13, 1e-60, 1e40
 
@@ -31,6 +32,7 @@ class Beliefs:
 
     comes: Array
     goes: Array
+    odds: Array  # [arc]: of its pair, by the messages that cross it
     linked: Array  # [arc]: the probability of its pair
     children: float
     log_evidence: float  # Bethe's estimate of log p(dots)
@@ -98,12 +100,12 @@ def _sweep(
             if used > unused:
                 eighth = math.sqrt(math.sqrt(math.sqrt(used / unused)))
                 unused += max(unused - ended, 0.0) * (eighth * math.sqrt(eighth) - 1)
-            change = 0.0
+            change, share = 0.0, 1 / unused
             for step in range(steps):
                 old = goes[twin + step] + comes[twin + step]
-                sent = links[twin + step] * onwards[own + step] / unused
+                sent = links[twin + step] * onwards[own + step] * share
                 goes[twin + step] = _damped(goes[twin + step], sent, damped)
-                sent = links[arc * steps + step] * behinds[own + step] / unused
+                sent = links[arc * steps + step] * behinds[own + step] * share
                 comes[twin + step] = _damped(comes[twin + step], sent, damped)
                 new = goes[twin + step] + comes[twin + step]
                 change = max(change, abs(new - old) / (new + old))
@@ -112,8 +114,7 @@ def _sweep(
                 awake[dot] = damped
 
 
-def pair_odds(graph: Graph, comes: Array, goes: Array) -> Array:
-    """[arc]: the odds of its pair, from the messages that cross it."""
+def _pair_odds(graph: Graph, comes: Array, goes: Array) -> Array:
     twins = graph.arcs.twins
     onward = goes * comes.take(twins, axis=0) / np.maximum(graph.links, _TINY)
     odds = np.einsum("ij->i", onward)
@@ -126,7 +127,7 @@ def propagate(graph: Graph, sweeps: int | None = None) -> Beliefs:
     ways = np.sqrt(
         np.clip(children * graph.openings[arcs.twins] / (graph.stops + _TINY), 1e-3, 1e3)
     )
-    comes, goes = graph.links[arcs.twins] * ways + _TINY, graph.links / ways + _TINY
+    comes, goes = graph.links.take(arcs.twins, axis=0) * ways + _TINY, graph.links / ways + _TINY
     linked, starting, totals = np.zeros(len(goes)), np.zeros(count), np.ones(count)
     awake = np.ones(count, bool)
     weights = graph.links.reshape(-1), graph.openings.reshape(-1), graph.lone, graph.stops
@@ -135,14 +136,13 @@ def propagate(graph: Graph, sweeps: int | None = None) -> Beliefs:
     for sweep in range(sweeps or MOST_SWEEPS):
         _sweep(arcs, weights, state, scratch, children, sweep >= _UNDAMPED_SWEEPS, sweep % 2 == 1)
         expected = float(starting.sum()) + 0.5
-        if sweep <= _UNDAMPED_SWEEPS or abs(math.log(expected / children)) > 0.02:
+        if sweep <= _UNDAMPED_SWEEPS or abs(math.log(expected / children)) > _SAME_CHILDREN:
             awake[:], children = True, expected
         elif sweeps is None and awake.sum() <= _RESTLESS_SHARE * count:
             break
-    restless, awake[:] = float(awake.mean()), True
-    _sweep(arcs, weights, state, scratch, children, True, False)
     made = float(starting.sum())
     root = math.log(graph.triples.law.finish) + math.lgamma(made + 1) - made * math.log(children)
-    bethe = np.log(totals).sum() - np.log1p(pair_odds(graph, comes, goes)).sum() / 2
-    linked = np.clip((linked + linked[arcs.twins]) / 2, 0, 1)
-    return Beliefs(comes, goes, linked, children, bethe + root - graph.gauge, sweep + 1, restless)
+    odds, restless = _pair_odds(graph, comes, goes), float(awake.mean())
+    evidence = np.log(totals).sum() - np.log1p(odds).sum() / 2 + root - graph.gauge
+    linked = np.clip((linked + linked.take(arcs.twins)) / 2, 0, 1)
+    return Beliefs(comes, goes, odds, linked, children, evidence, sweep + 1, restless)

@@ -6,15 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import cKDTree
 
-from gramc.links.quadrature import log_sum
 from gramc.links.scene import Scene, scene_of
 from gramc.links.triples import Triples
 from gramc.problem import Array
 
-_SEARCHES = (12, 48, 256)  # nearest dots; a wider search is made where a narrower one falls short
+_SEARCHES = (48, 256)  # nearest dots; a wider search is made where a narrower one falls short
 _BULK = 0.95  # the share of steps that the widest search should cover
 _QUERIED_AT_ONCE = 2**18
-_SMALL_SCENE = 200
+_SMALL_SCENE, _STRIDE = 200, 32
 _LEAST_ODDS, _LEAST_ODDS_IF_SMALL = 1e-2, 1e-7  # of a link, between two curves that suit it best
 
 
@@ -60,22 +59,17 @@ def _reach(triples: Triples, scene: Scene, allowed: float) -> float:
 def _without_hubs(pairs: Array, costs: Array, most: int) -> Array:
     """Keeps the best `most` pairs of each dot, since a dot's work is the square of their number."""
     ends = pairs.reshape(-1)
-    if np.bincount(ends, minlength=1).max() <= most:
-        return pairs
     order = np.lexsort((np.tile(costs, 2), ends))
     ranks = np.empty(len(ends), np.int64)
     ranks[order] = np.arange(len(ends)) - np.searchsorted(ends[order], ends[order])
     return np.asarray(pairs[:, (ranks.reshape(2, -1) < most).all(axis=0)])
 
 
-def find_candidates(triples: Triples, scene: Scene, breaks: Array, most: int) -> Candidates:
-    """`breaks` is what it costs to stop one curve and start another at each dot."""
+def _nearest_pairs(
+    triples: Triples, scene: Scene, tree: cKDTree, reach: float, allowed: Array, most: int
+) -> Candidates:
+    """Each dot chooses its `most` likeliest partners from among its nearest."""
     count = len(scene)
-    if not triples.steps or count < 2:
-        return Candidates(np.zeros((2, 0), np.int64), 0.0)
-    odds = _LEAST_ODDS_IF_SMALL if count <= _SMALL_SCENE else _LEAST_ODDS
-    allowed = breaks + math.log(triples.straightness**2 / odds)
-    reach, tree = _reach(triples, scene, allowed.max()), _tree(scene)
     bulk = max(float(np.quantile(each, _BULK)) for each in triples.lengths) if triples.rigid else 0
     keys, pending, crowded = [], np.arange(count), 0
     for nearest in _SEARCHES:
@@ -83,21 +77,15 @@ def find_candidates(triples: Triples, scene: Scene, breaks: Array, most: int) ->
         for dots in np.array_split(pending, 1 + len(pending) * nearest // _QUERIED_AT_ONCE):
             distances, others = tree.query(tree.data[dots], nearest + 1, distance_upper_bound=reach)
             rows, columns = np.nonzero((others < count) & (others != dots[:, None]))
-            tails, heads = dots[rows], others[rows, columns]
-            found = triples.link_costs(scene, tails, heads).min(axis=1)
-            useful = found < np.maximum(allowed[tails], allowed[heads])
             costs = np.full(others.shape, np.inf)
-            costs[rows[useful], columns[useful]] = found[useful]
+            costs[rows, columns] = _costs(triples, scene, dots[rows], others[rows, columns], allowed)
+            ranked = np.argsort(costs, axis=1, kind="stable")
+            costs, others = (np.take_along_axis(x, ranked, axis=1) for x in (costs, others))
             short = distances[:, -1] < bulk
-            if nearest == _SEARCHES[0]:
-                short |= (costs[:, -1] < np.inf) | (not triples.rigid)
             if nearest == _SEARCHES[-1]:
                 crowded, short = crowded + short.sum(), short & False
-            if nearest > most:
-                ranked = np.argsort(costs, axis=1, kind="stable")
-                costs, others = (np.take_along_axis(x, ranked, axis=1) for x in (costs, others))
-                kept, dropped = log_sum(-costs[:, :most], 1), log_sum(-costs[:, most:], 1)
-                crowded += (dropped > kept)[~short].sum()
+            weights = np.exp(np.nan_to_num(costs[:, :1], posinf=0) - costs)
+            crowded += (weights[:, most:].sum(axis=1) > weights[:, :most].sum(axis=1))[~short].sum()
             rows, columns = np.nonzero((costs[:, :most] < np.inf) & ~short[:, None])
             tails, heads = dots[rows], others[rows, columns]
             keys.append(np.minimum(tails, heads) * count + np.maximum(tails, heads))
@@ -105,6 +93,30 @@ def find_candidates(triples: Triples, scene: Scene, breaks: Array, most: int) ->
         pending = np.concatenate(unfinished)
     joined = np.sort(np.concatenate(keys))
     pairs = np.stack(np.divmod(joined[np.diff(joined, prepend=-1) > 0], count))
-    if np.bincount(pairs.reshape(-1), minlength=1).max() > 2 * most:
-        pairs = _without_hubs(pairs, triples.link_costs(scene, *pairs).min(axis=1), 2 * most)
     return Candidates(pairs, min(1.0, float(crowded) / count))
+
+
+def _costs(triples: Triples, scene: Scene, tails: Array, heads: Array, allowed: Array) -> Array:
+    """Of each link by its best step; infinite where that is more than either dot allows."""
+    costs = triples.link_costs(scene, tails, heads).min(axis=1)
+    return np.where(costs < np.maximum(allowed.take(tails), allowed.take(heads)), costs, np.inf)
+
+
+def find_candidates(triples: Triples, scene: Scene, breaks: Array, most: int) -> Candidates:
+    """`breaks` is what it costs to stop one curve and start another at each dot."""
+    odds = _LEAST_ODDS_IF_SMALL if len(scene) <= _SMALL_SCENE else _LEAST_ODDS
+    allowed = breaks + math.log(triples.straightness**2 / odds)
+    reach, tree = _reach(triples, scene, allowed.max()), _tree(scene)
+    # Dots are in spatial order, so no large clump can hide between those that are looked at.
+    near = tree.query(tree.data[::_STRIDE], [most, 4 * most], distance_upper_bound=reach)[0] < np.inf
+    if reach < np.inf and near[:, 0].mean() < 0.1 and not near[:, 1].any():
+        pairs = tree.query_pairs(reach, output_type="ndarray").T
+        costs = _costs(triples, scene, pairs[0], pairs[1], allowed)
+        found = Candidates(pairs.compress(costs < np.inf, axis=1), 0.0)
+    else:
+        found = _nearest_pairs(triples, scene, tree, reach, allowed, most)
+    if np.bincount(found.pairs.reshape(-1), minlength=1).max() <= 2 * most:
+        return found
+    tails, heads = found.pairs
+    costs = _costs(triples, scene, tails, heads, allowed)
+    return Candidates(_without_hubs(found.pairs, costs, 2 * most), found.crowded)

@@ -149,7 +149,8 @@ class Ascent:
     def settled(self) -> bool:
         """Whether the latest rounds differ from those before by less than the data can tell."""
         if not self.data.unlabelled:
-            return bool(np.abs(self.points[-1] - self.points[-2]).max() < 1e-4)
+            step = self.points[-1] - self.points[-2]
+            return bool(step @ self.information @ step < 1e-3)
         if len(self.points) <= 2 * _AVERAGED:
             return False
         drift = self.estimate() - np.mean(self.points[-2 * _AVERAGED : -_AVERAGED], axis=0)

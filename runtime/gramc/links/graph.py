@@ -25,14 +25,11 @@ _BYTES_AN_ARC = 150
 
 class Arcs(NamedTuple):
     first: Array  # [dot + 1]: a dot's arcs are consecutive
+    tails: Array
     heads: Array
     twins: Array  # the same pair, from the other dot
     squares: Array  # [dot + 1]: where its turns begin
     turns: Array  # for each dot, [arc back, step, arc onward, step]
-
-    @property
-    def tails(self) -> Array:
-        return np.asarray(self.heads[self.twins])
 
 
 @dataclass(frozen=True)
@@ -52,35 +49,49 @@ class Graph:
 
 
 @Kernel
-def _look_up_turns(arcs: Any, units: Array, bins: Array, table: Array) -> None:
-    steps, top = table.shape[0], table.shape[4] - 1
-    for dot in range(len(arcs.first) - 1):
-        at = arcs.squares[dot]
-        for back in range(arcs.first[dot], arcs.first[dot + 1]):
-            for s in range(steps):
-                for onward in range(arcs.first[dot], arcs.first[dot + 1]):
-                    x, y = units[back, 0] + units[onward, 0], units[back, 1] + units[onward, 1]
-                    z = units[back, 2] + units[onward, 2]
-                    place = np.sqrt(np.sqrt(x * x + y * y + z * z) * np.float32(0.5)) * top
-                    low = min(int(place), top - 1)
-                    for t in range(steps):
-                        row = table[s, bins[back, s], t, bins[onward, t]]
-                        weight = row[low] + (row[low + 1] - row[low]) * min(place - low, 1.0)
-                        arcs.turns[at] = 0.0 if back == onward else weight
-                        at += 1
+def _look_up_turns(arcs: Any, points: Array, limits: Array, table: Array, scratch: Any) -> None:
+    """`limits` [step, bin] are the lengths at which each of the table's bins ends."""
+    units, bins, places = scratch
+    steps, top, half = len(table), np.float32(table.shape[4] - 1.001), np.float32(0.5)
+    for dot in range(len(points)):
+        first, degree = arcs.first[dot], np.uint64(arcs.first[dot + 1] - arcs.first[dot])
+        for arc in range(degree):
+            head = arcs.heads[first + np.int64(arc)]
+            x, y = points[head, 0] - points[dot, 0], points[head, 1] - points[dot, 1]
+            z = points[head, 2] - points[dot, 2]
+            length = np.sqrt(x * x + y * y + z * z)
+            scale = 1 / length if length > 0 else 0.0
+            units[0, arc], units[1, arc], units[2, arc] = x * scale, y * scale, z * scale
+            for step in range(steps):
+                bins[arc, step] = 0
+                while length > limits[step, bins[arc, step]]:
+                    bins[arc, step] += 1
+        at = np.uint64(arcs.squares[dot])
+        for back in range(degree):
+            for onward in range(degree):
+                u, v = units[0, back] + units[0, onward], units[1, back] + units[1, onward]
+                w = units[2, back] + units[2, onward]
+                places[onward] = np.sqrt(np.sqrt(u * u + v * v + w * w) * half) * top
+            for s in range(np.uint64(steps)):
+                rows = table[s, bins[back, s]]
+                for onward in range(degree):
+                    low = np.uint32(places[onward])
+                    share, possible = places[onward] - np.float32(low), np.float32(back != onward)
+                    for t in range(np.uint64(steps)):
+                        lower = rows[t, bins[onward, t], low]
+                        upper = rows[t, bins[onward, t], np.uint32(low + 1)]
+                        arcs.turns[at] = (lower + (upper - lower) * share) * possible
+                        at += np.uint64(1)
 
 
 def _fill_turns(triples: Triples, scene: Scene, arcs: Arcs) -> None:
-    tails, steps = arcs.tails, len(triples.steps)
+    steps = len(triples.steps)
     if triples.table is not None:
-        vectors = scene.points.take(arcs.heads, axis=0) - scene.points.take(tails, axis=0)
-        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-        units = (vectors / np.where(lengths > 0, lengths, 1)[:, None]).astype(np.float32)
-        bins = np.zeros((len(tails), steps), np.uint8)
-        for step, at in enumerate(triples.table_lengths[:, : triples.table.shape[1]]):
-            if len(at) > 1:
-                bins[:, step] = np.searchsorted((at[1:] + at[:-1]) / 2, lengths)
-        _look_up_turns(arcs, units, bins, triples.table)
+        at, most = triples.table_lengths[:, : triples.table.shape[1]], np.diff(arcs.first).max()
+        limits = np.column_stack([(at[:, 1:] + at[:, :-1]) / 2, np.full(steps, np.inf)])
+        units, places = np.zeros((3, most), np.float32), np.zeros(most, np.float32)
+        scratch = units, np.zeros((most, steps), np.uint8), places
+        _look_up_turns(arcs, scene.points, np.ascontiguousarray(limits), triples.table, scratch)
         return
     for dot in np.flatnonzero(np.diff(arcs.first) > 1):
         near = arcs.heads[arcs.first[dot] : arcs.first[dot + 1]]
@@ -94,7 +105,7 @@ def _fill_turns(triples: Triples, scene: Scene, arcs: Arcs) -> None:
 
 def _arcs(pairs: Array, count: int, steps: int) -> Arcs:
     tails = pairs.reshape(-1)
-    order = np.argsort(tails, kind="stable")
+    order = np.sort(tails << 32 | np.arange(len(tails))) & 2**32 - 1  # far quicker than argsort
     places = np.empty(len(order), np.int32)
     places[order] = np.arange(len(order))
     degrees = np.bincount(tails, minlength=count)
@@ -102,15 +113,16 @@ def _arcs(pairs: Array, count: int, steps: int) -> Arcs:
     require_memory(4 * squares[-1] + _BYTES_AN_ARC * len(tails) * steps, f"linking {count:,} dots")
     return Arcs(
         np.concatenate([[0], np.cumsum(degrees)]),
-        pairs[::-1].reshape(-1).astype(np.int32)[order],
-        np.roll(places, pairs.shape[1])[order],
+        tails.astype(np.int32).take(order),
+        pairs[::-1].reshape(-1).astype(np.int32).take(order),
+        np.roll(places, pairs.shape[1]).take(order),
         squares,
         np.zeros(squares[-1], np.float32),
     )
 
 
 def _weights(costs: Array, gauge: Array) -> Array:
-    return np.where(costs < np.inf, np.exp(np.maximum(gauge - costs, -_FAINTEST)), 0.0)
+    return np.asarray(np.exp(np.maximum(gauge - costs, -_FAINTEST)) * (costs < np.inf))
 
 
 def build_graph(triples: Triples, scene: Scene, most: int = MOST_PARTNERS) -> Graph:
@@ -133,9 +145,9 @@ def build_graph(triples: Triples, scene: Scene, most: int = MOST_PARTNERS) -> Gr
         scene,
         triples,
         arcs,
-        _weights(links, gauge[arcs.heads, None]),
+        _weights(links, gauge.take(arcs.heads)[:, None]),
         _weights(
-            triples.opening_costs(scene, tails, arcs.heads, links, starts), gauge[tails, None]
+            triples.opening_costs(scene, tails, arcs.heads, links, starts), gauge.take(tails)[:, None]
         ),
         _weights(starts, gauge[:, None]) @ law.stops[kinds],
         stops,

@@ -40,7 +40,7 @@ def _pairings(arcs: Any, chances: Array, ports: Array, arc: int, form: int) -> t
 
     A port that is paired with _EMPTY is emptied.
     """
-    tail, head, act = arcs.heads[arcs.twins[arc]], arcs.heads[arc], form >> 2
+    tail, head, act = arcs.tails[arc], arcs.heads[arc], form >> 2
     near, far, no = 2 * tail + (form & 1), 2 * head + (form >> 1 & 1), np.int64(_EMPTY)
     held, mate, other = (
         _mate(arcs, ports, near),

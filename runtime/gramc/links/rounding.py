@@ -5,6 +5,9 @@ import numpy as np
 from gramc.kernels import Kernel
 from gramc.problem import Array
 
+# Taking a link raises the expected F1 once its probability passes half of that F1.
+WORTH_A_LINK = 0.4
+
 
 @Kernel
 def _join(tails: Array, heads: Array, far_ends: Array, mates: Array) -> int:
@@ -23,7 +26,7 @@ def _join(tails: Array, heads: Array, far_ends: Array, mates: Array) -> int:
 
 
 def round_links(
-    count: int, tails: Array, heads: Array, linked: Array, least: float = 0.5
+    count: int, tails: Array, heads: Array, linked: Array, least: float = WORTH_A_LINK
 ) -> tuple[Array, int]:
     """Each dot's two neighbours or −1, taking the likeliest links first; and the loops refused."""
     likely = np.flatnonzero((linked > least) & (tails < heads))

@@ -91,7 +91,7 @@ def _by_enumeration(task: str, scorer: Scorer, scene: Scene, options: Options) -
     if task == "mean":
         tails, heads = np.indices((len(scene), len(scene))).reshape(2, -1)
         grouped.pairs = tails, heads, everything.neighbours().reshape(-1)
-        likeliest = Curves.of_mates(round_links(len(scene), *grouped.pairs)[0])
+        likeliest = Curves.of_mates(round_links(len(scene), *grouped.pairs, least=0.5)[0])
         if scorer.both_ways(scene, likeliest).min(axis=0).sum() < np.inf:
             grouped.curves = [likeliest]
         grouped.diagnostics["log_evidence"] = everything.log_evidence

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gramc.links.belief import Beliefs, pair_odds
+from gramc.links.belief import Beliefs
 from gramc.links.curves import Curves
 from gramc.links.forward import running_energies
 from gramc.links.graph import Graph
@@ -28,7 +28,7 @@ class Terrain:
         self.graph, self.linked, self.scorer = graph, beliefs.linked, graph.triples.scorer
         self.faithful = graph.triples.memory < FAITHFUL
         comes, goes = beliefs.comes, beliefs.goes
-        scale = 1 / np.sqrt(pair_odds(graph, comes, goes))[:, None]
+        scale = 1 / np.sqrt(beliefs.odds)[:, None]
         comes, goes = comes * scale, goes * scale
         ends = comes @ graph.stops + beliefs.children * (graph.openings * goes).sum(axis=1)
         # Links in doubt are proposed most, and every link sometimes.
@@ -50,7 +50,7 @@ class Walker:
         arcs, count = terrain.graph.arcs, len(mates)
         ports, tails = np.full(2 * count, -1, np.int32), arcs.tails
         for port in (0, 1):
-            used = np.flatnonzero(mates[:, port][tails] == arcs.heads)
+            used = np.flatnonzero(mates[:, port].take(tails) == arcs.heads)
             ports[2 * tails[used] + port] = used
         self.state = State(
             ports,

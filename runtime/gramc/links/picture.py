@@ -1,0 +1,119 @@
+"""Pictures of dots and their curves."""
+
+import colorsys
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image, ImageDraw, ImageFont
+
+from gramc.links.curves import Curves, broken_rule
+from gramc.links.scene import successors_of
+from gramc.problem import Array
+from gramc_compiler.errors import DataError
+
+_OVERSAMPLING = 3  # drawn this much larger and then shrunk, which smooths the lines
+_MARGIN, _TITLE_HEIGHT = 28, 34
+_PAPER, _INK, _LONE, _FRAME = (255, 255, 255), (40, 44, 52), (150, 154, 162), (214, 217, 223)
+_GOLDEN = (math.sqrt(5) - 1) / 2
+_AZIMUTH, _ELEVATION = math.radians(-25), math.radians(40)
+_MOST_DOTS_MARKED = 30_000  # beyond this, a curve's dots would hide its line
+
+
+def _colour(number: int) -> Array:
+    """Hues a golden angle apart, so that no two early curves are alike."""
+    lightness = (0.44, 0.52, 0.36)[number // 3 % 3]
+    return 255 * np.array(colorsys.hls_to_rgb((0.59 + number * _GOLDEN) % 1, lightness, 0.72))
+
+
+def _viewed(points: Array) -> Array:
+    """Across, up, and toward the viewer."""
+    if points.shape[1] == 2:
+        return np.column_stack([points, np.zeros(len(points))])
+    x, y, z = points.T
+    across = x * math.cos(_AZIMUTH) - y * math.sin(_AZIMUTH)
+    away = x * math.sin(_AZIMUTH) + y * math.cos(_AZIMUTH)
+    up = away * math.sin(_ELEVATION) + z * math.cos(_ELEVATION)
+    return np.column_stack([across, up, z * math.sin(_ELEVATION) - away * math.cos(_ELEVATION)])
+
+
+def _box_edges(points: Array) -> Array:
+    """The two ends of each edge of the bounding box, in turn; none in the plane."""
+    if points.shape[1] == 2 or not len(points):
+        return points[:0]
+    bits = (np.arange(8)[:, None] >> np.arange(3)) & 1
+    corners = np.where(bits, points.max(axis=0), points.min(axis=0))
+    return np.asarray(
+        corners[[c | end for b in (1, 2, 4) for c in range(8) if not c & b for end in (0, b)]]
+    )
+
+
+def draw_curves(
+    points: ArrayLike,
+    next: ArrayLike,
+    link: ArrayLike | None = None,
+    title: str = "",
+    size: int = 900,
+) -> Image.Image:
+    """Each curve in a colour of its own, and lone dots in grey. A link is as pale as it is doubtful.
+
+    `size` is the longer side of the drawing, in pixels. Three dimensions are seen from above and
+    to one side, in their bounding box, with nearer links drawn over farther ones.
+    """
+    dots = np.asarray(points, np.float64)
+    if dots.ndim != 2 or dots.shape[1] not in (2, 3):
+        raise DataError(f"a picture needs dots with 2 or 3 coordinates, not of shape {dots.shape}")
+    successors = successors_of(next, len(dots))
+    if broken := broken_rule(successors):
+        raise DataError(f"`next` is no grouping: {broken}")
+    seen = _viewed(np.concatenate([dots, _box_edges(dots)]))
+    low, extent = (
+        (seen.min(axis=0), np.ptp(seen, axis=0)) if len(dots) else (np.zeros(3), np.zeros(3))
+    )
+    drawn = extent[:2] * (size - 2 * _MARGIN) / (extent[:2].max() or 1)
+    width, height = np.maximum(drawn + 2 * _MARGIN, size / 4).astype(int)
+    top = _TITLE_HEIGHT * bool(title)
+    flat = (seen[:, :2] - low[:2]) * drawn.max() / (extent[:2].max() or 1) - drawn / 2
+    places = ((flat * (1, -1) + (width / 2, top + height / 2)) * _OVERSAMPLING).tolist()
+    image = Image.new("RGB", (width * _OVERSAMPLING, (top + height) * _OVERSAMPLING), _PAPER)
+    pen = ImageDraw.Draw(image)
+    for first in range(len(dots), len(places), 2):
+        pen.line([*places[first], *places[first + 1]], _FRAME, _OVERSAMPLING)
+    curves = Curves.of_successors(successors)
+    lone = curves.spread(curves.lengths == 1)
+    ranks = np.argsort(np.argsort(-curves.lengths, kind="stable"))
+    colours = np.reshape([_colour(int(rank)) for rank in ranks], (-1, 3))[
+        curves.spread(np.arange(len(curves)))
+    ]
+    colours[lone] = _LONE
+    sure = np.ones(len(dots)) if link is None else np.clip(np.asarray(link, np.float64), 0, 1) ** 2
+    inks = (colours * sure[:, None] + np.outer(1 - sure, _PAPER)).astype(int).tolist()
+    radius = _OVERSAMPLING * float(np.clip(size / 18 / math.sqrt(len(dots) + 1), 0.7, size / 150))
+    for dot in np.lexsort((~lone, seen[: len(dots), 2])).tolist():
+        if successors[dot] >= 0:
+            pen.line(
+                [*places[dot], *places[successors[dot]]],
+                tuple(inks[dot]),
+                max(3, round(radius * 0.7)),
+            )
+        if lone[dot] or len(dots) <= _MOST_DOTS_MARKED:
+            for marked in {dot, successors[dot]} - {-1}:
+                x, y = places[marked]
+                pen.ellipse(
+                    (x - radius, y - radius, x + radius, y + radius),
+                    tuple(colours[dot].astype(int)),
+                )
+    font = ImageFont.load_default(17 * _OVERSAMPLING)
+    pen.text((image.width / 2, 24 * _OVERSAMPLING), title, _INK, font, anchor="mm")
+    return image.reduce(_OVERSAMPLING)
+
+
+def side_by_side(
+    points: ArrayLike, groupings: Mapping[str, ArrayLike], size: int = 520
+) -> Image.Image:
+    """One panel for each `next`, under its title."""
+    panels = [
+        draw_curves(points, each, title=title, size=size) for title, each in groupings.items()
+    ]
+    return Image.fromarray(np.concatenate([np.asarray(panel) for panel in panels], axis=1))
