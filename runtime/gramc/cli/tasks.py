@@ -1,24 +1,21 @@
 """`gramc run` and `gramc fit`."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 import gramc
-from gramc.cli.batch import Batch, DataSet
 from gramc.cli.bindings import Bindings, assignments_argument, bind, params_option, saved_params
-from gramc.cli.data_sets import Assignments, expand, scenes, with_whole_path
+from gramc.cli.data_sets import expand, scenes
 from gramc.cli.draws import piece_sizes
-from gramc.cli.failures import BROKE_DOWN, Failure, attempt
+from gramc.cli.failures import BROKE_DOWN
 from gramc.cli.job import Job
 from gramc.cli.options import api_options, run_options
-from gramc.cli.scenes import run_scenes
 from gramc.cli.summary import summary
 from gramc.cli.workers import Workers
-from gramc.files import names, star
+from gramc.files import star
 from gramc.files.atomic import check_writable, write_bytes
 from gramc.files.report import report
 from gramc.files.write import REPORT
@@ -63,9 +60,12 @@ def run(
     job = Job(model, task, api_options(model, task, given, shared))
     with Workers(count, scheduler) as workers:
         if sets.varying or by is not None:
+            from gramc.cli.batch import Batch
+            from gramc.cli.many import run_many
+
             inputs = [*shared.files, *(path for row in sets.paths() for path in row)]
             batch = Batch(job, output, inputs, workers)
-            _run_many(batch, sets, base, shared, by)
+            run_many(batch, sets, base, shared, by)
             status = batch.finish(as_json)
         else:
             _note_doubts(job, shared, workers)
@@ -74,29 +74,6 @@ def run(
     for death in workers.deaths:
         click.echo(f"error: {death}", err=True)
     raise click.exceptions.Exit(max(status, BROKE_DOWN * bool(workers.deaths)))
-
-
-def _run_many(
-    batch: Batch, sets: Assignments, base: Bindings, shared: Bindings, by: str | None
-) -> None:
-    model, common = batch.job.model, list(map(with_whole_path, sets.shared))
-    rows: dict[str, list[str]] = {}
-    if sets.varying:
-        stems = names.of_paths([paths[0].absolute() for paths in sets.paths()])
-        for name, row in zip(names.distinct(stems, [REPORT]), sets.varying, strict=True):
-            rows[name] = list(map(with_whole_path, row))
-    if by is None:
-        batch.check_folders(list(rows))
-        batch.run([DataSet(n, base, common + r, [base.data, *common, *r]) for n, r in rows.items()])
-        return
-    tables = {} if rows else {".": shared}
-    for name, row in rows.items():
-        whole = attempt(partial(bind, model, row, shared, with_sheets=True))
-        if isinstance(whole, Failure):
-            batch.fail(name, whole)
-        else:
-            tables[name] = whole
-    run_scenes(batch, tables, by, [base.data, by, *common, *rows.values()])
 
 
 def _note_doubts(job: Job, bindings: Bindings, workers: Workers) -> None:

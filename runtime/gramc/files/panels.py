@@ -71,7 +71,8 @@ def grey_panel(title: str, values: Array) -> Panel:
     levels = (np.where(seen, values, low) - low) / ((high - low) or 1)
     pixels = np.repeat((levels.clip(0, 1) * 255).astype(np.uint8)[..., None], 3, axis=-1)
     pixels[~seen] = NOT_OBSERVED
-    legend = [((0, 0, 0), f"{low:.4g}"), (PAPER, f"{high:.4g}")]
+    least = low if abs(low) > 1e-6 * abs(high) else 0
+    legend = [((0, 0, 0), f"{least:.4g}"), (PAPER, f"{high:.4g}")]
     return Panel(title, _fitted(pixels), legend + [(NOT_OBSERVED, "missing")] * (not seen.all()))
 
 

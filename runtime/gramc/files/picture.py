@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from gramc.files import panels, strips
+from gramc.files.curves import first_draw
 from gramc.files.loaded import Array
 from gramc.files.panels import Panel
 from gramc.files.report import heading
@@ -22,7 +23,11 @@ def picture(
     """`axes` has those of the fields, inputs and observations. None if there is nothing to show."""
     caption = heading(result.task, result.method, result.approximate, result.seed)
     arrays = {**data, **{name: result[name] for name in axes if name in result}}
+    if dots is not None:
+        return _curves(result, arrays[dots], caption)
     shown = [n for n in arrays if n not in result.fields and axes.get(n) and np.ndim(arrays[n])]
+    if all(len(field.axes) > 1 for field in result.fields.values()):
+        shown = [name for name in shown if len(axes[name]) > 1]  # such as a scanner's angles
     made = [_data_panel(n, np.asarray(arrays[n]), axes[n], result) for n in shown[:MOST_DATA]]
     for name in [name for name in result.fields if name in result][:MOST_FIELDS]:
         made += _field_panels(name, result)
@@ -31,6 +36,13 @@ def picture(
     has_strips = any(panel.image.width == panels.STRIP_WIDTH for panel in made)
     columns = 1 if has_strips else 2 if len(made) == 4 else 3
     return panels.side_by_side(made, columns, caption)
+
+
+def _curves(result: Result, dots: Array, caption: str) -> Image.Image:
+    from gramc.links.picture import draw_curves
+
+    points = first_draw(np.asarray(dots), 2)
+    return draw_curves(points, first_draw(result["next"]), result.get("link"), caption)
 
 
 def _data_panel(name: str, array: Array, axes: Axes, result: Result) -> Panel:

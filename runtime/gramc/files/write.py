@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from gramc.files import archives, curves, formats, images
 from gramc.files.atomic import write_bytes, writing
 from gramc.files.loaded import Array, Loaded
@@ -41,7 +43,9 @@ class Output:
             archives.write_npz(stream, _all_arrays(result))
         for name in self.names:
             if name == self.dots:
-                dots = curves.first_draw(result[name], 2) if name in result else data[name]
+                dots = curves.first_draw(
+                    np.asarray(result[name] if name in result else data[name]), 2
+                )
                 grouping = (curves.first_draw(result[key]) for key in ("curve", "order"))
                 written.append(self.write_curves(sources.get(name), dots, *grouping))
             elif name in result:
