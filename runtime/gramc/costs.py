@@ -6,7 +6,17 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from gramc.evaluate import Box, box_of, box_shape, checked, evaluate, fixed_index, pieces, window
+from gramc.evaluate import (
+    Box,
+    box_of,
+    box_shape,
+    box_slices,
+    checked,
+    evaluate,
+    fixed_index,
+    pieces,
+    window,
+)
 from gramc.problem import Array, Fields, Problem
 from gramc_compiler.program import Site, Slot, Term
 from gramc_compiler.sites.plan import SOFTENED
@@ -20,26 +30,22 @@ def whole_box(problem: Problem, name: str) -> Box:
 
 def placements(problem: Problem, site: Site, box: Box, within: Box) -> Iterator[tuple[Box, Box]]:
     """The parts of a term's box that put `site` within a region, and where in it they put it."""
-    options = []
+    options: list[list[tuple[range | None, range]]] = []
     for slot in site.slots:
         region, size = within[slot.axis], problem.sizes[slot.axis]
         if slot.anchor != "site":
             at = fixed_index(problem, slot) - region.start
             options.append([(None, range(at, at + 1))] if 0 <= at < len(region) else [])
             continue
-        ring, sites, found = slot.axis in problem.program.periodic, box[slot.axis], []
+        ring, sites = slot.axis in problem.program.periodic, box[slot.axis]
+        options.append([])
         for shift in (slot.offset % size, slot.offset % size - size) if ring else (slot.offset,):
             part = range(
                 max(sites.start, region.start - shift), min(sites.stop, region.stop - shift)
             )
             if part:
-                found.append(
-                    (
-                        part,
-                        range(part.start + shift - region.start, part.stop + shift - region.start),
-                    )
-                )
-        options.append(found)
+                first = part.start + shift - region.start
+                options[-1].append((part, range(first, first + len(part))))
     for choice in itertools.product(*options):
         axes = [slot.axis for slot in site.slots]
         parts = {axis: part for axis, (part, _) in zip(axes, choice, strict=True) if part}
@@ -61,7 +67,7 @@ def add_at(into: Array, places: Box, site: Site, box: Box, values: Array) -> Non
     values = np.expand_dims(
         values, [n for n, axis in enumerate(places, leading) if axis not in moving]
     )
-    into[..., *(slice(sites.start, sites.stop) for sites in places.values())] += values
+    into[(slice(None),) * (into.ndim - len(places)) + box_slices(places)] += values
 
 
 def site_costs(

@@ -1,6 +1,6 @@
 """Terms on the grid, in numpy and float64: where each applies, and its value or table there.
 
-Arrays end in the axes of the term's extent, with length 1 along any that the value does not vary on.
+Arrays end in the axes of the term's extent, with length 1 along any that leave the value the same.
 """
 
 import itertools
@@ -67,7 +67,7 @@ def pieces(box: Box, values_a_site: int = 1, values: int = PIECE) -> Iterator[Bo
 
 
 def window(problem: Problem, array: Array, slots: Sequence[Slot | None], box: Box) -> Array:
-    """`array[slots]` at each site of the box: leading axes, then open slots, then the box's axes."""
+    """`array[slots]` at each site of the box: leading axes, open slots, then the box's axes."""
     leading = array.ndim - len(slots)
     wrapping, index = [], [slice(None)] * leading
     for dimension, slot in enumerate(slots, leading):
@@ -84,7 +84,7 @@ def window(problem: Problem, array: Array, slots: Sequence[Slot | None], box: Bo
             index.append(slice(first, stop) if stop <= size else slice(None))
             if stop > size:
                 wrapping.append((dimension, first, stop - size))
-    array = array[(*index, ...)]
+    array = array[tuple(index)] if index else array
     for dimension, first, stop in wrapping:
         whole = (slice(None),) * dimension
         array = np.concatenate([array[*whole, first:], array[*whole, :stop]], dimension)

@@ -22,7 +22,7 @@ from gramc.lines.groups import fields_of
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem
 from gramc_compiler.errors import Infeasible
-from gramc_compiler.program import Term
+from gramc_compiler.program import LineRule, Term
 
 COUNTED_PIECE = 2**19  # counting needs only two bytes a site, so its pieces can be larger
 
@@ -80,9 +80,12 @@ def term_mean(problem: Problem, term: Term, fields: Fields) -> Array:
 def score(problem: Problem, fields: Fields) -> Score:
     zero = np.zeros(leading_shape(problem, fields))
     found = Score({}, zero, None)
-    parts = [(term, *term_total(problem, term, fields)) for term in problem.program.terms]
-    rules = [(rule, *lines.rule_energy(problem, rule, fields)) for rule in problem.program.rules]
-    for part, total, where in (*parts, *rules):
+    parts: list[Term | LineRule] = [*problem.program.terms, *problem.program.rules]
+    for part in parts:
+        if isinstance(part, Term):
+            total, where = term_total(problem, part, fields)
+        else:
+            total, where = lines.rule_energy(problem, part, fields)
         found.terms[part.name] = found.terms.get(part.name, zero) + total
         found.energy = found.energy + total
         if where is not None and found.broken is None:
@@ -120,5 +123,6 @@ def let_values(problem: Problem, let: Term, fields: Fields) -> Array:
     values = np.full(shape, np.nan)
     box = box_of(problem, let.extent)
     for piece in () if box is None else pieces(box, math.prod(leading)):
-        values[..., *box_slices(piece)] = evaluate(problem, let.formula, piece, fields)
+        at = (slice(None),) * len(leading) + box_slices(piece)
+        values[at] = evaluate(problem, let.formula, piece, fields)
     return values

@@ -111,7 +111,8 @@ def main(seeds):
             (theirs, least, their_error), (ours, reached, error) = found
             print(
                 f"  {theirs / ours:5.1f} times as fast ({ours:.3f} s, {theirs:.3f} s), "
-                f"energy {reached / least - 1:+.3%}, wrong pixels {error:.2%} against {their_error:.2%}"
+                f"energy {reached / least - 1:+.3%}, "
+                f"wrong pixels {error:.2%} against {their_error:.2%}"
             )
         if sys.platform == "linux":
             with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:

@@ -7,6 +7,8 @@ import numpy as np
 from gramc.problem import Fields, Problem
 from gramc.score import score
 
+MOST_FLAT = 16
+
 
 class Incumbent:
     def __init__(self, problem: Problem) -> None:
@@ -25,6 +27,15 @@ class Incumbent:
             self.energy = float(energies[best])
             self.fields = {name: np.array(field[best]) for name, field in chains.items()}
         return bool(energies[best] < math.inf)
+
+    def offer_flat(self) -> None:
+        """One symbol everywhere: where couplings swamp the data, local moves never get there."""
+        for name in self.fields:
+            pins = self.problem.pinned.get(name, -1)
+            for symbol in range(min(self.problem.symbols(name), MOST_FLAT)):
+                flat = np.empty_like(self.fields[name])
+                flat[...] = np.where(pins < 0, symbol, pins)
+                self.offer(self.fields | {name: flat})
 
     def copies(self, chains: int) -> Fields:
         return {name: np.repeat(field[None], chains, 0) for name, field in self.fields.items()}

@@ -81,14 +81,13 @@ class _Search:
             )
 
     def _raise_bound(self, sweeps: int) -> float:
-        """Returns what it gained."""
+        """Returns the latest bound, which is not always the best."""
         for left in reversed(range(sweeps)):
             self._sweep(0.0, not left)
         bound, error = self.dual.bound()
-        gain = self.constant + bound - self.bound
-        if gain - error > -self.error:
+        if self.constant + bound - error > self.bound - self.error:
             self.bound, self.error = self.constant + bound, error
-        return gain
+        return bound
 
     def _look(self, repair: bool) -> None:
         """Offers the decoded labels. If they are illegal, a search can find legal ones nearby."""
@@ -109,10 +108,8 @@ class _Search:
         """Returns the sweeps that it took."""
         began, before = self.sweeps, -math.inf
         for look in _looks():
-            self._raise_bound(began + look - self.sweeps)
-            now = self.bound
-            # After bold sweeps, it takes some to regain the bound of the round before.
-            if now - before <= max(level * self.scale, self.error) or look >= LONGEST_RISE:
+            now = self._raise_bound(began + look - self.sweeps)
+            if abs(now - before) <= max(level * self.scale, self.error) or look >= LONGEST_RISE:
                 break
             before = now
         self._look(repair=False)
@@ -149,6 +146,7 @@ class _Search:
 
         options = replace(self.options, record=(), temperature=(1.0,))
         coupling = self.network.coupling
+        self.best.offer_flat()
         descend(self.best, options, coupling, self.close_enough / 10)
         if self.gap > WORTH_ANNEALING * self.close_enough:
             if self.network.sites < SMALL or self.network.hard:
