@@ -79,10 +79,11 @@ def _descend(code: Code, symbols: int) -> None:
 def _draw_symbol(code: Code, symbols: int, tally: bool) -> None:
     code.add("point = cast(uniform(stream), Real) * total")
     code.add("passed = weights[0]")
-    code.add("new = cast(passed <= point, np.int32)")
+    code.add("count = cast(passed <= point, Real)")
     with code.inside(f"for k in range(1, {symbols - 1}):"):
         code.add("passed += weights[k]")
-        code.add("new += cast(passed <= point, np.int32)")
+        code.add("count += cast(passed <= point, Real)")
+    code.add("new = cast(count, np.int32)")
     if tally:
         code.add(f"scale = {TALLY_UNIT}.0 / total")
         with code.inside(f"for k in range({symbols}):"):

@@ -46,6 +46,7 @@ class FieldPlan:
     loose: tuple[Term, ...]  # couplings that are no stencil, and are added to its own costs
     costs_vary: bool
     apart: tuple[Slot, ...]  # fixed positions that are updated in passes of their own
+    entangled: bool  # loose couplings join sites of one phase, so they change with each colour
     gaps: tuple[Formula, ...] = ()  # packed as bits: each value that E(1) − E(0) can take
     compared: tuple[int, ...] = ()  # the gaps that need thresholds; the rest are their negatives
 

@@ -28,6 +28,7 @@ def _plan_lattice(derivation: Derivation, conditionals: list[Conditional]) -> La
     lattice.multiplied = (
         signature.mild
         and not packing
+        and not any(each.loose for each in conditionals)
         and all(update.is_one_table(derivation, touch) for touch in touches)
     )
     sources, fields = [], []
@@ -93,6 +94,12 @@ def _plan_field(
         tuple(map(term, loose.values())),
         _costs_vary(derivation, conditional),
         tuple(sorted(slot for slot in slots if slot.anchor != "site")),
+        any(
+            any(derivation.step(touch.target, site, conditional.field.axes))
+            for touch in conditional.loose
+            for site in touch.neighbours
+            if site.field == touch.target.field
+        ),
         tuple(map(formula, gaps.values)) if gaps else (),
         gaps.compared if gaps else (),
     )

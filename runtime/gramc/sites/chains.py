@@ -7,6 +7,7 @@ import numpy as np
 from gramc import compiled
 from gramc.problem import Array, Fields, Problem
 from gramc.sites.lattice import Lattice
+from gramc.sites.loose import stages
 from gramc.sites.tables import MILD
 from gramc.sites.threads import CpuLattice
 from gramc.solving import Options
@@ -99,6 +100,8 @@ class SiteChains:
         ]
         # The last group is filled up with spare chains.
         self.held = self.lattices[0].groups * self.lattices[0].layout.chains
+        loose = any(field.loose for plan in plans for field in plan.fields)
+        self._stages = list(stages(self.lattices)) if loose or ending == "descent" else []
         self.sweeps = self._unsaved = 0
         self._totals: dict[str, Array] = {}
         self.diagnostics: dict[str, Any] = {
@@ -141,36 +144,21 @@ class SiteChains:
                     lattice.clear_tallies()
 
     def _sweep(self, betas: Array) -> None:
-        loose = any(field.loose for lattice in self.lattices for field in lattice.plan.fields)
-        if not loose and self.ending != "descent":
-            for lattice in self.lattices:
-                lattice.sweep(range(len(lattice.schedule.passes)), betas, self.sweeps)
-        else:
+        if self._stages:
             for step in range(len(betas)):
-                for lattice in self.lattices:
-                    for n, one in enumerate(lattice.schedule.passes):
-                        self._refresh_costs(lattice, int(one["field"]))
-                        lattice.sweep(range(n, n + 1), betas[step : step + 1], self.sweeps + step)
+                for lattice, costs, passes in self._stages:
+                    costs.refresh()
+                    lattice.sweep(passes, betas[step : step + 1], self.sweeps + step)
                 for lattice in self.lattices if self.ending == "descent" else ():
                     lattice.take_step()
+        else:
+            for lattice in self.lattices:
+                lattice.sweep(range(len(lattice.schedule.passes)), betas, self.sweeps)
         self.sweeps += len(betas)
 
-    def _refresh_costs(self, lattice: Lattice, number: int) -> None:
-        if (field := lattice.plan.fields[number]).loose:
-            now = self._all_fields()
-            lattice.tables.rewrite_costs(
-                number, field, *((None, now) if lattice.averaging else (now, None))
-            )
-            lattice.changed("planes")
-
-    def _all_fields(self) -> Fields:
-        return {name: lattice.field(name) for lattice in self.lattices for name in lattice.names}
-
     def fields(self) -> Fields:
-        return {
-            name: values if self.ending in AVERAGING else values[: self.chains]
-            for name, values in self._all_fields().items()
-        }
+        asked = slice(None if self.ending in AVERAGING else self.chains)
+        return {name: each.field(name)[asked] for each in self.lattices for name in each.names}
 
     def _save_tallies(self) -> None:
         for lattice in self.lattices:

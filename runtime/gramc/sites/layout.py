@@ -9,7 +9,7 @@ periodic axis, ghosts: copies of the sites at the other end.
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -57,6 +57,11 @@ class Layout:
 
     def stored(self, flat: Array) -> Array:
         return np.asarray(flat % self.colours * self.length + flat // self.colours)
+
+    def places(self, index: Sequence[Array]) -> Array:
+        """Where sites are stored, [chain, ...], from their index along each axis."""
+        flat = self.origin + sum(map(np.multiply, index, self.strides))
+        return self.stored(np.add.outer(np.arange(self.chains) * self.chain_stride, flat))
 
     def offsets(self, steps: list[Step]) -> Array:
         """[colour, step]: from a site's place within its colour to where its neighbour is."""
@@ -126,12 +131,10 @@ class Layout:
         ghosts, originals = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
         for axis, size in enumerate(self.shape):
             band = outer[axis][(outer[axis] < 0) | (outer[axis] >= size)]
-            chain, *index = np.ix_(np.arange(self.chains), *inner[:axis], band, *outer[axis + 1 :])
-            start = self.origin + chain * self.chain_stride
-            along = list(zip(index, self.strides, self.shape, strict=True))
-            ghosts.append(sum((at * stride for at, stride, _ in along), start).ravel())
-            originals.append(sum((at % size * stride for at, stride, size in along), start).ravel())
-        return self.stored(np.concatenate(ghosts)), self.stored(np.concatenate(originals))
+            index = np.ix_(*inner[:axis], band, *outer[axis + 1 :])
+            ghosts.append(self.places(index).ravel())
+            originals.append(self.places(list(map(np.mod, index, self.shape))).ravel())
+        return np.concatenate(ghosts), np.concatenate(originals)
 
     def phases(self, apart: dict[str, set[int]]) -> Iterator[list[Array]]:
         """The parts of the grid that are swept one after another, as flags along each axis."""

@@ -9,7 +9,7 @@ from gramc.evaluate import Box, box_slices, fixed_index
 from gramc.problem import Array, Problem
 from gramc.simd.vector import LANES, WORDS
 from gramc.sites.layout import Layout
-from gramc_compiler.sites.plan import LatticePlan
+from gramc_compiler.sites.plan import FieldPlan, LatticePlan
 
 # Vectors that share a random stream: enough to repay its start, few enough to share out evenly.
 TILE = {False: 64, True: 8}
@@ -24,8 +24,18 @@ PASS = np.dtype(
 )
 
 
+@dataclass(frozen=True)
+class Phase:
+    """A part of one field, and the passes that sweep its colours."""
+
+    field: int
+    box: Box  # the least that holds it
+    passes: range
+
+
 @dataclass
 class Schedule:
+    phases: list[Phase]
     passes: Array
     work: Array  # where each vector starts within its colour
     masks: Array  # its lanes that are updated
@@ -41,31 +51,37 @@ def in_lattice_order(problem: Problem, layout: Layout, name: str, array: Array) 
 
 def schedule(problem: Problem, plan: LatticePlan, layout: Layout) -> Schedule:
     """The passes' ghosts are left to the device, since each refreshes them in its own way."""
+    phases: list[Phase] = []
     passes: list[tuple[int, ...]] = []
-    work, masks = (
-        [np.empty(0, np.int32)],
-        [np.empty(0, np.uint64 if plan.packed else np.uint16)],
-    )
+    work = [np.empty(0, np.int32)]
+    masks: list[Array] = [np.empty(0, np.uint64 if plan.packed else np.uint16)]
     first, first_entry, tile = 0, 0, TILE[plan.packed]
     for number, field in enumerate(plan.fields):
-        apart: dict[str, set[int]] = {}
-        for slot in field.apart:
-            if 0 <= (index := fixed_index(problem, slot)) < problem.sizes[slot.axis]:
-                apart.setdefault(slot.axis, set()).add(index)
-        for flags in layout.phases(apart):
+        for flags in layout.phases(_apart(problem, field)):
+            first_pass = len(passes)
             for colour, bits in enumerate(_active(problem, layout, field.name, flags)):
                 vectors = bits.view(masks[0].dtype).reshape(-1, WORDS if plan.packed else 1)
                 used = np.flatnonzero(vectors.any(axis=1)).astype(np.int32)
                 if used.size:
                     work.append(used * np.int32(WORDS if plan.packed else LANES))
                     masks.append(vectors[used].ravel())
-                    where = first, first + used.size, tile, -(-used.size // tile)
-                    needs = first_entry, len(field.entries), 0, 0
                     which = len(passes), number, colour, len(field.compared)
-                    passes.append((*which, *where, *needs))
+                    where = first, first + used.size, tile, -(-used.size // tile)
+                    passes.append((*which, *where, first_entry, len(field.entries), 0, 0))
                     first += used.size
+            sides = (range(each.argmax(), len(each) - each[::-1].argmax()) for each in flags)
+            box = dict(zip(layout.axes, sides, strict=True))
+            phases.append(Phase(number, box, range(first_pass, len(passes))))
         first_entry += len(field.entries)
-    return Schedule(np.array(passes, PASS), np.concatenate(work), np.concatenate(masks))
+    return Schedule(phases, np.array(passes, PASS), np.concatenate(work), np.concatenate(masks))
+
+
+def _apart(problem: Problem, field: FieldPlan) -> dict[str, set[int]]:
+    apart: dict[str, set[int]] = {}
+    for slot in field.apart:
+        if 0 <= (index := fixed_index(problem, slot)) < problem.sizes[slot.axis]:
+            apart.setdefault(slot.axis, set()).add(index)
+    return apart
 
 
 def _active(problem: Problem, layout: Layout, name: str, flags: list[Array]) -> Array:

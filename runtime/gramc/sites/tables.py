@@ -1,4 +1,4 @@
-"""Works out what the plan hoisted from the kernels: small tables, and planes that cover the grid."""
+"""Works out what the plan hoisted from the kernels: small tables, and planes over the grid."""
 
 import math
 
@@ -7,7 +7,7 @@ import numpy as np
 from gramc.costs import add_at, placements, site_costs
 from gramc.evaluate import Box, box_of, box_shape, box_slices, constant, place, tabulate
 from gramc.memory import require_memory
-from gramc.problem import Array, Fields, Problem
+from gramc.problem import Array, Problem
 from gramc.simd.memory import REGISTER
 from gramc.sites.layout import Layout
 from gramc.sites.schedule import in_lattice_order
@@ -87,7 +87,7 @@ class Tables:
         symbols = self.problem.symbols(field.name)
         return 1 if by_gap(self.ending, symbols) else symbols
 
-    def _relative(self, costs: Array) -> Array:
+    def relative(self, costs: Array) -> Array:
         """Differences are all that matter, and are taken before rounding to float32."""
         gap = by_gap(self.ending, len(costs))
         with np.errstate(invalid="ignore", over="ignore"):
@@ -98,7 +98,8 @@ class Tables:
             costs[np.abs(costs) > NEGLIGIBLE] *= np.inf
             return np.asarray(np.exp(costs if gap else -costs))
 
-    def _own_costs(self, field: FieldPlan, within: Box) -> Array:
+    def own_costs(self, field: FieldPlan, within: Box) -> Array:
+        """[symbol, *within], or one row where a gap serves."""
         costs = site_costs(self.problem, field.name, field.unary, within)
         if costs.max() == math.inf:
             allowed = costs < math.inf
@@ -112,32 +113,16 @@ class Tables:
                 )
             if (stuck := ~allowed.any(axis=0)).any():
                 names = ", ".join(dict.fromkeys(f"`{term.name}`" for term in field.unary))
-                raise Infeasible(
-                    f"no symbol of `{field.name}` is legal{place(within, np.asarray(stuck))}, under {names}"
-                )
-        return self._relative(costs)
+                where = place(within, np.asarray(stuck))
+                raise Infeasible(f"no symbol of `{field.name}` is legal{where}, under {names}")
+        return self.relative(costs)
 
     def _uniform_costs(self, field: FieldPlan) -> Array:
-        return self._own_costs(field, dict.fromkeys(self.layout.axes, range(1)))
+        return self.own_costs(field, dict.fromkeys(self.layout.axes, range(1)))
 
     def _write_own_costs(self, number: int, field: FieldPlan) -> None:
         planes = self._planes_of("costs", number, self._cost_planes(field))
-        self.layout.write(planes, lambda slab: self._own_costs(field, slab)[:, None])
-
-    def rewrite_costs(
-        self, number: int, field: FieldPlan, held: Fields | None, averaged: Fields | None
-    ) -> None:
-        """A field's own costs and those of its loose couplings, given all chains of all groups."""
-
-        def costs(slab: Box) -> Array:
-            found = site_costs(
-                self.problem, field.name, (*field.unary, *field.loose), slab, held, averaged
-            )
-            found = self._relative(found)
-            return found.reshape(len(found), len(self.planes), -1, *box_shape(slab)).swapaxes(0, 1)
-
-        with np.errstate(over="ignore"):
-            self.layout.write(self._planes_of("costs", number, self._cost_planes(field)), costs)
+        self.layout.write(planes, lambda slab: self.own_costs(field, slab)[:, None])
 
     def _table(self, hoist: Hoist) -> Array:
         box, counts = box_of(self.problem, hoist.extent), self._counts(hoist)
@@ -147,7 +132,7 @@ class Tables:
         if hoist.whole and self.ending in AVERAGING:
             table = np.where(np.isinf(table), SOFTENED, table)
         elif hoist.whole and (self.multiplied or by_gap(self.ending, counts[0])):
-            table = self._relative(table)
+            table = self.relative(table)
         return (
             np.pad(table, [(0, 0), (0, 1)], constant_values=float(self.multiplied))
             if hoist.padded
