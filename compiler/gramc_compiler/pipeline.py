@@ -9,6 +9,7 @@ from gramc_compiler.check.declarations import Declarations, declare
 from gramc_compiler.emit import formulas
 from gramc_compiler.errors import Source
 from gramc_compiler.explain import equations
+from gramc_compiler.explain.slopes import slopes_text
 from gramc_compiler.factors.form import Energy
 from gramc_compiler.factors.lower import lower
 from gramc_compiler.program import Program
@@ -60,6 +61,10 @@ def visual(origin: Origin) -> object:
 
 def energy_terms(origin: Origin) -> dict[str, Expr]:
     return equations.terms(energy(origin))
+
+
+def slopes(origin: Origin, unknown: tuple[str, ...]) -> str:
+    return slopes_text(energy(origin), unknown)
 
 
 def explanation(origin: Origin, signature: SiteSignature, view: str) -> str:

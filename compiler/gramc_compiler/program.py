@@ -122,7 +122,7 @@ class LineRule:
     axis: str
     automaton: Automaton
     span: Span
-    unless: Term | None = None  # nonzero where the line is cut after this site; elsewhere uncut
+    unless: Term | None = None  # nonzero where the line is cut after this site
     penalty: Formula | None = None  # reads params alone
     local: tuple[Term, ...] | None = None  # the same energy as terms, if forbidden words define it
     grammar: str = ""

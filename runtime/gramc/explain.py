@@ -1,4 +1,4 @@
-"""The views of `gramc inspect`. Data that were not given are made up, as they change no equation."""
+"""The views of `gramc inspect`. Data that were not given are made up; they change no equation."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,18 +21,19 @@ GRAMMAR_VIEWS = {
 }
 VIEWS = (*GRAMMAR_VIEWS, "energy", "gradient", "meanfield", "plan", "kernel")
 BY_DEFAULT = ("energy", "meanfield", "plan")
+FOR_REALS = ("energy", "gradient", "plan")
 
 
 def explain(declarations: Declarations, data: Mapping[str, Any], show: str | None) -> str:
     if show is not None and show not in VIEWS:
         raise DataError(f"there is no view `{show}`. {did_you_mean(show, VIEWS) or ''}".strip())
-    problem = _with_stand_ins(declarations, bind(declarations, data, stand_in_size=STAND_IN_SIZE))
-    task = declarations.run_line()[0] or "sample"
+    bound = bind(declarations, data, stand_in_size=STAND_IN_SIZE)
+    problem, task = _with_stand_ins(declarations, bound), declarations.run_line()[0] or "sample"
     if show:
         return _view(problem, show, task)
     views = [
         *(GRAMMAR_VIEWS if compiled.grammars(problem.origin) else ()),
-        *(BY_DEFAULT if problem.program.fields else ()),
+        *(FOR_REALS if problem.program.reals else BY_DEFAULT if problem.program.fields else ()),
     ]
     return "\n\n".join(
         f"{f'── {view} ':─<80}\n\n{_view(problem, view, task).rstrip()}" for view in views
@@ -40,18 +41,16 @@ def explain(declarations: Declarations, data: Mapping[str, Any], show: str | Non
 
 
 def _with_stand_ins(declarations: Declarations, problem: Problem) -> Problem:
-    missing = [
-        name
-        for name in (*declarations.names("input", "observation"), *problem.program.operations)
-        if name not in problem.data
-    ]
-    shapes = {
-        name: [problem.sizes[axis] for axis in declarations.axes_of(name)] for name in missing
-    }
+    """For all that is missing but the fields, and the operators that rest on unknown real ones."""
+    operations, unknown = problem.program.operations, set(problem.free_reals)
+    names = declarations.names("input", "observation")
+    names += [name for name, each in operations.items() if not each.sources & unknown]
+    fill = {name: np.nan if declarations.kinds[name] == "observation" else 1.0 for name in names}
     return problem.with_data(
         {
-            name: np.full(shape, np.nan if declarations.kinds[name] == "observation" else 1)
-            for name, shape in shapes.items()
+            name: np.full(problem.shape_on(declarations.axes_of(name)), value)
+            for name, value in fill.items()
+            if name not in problem.data
         }
     )
 
@@ -67,8 +66,11 @@ def _view(problem: Problem, view: str, task: str) -> str:
         from gramc import plans
 
         return plans.plan_text(problem) if view == "plan" else plans.kernel_text(problem, task)
-    parts = ("energy", "conditional") if view == "energy" else (view,)
+    parts = ["energy", "conditional"] if view == "energy" else [view]
+    if problem.program.reals and not problem.free:
+        parts = parts[:1] if view == "energy" else []
     signature = SiteSignature("draw", known=tuple(problem.known))
-    return "\n\n".join(
-        compiled.stage("explanation", problem.origin, signature, part) for part in parts
-    )
+    texts = [compiled.stage("explanation", problem.origin, signature, part) for part in parts]
+    if view == "gradient" and problem.free_reals:
+        texts.insert(0, compiled.stage("slopes", problem.origin, tuple(problem.free_reals)))
+    return "\n\n".join(texts) or "There is no unknown field that this view applies to."

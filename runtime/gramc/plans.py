@@ -1,5 +1,7 @@
 """What would run for each task and why, and the source that was emitted for it."""
 
+import numpy as np
+
 from gramc import lines
 from gramc.methods import METHODS, default_method, why_blocks
 from gramc.problem import Problem
@@ -10,6 +12,13 @@ from gramc_compiler.sites.plan import LatticePlan
 
 
 def plan_text(problem: Problem) -> str:
+    if problem.free_reals:
+        from gramc.continuous.describe import describe
+
+        if not problem.free:
+            return describe(problem)
+        discrete = plan_text(_with_level_reals(problem))
+        return f"{describe(problem)}\n\nGiven the real fields, for the discrete ones:\n{discrete}"
     if not problem.free:
         return "Every field is given, so there is nothing to solve."
     rows = []
@@ -30,7 +39,8 @@ def plan_text(problem: Problem) -> str:
     for name, safe in found.safe.items():
         symbol = problem.program.fields[name].symbols[min(safe)]
         rows.append(
-            f"Writing {symbol} in `{name}` never breaks a hard rule, so every legal state is reached."
+            f"Writing {symbol} in `{name}` never breaks a hard rule, "
+            "so every legal state is reached."
         )
     return "\n".join(
         [
@@ -38,6 +48,13 @@ def plan_text(problem: Problem) -> str:
             *(row for plan in site_plans(problem, found, "draw") for row in _lattice_rows(plan)),
         ]
     )
+
+
+def _with_level_reals(problem: Problem) -> Problem:
+    """With stand-ins for the real fields and what rests on them."""
+    arrays = problem.program.reals | problem.program.operations
+    ones = {name: np.ones(problem.shape_on(each.axes)) for name, each in arrays.items()}
+    return problem.with_terms(filter(problem.unknowns, problem.program.terms)).with_data(ones)
 
 
 def _lattice_rows(plan: LatticePlan) -> list[str]:
@@ -56,7 +73,8 @@ def _lattice_rows(plan: LatticePlan) -> list[str]:
         storage = f"16 sites a vector, with energies in float{64 if plan.precise else 32}"
     rows = [
         f"{', '.join(field.name for field in plan.fields)} on [{', '.join(plan.axes)}]:",
-        f"  colours: ({' + '.join(weights)}) mod {plan.colours}; no two sites of a colour share a term",
+        f"  colours: ({' + '.join(weights)}) mod {plan.colours}; "
+        "no two sites of a colour share a term",
         f"  storage: {storage}",
     ]
     if plan.hoists or planes:
@@ -72,9 +90,14 @@ def _lattice_rows(plan: LatticePlan) -> list[str]:
 
 def kernel_text(problem: Problem, task: str) -> str:
     parts = [
-        f"# {term.name}, of {', '.join(map(str, term.formula.reads)) or 'nothing'}\n{term.formula.source}"
+        f"# {term.name}, of {', '.join(map(str, term.formula.reads)) or 'nothing'}\n"
+        + term.formula.source
         for term in problem.program.terms
     ]
+    if problem.free_reals:
+        from gramc.continuous.describe import sources
+
+        parts, problem = parts + sources(problem, task), _with_level_reals(problem)
     if problem.free and not why_not_sites(problem):
         ending: Ending = "tally" if task == "mean" else "draw"
         parts += [plan.source for plan in site_plans(problem, survey(problem), ending)]

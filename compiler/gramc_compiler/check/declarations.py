@@ -1,4 +1,4 @@
-"""The names that a file declares. With these alone, data can be bound before anything is derived."""
+"""The names that a file declares. With these alone, data are bound before anything is derived."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field

@@ -8,7 +8,14 @@ import sympy
 
 from gramc_compiler import symbolic
 from gramc_compiler.explain.averages import mean
-from gramc_compiler.explain.notation import summed_over, written
+from gramc_compiler.explain.notation import (
+    MOST_ROWS,
+    seen_from,
+    shortened,
+    sum_rows,
+    summed_over,
+    written,
+)
 from gramc_compiler.explain.state_pairs import chain_steps, own_steps, state_pair_energy
 from gramc_compiler.factors.follows import MOST_WORDS, complement_polynomials
 from gramc_compiler.factors.form import Energy, LineFactor
@@ -16,16 +23,6 @@ from gramc_compiler.program import Read, Site, Slot
 from gramc_compiler.sites import diffusion
 from gramc_compiler.sites.conditional import Conditional, Derivation
 from gramc_compiler.symbolic import Expr, Ref
-
-MOST_ROWS = 40
-
-
-def _rows(rows: list[str]) -> list[str]:
-    return (
-        rows
-        if len(rows) <= MOST_ROWS
-        else [*rows[:MOST_ROWS], f"    … and {len(rows) - MOST_ROWS:,} more"]
-    )
 
 
 def terms(energy: Energy) -> dict[str, Expr]:
@@ -46,16 +43,18 @@ def energy_text(derivation: Derivation) -> str:
     by_name: dict[tuple[str, int], list[str]] = {}
     for factor in energy.factors:
         rows = by_name.setdefault((factor.name, factor.span.line), [])
-        rows.append(
-            f"  {'+' if rows else ' '} {summed_over(energy, factor.extent)}{written(energy, factor.expression)}"
-        )
+        summand = summed_over(energy, factor.extent) + written(energy, factor.expression)
+        rows.append(f"  {'+' if rows else ' '} {summand}")
     lines = ["p ∝ exp(−E), where E is the sum of these terms."]
     if energy.periodic:
         lines.append(f"Indices wrap around along {', '.join(sorted(energy.periodic))}.")
     for (name, line), rows in by_name.items():
-        lines += ["", f"{name} (line {line})", *_rows(rows)]
+        lines += ["", f"{name} (line {line})", *shortened(rows)]
     for rule in energy.lines:
         lines += ["", f"{rule.name} (line {rule.span.line})", *_rule_rows(energy, rule)]
+    if energy.operations:
+        operators = (" ".join(each.span.text.split()) for each in energy.operations.values())
+        lines += ["", "with the operators", *(f"    {text}" for text in operators)]
     return "\n".join(lines)
 
 
@@ -71,7 +70,7 @@ def _rule_rows(energy: Energy, line: LineFactor) -> list[str]:
         rows.append(f"  {'+' if n else ' '} {step}")
     if maxent:
         rows.append(
-            "    These costs are −log Q. Their sum is the same for all long words, up to their ends,"
+            "    These costs are −log Q. Their sum is the same for all long words, ends aside,"
         )
         rows.append("    so the model charges 0 for each, which makes all words exactly as likely.")
     ring = line.axis in energy.periodic and line.penalty is None
@@ -83,9 +82,8 @@ def _rule_rows(energy: Energy, line: LineFactor) -> list[str]:
         for n, (polynomial, extent) in enumerate(
             complement_polynomials(energy.fields[line.field], line.axis, words)
         ):
-            rows.append(
-                f"  {'+' if n else ' '} {weight} · {summed_over(energy, extent)}({written(energy, polynomial)})"
-            )
+            count = f"{summed_over(energy, extent)}({written(energy, polynomial)})"
+            rows.append(f"  {'+' if n else ' '} {weight} · {count}")
     if line.unless:
         rows.append(
             f"  The line is cut after each site where {written(energy, line.unless.expression)}."
@@ -98,15 +96,7 @@ def _seen_from_site(derivation: Derivation, conditional: Conditional) -> Iterato
     touches = [(f, derivation.unknowns(f.expression)[0]) for f in conditional.unary]
     touches += [(t.factor, t.target) for t in (*conditional.stencils, *conditional.loose)]
     for factor, target in touches:
-        shifts = {slot.axis: slot.offset for slot in target.slots if slot.anchor == "site"}
-
-        def centred(slot: Slot, shifts: dict[str, int] = shifts) -> Slot:
-            return (
-                replace(slot, offset=slot.offset - shifts.get(slot.axis, 0))
-                if slot.anchor == "site"
-                else slot
-            )
-
+        centred, where = seen_from(target.slots, factor.extent)
         expression = symbolic.moved(factor.expression, centred)
         there = Site(target.field, tuple(map(centred, target.slots)))
         own = _own_site(conditional).slots
@@ -117,12 +107,7 @@ def _seen_from_site(derivation: Derivation, conditional: Conditional) -> Iterato
                 if ref.read.of_field and ref.read.site == there
             }
         )
-        others = [axis for axis in factor.extent.axes if axis not in shifts]
-        only = [f"{slot.axis} = {slot}" for slot in target.slots if slot.anchor != "site"]
-        yield (
-            f"[{', '.join(only)}] " * bool(only) + f"Σ({', '.join(others)}) " * bool(others),
-            expression,
-        )
+        yield where, expression
 
 
 def _own_site(conditional: Conditional) -> Site:
@@ -141,7 +126,7 @@ def _sum_rows(
         for line in derivation.energy.lines
         if line.field == conditional.field.name and line.local is None
     ]
-    return _rows([f"  {'+' if n else ' '} {part}" for n, part in enumerate(parts or ["0"])])
+    return sum_rows(parts)
 
 
 def _with_candidate(expression: Expr, site: Site) -> Expr:

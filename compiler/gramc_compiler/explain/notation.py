@@ -1,5 +1,7 @@
 """Expressions and their ranges, written as a reader of the .gram file would write them."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import sympy
@@ -7,9 +9,10 @@ from sympy.printing.str import StrPrinter
 
 from gramc_compiler import symbolic
 from gramc_compiler.factors.form import Energy
-from gramc_compiler.program import Extent
+from gramc_compiler.program import Extent, Slot
 from gramc_compiler.symbolic import Expr
 
+MOST_ROWS = 40
 LONGEST = 600  # characters of one expression
 
 
@@ -61,3 +64,26 @@ def summed_over(energy: Energy, extent: Extent) -> str:
         above = f" < n_{axis} − {max(offsets)}" if max(offsets) else ""
         ranges.append(f"{below}{axis}{above}")
     return f"Σ({', '.join(ranges)}) " if ranges else ""
+
+
+def seen_from(slots: tuple[Slot, ...], extent: Extent) -> tuple[Callable[[Slot], Slot], str]:
+    """The move that brings a term's read to the site itself; and where the term then applies, and
+    what it is still summed over."""
+    shifts = {slot.axis: slot.offset for slot in slots if slot.anchor == "site"}
+
+    def centred(slot: Slot) -> Slot:
+        moves = slot.anchor == "site"
+        return replace(slot, offset=slot.offset - moves * shifts.get(slot.axis, 0))
+
+    others = ", ".join(axis for axis in extent.axes if axis not in shifts)
+    only = ", ".join(f"{slot.axis} = {slot}" for slot in slots if slot.anchor != "site")
+    return centred, f"[{only}] " * bool(only) + f"Σ({others}) " * bool(others)
+
+
+def shortened(rows: list[str]) -> list[str]:
+    more = len(rows) - MOST_ROWS
+    return rows[:MOST_ROWS] + [f"    … and {more:,} more"] * (more > 0)
+
+
+def sum_rows(parts: list[str]) -> list[str]:
+    return shortened([f"  {'+' if n else ' '} {part}" for n, part in enumerate(parts or ["0"])])

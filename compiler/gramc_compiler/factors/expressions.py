@@ -324,8 +324,8 @@ class Lowering:
                 if name and name not in self.kinds:
                     raise self.scope.declarations.not_a(tree.Name(part.span, name), "axis")
                 own = f"`{axis}`" if axis else "an axis"
-                message = f"this slot of `{array.text}` takes {own} plus or minus a constant, or a position"
-                raise SourceError(message, node.span)
+                takes = f"{own} plus or minus a constant, or a position"
+                raise SourceError(f"this slot of `{array.text}` takes {takes}", node.span)
         assert moving or axis
         if moving:
             slot = Slot(moving, offset)

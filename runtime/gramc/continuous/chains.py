@@ -1,4 +1,4 @@
-"""Chains over real fields, and any discrete ones: where they begin, their sweeps, and their tuning."""
+"""Chains over real fields and any discrete ones: their starts, sweeps and tuning."""
 
 import collections
 import math
@@ -52,11 +52,8 @@ class RealChains:
         # The lowest energy may lie at 0, where draws do not, and which has no scale.
         for name in () if walls else self.coordinates.rooted:
             least = 1e-4 * search.first[name].mean()
-            fields[name] = np.where(
-                np.isnan(self.problem.pinned_reals.get(name, np.nan)),
-                np.maximum(fields[name], least),
-                fields[name],
-            )
+            free = np.isnan(self.problem.pinned_reals.get(name, np.nan))
+            np.maximum(fields[name], least, out=fields[name], where=free)
         return fields
 
     def _begin(self, low: Fields, scales: Array, chains: int) -> Array:
@@ -78,7 +75,7 @@ class RealChains:
         fields = {
             name: np.stack([lows[n % len(lows)][name] for n in range(chains)]) for name in low
         }
-        # Without `sweeps` the chains must agree from dispersed starts, so one alone takes the user's.
+        # Chains that must agree need dispersed starts, so then one alone takes the user's.
         given = np.arange(chains) < (chains if options.sweeps else 1)
         for name, start in options.start.items():
             start = start.reshape(-1, *self.problem.shape(name))

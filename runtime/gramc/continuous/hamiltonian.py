@@ -1,4 +1,4 @@
-"""Hamiltonian Monte Carlo on chains side by side. With one leap, it is Metropolis-corrected Langevin.
+"""Hamiltonian Monte Carlo on chains side by side. With one leap, it is corrected Langevin.
 
 Chains move in coordinates u in which every site has about the same curvature: a real value is
 scale · u, and a root is scale · log(1 + eᵘ), which keeps it positive and its Jacobian smooth.
@@ -118,7 +118,7 @@ class Hamiltonian:
         self._seen += len(self._u)
 
     def rescale(self) -> None:
-        """The mean square of a slope is the mean curvature, for any energy, and through operators."""
+        """The mean square of a slope is the mean curvature, whatever the energy."""
         squares = self._squares / (self._seen / len(self._u))
         usable = np.isfinite(squares) & (squares > 0)
         logs = np.log(squares, where=usable, out=np.zeros_like(squares)).clip(-10, 10)

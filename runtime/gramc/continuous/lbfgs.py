@@ -50,6 +50,8 @@ class Descent:
         self._direction = np.zeros(room)
         self._kept: list[int] = []  # the newest first
         self._next_scaling = 0
+        # Sites that a sharp corner joins move as one, so its curvature would only slow them down.
+        self.among_corners = False
         self.restart(point)
 
     def restart(self, point: Array, forget: bool = False) -> None:
@@ -65,14 +67,18 @@ class Descent:
     def step(self) -> bool:
         """False if nothing lower was found, even along the scaled gradient."""
         if self.steps >= self._next_scaling:
-            self.scales[:] = site_scales(self.objective, self.point, self.gradient)
+            self.rescale()
             self._next_scaling = self.steps + min(max(2 * self.steps, 4), 100)
         self.steps += 1
         if self._search():
             return True
         self.restart(self.point, forget=True)
-        self.scales[:] = site_scales(self.objective, self.point, self.gradient)
+        self.rescale()
         return self._search()
+
+    def rescale(self) -> None:
+        if not self.among_corners:
+            self.scales[:] = site_scales(self.objective, self.point, self.gradient)
 
     def _at(self, point: Array) -> tuple[float, Array]:
         energy, gradient = self.objective(point[None])

@@ -18,7 +18,7 @@ from gramc.problem import Array, Fields, Problem
 from gramc.solving import Options
 
 EPOCHS = 10
-TEMPERATURES, HOTTEST, COLDEST = 16, 2.0, 0.05  # the last two in typical gaps of energy
+TEMPERATURES, HOTTEST, COLDEST = 20, 8.0, 0.1  # the last two in typical gaps of energy
 STEPS_A_ROUND, MOST_ROUNDS = 8, 20
 RADII = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
 MOST_PUSHES, MOST_REVIVALS = 40, 3
@@ -67,10 +67,7 @@ class Search:
             yield from self._follow_edges(descent)
         if self.layer and self._anneals:
             yield from self._anneal(descent, self.layer)
-        for radius in RADII:
-            if self.corners.round_off(self.reals, radius):
-                descent.restart(descent.point, forget=True)
-                yield from self._within_walls(descent, rough=radius != RADII[-1])
+        yield from self._sharpen_corners(descent)
         if self.layer:
             yield from self._alternate(descent, self.layer)
         yield from self._within_walls(descent, rough=False)
@@ -83,7 +80,7 @@ class Search:
             if descent.energy > before[1] - 1e-9 * abs(before[1]):
                 descent.restart(before[0])
                 break
-        if not self.options.sweeps:
+        if not self.options.sweeps and not descent.among_corners:
             refuse_stall(descent)
 
     def _share(self, steps: int, parts: int) -> int:
@@ -98,10 +95,21 @@ class Search:
                 self._point, self.diagnostics["subset_epochs"] = subsets.point, subsets.epochs
                 yield
 
+    def _sharpen_corners(self, descent: Descent) -> Iterator[None]:
+        if not self.corners.round_off(self.reals, 3.0):
+            return
+        descent.restart(descent.point)
+        descent.rescale()
+        descent.among_corners = True
+        for radius in RADII:
+            self.corners.round_off(self.reals, radius)
+            descent.restart(descent.point, forget=True)
+            yield from self._within_walls(descent, rough=True)
+
     def _within_walls(self, descent: Descent, rough: bool) -> Iterator[None]:
-        most = self._share(2000, 2 * len(RADII)) if rough else self.options.sweeps
+        most = self._share(2000, len(RADII)) if rough else self.options.sweeps
         for _ in range(MOST_PUSHES):
-            yield from settle(descent, 10 if rough else 1, most)
+            yield from settle(descent, 1, most)
             if not self.walls.push(self.reals, descent.scales):
                 return
             descent.restart(descent.point, forget=True)

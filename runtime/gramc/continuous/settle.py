@@ -11,7 +11,7 @@ from gramc.problem import Array
 from gramc_compiler.errors import DataError, NotConverged
 
 MOST_STEPS = 20_000
-SHORTEST_WINDOW = 5
+SHORTEST_WINDOW, SHORTEST_AMONG_CORNERS = 5, 40
 FARTHEST = 1e100
 
 
@@ -34,7 +34,8 @@ def settle(descent: Descent, looseness: float = 1.0, most: int | None = None) ->
     """Steps, and yields after each, until a fifth of the steps so far have changed nothing."""
     coordinates = descent.objective.coordinates
     enough = min(looseness * tolerance(coordinates), 1e-2)
-    first, marked, due = descent.energy, (descent.point, descent.energy), SHORTEST_WINDOW
+    due = window = SHORTEST_AMONG_CORNERS if descent.among_corners else SHORTEST_WINDOW
+    first, marked = descent.energy, (descent.point, descent.energy)
     for step in range(1, (most or MOST_STEPS) + 1):
         moving = descent.step()
         if descent.energy == -math.inf or np.abs(descent.point).max() > FARTHEST:
@@ -45,7 +46,7 @@ def settle(descent: Descent, looseness: float = 1.0, most: int | None = None) ->
             small = enough**2 * min(first - descent.energy, coordinates.size)
             moving &= marked[1] - descent.energy > small
             moving &= largest_move(coordinates, marked[0], descent.point) > enough
-            marked, due = (descent.point, descent.energy), step + max(SHORTEST_WINDOW, step // 5)
+            marked, due = (descent.point, descent.energy), step + max(window, step // 5)
         if not moving:
             return
     if most is None:
