@@ -6,7 +6,7 @@ from gramc_compiler.visual.form import Visual
 
 
 def compile_visual(declarations: Declarations, constants: Constants) -> Visual:
-    # Imported here, since unpickling a cached `Visual` imports this package and must not need sympy.
+    # Imported here, since loading a cached `Visual` imports this package and must not need sympy.
     from gramc_compiler.visual.emit import plain_form
     from gramc_compiler.visual.rules import lower_rules
 

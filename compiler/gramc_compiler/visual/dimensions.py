@@ -1,4 +1,4 @@
-"""Finds the power of length that each param carries, so that `fit` can start at the data's scale."""
+"""Finds the power of length that each param carries, so that `fit` can start at any scale."""
 
 from collections.abc import Iterable
 
@@ -38,7 +38,7 @@ def length_powers(energies: Iterable[Expr], labels: Iterable[str]) -> dict[str, 
         equations.append(power(energy))
     known: dict[Expr, Expr] = {}
     for equation in equations:
-        # One that cannot hold, as for `log(norm(q - p))` or a bare number as a length, is passed over.
+        # One that cannot hold, as where a bare number is a length, is passed over.
         left = sympy.expand(sympy.sympify(equation).xreplace(known))
         for variable in [v for v in unknown.values() if left.has(v)][-1:]:
             value = sympy.expand(variable - left / left.diff(variable))

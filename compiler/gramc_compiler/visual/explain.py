@@ -11,7 +11,7 @@ from gramc_compiler.visual import network
 from gramc_compiler.visual.form import ROOT
 from gramc_compiler.visual.polar import AIM, TURN, R, polar, summands
 from gramc_compiler.visual.rules import Placing, Rules
-from gramc_compiler.visual.vectors import A, Arrow, B, Measure, P, Q
+from gramc_compiler.visual.vectors import A, Angle, Arrow, B, Measure, Norm, P, Q
 
 _AT_DOTS = {P: "x_i", A: "θ_i", Q: "x_j", B: "θ_j"}
 _LETTERS = {
@@ -73,12 +73,10 @@ def _z_lines(placing: Placing, label: str, dimensions: int, value: float) -> lis
                 parts.append(whole)
                 continue
             if coordinate == R:
-                meanings.append(f"r = norm({_text(vector, placing.names)})")
+                meanings.append(f"r = {_text(Norm(vector), placing.names)}")
                 start = f"∫₀^∞ r{'²' * (dimensions == 3)}"
             else:
-                meanings.append(
-                    f"{letter} = angle({_text(vector, placing.names)}, {_text(axis, placing.names)})"
-                )
+                meanings.append(f"{letter} = {_text(Angle(vector, axis), placing.names)}")
                 start = "2 ∫₀^π" if dimensions == 2 else f"2π ∫₀^π sin({letter})"
             parts.append(f"{start} exp(-({_text(energy)})) d{letter}")
     head = f"    Z{label}"
@@ -104,7 +102,7 @@ def _joint_lines(rules: Rules, starts: str, steps: str) -> list[str]:
 def energy_text(rules: Rules, dimensions: int, values: Sequence[float]) -> str:
     """`values` are the Zs, which the runtime has found for the params at hand."""
     lines = [
-        f"The rules (1): each draws its new variables from exp(-E)/Z, here in {dimensions} dimensions."
+        f"The rules (1): each draws its new variables from exp(-E)/Z, in {dimensions} dimensions."
     ]
     for number, each in enumerate(rules.placings):
         label = _label(number)
@@ -127,7 +125,7 @@ def energy_text(rules: Rules, dimensions: int, values: Sequence[float]) -> str:
         [
             *lines,
             "",
-            "The joint energy (4). P_cs,i is 1 where dot s of curve c is seen as dot i, and G = q/Z.",
+            "The joint energy (4). P_cs,i is 1 where dot s of curve c is seen as dot i; G = q/Z.",
             "",
             "  E = " + "\n    + ".join(by_permutation),
             *closing,
@@ -159,7 +157,7 @@ def energy_text(rules: Rules, dimensions: int, values: Sequence[float]) -> str:
 def gradient_text(rules: Rules) -> str:
     lines = [
         "Each direction θ settles where ∂Ê/∂θ = 0 (14). By the chain rule, ∂Ê/∂θ is a sum over the",
-        "dot's links and starts, each weighed by its χ or ψ, of these times the measure's own gradient.",
+        "dot's links and starts, weighed by χ or ψ, of these times the measure's gradient.",
     ]
     for number, each in enumerate(rules.placings):
         measures = sorted((m for m in each.energy.atoms(Measure) if m.has(A, B)), key=str)
@@ -180,12 +178,13 @@ def network_text(rules: Rules) -> str:
 
     entropy = {name: shown(each) for name, (each, _) in network.ENTROPIES.items()}
     kinds = [
-        "ζ and the penalty A are taken for each kind of curve; h_i sums the χ and ψ that make dot i that kind.",
+        "ζ and A's penalty are for each kind of curve; h_i sums the χ and ψ that give i that kind.",
     ]
     return "\n".join(
         [
-            "The means (11): χ_ij = ⟨next_ij⟩, ψ_j = ⟨start_j⟩, ζ_i = ⟨ω_i⟩, v_i = ⟨mbr_i⟩, and C = Σ_j ψ_j.",
-            "χ and ψ are taken for each alternative, with its own E and G; a curve's stop is charged to its start.",
+            "The means (11): χ_ij = ⟨next_ij⟩, ψ_j = ⟨start_j⟩, ζ_i = ⟨ω_i⟩, v_i = ⟨mbr_i⟩.",
+            "Each alternative has its own χ or ψ, E and G. A curve's stop is charged to its start,",
+            "and C = Σ_j ψ_j.",
             *kinds * several,
             "",
             "The free energy (13) is F = Ê - S/β, with the constraints as penalties:",
@@ -205,7 +204,8 @@ def network_text(rules: Rules) -> str:
             "",
             f"  ζ_i  = {shown(found['zeta'])}",
             f"  η_i  = {shown(found['eta'])}",
-            f"  χ_ij = {shown(found['chi'])}, where R_ij = exp(W_j) + Σ_k≠i exp(W_kj); ψ_j likewise",
+            f"  χ_ij = {shown(found['chi'])}, and ψ_j likewise",
+            "  R_ij = exp(W_j) + Σ_k≠i exp(W_kj)",
             f"  W_ij = {shown(found['W'])}",
             f"  W_j  = {shown(found['W_start'], 'E_j')}",
             f"  v_i  = {shown(found['v'])}",

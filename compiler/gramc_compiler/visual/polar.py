@@ -1,4 +1,4 @@
-"""Finds the polar coordinates in which an alternative's Z is simplest, and splits Z into factors."""
+"""Finds the polar coordinates in which an alternative's Z is simplest, and factors Z."""
 
 from dataclasses import dataclass
 
@@ -104,7 +104,8 @@ def _is_rigid(energy: Expr) -> bool:
 
 def polar(placing: Placing) -> Polar:
     energy = placing.energy
-    centre, aim_axis, replaced = _centre(energy), None, {}
+    centre, aim_axis = _centre(energy), None
+    replaced: dict[Expr, Expr] = {}
     turns_first = centre is not None and centre.has(B)
     if centre is not None:
         aim_axis, replaced = _about(energy, Q - centre, Q, AIM, (Q,) if turns_first else (Q, B))

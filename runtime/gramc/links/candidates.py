@@ -23,7 +23,7 @@ class Candidates:
     crowded: float  # the share of dots that had far more likely partners than were kept
 
 
-def _tree(scene: Scene) -> cKDTree:
+def _tree(scene: Scene) -> Any:
     return cKDTree(
         scene.points if scene.points[:, 2].any() else scene.points[:, :2], balanced_tree=False
     )
@@ -66,7 +66,7 @@ def _without_hubs(pairs: Array, costs: Array, most: int) -> Array:
 
 
 def _nearest_pairs(
-    triples: Triples, scene: Scene, tree: cKDTree, reach: float, allowed: Array, most: int
+    triples: Triples, scene: Scene, tree: Any, reach: float, allowed: Array, most: int
 ) -> Candidates:
     """Each dot chooses its `most` likeliest partners from among its nearest."""
     count = len(scene)
@@ -78,7 +78,9 @@ def _nearest_pairs(
             distances, others = tree.query(tree.data[dots], nearest + 1, distance_upper_bound=reach)
             rows, columns = np.nonzero((others < count) & (others != dots[:, None]))
             costs = np.full(others.shape, np.inf)
-            costs[rows, columns] = _costs(triples, scene, dots[rows], others[rows, columns], allowed)
+            costs[rows, columns] = _costs(
+                triples, scene, dots[rows], others[rows, columns], allowed
+            )
             ranked = np.argsort(costs, axis=1, kind="stable")
             costs, others = (np.take_along_axis(x, ranked, axis=1) for x in (costs, others))
             short = distances[:, -1] < bulk
@@ -108,7 +110,9 @@ def find_candidates(triples: Triples, scene: Scene, breaks: Array, most: int) ->
     allowed = breaks + math.log(triples.straightness**2 / odds)
     reach, tree = _reach(triples, scene, allowed.max()), _tree(scene)
     # Dots are in spatial order, so no large clump can hide between those that are looked at.
-    near = tree.query(tree.data[::_STRIDE], [most, 4 * most], distance_upper_bound=reach)[0] < np.inf
+    near = (
+        tree.query(tree.data[::_STRIDE], [most, 4 * most], distance_upper_bound=reach)[0] < np.inf
+    )
     if reach < np.inf and near[:, 0].mean() < 0.1 and not near[:, 1].any():
         pairs = tree.query_pairs(reach, output_type="ndarray").T
         costs = _costs(triples, scene, pairs[0], pairs[1], allowed)

@@ -19,12 +19,14 @@ _DISPERSING_SWEEPS = 4
 _LOOKS = 32  # in each run whose agreement is judged
 _MOST_SWEEPS, _MOST_MOVES = 2**14, 2**28
 _MOST_DOTS_ALWAYS_EXACT = 300
+_WORK_A_DOT, _LEAST_WORK, _PRICE_OF_A_MOVE = 1_000_000, 4_000_000_000, 250  # see `moves`
+_FEWEST_SWEEPS = 8
 _CHAINS = 201  # the purpose of a random key
 
 
 class Chains:
-    def __init__(self, terrain: Terrain, mates: Array, options: Options, seed: int) -> None:
-        self.terrain, self.mates, self.options, self.seed = terrain, mates, options, seed
+    def __init__(self, terrain: Terrain, mates: Array, options: Options) -> None:
+        self.terrain, self.mates, self.options = terrain, mates, options
         self.temperature = options.temperature[-1]
         self.history: list[tuple[int, float, bool]] = []  # what every chain goes through
         self.diagnostics: dict[str, Any] = {"sweeps": 0}
@@ -32,7 +34,7 @@ class Chains:
 
     def _started(self, number: int) -> Walker:
         walker = Walker(
-            self.terrain, self.mates, np.random.default_rng([self.seed, _CHAINS, number])
+            self.terrain, self.mates, np.random.default_rng([self.options.seed, _CHAINS, number])
         )
         if not self.options.start:
             heat = _HEATS[number % len(_HEATS)] * self.temperature
@@ -71,18 +73,29 @@ class Chains:
         self.diagnostics["sweeps"] += sweeps
         return seen, tallies.mean(axis=0) / sweeps
 
-    def run(self, sweeps: int | None) -> Array:
+    def affordable_sweeps(self) -> int:
+        """For a default, which must answer in a time that is in proportion to the scene."""
+        work, terrain = max(_WORK_A_DOT * len(self.mates), _LEAST_WORK), self.terrain
+        pilot = Walker(terrain, self.mates, np.random.default_rng(0))
+        allowed = work // WATCHED // _FEWEST_SWEEPS
+        pilot.wander(terrain.sweep, self.temperature, not terrain.faithful, allowed)
+        if pilot.state.counts[1] < 0:
+            return 0
+        spent = allowed - int(pilot.state.counts[1]) + _PRICE_OF_A_MOVE * terrain.sweep
+        return min(work // WATCHED // spent, _MOST_SWEEPS // 8)
+
+    def run_for(self, sweeps: int, exact: bool = True) -> Array:
         """Gives each arc's probability, from the later half of the run."""
-        if sweeps:
-            halves = np.array_split(self.options.temperature * 2, 2)
-            if len(self.options.temperature) > 1:
-                halves = np.array_split(self.options.temperature, 2)
-            if sweeps > 1:
-                self._advance(sweeps // 2, halves[0].tolist(), True)
-            seen, linked = self._advance(sweeps - sweeps // 2, halves[1].tolist(), True)
-            if len(seen) > 3:
-                self.diagnostics["r_hat"] = float(split_r_hat(seen).max())
-            return linked
+        schedule = self.options.temperature
+        early, late = np.array_split(schedule if len(schedule) > 1 else schedule * 2, 2)
+        if sweeps > 1:
+            self._advance(sweeps // 2, early.tolist(), exact)
+        seen, linked = self._advance(sweeps - sweeps // 2, late.tolist(), exact)
+        if len(seen) > 3:
+            self.diagnostics["r_hat"] = min(float(split_r_hat(seen).max()), 1e6)
+        return linked
+
+    def run_to_agreement(self) -> Array:
         # On a large scene a faithful guide finds the equilibrium, and exact sweeps then correct it.
         exact = len(self.mates) <= _MOST_DOTS_ALWAYS_EXACT or not self.terrain.faithful
         length = _LOOKS

@@ -46,7 +46,7 @@ def _profile(
         return np.asarray(girth - evaluate(energy, values | {f".{coordinate}": at}))
 
     grid = _LENGTHS if coordinate == "r" else _ANGLES
-    # A narrow window between hard walls is apt to lie at a param's value, or else needs a fine grid.
+    # A narrow window between hard walls is apt to lie at a param's value, or needs a fine grid.
     grid = np.union1d(grid, [n for n in numbers if grid[0] < n < grid[-1]])
     found = along_line(log_density, grid)
     if found.log_total == -np.inf:
@@ -79,7 +79,9 @@ class Density:
         if chart.factors and self._axes_exist():
             self.log_z = self._product(chart.factors)
         else:
-            self.log_z, self.proposal = self._joint(_ORIGIN, X_AXIS, near and near.proposal)
+            self.log_z, self.proposal = self._joint(
+                _ORIGIN, X_AXIS, near.proposal if near else None
+            )
             if not (chart.proved or near):
                 self._check_independence()
 
@@ -175,7 +177,7 @@ class Density:
         count = p.shape[1]
         if self.proposal is None:
             at = {name: each.quantile(rng.random(count)) for name, each in self.profiles.items()}
-            at |= {f"{name} azimuth": 2 * np.pi * rng.random(count) for name in ("aim", "turn")}
+            at["aim azimuth"], at["turn azimuth"] = rng.uniform(0, 2 * np.pi, (2, count))
             return self._vectors(at | {"log r": np.log(at.get("r", np.ones(1)))}, p, a)
         points, pending = np.empty((len(self.coordinates), count)), np.arange(count)
         while len(pending):

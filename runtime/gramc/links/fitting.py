@@ -158,7 +158,8 @@ class Ascent:
         return bool(drift @ self.information @ drift < 0.25 * len(drift))
 
     def estimate(self) -> Array:
-        return np.mean(self.points[-_AVERAGED if self.data.unlabelled else -1 :], axis=0)
+        latest = self.points[-_AVERAGED if self.data.unlabelled else -1 :]
+        return np.asarray(np.mean(latest, axis=0))
 
 
 def _possible(scene: Scene, curves: Curves, energies: Array) -> tuple[Scene, Curves]:
@@ -202,7 +203,7 @@ def estimate(
         while not (converged := best.settled()) and len(best.points) <= _MOST_ROUNDS:
             best.round(MOST_PARTNERS)
             bar.update(1)
-    diagnostics = {
+    diagnostics: dict[str, Any] = {
         "rounds": len(best.points) - 1,
         "converged": converged,
         "log_evidence": float(best.evidence),

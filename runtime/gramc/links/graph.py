@@ -34,7 +34,7 @@ class Arcs(NamedTuple):
 
 @dataclass(frozen=True)
 class Graph:
-    """Every dot is entered once, by a start or a link, so its weights share a factor, exp(−gauge)."""
+    """Each dot is entered once, by a start or a link, so all groupings share exp(−gauge)."""
 
     scene: Scene
     triples: Triples
@@ -147,7 +147,8 @@ def build_graph(triples: Triples, scene: Scene, most: int = MOST_PARTNERS) -> Gr
         arcs,
         _weights(links, gauge.take(arcs.heads)[:, None]),
         _weights(
-            triples.opening_costs(scene, tails, arcs.heads, links, starts), gauge.take(tails)[:, None]
+            triples.opening_costs(scene, tails, arcs.heads, links, starts),
+            gauge.take(tails)[:, None],
         ),
         _weights(starts, gauge[:, None]) @ law.stops[kinds],
         stops,

@@ -28,7 +28,7 @@ class Example:
 
 
 class Likelihood:
-    """`settings` are bindings that differ in their dimensions or in the params that are not fitted."""
+    """`settings` are bindings that differ in dimensions, or in params that are not fitted."""
 
     def __init__(self, unknowns: Unknowns, settings: Sequence[Binding]) -> None:
         self.unknowns, self.settings = unknowns, settings
@@ -58,7 +58,8 @@ class Likelihood:
                 added = np.diff(running, prepend=0)
             added[curves.bounds[:-1]] = running[curves.bounds[:-1]]
             rows.append(np.append(added, scorer.law.order_energy(len(curves))))
-        return np.nan_to_num(np.concatenate(rows), nan=np.inf, posinf=np.inf)
+        whole = np.concatenate(rows)
+        return np.where(np.isnan(whole), np.inf, whole)
 
     def improve(
         self,

@@ -19,6 +19,8 @@ from gramc.simd.vector import inlined
 ILLEGAL = 1e7  # for each dot of an impossible curve, so that moves can lead out of one
 _SAVED, _TOUCHED = 2, 3  # rows of `State.edits`, after PORT and ARC
 _TINY = 1e-50
+# Work is counted, not timed, so that results repeat. Its unit is roughly a nanosecond.
+_PRICE_OF_A_STEP = 5
 
 
 class Guide(NamedTuple):
@@ -35,7 +37,7 @@ class State(NamedTuple):
     ports: Array  # [2 · dot + port]
     labels: Array  # [dot]: its curve's lesser end
     energies: Array  # [dot]: its curve's
-    counts: Array  # curves, and the dots that may still be walked
+    counts: Array  # curves, and the work that may still be done
     dots: Array  # the rest is room for the curves of one move
     running: Array
     bounds: Array
@@ -46,6 +48,7 @@ class State(NamedTuple):
 
 class Judge(NamedTuple):
     scorer: int  # the address of the exact energy's kernel, or 0 to judge by the guide alone
+    price: int  # of scoring one dot both ways
     temperature: float
     trust: float  # the power of the guide
     reversible: bool  # else a move must lower the exact energy, and may drop two links for one
@@ -97,7 +100,7 @@ def _rescore(arcs: Any, chain: Any, state: Any, judge: Any, touched: Any) -> tup
             stop = _walk(arcs, state.ports, dots[stop - 1], dots, at)
             if stop < 0:
                 return -1, 0.0
-            state.counts[1] -= stop - at
+            state.counts[1] -= _PRICE_OF_A_STEP * (stop - at)
         if not judge.scorer:
             continue
         old, new = True, True
@@ -120,7 +123,7 @@ def _rescore(arcs: Any, chain: Any, state: Any, judge: Any, touched: Any) -> tup
                 gap = abs(forth - back) / judge.temperature
                 energy -= judge.temperature * math.log1p(math.exp(-gap))
             state.found[curves] = energy
-            state.counts[1] -= 30 * length  # scoring a dot takes far longer than passing it
+            state.counts[1] -= judge.price * length
             change += energy
             curves += 1
     return curves, change

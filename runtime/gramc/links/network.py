@@ -38,7 +38,7 @@ class Network:
         self.starts, self.steps = graph.triples.starts, graph.triples.steps
         self.points, self.uniform = graph.scene.points.T, graph.scene.uniform
         self.tails, self.heads, self.count = graph.arcs.tails, graph.arcs.heads, len(graph.lone)
-        # As in the paper, a curve's stop is charged to its start, so that ζ has no weight of its own.
+        # As in the paper, a curve's stop is charged to its start, so that ζ has no weight.
         stops = np.where(law.stops > 0, law.stops, 1)
         with np.errstate(divide="ignore"):
             shares = law.chances * stops[law.targets] / np.append(stops, 1)[law.sources]
@@ -51,7 +51,7 @@ class Network:
         self.turns, self.slopes = np.full(self.count, _FIRST_TURN), np.zeros((3, self.count))
 
     def _first_directions(self, graph: Graph) -> Array:
-        """Along each dot's likeliest link, and of its two ways the one nearer to a common heading."""
+        """Along each dot's likeliest link, the way that is nearer to a common heading."""
         order = np.argsort(graph.links.sum(axis=1), kind="stable")
         toward = np.arange(self.count)
         toward[self.tails[order]] = self.heads[order]

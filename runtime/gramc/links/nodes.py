@@ -87,7 +87,10 @@ def nodes_at(level: int, lean: Lean, dimensions: int) -> Nodes:
         widest = float(lean.profile.quantile(1 - 1e-7))
         widest = np.pi if widest > 3 else widest
         if dimensions == 2:
-            polar, widths = (np.arange(rings) + 0.5) * widest / rings, widest / rings
+            polar, widths = (
+                (np.arange(rings) + 0.5) * widest / rings,
+                np.full(rings, widest / rings),
+            )
             around = np.full(rings, 2)
         else:
             at, shares = np.polynomial.legendre.leggauss(rings)

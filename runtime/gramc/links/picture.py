@@ -24,7 +24,7 @@ _MOST_DOTS_MARKED = 30_000  # beyond this, a curve's dots would hide its line
 def _colour(number: int) -> Array:
     """Hues a golden angle apart, so that no two early curves are alike."""
     lightness = (0.44, 0.52, 0.36)[number // 3 % 3]
-    return 255 * np.array(colorsys.hls_to_rgb((0.59 + number * _GOLDEN) % 1, lightness, 0.72))
+    return np.multiply(255, colorsys.hls_to_rgb((0.59 + number * _GOLDEN) % 1, lightness, 0.72))
 
 
 def _viewed(points: Array) -> Array:
@@ -56,7 +56,7 @@ def draw_curves(
     title: str = "",
     size: int = 900,
 ) -> Image.Image:
-    """Each curve in a colour of its own, and lone dots in grey. A link is as pale as it is doubtful.
+    """Each curve in its own colour, and lone dots in grey. A link is as pale as it is doubtful.
 
     `size` is the longer side of the drawing, in pixels. Three dimensions are seen from above and
     to one side, in their bounding box, with nearer links drawn over farther ones.

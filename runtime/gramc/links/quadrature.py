@@ -13,7 +13,7 @@ _GAUSS_NODES = 0.5 + np.sqrt(0.15) * np.array([-1.0, 0.0, 1.0])
 _GAUSS_WEIGHTS = np.array([5.0, 8.0, 5.0]) / 18
 _TOLERANCE = 1e-9  # of the whole, for one cell
 _LARGEST_SHARE = 0.004  # so that a draw may be uniform within its cell
-_SPLIT, _ROUNDS = 8, 16
+_SPLIT, _ROUNDS, _MOST_SPLIT = 8, 16, 20_000
 _BINS, _ELITE, _ADAPTATIONS = 96, 300, 14
 _TRIAL_POINTS, _FINAL_POINTS = 2**13, 2**16
 
@@ -50,7 +50,7 @@ def along_line(log_density: LogDensity, edges: Array) -> Profile:
         total = max(cells.sum(), 1e-300)
         found = Profile(edges, masses / total, float(peak) + math.log(total))
         rough = (np.abs(cells - simpson) > _TOLERANCE * total) | (cells > _LARGEST_SHARE * total)
-        if not rough.any() or len(edges) > 10**5:
+        if not 0 < rough.sum() < _MOST_SPLIT:
             break
         added = edges[:-1][rough, None] + widths[rough, None] * np.arange(1, _SPLIT) / _SPLIT
         edges = np.union1d(edges, added)

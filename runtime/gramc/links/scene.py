@@ -100,7 +100,7 @@ def successors_of(value: Any, count: int) -> Array:
 
 
 def scene_of(points: Array, box: Array | None) -> Scene:
-    inside = np.ones(len(points), bool)
+    inside: Any = np.ones(len(points), bool)
     if box is None:
         box = np.ptp(points, axis=0) if len(points) else np.ones(1)
         box = np.where(box > 0, box, box.max() or 1)  # a flat box would have an infinite density

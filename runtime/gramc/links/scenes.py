@@ -19,7 +19,8 @@ def three_curves() -> tuple[Array, Array]:
     They suit the paper's params, which are those of the bundled `curves`.
     """
     rng = np.random.default_rng(1991)
-    points, successors = [], []
+    points: list[Array] = []
+    successors: list[int] = []
     for start, heading, turns in _THREE_CURVES:
         headings = np.radians(heading + np.cumsum([0, *turns])) + rng.normal(
             0, 0.05, len(turns) + 1
@@ -45,6 +46,6 @@ def link_counts(found: Array, true: Array) -> tuple[int, int, int]:
 
 
 def link_f1(found: Array, true: Array) -> float:
-    """The harmonic mean of the shares of found links that are true, and true links that are found."""
+    """The harmonic mean of the precision and the recall of links, either way."""
     both, *each = link_counts(np.asarray(found), np.asarray(true))
     return 2 * both / sum(each) if sum(each) else 1.0

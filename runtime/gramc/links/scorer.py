@@ -1,4 +1,4 @@
-"""Exact energies of curves, with as few nodes for hidden directions as give an accurate integral."""
+"""Exact energies of curves, with as few nodes for hidden directions as accuracy allows."""
 
 import math
 from functools import cache
@@ -53,7 +53,7 @@ def _leans(law: Law, fixed: Array) -> list[Lean | None]:
         leans.append(last)
     if fixed.any():
         # A direction that is handed on needs the same nodes at every dot.
-        sharing = np.flatnonzero(fixed)
+        sharing = np.flatnonzero(fixed).tolist()
         own = [lean for number in sharing if (lean := leans[2 * number])]
         common = max(own, key=lambda lean: float(lean.profile.quantile(0.99)))
         if any(productions[number].direction == "new" for number in sharing):
@@ -187,6 +187,6 @@ def accurate_scorer(law: Law, most_effort: float = math.inf) -> Scorer:
             return scorer
         scorer, coarse = finer, fine
     raise DataError(
-        f"the directions in `{law.visual.name}` are held too tightly to be summed out: loosen the "
-        "energy between one direction and the next, or tighten that between a direction and its step"
+        f"the directions in `{law.visual.name}` are held too tightly to be summed out. Loosen the "
+        "energy between one direction and the next, or tighten that between it and its step."
     )

@@ -8,41 +8,47 @@ from gramc.problem import Array
 
 _COOLING = np.linspace(0.8, 0.15, 8)
 _MOVES_A_DOT = 6  # in all, on a large scene
-_SMALL_MOVES_A_DOT, _MOST_SMALL_MOVES = 1500, 500_000
+_SMALL_MOVES_A_DOT, _MOST_SMALL_MOVES = 1000, 200_000
 _RESTARTS, _MOST_DOTS_RESTARTED = 4, 200
-_SLACK = 3.0  # nats by which the guide may be wrong
-# Bounds on the dots walked, which keep the time linear even where one curve holds every dot.
-_WALK_A_DOT, _LEAST_WALK = 100, 20_000_000
+_SLACKS = (0.5, 3.0, 12.0)  # nats by which the guide may be wrong
+_NO_MEMORY = 0.05  # nats; with less, the exact energy finds next to nothing more on a large scene
+# Bounds on work, which keep the time linear even where one curve holds every dot.
+_WORK_A_DOT, _LEAST_WORK = 20_000, 2_000_000_000
 
 
-def _cooled(terrain: Terrain, mates: Array, cooling: Array, moves: int, attempt: int) -> Walker:
+def _cooled(
+    terrain: Terrain, mates: Array, cooling: Array, moves: int, work: int, attempt: int
+) -> Walker:
     # The generator is fixed, so that ties fall the same way in every run.
     walker = Walker(terrain, mates, np.random.default_rng(attempt))
-    budget = max(_WALK_A_DOT * len(mates), _LEAST_WALK)
-    exact_budget = budget * 6 // terrain.scorer.effort + budget // 20
-    large = moves <= _MOVES_A_DOT * len(mates)
+    large, stage = moves <= _MOVES_A_DOT * len(mates), work // max(len(cooling), 1)
     for temperature in cooling:
-        walker.wander(moves // len(cooling), temperature, False, budget // 4, in_order=large)
-    walker.descend(False, 0, 0.02 if large else 1e-4, budget)
+        walker.wander(moves // len(cooling), temperature, False, stage, in_order=True)
+    walker.descend([0], 0.02 if large else 1e-4, work)
     if not terrain.faithful:
         for temperature in cooling:
-            walker.wander(moves // len(cooling) + len(mates), temperature, True, exact_budget)
-    if not (large and terrain.faithful):
-        walker.descend(True, _SLACK if terrain.faithful else 4 * _SLACK, 1e-9, 4 * exact_budget)
+            walker.wander(moves // len(cooling) + len(mates), temperature, True, stage)
+        walker.descend(_SLACKS, 0, work)
+    elif not large or terrain.graph.triples.memory > _NO_MEMORY:
+        walker.descend(_SLACKS[:2], 0.02 if large else 1e-6, work)
     return walker
 
 
 def lowest(
     terrain: Terrain, mates: Array, sweeps: int | None, schedule: tuple[float, ...]
 ) -> Curves:
-    """Never higher than `mates`, where the scene is small enough for restarts."""
+    """The best of several attempts, where the scene is small enough for that."""
     count = len(mates)
     moves = max(_MOVES_A_DOT * count, min(_SMALL_MOVES_A_DOT * count, _MOST_SMALL_MOVES))
+    work = max(_WORK_A_DOT * count, _LEAST_WORK)
     if sweeps:
-        moves = sweeps * terrain.sweep
+        moves, work = sweeps * terrain.sweep, sweeps * work
     cooling = np.array(schedule) if len(schedule) > 1 else _COOLING
     if count > _MOST_DOTS_RESTARTED:
-        return _cooled(terrain, mates, cooling, moves, 0).curves()
-    walkers = [_cooled(terrain, mates, cooling[:0], moves, 0)]
-    walkers += [_cooled(terrain, mates, cooling * (1 + n / 3), moves, n) for n in range(_RESTARTS)]
+        return _cooled(terrain, mates, cooling, moves, work, 0).curves()
+    coolings = [cooling[:0], *(cooling * (1 + n / 3) for n in range(_RESTARTS))]
+    walkers = (
+        _cooled(terrain, mates, each, moves, work // _RESTARTS, n)
+        for n, each in enumerate(coolings)
+    )
     return min(walkers, key=lambda walker: walker.energy(COLD)).curves()

@@ -27,7 +27,8 @@ def derive(law: Law, count: int | None, rng: np.random.Generator) -> Array:
         source: [(float(shares[n]), int(n)) for n in np.flatnonzero(law.sources == source)]
         for source in (ROOT, *range(len(law.stops)))
     }
-    targets, made, state = law.targets.tolist(), [], ROOT
+    targets, state = law.targets.tolist(), ROOT
+    made: list[int] = []
     while True:
         for luck in rng.random(_BATCH).tolist():
             if len(made) == count:

@@ -27,7 +27,6 @@ METHODS = {
 }
 _MOST_EXACT_EFFORT = 3e7  # vectors of energies; a few seconds
 _LEAST_STRAIGHTNESS = 2.0  # below this, short loops mislead belief propagation
-_REFINING_MOVES, _REFINING_SWEEPS = 2**19, (16, 1024)
 _CROWDED = 0.05
 _WAYS, _DRAWS = 202, 203  # the purposes of random keys
 
@@ -113,18 +112,20 @@ def _by_beliefs(task: str, method: str, graph: Graph, options: Options) -> Group
     if method == "metropolis":
         from gramc.links.chains import Chains
 
-        terrain, sweeps = Terrain(graph, beliefs), options.sweeps
-        grouped.approximate = graph.crowded > _CROWDED
-        if task == "mean" and not (options.method or sweeps):
-            # A default must answer, so it runs for a set time and reports how well the chains agree.
-            moves = _REFINING_MOVES * 16 // max(16, graph.triples.scorer.effort) ** 0.5 * 4
-            sweeps, grouped.approximate = (
-                int(np.clip(moves // terrain.sweep, *_REFINING_SWEEPS)),
-                True,
+        terrain = Terrain(graph, beliefs)
+        chains = Chains(terrain, mates, options)
+        if task == "sample" or options.method or options.sweeps:
+            grouped.approximate = graph.crowded > _CROWDED
+            linked = chains.run_for(options.sweeps) if options.sweeps else chains.run_to_agreement()
+        elif sweeps := chains.affordable_sweeps():
+            linked = chains.run_for(sweeps, exact=not terrain.faithful)
+        else:
+            grouped.method = "bp"
+            grouped.diagnostics["warning"] = (
+                "these probabilities are rough, since directions persist beyond three dots; "
+                "`method=metropolis` is exact, but slow for this grammar"
             )
-        chains = Chains(terrain, mates, options, options.seed)
-        linked = chains.run(sweeps)
-        grouped.diagnostics = chains.diagnostics
+        grouped.diagnostics |= chains.diagnostics
         if task == "sample":
             grouped.curves = chains.draws(options.draws)
             return grouped
@@ -154,13 +155,13 @@ def _on_graph(task: str, method: str, triples: Triples, scene: Scene, options: O
         oriented(triples.scorer, graph.scene, each, rng, options.temperature[-1])
         for each in grouped.curves
     ]
-    if task != "sample" and turned[0][1].sum() == np.inf:
-        # Rounding broke a hard rule, and a search from there is the likeliest way to mend it.
-        terrain = Terrain(graph, propagate(graph), lowest=True)
-        terrain.faithful = False
-        turned = [
-            oriented(triples.scorer, graph.scene, lowest(terrain, turned[0][0].mates(), None, ()))
-        ]
+    for trusting in (True, False):
+        if task != "sample" and turned[0][1].sum() == np.inf:
+            # Rounding broke a hard rule, and a search from there is the likeliest way to mend it.
+            terrain = Terrain(graph, propagate(graph), lowest=True)
+            terrain.faithful &= trusting
+            mended = lowest(terrain, turned[0][0].mates(), None, ())
+            turned = [oriented(triples.scorer, graph.scene, mended)]
     grouped.curves = [curves.renamed(order) for curves, _ in turned]
     grouped.energies = [energies for _, energies in turned]
     if grouped.pairs:

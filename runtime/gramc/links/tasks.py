@@ -109,7 +109,7 @@ def _simulate(binding: Binding, scorer: Scorer, options: Options, stack: bool) -
         box, corner = np.ptp(given, axis=0), given.min(axis=0)
     if box is None and not all(each.chart.centre for each in visual.productions):
         raise DataError(
-            f"`{visual.name}` has a point that is uniform, and without data there is no box for it. "
+            f"`{visual.name}` has a uniform point, and without data there is no box for it. "
             "Give `box`, the length of its side."
         )
     require_memory(150 * options.draws * (binding.count or 0), "these dots")

@@ -32,7 +32,7 @@ def _plan(binding: Binding, law: Law) -> str:
             "worked out for each triple" if triples.table is None else "looked up by their angle"
         )
         lines += [
-            f"Energies are exact: each hidden direction is summed over {triples.scorer.nodes} nodes.",
+            f"Energies are exact: a direction is summed over {triples.scorer.nodes} nodes.",
             f"The search is guided by costs on three dots, {turns}.",
             f"They miss {triples.memory:.3f} nats a dot.",
         ]

@@ -1,5 +1,7 @@
 """One grouping under moves on links."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gramc.links.belief import Beliefs
@@ -12,12 +14,13 @@ from gramc.links.proposals import DISTINCT_FORMS, FORMS, MOST_EDITS, MOST_TOUCHE
 from gramc.problem import Array
 
 COLD = 1e-6  # a temperature at which a curve takes only its better way
-FAITHFUL = 0.15  # the most memory, in nats, with which costs on triples may stand for the energy
+FAITHFUL = 0.3  # the most memory, in nats, with which costs on triples may stand for the energy
 _DOUBTFUL_TRUST = 0.5
 _MOST_TICKETS = 32
 _MOVES_A_DOT, _LEAST_SWEEP = 16, 256  # in one sweep
 _MOVES_AT_ONCE = 2**18
 _UNLIMITED = 2**62
+_PRICE = 200  # of a unit of the scorer's effort, both ways along a curve
 _FEW_CHANGES = 500  # descent ends once a pass makes less than one move for so many dots
 
 
@@ -104,7 +107,13 @@ class Walker:
         else:
             self._scored_at = None
         trust = _DOUBTFUL_TRUST if exact and not terrain.faithful else 1.0
-        judge = Judge(terrain.address if exact else 0, temperature, trust, reversible)
+        judge = Judge(
+            terrain.address if exact else 0,
+            _PRICE * terrain.scorer.effort,
+            temperature,
+            trust,
+            reversible,
+        )
         arcs = terrain.graph.arcs
         return int(try_moves(arcs, terrain.guide, terrain.chain, self.state, judge, moves, luck))
 
@@ -116,7 +125,7 @@ class Walker:
         budget: int = _UNLIMITED,
         in_order: bool = False,
     ) -> None:
-        """Metropolis moves. `budget` bounds the dots walked along curves.
+        """Metropolis moves. `budget` bounds the work on whole curves.
 
         Moves that are made `in_order` of place are quicker, but sample nothing exactly.
         """
@@ -130,12 +139,18 @@ class Walker:
             luck *= -temperature
             self._try(moves, luck, exact, temperature, reversible=True)
 
-    def descend(self, exact: bool, slack: float, least: float, budget: int) -> None:
+    def descend(self, slacks: Sequence[float], least: float, budget: int) -> None:
         """Takes every move that lowers the energy, of those with links at least so probable.
 
-        The exact energy is tried where the guide rises by less than `slack`.
+        The exact energy is tried where the guide rises by less than each slack in turn.
+        A slack of 0 goes by the guide alone.
         """
-        linked, self.state.counts[1] = self.terrain.linked, budget
+        self.state.counts[1] = budget
+        for slack in slacks:
+            self._descend(slack, least)
+
+    def _descend(self, slack: float, least: float) -> None:
+        linked = self.terrain.linked
         taken = len(self.state.labels)
         while taken > len(self.state.labels) // _FEW_CHANGES:
             tried = linked >= least
@@ -144,4 +159,4 @@ class Walker:
             for part in np.array_split(arcs, 1 + len(arcs) * FORMS // _MOVES_AT_ONCE):
                 moves = (FORMS * part[:, None] + DISTINCT_FORMS).reshape(-1)
                 luck = np.full((len(moves), 2), (1e-7 - slack, 1e-7))
-                taken += self._try(moves, luck, exact, COLD, reversible=False)
+                taken += self._try(moves, luck, slack > 0, COLD, reversible=False)
