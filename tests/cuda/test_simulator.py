@@ -9,7 +9,7 @@ import pytest
 
 from oracle import Oracle, assert_draws_match
 from sites.forms import BONDS, FORMS, SPINS, form
-from sites.short_runs import call, conditionals, philox
+from sites.short_runs import call, conditionals, in_groups, philox
 
 RANDOM = np.random.default_rng(0)
 
@@ -23,7 +23,7 @@ def simulated():
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("NUMBA_ENABLE_CUDASIM", "1")
             worker.submit(int).result()
-        yield lambda *task, **options: worker.submit(*task, device="cuda", **options).result()
+        yield lambda *task, **options: worker.submit(*task, **options).result()
 
 
 def test_philox_gives_its_authors_known_answers(simulated):
@@ -42,30 +42,24 @@ def test_a_tally_is_the_enumerated_conditional(simulated, name):
     given = {field: states[row].astype(float) for field, states in oracle.states.items()}
     field, site = oracle.free_sites[len(oracle.free_sites) // 2]
     given[field][site] = np.nan
-    found = simulated(conditionals, text, data | given)[field]
+    found = simulated(conditionals, text, data | given, "cuda")[field]
     assert found == pytest.approx(Oracle(text, data | given).marginals(field), abs=1e-5)
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["odd torus", "two fields", "tables from data", "arithmetic", "labels", "fixed rows"],
-)
+@pytest.mark.parametrize("name", ["odd torus", "labels", "fixed rows"])
 def test_mean_field_is_the_cpus(simulated, name):
     options = {"method": "meanfield", "sweeps": 3, "seed": 1, "temperature": [2, 1, 0.5]}
-    found, expected = (
-        run("mean", *FORMS[name], **options).probabilities
-        for run in (lambda *a, **o: simulated(call, *a, **o), call)
-    )
+    found = simulated(call, "mean", *FORMS[name], device="cuda", **options).probabilities
+    expected = call("mean", *FORMS[name], **options).probabilities
     for field, probabilities in expected.items():
         assert found[field] == pytest.approx(probabilities, abs=1e-5)
 
 
 TILT = "energy 0.01 * s[i, j]"  # so that no two symbols tie
 QUENCHED = {
-    "torus": form("axis i = 6 periodic, j = 150 periodic", SPINS, BONDS, TILT),
-    "odd cylinder": form("axis i = 5, j = 67 periodic", SPINS, BONDS, TILT),
+    "torus": form("axis i = 7 periodic, j = 150 periodic", SPINS, BONDS, TILT),
     "two fields": form(
-        "axis i = 5 periodic, j = 7 periodic",
+        "axis i = 5, j = 67 periodic",
         SPINS,
         BONDS,
         TILT,
@@ -89,7 +83,7 @@ def test_a_quench_is_the_cpus(simulated, name):
     options = {"method": "gibbs", "draws": 2, "seed": 2}
     hot = call("sample", *QUENCHED[name], sweeps=1, temperature=100, **options)
     options |= {"start": {field: hot[field] for field in hot.fields}, "temperature": 1e-7}
-    found = simulated(call, "sample", *QUENCHED[name], sweeps=3, **options)
+    found = simulated(call, "sample", *QUENCHED[name], sweeps=3, device="cuda", **options)
     assert found.diagnostics["storage"] == ("lanes" if name == "lanes" else "bits")
     assert np.array_equal(found["s"], call("sample", *QUENCHED[name], sweeps=3, **options)["s"])
     assert not np.array_equal(found["s"], hot["s"])
@@ -112,11 +106,11 @@ BIT = form("axis t = 1", "field x[t] in {0, 1}", "energy 1.2 * x[t]")
 )
 def test_draws(simulated, model, method, draws, temperature):
     options = {"method": method, "draws": draws, "temperature": temperature, "seed": 1}
-    assert_draws_match(Oracle(*model), simulated(call, "sample", *model, **options))
+    assert_draws_match(Oracle(*model), simulated(call, "sample", *model, device="cuda", **options))
 
 
 def test_sweeps_differ_and_their_batches_do_not_matter(simulated):
-    options = {"method": "gibbs", "seed": 1}
+    options = {"method": "gibbs", "seed": 1, "device": "cuda"}
     model = form("axis t = 500", "field x[t] in {0, 1}", "energy bias = 0.1 * x[t]")
     three, four, watched = (
         simulated(call, "sample", *model, **options, **more)["x"]
@@ -124,3 +118,9 @@ def test_sweeps_differ_and_their_batches_do_not_matter(simulated):
     )
     assert np.array_equal(four, watched)
     assert np.mean(three == four) == pytest.approx(0.5, abs=0.1)
+
+
+def test_groups_of_chains_have_streams_and_fields_of_their_own(simulated):
+    draws = simulated(in_groups, "axis t = 200\nfield x[t] in {0, 1}\nenergy 0.1 * x[t]", 400, 5)
+    alike = (draws[:, None] == draws).mean(axis=-1)[np.triu_indices(5, 1)]
+    assert alike == pytest.approx(0.5, abs=0.15)

@@ -1,4 +1,6 @@
-"""Runs that need no luck, written so that another process can make them."""
+"""Short runs, written so that another process can make them."""
+
+from unittest import mock
 
 import numpy as np
 
@@ -12,9 +14,9 @@ def call(task, text, data, **options):
     return getattr(gramc.compile(text), task)(data, **options)
 
 
-def chains_of(text, data, ending, device, temperature=(1.0,)):
+def chains_of(text, data, ending, device):
     problem = gramc.compile(text).problem(data)
-    options = Options(seed=1, threads=1, temperature=temperature, device=device)
+    options = Options(seed=1, threads=1, device=device)
     return SiteChains(problem, options, survey(problem), ending, 1)
 
 
@@ -29,7 +31,13 @@ def conditionals(text, data, device):
     return chains.tallies()
 
 
-def philox(counter, key, device):
+def in_groups(text, sites_a_group, draws):
+    with mock.patch("gramc.cuda.lattice.CudaLattice.GROUP_SITES", sites_a_group):
+        options = {"method": "gibbs", "sweeps": 1, "start": {"x": 0}, "seed": 1}
+        return call("sample", text, {}, draws=draws, device="cuda", **options)["x"]
+
+
+def philox(counter, key):
     from gramc.cuda import random
 
     stream = random.new_stream(np.uint64(key), counter[0], *counter[2:])

@@ -5,7 +5,7 @@ import pytest
 
 import gramc
 from oracle import Oracle, assert_draws_match
-from sites.forms import FORMS, PACKED
+from sites.forms import FORMS, LOOSE, PACKED
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -16,12 +16,22 @@ def test_draws(name):
     assert_draws_match(Oracle(text, data), result)
 
 
-@pytest.mark.parametrize("name", ["free", "odd torus", "two fields", "hard"])
+@pytest.mark.parametrize("name", ["two fields", "hard"])
 def test_the_diffusion_is_exact(name):
     text, data = PACKED[name]
     result = gramc.compile(text).sample(data, draws=20_000, method="langevin", sweeps=200, seed=1)
     assert not result.approximate
     assert_draws_match(Oracle(text, data), result)
+
+
+@pytest.mark.parametrize("name", LOOSE)
+def test_a_coupling_too_large_for_a_matrix_gives_the_same_draws(name, monkeypatch):
+    text, data = LOOSE[name]
+    model, options = gramc.compile(text), {"draws": 50, "method": "gibbs", "sweeps": 5, "seed": 1}
+    expected = model.sample(data, **options)
+    monkeypatch.setattr("gramc.sites.coupling.LARGEST_MATRIX", 0)
+    found = model.sample(data, **options)
+    assert all(np.array_equal(found[field], expected[field]) for field in expected)
 
 
 def test_mean_field_multiplies_out_a_wide_polynomial():

@@ -195,7 +195,7 @@ class _Body:
                 code.add("energy[k] += weight * value")
 
     def _average_equality(self, statements: list[str], value: str) -> None:
-        """What unlike symbols cost is the same for every symbol, so only the difference counts."""
+        """An unlike neighbour costs every symbol the same, so only the difference counts."""
         code = self.code
         for name, neighbour in (("like", 0), ("unlike", 1)):
             code.add(f"k, n0 = 0, {neighbour}")

@@ -1,6 +1,7 @@
 """A lattice whose fields live on the GPU. The host's arrays are copies, refreshed when asked."""
 
 import warnings
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from numba import cuda
 
 from gramc.cuda import SIMULATED
-from gramc.cuda.work import Work, work_of
+from gramc.cuda.work import work_of
 from gramc.kernels import emitted_module
 from gramc.problem import Array
 from gramc.sites.lattice import Held, Lattice
@@ -33,10 +34,11 @@ class CudaLattice(Lattice):
     GROUP_SITES = 2**26  # a group is one launch, so it should fill the GPU
 
     def prepare(self) -> None:
-        self.work: Work | None = work_of(self) if len(self.schedule.passes) else None
         self._held: dict[Held, list[Any]] = {}
         self._fetched: set[Held] = set()
-        if work := self.work:
+        if len(self.schedule.passes):
+            work = work_of(self)
+            self._threads = work.passes[:, 3] - work.passes[:, 2]
             fixed = work.passes, work.items, work.masks, work.places, work.ghost_starts, work.ghosts
             _require_room([*self.state, *self.extra, *self.tables.planes, *fixed])
             self._fixed = [cuda.to_device(_flat(array)) for array in fixed]
@@ -70,22 +72,27 @@ class CudaLattice(Lattice):
         tabulate_thresholds(thresholds, tables.tables, spans, betas)
         return thresholds.reshape(-1)
 
-    def sweep(self, passes: range, betas: Array, first_sweep: int) -> None:
-        if not (self.work and passes):
-            return
+    def launches(self, passes: range, betas: Array, first_sweep: int) -> Iterator[tuple[Any, ...]]:
+        """The kernel's arguments for each group."""
         steady = bool((betas == betas[0]).all())
         heats = cuda.to_device(self._heats(betas[:1] if steady else betas))
-        threads = int(np.diff(self.work.passes[passes, 2:]).max())
         for group in range(self.groups):
-            arguments = (
+            yield (
                 *(self._on_device(what, group) for what in ("state", "extra", "planes")),
                 *(self._tables, self.layout.span, *self._fixed, heats, int(not steady), self.key),
-                *(group * len(self.work.passes), passes.start, passes.stop),
+                *(group * len(self.schedule.passes), passes.start, passes.stop),
                 *(first_sweep, len(betas)),
             )
+
+    def sweep(self, passes: range, betas: Array, first_sweep: int) -> None:
+        if not passes:
+            return
+        threads = int(self._threads[passes].max())
+        for arguments in self.launches(passes, betas, first_sweep):
             _launch(_dispatcher(self.plan.source).specialize(*arguments), threads, arguments)
+            # What was sent must outlive the launch, and batches of sweeps are sized by their time.
+            cuda.synchronize()
         self._fetched.clear()
-        cuda.synchronize()  # the driver sizes its batches by their time
 
 
 def _require_room(arrays: list[Array]) -> None:

@@ -123,7 +123,7 @@ class Coupling:
         return joint[1:].astype(self.real, copy=False)
 
     def costs(self) -> tuple[Array, Array | None]:
-        """[symbol, chain, *box]: those of each symbol but the first, and whether each is illegal."""
+        """[symbol, chain, *box]: those of all symbols but the first, and which are illegal."""
         product = self.matrix @ _grouped(self._indicators(), *self._indicator_axes)
         product = product.reshape(self._product_shape).transpose(self._product_order)
         if self.constant is not None:

@@ -1,4 +1,4 @@
-"""Two ways to relax a probability for each site, from the mean energies that its neighbours give it.
+"""Two ways to relax each site's probabilities, from the mean energies that its neighbours give it.
 
 Mean field sets each site to its best probabilities in turn. The paper's descent moves all sites at
 once down the gradient of the mean energy, which ends at a corner: a locally lowest state.
@@ -44,8 +44,10 @@ def relax(problem: Problem, options: Options, found: Survey, method: Ending) -> 
     tolerance, last = TOLERANCES[method], options.sweeps or MOST_SWEEPS
     with progress(options, options.sweeps) as bar:
         run, change = Run(problem, options, [chains], bar), 1.0
+        # A run of a given length reports only its last change.
+        run.advance(last - 1 - (last - 1) % SWEEPS_A_CHECK if options.sweeps else 0)
         now = run.fields()
-        while run.sweeps < last and (options.sweeps or change > tolerance):
+        while run.sweeps < last and change > tolerance:
             run.advance(min(SWEEPS_A_CHECK, last - run.sweeps))
             before, now = now, run.fields()
             change = max(float(np.abs(now[name] - before[name]).max()) for name in now)
