@@ -9,14 +9,25 @@ from gramc.problem import Array
 from gramc_compiler.errors import DataError
 from gramc_compiler.visual.form import ROOT
 
-_BATCH = 4096
+_BATCH, _ATTEMPTS = 4096, 400
 
 
 def derive(law: Law, count: int | None, rng: np.random.Generator) -> Array:
     """The production that places each dot, curve after curve.
 
-    With `count`, the root goes on until there are that many dots, and the last curve is cut there.
+    With `count`, the root goes on until there are that many dots, and the last curve stops there.
+    Where its kind may not stop, the last few curves are drawn again.
     """
+    made = _chain(law, count, rng)
+    for attempt in range(_ATTEMPTS):
+        if not (count and law.stops[law.targets[made[-1]]] == 0):
+            return made
+        kept = np.flatnonzero(law.sources[made] == ROOT)[-1 - attempt // 20 :][0]
+        made = np.concatenate([made[:kept], _chain(law, count - kept, rng)])
+    raise DataError(f"`{law.visual.name}` seems unable to draw exactly {count:,} dots")
+
+
+def _chain(law: Law, count: int | None, rng: np.random.Generator) -> Array:
     starts = np.flatnonzero(law.sources == ROOT)
     if count and not law.chances[starts].any():
         raise DataError("with these probabilities the grammar draws no dots")

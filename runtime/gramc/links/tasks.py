@@ -110,7 +110,7 @@ def _simulate(binding: Binding, scorer: Scorer, options: Options, stack: bool) -
     if box is None and not all(each.chart.centre for each in visual.productions):
         raise DataError(
             f"`{visual.name}` has a uniform point, and without data there is no box for it. "
-            "Give `box`, the length of its side."
+            "Add a `param box`, the length of its side."
         )
     require_memory(150 * options.draws * (binding.count or 0), "these dots")
     rng, draws = np.random.default_rng(options.key(_SIMULATION)), []
