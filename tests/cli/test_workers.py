@@ -43,6 +43,11 @@ def test_draws_do_not_depend_on_who_makes_them(cluster, gramc):
     assert_same_arrays("here", Path("there"), 1)
 
 
+@pytest.mark.usefixtures("scans")
+def test_what_is_no_address_is_named(gramc):
+    assert "the scheduler `no://thing`" in gramc(f"{BATCH} --scheduler no://thing", status=2).stderr
+
+
 def test_a_local_cluster_listens_on_loopback_alone(cluster):
     import psutil
 
@@ -53,15 +58,15 @@ def test_a_local_cluster_listens_on_loopback_alone(cluster):
 
 def test_a_killed_worker_is_named_and_its_work_is_done_again(cluster, gramc, scans):
     def die_at_first_sight_of(name, mark):
-        from gramc.cli import bindings
+        from gramc.files import read as module
 
-        def read(request, read=bindings.read):
+        def read(request, read=module.read):
             if request.path.name == name and not os.path.exists(mark):
                 open(mark, "w").close()
                 os._exit(9)
             return read(request)
 
-        bindings.read = read
+        module.read = read
 
     cluster.run(die_at_first_sight_of, "scan2.png", os.path.abspath("died"))
     outcome = gramc(f"{BATCH} -o there --scheduler {cluster.scheduler.address}", status=1)

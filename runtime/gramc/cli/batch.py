@@ -16,8 +16,7 @@ from gramc.cli.summary import columns, one_line, pairs
 from gramc.cli.workers import Workers
 from gramc.files import finished
 from gramc.files.atomic import check_writable, write_bytes
-from gramc.files.report import FORMAT_VERSION, as_json, contents_of
-from gramc.files.write import REPORT
+from gramc.files.report import FORMAT_VERSION, REPORT, as_json, contents_of
 
 Report = dict[str, Any]
 

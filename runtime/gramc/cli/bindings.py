@@ -10,9 +10,8 @@ import click
 
 from gramc import compiled
 from gramc.cli.values import LOOKS_LIKE_PATH, WILDCARD, parse_file, parse_literal
-from gramc.files import levels, report, words
+from gramc.files import report, words
 from gramc.files.loaded import Loaded, Request
-from gramc.files.read import read
 from gramc.model import Model
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import DataError, did_you_mean
@@ -110,6 +109,9 @@ def value_of(
         return words.parse_words(text, symbols, f"`{name}`", gaps=True).squeeze()
     if (literal := parse_literal(text)) is not None:
         return literal
+    from gramc.files import levels
+    from gramc.files.read import read
+
     file, origin = parse_file(text), f"{name}={text}"
     if not os.path.exists(file.path):
         if text[0] == "[" and text[-1] == "]":

@@ -7,7 +7,6 @@ import click
 
 from gramc.cli.summary import columns
 from gramc.files.atomic import check_writable
-from gramc.files.images import write_picture
 from gramc_compiler.errors import DataError, did_you_mean
 
 
@@ -18,6 +17,7 @@ from gramc_compiler.errors import DataError, did_you_mean
 def demo(name: str | None, seed: int, output: Path) -> None:
     """Run a demonstration on made-up data, or list them."""
     from gramc.demos import demos
+    from gramc.files.images import write_picture
 
     known = demos()
     if name is None:

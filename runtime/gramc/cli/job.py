@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gramc
 import gramc_compiler
@@ -14,9 +14,11 @@ from gramc.cli.draws import run_in_pieces
 from gramc.cli.workers import Workers
 from gramc.files.atomic import check_writable
 from gramc.files.report import as_json, versions
-from gramc.files.write import Output
 from gramc.model import Model
 from gramc.result import Result
+
+if TYPE_CHECKING:
+    from gramc.files.write import Output
 
 ARRAY_KINDS = ("field", "input", "observation")
 CHANGE_NO_RESULT = ("threads", "progress")
@@ -28,7 +30,9 @@ class Job:
     task: str
     options: dict[str, Any]
 
-    def output(self, folder: Path) -> Output:
+    def output(self, folder: Path) -> "Output":
+        from gramc.files.write import Output
+
         model, dots = self.model, dots_name(self.model)
         axes = {n: model.axes_of(n) for n, kind in model.names.items() if kind in ARRAY_KINDS}
         made = ("field", "observation") if self.task == "simulate" or dots else ("field",)

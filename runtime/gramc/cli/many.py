@@ -8,7 +8,7 @@ from gramc.cli.data_sets import Assignments, with_whole_path
 from gramc.cli.failures import Failure, attempt
 from gramc.cli.scenes import run_scenes
 from gramc.files import names
-from gramc.files.write import REPORT
+from gramc.files.report import REPORT
 
 
 def run_many(

@@ -15,6 +15,7 @@ from gramc.cli.data_sets import Scene, scenes
 from gramc.cli.failures import Failure, attempt
 from gramc.files import curves, finished
 from gramc.files.atomic import check_writable, write_bytes
+from gramc.files.loaded import first_draw
 from gramc.files.report import as_json, contents_of
 from gramc.files.write import ARCHIVE
 from gramc_compiler.errors import DataError
@@ -99,7 +100,7 @@ def _write_whole_table(batch: Batch, table: str, whole: Bindings, found: Sequenc
     groupings = []
     for scene in (scene for scene in found if scene.name in batch.reports):
         with np.load(batch.folder / scene.name / ARCHIVE) as arrays:
-            curve, order = (curves.first_draw(arrays[key]) for key in ("curve", "order"))
+            curve, order = (first_draw(arrays[key]) for key in ("curve", "order"))
         groupings.append((scene.rows[output.dots], curve, order))
     source = whole.sources[output.dots]
     output.write_curves(source, source.array, *curves.joined(len(source.array), groupings))

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gramc.files.curves import first_draw
-from gramc.files.loaded import Array
+from gramc.files.loaded import Array, first_draw
 from gramc.files.report import heading
 from gramc.files.words import positions_of, spelt
 from gramc.result import Result

@@ -15,10 +15,8 @@ from gramc.cli.job import Job
 from gramc.cli.options import api_options, run_options
 from gramc.cli.summary import summary
 from gramc.cli.workers import Workers
-from gramc.files import star
 from gramc.files.atomic import check_writable, write_bytes
-from gramc.files.report import report
-from gramc.files.write import REPORT
+from gramc.files.report import REPORT, report
 from gramc.result import Result
 from gramc_compiler.check.declarations import TASKS
 from gramc_compiler.errors import DataError
@@ -78,7 +76,7 @@ def run(
 
 def _note_doubts(job: Job, bindings: Bindings, workers: Workers) -> None:
     for source in bindings.sources.values():
-        if source.sheet and (column := star.scene_column(source.sheet)):
+        if source.sheet and (column := source.sheet.image_column()):
             click.echo(f"note: without `--by {column}`, all rows are one scene", err=True)
     if (
         workers.are_elsewhere

@@ -97,7 +97,10 @@ class Workers(ExitStack):
         distributed = _distributed()
         connect = partial(distributed.Client, timeout=SECONDS_TO_CONNECT, set_as_default=False)
         if self._address:
-            client = connect(self._address)
+            try:
+                client = connect(self._address)
+            except (OSError, ValueError) as error:
+                raise DataError(f"cannot use the scheduler `{self._address}`: {error}") from None
             if not self.enter_context(client).nthreads():
                 click.echo(f"note: waiting for {self._address} to have a worker", err=True)
             return client

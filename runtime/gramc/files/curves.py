@@ -57,10 +57,6 @@ def joined(count: int, scenes: Iterable[tuple[Array, Array, Array]]) -> tuple[Ar
     return curve, order
 
 
-def first_draw(array: Array, rank: int = 1) -> Array:
-    return array[0] if array.ndim > rank else array
-
-
 def _new_sheet(dots: Array) -> Sheet:
     names = list("xyz"[: dots.shape[1]])
     cells = [names, *dots.astype(str).tolist()]

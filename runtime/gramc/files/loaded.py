@@ -41,6 +41,10 @@ class Loaded:
     beside: tuple[Path, ...] = ()  # other files that were read with it
 
 
+def first_draw(array: Array, rank: int = 1) -> Array:
+    return array[0] if array.ndim > rank else array
+
+
 def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")

@@ -7,8 +7,7 @@ import numpy as np
 from PIL import Image
 
 from gramc.files import panels, strips
-from gramc.files.curves import first_draw
-from gramc.files.loaded import Array
+from gramc.files.loaded import Array, first_draw
 from gramc.files.panels import Panel
 from gramc.files.report import heading
 from gramc.result import Result
@@ -46,8 +45,7 @@ def _curves(result: Result, dots: Array, caption: str) -> Image.Image:
 
 
 def _data_panel(name: str, array: Array, axes: Axes, result: Result) -> Panel:
-    if array.ndim > len(axes):
-        array = array[0]
+    array = first_draw(array, len(axes))
     for field in result.fields.values():
         scores_symbols = field.axes == axes[:-1] and array.shape[-1] == len(field.symbols)
         if scores_symbols and np.allclose(_view(name, array, field.axes)[1].sum(-1), 1, atol=0.05):

@@ -15,7 +15,7 @@ from gramc.files.loaded import read_text
 from gramc.result import Result
 from gramc_compiler.errors import DataError
 
-FORMAT_VERSION = 1
+REPORT, FORMAT_VERSION = "result.json", 1
 PACKAGES = ("gramc", "numpy", "numba")
 
 

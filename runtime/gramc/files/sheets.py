@@ -11,6 +11,7 @@ from gramc_compiler.errors import DataError, did_you_mean
 
 # What a spreadsheet would evaluate. A sign alone, or one before a number, is harmless.
 FORMULA = re.compile(r"\s*([=@]|[-+](?!([\d.,]*(e[-+]?\d+)?%?|inf(inity)?|nan)\s*$)).", re.I | re.S)
+IMAGE_COLUMNS = ("rlnTomoName", "rlnMicrographName")
 
 
 class Row(NamedTuple):
@@ -39,6 +40,11 @@ class Sheet:
     def column(self, name: str) -> list[str]:
         at = column_number(name, self.names)
         return [row.cells[at] if at < len(row.cells) else "" for row in self.rows]
+
+    def image_column(self) -> str | None:
+        """The column that shows these to be picks from several images."""
+        held = filter(self.has, IMAGE_COLUMNS)
+        return next((name for name in held if len(set(self.column(name))) > 1), None)
 
     def only(self, numbers: Sequence[int]) -> "Sheet":
         return replace(self, rows=[self.rows[number] for number in numbers])

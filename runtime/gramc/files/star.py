@@ -11,7 +11,6 @@ from gramc.files.tables import picked_numbers
 SUFFIX = ".star"
 VALUE = re.compile(r"""(["']).*?\1(?=\s|$)|\S+""")
 ENDS_A_LOOP = ("data_", "loop_", "_")
-IMAGE_NAMES = ("rlnTomoName", "rlnMicrographName")
 COORDINATES = (
     ("rlnCoordinateX", "rlnCoordinateY", "rlnCoordinateZ"),
     ("rlnCenteredCoordinateXAngst", "rlnCenteredCoordinateYAngst", "rlnCenteredCoordinateZAngst"),
@@ -77,12 +76,6 @@ def _values(line: str) -> list[str]:
 
 def _unquoted(value: str) -> str:
     return value[1:-1] if value[0] in "\"'" and value[0] == value[-1] else value
-
-
-def scene_column(sheet: Sheet) -> str | None:
-    """The column that shows a file to hold the picks of several images."""
-    held = (name for name in IMAGE_NAMES if sheet.has(name))
-    return next((name for name in held if len(set(sheet.column(name))) > 1), None)
 
 
 def with_columns(sheet: Sheet, columns: Mapping[str, Sequence[str]]) -> str:

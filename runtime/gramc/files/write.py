@@ -8,13 +8,13 @@ import numpy as np
 
 from gramc.files import archives, curves, formats, images
 from gramc.files.atomic import write_bytes, writing
-from gramc.files.loaded import Array, Loaded
+from gramc.files.loaded import Array, Loaded, first_draw
 from gramc.files.names import distinct
-from gramc.files.report import report
+from gramc.files.report import REPORT, report
 from gramc.result import Result
 
 RESULT = "result"
-ARCHIVE, PICTURE, REPORT = f"{RESULT}.npz", f"{RESULT}.png", f"{RESULT}.json"
+ARCHIVE, PICTURE = f"{RESULT}.npz", f"{RESULT}.png"
 SUFFIXES = (*formats.SUFFIXES, ".tsv", ".dat", ".star")
 
 
@@ -43,10 +43,8 @@ class Output:
             archives.write_npz(stream, _all_arrays(result))
         for name in self.names:
             if name == self.dots:
-                dots = curves.first_draw(
-                    np.asarray(result[name] if name in result else data[name]), 2
-                )
-                grouping = (curves.first_draw(result[key]) for key in ("curve", "order"))
+                dots = first_draw(np.asarray(result[name] if name in result else data[name]), 2)
+                grouping = (first_draw(result[key]) for key in ("curve", "order"))
                 written.append(self.write_curves(sources.get(name), dots, *grouping))
             elif name in result:
                 written += self._write_field(name, result, sources)
