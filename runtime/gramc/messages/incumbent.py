@@ -28,14 +28,20 @@ class Incumbent:
             self.fields = {name: np.array(field[best]) for name, field in chains.items()}
         return bool(energies[best] < math.inf)
 
-    def offer_flat(self) -> None:
-        """One symbol everywhere: where couplings swamp the data, local moves never get there."""
-        for name in self.fields:
-            pins = self.problem.pinned.get(name, -1)
-            for symbol in range(min(self.problem.symbols(name), MOST_FLAT)):
-                flat = np.empty_like(self.fields[name])
-                flat[...] = np.where(pins < 0, symbol, pins)
-                self.offer(self.fields | {name: flat})
+    def offer_flat(self, others: Fields) -> None:
+        """One symbol everywhere, in all fields or in all but one, which is then from `others`.
+
+        Local moves never get there where couplings swamp the data, or rules spread each mistake.
+        """
+        problem = self.problem
+        for symbol in range(min(max(map(problem.symbols, others)), MOST_FLAT)):
+            flat = {name: np.empty_like(field) for name, field in others.items()}
+            for name, field in flat.items():
+                pins = problem.pinned.get(name, -1)
+                field[...] = np.where(pins < 0, symbol % problem.symbols(name), pins)
+            self.offer(flat)
+            for name in others if len(others) > 1 else ():
+                self.offer(flat | {name: others[name]})
 
     def copies(self, chains: int) -> Fields:
         return {name: np.repeat(field[None], chains, 0) for name, field in self.fields.items()}

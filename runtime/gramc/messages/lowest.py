@@ -30,6 +30,7 @@ LONGEST_RISE = 384  # sweeps
 SHORTEST_SETTLING, LOOKS_WHILE_SETTLING = 8, 4
 MOST_ROUNDS = 4
 WORTH_ANOTHER_ROUND = 0.7  # if no more of the gap than this was left by the last
+LOOSE = 0.25  # a gap of this part of the energy is the bound's fault, and no round will close it
 WORTH_ANNEALING = 20  # times the gap that is close enough
 SWEEPS_ANNEALING_BLOCKS = 64
 TINY = 2**8  # sites
@@ -136,7 +137,8 @@ class _Search:
                 before = self.gap
                 level = min(LEVEL, 100 * GAP_A_SITE * self.network.sites) / 4**number
                 self._settle(max(SHORTEST_SETTLING, self._rise(level)))
-                if self.done or not self.gap <= WORTH_ANOTHER_ROUND * before:
+                hopeful = min(WORTH_ANOTHER_ROUND * before, LOOSE * self.scale)
+                if self.done or (self.best.fields and self.gap > hopeful):
                     break
         if not self.best.fields:
             raise self._failure or NotConverged("no legal fields were found")
@@ -146,7 +148,7 @@ class _Search:
 
         options = replace(self.options, record=(), temperature=(1.0,))
         coupling = self.network.coupling
-        self.best.offer_flat()
+        self.best.offer_flat(self.network.sheet.labels(self.problem.free))
         descend(self.best, options, coupling, self.close_enough / 10)
         if self.gap > WORTH_ANNEALING * self.close_enough:
             if self.network.sites < SMALL or self.network.hard:
