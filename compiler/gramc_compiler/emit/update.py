@@ -184,12 +184,10 @@ class _Body:
         code, counts = self.code, [self.derivation.symbols(site) for site in self.read]
         with code.inside(f"for choice in range({self.derivation.choices(self.read)}):"):
             for n, count in enumerate(counts):
-                code.add(
-                    f"n{n} = choice // {self.derivation.choices(self.read[n + 1 :])} % {count}"
-                )
-                code.add(
-                    f"weight {'*=' if n else '='} load(state, at + offsets[row + {n}] + n{n} * span)"
-                )
+                later = self.derivation.choices(self.read[n + 1 :])
+                share = f"load(state, at + offsets[row + {n}] + n{n} * span)"
+                code.add(f"n{n} = choice // {later} % {count}")
+                code.add(f"weight {'*=' if n else '='} {share}")
             with code.inside(f"for k in range({self.symbols}):"):
                 self._add_softened(statements, value)
                 code.add("energy[k] += weight * value")

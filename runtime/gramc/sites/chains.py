@@ -98,8 +98,6 @@ class SiteChains:
             kind(problem, plan, options, ending, chains, options.key(_SWEEPS, chains, number))
             for number, plan in enumerate(plans)
         ]
-        # The last group is filled up with spare chains.
-        self.held = self.lattices[0].groups * self.lattices[0].layout.chains
         loose = any(field.loose for plan in plans for field in plan.fields)
         self._stages = list(stages(self.lattices)) if loose or ending == "descent" else []
         self.sweeps = self._unsaved = 0
@@ -117,8 +115,8 @@ class SiteChains:
         for lattice in self.lattices:
             for number, name in enumerate(lattice.names):
                 values = start[name]
-                if self.held > self.chains:
-                    values = values[np.arange(self.held) % self.chains]
+                if lattice.chains > self.chains:
+                    values = values[np.arange(lattice.chains) % self.chains]
                 lattice.set_field(name, values)
                 if self.ending == "descent":
                     lattice.extra[...] = lattice.state
@@ -164,9 +162,8 @@ class SiteChains:
         for lattice in self.lattices:
             for name, planes in zip(lattice.names, lattice.symbol_planes, strict=True):
                 counts = lattice.take(lattice.fetch("extra")[:, planes.start : planes.stop], name)
-                self._totals[name] = self._totals.get(name, 0) + counts[:, : self.chains].sum(
-                    axis=1, dtype=np.int64
-                )
+                total = counts[:, : self.chains].sum(axis=1, dtype=np.int64)
+                self._totals[name] = self._totals.get(name, 0) + total
             lattice.clear_tallies()
         self._unsaved = 0
 

@@ -41,13 +41,15 @@ class Coupling:
         self.lattices, lattice = lattices, lattices[target.field]
         self.problem, self.averaging = lattice.problem, lattice.averaging
         self.real = lattice.tables.planes.dtype
+        self.chains = lattice.chains
         self.symbols = self.problem.symbols(target.field)
         sites = self.problem.unknowns(term)
         self.others = {site: self._places(site, box) for site in sites if site != target}
         table = self._tabulate(term, target, box)
         # Costs are taken from the first symbol's; then come the broken rules of every symbol.
         broken = np.isinf(table)
-        table = np.where(broken, SOFTENED if self.averaging else 0, table)
+        if broken.any():
+            table = np.where(broken, SOFTENED if self.averaging else 0, table)
         table = table[1:] - table[0]
         self.hard = bool(broken.any()) and not self.averaging
         moving = {slot.axis for slot in target.slots if slot.anchor == "site"}
@@ -79,7 +81,7 @@ class Coupling:
                     counted = counted & ~same
             chosen[site] = symbol
         table = checked(term, box, evaluate(self.problem, term.formula, box, None, chosen))
-        table = np.where(counted, table, 0)
+        table = table if counted.all() else np.where(counted, table, 0)
         shape = table.shape[table.ndim - len(box) :]
         return np.broadcast_to(table, (*counts, *shape)).reshape(counts[0], -1, *shape)
 
@@ -102,7 +104,9 @@ class Coupling:
         self.matrix = _grouped(differences, batch, [0, *own], [1, *summed, *free])
         self._indicator_axes = batch, [0, *summed, *own], [1, *free]
         order = [*batch, 0, *own, 1, *free, *summed]
-        sizes = {0: len(table), 1: -1} | {n: max(table.shape[n], read[n - 2]) for n in kept}
+        sizes = {0: len(table), 1: self.chains} | {
+            n: max(table.shape[n], read[n - 2]) for n in kept
+        }
         self._product_shape = [sizes.get(n, 1) for n in order]
         self._product_order = np.argsort(order)
 

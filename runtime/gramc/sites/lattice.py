@@ -40,6 +40,7 @@ class Lattice(ABC):
         sites = max(math.prod(problem.shape(name)) for name in problem.free)
         self.groups = -(-chains // max(1, self.GROUP_SITES // sites))
         self.layout = Layout(problem, plan, -(-chains // self.groups))
+        self.chains = self.groups * self.layout.chains  # spare ones fill up the last group
         self.names = [field.name for field in plan.fields]
         self.symbols = [problem.symbols(name) for name in self.names]
         self.averaging = ending in AVERAGING

@@ -36,7 +36,7 @@ class LooseCosts:
         self.first_plane = lattice.tables.starts["costs", phase.field][0] // lattice.layout.span
         self.couplings: list[tuple[Coupling, Site, Box]] = []
         self.untabled: list[Term] = []  # too large for a matrix, so evaluated at each use
-        problem, chains = lattice.problem, lattice.groups * lattice.layout.chains
+        problem, chains = lattice.problem, lattice.chains
         for term in self.field.loose if phase.passes else ():
             if (box := box_of(problem, term.extent)) is None:
                 continue

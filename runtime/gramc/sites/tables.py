@@ -102,20 +102,17 @@ class Tables:
         """[symbol, *within], or one row where a gap serves."""
         costs = site_costs(self.problem, field.name, field.unary, within)
         if costs.max() == math.inf:
-            allowed = costs < math.inf
-            if field.name in self.problem.pinned:
-                pins = in_lattice_order(
-                    self.problem, self.layout, field.name, self.problem.pinned[field.name]
-                )
-                pins = pins[box_slices(within)]
-                allowed &= (pins < 0) | (
-                    np.arange(len(costs)).reshape(-1, *(1,) * pins.ndim) == pins
-                )
-            if (stuck := ~allowed.any(axis=0)).any():
-                names = ", ".join(dict.fromkeys(f"`{term.name}`" for term in field.unary))
-                where = place(within, np.asarray(stuck))
-                raise Infeasible(f"no symbol of `{field.name}` is legal{where}, under {names}")
+            self._require_a_symbol(field, within, costs < math.inf)
         return self.relative(costs)
+
+    def _require_a_symbol(self, field: FieldPlan, within: Box, allowed: Array) -> None:
+        if (pins := self.problem.pinned.get(field.name)) is not None:
+            pins = in_lattice_order(self.problem, self.layout, field.name, pins)[box_slices(within)]
+            allowed &= (pins < 0) | np.equal.outer(np.arange(len(allowed)), pins)
+        if (stuck := ~allowed.any(axis=0)).any():
+            names = ", ".join(dict.fromkeys(f"`{term.name}`" for term in field.unary))
+            where = place(within, np.asarray(stuck))
+            raise Infeasible(f"no symbol of `{field.name}` is legal{where}, under {names}")
 
     def _uniform_costs(self, field: FieldPlan) -> Array:
         return self.own_costs(field, dict.fromkeys(self.layout.axes, range(1)))
@@ -133,11 +130,9 @@ class Tables:
             table = np.where(np.isinf(table), SOFTENED, table)
         elif hoist.whole and (self.multiplied or by_gap(self.ending, counts[0])):
             table = self.relative(table)
-        return (
-            np.pad(table, [(0, 0), (0, 1)], constant_values=float(self.multiplied))
-            if hoist.padded
-            else table
-        )
+        if hoist.padded:
+            return np.pad(table, [(0, 0), (0, 1)], constant_values=float(self.multiplied))
+        return table
 
     def _write_plane(self, number: int, hoist: Hoist, anchor: Site) -> None:
         box, counts = box_of(self.problem, hoist.extent), self._counts(hoist)
@@ -145,13 +140,8 @@ class Tables:
         def values(slab: Box) -> Array:
             found = np.zeros((*counts, *box_shape(slab)))
             for part, places in () if box is None else placements(self.problem, anchor, box, slab):
-                add_at(
-                    found,
-                    places,
-                    anchor,
-                    part,
-                    tabulate(self.problem, hoist.formula, hoist.sites, part),
-                )
+                table = tabulate(self.problem, hoist.formula, hoist.sites, part)
+                add_at(found, places, anchor, part, table)
             return found.reshape(-1, 1, *box_shape(slab))
 
         planes = self._planes_of("hoist", number, math.prod(counts))
