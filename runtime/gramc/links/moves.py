@@ -132,9 +132,9 @@ def _rescore(arcs: Any, chain: Any, state: Any, judge: Any, touched: Any) -> tup
 @Kernel
 def try_moves(
     arcs: Any, guide: Any, chain: Any, state: Any, judge: Any, moves: Array, luck: Array
-) -> int:
+) -> None:
     """A move is FORMS · arc + its form. Its two stages must gain more than `luck[move]`."""
-    ports, edits, taken = state.ports, state.edits, 0
+    ports, edits = state.ports, state.edits
     for number in range(len(moves)):
         if state.counts[1] < 0:
             break
@@ -173,11 +173,9 @@ def try_moves(
             for edit in range(count):
                 ports[edits[PORT, edit]] = edits[_SAVED, edit]
             continue
-        taken += 1
         state.counts[0] -= links
         for curve in range(curves):
             first, stop = state.bounds[2 * curve], state.bounds[2 * curve + 1]
             for dot in state.dots[first:stop]:
                 state.labels[dot] = min(state.dots[first], state.dots[stop - 1])
                 state.energies[dot] = state.found[curve]
-    return taken

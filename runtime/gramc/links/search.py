@@ -7,10 +7,12 @@ from gramc.links.walker import COLD, Terrain, Walker
 from gramc.problem import Array
 
 _COOLING = np.linspace(0.8, 0.15, 8)
-_MOVES_A_DOT = 6  # in all, on a large scene
-_SMALL_MOVES_A_DOT, _MOST_SMALL_MOVES = 1000, 200_000
+LARGE = 2000  # dots
+_FEWEST_MOVES_A_DOT = 4  # annealing with fewer gains nothing over descent
+_MOVES_A_DOT, _MOST_MOVES = 1000, 200_000
 _RESTARTS, _MOST_DOTS_RESTARTED = 4, 200
 _SLACKS = (0.5, 3.0, 12.0)  # nats by which the guide may be wrong
+_LEAST_LINK = 0.05  # the probability of the links that descent tries on a large scene
 _NO_MEMORY = 0.05  # nats; with less, the exact energy finds next to nothing more on a large scene
 # Bounds on work, which keep the time linear even where one curve holds every dot.
 _WORK_A_DOT, _LEAST_WORK = 20_000, 2_000_000_000
@@ -21,16 +23,16 @@ def _cooled(
 ) -> Walker:
     # The generator is fixed, so that ties fall the same way in every run.
     walker = Walker(terrain, mates, np.random.default_rng(attempt))
-    large, stage = moves <= _MOVES_A_DOT * len(mates), work // max(len(cooling), 1)
+    large, stage = len(mates) > LARGE, work // max(len(cooling), 1)
     for temperature in cooling:
         walker.wander(moves // len(cooling), temperature, False, stage, in_order=True)
-    walker.descend([0], 0.02 if large else 1e-4, work)
+    walker.descend([0], _LEAST_LINK if large else 1e-4, work)
     if not terrain.faithful:
         for temperature in cooling:
             walker.wander(moves // len(cooling) + len(mates), temperature, True, stage)
         walker.descend(_SLACKS, 0, work)
     elif not large or terrain.graph.triples.memory > _NO_MEMORY:
-        walker.descend(_SLACKS[:2], 0.02 if large else 1e-6, work)
+        walker.descend(_SLACKS[:2], _LEAST_LINK if large else 1e-6, work)
     return walker
 
 
@@ -39,12 +41,14 @@ def lowest(
 ) -> Curves:
     """The best of several attempts, where the scene is small enough for that."""
     count = len(mates)
-    moves = max(_MOVES_A_DOT * count, min(_SMALL_MOVES_A_DOT * count, _MOST_SMALL_MOVES))
+    moves = min(_MOVES_A_DOT * count, _MOST_MOVES)
     work = max(_WORK_A_DOT * count, _LEAST_WORK)
     if sweeps:
         moves, work = sweeps * terrain.sweep, sweeps * work
     cooling = np.array(schedule) if len(schedule) > 1 else _COOLING
     if count > _MOST_DOTS_RESTARTED:
+        if moves < _FEWEST_MOVES_A_DOT * count and terrain.faithful:
+            cooling = cooling[:0]
         return _cooled(terrain, mates, cooling, moves, work, 0).curves()
     coolings = [cooling[:0], *(cooling * (1 + n / 3) for n in range(_RESTARTS))]
     walkers = (

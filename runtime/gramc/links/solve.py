@@ -13,7 +13,7 @@ from gramc.links.graph import Graph, build_graph
 from gramc.links.rounding import round_links
 from gramc.links.scene import NEXT, Scene
 from gramc.links.scorer import Scorer
-from gramc.links.search import lowest
+from gramc.links.search import LARGE, lowest
 from gramc.links.triples import Triples
 from gramc.links.walker import FAITHFUL, Terrain
 from gramc.problem import Array
@@ -27,6 +27,7 @@ METHODS = {
 }
 _MOST_EXACT_EFFORT = 3e7  # vectors of energies; a few seconds
 _LEAST_STRAIGHTNESS = 2.0  # below this, short loops mislead belief propagation
+_SWEEPS_BEFORE_DESCENT = 10  # on a large scene, more do not lower the energy that descent ends at
 _CROWDED = 0.05
 _WAYS, _DRAWS = 202, 203  # the purposes of random keys
 
@@ -99,7 +100,10 @@ def _by_enumeration(task: str, scorer: Scorer, scene: Scene, options: Options) -
 
 def _by_beliefs(task: str, method: str, graph: Graph, options: Options) -> Grouped:
     count, ends = len(graph.lone), (graph.arcs.tails, graph.arcs.heads)
-    beliefs = propagate(graph, options.sweeps if (task, method) == ("mean", "bp") else None)
+    bp_sweeps = options.sweeps if (task, method) == ("mean", "bp") else None
+    beliefs = propagate(
+        graph, _SWEEPS_BEFORE_DESCENT if task == "map" and count > LARGE else bp_sweeps
+    )
     linked, grouped = beliefs.linked, Grouped(method, [], approximate=True)
     grouped.diagnostics = {"bp_sweeps": beliefs.sweeps, "unsettled": beliefs.restless}
     mates = round_links(count, *ends, linked)[0]

@@ -39,7 +39,8 @@ class Unknowns:
         ] = []  # members, their room, and if any is left over
         taken: set[str] = set()
         for choice in visual.choices:
-            own = sorted({*choice.bare} & {*self.labels} - taken)
+            reads = [read.name for formula in choice.given for read in formula.reads]
+            own = [n for n in choice.bare if n in {*self.labels} - taken and reads.count(n) == 1]
             if own:
                 taken.update(own)
                 given = sum(float(evaluate(formula, values)) for formula in choice.given)

@@ -21,7 +21,6 @@ _MOVES_A_DOT, _LEAST_SWEEP = 16, 256  # in one sweep
 _MOVES_AT_ONCE = 2**18
 _UNLIMITED = 2**62
 _PRICE = 200  # of a unit of the scorer's effort, both ways along a curve
-_FEW_CHANGES = 500  # descent ends once a pass makes less than one move for so many dots
 
 
 class Terrain:
@@ -100,7 +99,7 @@ class Walker:
 
     def _try(
         self, moves: Array, luck: Array, exact: bool, temperature: float, reversible: bool
-    ) -> int:
+    ) -> None:
         terrain = self.terrain
         if exact:
             self._score(temperature)
@@ -115,7 +114,7 @@ class Walker:
             reversible,
         )
         arcs = terrain.graph.arcs
-        return int(try_moves(arcs, terrain.guide, terrain.chain, self.state, judge, moves, luck))
+        try_moves(arcs, terrain.guide, terrain.chain, self.state, judge, moves, luck)
 
     def wander(
         self,
@@ -150,13 +149,17 @@ class Walker:
             self._descend(slack, least)
 
     def _descend(self, slack: float, least: float) -> None:
-        linked = self.terrain.linked
-        taken = len(self.state.labels)
-        while taken > len(self.state.labels) // _FEW_CHANGES:
-            tried = linked >= least
+        linked, arcs = self.terrain.linked, self.terrain.graph.arcs
+        changed = np.ones(len(self.state.labels), bool)
+        while changed.any():
+            tried, before = linked >= least, self.state.ports.copy()
             tried[self.used] = linked[self.used] <= 1 - least
-            arcs, taken = np.flatnonzero(tried), 0
-            for part in np.array_split(arcs, 1 + len(arcs) * FORMS // _MOVES_AT_ONCE):
+            chosen = np.flatnonzero(tried)
+            chosen = chosen[changed.take(arcs.tails[chosen]) | changed.take(arcs.heads[chosen])]
+            for part in np.array_split(chosen, 1 + len(chosen) * FORMS // _MOVES_AT_ONCE):
                 moves = (FORMS * part[:, None] + DISTINCT_FORMS).reshape(-1)
-                luck = np.full((len(moves), 2), (1e-7 - slack, 1e-7))
-                taken += self._try(moves, luck, slack > 0, COLD, reversible=False)
+                luck = np.full((len(moves), 2), 1e-7)
+                luck[:, 0] -= slack
+                self._try(moves, luck, slack > 0, COLD, reversible=False)
+            changed[:] = False
+            changed[np.flatnonzero(self.state.ports != before) >> 1] = True
