@@ -6,7 +6,6 @@ on either side. The guesses are then checked against what they did hand over, an
 again until all agree. So the result is that of one pass from end to end, however bad the guesses.
 """
 
-import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -31,6 +30,7 @@ ARCS_A_CALL = 2**25  # a few hundredths of a second, so that Ctrl-C is heard
 AGREEMENT = 1e-10
 HOPEFUL_ROUNDS = 2  # then a line has proved not to forget, and its segments go one at a time
 UNKNOWN = np.full((1, 1), -1.0)  # in place of the state in which a stretch ends
+BEFORE, AFTER = -1, +1
 
 Costs = tuple[Box, Array]
 
@@ -137,29 +137,42 @@ class Bundle:
             if chunk.start:
                 self.entering[chunk.start : chunk.stop] = entering.reshape(shape)[: len(chunk)]
         self._run(np.array(chunk), costs)
+        # Most bad guesses can be mended within the chunk, while its costs are at hand.
+        if len(chunk) > 1:
+            for segments, side in ((chunk[1:], BEFORE), (chunk[:-1], AFTER)):
+                if len(wrong := self._wrong(segments, side)):
+                    self._mend(wrong, side, costs)
         return self.rows * self.draws * int(borders[chunk.stop] - borders[chunk.start])
 
-    def repair(self) -> None:
-        for chunk in self.chunks[1:]:
-            self._settle(chunk, chunk, self.entering, self.reached, -1)
-        for chunk in reversed(self.chunks):
-            followed = range(chunk.start, min(chunk.stop, self.cutting.segments - 1))
-            self._settle(chunk, followed, self.leaving, self.began, +1)
+    def _handed(self, side: int) -> tuple[Array, Array]:
+        """What segments used from one side, and what their neighbours there found."""
+        return (self.entering, self.reached) if side == BEFORE else (self.leaving, self.began)
 
-    def _settle(self, chunk: range, segments: range, used: Array, found: Array, side: int) -> None:
-        """Runs segments again until each has used what its neighbour on one side found."""
-        first, stop, costs = segments.start, segments.stop, None
-        for attempt in itertools.count():
-            given = found[first + side : stop + side]
-            with np.errstate(invalid="ignore"):
-                wrong = np.flatnonzero((np.abs(used[first:stop] - given) > AGREEMENT).any((1, 2)))
-            if not len(wrong):
-                return
-            if attempt >= HOPEFUL_ROUNDS:
-                wrong = wrong[:1] if side < 0 else wrong[-1:]
-            used[first + wrong] = given[wrong]
-            costs = costs or self._costs(chunk)
-            self._run(first + wrong, costs)
+    def _wrong(self, segments: range, side: int) -> Array:
+        (used, found), first, stop = self._handed(side), segments.start, segments.stop
+        with np.errstate(invalid="ignore"):
+            apart = np.abs(used[first:stop] - found[first + side : stop + side]) > AGREEMENT
+        return first + np.flatnonzero(apart.any(axis=(1, 2)))
+
+    def _mend(self, segments: Array, side: int, costs: Costs) -> None:
+        used, found = self._handed(side)
+        used[segments] = found[segments + side]
+        self._run(segments, costs)
+
+    def repair(self) -> None:
+        """Runs segments again until each has used what its neighbours found."""
+        for chunk in self.chunks[1:]:
+            self._settle(chunk, chunk, BEFORE)
+        for chunk in reversed(self.chunks):
+            self._settle(chunk, range(chunk.start, min(chunk.stop, len(self.least) - 1)), AFTER)
+
+    def _settle(self, chunk: range, segments: range, side: int) -> None:
+        costs, rounds = None, 0
+        while len(wrong := self._wrong(segments, side)):
+            if rounds >= HOPEFUL_ROUNDS:
+                wrong = wrong[:1] if side == BEFORE else wrong[-1:]
+            costs, rounds = costs or self._costs(chunk), rounds + 1
+            self._mend(wrong, side, costs)
 
 
 def _dealt(tasks: list[Callable[[], None]], threads: int) -> list[list[Callable[[], None]]]:

@@ -18,7 +18,7 @@ from gramc.lines import semirings as ring
 from gramc.lines.semirings import MIN, SUM
 from gramc.lines.tables import Tables, signed
 from gramc.problem import Array
-from gramc.simd.functions import minimum
+from gramc.simd.functions import exp, maximum, minimum
 from gramc.simd.memory import load, store
 from gramc.simd.vector import LANES, Lanes, bits_of, cast, inlined, reinterpret, where
 
@@ -51,8 +51,22 @@ def threshold_of(semiring: int, total: Lanes, bits: Lanes, state: int, like: Arr
 
 
 @inlined
+def _weigh_pair(costs: Array, at: int, coldness: float, floor: float) -> int:
+    """Of two rivals the lesser weighs 1, so one exponential serves both."""
+    first, second = load(costs, at), load(costs, at + LANES)
+    least, most = minimum(first, second), maximum(first, second)
+    gap = where(least < math.inf, (most - least) * coldness, math.inf)
+    light, heavy = exp(-gap), cast(least < math.inf, costs.dtype)
+    store(costs, at, where(first < second, heavy, light))
+    store(costs, at + LANES, where(first < second, light, heavy))
+    return int(bits_of((light < floor) & (most < math.inf)))
+
+
+@inlined
 def weigh(semiring: int, costs: Array, at: int, rows: int, coldness: float, floor: float) -> int:
     """Turns rows of rival costs into the semiring's values. Returns the lanes unfit for SUM."""
+    if semiring == SUM and rows == 2:
+        return _weigh_pair(costs, at, coldness, floor)
     least = cast(0, costs.dtype)
     if semiring == SUM:
         least = load(costs, at)

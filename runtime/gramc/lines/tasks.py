@@ -98,7 +98,7 @@ def _most_right(line: Line, probabilities: dict[str, Array], options: Options) -
             chances = probabilities[name].transpose(-1, *order)[over(box)]
             for row, symbol in zip(rows, values[Variable(phase)], strict=True):
                 np.negative(chances[symbol], out=row)
-            if not rows.all():
+            if rows.max() == 0:
                 rows[rows == 0] = np.inf
         return total if forbidden is None else total + forbidden
 
