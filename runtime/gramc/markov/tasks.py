@@ -55,8 +55,9 @@ def _starts(
 
 def _answer(sampler: Sampler, run: Run, fields: Fields, **diagnostics: Any) -> Answer:
     found = {**run.sets[0].diagnostics, "sweeps": run.sweeps, **diagnostics}
+    biased = sampler.approximate or found.get("connectivity") == "failed"
     return Answer(
-        sampler.method, fields, approximate=sampler.approximate, trace=run.trace, diagnostics=found
+        sampler.method, fields, approximate=biased, trace=run.trace, diagnostics=found
     )
 
 
