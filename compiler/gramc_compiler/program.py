@@ -99,7 +99,7 @@ Kind = Literal["energy", "observe", "forbid", "expect", "follows"]
 
 @dataclass(frozen=True)
 class Term:
-    """A formula summed over its extent. Infinity forbids. Summands of one statement share a name."""
+    """A formula summed over its extent. Infinity forbids. A statement's summands share a name."""
 
     name: str
     kind: Kind

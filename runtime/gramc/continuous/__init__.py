@@ -1,13 +1,9 @@
 """Real fields, alone or with discrete ones: which method serves each task."""
 
-from itertools import islice
-
-from gramc.continuous.em import ExpectationMaximisation
+from gramc.continuous.lowest import lowest
 from gramc.continuous.sampling import sample
-from gramc.continuous.search import Search
-from gramc.continuous.trace import Trace
 from gramc.problem import Problem
-from gramc.solving import Answer, Options, progress
+from gramc.solving import Answer, Options
 from gramc_compiler.errors import DataError, did_you_mean
 
 SAMPLERS = ("hamiltonian", "langevin")
@@ -22,23 +18,3 @@ def solve(task: str, problem: Problem, options: Options) -> Answer:
     if options.device != "cpu":
         raise DataError("real fields are CPU only. Leave out `device`.")
     return lowest(problem, options) if task == "map" else sample(task, problem, options)
-
-
-def lowest(problem: Problem, options: Options) -> Answer:
-    search = (ExpectationMaximisation if options.method == "em" else Search)(problem, options)
-    trace, sweeps = Trace(problem, options), 0
-    with progress(options, options.sweeps) as bar:
-        for _ in islice(search.sweeps(), options.sweeps):
-            sweeps += 1
-            trace.add(search.fields)
-            bar.update(1)
-    work = {"sweeps": options.sweeps or sweeps, "projections": search.objective.projections}
-    if not search.objective.operators:
-        work["gradients"] = work.pop("projections")
-    return Answer(
-        options.method or "lbfgs",
-        search.fields(),
-        approximate=isinstance(search, ExpectationMaximisation) and search.ignores_a_prior,
-        trace=trace.series(options.sweeps),
-        diagnostics=work | search.diagnostics,
-    )

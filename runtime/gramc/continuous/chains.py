@@ -13,7 +13,7 @@ from gramc.continuous.proper import refuse_improper
 from gramc.continuous.search import Search
 from gramc.problem import Array, Fields, Problem
 from gramc.solving import Options
-from gramc_compiler.errors import DataError
+from gramc_compiler.errors import DataError, GramError
 
 STEPS_TO_A_START = 40
 MOST_STARTS = 8
@@ -45,6 +45,8 @@ class RealChains:
         """Fields of low energy. Walls hold only once the search has ended."""
         walls = smooth_plan(self.problem, for_map=True).walls
         sweeps = None if walls else STEPS_TO_A_START
+        if self.layer and start:
+            start = start | self.layer.best(start)
         options = Options(self.options.seed, self.options.threads, sweeps=sweeps, start=start)
         search = Search(self.problem, options)
         collections.deque(zip(range(sweeps or 2**31), search.sweeps(), strict=False), maxlen=0)
@@ -70,7 +72,7 @@ class RealChains:
                 far = np.where(coordinates.is_root, (centre + scales) * 2 ** (away / reach), away)
                 try:
                     lows.append(self._low(coordinates.fields(far)))
-                except DataError:  # it lies outside the energy's domain
+                except GramError:  # it lies outside the energy's domain
                     lows.append(low)
         fields = {
             name: np.stack([lows[n % len(lows)][name] for n in range(chains)]) for name in low

@@ -34,10 +34,14 @@ class Layer:
         if not awaited(alone):
             alone = replace(alone, program=replace(alone.program, operations={}))
         self.problem, self.options = alone, Options(options.seed, options.threads)
-        self.approximate = False
+        self.approximate, self.single_moves = False, 0
 
     def given(self, reals: Fields) -> Problem:
         return worked_out(self.problem, reals, self.options.threads)
+
+    def is_lines(self) -> bool:
+        level = {name: np.ones(self.problem.shape(name)) for name in self.problem.free_reals}
+        return lines.why_not_exact(self.given(level)) is None
 
     def best(self, reals: Fields) -> Fields:
         return methods.solve("map", self.given(reals), self.options).fields
@@ -71,6 +75,7 @@ class Layer:
             answer = methods.solve(
                 "sample", own, replace(options, seed=int(options.key(chain)), sweeps=1, start=start)
             )
+            self.single_moves += 1
             self.approximate |= answer.approximate
             drawn.append(answer.fields)
         return {name: np.concatenate([each[name] for each in drawn]) for name in fields}

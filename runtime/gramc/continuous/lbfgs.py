@@ -32,8 +32,10 @@ def site_scales(objective: Objective, point: Array, gradient: Array) -> Array:
             own += 1e-4 * typical + np.abs(gradient[part]) / (10 * reach)
             own[own == 0] = reach**-2
     # A root that is pressed against 0 takes steps of its own size.
-    roots = objective.coordinates.is_root
-    np.maximum(bends, gradient / np.maximum(point, 1e-300), out=bends, where=roots)
+    pressed = objective.coordinates.is_root & (point > 1e-150)
+    np.maximum(
+        bends, np.divide(gradient, point, out=np.zeros(len(point)), where=pressed), out=bends
+    )
     return 1 / np.maximum(bends, 1e-300)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gramc import methods
 from gramc.continuous.chains import RealChains
-from gramc.continuous.layer import one_hot
+from gramc.continuous.layer import Layer, one_hot
 from gramc.continuous.trace import Trace
 from gramc.labels import best_labels
 from gramc.markov.agreement import AGREED, split_r_hat
@@ -24,6 +24,7 @@ MOST_LOOKS, SITES_WATCHED, BANDS = 256, 16, 2
 MOST_SWEEPS, MOST_SECONDS, SWEEPS_BEFORE_GIVING_UP = 2**14, 120.0, 512
 # The error of a mean, in standard deviations: the first, unless it takes more work than this.
 PRECISE, PRECISE_ENOUGH, WORK_FOR_PRECISION = 0.01, 0.1, 2**27
+WORK_OF_A_GIBBS_MOVE = 2**16
 
 
 class Moments:
@@ -85,8 +86,9 @@ class Run:
         if task == "mean" or not options.sweeps:
             arrays = (*problem.program.reals.values(), *problem.program.operations.values())
             numbers = sum(math.prod(problem.shape_on(each.axes)) for each in arrays)
-            most = MOST_CHAINS[task if task == "mean" and not problem.free else "sample"]
-            count = max(count, min(max(NUMBERS_IN_ALL // numbers, FEWEST_CHAINS), most))
+            side_by_side = not problem.free or Layer(problem, options).is_lines()
+            most = MOST_CHAINS["mean" if task == "mean" else "sample"] if side_by_side else 0
+            count = max(count, FEWEST_CHAINS, min(NUMBERS_IN_ALL // numbers, most))
         what = "prior" if task == "simulate" else "distribution"
         self.chains = RealChains(problem, options, count, what)
         self.tallies, self.moments = task == "mean", Moments(self.chains)
@@ -130,7 +132,9 @@ class Run:
             )
             self.checks["r_hat"] = r_hat
             if r_hat < AGREED:
-                costly = chains.moves.leaps * chains.objective.values.size > WORK_FOR_PRECISION
+                work = chains.moves.leaps * chains.objective.values.size
+                work += WORK_OF_A_GIBBS_MOVE * (chains.layer.single_moves if chains.layer else 0)
+                costly = work > WORK_FOR_PRECISION
                 if not self.tallies or self.moments.error() < (
                     PRECISE_ENOUGH if costly else PRECISE
                 ):

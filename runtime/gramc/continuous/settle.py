@@ -12,6 +12,7 @@ from gramc_compiler.errors import DataError, NotConverged
 
 MOST_STEPS = 20_000
 SHORTEST_WINDOW, SHORTEST_AMONG_CORNERS = 5, 40
+LONG, LOOSEST = 200, 1e-3
 FARTHEST = 1e100
 
 
@@ -33,7 +34,6 @@ def largest_move(coordinates: Coordinates, before: Array, after: Array) -> float
 def settle(descent: Descent, looseness: float = 1.0, most: int | None = None) -> Iterator[None]:
     """Steps, and yields after each, until a fifth of the steps so far have changed nothing."""
     coordinates = descent.objective.coordinates
-    enough = min(looseness * tolerance(coordinates), 1e-2)
     due = window = SHORTEST_AMONG_CORNERS if descent.among_corners else SHORTEST_WINDOW
     first, marked = descent.energy, (descent.point, descent.energy)
     for step in range(1, (most or MOST_STEPS) + 1):
@@ -42,6 +42,9 @@ def settle(descent: Descent, looseness: float = 1.0, most: int | None = None) ->
             raise DataError("the energy has no lowest value: it falls without end")
         yield
         if step == due:
+            # A descent that is this long is creeping along a valley that the data leave level.
+            creeping = min(tolerance(coordinates) * (step / LONG) ** 3, LOOSEST)
+            enough = max(looseness * tolerance(coordinates), creeping)
             # A fall is small against both the whole fall and one unit of energy a site.
             small = enough**2 * min(first - descent.energy, coordinates.size)
             moving &= marked[1] - descent.energy > small

@@ -62,7 +62,8 @@ class BoundStencil:
         self.shape = problem.shape_on(stencil.axes)
         self.sites = math.prod(self.shape)
         # A read that wraps, stays put or lies across the axes is copied to a place of its own.
-        self._copies: dict[object, tuple[str, Array]] = {}
+        self._copies: dict[object, Array] = {}
+        self._flat: list[tuple[object, Array]] | None = None
         self._reads = [self._place(problem, read) for read in stencil.reads]
         self._planes: list[Array] = [np.zeros(0)] * len(stencil.coefficients)
         self._places = np.zeros(len(self._reads) + 3 * len(self._planes) + 1, np.int64)
@@ -90,7 +91,7 @@ class BoundStencil:
         ]
         flat = np.broadcast_to(np.ravel_multi_index(index, sizes, mode="wrap"), self.shape)
         self.layout.add(key := (id(self), read), (self.sites,))
-        self._copies[key] = read.name, flat.ravel()
+        self._copies[key] = self.layout.places[read.name][0] + flat.ravel()
         return self.layout.places[key][0]
 
     def hold(self, problem: Problem, fields: Fields, changed: Collection[str] | None) -> None:
@@ -118,10 +119,16 @@ class BoundStencil:
         let = self.stencil.let
         self._places[:] = [*places, self.layout.places[let][0] + self.layout.margin if let else 0]
 
+    def _cells(self, rows: Array) -> list[tuple[object, Array]]:
+        """Where each copy comes from, in all the rows taken flat."""
+        if self._flat is None:
+            firsts = np.arange(len(rows))[:, None] * rows.shape[1] + self.layout.margin
+            self._flat = [(key, (firsts + index).ravel()) for key, index in self._copies.items()]
+        return self._flat
+
     def copy_reads(self, values: Array) -> None:
-        for key, (name, index) in self._copies.items():
-            source = self.layout.view(values, name).reshape(len(values), -1)
-            self.layout.view(values, key)[:] = source.take(index, axis=1)
+        for key, cells in self._cells(values):
+            self.layout.view(values, key)[:] = values.take(cells).reshape(len(values), -1)
 
     def arguments(self, values: Array, out: Array, totals: Array) -> tuple[Array | int, ...]:
         return values, out, self._coefficients, self._places, self.sites, totals
@@ -136,8 +143,5 @@ class BoundStencil:
         else:
             kernel(*arguments, 0, chains)
         if name != "value":
-            for key, (source, index) in self._copies.items():
-                into = self.layout.view(out, source)
-                cells = index + into[0].size * np.arange(chains)[:, None]
-                found = np.bincount(cells.ravel(), self.layout.view(out, key).ravel(), into.size)
-                into += found.reshape(into.shape)
+            for key, cells in self._cells(out):
+                np.add.at(out.reshape(-1), cells, self.layout.view(out, key).ravel())

@@ -16,7 +16,7 @@ from gramc_compiler.program import Read
 
 FEWEST_VIEWS, VIEWS_A_SUBSET, MOST_SUBSETS = 32, 4, 24
 FRESHNESS = 0.4  # SAGA's weight on a subset's news is 1, which is unbiased but far less steady
-MOMENTUM, LARGEST_FACTOR = 0.5, 1.5
+MOMENTUM, LARGEST_FACTOR = 0.5, 1.25
 EPOCHS_OF_CURVATURE = 2
 
 
@@ -58,7 +58,7 @@ def _some_views(objective: Objective, axis: str, number: int, count: int) -> Pro
 class Subsets:
     def __init__(self, whole: Objective, axis: str, point: Array) -> None:
         self.whole, self.point, self.epochs = whole, point, 0
-        self.energy = math.inf  # summed along the last epoch, and so only a guide
+        self._energies: list[float] = []  # each summed along an epoch, and so only a guide
         plan, name = whole.plan, str(whole.plan.steps[-1])
         count = min(whole.problem.sizes[axis] // VIEWS_A_SUBSET, MOST_SUBSETS)
         viewed = replace(plan, terms=tuple(term for term in plan.terms if axis in term.axes))
@@ -81,7 +81,7 @@ class Subsets:
         self._random = np.random.default_rng(0)
 
     def epoch(self) -> bool:
-        """False, with the point left as it was, if the energy did not fall."""
+        """False, with the point left as it was, if the energy has plainly risen."""
         count, point, energy = len(self._parts), self.point, 0.0
         summed, bends = self._slopes.sum(axis=0, dtype=np.float64), np.zeros(len(point))
         for done, number in enumerate(self._random.permutation(count), 1):
@@ -108,7 +108,9 @@ class Subsets:
             self._bends = bends
         self.whole.projections += 1.5 if self.epochs < EPOCHS_OF_CURVATURE else 1
         self.epochs += 1
-        if not (energy < self.energy and np.isfinite(point).all()):
+        first, least = (self._energies or [0.0])[0], min(self._energies, default=math.inf)
+        if not (energy < least + 0.05 * max(first - least, 0) and np.isfinite(point).all()):
             return False
-        self.point, self.energy = point, energy
+        self.point = point
+        self._energies.append(energy)
         return True

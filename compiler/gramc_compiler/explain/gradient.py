@@ -1,0 +1,71 @@
+"""The gradient in the real fields: each term's slopes, and their way back through operators."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gramc_compiler import symbolic
+from gramc_compiler.document import maths
+from gramc_compiler.document.blocks import Block, Heading, Step, prose, summed
+from gramc_compiler.document.maths import Math
+from gramc_compiler.document.templates import typeset
+from gramc_compiler.explain.indices import at_site, index, seen_from, times
+from gramc_compiler.explain.sites import OFF_THE_GRID
+from gramc_compiler.explain.terms import shown, writer_for
+from gramc_compiler.explain.writer import Writer
+from gramc_compiler.factors.form import Energy, Factor
+from gramc_compiler.program import Slot
+from gramc_compiler.smooth.planner import variables_of
+
+
+def partial(of: Math, by: Math) -> Math:
+    return maths.fraction(typeset("∂#", of), typeset("∂#", by))
+
+
+def _of_energy(by: Math) -> Math:
+    return partial(maths.name("E"), by)
+
+
+def gradient_blocks(energy: Energy, unknown: tuple[str, ...]) -> Iterator[Block]:
+    variables, write = variables_of(energy, unknown), writer_for(energy)
+    operations = [each for name, each in energy.operations.items() if name in variables]
+    lets = {o.operand: energy.lets[o.operand] for o in operations if o.operand in energy.lets}
+    axes = {name: energy.reals[name].axes for name in unknown}
+    axes |= {name: let.extent.axes for name, let in lets.items()}
+    axes |= {each.name: each.axes for each in operations}
+
+    def steps(name: str) -> Iterator[Step]:
+        for each in operations:
+            if each.operand == name:
+                onward = _of_energy(maths.name(each.name))
+                adjoint = typeset("#^⊤(#)", maths.name(each.operator), onward)
+                yield Step("+", adjoint, f"the adjoint, line {each.span.line}")
+        for factor in energy.factors:
+            if factor.kind != "forbid":
+                yield from _slopes(write, factor, name, is_let=False)
+        for let in lets.values():
+            yield from _slopes(write, let, name, is_let=True)
+
+    for name, own in axes.items():
+        yield Heading(name)
+        yield summed(_of_energy(at_site(name, own)), steps(name))
+        if name in unknown and energy.reals[name].nonnegative:
+            root = maths.root(maths.name(name))
+            slope = times([maths.number(2), root, _of_energy(maths.name(name))])
+            yield prose("The methods move #, in which the slope is #.", root, slope)
+    yield from [OFF_THE_GRID] * bool(axes)
+
+
+def _slopes(write: Writer, factor: Factor, name: str, is_let: bool) -> Iterator[Step]:
+    """The slope in each of a factor's reads of `name`, as seen from the site that is read."""
+    expression, note = shown(factor), f"{factor.name}, line {factor.span.line}"
+    reads = (ref for ref in symbolic.refs(expression) if ref.read.name == name)
+    for ref in sorted(reads, key=lambda ref: ref.read.placed, reverse=True):
+        centred, before = seen_from(ref.read.placed, factor.extent)
+        slope = symbolic.moved(symbolic.slope(expression, ref), centred)
+        if not is_let:
+            yield from write.steps(slope, before, note)
+            continue
+        slots = [index(centred(Slot(axis))) for axis in factor.extent.axes]
+        onward = _of_energy(maths.indexed(maths.name(factor.name), slots))
+        for step in write.steps(slope, before or maths.NOTHING, note):
+            yield replace(step, body=times([step.body, onward]))

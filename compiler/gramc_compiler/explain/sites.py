@@ -1,0 +1,102 @@
+"""The energy as one discrete site sees it: its conditional, its slope and its mean field."""
+
+from collections.abc import Callable, Container, Iterator
+
+from gramc_compiler import symbolic
+from gramc_compiler.document import maths
+from gramc_compiler.document.blocks import Block, Heading, Step, equation, prose, summed
+from gramc_compiler.document.templates import typeset
+from gramc_compiler.explain.indices import at_site, seen_from
+from gramc_compiler.explain.means import mean
+from gramc_compiler.explain.terms import shown, writer_for
+from gramc_compiler.explain.writer import Writer, symbol
+from gramc_compiler.factors.form import Energy
+from gramc_compiler.program import Field, Read, Site
+from gramc_compiler.sites import diffusion
+from gramc_compiler.symbolic import Expr, Ref
+
+OFF_THE_GRID = prose("A term is left out where it would read off the grid.")
+
+
+class SiteViews:
+    def __init__(self, energy: Energy, unknown: Container[str]) -> None:
+        self.energy = energy
+        self.unknown = {name: each for name, each in energy.fields.items() if name in unknown}
+        self.factors = [*energy.factors, *(f for line in energy.lines for f in line.local or ())]
+        taken = {ref.read.name for f in self.factors for ref in f.expression.atoms(Ref)}
+        taken |= {axis for factor in self.factors for axis in factor.extent.axes}
+        self.candidate, self.chance = (
+            next((letter for letter in letters if letter not in taken), letters[-1])
+            for letters in ("kcsmκ", "qrρ")
+        )
+
+    def conditionals(self) -> Iterator[Block]:
+        for field in self.unknown.values():
+            site, k = at_site(field.name, field.axes), maths.name(self.candidate)
+            yield Heading(f"One site of {field.name}, given all others")
+            law = typeset('p(# = # | "the rest")', site, k)
+            yield prose("#, where", typeset("# ∝ exp(-e(#))", law, k))
+            yield summed(typeset("e(#)", k), self._steps(field, lambda part, _: part))
+        yield from [OFF_THE_GRID] * bool(self.unknown)
+
+    def mean_field(self) -> Iterator[Block]:
+        q, k = maths.name(self.chance), maths.name(self.candidate)
+        if self.unknown:
+            yield prose(
+                "Each site has a law # of its own, and $⟨·⟩$ is a mean under those laws.", q
+            )
+        for field in self.unknown.values():
+            site = at_site(field.name, field.axes)
+            yield Heading(field.name)
+            yield prose("#, where", typeset("#(# = #) ∝ exp(-⟨e(#)⟩)", q, site, k, k))
+            steps = self._steps(field, lambda part, target: mean(part, self.unknown, target))
+            yield summed(typeset("⟨e(#)⟩", k), steps)
+
+    def slopes(self) -> Iterator[Block]:
+        def slope(part: Expr, site: Site) -> Expr:
+            weight, varying = part.as_independent(*_reads(site), as_Add=False)
+            one, zero = (symbolic.with_symbols(varying, self.unknown, {site: n}) for n in (1, 0))
+            return weight * (one - zero)
+
+        binary = [field for field in self.unknown.values() if len(field.symbols) == 2]
+        for field in binary:
+            site = at_site(field.name, field.axes)
+            yield Heading(field.name)
+            yield prose(
+                "The change in $E$ as # goes from # to #:", site, *map(symbol, field.symbols)
+            )
+            yield summed(typeset("ΔE"), self._steps(field, slope))
+        if binary:
+            write = Writer({}, {diffusion.slope: typeset("ΔE")})
+            yield Heading("Diffusion", "method=langevin")
+            yield prose("A bit is the sign of a real $u$, which diffuses as in (4.5), mended:")
+            drift = write(diffusion.drift(diffusion.u))
+            noise = maths.root(maths.number(2))
+            yield equation("{d}u", typeset("(#) {d}t + # {d}w", drift, noise))
+            yield prose(
+                "A step is #, and a Metropolis test after it makes the draws exact.",
+                typeset("{d}t = #", maths.number(float(diffusion.TIME_STEP))),
+            )
+
+    def _steps(self, field: Field, each: Callable[[Expr, Site], Expr]) -> Iterator[Step]:
+        """A line for each term and each site of the field that it reads, seen from that site."""
+        k = maths.name(self.candidate)
+        grammars = {line.name: line.grammar.name for line in self.energy.lines}
+        for factor in self.factors:
+            expression = shown(factor)
+            note = f"{grammars.get(factor.name, factor.name)}, line {factor.span.line}"
+            for target in symbolic.sites(expression)[::-1]:
+                if target.field == field.name:
+                    centred, before = seen_from(target.slots, factor.extent)
+                    site = Site(field.name, tuple(map(centred, target.slots)))
+                    write = writer_for(self.energy, dict.fromkeys(_reads(site), k), self.chance)
+                    part = each(symbolic.moved(expression, centred), site)
+                    yield from write.steps(part, before, note)
+        for line in self.energy.lines:
+            if line.field == field.name and line.local is None:
+                part = maths.words(f"(by the automaton of {line.grammar.name})")
+                yield Step("+", part, f"line {line.span.line}")
+
+
+def _reads(site: Site) -> list[Expr]:
+    return [Ref(Read(kind, site.field, site.slots)) for kind in ("value", "position")]

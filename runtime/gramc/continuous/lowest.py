@@ -1,0 +1,68 @@
+"""`map` of real fields: runs a search, or EM, for its sweeps."""
+
+import contextlib
+from dataclasses import replace
+from itertools import islice
+
+from gramc.continuous.em import ExpectationMaximisation
+from gramc.continuous.layer import Layer
+from gramc.continuous.search import Search
+from gramc.continuous.trace import Trace
+from gramc.operations import worked_out
+from gramc.problem import Fields, Problem
+from gramc.score import score
+from gramc.solving import Answer, Options, progress
+from gramc_compiler.errors import GramError
+
+SMALL = 2**12  # sites, up to which a mixed model is searched from two starts
+STEPS_ON_DATA = 20
+
+
+def lowest(problem: Problem, options: Options) -> Answer:
+    search = (ExpectationMaximisation if options.method == "em" else Search)(problem, options)
+    answer = _answer(search, options)
+    small = search.objective.coordinates.size <= SMALL
+    if (
+        isinstance(search, Search)
+        and problem.free
+        and small
+        and not (options.start or options.sweeps)
+    ):
+        # Annealing can smooth a narrow feature away, which a start from the data keeps.
+        with contextlib.suppress(GramError):
+            other = _answer(Search(problem, replace(options, start=_from_data(search))), options)
+            return min(answer, other, key=lambda each: _energy(problem, each.fields))
+    return answer
+
+
+def _from_data(search: Search) -> Fields:
+    """The real fields that the observations alone suggest, and the best symbols for those."""
+    problem, options = search.problem, replace(search.options, sweeps=STEPS_ON_DATA, record=())
+    alone = problem.with_terms(term for term in problem.program.terms if term.kind == "observe")
+    fields = _answer(Search(alone, options), options).fields
+    reals = {name: fields[name] for name in problem.free_reals}
+    return reals | Layer(problem, options).best(reals)
+
+
+def _energy(problem: Problem, fields: Fields) -> float:
+    return float(score(worked_out(problem, fields), fields).energy)
+
+
+def _answer(search: Search | ExpectationMaximisation, options: Options) -> Answer:
+    problem = search.problem
+    trace, sweeps = Trace(problem, options), 0
+    with progress(options, options.sweeps) as bar:
+        for _ in islice(search.sweeps(), options.sweeps):
+            sweeps += 1
+            trace.add(search.fields)
+            bar.update(1)
+    work = {"sweeps": options.sweeps or sweeps, "projections": search.objective.projections}
+    if not search.objective.operators:
+        work["gradients"] = work.pop("projections")
+    return Answer(
+        options.method or "lbfgs",
+        search.fields(),
+        approximate=isinstance(search, ExpectationMaximisation) and search.ignores_a_prior,
+        trace=trace.series(options.sweeps),
+        diagnostics=work | search.diagnostics,
+    )
