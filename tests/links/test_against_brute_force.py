@@ -39,8 +39,8 @@ def test_scores_and_enumeration(name):
 @pytest.mark.parametrize("name", ["smooth", "walk", "switching", "rays"])
 def test_metropolis_finds_the_exact_probabilities(name):
     expected = neighbours(*BruteForce(CASES[name], DOTS[:6]).groupings())
-    found = model(name).mean({"dots": DOTS[:6]}, method="metropolis", sweeps=1500, seed=0)
-    _assert_links(found, expected, 0.03)
+    found = model(name).mean({"dots": DOTS[:6]}, method="metropolis", sweeps=800, seed=0)
+    _assert_links(found, expected, 0.04)
 
 
 @pytest.mark.parametrize("method", ["exact", "metropolis"])

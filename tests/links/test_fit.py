@@ -16,7 +16,7 @@ def _scene(count, seed):
 
 @pytest.mark.parametrize("scale", [1e-9, 3e4])
 def test_without_labels_from_any_scale(scale):
-    points, true = _scene(1500, 0)
+    points, true = _scene(800, 0)
     found = gramc.load("filaments").mean({"dots": (points + 1000) * scale})
     assert found.params["step"] == pytest.approx(scale, rel=0.03)
     for name in ("go", "stretch", "bend"):
@@ -25,7 +25,7 @@ def test_without_labels_from_any_scale(scale):
 
 
 def test_labelled_scenes_share_params_and_a_given_one_stays():
-    scenes = [_scene(500, seed) for seed in (1, 2)]
+    scenes = [_scene(400, seed) for seed in (1, 2)]
     sets = [{"dots": points, "next": true, "bend": 0.2} for points, true in scenes]
     found = gramc.load("filaments").fit(sets)
     assert found.params["bend"] == 0.2

@@ -26,7 +26,7 @@ from gramc_compiler.errors import DataError, GramError
 _STEPS_IN_SPACINGS = (1.3, 3.0)  # the starts: a typical step, over the distance to the nearest dot
 _TRIAL_ROUNDS, _MOST_ROUNDS, _AVERAGED = 4, 60, 3
 _TRIAL_PARTNERS, _BP_SWEEPS = 10, 12
-_DOTS_DRAWN, _MOST_DRAWS = 3000, 16  # small scenes are drawn several times in a round
+_DOTS_DRAWN, _MOST_DRAWS = 1500, 12  # small scenes are drawn several times in a round
 _LEAST_DOTS = 3
 _RANGE = 12.0  # how far a logarithm may go from its start; exact data would take it to infinity
 _AFFORDABLE, _LEAST_AFFORDABLE = 3e5, 70  # the effort of one pass over all dots, and over one

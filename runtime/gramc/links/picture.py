@@ -17,7 +17,7 @@ _OVERSAMPLING = 3  # drawn this much larger and then shrunk, which smooths the l
 _MARGIN, _TITLE_HEIGHT = 28, 34
 _PAPER, _INK, _LONE, _FRAME = (255, 255, 255), (40, 44, 52), (150, 154, 162), (214, 217, 223)
 _GOLDEN = (math.sqrt(5) - 1) / 2
-_AZIMUTH, _ELEVATION = math.radians(-25), math.radians(40)
+_SWING, _TILT = math.radians(16), math.radians(18)  # enough to show the depth of the box
 _MOST_DOTS_MARKED = 30_000  # beyond this, a curve's dots would hide its line
 
 
@@ -27,15 +27,24 @@ def _colour(number: int) -> Array:
     return np.multiply(255, colorsys.hls_to_rgb((0.59 + number * _GOLDEN) % 1, lightness, 0.72))
 
 
+def _upright(points: Array) -> Array:
+    """Three dimensions in their principal axes, so that the widest side of the dots is seen."""
+    if points.shape[1] == 2 or len(points) < 3:
+        return points
+    return np.asarray(points @ np.linalg.eigh(np.cov(points.T))[1][:, ::-1])
+
+
 def _viewed(points: Array) -> Array:
     """Across, up, and toward the viewer."""
     if points.shape[1] == 2:
         return np.column_stack([points, np.zeros(len(points))])
     x, y, z = points.T
-    across = x * math.cos(_AZIMUTH) - y * math.sin(_AZIMUTH)
-    away = x * math.sin(_AZIMUTH) + y * math.cos(_AZIMUTH)
-    up = away * math.sin(_ELEVATION) + z * math.cos(_ELEVATION)
-    return np.column_stack([across, up, z * math.sin(_ELEVATION) - away * math.cos(_ELEVATION)])
+    across, toward = (
+        x * math.cos(_SWING) - z * math.sin(_SWING),
+        x * math.sin(_SWING) + z * math.cos(_SWING),
+    )
+    up = y * math.cos(_TILT) - toward * math.sin(_TILT)
+    return np.column_stack([across, up, y * math.sin(_TILT) + toward * math.cos(_TILT)])
 
 
 def _box_edges(points: Array) -> Array:
@@ -58,8 +67,8 @@ def draw_curves(
 ) -> Image.Image:
     """Each curve in its own colour, and lone dots in grey. A link is as pale as it is doubtful.
 
-    `size` is the longer side of the drawing, in pixels. Three dimensions are seen from above and
-    to one side, in their bounding box, with nearer links drawn over farther ones.
+    `size` is the longer side of the drawing, in pixels. Three dimensions are seen nearly along
+    their thinnest axis, in a box that fits them, with nearer links drawn over farther ones.
     """
     dots = np.asarray(points, np.float64)
     if dots.ndim != 2 or dots.shape[1] not in (2, 3):
@@ -67,6 +76,7 @@ def draw_curves(
     successors = successors_of(next, len(dots))
     if broken := broken_rule(successors):
         raise DataError(f"`next` is no grouping: {broken}")
+    dots = _upright(dots)
     seen = _viewed(np.concatenate([dots, _box_edges(dots)]))
     low, extent = (
         (seen.min(axis=0), np.ptp(seen, axis=0)) if len(dots) else (np.zeros(3), np.zeros(3))
