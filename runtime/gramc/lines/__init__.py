@@ -2,6 +2,15 @@
 
 from gramc.lines.groups import describe, why_not_exact
 from gramc.lines.scoring import rule_energy
-from gramc.lines.tasks import chain, lowest, mean, sample
+from gramc.lines.tasks import chain, lowest, mean, probabilities, sample
 
-__all__ = ["chain", "describe", "lowest", "mean", "rule_energy", "sample", "why_not_exact"]
+__all__ = [
+    "chain",
+    "describe",
+    "lowest",
+    "mean",
+    "probabilities",
+    "rule_energy",
+    "sample",
+    "why_not_exact",
+]

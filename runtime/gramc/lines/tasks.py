@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramc.evaluate import Box, box_of, box_shape, checked, evaluate, over, pieces
+from gramc.evaluate import Box, box_shape, over
 from gramc.lines.groups import fields_of, lines_of
 from gramc.lines.line import Line, NotLines
 from gramc.lines.passes import run_lines
 from gramc.lines.runner import Runner
-from gramc.lines.scoring import rule_energy
 from gramc.problem import Array, Fields, Problem
 from gramc.solving import Answer, Options
 from gramc_compiler.errors import DataError
@@ -47,20 +46,10 @@ def sample(problem: Problem, options: Options) -> Answer:
     return _answer(lines, fields)
 
 
-def _constant_energy(problem: Problem) -> float:
-    """Of the terms and rules that read no free field."""
-    total = 0.0
-    for term in problem.program.terms:
-        box = None if fields_of(problem, term) else box_of(problem, term.extent)
-        for piece in () if box is None else pieces(box):
-            values = checked(term, piece, evaluate(problem, term.formula, piece))
-            total += float(np.broadcast_to(values, box_shape(piece)).sum())
-    rules = [rule for rule in problem.program.rules if not fields_of(problem, rule)]
-    return total + sum(float(rule_energy(problem, rule, {})[0]) for rule in rules)
-
-
 def lowest(problem: Problem, options: Options) -> Answer:
-    lines, fields, energy = _lines(problem), Fields(), _constant_energy(problem)
+    from gramc.score import constant_energy  # which itself needs this package
+
+    lines, fields, energy = _lines(problem), Fields(), constant_energy(problem)
     for line in lines:
         runner = Runner(line, "argmin")
         energy += run_lines(runner, options)
@@ -107,14 +96,24 @@ def _most_right(line: Line, probabilities: dict[str, Array], options: Options) -
     return {name: field[0] for name, field in runner.output.results().items()}
 
 
+def _marginals(line: Line, options: Options) -> dict[str, Array]:
+    runner = Runner(line, "marginals", temperature=options.temperature[-1])
+    run_lines(runner, options)
+    return runner.output.results()
+
+
+def probabilities(problem: Problem, options: Options) -> dict[str, Array]:
+    """[*sites, symbol] for each free field: `mean`, without the pass that chooses its labels."""
+    return {n: p for line in _lines(problem) for n, p in _marginals(line, options).items()}
+
+
 def mean(problem: Problem, options: Options) -> Answer:
-    lines, fields, probabilities = _lines(problem), Fields(), Fields()
+    lines, fields, found = _lines(problem), Fields(), Fields()
     for line in lines:
-        runner = Runner(line, "marginals", temperature=options.temperature[-1])
-        run_lines(runner, options)
-        probabilities |= runner.output.results()
-        fields |= _most_right(line, runner.output.results(), options)
-    return replace(_answer(lines, fields), probabilities=probabilities)
+        marginals = _marginals(line, options)
+        found |= marginals
+        fields |= _most_right(line, marginals, options)
+    return replace(_answer(lines, fields), probabilities=found)
 
 
 def chain(problem: Problem, options: Options, chains: Mapping[str, Automaton]) -> Answer:
