@@ -68,7 +68,7 @@ def test_many_blocks_give_onsagers_energy_and_one_result(gpu):
 def test_a_missing_package_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "numba_cuda", None)
     with pytest.raises(gramc.DataError, match=r"numba-cuda, which is not installed.*gramc\[cuda\]"):
-        gramc.load("ising").sample({"i": 4, "j": 4}, sweeps=1, device="cuda")
+        call("sample", *FORMS["free"], sweeps=1, **GIBBS)
 
 
 def test_a_missing_gpu_is_named(monkeypatch):
