@@ -104,8 +104,8 @@ def _by_name(call: tree.Call, form: OperatorForm) -> dict[str, tree.Expr]:
 def _operand(scope: Scope, call: tree.Call, node: tree.Expr) -> str:
     message = f"`{call.name.text}` takes a whole field, input, observation or `let`"
     if not isinstance(node, tree.Name):
-        hint = "Write its name without indices; give a formula a `let` of its own."
-        raise SourceError(message, node.span, hint)
+        advice = "Write its name without indices; give a formula a `let` of its own."
+        raise SourceError(message, node.span, advice)
     name, kind = node.text, scope.declarations.kinds.get(node.text, "")
     if not kind:
         hint = did_you_mean(name, scope.declarations.kinds)

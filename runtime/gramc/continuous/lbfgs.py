@@ -36,7 +36,7 @@ def site_scales(objective: Objective, point: Array, gradient: Array) -> Array:
     np.maximum(
         bends, np.divide(gradient, point, out=np.zeros(len(point)), where=pressed), out=bends
     )
-    return 1 / np.maximum(bends, 1e-300)
+    return np.asarray(1 / np.maximum(bends, 1e-300))
 
 
 class Descent:

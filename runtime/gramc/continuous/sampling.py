@@ -84,7 +84,7 @@ class Run:
         self.options, self.bar, self.trace = options, bar, Trace(problem, options)
         count = options.draws
         if task == "mean" or not options.sweeps:
-            arrays = (*problem.program.reals.values(), *problem.program.operations.values())
+            arrays = (problem.program.reals | problem.program.operations).values()
             numbers = sum(math.prod(problem.shape_on(each.axes)) for each in arrays)
             side_by_side = not problem.free or Layer(problem, options).is_lines()
             most = MOST_CHAINS["mean" if task == "mean" else "sample"] if side_by_side else 0

@@ -28,7 +28,7 @@ def largest_move(coordinates: Coordinates, before: Array, after: Array) -> float
         change = after[part] - before[part]
         spread = after[part].std() + 1e-6 * abs(after[part].mean()) + 1e-300
         moves.append(math.sqrt(dot(change, change) / len(change)) / spread)
-    return max(moves)
+    return float(max(moves))
 
 
 def settle(descent: Descent, looseness: float = 1.0, most: int | None = None) -> Iterator[None]:

@@ -27,7 +27,7 @@ def first_point(objective: Objective, given: Fields) -> Array:
             if name in coordinates.rooted:
                 levels[name] = _best_size(energy)
             elif objective.plan.curved:
-                sizes = _best_size(energy), -_best_size(lambda size, e=energy: e(-size))
+                sizes = _best_size(energy), _best_size(energy, -1)
                 levels[name] = min((0.0, *sizes), key=energy)
     point = coordinates.with_pins(coordinates.point(levels)[0])
     if objective.plan.curved and not coordinates.rooted and not given:
@@ -87,13 +87,13 @@ def _energy_of_level(
     return energy
 
 
-def _best_size(energy: Callable[[float], float]) -> float:
+def _best_size(energy: Callable[[float], float], sign: float = 1) -> float:
     """By decades from 1, and then by finer steps. With no best, as for no counts, it stays 1."""
     seen: dict[float, float] = {}
 
     def at(decade: float) -> float:
         if decade not in seen:
-            seen[decade] = energy(10.0**decade)
+            seen[decade] = energy(sign * 10.0**decade)
         return seen[decade]
 
     nearest_first = sorted(range(-DECADES, DECADES + 1), key=abs)
@@ -101,9 +101,9 @@ def _best_size(energy: Callable[[float], float]) -> float:
     while (lower := min(best, best - 1, best + 1, key=at)) != best:
         best = lower
         if abs(best) > DECADES:
-            return float(10.0**first)
+            return float(sign * 10.0**first)
     if at(best - 1) == at(best) or at(best + 1) == at(best):  # it fell until it was level
-        return float(10.0**first)
+        return float(sign * 10.0**first)
     for halving in range(1, HALVINGS + 1):
         best = min(best, best - 0.5**halving, best + 0.5**halving, key=at)
-    return float(10.0**best)
+    return float(sign * 10.0**best)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -18,6 +19,7 @@ from gramc.result import Result
 PIXELS, FINER = 128, 4  # scans are simulated on a finer grid than they are reconstructed on
 TIME_OF_FLIGHT = {"fwhm": 1.0, "tof_width": 2.0, "tof_fwhm": 7.5}
 EM_SWEEPS = 200
+EDGE_MARKS: dict[str, Any] = {"across": np.s_[:, -1], "down": np.s_[-1, :], "border": (-1, -1)}
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,11 @@ def _panel(title: str, image: Array, truth: Array, result: Result | None = None)
     white, zoom = 1.2 * truth.max(), SIDE // len(image)
     levels = (np.clip(image / white, 0, 1) ** 0.7 * 255).astype(np.uint8)
     pixels = np.repeat(levels.repeat(zoom, 0).repeat(zoom, 1)[..., None], 3, axis=-1)
-    marks = {"across": np.s_[:, -1], "down": np.s_[-1, :], "border": np.s_[-1, -1]}
-    for name in marks.keys() & (result or {}).keys():
-        mark = np.zeros((zoom, zoom))
-        mark[marks[name]] = 1
-        pixels[np.kron(np.asarray(result and result[name]), mark) > 0] = PALETTE[1]
+    for name, place in EDGE_MARKS.items():
+        if result and name in result:
+            mark = np.zeros((zoom, zoom))
+            mark[place] = 1
+            pixels[np.kron(result[name], mark) > 0] = PALETTE[1]
     error = "" if image is truth else f": NRMSE {nrmse(image, truth):.3f}"
     return Panel(title + error, Image.fromarray(pixels))
 
