@@ -28,6 +28,7 @@ from gramc_compiler.regular.grammar import Grammar
 from gramc_compiler.regular.spelling import listing, spell, state_labels
 
 MOST_DRAWN_STATES, MOST_DRAWN_ARCS = 16, 30
+ARCS_OF_A_PART = 18  # where the whole graph cannot be drawn
 Outgoing = list[tuple[int, int, float]]  # the symbol, target and cost of each arc of a state
 
 
@@ -36,7 +37,7 @@ def heading(grammar: Grammar) -> Heading:
 
 
 def compact(label: str) -> str:
-    """A state's name, with its long runs written as the language writes them."""
+    """A word or a state's name, with its long runs written as the language writes them."""
     if " " in label:
         run = r"(?<!\S)(\S+)(?: \1(?![^\s#]))+"
         return re.sub(run, lambda found: f"{found[1]}{{{len(found[0].split())}}}", label)
@@ -68,7 +69,8 @@ def _graph(grammar: Grammar, labels: list[str]) -> Graph:
         for symbol, target, cost in arcs:
             joins[source, target].append(f"{grammar.symbols[symbol]}{_weight(cost, 3)}")
     count = min(automaton.states, MOST_DRAWN_STATES)
-    while sum(max(pair) < count for pair in joins) > MOST_DRAWN_ARCS:
+    fits = count == automaton.states and len(joins) <= MOST_DRAWN_ARCS
+    while not fits and sum(max(pair) < count for pair in joins) > ARCS_OF_A_PART:
         count -= 1
     caption = "A word may stop in a state with a double ring."
     if count < automaton.states:
@@ -162,6 +164,8 @@ def _forbidden_words(grammar: Grammar) -> Block:
     if not count:
         return said("No word is forbidden.")
     first = sorted(islice(forbidden.each_word(words), MOST_ROWS), key=len)
-    shown = [f"`{spell(word, grammar.symbols)}`" for word in first] + ["…"] * (count > len(first))
+    shown = [f"`{compact(spell(word, grammar.symbols))}`" for word in first] + ["…"] * (
+        count > len(first)
+    )
     total = f"{count:,}" if count < 10**15 else f"about 10^{math.log10(count):.0f}"
     return said(f"Shortest forbidden words ({total}): {', '.join(shown)}")

@@ -104,7 +104,7 @@ class Writer:
         if isinstance(expression, Ref) and expression.read.kind == "index":
             [slot] = expression.read.placed
             return index(slot), Binds.SUM if slot.offset or slot.anchor == "last" else Binds.ATOM
-        if expression.is_Number or expression in (sympy.zoo, sympy.E):
+        if expression.is_Number or expression == sympy.zoo:
             digits = int(expression) if expression.is_Integer else abs(complex(expression))
             written = maths.number(digits)
             return written, Binds.PRODUCT if "e" in written.text else Binds.ATOM
@@ -166,6 +166,8 @@ class Writer:
                 return fenced(self._within(arguments[0]), "⟨⟩")
             case Chance():
                 return maths.applied(maths.name(self.chance), self._equality(*arguments, "="))
+        if expression == sympy.E:
+            return typeset("exp(1)")
         if not arguments:
             return maths.name(str(expression))
         return _called(symbolic.function_name(expression), list(map(self._within, arguments)))
@@ -184,7 +186,7 @@ class Writer:
         if not isinstance(condition, symbolic.Condition):
             return self._equality(condition, sympy.S.Zero, "≠")
         (left, right), (relation, mirrored) = condition.args, _RELATIONS[condition.sign]
-        if left in self.letters or left.is_Number:
+        if left.is_Number or (left in self.letters and isinstance(right, Ref)):
             return self._equality(right, left, mirrored)
         return self._equality(left, right, relation)
 
