@@ -139,7 +139,7 @@ class _Means:
 
     def _exactly(self, alpha: Array) -> Array:
         problem = self._with(alpha)
-        probabilities, totals = lines.mean(problem, self.options).probabilities, []
+        probabilities, totals = lines.probabilities(problem, self.options), []
         for term in self.statistics:
             name = problem.unknowns(term)[0].field
             totals.append(

@@ -204,7 +204,7 @@ def solve(task: str, problem: Problem, options: Options) -> Answer:
 def marginals(problem: Problem, options: Options) -> Answer:
     """Probabilities by the quickest sound method, for the steps of EM."""
     if lines.why_not_exact(problem) is None:
-        return lines.mean(problem, options)
+        return Answer("exact", {}, lines.probabilities(problem, options))
     if (beliefs := messages.beliefs(problem, options)) is not None:
         return Answer("bp", {}, beliefs, approximate=True)
     return markov.mean(problem, replace(options, sweeps=SWEEPS_A_STEP), gibbs_sampler(problem))

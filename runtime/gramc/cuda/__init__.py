@@ -7,7 +7,8 @@ import numba
 from gramc_compiler.errors import DataError
 
 SIMULATED = bool(numba.config.ENABLE_CUDASIM)
-_INSTALL = 'Install it with `pip install "gramc[cuda]"`, or leave out `device`.'
+_COMMAND = '`pip install "numba-cuda[cu13]" "numpy<2.5"`'
+_INSTALL = f"Install it with {_COMMAND}, or leave out `device`."
 
 
 def require_gpu() -> None:
@@ -27,6 +28,6 @@ def require_gpu() -> None:
     if not found:
         raise DataError(
             "device=cuda needs an NVIDIA GPU, its driver and CUDA's compiler, and numba-cuda does "
-            'not find them all. `nvidia-smi` shows the first two, and `pip install "gramc[cuda]"` '
+            f"not find them all. `nvidia-smi` shows the first two, and {_COMMAND} "
             "brings the third. Leave out `device` to run on the CPU."
         )

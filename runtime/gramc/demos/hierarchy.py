@@ -77,6 +77,7 @@ def edge_panel(title: str, under: Array, edges: Array) -> Panel:
 
 
 def solved(name: str, seed: int) -> Demo:
+    """Two Poisson regions, with edge sites on their borders."""
     truth, rates = two_objects(), (3, 9)
     counts = np.random.default_rng(seed).poisson(np.take(rates, truth))
     regions, edges = hierarchy(counts, rates, name)
@@ -93,6 +94,7 @@ def solved(name: str, seed: int) -> Demo:
 
 
 def figures(seed: int) -> Demo:
+    """Figures 1 and 2 of Miller et al.: the hierarchy beside Marr-Hildreth edges."""
     random, truth, rates = np.random.default_rng(seed), two_objects(), (3, 9)
     counts = random.poisson(np.take(rates, truth))
     panels = [

@@ -38,6 +38,7 @@ def fibres(random: np.random.Generator) -> Array:
 
 
 def classified(name: str, make: Callable[[np.random.Generator], Array], seed: int) -> Demo:
+    """A noisy classifier's probabilities, put right by the rules of anatomy."""
     random, model = np.random.default_rng(seed), gramc.load(name)
     truth, symbols = make(random), model.symbols_of("C")
     # Each class has a score of its own with unit noise, and these are their true probabilities.
@@ -58,6 +59,7 @@ def classified(name: str, make: Callable[[np.random.Generator], Array], seed: in
 
 
 def nuclei(seed: int) -> Demo:
+    """Discs from a few photons a pixel, with both rates fitted."""
     random, model = np.random.default_rng(seed), gramc.load("nuclei")
     truth, symbols = np.isfinite(discs(random, (7, 16), 60)) * 1, model.symbols_of("C")
     counts = random.poisson(np.where(truth, 3.0, 1.0))

@@ -122,9 +122,8 @@ def _mixed(
         chains
     )
     favourite: Array = (turn % symbols).astype(dtype)
-    below = (256 * np.take(leanings, turn // symbols if symbols < 3 else turn, mode="wrap")).astype(
-        np.uint8
-    )
+    strength = (turn // symbols if symbols < 3 else turn) % len(leanings)
+    below = (256 * np.take(leanings, strength)).astype(np.uint8)
     field = np.empty((chains, math.prod(shape[1:])), dtype)
     rows = max(1, PIECE // field.shape[1])
     for row in range(0, chains, rows):
