@@ -64,7 +64,12 @@ def _checksum(entry: Path) -> bytes:
 @cache
 def _temporary_folder(process: int) -> Path:
     made = tempfile.mkdtemp(prefix="gramc-")
-    atexit.register(lambda: os.getpid() == process and shutil.rmtree(made, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == process:  # and not a child that was forked from it
+            shutil.rmtree(made, ignore_errors=True)
+
     return Path(made)
 
 

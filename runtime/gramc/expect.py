@@ -66,18 +66,20 @@ def with_multipliers(problem: Problem, options: Options) -> tuple[Problem, dict[
             break
     worst = int(np.argmax(np.abs(now - targets) / spreads))
     raise NotConverged(
-        f"no multiplier gives `{expectations[worst].multiplier}` ({expectations[worst].statistic.span}) the mean "
-        f"{targets[worst]:g}; the nearest found is {now[worst]:.4g}. The model's other rules may not allow it."
+        f"no multiplier gives {_named(expectations[worst].statistic)} the mean {targets[worst]:g}; "
+        f"the nearest found is {now[worst]:.4g}. The model's other rules may not allow it."
     )
 
 
+def _named(statistic: Term) -> str:
+    return f"`{statistic.name}` ({statistic.span})"
+
+
 def _spread(problem: Problem, statistic: Term, target: float) -> float:
-    """The scale of a statistic, from random symbols. Refuses a target that no symbols could give."""
+    """The scale of a statistic, from random symbols. Refuses a target that none could give."""
     box, sites = box_of(problem, statistic.extent), problem.unknowns(statistic)
     if box is None or not math.isfinite(target):
-        raise DataError(
-            f"`{statistic.name}` ({statistic.span}) needs a finite target, and a site where it applies"
-        )
+        raise DataError(f"{_named(statistic)} needs a finite target, and a site where it applies")
     counts = [problem.symbols(site.field) for site in sites]
     complete = math.prod(counts) <= 256
     choices = (
@@ -95,12 +97,11 @@ def _spread(problem: Problem, statistic: Term, target: float) -> float:
         )
         least, most = min(least, values.min()), max(most, values.max())
     if most == math.inf:
-        raise DataError(
-            f"`{statistic.name}` ({statistic.span}) takes the mean of something infinite"
-        )
+        raise DataError(f"{_named(statistic)} takes the mean of something infinite")
     if complete and not least <= target <= most:
         raise Infeasible(
-            f"`{statistic.name}` ({statistic.span}) asks for a mean of {target:g}, of values from {least:g} to {most:g}"
+            f"{_named(statistic)} asks for a mean of {target:g}, "
+            f"of values from {least:g} to {most:g}"
         )
     return float(most - least) / 2 or 1.0
 

@@ -77,7 +77,8 @@ def axons(folder):
         for name, labels in (("classifier", p.argmax(axis=-1)), ("gramc", found)):
             myelin, axon = (dice(labels == k, truths[test] == k) for k in (1, 2))
             print(
-                f"  {name:11} Dice: myelin {myelin:.3f}, axon {axon:.3f}; axon beside background: {touching(labels)}"
+                f"  {name:11} Dice: myelin {myelin:.3f}, axon {axon:.3f}; "
+                f"axon beside background: {touching(labels)}"
             )
 
 

@@ -99,15 +99,16 @@ def main():
     for name in CASES:
         one, two = (ours(name, 2000, threads, repeats=5) for threads in (1, 2))
         print(
-            f"{name}: two threads give {two / one:.2f} times one; memory {memory(name):.2f} times fields and inputs"
+            f"{name}: two threads give {two / one:.2f} times one; "
+            f"memory {memory(name):.2f} times fields and inputs"
         )
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     for name, (_, _, target) in CASES.items():
         peer = np.nan if "--alone" in sys.argv else theirs(name)
         long, short = ours(name, 1000), ours(name, 100)
         print(
-            f"{name}: {long:.2f} updates/ns at 1,000 sweeps and {short:.2f} at 100; THRML {peer:.4f}; "
-            f"{long / peer:.0f} and {short / peer:.0f} times (target {target})"
+            f"{name}: {long:.2f} updates/ns at 1,000 sweeps and {short:.2f} at 100; "
+            f"THRML {peer:.4f}; {long / peer:.0f} and {short / peer:.0f} times (target {target})"
         )
 
 

@@ -67,7 +67,7 @@ def test_many_blocks_give_onsagers_energy_and_one_result(gpu):
 
 def test_a_missing_package_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "numba_cuda", None)
-    with pytest.raises(gramc.DataError, match=r"numba-cuda, which is not installed.*gramc\[cuda\]"):
+    with pytest.raises(gramc.DataError, match=r"numba-cuda, which is not installed.*pip install"):
         call("sample", *FORMS["free"], sweeps=1, **GIBBS)
 
 

@@ -35,7 +35,7 @@ def test_default_draws_are_right(seed):
 def test_modes_that_no_symmetry_joins_are_not_passed_off_as_converged(monkeypatch):
     monkeypatch.setattr(tasks, "MOST_SWEEPS", 2000)
     for task in ("sample", "mean"):
-        with pytest.raises(gramc.NotConverged, match="still disagree"):
+        with pytest.raises(gramc.NotConverged, match="disagree"):
             gramc.compile(TILTED).run(task, seed=1)
 
 

@@ -25,7 +25,8 @@ def test_two_means_on_a_line():
 
 
 def test_a_grid_has_the_mean_by_enumeration():
-    head = "axis i = 3, j = 4\nfield x[i, j] in {0, 1}\nforbid x[i, j] and x[i+1, j] or x[i, j] and x[i, j+1]\n"
+    head = "axis i = 3, j = 4\nfield x[i, j] in {0, 1}\n"
+    head += "forbid x[i, j] and x[i+1, j] or x[i, j] and x[i, j+1]\n"
     alpha = gramc.compile(head + "expect mean(x[i, j]) = 0.35").sample(seed=0).multipliers["expect"]
     marginals = Oracle(head + f"energy {alpha} * x[i, j]").marginals("x")
     assert marginals[..., 1].mean() == pytest.approx(0.35, abs=0.002)

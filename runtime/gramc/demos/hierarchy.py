@@ -121,7 +121,7 @@ def figures(seed: int) -> Demo:
         for what, edges in found.items():
             measured[f"edge F1, {level}, {what}"] = f1 = edge_f1(edges, borders(truth))
             panels.append(edge_panel(f"{what}: F1 {f1:.2f}", images[0], edges[0]))
-    caption = f"Each F1 is over {IMAGES} images, of which the first is shown. An edge counts only in its exact place."
+    caption = f"Each F1 is over {IMAGES} images; the first is shown. Only exact places count."
     return Demo(side_by_side(panels, 5, caption), measured)
 
 

@@ -1,4 +1,4 @@
-"""Minimises a function of a few numbers whose scales are unknown, and which is infinite out of range.
+"""Minimises a function of a few numbers of unknown scales, which is infinite out of range.
 
 Library optimisers want one scale for all the numbers, and bounds that are known. Here one number
 may be a mean of 10⁹ and the next a probability, so each finds its own step from the curvature.

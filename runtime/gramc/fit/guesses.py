@@ -12,7 +12,7 @@ DOUBT = 1e-4  # the weight left to every other choice, so that no class is empty
 
 def guessed_chances(observed: Observed, params: Params, smoothing: int) -> Array:
     """Clusters the data, after averaging over `smoothing` sites either way, which lifts sparse
-    objects out of the noise. The clusters go to the symbols in the order of the file's own values."""
+    objects out of the noise. Symbols take the clusters in the order of the file's own values."""
     order = observed.arguments(params)[0]
     order = np.argsort(order.reshape(len(order), -1).mean(axis=1), kind="stable")
     data = _smoothed(observed.data.astype(np.float64), smoothing)

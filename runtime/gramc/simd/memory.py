@@ -29,7 +29,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         held = context.get_value_type(vector)
-        return builder.load(_address(context, builder, array, *values, held), align=1)
+        return builder.load(_address(context, builder, array, values[0], values[1], held), align=1)
 
     return vector(array, types.intp), generate
 
@@ -40,7 +40,7 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         written = spread(context, builder, values[2], value, vector_of(array.dtype))
-        address = _address(context, builder, array, *values[:2], written.type)
+        address = _address(context, builder, array, values[0], values[1], written.type)
         builder.store(written, address, align=1)
 
     return types.void(array, types.intp, value), generate
@@ -60,7 +60,9 @@ def _permute(context: Any, builder: Any, kind: Any, values: Any, indices: Any, s
     # Permuting within the halves of a register is several times quicker than across them.
     width = REGISTER // 2 if size <= LARGEST_WITHIN_HALVES else REGISTER
     instruction = "llvm.x86.avx2.permps" if width == REGISTER else "llvm.x86.avx.vpermilvar.ps.256"
-    first = _address(context, builder, kind, *values[:2], ir.VectorType(ir.FloatType(), width))
+    first = _address(
+        context, builder, kind, values[0], values[1], ir.VectorType(ir.FloatType(), width)
+    )
     halves = []
     for start in range(0, LANES, REGISTER):
         half = builder.shuffle_vector(indices, indices, _lanes(*range(start, start + REGISTER)))
@@ -89,7 +91,7 @@ def gather(typing: Any, array: Any, base: Any, indices: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         wide = spread(context, builder, values[2], indices, Vector(types.int64))
-        return _gather(context, builder, array, *values[:2], wide)
+        return _gather(context, builder, array, values[0], values[1], wide)
 
     return Vector(array.dtype)(array, types.intp, indices), generate
 
@@ -108,7 +110,7 @@ def lookup(typing: Any, array: Any, base: Any, indices: Any, size: Any) -> Any:
         permutes = "+avx2" in context.codegen().magic_tuple()[2] and array.dtype == types.float32
         if permutes and size.literal_value <= LARGEST_PERMUTED:
             return _permute(context, builder, array, values, narrow, size.literal_value)
-        return _gather(context, builder, array, *values[:2], narrow)
+        return _gather(context, builder, array, values[0], values[1], narrow)
 
     return Vector(array.dtype)(array, types.intp, indices, size), generate
 
