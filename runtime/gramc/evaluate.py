@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from gramc.formulas import apply, tabled
+from gramc.formulas import apply, fused, tabled
 from gramc.problem import Array, Fields, Problem
 from gramc_compiler.errors import DataError
 from gramc_compiler.program import Extent, Formula, Read, Site, Slot, Term
 
 Box = dict[str, range]  # a range of sites on each axis of an extent, in the extent's order
 PIECE = 2**16  # values worked out at a time, so that temporaries stay in the cache
+SITES_WORTH_COMPILING = 2**19  # on a term's whole grid, since its pieces share one kernel
 
 
 def fixed_index(problem: Problem, slot: Slot) -> int:
@@ -114,6 +115,10 @@ def _values(problem: Problem, read: Read) -> Array | None:
     return np.array(symbols, np.float64) if numbers else np.arange(len(symbols), dtype=np.float64)
 
 
+def _worth_compiling(problem: Problem, box: Box) -> bool:
+    return math.prod(problem.sizes[axis] for axis in box) >= SITES_WORTH_COMPILING
+
+
 def evaluate(
     problem: Problem,
     formula: Formula,
@@ -128,15 +133,20 @@ def evaluate(
         else _argument(problem, read, box, fields or {})
         for read in formula.reads
     ]
-    value = apply(formula, arguments, [_values(problem, read) for read in formula.reads])
+    values = [_values(problem, read) for read in formula.reads]
+    value = apply(formula, arguments, values, _worth_compiling(problem, box))
     return value.reshape((1,) * (len(box) - value.ndim) + value.shape)
 
 
-def counted_total(problem: Problem, formula: Formula, box: Box, fields: Fields) -> float | None:
-    """A formula's sum over a box, if it can be had by counting its few distinct arguments."""
+def quick_total(problem: Problem, formula: Formula, box: Box, fields: Fields) -> float | None:
+    """A formula's sum over a box, if it can be had by counting its arguments, or in one pass."""
     arguments = [_argument(problem, read, box, fields) for read in formula.reads]
-    found = tabled(formula, arguments, [_values(problem, read) for read in formula.reads])
-    return found.total() * (math.prod(box_shape(box)) // found.index.size) if found else None
+    values, sites = [_values(problem, read) for read in formula.reads], math.prod(box_shape(box))
+    if table := tabled(formula, arguments, values):
+        return table.total() * (sites // table.index.size)
+    found = fused(formula, arguments, values) if _worth_compiling(problem, box) else None
+    with np.errstate(all="ignore"):
+        return None if found is None else float(found.sum()) * (sites // found.size)
 
 
 def constant(problem: Problem, formula: Formula) -> float:
@@ -158,7 +168,8 @@ def tabulate(
     trailing = (1,) * (chains + len(box))
     grids = [grid.reshape(grid.shape + trailing) for grid in np.indices(counts, sparse=True)]
     value = evaluate(problem, formula, box, fields, dict(zip(sites, grids, strict=True)))
-    return np.broadcast_to(value, np.broadcast_shapes(value.shape, (*counts, *trailing)))
+    shape = np.broadcast_shapes(value.shape, (*counts, *trailing))
+    return value if value.shape == shape else np.broadcast_to(value, shape)
 
 
 def varies(problem: Problem, formula: Formula) -> bool:

@@ -8,14 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from gramc.fused.rows import run_rows
+from gramc.fused.split import Variation, split
 from gramc.kernels import Kernel
 from gramc.problem import Array
 from gramc_compiler.functions import FUNCTIONS, code_name
-from gramc_compiler.program import Formula
+from gramc_compiler.program import Formula, Read
 
 LARGEST_TABLE = 4096
 TABULATED_FACTORIALS = 4096
 TALLIES = 4
+FEWEST_FUSED = 2**14  # values
+SHORTEST_FUSED_ROW = 32
 
 
 def _times(a: Array, b: Array) -> Array:
@@ -75,15 +79,52 @@ def _function(source: str) -> Callable[..., Any]:
     return function
 
 
+def _converted(read: Read, argument: Array, symbols: Array | None) -> Array:
+    if symbols is not None:
+        return np.asarray(symbols[argument])
+    return argument if None in read.slots else np.asarray(argument, np.float64)
+
+
 def _call(formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None]) -> Array:
-    converted = []
-    for read, argument, symbols in zip(formula.reads, arguments, values, strict=True):
-        if symbols is not None:
-            converted.append(symbols[argument])
-        else:
-            converted.append(argument if None in read.slots else np.asarray(argument, np.float64))
+    converted = map(_converted, formula.reads, arguments, values)
     with np.errstate(all="ignore"):
         return np.asarray(_function(formula.source)(*converted), np.float64)
+
+
+def fused(
+    formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None]
+) -> Array | None:
+    """The same bits as numpy gives, from one compiled pass; None where that would gain nothing."""
+    shapes = [a.shape[r.slots.count(None) :] for r, a in zip(formula.reads, arguments, strict=True)]
+    shape = np.broadcast_shapes(*shapes)
+    if math.prod(shape) < FEWEST_FUSED or shape[-1] < SHORTEST_FUSED_ROW:
+        return None
+    variations: list[Variation] = [
+        "steady" if own[-1:] != shape[-1:] else "free" if symbols is None else "symbolic"
+        for own, symbols in zip(shapes, values, strict=True)
+    ]
+    if (parts := split(formula.source, tuple(variations))) is None:
+        return None
+
+    @cache
+    def by_site(n: int) -> Array:
+        return _converted(formula.reads[n], arguments[n], values[n])
+
+    operands, fields = [], {}
+    steady = [by_site(n) if each == "steady" else None for n, each in enumerate(variations)]
+    with np.errstate(all="ignore"):
+        for operand in parts.operands:
+            if operand.bare and operand.variation == "free":
+                operands.append(arguments[operand.reads[0]])
+                continue
+            given = list(steady)
+            for n in operand.reads:
+                if operand.variation == "symbolic":
+                    given[n], fields[n] = values[n], arguments[n]
+                else:
+                    given[n] = by_site(n)
+            operands.append(np.asarray(_function(operand.source)(*given), np.float64))
+    return run_rows(parts, operands, fields, shape[-1])
 
 
 @Kernel
@@ -154,7 +195,14 @@ def tabled(
     return Tabled(table, index)
 
 
-def apply(formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None]) -> Array:
+def apply(
+    formula: Formula,
+    arguments: Sequence[Array],
+    values: Sequence[Array | None],
+    may_compile: bool = False,
+) -> Array:
     """The formula's float64 value. An argument that has `values` holds positions in them."""
-    found = tabled(formula, arguments, values)
-    return found.values() if found else _call(formula, arguments, values)
+    if table := tabled(formula, arguments, values):
+        return table.values()
+    found = fused(formula, arguments, values) if may_compile else None
+    return _call(formula, arguments, values) if found is None else found

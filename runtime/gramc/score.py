@@ -13,10 +13,10 @@ from gramc.evaluate import (
     box_shape,
     box_slices,
     checked,
-    counted_total,
     evaluate,
     pieces,
     place,
+    quick_total,
 )
 from gramc.lines.groups import fields_of
 from gramc.memory import require_memory
@@ -24,7 +24,7 @@ from gramc.problem import Array, Fields, Problem
 from gramc_compiler.errors import Infeasible
 from gramc_compiler.program import LineRule, Term
 
-COUNTED_PIECE = 2**19  # counting needs only two bytes a site, so its pieces can be larger
+QUICK_PIECE = 2**19  # quick totals have few temporaries, so their pieces can be larger
 
 
 @dataclass
@@ -44,10 +44,10 @@ def _sums(
     problem: Problem, term: Term, box: Box, fields: Fields, chains: int
 ) -> Iterator[tuple[Array | float, str | None]]:
     """A term's sums over the parts of a box, each with the place at which it is infinite."""
-    for large in pieces(box, values=COUNTED_PIECE) if chains == 1 else [box]:
-        counted = counted_total(problem, term.formula, large, fields) if chains == 1 else None
-        if counted is not None and math.isfinite(counted):
-            yield counted, None
+    for large in pieces(box, values=QUICK_PIECE) if chains == 1 else [box]:
+        quick = quick_total(problem, term.formula, large, fields) if chains == 1 else None
+        if quick is not None and math.isfinite(quick):
+            yield quick, None
             continue
         for piece in pieces(large, chains):
             values = evaluate(problem, term.formula, piece, fields)

@@ -1,7 +1,8 @@
 """Terms and rules along one axis, as a trellis and the costs that it is given at each site."""
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -23,6 +24,7 @@ from gramc_compiler.trellis import Factor, Track, TrellisTooLarge, Variable, bui
 
 MOST_ARCS = 2**19  # a step, unless an automaton is itself that large
 MOST_ENTRIES = 2**22  # in the table of one term
+COSTS_A_PIECE = 2**21  # so that those for one call of the kernel are made at once
 NEAR = 8  # fixed positions this close together are simply remembered
 
 
@@ -87,18 +89,27 @@ class Line:
 
     def costs(self, box: Box) -> Array:
         """[label, *box], in float64: what each label costs at the sites of a box over `axes`."""
-        total = np.zeros((self.trellis.labels, *box_shape(box)))
+        shape, parts = (self.trellis.labels, *box_shape(box)), self._parts(box)
+        first = next(parts, None)
+        if first and len(self._sources) == 1 and first[1].shape == shape:
+            return np.require(first[1], requirements=["C", "W"])
+        total = np.zeros(shape)
+        for places, table in itertools.chain([first] if first else [], parts):
+            total[places] += table
+        return total
+
+    def _parts(self, box: Box) -> Iterator[tuple[tuple[slice, ...], Array]]:
+        """The tables that add up to `costs`, and where each belongs."""
         for source in self._sources:
-            rows = total[self.trellis.labels_of(source.factor.phase)]
+            rows = self.trellis.labels_of(source.factor.phase)
             entries = self.trellis.entries(source.factor)
             size = math.prod(self._symbols[v.phase] for v in source.factor.variables)
             in_order = np.array_equal(entries, np.arange(size))
-            for piece in pieces(self._own_box(source, box), size):
+            for piece in pieces(self._own_box(source, box), size, COSTS_A_PIECE):
                 table = source.table(piece)
                 table = table.reshape(size, *table.shape[len(source.factor.variables) :])
                 table = self._on_axes(source, piece, table if in_order else table[entries])
-                rows[:, *self._charged(source, piece, box)] += table
-        return total
+                yield (rows, *self._charged(source, piece, box)), table
 
     def _own_box(self, source: Source, box: Box) -> Box:
         """The part of a source's box that is charged within `box`."""

@@ -14,6 +14,9 @@ from gramc.simd.vector import inlined
 from gramc_compiler.program import LineRule
 from gramc_compiler.regular.automaton import Automaton
 
+LEAP = 4  # each lookup waits for the one before, so several letters are read in one
+MOST_LEAPS = 2**14
+
 
 class Reader(NamedTuple):
     """An automaton, by slots: `state * letters + letter`."""
@@ -22,10 +25,23 @@ class Reader(NamedTuple):
     first_arc: Array
     only_target: Array  # the first slot of its target, where a slot has just one arc; else −1
     only_cost: Array
+    leap_target: Array  # the same for `LEAP` letters at once, or empty if that would be large
+    leap_cost: Array
     target: Array
     cost: Array
     start: Array
     end: Array
+
+
+def _leaps(letters: int, only_target: Array, only_cost: Array) -> tuple[Array, Array]:
+    if len(only_target) * letters ** (LEAP - 1) > MOST_LEAPS:
+        return only_target[:0], only_cost[:0]
+    target, cost = only_target, only_cost
+    for _ in range(LEAP - 1):
+        slots = np.maximum(target, 0)[:, None] + np.arange(letters)
+        target = np.where(target[:, None] < 0, -1, only_target[slots]).ravel()
+        cost = (cost[:, None] + only_cost[slots]).ravel()
+    return np.where(target < 0, -1, target * letters ** (LEAP - 1)), cost
 
 
 @lru_cache(maxsize=16)
@@ -39,7 +55,24 @@ def _reader(automaton: Automaton) -> Reader:
     only_target[counts != 1] = -1
     first_arc = np.concatenate([[0], np.cumsum(counts)])
     arrays = automaton.target, automaton.cost, automaton.start, automaton.end
-    return Reader(letters, first_arc, only_target, only_cost, *map(np.array, arrays))
+    leaps = _leaps(letters, only_target, only_cost)
+    return Reader(letters, first_arc, only_target, only_cost, *leaps, *map(np.array, arrays))
+
+
+@inlined
+def _leap_along(reader: Reader, word: Array, at: int, state: int) -> tuple[int, int, float]:
+    """As far as leaps have just one path. Returns the letters read, the state, and the cost."""
+    words = reader.letters**LEAP
+    first, paid = state * words, 0.0
+    while at + LEAP <= len(word):
+        letters = 0
+        for n in range(LEAP):
+            letters = letters * reader.letters + word[np.uintp(at + n)]
+        taken = np.uintp(first + letters)
+        if reader.leap_target[taken] < 0:
+            break
+        first, paid, at = reader.leap_target[taken], paid + reader.leap_cost[taken], at + LEAP
+    return at, first // words, paid
 
 
 @inlined
@@ -52,7 +85,10 @@ def _read(reader: Reader, word: Array, states: Array, costs: Array, count: int) 
     at = 0
     while at < len(word) and count:
         if count == 1:
-            slot, paid = states[0, 0] * reader.letters, costs[0, 0]
+            state, paid = states[0, 0], 0.0
+            if len(reader.leap_target):
+                at, state, paid = _leap_along(reader, word, at, state)
+            slot, paid = state * reader.letters, paid + costs[0, 0]
             while at < len(word):
                 taken = np.uintp(slot + word[np.uintp(at)])
                 if reader.only_target[taken] < 0:

@@ -1,0 +1,92 @@
+"""Emits and runs the pass of a split formula along the last axis of its operands."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from gramc.cache import code_digest
+from gramc.fused.split import Split
+from gramc.kernels import Kernel, emitted_module
+from gramc.problem import Array
+from gramc.simd.vector import LANES
+
+_LOADABLE = {np.dtype(kind) for kind in ("u1", "u2", "i1", "i2", "i4", "i8", "f4", "f8")}
+_PASS = """\
+# {helpers}
+import numpy as np
+
+from gramc.fused.operations import array_at, maximum, minimum, product
+from gramc.simd.functions import absolute, sqrt, times
+from gramc.simd.memory import gather, load, store
+from gramc.simd.vector import cast, where
+
+
+def rows(addresses, out):
+    columns = out.shape[1]
+    for row in range(len(out)):
+        {a_row}
+        for first in range(0, columns, {lanes}):
+            at = min(first, columns - {lanes})
+            {a_vector}
+            store(out, row * columns + at, value)
+"""
+
+
+@lru_cache(maxsize=256)
+def _kernel(
+    parts: Split, fields: tuple[int, ...], kinds: tuple[np.dtype, ...], pairs: tuple[bool, ...]
+) -> Kernel:
+    """The arrays are the operands and then the `fields`. `pairs` tells which hold two values."""
+    a_row = [
+        f"array{n} = array_at(addresses[row, {n}], np.{kind.name})" for n, kind in enumerate(kinds)
+    ]
+    a_vector = []
+    for n, operand in enumerate(parts.operands):
+        if operand.variation == "steady":
+            a_row.append(f"operand{n} = cast(array{n}[0], np.float64)")
+        elif operand.variation == "free":
+            a_vector.append(f"operand{n} = cast(load(array{n}, at), np.float64)")
+        else:
+            symbols = f"load(array{len(parts.operands) + fields.index(operand.reads[0])}, at)"
+            if pairs[n]:
+                a_row.append(f"first{n}, second{n} = cast(array{n}[0], np.float64), array{n}[1]")
+                a_vector.append(f"operand{n} = where({symbols} == 0, first{n}, second{n})")
+            else:
+                a_vector.append(f"operand{n} = gather(array{n}, 0, {symbols})")
+    source = _PASS.format(
+        helpers=code_digest(Path(__file__).parent),  # for the cache's key
+        lanes=LANES,
+        a_row="\n        ".join(a_row),
+        a_vector="\n            ".join([*a_vector, *parts.statements]),
+    )
+    return Kernel(emitted_module(source).rows)
+
+
+def _loadable(array: Array, otherwise: type[np.generic]) -> Array:
+    if array.dtype not in _LOADABLE:
+        return array.astype(otherwise, order="C")
+    packed = array.ndim == 0 or array.shape[-1] == 1 or array.strides[-1] == array.itemsize
+    return array if packed else np.ascontiguousarray(array)
+
+
+def run_rows(
+    parts: Split, operands: Sequence[Array], fields: Mapping[int, Array], columns: int
+) -> Array:
+    """A symbolic operand's last axis is by symbol, and `fields` holds the symbol at each site."""
+    arrays = [_loadable(operand, np.float64) for operand in operands]
+    arrays += [_loadable(field, np.int32) for field in fields.values()]
+    outer = np.broadcast_shapes(*{array.shape[:-1] for array in arrays})
+    steps = np.zeros((len(outer), len(arrays)), np.int64)
+    for number, array in enumerate(arrays):
+        for back in range(1, array.ndim):
+            steps[-back, number] = array.strides[-back - 1] * (array.shape[-back - 1] > 1)
+    out = np.empty((*outer, columns))
+    rows = out.reshape(-1, columns)
+    addresses = np.indices(outer, np.int64).reshape(len(outer), len(rows)).T @ steps
+    addresses += [array.ctypes.data for array in arrays]
+    kinds = tuple(array.dtype for array in arrays)
+    pairs = tuple(operand.shape[-1:] == (2,) for operand in operands)
+    _kernel(parts, tuple(fields), kinds, pairs)(addresses, rows)
+    return out
