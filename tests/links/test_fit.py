@@ -38,6 +38,14 @@ def test_labelled_scenes_share_params_and_a_given_one_stays():
         assert min(energy(**{name: found.params[name] * k}) for k in (0.98, 1.02)) > energy()
 
 
+def test_perfect_lines_do_not_stall_the_fit():
+    along = np.arange(25.0)[:, None]
+    lines = np.concatenate([along * (1, 0), along * (0, 1) + (5.3, -7.4)])
+    found = gramc.load("filaments").mean({"dots": lines})
+    assert found.params["step"] == pytest.approx(1, rel=0.02)
+    assert list(found["curve"]) == [0] * 25 + [1] * 25
+
+
 def test_a_vector_is_fitted_to_the_mean_step():
     drifting = gramc.compile(
         source(

@@ -25,14 +25,18 @@ def test_figure_one_is_found_whole_where_the_network_breaks_it():
 
 
 def test_ten_thousand_dots_are_grouped_and_calibrated():
-    scenes = [workloads.paper_scene(10_000, seed) for seed in range(3)]
-    results = [gramc.load("curves").mean(data) for data, _ in scenes]
+    scenes = [workloads.paper_scene(10_000, seed) for seed in range(10)]
     truths = [drawn["next"] for _, drawn in scenes]
-    assert np.mean([link_f1(r["next"], t) for r, t in zip(results, truths, strict=True)]) >= 0.92
-    assert np.abs(workloads.calibration_errors(results, truths)).max() < 0.03
-    lowest = gramc.load("curves").map(scenes[0][0])
-    assert link_f1(lowest["next"], truths[0]) >= 0.92
-    assert lowest.energy < scenes[0][1].energy
+    means, lowest = (
+        [gramc.load("curves").run(task, data) for data, _ in scenes] for task in ("mean", "map")
+    )
+    for results in (means, lowest):
+        # Single scenes differ by about 0.01, with how tangled they happen to be.
+        assert (
+            np.mean([link_f1(r["next"], t) for r, t in zip(results, truths, strict=True)]) >= 0.92
+        )
+    assert np.abs(workloads.calibration_errors(means, truths)).max() < 0.03
+    assert all(low.energy < drawn.energy for low, (_, drawn) in zip(lowest, scenes, strict=True))
 
 
 def test_clutter():

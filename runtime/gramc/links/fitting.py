@@ -86,7 +86,9 @@ class Ascent:
         self.low[unbounded], self.high[unbounded] = -np.inf, np.inf
         self.scorers = likelihood.scorers(point)
         least = _LEAST_AFFORDABLE * len(self.scorers[0].law.visual.steps) ** 2
-        self.most_effort = max(_AFFORDABLE / data.dots, least, *(s.effort for s in self.scorers))
+        self.most_effort = max(
+            _AFFORDABLE / max(data.dots, _DOTS_DRAWN), least, *(s.effort for s in self.scorers)
+        )
         self.held: list[str] = []
         self.evidence = -math.inf
         self.information = np.eye(len(point))

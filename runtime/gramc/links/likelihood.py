@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
@@ -93,22 +94,28 @@ class Likelihood:
                 slopes[axis] = np.mean(sides, axis=0) / _NUDGE
                 bends[axis] = weights @ (sides[0] - sides[-1]) / _NUDGE**2
         gradient, information = slopes @ weights, (slopes * weights) @ slopes.T
-        own = np.maximum(information.diagonal(), 1e-300)
-        scales = np.sqrt(np.where((bends > 0) & (bends < own), bends / own, 1))
-        information = information * scales * scales[:, None]
-        damped = information + np.diag(_RIDGE + 1e-4 * information.diagonal())
+        own = np.maximum(information.diagonal(), 1e-12)
+        measured = np.where(bends > 0, bends, own)
+        information = information * np.sqrt(np.outer(measured / own, measured / own))
+        np.fill_diagonal(information, measured)
         free = np.where(gradient > 0, point > low, point < high)
-        step = np.zeros(len(point))
-        step[free] = -np.linalg.solve(damped[np.ix_(free, free)], gradient[free])
-        best, lowest = point, weights @ here
-        for factor in (1, 3, 0.3, 0.1, 0.01):
-            if factor == 3 and best is point:
-                continue
-            if factor < 1 and best is not point:
-                break
-            tried = np.clip(
-                point + np.clip(factor * step, -_LONGEST_STEP, _LONGEST_STEP), low, high
-            )
-            if (energy := weights @ rows(tried)) < lowest:
-                best, lowest = tried, energy
-        return best, information
+        curvatures = information.diagonal() * (1 + 1e-3) + _RIDGE
+        damped = information + np.diag(curvatures - information.diagonal())
+        joint = np.zeros(len(point))
+        joint[free] = -np.linalg.solve(damped[np.ix_(free, free)], gradient[free])
+
+        def trial(step: Array) -> tuple[float, Array]:
+            step = np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
+            tried = np.clip(point + step, low, high)
+            return float(weights @ rows(tried)), tried
+
+        # Where the dots are all alike their gradients say nothing of how the axes interact,
+        # and only a step along each axis by itself goes downhill.
+        energy = float(weights @ here)
+        lowest, best = min(map(trial, (joint, -gradient / curvatures)), key=itemgetter(0))
+        step = best - point
+        for factor in (3.0,) if lowest < energy else (0.3, 0.1, 0.01):
+            lowest, best = min((lowest, best), trial(factor * step), key=itemgetter(0))
+            if lowest < energy:
+                return best, information
+        return point, information
