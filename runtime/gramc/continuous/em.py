@@ -31,7 +31,7 @@ class ExpectationMaximisation:
         _check(likelihood, counts)
         self.objective = objective = Objective(likelihood, plan, options.threads)
         self.point = first_point(objective, options.start)
-        objective.hold({name: problem.data[name] * 0.0 for name in counts})
+        objective.hold({name: _no_counts(problem.data[name]) for name in counts})
         self._sensitivity = self._gradient(np.ones_like(self.point))[1]
         elsewhere = self._gradient(np.linspace(2, 3, len(self.point)))[1]
         _require(
@@ -69,6 +69,10 @@ class ExpectationMaximisation:
                     return
         if not self.options.sweeps:
             raise NotConverged(f"EM still climbs after {MOST_STEPS:,} steps. Give `sweeps`.")
+
+
+def _no_counts(counts: Array) -> Array:
+    return np.where(np.isnan(counts), np.float16(np.nan), np.float16(0))
 
 
 def _require(holds: bool | np.bool_, what: str) -> None:

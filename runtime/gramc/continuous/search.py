@@ -91,7 +91,8 @@ class Search:
         afresh = not self.options.start and self.options.method is None
         if afresh and (axis := view_axis(self.objective)):
             subsets = Subsets(self.objective, axis, self._point)
-            while subsets.epochs < EPOCHS and subsets.epoch():
+            for _ in range(EPOCHS):
+                subsets.epoch()
                 self._point, self.diagnostics["subset_epochs"] = subsets.point, subsets.epochs
                 yield
 

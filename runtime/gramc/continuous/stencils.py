@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from gramc.evaluate import box_of, box_shape, evaluate, fixed_index, over
+from gramc.evaluate import box_of, box_shape, evaluate, fixed_index, over, pieces
 from gramc.kernels import emitted_module
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem
@@ -45,14 +45,17 @@ def coefficient_values(problem: Problem, coefficient: Coefficient, fields: Field
     box, shape = box_of(problem, coefficient.extent), problem.shape_on(coefficient.extent.axes)
     if box is None:
         return np.zeros((1,) * len(shape))
-    inside = evaluate(problem, coefficient.formula, box, fields)
-    chains, sites = inside.shape[: inside.ndim - len(box)], inside.shape[inside.ndim - len(box) :]
+    corner = evaluate(problem, coefficient.formula, {a: r[:2] for a, r in box.items()}, fields)
+    chains, sites = corner.shape[: corner.ndim - len(box)], corner.shape[corner.ndim - len(box) :]
     # The coefficient that reads nothing says where a term applies; others are dropped elsewhere.
-    if math.prod(sites) == 1 and (coefficient.formula.reads or box_shape(box) == shape):
-        return inside
+    anywhere = coefficient.formula.reads or box_shape(box) == shape
+    if math.prod(sites) == 1 and anywhere:
+        return corner
     values = np.zeros((*chains, *shape))
-    values[over(box)] = inside
-    return values
+    for piece in pieces(box, math.prod(chains)):
+        values[over(piece)] = evaluate(problem, coefficient.formula, piece, fields)
+    level = anywhere and not chains and np.ptp(values[over(box)]) == 0
+    return np.full((1,) * len(shape), corner.flat[0]) if level else values
 
 
 class BoundStencil:
@@ -101,12 +104,19 @@ class BoundStencil:
             for number, each in enumerate(self.stencil.coefficients)
             if changed is None or any(read.name in changed for read in each.formula.reads)
         ]
-        if not stale:
-            return
+        fitting = True
         for number, each in stale:
             values = coefficient_values(problem, each, fields)
-            chains = math.prod(values.shape[: values.ndim - len(self.shape)])
-            self._planes[number] = values.reshape(chains, -1)
+            values = values.reshape(math.prod(values.shape[: values.ndim - len(self.shape)]), -1)
+            if values.shape == self._planes[number].shape and values.shape[1] > 1:
+                self._planes[number][:] = values
+            else:
+                self._planes[number], fitting = values, False
+        if not fitting:
+            self._pack()
+
+    def _pack(self) -> None:
+        """Lays the coefficients end to end. One that is level fills a single vector."""
         places, first = [place + self.layout.margin for place in self._reads], 0
         self._coefficients = np.zeros(sum(p.size + LANES * len(p) for p in self._planes))
         for number, plane in enumerate(self._planes):

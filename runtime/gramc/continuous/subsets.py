@@ -18,6 +18,7 @@ FEWEST_VIEWS, VIEWS_A_SUBSET, MOST_SUBSETS = 32, 4, 24
 FRESHNESS = 0.4  # SAGA's weight on a subset's news is 1, which is unbiased but far less steady
 MOMENTUM, LARGEST_FACTOR = 0.5, 1.25
 EPOCHS_OF_CURVATURE = 2
+STEEPEST = 1  # slope that is remembered, in the curvature of one subset
 
 
 def view_axis(objective: Objective) -> str | None:
@@ -78,10 +79,11 @@ class Subsets:
         # Slopes are kept in the field itself: those in its root go stale as the root moves.
         self._slopes = np.zeros((count, len(point)), np.float32)
         self._bends, self._last_step = np.zeros((2, len(point)))
+        self._caution = 1.0
         self._random = np.random.default_rng(0)
 
-    def epoch(self) -> bool:
-        """False, with the point left as it was, if the energy has plainly risen."""
+    def epoch(self) -> None:
+        """If the energy has plainly risen, the point is left as it was, and steps get shorter."""
         count, point, energy = len(self._parts), self.point, 0.0
         summed, bends = self._slopes.sum(axis=0, dtype=np.float64), np.zeros(len(point))
         for done, number in enumerate(self._random.permutation(count), 1):
@@ -91,6 +93,8 @@ class Subsets:
             if self.epochs < EPOCHS_OF_CURVATURE:
                 bends += self._parts[number].curvature()[0]
             slopes = (gradient[0] / np.maximum(point, 1e-300)).astype(np.float32)
+            if self.epochs:  # a count in a nearly empty bin would pull for a whole epoch
+                np.maximum(slopes, -STEEPEST / count * self._bends, out=slopes, casting="same_kind")
             news = slopes - self._slopes[number]
             if self.epochs:
                 estimate = summed + FRESHNESS * count * news
@@ -99,18 +103,20 @@ class Subsets:
             summed += news
             self._slopes[number] = slopes
             # Twice the prior's diagonal bounds its curvature, where it ties neighbours.
-            stiffness = self._bends + 2 * self._rest.curvature()[0] + 1e-300
+            stiffness = self._caution * self._bends + 2 * self._rest.curvature()[0] + 1e-300
             step = (point * estimate + prior[0]) / stiffness
             step += MOMENTUM * bool(self.epochs) * self._last_step
-            moved = np.clip(point - step, point / LARGEST_FACTOR, point * LARGEST_FACTOR)
+            moved = np.clip(
+                point - np.nan_to_num(step), point / LARGEST_FACTOR, point * LARGEST_FACTOR
+            )
             point, self._last_step = moved, point - moved
         if self.epochs < EPOCHS_OF_CURVATURE:
             self._bends = bends
         self.whole.projections += 1.5 if self.epochs < EPOCHS_OF_CURVATURE else 1
         self.epochs += 1
         first, least = (self._energies or [0.0])[0], min(self._energies, default=math.inf)
-        if not (energy < least + 0.05 * max(first - least, 0) and np.isfinite(point).all()):
-            return False
-        self.point = point
-        self._energies.append(energy)
-        return True
+        if energy < least + 0.05 * max(first - least, 0):
+            self.point = point
+            self._energies.append(energy)
+        else:
+            self._caution, self._last_step = self._caution * 1.5, np.zeros(len(point))
