@@ -57,8 +57,8 @@ def _block(block: Block | list[Equation]) -> str:
         case Heading(text, note):
             return f"<h3>{_prose(text)} <small>{escape(note)}</small></h3>"
         case Paragraph(parts):
-            shown = (_prose(p) if isinstance(p, str) else _math(p) + _NO_BREAK for p in parts)
-            return f"<p>{''.join(shown)}</p>"
+            pieces = (_prose(p) if isinstance(p, str) else _math(p) + _NO_BREAK for p in parts)
+            return f"<p>{''.join(pieces)}</p>"
         case Equation():
             return _block([block])
         case list():

@@ -129,9 +129,8 @@ def _tikz(graph: Graph) -> str:
     for oval in drawing.ovals:
         radii = f"x radius={oval.half_width:.1f}, y radius={RADIUS}"
         label = f"node {{{tex(oval.label, typewriter=True)}}}"
-        lines.append(
-            f"\\draw[{'double' * oval.state.final}] {_point(oval.centre)} ellipse [{radii}] {label};"
-        )
+        rim = "double" if oval.state.final else ""
+        lines.append(f"\\draw[{rim}] {_point(oval.centre)} ellipse [{radii}] {label};")
         if oval.state.initial:
             lines.append(r"\draw[->] {} -- {};".format(*map(_point, oval.entry)))
     for curve in drawing.curves:

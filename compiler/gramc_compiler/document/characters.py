@@ -77,7 +77,7 @@ def _ordinary(character: str) -> str:
         return " "
     if character in IN_MATH:
         return f"\\ensuremath{{{IN_MATH[character].strip()}}}"
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
     return f"\\glyph{{{ord(character):04X}}}"

@@ -19,7 +19,7 @@ LETTER, LINE = 7.6, 16  # the room that a label's text takes
 RADIUS, ROW, MARGIN = 19, 132, 14
 LONGEST_STATE, LONGEST_ARC = 18, 24
 _ALONG = np.linspace(0, 1, 81)
-_BENDS = (0, *(side * size for size in (22, 40, 62, 88, 120, 160) for side in (-1, 1)))
+_BENDS = (0, *(side * size for size in (22, 40, 62, 88, 120, 160, 210) for side in (-1, 1)))
 _LABEL_PLACES = (40, 32, 48, 25, 55)  # indices into _ALONG
 
 
@@ -79,7 +79,11 @@ def draw(graph: Graph) -> Drawing:
 
 
 def _shortened(label: str, most: int) -> str:
-    return label if len(label) <= most else f"…{label[1 - most :]}"
+    """Its end, from the start of a word if there is one."""
+    if len(label) <= most:
+        return label
+    end = label[-most:]
+    return "…" + (end.partition(" ")[2] or end[1:])
 
 
 def _columns(graph: Graph) -> list[list[int]]:
@@ -155,7 +159,7 @@ class _Sheet:
         points = _stretch(controls, outside[0], outside[-1])
         path = _traced(points, _ALONG)
         others = [oval for oval in self.ovals if oval not in (start, end)]
-        cost += 8 * sum(int((oval.distance(path, 9) < 1).sum()) for oval in others)
+        cost += sum(100 * max(0.0, 1.5 - oval.distance(path, 0).min()) ** 0.5 for oval in others)
         cost += 0.6 * _near(path, self.ink, 7) + 2 * _near(path, self.lettering, 10)
         if start is end:  # a loop's label lies beyond it
             way = (path[40] - start.centre) / abs(path[40] - start.centre)

@@ -70,7 +70,7 @@ def chain_blocks(grammar: Grammar) -> Iterator[Block]:
     rows = [(f"[{compact(label)}]", f"{share:.4f}") for label, share in shares]
     yield from state_table(("state", "q"), rows, chain.states)
     flow = np.exp(-chain.start[chain.source] - chain.cost)
-    yield equation("H", _bits(flow @ chain.cost / math.log(2)))
+    yield equation("H", _bits(float(flow @ chain.cost) / math.log(2)))
 
 
 def _over(grammar: Grammar) -> str:

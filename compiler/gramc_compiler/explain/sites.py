@@ -15,7 +15,7 @@ from gramc_compiler.program import Field, Read, Site
 from gramc_compiler.sites import diffusion
 from gramc_compiler.symbolic import Expr, Ref
 
-OFF_THE_GRID = prose("A term is left out where it would read off the grid.")
+OFF_THE_GRID = prose("A line is left out where the term that it comes from would leave the grid.")
 
 
 class SiteViews:

@@ -194,7 +194,7 @@ def _state_pairs(write: Writer, line: LineFactor, extent: Extent, left: Math) ->
         yield summed(left, (step(move) for move in own_moves(line) if move.cost != 0))
         if any(0 < abs(cost) < sympy.oo for cost in (*line.automaton.start, *line.automaton.end)):
             yield prose("Each line also pays for the weights of its first and last states.")
-    elif line.grammar.states:
+    elif line.grammar.capacity > 0:
         yield prose(f"{start}, with $-log Q$ for the others:")
         steps = (step(move) for move in chain_moves(line) if move.cost != 0)
         yield summed(typeset("E_Q"), steps)

@@ -146,8 +146,8 @@ class Writer:
         arguments = expression.args
         match expression:
             case Ref():
-                slots = map(index, expression.read.placed)
-                return maths.indexed(maths.name(expression.read.name), list(slots))
+                placed = list(map(index, expression.read.placed))
+                return maths.indexed(maths.name(expression.read.name), placed)
             case symbolic.Lookup():
                 read, open_ = arguments[0].read, map(self._within, arguments[1:])
                 slots = (next(open_) if slot is None else index(slot) for slot in read.slots)
@@ -165,7 +165,8 @@ class Writer:
             case Mean():
                 return fenced(self._within(arguments[0]), "⟨⟩")
             case Chance():
-                return maths.applied(maths.name(self.chance), self._equality(*arguments, "="))
+                event = self._equality(arguments[0], arguments[1], "=")
+                return maths.applied(maths.name(self.chance), event)
         if expression == sympy.E:
             return typeset("exp(1)")
         if not arguments:
