@@ -16,7 +16,7 @@ from gramc.problem import Array
 from gramc_compiler.errors import SourceError
 
 _NUDGE = 2e-3
-_LONGEST_STEP = 1.5
+_CAUTIOUS_STEP, _LONGEST_STEP = 0.3, 1.5
 _RIDGE = 0.01  # so that a param on which nothing depends keeps its value
 
 
@@ -95,7 +95,8 @@ class Likelihood:
                 bends[axis] = weights @ (sides[0] - sides[-1]) / _NUDGE**2
         gradient, information = slopes @ weights, (slopes * weights) @ slopes.T
         own = np.maximum(information.diagonal(), 1e-12)
-        measured = np.where(bends > 0, bends, own)
+        # Near an inflection the measured curvature would send a step far past the minimum.
+        measured = np.maximum(bends, np.minimum(own, np.abs(gradient) / _CAUTIOUS_STEP))
         information = information * np.sqrt(np.outer(measured / own, measured / own))
         np.fill_diagonal(information, measured)
         free = np.where(gradient > 0, point > low, point < high)
@@ -111,11 +112,12 @@ class Likelihood:
 
         # Where the dots are all alike their gradients say nothing of how the axes interact,
         # and only a step along each axis by itself goes downhill.
-        energy = float(weights @ here)
-        lowest, best = min(map(trial, (joint, -gradient / curvatures)), key=itemgetter(0))
-        step = best - point
-        for factor in (3.0,) if lowest < energy else (0.3, 0.1, 0.01):
-            lowest, best = min((lowest, best), trial(factor * step), key=itemgetter(0))
+        energy, apart = float(weights @ here), -gradient / curvatures
+        lowest, best = min(map(trial, (joint, apart)), key=itemgetter(0))
+        if lowest < energy:
+            return min((lowest, best), trial(3 * (best - point)), key=itemgetter(0))[1], information
+        for factor in (0.3, 0.1, 0.01):
+            lowest, best = trial(factor * np.clip(apart, -_LONGEST_STEP, _LONGEST_STEP))
             if lowest < energy:
                 return best, information
         return point, information
