@@ -81,7 +81,7 @@ def _rounds(run: Run, sampler: Sampler, symmetry: Symmetry, tally: bool) -> Iter
         )
         if late or 2 * run.sweeps > (sampler.most_sweeps or MOST_SWEEPS):
             raise NotConverged(
-                f"after {run.sweeps:,} sweeps, chains from dispersed starts disagree on {what} "
+                f"after {run.sweeps:,} sweeps, dispersed chains still disagree on {what} "
                 f"(R̂ = {r_hat:.2f}; below {AGREED} is agreement). The model may have modes that "
                 "they cannot cross. Give `sweeps` to take what a run of that length finds."
             )
