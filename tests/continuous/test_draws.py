@@ -60,7 +60,7 @@ def test_edge_sites_and_values_are_drawn_together():
         precision = np.eye(3) + 2 * (differences.T * (1 - edges)) @ differences
         means.append(np.linalg.solve(precision, y))
         weights.append(np.exp(y @ means[-1] / 2 - edges.sum()) / np.linalg.det(precision) ** 0.5)
-    result = model.mean({"y": y}, seed=0)
+    result = model.mean({"y": y}, sweeps=200, seed=0)
     assert result["x"] == pytest.approx(np.average(means, 0, weights), abs=0.04)
     chances = result.probabilities["e"][:2, 1]
     assert chances == pytest.approx(np.average(choices, 0, weights), abs=0.03)

@@ -15,33 +15,45 @@ from gramc.solving import Answer, Options, progress
 from gramc_compiler.errors import GramError
 
 SMALL = 2**12  # sites, up to which a mixed model is searched from two starts
+TINY, SHAKES = 2**8, 24  # and up to which its best answer is shaken so many times
 STEPS_ON_DATA = 20
 
 
 def lowest(problem: Problem, options: Options) -> Answer:
     search = (ExpectationMaximisation if options.method == "em" else Search)(problem, options)
     answer = _answer(search, options)
-    small = search.objective.coordinates.size <= SMALL
-    if (
-        isinstance(search, Search)
-        and problem.free
-        and small
-        and not (options.start or options.sweeps)
-    ):
-        # Annealing can smooth a narrow feature away, which a start from the data keeps.
+    size = search.objective.coordinates.size
+    layer = search.layer if isinstance(search, Search) else None
+    if layer is None or size > SMALL or options.start or options.sweeps:
+        return answer
+    for attempt in range(1 + SHAKES * (size <= TINY)):
         with contextlib.suppress(GramError):
-            other = _answer(Search(problem, replace(options, start=_from_data(search))), options)
-            return min(answer, other, key=lambda each: _energy(problem, each.fields))
+            # Annealing can smooth a narrow feature away, which a start from the data keeps.
+            start = (
+                _shaken(layer, answer.fields, attempt) if attempt else _from_data(problem, layer)
+            )
+            other = _answer(Search(problem, replace(options, start=start)), options)
+            answer = min(answer, other, key=lambda each: _energy(problem, each.fields))
     return answer
 
 
-def _from_data(search: Search) -> Fields:
+def _shaken(layer: Layer, fields: Fields, attempt: int) -> Fields:
+    """The same real fields, under symbols drawn at one of a few temperatures."""
+    reals = {name: fields[name] for name in layer.problem.free_reals}
+    symbols = {name: fields[name] for name in layer.problem.free}
+    temperature = (layer.typical_gap(reals, symbols) or 1.0) * 2.0 ** (attempt % 4 - 2)
+    chain = ({name: field[None] for name, field in each.items()} for each in (reals, symbols))
+    drawn = layer.redrawn(next(chain), next(chain), temperature, seed=attempt)
+    return reals | {name: field[0] for name, field in drawn.items()}
+
+
+def _from_data(problem: Problem, layer: Layer) -> Fields:
     """The real fields that the observations alone suggest, and the best symbols for those."""
-    problem, options = search.problem, replace(search.options, sweeps=STEPS_ON_DATA, record=())
+    options = replace(layer.options, sweeps=STEPS_ON_DATA)
     alone = problem.with_terms(term for term in problem.program.terms if term.kind == "observe")
     fields = _answer(Search(alone, options), options).fields
     reals = {name: fields[name] for name in problem.free_reals}
-    return reals | Layer(problem, options).best(reals)
+    return reals | layer.best(reals)
 
 
 def _energy(problem: Problem, fields: Fields) -> float:
