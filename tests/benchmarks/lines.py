@@ -1,7 +1,8 @@
 """One line of a million symbols, on one thread, beside hmmlearn. Run it as a script.
 
 Both sides get the same hidden Markov model and the same signal. Each figure is the best of a few
-calls; hmmlearn's is that of its faster implementation. Its sampling takes some minutes.
+calls; hmmlearn's is that of its faster implementation. Where it would take many seconds, it is
+timed on a part of the line, and that time is scaled up; the figure then says so.
 """
 
 import os
@@ -19,6 +20,7 @@ import gramc
 
 LENGTH = 10**6
 NOISE = 0.5
+REPEATS = 10
 TARGETS = {
     6: {"Viterbi": 10, "marginals": 5, "sampling": 100},
     64: {"Viterbi": 30, "marginals": 30, "sampling": 100},
@@ -73,38 +75,40 @@ def compare(states):
     longest = states // 2
     prior, posterior = (gramc.compile(source(longest, observed)) for observed in (False, True))
     signal = posterior.simulate({"t": LENGTH}, seed=0)["y"]
-    data, column = {"y": signal}, signal[:, None]
+    column = signal[:, None]
     peers = [peer(longest, implementation) for implementation in ("scaling", "log")]
 
-    def race(task, ours, theirs, repeats):
-        # The faster one is found on a short stretch, since the slower can take minutes.
-        faster = min(peers, key=lambda hmm: timed(lambda: theirs(hmm, LENGTH // 100), 3)[0])
-        their_time, expected = timed(lambda: theirs(faster, LENGTH), repeats)
-        our_time, result = timed(ours, 10)
+    def race(task, ours, theirs, length):
+        faster = min(peers, key=lambda hmm: timed(lambda: theirs(hmm, length // 20), 3)[0])
+        their_time, expected = timed(lambda: theirs(faster, length), REPEATS)
+        their_time *= LENGTH / length
+        our_time = timed(lambda: ours(LENGTH), REPEATS)[0]
         print(
             f"{states:3} states  {task:10} gramc {our_time * 1e3:6.1f} ms"
             f"  hmmlearn {their_time * 1e3:7.0f} ms"
-            f"  ratio {their_time / our_time:6.1f}  (target {TARGETS[states][task]})",
+            f"  ratio {their_time / our_time:6.1f}  (target {TARGETS[states][task]})"
+            + f"  hmmlearn's is scaled from {length:,} symbols"
+            * (length < LENGTH),
             flush=True,
         )
-        return result, expected
+        return ours(length), expected
 
-    repeats = 10 if states < 10 else 2
+    length = LENGTH if states < 10 else LENGTH // 20
     result, path = race(
         "Viterbi",
-        lambda: posterior.map(data, threads=1),
+        lambda n: posterior.map({"y": signal[:n]}, threads=1),
         lambda hmm, n: hmm.decode(column[:n])[1],
-        repeats,
+        length,
     )
     assert np.array_equal(result["x"], path >= longest)
     result, marginals = race(
         "marginals",
-        lambda: posterior.mean(data, threads=1),
+        lambda n: posterior.mean({"y": signal[:n]}, threads=1),
         lambda hmm, n: hmm.predict_proba(column[:n]),
-        repeats,
+        length,
     )
     assert np.allclose(result.probabilities["x"][:, 1], marginals[:, longest:].sum(1))
-    race("sampling", lambda: prior.sample({"t": LENGTH}, threads=1), GaussianHMM.sample, 1)
+    race("sampling", lambda n: prior.sample({"t": n}, threads=1), GaussianHMM.sample, LENGTH // 500)
 
 
 def memory():

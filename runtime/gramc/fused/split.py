@@ -40,12 +40,16 @@ class _Splitter:
             for number, name in enumerate(self._arguments)
         }
         for statement in function.body:
-            assert isinstance(statement, ast.Assign | ast.Return) and statement.value
-            returns = isinstance(statement, ast.Return)
-            name = "value" if returns else ast.unparse(vars(statement)["targets"][0])
-            self._steps[name], self._reads[name] = statement.value, self._varying(statement.value)
+            match statement:
+                case ast.Assign(targets=[ast.Name(id=name)], value=step):
+                    self._add_step(name, step)
+                case ast.Return(value=ast.expr() as step):
+                    self._add_step("value", step)
         self.operands: list[Operand] = []
         self.statements: dict[str, str] = {}
+
+    def _add_step(self, name: str, step: ast.expr) -> None:
+        self._steps[name], self._reads[name] = step, self._varying(step)
 
     def _varying(self, node: ast.expr) -> set[int]:
         return {number for name in _names(node) for number in self._reads.get(name, ())}

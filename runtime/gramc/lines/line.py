@@ -17,10 +17,11 @@ from gramc.evaluate import (
     pieces,
     varies,
 )
+from gramc.lines.recent import trellis_of
 from gramc.lines.rules import cut_table, rule_automaton, term_table, unless_box
 from gramc.problem import Array, Problem
 from gramc_compiler.program import LineRule, Site, Slot, Term
-from gramc_compiler.trellis import Factor, Track, TrellisTooLarge, Variable, build_trellis
+from gramc_compiler.trellis import Factor, Track, TrellisTooLarge, Variable
 
 MOST_ARCS = 2**19  # a step, unless an automaton is itself that large
 MOST_ENTRIES = 2**22  # in the table of one term
@@ -76,7 +77,7 @@ class Line:
         factors = [*self._fixed, *(source.factor for source in self._sources)]
         most_arcs = max([most_arcs, *(2 * len(track.automaton.cost) for track in tracks)])
         try:
-            self.trellis = build_trellis(
+            self.trellis = trellis_of(
                 self._symbols, factors, tracks, problem.sizes[axis], self._ring, most_arcs
             )
         except TrellisTooLarge as error:

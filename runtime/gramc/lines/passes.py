@@ -20,12 +20,12 @@ from gramc.problem import Array
 from gramc.simd.vector import LANES
 from gramc.solving import Options, progress
 
-SEGMENT = 1500  # columns, roughly
+SEGMENT = 2000  # columns, roughly
 RUN_UP = 48  # columns, and one more for each state
 ROOM = 2**26  # bytes of messages that a thread may use before lines are cut
 SHARED_ROOM = 2**29  # the same, where it saves a forward pass for each draw
 STEPS_A_CALL = 2**22  # of such draws
-COSTS_A_CALL = 2**19
+COSTS_A_CALL = 2**20
 ARCS_A_CALL = 2**25  # a few hundredths of a second, so that Ctrl-C is heard
 AGREEMENT = 1e-10
 HOPEFUL_ROUNDS = 2  # then a line has proved not to forget, and its segments go one at a time

@@ -1,5 +1,6 @@
 """One task on one group of lines: its tables, and the calls of its kernel."""
 
+import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,11 +8,14 @@ from typing import Literal
 
 import numpy as np
 
-from gramc.evaluate import Box, box_shape
+from gramc.evaluate import SITES_WORTH_COMPILING, Box, box_shape
+from gramc.lines import unrolled
 from gramc.lines.line import Line
 from gramc.lines.output import Output, strides_of
+from gramc.lines.recent import derived
 from gramc.lines.semirings import LOG, MIN, SUM
 from gramc.lines.stretch import (
+    BEGIN,
     BELIEFS,
     DONE,
     OUT,
@@ -23,7 +27,6 @@ from gramc.lines.stretch import (
     stretch_kernel,
 )
 from gramc.lines.tables import (
-    Tables,
     fit_for_sum,
     fits_weights,
     in_semiring,
@@ -46,8 +49,8 @@ ARCS_WORTH_SHARING = 32  # a step; with fewer, a pass in lanes costs less than o
 
 def _by_lane(table: Array) -> Array:
     """[set of lanes, entry, lane] from [job, entry]. Spare lanes repeat the last job."""
-    jobs = np.minimum(np.arange(len(table) + -len(table) % LANES), len(table) - 1)
-    return np.ascontiguousarray(table[jobs].reshape(-1, LANES, table.shape[1]).swapaxes(1, 2))
+    jobs = table.take(np.arange(len(table) + -len(table) % LANES), axis=0, mode="clip")
+    return np.ascontiguousarray(jobs.reshape(-1, LANES, table.shape[1]).swapaxes(1, 2))
 
 
 @dataclass(frozen=True)
@@ -62,12 +65,12 @@ class Ran:
 
     def _costs(self, table: Array) -> Array:
         with np.errstate(divide="ignore"):
-            return self._by_job(-np.log(table) if self.semiring == SUM else table)
+            return -np.log(table) if self.semiring == SUM else table
 
     def reached(self) -> Array:
         """The cost of each last state, of which the least is 0."""
         costs = self._costs(self.jobs.reached)
-        return np.asarray(costs - costs.min(axis=1, keepdims=True))
+        return self._by_job(costs - costs.min(axis=1, keepdims=True))
 
     def began(self) -> Array:
         return self._by_job(self.jobs.began)
@@ -79,7 +82,7 @@ class Ran:
         return np.asarray(removed + np.where(stopping, closed, going_on))
 
     def cannot_stop(self) -> Array:
-        return np.asarray(self._costs(self.jobs.totals[:, 1:])[:, 0] == np.inf)
+        return np.asarray(self._by_job(self._costs(self.jobs.totals[:, 1:]))[:, 0] == np.inf)
 
 
 class Runner:
@@ -96,12 +99,13 @@ class Runner:
         self.line, self.draws, self.marginals = line, draws, ending == "marginals"
         self.trellis, self.costs = instead or (line.trellis, line.costs)
         self._temperature, self._key = temperature, np.uint64(key)
-        fits = fits_weights(self.trellis, REAL, temperature)
+        fits = derived(fits_weights, self.trellis, REAL, temperature)
         self._semirings = [MIN] if ending == "argmin" else [SUM, LOG] if fits else [LOG]
-        self._tables: dict[int, Tables] = {}
         self._rooms = threading.local()
         self._columns = 0
         self._way_back = BELIEFS if self.marginals else PATH
+        large = math.prod(box_shape(line.box)) >= SITES_WORTH_COMPILING
+        self._unrolls = ending == "argmin" and large and unrolled.suits(self.trellis)
         self.output = Output(line, draws, self.marginals)
         self._along = 1 + line.axes.index(line.axis)
         self._column = np.eye(1 + len(line.axes), dtype=np.int64)[self._along]
@@ -181,8 +185,6 @@ class Runner:
         for semiring in self._semirings:
             if semiring == SUM and not fit_for_sum(entering, REAL):
                 continue
-            if semiring not in self._tables:
-                self._tables[semiring] = pack(trellis, semiring, REAL, self._temperature)
             jobs = Jobs(
                 columns=columns,
                 filled=len(sites),
@@ -200,8 +202,7 @@ class Runner:
                 began=np.empty((len(addresses), entering.shape[1] if self.marginals else 1, LANES)),
                 totals=np.empty((len(addresses), 2, LANES)),
             )
-            kernel = stretch_kernel(semiring, self._way_back)
-            group, dead, finished = kernel(self._tables[semiring], jobs, self._room(), output.flat)
+            group, dead, finished = self._call(semiring, jobs)
             if group == DONE:
                 ran = Ran(semiring, jobs)
                 if final and (stuck := ran.cannot_stop() & (leaving[:, 0] < 0)).any():
@@ -211,6 +212,16 @@ class Runner:
                 job = group * LANES + (dead & -dead).bit_length() - 1
                 raise self._dead_end(sites[job], finished)
         raise AssertionError("only SUM can be unfit")
+
+    def _call(self, semiring: int, jobs: Jobs) -> tuple[int, int, int]:
+        tables = derived(pack, self.trellis, semiring, REAL, self._temperature)
+        arguments = tables, jobs, self._room(), self.output.flat
+        found: tuple[int, int, int] = UNFIT, 0, 0
+        if self._unrolls and jobs.addresses[0, BEGIN, 0] >= tables.head:
+            found = derived(unrolled.unrolled_kernel, self.trellis)(*arguments)
+        if found[0] == UNFIT:
+            found = stretch_kernel(semiring, self._way_back)(*arguments)
+        return found
 
     def _dead_end(self, site: Array, columns: int) -> Infeasible:
         line = self.line

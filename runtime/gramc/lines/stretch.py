@@ -9,10 +9,11 @@ from gramc.kernels import Kernel
 from gramc.lines import endings, recursion
 from gramc.lines.semirings import MIN
 from gramc.lines.tables import Tables, signed
+from gramc.lines.transposing import fetch
 from gramc.problem import Array
 from gramc.simd.memory import load, store
 from gramc.simd.random import subkey
-from gramc.simd.vector import LANES, cast, inlined, where
+from gramc.simd.vector import LANES, Lanes, cast, inlined, where
 
 PATH, BELIEFS, REDRAWS = range(3)  # the ways back
 DONE, UNFIT = -1, -2
@@ -59,16 +60,6 @@ def _copy(source: Array, at: int, target: Array, to: int, rows: int) -> None:
 
 
 @inlined
-def _fetch(costs: Array, places: Array, step: int, columns: int, local: Array) -> None:
-    labels = len(costs)
-    for label in range(labels):
-        for column in range(columns):
-            row, shift = (column * labels + label) * LANES, column * step
-            for n in range(LANES):
-                local[np.uintp(row + n)] = costs[label, np.uintp(places[COSTS * LANES + n] + shift)]
-
-
-@inlined
 def _deliver(
     first_symbol: Array, columns: int, beliefs: Array, places: Array, steps: Array, out: Array
 ) -> None:
@@ -110,22 +101,49 @@ def _redraw(
             )  # fmt: skip
 
 
+@inlined
+def enter(jobs: Jobs, group: int, room: Room) -> None:
+    """Puts a set's addresses, first messages and ending values in the room."""
+    entries, sources = jobs.addresses.shape[1], jobs.entering.shape[1]
+    _copy(jobs.addresses, group * entries * LANES, room.places, 0, entries)
+    _copy(jobs.entering, group % len(jobs.entering) * sources * LANES, room.messages, 0, sources)
+    _copy(jobs.end, 0, room.shares, 0, jobs.end.shape[1])
+
+
+@inlined
+def leave(semiring: int, jobs: Jobs, group: int, room: Room, here: int, removed: Lanes) -> Lanes:
+    """Reports what a forward pass reached, and returns its sum with the ending values."""
+    targets = jobs.end.shape[1]
+    total = endings.close(semiring, room.messages, here, room.shares, targets)
+    _copy(room.messages, here, jobs.reached, group * targets * LANES, targets)
+    store(jobs.totals, 2 * group * LANES, removed)
+    store(jobs.totals, (2 * group + 1) * LANES, total)
+    return total
+
+
+@inlined
+def _leaving_at(jobs: Jobs, group: int) -> int:
+    return int(group % len(jobs.leaving) * jobs.leaving.shape[1] * LANES)
+
+
+@inlined
+def last_state(semiring: int, jobs: Jobs, group: int, room: Room, bits: Lanes) -> Lanes:
+    """The one that was given, or else one drawn after `leave`."""
+    given = load(jobs.leaving, _leaving_at(jobs, group))
+    drawn = endings.last_state(semiring, room.shares, jobs.end.shape[1], bits)
+    return where(given < 0, drawn, cast(given, np.int32))
+
+
 @cache
 def stretch_kernel(semiring: int, way_back: int) -> Kernel:
     def stretches(tables: Tables, jobs: Jobs, room: Room, out: Array) -> tuple[int, int, int]:
         """Returns DONE or UNFIT; or else a set, its lanes with no path, and the columns done."""
         local, messages, kept, shares, places, states, keys = room
         columns, first = jobs.columns, min(jobs.addresses[0, BEGIN, 0], tables.head)
-        entries, sources, targets = (
-            jobs.addresses.shape[1],
-            jobs.entering.shape[1],
-            jobs.end.shape[1],
-        )
+        sources, targets = jobs.entering.shape[1], jobs.end.shape[1]
         for group in range(len(jobs.addresses)):
-            _copy(jobs.addresses, group * entries * LANES, places, 0, entries)
-            _copy(jobs.entering, group % len(jobs.entering) * sources * LANES, messages, 0, sources)
-            _copy(jobs.end, 0, shares, 0, targets)
-            _fetch(jobs.costs, places, jobs.a_column[COSTS], columns, local)
+            enter(jobs, group, room)
+            fetch(jobs.costs, places[COSTS * LANES :], jobs.a_column[COSTS], 0, columns, local)
             if semiring != MIN:
                 if recursion.weigh_columns(semiring, tables, columns, local, jobs.coldness):
                     return UNFIT, 0, 0
@@ -141,17 +159,10 @@ def stretch_kernel(semiring: int, way_back: int) -> Kernel:
             )
             if finished < columns:
                 return group if dead else UNFIT, dead, finished
-            total = endings.close(semiring, messages, here, shares, targets)
-            _copy(messages, here, jobs.reached, group * targets * LANES, targets)
-            store(jobs.totals, 2 * group * LANES, removed)
-            store(jobs.totals, (2 * group + 1) * LANES, total)
-
-            leaving = group % len(jobs.leaving) * jobs.leaving.shape[1] * LANES
-            given = load(jobs.leaving, leaving)
+            total = leave(semiring, jobs, group, room, here, removed)
             if way_back == PATH:
                 bits = recursion.random_bits(pair, (first + columns) * tables.phases)
-                drawn = endings.last_state(semiring, shares, targets, bits)
-                store(states, 0, where(given < 0, drawn, cast(given, np.int32)))
+                store(states, 0, last_state(semiring, jobs, group, room, bits))
                 steps = jobs.a_column[OUT:]
                 endings.trace(
                     tables, first, columns, kept, states, out, places[OUT * LANES :], steps
@@ -159,6 +170,8 @@ def stretch_kernel(semiring: int, way_back: int) -> Kernel:
                 store(jobs.began, group * LANES, load(states, 0))
             elif way_back == BELIEFS:
                 endings.last_marginals(semiring, shares, targets, total)
+                leaving = _leaving_at(jobs, group)
+                given = load(jobs.leaving, leaving)
                 for at in range(0, min(targets, jobs.leaving.shape[1]) * LANES, LANES):
                     store(
                         shares,
