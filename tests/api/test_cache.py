@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -31,8 +32,9 @@ def finish(process):
 
 @pytest.fixture(scope="module")
 def warm(tmp_path_factory):
+    """Made by eight cold starts at once."""
     cache = tmp_path_factory.mktemp("cache")
-    assert any([finish(process) for process in [start(cache, n) for n in range(3)]])  # noqa: C419
+    assert any([finish(process) for process in [start(cache, n) for n in range(8)]])  # noqa: C419
     return cache
 
 
@@ -54,6 +56,15 @@ def test_damaged_entries_are_built_again(warm):
         path.write_bytes(stored[: len(stored) // 2] if number % 2 else stored[:-50] + bytes(50))
     assert finish(start(warm))
     assert not finish(start(warm))
+
+
+def test_a_killed_compile_leaves_nothing_wrong(tmp_path):
+    victim = start(tmp_path)
+    while victim.poll() is None and not list(tmp_path.glob("kernel-*/kernel.py")):
+        time.sleep(0.005)
+    victim.kill()
+    assert not victim.communicate()[0]
+    finish(start(tmp_path))
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
