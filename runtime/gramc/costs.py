@@ -11,10 +11,9 @@ from gramc.evaluate import (
     box_of,
     box_shape,
     box_slices,
-    checked,
-    evaluate,
     fixed_index,
     pieces,
+    term_values,
     window,
 )
 from gramc.problem import Array, Fields, Problem
@@ -129,7 +128,7 @@ def _held(problem: Problem, term: Term, site: Site, box: Box, own: Array, held: 
             chosen[other] = np.where(
                 same, own, window(problem, held[other.field], other.slots, box)
             )
-    return checked(term, box, evaluate(problem, term.formula, box, held, chosen))
+    return term_values(problem, term, box, held, chosen)
 
 
 def _averaged(
@@ -144,7 +143,7 @@ def _averaged(
             for earlier, its in chosen.items():
                 chance = np.where(_coincide(problem, earlier, other, box), its == symbol, chance)
             chosen[other], weight = np.array(symbol), weight * chance
-        values = checked(term, box, evaluate(problem, term.formula, box, None, chosen))
+        values = term_values(problem, term, box, None, chosen)
         total = total + weight * (
             np.where(np.isinf(values), SOFTENED, values) if others else values
         )

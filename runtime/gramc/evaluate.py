@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from gramc.formulas import apply, fused, tabled
+from gramc.formulas import applied, summed
 from gramc.problem import Array, Fields, Problem
 from gramc_compiler.errors import DataError
 from gramc_compiler.program import Extent, Formula, Read, Site, Slot, Term
 
 Box = dict[str, range]  # a range of sites on each axis of an extent, in the extent's order
+Chosen = Mapping[Site, Array]  # symbols that stand in for some sites of free fields
 PIECE = 2**16  # values worked out at a time, so that temporaries stay in the cache
 SITES_WORTH_COMPILING = 2**19  # on a term's whole grid, since its pieces share one kernel
 
@@ -119,14 +120,9 @@ def _worth_compiling(problem: Problem, box: Box) -> bool:
     return math.prod(problem.sizes[axis] for axis in box) >= SITES_WORTH_COMPILING
 
 
-def evaluate(
-    problem: Problem,
-    formula: Formula,
-    box: Box,
-    fields: Fields | None = None,
-    chosen: Mapping[Site, Array] | None = None,
-) -> Array:
-    """A formula over a box. Free fields come from `fields`, but for the sites in `chosen`."""
+def _applied(
+    problem: Problem, formula: Formula, box: Box, fields: Fields | None, chosen: Chosen | None
+) -> tuple[Array, bool]:
     arguments = [
         chosen[read.site]
         if chosen and read.of_field and read.site in chosen
@@ -134,24 +130,58 @@ def evaluate(
         for read in formula.reads
     ]
     values = [_values(problem, read) for read in formula.reads]
-    value = apply(formula, arguments, values, _worth_compiling(problem, box))
-    return value.reshape((1,) * (len(box) - value.ndim) + value.shape)
+    value, sound = applied(formula, arguments, values, _worth_compiling(problem, box))
+    return value.reshape((1,) * (len(box) - value.ndim) + value.shape), sound
+
+
+def evaluate(
+    problem: Problem,
+    formula: Formula,
+    box: Box,
+    fields: Fields | None = None,
+    chosen: Chosen | None = None,
+) -> Array:
+    """A formula over a box. Free fields come from `fields`, but for the sites in `chosen`."""
+    return _applied(problem, formula, box, fields, chosen)[0]
+
+
+def term_values(
+    problem: Problem, term: Term, box: Box, fields: Fields | None, chosen: Chosen | None
+) -> Array:
+    """`evaluate`, and then `checked` if there can be anything to find."""
+    values, sound = _applied(problem, term.formula, box, fields, chosen)
+    return values if sound else checked(term, box, values)
 
 
 def quick_total(problem: Problem, formula: Formula, box: Box, fields: Fields) -> float | None:
     """A formula's sum over a box, if it can be had by counting its arguments, or in one pass."""
     arguments = [_argument(problem, read, box, fields) for read in formula.reads]
-    values, sites = [_values(problem, read) for read in formula.reads], math.prod(box_shape(box))
-    if table := tabled(formula, arguments, values):
-        return table.total() * (sites // table.index.size)
-    found = fused(formula, arguments, values) if _worth_compiling(problem, box) else None
-    with np.errstate(all="ignore"):
-        return None if found is None else float(found.sum()) * (sites // found.size)
+    values = [_values(problem, read) for read in formula.reads]
+    found = summed(formula, arguments, values, _worth_compiling(problem, box))
+    return found[0] * (math.prod(box_shape(box)) // found[1]) if found else None
 
 
 def constant(problem: Problem, formula: Formula) -> float:
     """The value of a formula of params alone."""
     return float(evaluate(problem, formula, {}))
+
+
+def _every_choice(problem: Problem, sites: Sequence[Site], trailing: int) -> Chosen:
+    grids = np.indices([problem.symbols(site.field) for site in sites], sparse=True)
+    return {
+        s: grid.reshape(grid.shape + (1,) * trailing) for s, grid in zip(sites, grids, strict=True)
+    }
+
+
+def _with_every_axis(value: Array, chosen: Chosen, trailing: int) -> Array:
+    shape = np.broadcast_shapes(value.shape, (1,) * trailing, *(g.shape for g in chosen.values()))
+    return value if value.shape == shape else np.broadcast_to(value, shape)
+
+
+def term_table(problem: Problem, term: Term, box: Box) -> Array:
+    """A term, checked: an axis for each unknown site, then those of the box."""
+    chosen = _every_choice(problem, problem.unknowns(term), len(box))
+    return _with_every_axis(term_values(problem, term, box, None, chosen), chosen, len(box))
 
 
 def tabulate(
@@ -162,14 +192,11 @@ def tabulate(
     fields: Fields | None = None,
 ) -> Array:
     """A formula for every choice of symbols at `sites`: one leading axis for each of them."""
-    counts = [problem.symbols(site.field) for site in sites]
     name = next(iter(fields or {}), None)
     chains = fields[name].ndim - len(problem.shape(name)) if fields and name else 0
-    trailing = (1,) * (chains + len(box))
-    grids = [grid.reshape(grid.shape + trailing) for grid in np.indices(counts, sparse=True)]
-    value = evaluate(problem, formula, box, fields, dict(zip(sites, grids, strict=True)))
-    shape = np.broadcast_shapes(value.shape, (*counts, *trailing))
-    return value if value.shape == shape else np.broadcast_to(value, shape)
+    chosen = _every_choice(problem, sites, chains + len(box))
+    value = evaluate(problem, formula, box, fields, chosen)
+    return _with_every_axis(value, chosen, chains + len(box))
 
 
 def varies(problem: Problem, formula: Formula) -> bool:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gramc.fused.rows import run_rows
-from gramc.fused.split import Variation, split
+from gramc.fused.rows import Fused, run_rows
+from gramc.fused.split import Split, Variation, split
 from gramc.kernels import Kernel
 from gramc.problem import Array
 from gramc_compiler.functions import FUNCTIONS, code_name
@@ -91,10 +91,10 @@ def _call(formula: Formula, arguments: Sequence[Array], values: Sequence[Array |
         return np.asarray(_function(formula.source)(*converted), np.float64)
 
 
-def fused(
+def _split(
     formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None]
-) -> Array | None:
-    """The same bits as numpy gives, from one compiled pass; None where that would gain nothing."""
+) -> Split | None:
+    """None where a compiled pass would gain nothing."""
     shapes = [a.shape[r.slots.count(None) :] for r, a in zip(formula.reads, arguments, strict=True)]
     shape = np.broadcast_shapes(*shapes)
     if math.prod(shape) < FEWEST_FUSED or shape[-1] < SHORTEST_FUSED_ROW:
@@ -103,15 +103,24 @@ def fused(
         "steady" if own[-1:] != shape[-1:] else "free" if symbols is None else "symbolic"
         for own, symbols in zip(shapes, values, strict=True)
     ]
-    if (parts := split(formula.source, tuple(variations))) is None:
-        return None
+    return split(formula.source, tuple(variations))
+
+
+def _fused(
+    formula: Formula,
+    parts: Split,
+    arguments: Sequence[Array],
+    values: Sequence[Array | None],
+    keep: bool,
+) -> Fused:
+    """The same bits as numpy gives, from one compiled pass."""
 
     @cache
     def by_site(n: int) -> Array:
         return _converted(formula.reads[n], arguments[n], values[n])
 
     operands, fields = [], {}
-    steady = [by_site(n) if each == "steady" else None for n, each in enumerate(variations)]
+    steady = [by_site(n) if each == "steady" else None for n, each in enumerate(parts.variations)]
     with np.errstate(all="ignore"):
         for operand in parts.operands:
             if operand.bare and operand.variation == "free":
@@ -124,7 +133,8 @@ def fused(
                 else:
                     given[n] = by_site(n)
             operands.append(np.asarray(_function(operand.source)(*given), np.float64))
-    return run_rows(parts, operands, fields, shape[-1])
+    columns = arguments[next(n for operand in parts.operands for n in operand.reads)].shape[-1]
+    return run_rows(parts, operands, fields, columns, keep)
 
 
 @Kernel
@@ -195,14 +205,31 @@ def tabled(
     return Tabled(table, index)
 
 
-def apply(
-    formula: Formula,
-    arguments: Sequence[Array],
-    values: Sequence[Array | None],
-    may_compile: bool = False,
-) -> Array:
-    """The formula's float64 value. An argument that has `values` holds positions in them."""
+def applied(
+    formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None], may_compile: bool
+) -> tuple[Array, bool]:
+    """The formula's float64 value, and whether it was seen in passing to hold no NaN or −∞.
+
+    An argument that has `values` holds positions in them.
+    """
     if table := tabled(formula, arguments, values):
-        return table.values()
-    found = fused(formula, arguments, values) if may_compile else None
-    return _call(formula, arguments, values) if found is None else found
+        return table.values(), bool(table.table.min() > -math.inf)
+    if may_compile and (parts := _split(formula, arguments, values)):
+        found = _fused(formula, parts, arguments, values, keep=True)
+        return found.values, found.total > -math.inf
+    return _call(formula, arguments, values), False
+
+
+def apply(formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None]) -> Array:
+    """The value alone, with nothing compiled for it."""
+    return applied(formula, arguments, values, may_compile=False)[0]
+
+
+def summed(
+    formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None], may_compile: bool
+) -> tuple[float, int] | None:
+    """The sum of the values, and their number, if those can be had without keeping the values."""
+    parts = _split(formula, arguments, values) if may_compile else None
+    if not (parts and parts.whole) and (table := tabled(formula, arguments, values)):
+        return table.total(), table.index.size
+    return _fused(formula, parts, arguments, values, keep=False)[1:] if parts else None

@@ -3,8 +3,8 @@
     python tests/benchmarks/lowest.py [SEEDS]
 
 Both sides run on one thread, from the counts to the labels, and are timed by the processor's
-clock. Energies count each pixel's least cost as 0. Memory is the rise in a fresh process's peak,
-so it is measured on Linux alone.
+clock, after a first call has loaded any kernels. Energies count each pixel's least cost as 0.
+Memory is the rise in a fresh process's peak, so it is measured on Linux alone.
 """
 
 import ctypes
@@ -78,7 +78,7 @@ def gramc_map(axes, rates):
 
 
 def warmed(method, counts, rates):
-    """A corner of the image is enough to load the kernels."""
+    """A corner of the image loads most kernels, and leaves the peak of memory low."""
     solve = method(counts.ndim, rates)
     solve(counts[(slice(300 if counts.ndim == 2 else 44),) * counts.ndim])
     return solve
@@ -105,7 +105,10 @@ def main(seeds):
             truth, counts = image(case, seed)
             found = []
             for method in (graph_cut, gramc_map):
-                solve, began = warmed(method, counts, rates), time.process_time()
+                solve = warmed(method, counts, rates)
+                if seed == 0:
+                    solve(counts)  # some kernels are used only on large images
+                began = time.process_time()
                 labels, seconds = solve(counts), time.process_time() - began
                 found.append((seconds, energy(labels, counts, rates), np.mean(labels != truth)))
             (theirs, least, their_error), (ours, reached, error) = found

@@ -12,10 +12,20 @@ from functools import partial
 
 import numpy as np
 
-from gramc.evaluate import Box, box_of, box_shape, box_slices, fixed_index, over, pieces, varies
+from gramc.evaluate import (
+    Box,
+    box_of,
+    box_shape,
+    box_slices,
+    fixed_index,
+    over,
+    pieces,
+    term_table,
+    varies,
+)
 from gramc.lines.groups import fields_of
 from gramc.lines.line import MOST_ENTRIES
-from gramc.lines.rules import cut_table, cuts, rule_automaton, term_table, unless_box
+from gramc.lines.rules import cut_table, cuts, rule_automaton, unless_box
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem, position_type
 from gramc_compiler.program import LineRule, Site, Slot, Term

@@ -1,8 +1,10 @@
 """Emits and runs the pass of a split formula along the last axis of its operands."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,18 +22,28 @@ import numpy as np
 from gramc.fused.operations import array_at, maximum, minimum, product
 from gramc.simd.functions import absolute, sqrt, times
 from gramc.simd.memory import gather, load, store
-from gramc.simd.vector import cast, where
+from gramc.simd.vector import cast, lane_numbers, total, where
 
 
-def rows(addresses, out):
-    columns = out.shape[1]
-    for row in range(len(out)):
+def rows(addresses, columns, out, step):
+    sums = cast(0, np.float64)
+    for row in range(addresses.shape[1]):
         {a_row}
         for first in range(0, columns, {lanes}):
             at = min(first, columns - {lanes})
             {a_vector}
-            store(out, row * columns + at, value)
+            store(out, (row * columns + at) * step, value)
+            if at < first:  # the last vector overlaps the one before
+                value = where(lane_numbers(np.int32) < first - at, 0, value)
+            sums += value
+    return total(sums)
 """
+
+
+class Fused(NamedTuple):
+    values: Array  # if they were to be kept
+    total: float
+    size: int
 
 
 @lru_cache(maxsize=256)
@@ -40,7 +52,7 @@ def _kernel(
 ) -> Kernel:
     """The arrays are the operands and then the `fields`. `pairs` tells which hold two values."""
     a_row = [
-        f"array{n} = array_at(addresses[row, {n}], np.{kind.name})" for n, kind in enumerate(kinds)
+        f"array{n} = array_at(addresses[{n}, row], np.{kind.name})" for n, kind in enumerate(kinds)
     ]
     a_vector = []
     for n, operand in enumerate(parts.operands):
@@ -71,22 +83,26 @@ def _loadable(array: Array, otherwise: type[np.generic]) -> Array:
     return array if packed else np.ascontiguousarray(array)
 
 
+def _row_addresses(arrays: Sequence[Array], outer: tuple[int, ...]) -> Array:
+    """[array, row], with the arrays broadcast over the outer axes."""
+    addresses = np.array([[array.ctypes.data] for array in arrays], np.int64)
+    for axis, size in enumerate(outer, -len(outer) - 1):
+        steps = [a.strides[axis] if a.ndim >= -axis and a.shape[axis] > 1 else 0 for a in arrays]
+        moves = np.multiply.outer(steps, np.arange(size))
+        addresses = (addresses[:, :, None] + moves[:, None]).reshape(len(arrays), -1)
+    return addresses
+
+
 def run_rows(
-    parts: Split, operands: Sequence[Array], fields: Mapping[int, Array], columns: int
-) -> Array:
+    parts: Split, operands: Sequence[Array], fields: Mapping[int, Array], columns: int, keep: bool
+) -> Fused:
     """A symbolic operand's last axis is by symbol, and `fields` holds the symbol at each site."""
     arrays = [_loadable(operand, np.float64) for operand in operands]
     arrays += [_loadable(field, np.int32) for field in fields.values()]
     outer = np.broadcast_shapes(*{array.shape[:-1] for array in arrays})
-    steps = np.zeros((len(outer), len(arrays)), np.int64)
-    for number, array in enumerate(arrays):
-        for back in range(1, array.ndim):
-            steps[-back, number] = array.strides[-back - 1] * (array.shape[-back - 1] > 1)
-    out = np.empty((*outer, columns))
-    rows = out.reshape(-1, columns)
-    addresses = np.indices(outer, np.int64).reshape(len(outer), len(rows)).T @ steps
-    addresses += [array.ctypes.data for array in arrays]
+    addresses = _row_addresses(arrays, outer)
+    out = np.empty((*outer, columns) if keep else LANES)
     kinds = tuple(array.dtype for array in arrays)
     pairs = tuple(operand.shape[-1:] == (2,) for operand in operands)
-    _kernel(parts, tuple(fields), kinds, pairs)(addresses, rows)
-    return out
+    total = _kernel(parts, tuple(fields), kinds, pairs)(addresses, columns, out.ravel(), int(keep))
+    return Fused(out, total, math.prod(outer) * columns)

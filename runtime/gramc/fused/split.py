@@ -24,8 +24,14 @@ class Operand:
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    variations: tuple[Variation, ...]  # of the arguments
     operands: tuple[Operand, ...]
     statements: tuple[str, ...]  # from vectors `operand0`, `operand1`, … to `value`
+
+    @property
+    def whole(self) -> bool:
+        """Whether numpy is left nothing to work out site by site."""
+        return all(operand.bare or operand.variation != "free" for operand in self.operands)
 
 
 class _Splitter:
@@ -121,4 +127,4 @@ def split(source: str, variations: tuple[Variation, ...]) -> Split | None:
     if len(splitter.operands) < 2:
         return None
     statements = (f"{name} = {code}" for name, code in splitter.statements.items())
-    return Split(tuple(splitter.operands), tuple(statements))
+    return Split(variations, tuple(splitter.operands), tuple(statements))

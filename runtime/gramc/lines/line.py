@@ -15,10 +15,11 @@ from gramc.evaluate import (
     box_slices,
     fixed_index,
     pieces,
+    term_table,
     varies,
 )
 from gramc.lines.recent import trellis_of
-from gramc.lines.rules import cut_table, rule_automaton, term_table, unless_box
+from gramc.lines.rules import cut_table, rule_automaton, unless_box
 from gramc.problem import Array, Problem
 from gramc_compiler.program import LineRule, Site, Slot, Term
 from gramc_compiler.trellis import Factor, Track, TrellisTooLarge, Variable

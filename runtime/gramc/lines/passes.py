@@ -88,7 +88,8 @@ class Bundle:
         self.sites = grids.T + [sites.start for sites in ranges]
         self.rows, count = len(self.sites), cutting.segments
         step = max(1, cutting.jobs // self.rows)
-        self.chunks = [range(1), *(range(n, min(n + step, count)) for n in range(1, count, step))]
+        firsts = [0, *range(1 + step, count, step)]  # the short first segment is thrown in
+        self.chunks = list(map(range, firsts, [*firsts[1:], count]))
         self.entering, self.reached = runner.borders(count, self.rows, states=count > 1)
         self.leaving, self.began = runner.borders(count, self.rows, runner.marginals and count > 1)
         self.least = np.zeros(count)
@@ -105,6 +106,10 @@ class Bundle:
 
     def _run(self, segments: Array, costs: Costs) -> None:
         borders, first, count = self.cutting.borders, segments[0], self.cutting.segments
+        if first == 0 and len(segments) > 1:  # the first has a length and a start of its own
+            self._run(segments[:1], costs)
+            self._run(segments[1:], costs)
+            return
         ran = self.runner.run(
             self.runner.sites_at(self.sites, borders[segments]),
             int(borders[first + 1] - borders[first]),
@@ -134,9 +139,9 @@ class Bundle:
             began = self.runner.run(after, run_up, costs, entering, UNKNOWN, False).began()
             leaving = began.reshape(shape)[bool(chunk.start) :]
             self.leaving[chunk.start : chunk.start + len(leaving)] = leaving
-            if chunk.start:
-                self.entering[chunk.start : chunk.stop] = entering.reshape(shape)[: len(chunk)]
-        self._run(np.array(chunk), costs)
+            later = range(max(1, chunk.start), chunk.stop)
+            self.entering[later.start : later.stop] = entering.reshape(shape)[: len(later)]
+        self._run(np.arange(chunk.start, chunk.stop), costs)
         # Most bad guesses can be mended within the chunk, while its costs are at hand.
         if len(chunk) > 1:
             for segments, side in ((chunk[1:], BEFORE), (chunk[:-1], AFTER)):
@@ -161,8 +166,8 @@ class Bundle:
 
     def repair(self) -> None:
         """Runs segments again until each has used what its neighbours found."""
-        for chunk in self.chunks[1:]:
-            self._settle(chunk, chunk, BEFORE)
+        for chunk in self.chunks:
+            self._settle(chunk, range(max(1, chunk.start), chunk.stop), BEFORE)
         for chunk in reversed(self.chunks):
             self._settle(chunk, range(chunk.start, min(chunk.stop, len(self.least) - 1)), AFTER)
 

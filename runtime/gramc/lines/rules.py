@@ -5,17 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramc.evaluate import Box, box_of, checked, constant, evaluate, over, pieces, tabulate
+from gramc.evaluate import Box, box_of, checked, constant, evaluate, over, pieces, term_table
 from gramc.problem import Array, Fields, Problem
 from gramc_compiler.errors import DataError
 from gramc_compiler.program import LineRule, Term
 from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.trellis import with_cuts
-
-
-def term_table(problem: Problem, term: Term, box: Box) -> Array:
-    """An axis for each unknown site, then those of the box."""
-    return checked(term, box, tabulate(problem, term.formula, problem.unknowns(term), box))
 
 
 def cut_table(problem: Problem, condition: Term, box: Box) -> Array:

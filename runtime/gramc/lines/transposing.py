@@ -8,9 +8,11 @@ from numba import types
 from numba.core import cgutils
 
 from gramc.problem import Array
-from gramc.simd.vector import LANES, inlined, primitive
+from gramc.simd.vector import LANES, call_llvm, inlined, primitive
 
 SIDE = 4  # of the squares that are transposed in registers
+AHEAD = 64  # columns; the processor does not foresee so many streams by itself
+_TO_READ_SOON = tuple(map(cgutils.int32_t, (0, 2, 1)))
 _HALVES = (0, 1, 4, 5), (2, 3, 6, 7)
 _ALTERNATES = (0, 4, 2, 6), (1, 5, 3, 7)
 
@@ -31,10 +33,11 @@ def _transpose(typing: Any, source: Any, starts: Any, target: Any, at: Any, stri
                 first, second, ir.VectorType(cgutils.int32_t, SIDE)(order)
             )
 
-        a, b, c, d = (
-            builder.load(address(0, start), align=1)
-            for start in cgutils.unpack_tuple(builder, values[1])
-        )
+        rows = [address(0, start) for start in cgutils.unpack_tuple(builder, values[1])]
+        a, b, c, d = (builder.load(row, align=1) for row in rows)
+        for row in rows:
+            later = builder.gep(row, [cgutils.intp_t(AHEAD // SIDE)])
+            call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), later, *_TO_READ_SOON)
         halves = [[mixed(*pair, *order) for pair in ((a, c), (b, d))] for order in _HALVES]
         place = values[3]
         for pair in halves:

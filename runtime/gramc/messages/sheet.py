@@ -7,10 +7,12 @@ import numpy as np
 
 from gramc.costs import COSTS_A_PIECE, site_costs, whole_box
 from gramc.evaluate import box_slices, pieces, place
+from gramc.kernels import Kernel
 from gramc.lines.tables import lanes
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem, position_type
-from gramc.simd.vector import LANES
+from gramc.simd.memory import load
+from gramc.simd.vector import LANES, cast, total, where
 from gramc_compiler.errors import Infeasible
 from gramc_compiler.program import Term
 
@@ -29,6 +31,19 @@ def _strides(shape: tuple[int, ...]) -> list[int]:
         stride = strides[0] * size
         strides.insert(0, stride + LANES * (stride % CONFLICTING == 0))
     return strides
+
+
+@Kernel
+def _negative_sum(values: Array, starts: Array, columns: int) -> float:
+    """Of the negative values in some rows."""
+    sums, rest, whole = cast(0, np.float64), 0.0, columns - columns % LANES
+    for start in starts:
+        for at in range(start, start + whole, LANES):
+            part = load(values, at)
+            sums += cast(where(part > 0, 0, part), np.float64)
+        for at in range(start + whole, start + columns):
+            rest += min(values[at], 0)
+    return float(total(sums) + rest)
 
 
 class Sheet:
@@ -72,8 +87,8 @@ class Sheet:
                 least = costs.min(axis=0)
                 self.floor += float(least.sum())
                 if self.floor == math.inf:
-                    where = place(piece, np.isinf(least))
-                    raise Infeasible(f"no symbol of `{name}` is allowed{where}")
+                    site = place(piece, np.isinf(least))
+                    raise Infeasible(f"no symbol of `{name}` is allowed{site}")
                 costs -= least
                 if temperature != 1:
                     costs /= temperature
@@ -94,12 +109,12 @@ class Sheet:
 
     def below_first(self) -> float:
         """By how much the least beliefs lie below those of the first symbol, in a binary sheet."""
-        planes = {name: self._planes(name)[0] for name in self.problem.free}
-        return -sum(
-            float(np.minimum(plane[box_slices(piece)], 0).sum(dtype=np.float64))
-            for name, plane in planes.items()
-            for piece in pieces(whole_box(self.problem, name))
-        )
+        below = 0.0
+        for name in self.problem.free:
+            *outer, columns = self.problem.shape(name)
+            starts = self.address(name, [*np.indices(outer, sparse=True), np.zeros(1, np.int64)])
+            below -= _negative_sum(self.values, starts.ravel(), columns)
+        return below
 
     def labels(self, names: list[str]) -> Fields:
         """As last decoded."""
