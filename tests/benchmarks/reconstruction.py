@@ -82,7 +82,7 @@ let steep[z, y, x] = (root[z, y, x+1] - root[z, y, x])^2 + (root[z, y+1, x] - ro
 let deep[z, y, x] = (root[z+1, y, x] - root[z, y, x])^2
 """
 STACK_PRIORS = {
-    "Good's roughness": ("energy weight * (steep[z, y, x] + deep[z, y, x])", (0.2, 0.4, 0.8, 1.6)),
+    "Good's roughness": ("energy weight * (steep[z, y, x] + deep[z, y, x])", (0.05, 0.1, 0.2, 0.4)),
     "total variation": (
         "energy weight * sqrt(steep[z, y, x] + deep[z, y, x] + 1e-4)\n"
         "energy weight * sqrt(steep[-1, y, x] + 1e-4)",
