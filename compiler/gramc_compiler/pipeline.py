@@ -6,10 +6,9 @@ import numpy as np
 
 from gramc_compiler.check.constants import Constants
 from gramc_compiler.check.declarations import Declarations, declare
+from gramc_compiler.document.blocks import Block
 from gramc_compiler.emit import formulas
 from gramc_compiler.errors import Source
-from gramc_compiler.explain import equations
-from gramc_compiler.explain.slopes import slopes_text
 from gramc_compiler.factors.form import Energy
 from gramc_compiler.factors.lower import lower
 from gramc_compiler.program import Program
@@ -60,12 +59,21 @@ def visual(origin: Origin) -> object:
 
 
 def energy_terms(origin: Origin) -> dict[str, Expr]:
-    return equations.terms(energy(origin))
+    from gramc_compiler.explain.terms import expressions
+
+    return expressions(energy(origin))
 
 
-def slopes(origin: Origin, unknown: tuple[str, ...]) -> str:
-    return slopes_text(energy(origin), unknown)
+def field_view(origin: Origin, view: str, unknown: tuple[str, ...]) -> tuple[Block, ...]:
+    from gramc_compiler.explain.views import of_fields
+
+    return tuple(of_fields(energy(origin), view, unknown))
 
 
-def explanation(origin: Origin, signature: SiteSignature, view: str) -> str:
-    return equations.VIEWS[view](Derivation(energy(origin), signature))
+def dots_view(
+    origin: Origin, view: str, dimensions: int, z: tuple[float, ...]
+) -> tuple[Block, ...]:
+    from gramc_compiler.explain.views import of_dots
+    from gramc_compiler.visual.rules import lower_rules
+
+    return tuple(of_dots(lower_rules(*_checked(origin)), view, dimensions, z))

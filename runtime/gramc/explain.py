@@ -1,76 +1,60 @@
-"""The views of `gramc inspect`. Data that were not given are made up; they change no equation."""
+"""Puts a model's views together as one document. Each kind of model supplies its own views."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from gramc import compiled
-from gramc.bind import bind
-from gramc.problem import Problem
-from gramc_compiler.check.declarations import Declarations
+from gramc_compiler.document import FORMS
+from gramc_compiler.document.blocks import Block, Document, Section, said
 from gramc_compiler.errors import DataError, did_you_mean
-from gramc_compiler.regular import explain as grammar_views
-from gramc_compiler.signature import SiteSignature
 
-STAND_IN_SIZE = 64
-GRAMMAR_VIEWS = {
-    "automaton": grammar_views.automaton_text,
-    "matrix": grammar_views.matrix_text,
-    "chain": grammar_views.chain_text,
+TITLES = {
+    "automaton": "State graph",
+    "matrix": "Matrix and capacity",
+    "chain": "Maximum entropy chain",
+    "energy": "Energy",
+    "gradient": "Gradient",
+    "meanfield": "Mean field",
+    "plan": "Plan",
+    "kernel": "Kernel source",
 }
-VIEWS = (*GRAMMAR_VIEWS, "energy", "gradient", "meanfield", "plan", "kernel")
-BY_DEFAULT = ("energy", "meanfield", "plan")
-FOR_REALS = ("energy", "gradient", "plan")
+WITH_KERNELS = ("html", "json")  # in the other forms, source would bury the equations
+MOST_VALUES = 12
+_LACKING = {
+    **dict.fromkeys(("automaton", "matrix", "chain"), "This file has no regular grammar."),
+    "gradient": "Only an unknown field that is real or binary has a gradient, and this has none.",
+    "meanfield": "Mean field is for unknown discrete fields, and this has none.",
+}
+
+Views = Mapping[str, Callable[[], Iterable[Block]]]
 
 
-def explain(declarations: Declarations, data: Mapping[str, Any], show: str | None) -> str:
-    if show is not None and show not in VIEWS:
-        raise DataError(f"there is no view `{show}`. {did_you_mean(show, VIEWS) or ''}".strip())
-    bound = bind(declarations, data, stand_in_size=STAND_IN_SIZE)
-    problem, task = _with_stand_ins(declarations, bound), declarations.run_line()[0] or "sample"
-    if show:
-        return _view(problem, show, task)
-    views = [
-        *(GRAMMAR_VIEWS if compiled.grammars(problem.origin) else ()),
-        *(FOR_REALS if problem.program.reals else BY_DEFAULT if problem.program.fields else ()),
+def check_request(show: str | None, form: str) -> None:
+    for kind, given, known in (("view", show or "energy", TITLES), ("form", form, FORMS)):
+        if not isinstance(given, str) or given not in known:
+            hint = did_you_mean(str(given), known) or f"There are {', '.join(known)}."
+            raise DataError(f"there is no {kind} `{given}`. {hint}")
+
+
+def document(title: str, views: Views, show: str | None, form: str) -> Document:
+    """Without `show`, all the views that have something to show."""
+    names = [show] if show else [n for n in views if n != "kernel" or form in WITH_KERNELS]
+    made = {name: tuple(views[name]()) if name in views else () for name in names}
+    if show and not made[show]:
+        made[show] = (said(_LACKING.get(show, "There is nothing to show.")),)
+    return Document(title, tuple(Section(n, TITLES[n], made[n]) for n in names if made[n]))
+
+
+def param_rows(params: Mapping[str, Any], fitted: Iterable[str]) -> list[tuple[str, str]]:
+    starts = set(fitted)
+    return [
+        (f"`{name}`", f"param = {_value(np.asarray(value))}" + ", to be fitted" * (name in starts))
+        for name, value in params.items()
     ]
-    return "\n\n".join(
-        f"{f'── {view} ':─<80}\n\n{_view(problem, view, task).rstrip()}" for view in views
-    )
 
 
-def _with_stand_ins(declarations: Declarations, problem: Problem) -> Problem:
-    """For all that is missing but the fields, and the operators that rest on unknown real ones."""
-    operations, unknown = problem.program.operations, set(problem.free_reals)
-    names = declarations.names("input", "observation")
-    names += [name for name, each in operations.items() if not each.sources & unknown]
-    fill = {name: np.nan if declarations.kinds[name] == "observation" else 1.0 for name in names}
-    return problem.with_data(
-        {
-            name: np.full(problem.shape_on(declarations.axes_of(name)), value)
-            for name, value in fill.items()
-            if name not in problem.data
-        }
-    )
-
-
-def _view(problem: Problem, view: str, task: str) -> str:
-    if view in GRAMMAR_VIEWS:
-        grammars = compiled.grammars(problem.origin).values()
-        return (
-            "\n\n".join(GRAMMAR_VIEWS[view](each) for each in grammars)
-            or "This file has no grammar."
-        )
-    if view in ("plan", "kernel"):
-        from gramc import plans
-
-        return plans.plan_text(problem) if view == "plan" else plans.kernel_text(problem, task)
-    parts = ["energy", "conditional"] if view == "energy" else [view]
-    if problem.program.reals and not problem.free:
-        parts = parts[:1] if view == "energy" else []
-    signature = SiteSignature("draw", known=tuple(problem.known))
-    texts = [compiled.stage("explanation", problem.origin, signature, part) for part in parts]
-    if view == "gradient" and problem.free_reals:
-        texts.insert(0, compiled.stage("slopes", problem.origin, tuple(problem.free_reals)))
-    return "\n\n".join(texts) or "There is no unknown field that this view applies to."
+def _value(array: Any) -> str:
+    if array.size > MOST_VALUES:
+        return f"an array of {' × '.join(map(str, array.shape))}"
+    return f"[{', '.join(map(_value, array))}]" if array.ndim else f"{float(array):.6g}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gramc import compiled
 from gramc.bind import bind, bind_params
@@ -12,6 +12,9 @@ from gramc.result import Result
 from gramc.solving import Options
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import DataError, SourceError
+
+if TYPE_CHECKING:
+    from gramc.explain import Views
 
 # Most imports wait for their function, since a model that is only checked has no use for numba.
 
@@ -24,10 +27,10 @@ def energy(declarations: Declarations) -> dict[str, Any]:
     return dict(compiled.compute("energy_terms", bind_params(declarations, {})[1]))
 
 
-def explain(declarations: Declarations, data: Mapping[str, Any], show: str | None) -> str:
-    from gramc.explain import explain
+def explain(declarations: Declarations, data: Mapping[str, Any]) -> "Views":
+    from gramc.views import views
 
-    return explain(declarations, data, show)
+    return views(declarations, data)
 
 
 def run(

@@ -5,18 +5,21 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module, resources
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gramc import compiled
 from gramc.bind import BINDABLE, bind, bind_params
 from gramc.problem import Problem
-from gramc.result import Result
+from gramc.result import Backdrop, Result
 from gramc_compiler import limits
 from gramc_compiler.check.declarations import TASKS
 from gramc_compiler.errors import DataError, Source, SourceError, Span, did_you_mean
 from gramc_compiler.program import Symbol
 from gramc_compiler.regular.grammar import Grammar
 from gramc_compiler.syntax import tree
+
+if TYPE_CHECKING:
+    from gramc_compiler.document.blocks import Document
 
 Data = Mapping[str, Any] | None
 
@@ -43,6 +46,18 @@ class Model:
     def axes_of(self, name: str) -> tuple[str, ...]:
         return self._declarations.axes_of(name)
 
+    @property
+    def array_axes(self) -> dict[str, tuple[str, ...]]:
+        """Of each field, input and observation."""
+        arrays = self._declarations.names("field", "input", "observation")
+        return {name: self.axes_of(name) for name in arrays}
+
+    @property
+    def dots_name(self) -> str | None:
+        """The observation that a visual grammar draws."""
+        visual = self._declarations.all(tree.VisualGrammar)
+        return self._declarations.names("observation")[0] if visual else None
+
     def symbols_of(self, field: str, data: Data = None) -> tuple[Symbol, ...]:
         """A field's alphabet, with the params in `data`. A real field has none."""
         origin = bind_params(self._declarations, data or {})[1]
@@ -63,9 +78,26 @@ class Model:
         """Each term's sympy expression at one site."""
         return dict(self._kind.energy(self._declarations))
 
-    def explain(self, data: Data = None, show: str | None = None) -> str:
-        """What `gramc inspect` prints."""
-        return str(self._kind.explain(self._declarations, data or {}, show))
+    def explain(self, data: Data = None, show: str | None = None, form: str = "text") -> str:
+        """What `gramc inspect` prints: one view or all, as text, latex, json or html."""
+        from gramc_compiler.document import FORMS
+
+        document = self._document(data, show, form)
+        return FORMS[form](document)
+
+    def _repr_html_(self) -> str:
+        """A notebook shows the energy; for a file of grammars alone, their state graphs."""
+        from gramc_compiler.document.as_html import as_fragment
+
+        has_energy = self.dots_name or "field" in self.names.values()
+        return as_fragment(self._document({}, "energy" if has_energy else "automaton", "html"))
+
+    def _document(self, data: Data, show: str | None, form: str) -> "Document":
+        from gramc.explain import check_request, document
+
+        check_request(show, form)
+        views = self._kind.explain(self._declarations, {} if data is None else data)
+        return document(Path(self.source.name).name, views, show, form)
 
     def problem(self, data: Data = None, needs_data: bool = True) -> Problem:
         return bind(self._declarations, {} if data is None else data, needs_data)
@@ -104,6 +136,7 @@ class Model:
             raise DataError(f"there is no task `{task}`. {hint}")
         given = {} if data is None else data
         result: Result = self._kind.run(task, self._declarations, given, options)
+        result.backdrop = Backdrop(dict(given), self.array_axes, self.dots_name)
         return result
 
     @property

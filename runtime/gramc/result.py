@@ -1,5 +1,6 @@
 """What a task returns."""
 
+import io
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,15 @@ from numpy.typing import NDArray
 
 from gramc_compiler.errors import did_you_mean
 from gramc_compiler.program import Field
+
+
+@dataclass(frozen=True, eq=False)
+class Backdrop:
+    """What a picture needs beside the result: the run's data, and what each array lies on."""
+
+    data: Mapping[str, Any]
+    axes: Mapping[str, tuple[str, ...]]
+    dots: str | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -35,6 +45,7 @@ class Result(Mapping[str, NDArray[Any]]):
     trace: dict[str, NDArray[Any]] = field(default_factory=dict)
     diagnostics: dict[str, Any] = field(default_factory=dict)  # plain JSON values
     timings: dict[str, float] = field(default_factory=dict)  # seconds
+    backdrop: Backdrop | None = None
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self.arrays:
@@ -49,3 +60,17 @@ class Result(Mapping[str, NDArray[Any]]):
 
     def __repr__(self) -> str:
         return f"<Result of {self.task} by {self.method}: {', '.join(self)}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The data stay behind: they may be large, or hold an operator that cannot be pickled."""
+        return vars(self) | {"backdrop": None}
+
+    def _repr_png_(self) -> bytes | None:
+        """The picture that `-o` writes, for a notebook."""
+        from gramc.files.picture import picture
+
+        behind = self.backdrop or Backdrop({}, {n: each.axes for n, each in self.fields.items()})
+        if (drawn := picture(self, behind.data, behind.axes, behind.dots)) is None:
+            return None
+        drawn.save(stream := io.BytesIO(), "PNG")
+        return stream.getvalue()

@@ -77,7 +77,7 @@ def test_kernels_use_vector_instructions():
 
 def test_inspect_shows_the_gradient_the_plan_and_the_kernel():
     model = gramc.load("pet_edges")
-    assert "tof_radonᵀ(∂E/∂lines)" in model.explain(show="gradient")
-    assert "border: summed out under annealing" in model.explain(show="plan")
+    assert "tof_radon^⊤(∂E/∂lines)" in model.explain(show="gradient")
+    assert "sums out `border`" in model.explain(show="plan")
     assert "def curvature(" in model.explain(show="kernel")
     assert "let lines[view, bin, tof] = tof_radon(" in model.explain(show="energy")

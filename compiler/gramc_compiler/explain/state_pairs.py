@@ -1,42 +1,58 @@
 """The paper's (2.11): any grammar's energy, as a cost for each pair of successive states."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import sympy
 
 from gramc_compiler import symbolic
+from gramc_compiler.explain.automaton import compact
 from gramc_compiler.factors.form import LineFactor
+from gramc_compiler.program import Symbol
 from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.regular.spelling import state_labels
 from gramc_compiler.symbolic import Expr
 
 
-def _steps(
-    line: LineFactor, automaton: Automaton, labels: Sequence[str]
-) -> Iterator[tuple[Expr, Expr]]:
-    """Each arc's cost, and the indicator that the line takes that arc at a site."""
+@dataclass(frozen=True)
+class Move:
+    source: str
+    symbol: Symbol
+    target: str
+    cost: Expr
+
+
+def _moves(line: LineFactor, automaton: Automaton, labels: Sequence[str]) -> Iterator[Move]:
     for source, symbol, target, cost in zip(
         automaton.source, automaton.symbol, automaton.target, automaton.cost, strict=True
     ):
-        name = f"I([{labels[source]}] –{line.grammar.symbols[symbol]}→ [{labels[target]}])"
-        yield symbolic.number(round(cost, 14)), sympy.Symbol(name, real=True)
+        yield Move(
+            compact(labels[source]),
+            line.grammar.symbols[symbol],
+            compact(labels[target]),
+            symbolic.number(round(cost, 14)),
+        )
 
 
-def own_steps(line: LineFactor) -> Iterator[tuple[Expr, Expr]]:
+def own_moves(line: LineFactor) -> Iterator[Move]:
     """With the costs that the model charges: −log of the weights, or the penalty."""
     labels = state_labels(line.automaton, line.grammar.symbols)
-    for cost, indicator in _steps(line, line.automaton, labels):
-        yield cost * (1 if line.penalty is None else line.penalty), indicator
+    for move in _moves(line, line.automaton, labels):
+        yield move if line.penalty is None else replace(move, cost=move.cost * line.penalty)
 
 
-def chain_steps(line: LineFactor) -> Iterator[tuple[Expr, Expr]]:
+def chain_moves(line: LineFactor) -> Iterator[Move]:
     """With the paper's costs (2.12), which are −log Q."""
-    return _steps(line, line.grammar.stationary_chain(), line.grammar.states)
+    return _moves(line, line.grammar.stationary_chain(), line.grammar.states)
 
 
 def state_pair_energy(line: LineFactor) -> Expr:
-    steps = list(own_steps(line))
-    legal = symbolic.truth(symbolic.total(indicator for _, indicator in steps))
+    """In symbols that are 1 where the line takes a move."""
+    costs = {
+        sympy.Symbol(f"I([{move.source}] –{move.symbol}→ [{move.target}])", real=True): move.cost
+        for move in own_moves(line)
+    }
+    legal = symbolic.truth(symbolic.total(costs))
     return symbolic.Where(
-        legal, symbolic.total(cost * indicator for cost, indicator in steps), sympy.oo
+        legal, symbolic.total(cost * taken for taken, cost in costs.items()), sympy.oo
     )

@@ -1,9 +1,12 @@
 """What `inspect` says of the plan for real fields, and the kernels that were emitted for them."""
 
+from collections.abc import Iterator
+
 from gramc.continuous.objective import smooth_plan
 from gramc.continuous.subsets import FEWEST_VIEWS
 from gramc.operations import awaited
 from gramc.problem import Problem
+from gramc_compiler.document.blocks import Block, Code, Heading, counted, said, table
 from gramc_compiler.smooth.plan import SmoothPlan, Stencil
 
 
@@ -11,49 +14,59 @@ def _stencils(plan: SmoothPlan) -> list[Stencil]:
     return [each for each in (*plan.steps, *plan.terms) if isinstance(each, Stencil)]
 
 
-def describe(problem: Problem) -> str:
+def _quoted(names: tuple[object, ...] | list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def describe(problem: Problem) -> Iterator[Block]:
     plan, program = smooth_plan(problem, for_map=True), problem.program
-    moved = ", ".join("√" * program.reals[n].nonnegative + n for n in problem.free_reals)
+    moved = _quoted(["√" * program.reals[n].nonnegative + n for n in problem.free_reals])
     operators = {name: program.operations[name].operator for name in awaited(problem)}
     edges = [name for name, operator in operators.items() if operator == "zero_crossing"]
-    rows = [f"map: lbfgs on {moved}, scaled by the curvature at each site. Others: em."]
-    if {"radon", "tof_radon"} & set(operators.values()):
-        rows.append(f"  With {FEWEST_VIEWS} views or more, it begins with passes through subsets.")
-    if problem.free:
-        rows.append(
-            f"  {', '.join(problem.free)}: summed out under annealing, and then made legal."
-        )
-    if edges:
-        rows.append(f"  {', '.join(edges)}: recomputed between its steps.")
-    if plan.kinks:
-        rows.append(f"  Corners that are rounded off, less at each stage: {len(plan.kinks)}.")
-    if plan.walls:
-        rows.append(f"  Hard rules that are met by the method of multipliers: {len(plan.walls)}.")
-    if edges:
-        rows.append(
-            "sample, mean: refused, since edges of an unknown field define no distribution."
-        )
-    else:
-        turns = ", in turn with Gibbs moves of the discrete fields" * bool(problem.free)
-        rows.append(f"sample, mean: hamiltonian{turns}. Others: langevin.")
-    rows += ["", "Each gradient takes, in float64:"]
-    rows += [
-        f"  `{step}`: {operators[step]}, and its adjoint"
-        for step in plan.steps
-        if isinstance(step, str)
+    turns = ", in turn with Gibbs moves of the discrete fields" * bool(problem.free)
+    draws = (
+        ("refused", "", "edges of an unknown field define no distribution")
+        if edges
+        else ("hamiltonian", "langevin", f"real fields move along the gradient{turns}")
+    )
+    lowest = ("map", "lbfgs", "em", f"it moves {moved}, scaled by the curvature at each site")
+    yield table(("task", "method", "others", "reason"), [lowest, ("sample, mean", *draws)])
+    if notes := " ".join(_notes_on_map(problem, plan, set(operators.values()), edges)):
+        yield said(notes)
+    yield said("Each gradient takes, in float64:")
+    rows = [
+        (f"`{s}`", f"{operators[s]}, and its adjoint") for s in plan.steps if isinstance(s, str)
     ]
     rows += [
-        f"  {', '.join(f'`{name}`' for name in each.names)}: a kernel on [{', '.join(each.axes)}], "
-        f"16 sites a vector, of {', '.join(map(str, each.reads))}"
+        (
+            _quoted(each.names),
+            f"a kernel on [{', '.join(each.axes)}], 16 sites a vector, of {_quoted(each.reads)}",
+        )
         for each in _stencils(plan)
     ]
-    return "\n".join(rows)
+    yield table(("for", "work"), rows)
 
 
-def sources(problem: Problem, task: str) -> list[str]:
-    return [
-        f"# {', '.join(each.names)}: "
-        + ", ".join(f"v{n} is {read}" for n, read in enumerate(each.reads))
-        + f"\n{each.source}"
-        for each in _stencils(smooth_plan(problem, for_map=task == "map"))
-    ]
+def _notes_on_map(
+    problem: Problem, plan: SmoothPlan, operators: set[str], edges: list[str]
+) -> Iterator[str]:
+    if {"radon", "tof_radon"} & operators:
+        yield f"With {FEWEST_VIEWS} views or more, `map` begins with passes through subsets."
+    if problem.free:
+        yield f"`map` sums out {_quoted(problem.free)} under annealing, and then makes them legal."
+    if edges:
+        yield f"`map` recomputes {_quoted(edges)} between its steps."
+    if plan.kinks:
+        yield f"`map` rounds off {counted(len(plan.kinks), 'corner')}, less at each stage."
+    if plan.walls:
+        yield f"`map` meets {counted(len(plan.walls), 'hard rule')} by the method of multipliers."
+
+
+def sources(problem: Problem, task: str) -> Iterator[Block]:
+    plan = smooth_plan(problem, for_map=task == "map")
+    if by_hand := [step for step in plan.steps if isinstance(step, str)]:
+        yield said(f"The operators behind {_quoted(by_hand)} are hand-written, and not emitted.")
+    for each in _stencils(plan):
+        yield Heading(f"The value and gradient of {', '.join(each.names)}")
+        yield said(", ".join(f"`v{n}` is `{read}`" for n, read in enumerate(each.reads)) + ".")
+        yield Code(each.source)

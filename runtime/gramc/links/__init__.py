@@ -1,12 +1,15 @@
 """What a visual grammar does for each call of the API: it groups unordered dots into curves."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gramc.links.scene import bind
 from gramc.result import Result
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import DataError
+
+if TYPE_CHECKING:
+    from gramc.explain import Views
 
 # Most imports wait for their function, since a model that is only checked has no use for numba.
 
@@ -16,16 +19,16 @@ def check(declarations: Declarations) -> None:
 
 
 def energy(declarations: Declarations) -> dict[str, Any]:
-    from gramc_compiler.visual.explain import terms
+    from gramc_compiler.explain.dots import expressions
     from gramc_compiler.visual.rules import lower_rules
 
-    return terms(lower_rules(declarations, declarations.constants()))
+    return expressions(lower_rules(declarations, declarations.constants()))
 
 
-def explain(declarations: Declarations, data: Mapping[str, Any], show: str | None) -> str:
-    from gramc.links.views import explain
+def explain(declarations: Declarations, data: Mapping[str, Any]) -> "Views":
+    from gramc.links.views import views
 
-    return explain(declarations, data, show)
+    return views(declarations, data)
 
 
 def run(
