@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,7 +62,7 @@ def _reader(automaton: Automaton) -> Reader:
 @inlined
 def _leap_along(reader: Reader, word: Array, at: int, state: int) -> tuple[int, int, float]:
     """As far as leaps have just one path. Returns the letters read, the state, and the cost."""
-    words = reader.letters**LEAP
+    words = len(reader.leap_target) // len(reader.start)
     first, paid = state * words, 0.0
     while at + LEAP <= len(word):
         letters = 0
@@ -82,7 +82,7 @@ def _read(reader: Reader, word: Array, states: Array, costs: Array, count: int) 
     Returns how many states are left, and how many letters had been read when none was.
     `costs[1]` is room for a cost for each state, and is infinite before and after.
     """
-    at = 0
+    at: Any = np.intp(0)  # not a literal, for which the helpers would be compiled again
     while at < len(word) and count:
         if count == 1:
             state, paid = states[0, 0], 0.0
