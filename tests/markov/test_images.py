@@ -70,3 +70,10 @@ def test_the_hierarchy_beats_marr_and_hildreth(name, method):
 def test_rules_put_a_classifier_right(name):
     measured = regions.DEMOS[name](0).measured
     assert measured["pixel error"] < measured["classifier's pixel error"] / 1.5
+
+
+def test_layers_of_a_wide_image_are_drawn_in_order():
+    truth = np.repeat([0, 1, 2, 3], [6, 4, 12, 4])[:, None] + np.zeros(40, int)
+    result = gramc.load("layers").sample({"p": 0.1 + 0.6 * np.eye(4)[truth]}, seed=0)
+    assert (np.diff(result["C"], axis=1) >= 0).all()
+    assert (result["C"] == truth).mean() > 0.95

@@ -108,8 +108,10 @@ class StateSpace:
         if count > self.most_arcs:
             raise TrellisTooLarge(self.most_arcs)
         states = np.zeros((count, len(self._radices[0])), np.int32)
-        for number, grid in enumerate(np.meshgrid(*choices, indexing="ij")):
-            states[:, number] = grid.ravel()
+        rest = np.arange(count)
+        for number, each in reversed(list(enumerate(choices))):
+            rest, chosen = np.divmod(rest, len(each))
+            states[:, number] = each[chosen]
         return states
 
     def border_costs(self, states: Array, end: bool) -> Array:

@@ -15,7 +15,6 @@ from gramc.files.loaded import Loaded, Request
 from gramc.model import Model
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import DataError, did_you_mean
-from gramc_compiler.syntax import tree
 
 OPTIONS = ("draws", "seed", "method", "sweeps", "threads", "temperature", "task")
 
@@ -42,15 +41,9 @@ def declarations(model: Model) -> Declarations:
     return compiled.declarations(model.source)
 
 
-def dots_name(model: Model) -> str | None:
-    """The observation that a visual grammar draws."""
-    declared = declarations(model)
-    return declared.names("observation")[0] if declared.all(tree.VisualGrammar) else None
-
-
 def bindable(model: Model) -> dict[str, str]:
     """Each name's kind. A visual grammar also takes a grouping, which its file does not declare."""
-    return ({"next": "grouping"} if dots_name(model) else {}) | model.names
+    return ({"next": "grouping"} if model.dots_name else {}) | model.names
 
 
 def saved_params(model: Model, file: str, params: Path | None = None) -> Bindings:
@@ -122,7 +115,7 @@ def value_of(
             raise DataError(f"`{origin}` is not a number, a list or a file")
     if file.levels and not symbols:
         raise DataError(f"`{origin}`: only a field of symbols takes `:{file.levels}`")
-    axes, is_dots = model.axes_of(name), name == dots_name(model)
+    axes, is_dots = model.axes_of(name), name == model.dots_name
     request = Request(
         file.path, file.part, len(axes) or None, symbols, axes, is_dots, with_sheet and bool(axes)
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gramc.cli.bindings import declarations, dots_name
+from gramc.cli.bindings import declarations
 from gramc.cli.failures import Failure
 from gramc.cli.workers import Workers
 from gramc.model import Model
@@ -64,7 +64,7 @@ def piece_sizes(
 
 
 def _sites(model: Model, data: Mapping[str, Any]) -> int:
-    if dots := dots_name(model):
+    if dots := model.dots_name:
         return len(np.atleast_1d(data.get(dots, ())))
     problem = model.problem(data)
     return sum(math.prod(problem.shape(name)) for name in problem.free)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import gramc
 import gramc_compiler
 from gramc.cache import code_digest, digest
-from gramc.cli.bindings import Bindings, dots_name
+from gramc.cli.bindings import Bindings
 from gramc.cli.draws import run_in_pieces
 from gramc.cli.workers import Workers
 from gramc.files.atomic import check_writable
@@ -20,7 +20,6 @@ from gramc.result import Result
 if TYPE_CHECKING:
     from gramc.files.write import Output
 
-ARRAY_KINDS = ("field", "input", "observation")
 CHANGE_NO_RESULT = ("threads", "progress")
 
 
@@ -33,11 +32,10 @@ class Job:
     def output(self, folder: Path) -> "Output":
         from gramc.files.write import Output
 
-        model, dots = self.model, dots_name(self.model)
-        axes = {n: model.axes_of(n) for n, kind in model.names.items() if kind in ARRAY_KINDS}
+        model, dots = self.model, self.model.dots_name
         made = ("field", "observation") if self.task == "simulate" or dots else ("field",)
         names = tuple(name for name, kind in model.names.items() if kind in made)
-        return Output(folder, axes, names, dots)
+        return Output(folder, model.array_axes, names, dots)
 
     def run(
         self, bindings: Bindings, folder: Path | None, workers: Workers

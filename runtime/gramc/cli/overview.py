@@ -36,8 +36,7 @@ def inspect(
     bindings = bind(model, assignments, saved_params(model, file, params))
     if output is not None:
         check_writable([output], bindings.files)
-    form_unless_text = () if form == "text" else (form,)
-    text = model.explain(bindings.data, show, *form_unless_text).rstrip("\n") + "\n"
+    text = model.explain(bindings.data, show, form).rstrip("\n") + "\n"
     if output is None:
         click.echo(text, nl=False)
     else:
