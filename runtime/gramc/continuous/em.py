@@ -30,21 +30,41 @@ class ExpectationMaximisation:
         counts = [name for term in plan.terms for name in term.names]
         _check(likelihood, counts)
         self.objective = objective = Objective(likelihood, plan, options.threads)
-        self.point = first_point(objective, options.start)
         objective.hold({name: _no_counts(problem.data[name]) for name in counts})
-        self._sensitivity = self._gradient(np.ones_like(self.point))[1]
-        elsewhere = self._gradient(np.linspace(2, 3, len(self.point)))[1]
+        self._inverse_sensitivity = self._sensitivity()
+        seen = self._inverse_sensitivity > 0
+        np.reciprocal(self._inverse_sensitivity, out=self._inverse_sensitivity, where=seen)
+        objective.hold({name: problem.data[name] for name in counts})
+        self.point = objective.value("the point")[0]  # a second copy would be one more image
+        self.point[:] = first_point(objective, options.start)
+        self.diagnostics: dict[str, int | float] = {}
+
+    def _sensitivity(self) -> Array:
+        """The gradient while no counts are held, which must be the same everywhere."""
+        size = self.objective.coordinates.size
+        sensitivity = self._gradient(np.broadcast_to(1.0, size))[1]
+        elsewhere = self._gradient(np.linspace(2, 3, size, dtype=np.float32))[1]
         _require(
-            self._sensitivity.min() >= 0 and np.allclose(self._sensitivity, elsewhere, 1e-5, 0),
+            sensitivity.min() >= 0 and np.allclose(sensitivity, elsewhere, 1e-5, 0),
             "each mean to be linear in the field, with no negative weight",
         )
-        objective.hold({name: problem.data[name] for name in counts})
-        self.diagnostics: dict[str, int | float] = {}
+        return sensitivity
 
     def _gradient(self, point: Array) -> tuple[float, Array]:
         """In the fields themselves, not their roots."""
         energy, gradient = self.objective(point[None])
-        return float(energy[0]), gradient[0] / np.maximum(2 * point, 1e-300)
+        gradient /= np.maximum(point, 1e-300, dtype=np.float64)
+        gradient /= 2
+        return float(energy[0]), gradient[0]
+
+    def _step(self) -> float:
+        """Gives the energy before it. It works in place, as images are most of EM's memory."""
+        energy, factors = self._gradient(self.point)
+        refuse_infinite(self.objective, self.point, energy)
+        factors *= self._inverse_sensitivity
+        np.subtract(1, factors, out=factors)
+        self.point *= np.sqrt(np.maximum(factors, 0, out=factors), out=factors)
+        return energy
 
     def fields(self) -> Fields:
         reals = self.objective.coordinates.fields(self.point)
@@ -52,20 +72,17 @@ class ExpectationMaximisation:
 
     def sweeps(self) -> Iterator[None]:
         energies: list[float] = []
-        seen = self._sensitivity > 0
-        inverse = np.divide(1, self._sensitivity, out=np.zeros(len(seen)), where=seen)
-        self.point = self.objective.coordinates.with_pins(self.point * seen)
+        self.point *= self._inverse_sensitivity > 0
+        self.objective.coordinates.with_pins(self.point)
         for step in range(self.options.sweeps or MOST_STEPS):
-            energy, gradient = self._gradient(self.point)
-            refuse_infinite(self.objective, self.point, energy)
+            energy = self._step()
             last = energies[-1] if energies else math.inf
             _require(energy <= last + 1e-6 * abs(last) + 1e-9, "weights that are not negative")
             energies.append(energy)
-            self.point = self.point * np.sqrt(np.maximum(1 - gradient * inverse, 0))
             yield
             if step >= WINDOW and not self.options.sweeps:
                 fall = (energies[-1 - WINDOW] - energy) / WINDOW
-                if fall <= SETTLED * min(energies[0] - energy, 10 * len(seen)):
+                if fall <= SETTLED * min(energies[0] - energy, 10 * len(self.point)):
                     return
         if not self.options.sweeps:
             raise NotConverged(f"EM still climbs after {MOST_STEPS:,} steps. Give `sweeps`.")

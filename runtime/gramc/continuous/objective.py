@@ -47,6 +47,8 @@ class Coordinates:
         self._given = problem.pinned_reals
         self.pins = self.point({name: self._given.get(name, np.nan) for name in self.shapes})[0]
         self.pinned = np.flatnonzero(~np.isnan(self.pins))
+        if not len(self.pinned):
+            self.pins = np.broadcast_to(np.nan, self.size)  # takes no room
 
     def point(self, fields: dict[str, Array | float], chains: int = 1) -> Array:
         point = np.empty((chains, self.size))
@@ -130,7 +132,8 @@ class Objective:
             self._back("slopes", self.slopes, lambda name, y: self.operators[name].adjoint(y))
             gradient = self.slope("the point").copy()
             for name in self.coordinates.rooted:
-                chained = 2 * self.value(root_of(name)) * self.slope(name)
+                chained = self.value(root_of(name)) * self.slope(name)
+                chained *= 2
                 gradient[:, self.coordinates.parts[name]] += chained.reshape(len(point), -1)
             gradient[:, self.coordinates.pinned] = 0
             energy[~np.isfinite(gradient.sum(axis=1))] = np.inf

@@ -13,7 +13,7 @@ from gramc.operators.base import Array
 from gramc.operators.geometry import Geometry
 from gramc.operators.profiles import Profile
 from gramc.operators.shear import View
-from gramc.operators.shifts import BLOCK, aligned
+from gramc.operators.shifts import BLOCK
 from gramc.simd.memory import load, store
 from gramc.simd.vector import LANES, cast, inlined, total
 
@@ -23,28 +23,33 @@ _STRIDE = 16
 
 class Bins(NamedTuple):
     first: Array  # [view, bin]: the first sample that a bin reads
-    weights: Array  # [view, bin, tap], in whole vectors
-    taps: Array  # [view]: how many of those are used
+    weights: Array  # by view, bin and tap, end to end, with room for a vector that runs over
+    starts: Array  # [view]: where its weights begin
+    taps: Array  # [view]: how many weights each bin has
+    masks: Array  # [view, lane]: 1 where a bin's last vector of weights is its own, else 0
 
 
 def plan_bins(views: list[View], geometry: Geometry) -> Bins:
-    profiles = [Profile(abs(v.s_along), abs(v.s_across), geometry.sigma) for v in views]
     widths = geometry.widths[:, None]
-    taps = [
-        min(math.ceil((2 * profile.reach + widths.max()) / abs(view.s_along / 2)), view.samples)
-        for view, profile in zip(views, profiles, strict=True)
-    ]
-    shape = len(views), len(widths), -(-max(taps) // LANES) * LANES
-    bins = Bins(np.empty(shape[:2], np.uint32), aligned(shape, np.float32), np.array(taps))
-    for number, (view, profile) in enumerate(zip(views, profiles, strict=True)):
+    firsts, taps, weights = np.empty((len(views), len(widths)), np.uint32), [], []
+    for number, view in enumerate(views):
+        profile = Profile(abs(view.s_along), abs(view.s_across), geometry.sigma)
         step = view.s_along / 2
+        taps.append(min(math.ceil((2 * profile.reach + widths.max()) / abs(step)), view.samples))
         centre = geometry.offsets[:, None] / step + view.middle
         first = np.floor(centre - (profile.reach + widths / 2) / abs(step)) + 1
         first = np.clip(first, 0, view.samples - taps[number])
         shares = profile.share((first + np.arange(taps[number]) - centre) * step, widths)
-        bins.first[number] = first[:, 0]
-        bins.weights[number, :, : taps[number]] = shares * geometry.pixel / widths
-    return bins
+        firsts[number] = first[:, 0]
+        weights.append((shares * geometry.pixel / widths).astype(np.float32).ravel())
+    counts = np.array(taps)
+    return Bins(
+        firsts,
+        np.concatenate([*weights, np.zeros(LANES, np.float32)]),
+        (counts.cumsum() - counts) * len(widths),
+        counts,
+        (np.arange(LANES) <= (counts[:, None] - 1) % LANES).astype(np.float32),
+    )
 
 
 @inlined
@@ -54,11 +59,12 @@ def slab_to_bins(found: Array, slab: Array, line: Array, count: int, bins: Bins,
         line[np.uintp(2 * pair)] = slab[0, pair]
         line[np.uintp(2 * pair + 1)] = slab[1, pair]
     store(line, count, 0)
-    first, weights, taps = bins.first[view], bins.weights[view], bins.taps[view]
+    first, weights, taps = bins.first[view], bins.weights[bins.starts[view] :], bins.taps[view]
+    last, mask = (taps - 1) // LANES * LANES, load(bins.masks, view * LANES)
     for number in range(len(found)):
-        at, row = np.intp(first[number]), number * weights.shape[1]
-        summed = cast(load(weights, row), line.dtype) * load(line, at)
-        for tap in range(LANES, taps, LANES):
+        at, row = np.intp(first[number]), number * taps
+        summed = cast(load(weights, row + last) * mask, line.dtype) * load(line, at + last)
+        for tap in range(0, last, LANES):
             summed += cast(load(weights, row + tap), line.dtype) * load(line, at + tap)
         found[number] = total(summed)
 
@@ -67,12 +73,13 @@ def slab_to_bins(found: Array, slab: Array, line: Array, count: int, bins: Bins,
 def bins_to_slab(slab: Array, given: Array, line: Array, count: int, bins: Bins, view: int) -> None:
     for at in range(0, count, LANES):
         store(line, at, 0)
-    first, weights = bins.first[view], bins.weights[view]
-    for tap in range(0, bins.taps[view], LANES):
+    first, weights, taps = bins.first[view], bins.weights[bins.starts[view] :], bins.taps[view]
+    for tap in range(0, taps, LANES):
+        mask = cast(1, np.float32) if tap + LANES < taps else load(bins.masks, view * LANES)
         for start in range(_STRIDE):
             for number in range(start, len(given), _STRIDE):
                 place = np.intp(first[number]) + tap
-                weight = cast(load(weights, number * weights.shape[1] + tap), line.dtype)
+                weight = cast(load(weights, number * taps + tap) * mask, line.dtype)
                 store(line, place, load(line, place) + weight * given[number])
     for pair in range(count >> 1):
         slab[0, pair] = line[np.uintp(2 * pair)]
@@ -84,7 +91,8 @@ def spreads_to_bins(found: Array, spreads: Array, row: Array, bins: Bins, view: 
     """As `slab_to_bins`, where each sample is a row of `spreads`. `row` is room for another."""
     width = len(row)
     for number in range(len(found)):
-        weights, first = bins.weights[view, number], np.intp(bins.first[view, number])
+        weights = bins.weights[bins.starts[view] + number * bins.taps[view] :]
+        first = np.intp(bins.first[view, number])
         for at in range(0, width, BLOCK):
             low = high = cast(0, row.dtype)
             for tap in range(bins.taps[view]):
@@ -102,7 +110,8 @@ def bins_to_spreads(spreads: Array, given: Array, row: Array, bins: Bins, view: 
     for at in range(0, spreads.size, LANES):
         store(spreads, at, 0)
     for number in range(len(given)):
-        weights, first = bins.weights[view, number], np.intp(bins.first[view, number])
+        weights = bins.weights[bins.starts[view] + number * bins.taps[view] :]
+        first = np.intp(bins.first[view, number])
         for at in range(given.shape[1]):
             row[at] = given[number, at]
         for at in range(0, given.shape[1], LANES):

@@ -55,8 +55,8 @@ class _Plan:
         self.image = Lines(geometry.rows, geometry.columns)
         spacing = slab_spacing(timing) if timing else None
         views = [View(angle, self.image, spacing) for angle in geometry.angles]
-        self.shear, self.unshear = (plan_shear(views, self.image, back) for back in (False, True))
         self.bins = plan_bins(views, geometry)
+        self.shear, self.unshear = (plan_shear(views, self.image, back) for back in (False, True))
         self.flight = plan_flight(views, timing) if timing else None
         self.slab_shape = slab_shape(views)
         along = (whole_blocks(timing.count),) if timing else ()
@@ -135,7 +135,9 @@ class Radon(Operator):
             plan.back_project(image, given, slabs, samples, *tables, member, members, barrier)
 
         run_team(work, members)
-        np.add(*plan.image.copies(image), out=found)
+        by_rows, by_columns = plan.image.copies(image)
+        found[:] = by_columns
+        found += by_rows
 
 
 @cache

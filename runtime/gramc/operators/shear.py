@@ -67,9 +67,10 @@ class View:
         self.t_per_slab = (t_across - t_along * slope) * lines_a_slab
 
         weight = shift_share[:, None] * slab_share
-        self.line, self.shift, self.slab, self.weight = (
-            np.broadcast_to(table, weight.shape)[weight > 0]
-            for table in (first + np.arange(count), shift[:, None], slab, weight)
+        self.weight = weight[weight > 0].astype(np.float32)
+        self.line, self.shift, self.slab = (
+            np.broadcast_to(table, weight.shape)[weight > 0].astype(np.int32)
+            for table in (first + np.arange(count), shift[:, None], slab)
         )
 
 
@@ -99,34 +100,45 @@ def slab_shape(views: list[View]) -> tuple[int, int, int]:
 
 
 def plan_shear(views: list[View], image: Lines, adjoint: bool) -> Shear:
-    slabs, phases, room = slab_shape(views)
-    line, shift, slab, weight = (
-        np.concatenate([getattr(view, name) for view in views])
-        for name in ("line", "shift", "slab", "weight")
+    """A batch at a time, since sorting takes many times the room of what it leaves."""
+    shape = slab_shape(views)
+    terms, counts = zip(
+        *(
+            _sorted_terms(views[first : first + BATCH], image, shape, adjoint)
+            for first in range(0, len(views), BATCH)
+        ),
+        strict=True,
     )
-    number = np.repeat(np.arange(len(views)), [len(view.line) for view in views])
-    part = slab * phases + shift % phases
-    if adjoint:
-        lengths = image.lengths
-        target, targets = number // BATCH * len(lengths) + line, len(lengths) * _batches(len(views))
-        start, shift = (number % BATCH * slabs * phases + part) * room, shift // phases
-    else:
-        lengths = np.array([view.length for view in views])
-        target, targets = number * slabs * phases + part, len(views) * slabs * phases
-        start, shift = image.starts[line], -(shift // phases)
-    order = np.lexsort((start, target))
     return Shear(
-        Terms.of(start[order], shift[order], weight[order].astype(np.float32)),
-        np.searchsorted(target[order], np.arange(targets + 1)),
+        Terms(*map(np.concatenate, zip(*terms, strict=True))),
+        np.concatenate([[0], *counts]).cumsum(),
         image.starts,
-        lengths,
+        image.lengths if adjoint else np.array([view.length for view in views]),
         np.array([view.samples for view in views]),
         np.array([view.slabs for view in views]),
     )
 
 
-def _batches(views: int) -> int:
-    return -(-views // BATCH)
+def _sorted_terms(
+    batch: list[View], image: Lines, shape: tuple[int, int, int], adjoint: bool
+) -> tuple[Terms, Array]:
+    """With how many of them are summed into each line."""
+    slabs, phases, room = shape
+    line, shift, slab, weight = (
+        np.concatenate([getattr(view, name) for view in batch])
+        for name in ("line", "shift", "slab", "weight")
+    )
+    number = np.repeat(np.arange(len(batch)), [len(view.line) for view in batch])
+    part = (number * slabs + slab) * phases + shift % phases
+    if adjoint:
+        target, targets = line, len(image.lengths)
+        start, shift = part * room, shift // phases
+    else:
+        target, targets = part, len(batch) * slabs * phases
+        start, shift = image.starts[line], -(shift // phases)
+    order = np.lexsort((start, target))
+    terms = Terms.of(start[order], shift[order], weight[order])
+    return terms, np.bincount(target, minlength=targets)
 
 
 @inlined

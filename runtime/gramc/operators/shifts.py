@@ -27,7 +27,12 @@ class Terms(NamedTuple):
 
     @staticmethod
     def of(start: Array, shift: Array, weight: Array) -> "Terms":
-        return Terms(start.astype(np.int64), shift.astype(np.int32), weight)
+        return Terms(_narrowed(start, np.int32), _narrowed(shift, np.int16), weight)
+
+
+def _narrowed(values: Array, dtype: Any) -> Array:
+    fits = np.abs(values).max(initial=0) <= np.iinfo(dtype).max
+    return values.astype(dtype if fits else np.int64)
 
 
 def whole_blocks(count: int) -> int:
