@@ -15,8 +15,11 @@ from gramc.problem import Array, Problem
 from gramc_compiler.program import Read
 
 FEWEST_VIEWS, VIEWS_A_SUBSET, MOST_SUBSETS = 32, 4, 24
-FRESHNESS = 0.4  # SAGA's weight on a subset's news is 1, which is unbiased but far less steady
-MOMENTUM, LARGEST_FACTOR = 0.5, 1.25
+FRESHNESS = 0.35  # SAGA's weight on a subset's news is 1, which is unbiased but far less steady
+# A stiff prior damps the noise of the steps, and so do the epochs. Both allow more momentum.
+MOMENTUM, MOMENTUM_AN_EPOCH, MOST_MOMENTUM = 0.3, 0.12, 0.7
+LARGEST_FACTOR = 1.25
+PRIOR_STEPS = 4  # for each subset, since a prior is cheap beside a projection, and may be stiff
 EPOCHS_OF_CURVATURE = 2
 STEEPEST = 1  # slope that is remembered, in the curvature of one subset
 
@@ -102,13 +105,7 @@ class Subsets:
                 estimate, self._bends = count * news, bends * (count / done)
             summed += news
             self._slopes[number] = slopes
-            # Twice the prior's diagonal bounds its curvature, where it ties neighbours.
-            stiffness = self._caution * self._bends + 2 * self._rest.curvature()[0] + 1e-300
-            step = (point * estimate + prior[0]) / stiffness
-            step += MOMENTUM * bool(self.epochs) * self._last_step
-            moved = np.clip(
-                point - np.nan_to_num(step), point / LARGEST_FACTOR, point * LARGEST_FACTOR
-            )
+            moved = self._stepped(point, point * estimate, prior[0])
             point, self._last_step = moved, point - moved
         if self.epochs < EPOCHS_OF_CURVATURE:
             self._bends = bends
@@ -120,3 +117,25 @@ class Subsets:
             self._energies.append(energy)
         else:
             self._caution, self._last_step = self._caution * 1.5, np.zeros(len(point))
+
+    def _stepped(self, point: Array, pull: Array, prior: Array) -> Array:
+        """Descends on the prior itself plus a parabola for the data: a rough proximal step.
+
+        `pull` and `prior` are their slopes at `point`, where the prior was last evaluated.
+        """
+        firmness = self._caution * self._bends
+        # Twice the prior's diagonal bounds its curvature, where it ties neighbours.
+        stiffness = firmness + 2 * self._rest.curvature()[0] + 1e-300
+        ease = np.sqrt(firmness / stiffness)
+        inertia = (1 - ease) / (1 + ease)  # Nesterov's, for each site's own condition number
+        if self.epochs:
+            growth = MOMENTUM_AN_EPOCH * self.epochs * float(inertia.mean())
+            pull = pull + min(MOMENTUM + growth, MOST_MOMENTUM) * firmness * self._last_step
+        least, most = point / LARGEST_FACTOR, point * LARGEST_FACTOR
+        before = moved = point
+        for number in range(PRIOR_STEPS if self._rest.terms else 1):
+            if number:
+                prior = self._rest(moved[None])[1][0]
+            step = np.nan_to_num((pull + firmness * (moved - point) + prior) / stiffness)
+            before, moved = moved, np.clip(moved - step + inertia * (moved - before), least, most)
+        return moved
