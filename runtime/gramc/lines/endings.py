@@ -5,15 +5,13 @@ import math
 import numpy as np
 
 from gramc.lines import semirings as ring
-from gramc.lines.recursion import along, layer_at, threshold_of
+from gramc.lines.recursion import along, layer_at, short_of, threshold_of
 from gramc.lines.semirings import SUM
 from gramc.lines.tables import Tables, signed
 from gramc.problem import Array
-from gramc.simd.memory import gather, load, store
+from gramc.simd.memory import load, store
 from gramc.simd.random import subkey
-from gramc.simd.vector import LANES, Lanes, cast, inlined, lane_numbers, where
-
-FEW_STATES = 12  # up to this many, reading every state's choice is quicker than picking one
+from gramc.simd.vector import LANES, Lanes, cast, inlined, where
 
 
 @inlined
@@ -36,10 +34,7 @@ def last_state(semiring: int, closed: Array, states: int, bits: Lanes) -> Lanes:
         running = ring.plus(semiring, running, load(closed, state * LANES))
         store(closed, state * LANES, running)
     threshold = threshold_of(semiring, running, bits, 0, closed)
-    chosen = cast(0, np.int32)
-    for state in range(states - 1):
-        chosen += cast(ring.lighter(semiring, load(closed, state * LANES), threshold), np.int32)
-    return chosen
+    return short_of(semiring, threshold, closed, 0, states - 1)
 
 
 @inlined
@@ -48,17 +43,6 @@ def last_marginals(semiring: int, closed: Array, states: int, total: Lanes) -> N
     for state in range(states):
         share = ring.times(semiring, load(closed, state * LANES), ring.inverse(semiring, total))
         store(closed, state * LANES, ring.to_marginal(semiring, share))
-
-
-@inlined
-def deliver_choice(
-    choice: Lanes, bits: int, room: Array, out: Array, places: Array, at: int, shift: int
-) -> Lanes:
-    """Writes each lane's symbol to `out[places[at + lane] + shift]`, and returns its source."""
-    store(room, 0, choice & ((1 << bits) - 1))
-    for lane in range(LANES):
-        out[np.uintp(places[np.uintp(at + lane)] + shift)] = room[lane]
-    return choice >> bits
 
 
 @inlined
@@ -80,20 +64,17 @@ def trace(
     for column in range(first, first + columns):
         for phase in range(tables.phases):
             kept += layer_at(tables, column, phase)[2] * LANES
-    state = load(states, 0)
+    store(states, 0, load(states, 0) * LANES)
     for column in range(columns - 1, -1, -1):
         for phase in range(tables.phases - 1, -1, -1):
-            targets = layer_at(tables, first + column, phase)[2]
-            kept -= targets * LANES
-            if targets > FEW_STATES:
-                choice = gather(choices, kept, state * LANES + lane_numbers(np.int32))
-            else:
-                choice = load(choices, kept)
-                for target in range(1, targets):
-                    choice = where(state == target, load(choices, kept + target * LANES), choice)
-            bits, shift = tables.symbol_bits[np.uintp(phase)], column * strides[np.uintp(phase)]
-            state = deliver_choice(choice, bits, states, out, places, phase * LANES, shift)
-    store(states, 0, state)
+            kept -= layer_at(tables, first + column, phase)[2] * LANES
+            shift = column * strides[phase]
+            for lane in range(LANES):
+                arc = np.uint32(choices[np.uintp(kept + states[lane] + lane)])
+                states[lane] = tables.source[arc]
+                out[np.uintp(places[np.uintp(phase * LANES + lane)] + shift)] = tables.symbol[arc]
+    for lane in range(LANES):
+        states[lane] //= LANES
 
 
 @inlined

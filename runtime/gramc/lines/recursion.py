@@ -120,6 +120,16 @@ def along(
 
 
 @inlined
+def short_of(semiring: int, threshold: Lanes, sums: Array, at: int, count: int) -> Lanes:
+    """How many running sums fall short of a threshold."""
+    chosen = cast(0, np.int32)
+    for number in range(count):
+        short = ring.lighter(semiring, load(sums, at + number * LANES), threshold)
+        chosen += cast(short, np.int32)
+    return chosen
+
+
+@inlined
 def forward(
     semiring: int,
     tables: Tables,
@@ -159,22 +169,16 @@ def forward(
             for target in range(targets):
                 arc, stop = stop, signed(tables.first_arc[np.uint32(state + target + 1)])
                 total = along(semiring, tables, arc, messages, here, local, at)
-                chosen = cast(tables.choice[np.uint32(arc)], np.int32)
                 for other in range(arc + 1, stop):
-                    brought = along(semiring, tables, other, messages, here, local, at)
                     if choices is not None:
-                        if semiring == MIN:
-                            chosen = where(brought < total, tables.choice[np.uint32(other)], chosen)
-                        else:
-                            store(messages, sums + (other - arc - 1) * LANES, total)
+                        store(messages, sums + (other - arc - 1) * LANES, total)
+                    brought = along(semiring, tables, other, messages, here, local, at)
                     total = ring.plus(semiring, total, brought)
                 if choices is not None:
-                    if semiring != MIN and stop > arc + 1:
+                    chosen = cast(arc, np.int32)
+                    if stop > arc + 1:
                         threshold = threshold_of(semiring, total, bits, target, messages)
-                        for other in range(arc + 1, stop):
-                            so_far = load(messages, sums + (other - arc - 1) * LANES)
-                            short = ring.lighter(semiring, so_far, threshold)
-                            chosen = where(short, tables.choice[np.uint32(other)], chosen)
+                        chosen += short_of(semiring, threshold, messages, sums, stop - arc - 1)
                     store(choices, kept + target * LANES, chosen)
                 # Scaling by the step before keeps values in range, without a second pass.
                 total = ring.times(semiring, total, scale)

@@ -60,18 +60,22 @@ def _reader(automaton: Automaton) -> Reader:
 
 
 @inlined
-def _leap_along(reader: Reader, word: Array, at: int, state: int) -> tuple[int, int, float]:
+def _leap_along(
+    target: Array, cost: Array, letters: int, word: Array, at: int, state: int
+) -> tuple[int, int, float]:
     """As far as leaps have just one path. Returns the letters read, the state, and the cost."""
-    words = len(reader.leap_target) // len(reader.start)
+    words = 1
+    for _ in range(LEAP):
+        words *= letters
     first, paid = state * words, 0.0
     while at + LEAP <= len(word):
-        letters = 0
+        read = 0
         for n in range(LEAP):
-            letters = letters * reader.letters + word[np.uintp(at + n)]
-        taken = np.uintp(first + letters)
-        if reader.leap_target[taken] < 0:
+            read = read * letters + word[np.uintp(at + n)]
+        taken = np.uintp(first + read)
+        if target[taken] < 0:
             break
-        first, paid, at = reader.leap_target[taken], paid + reader.leap_cost[taken], at + LEAP
+        first, paid, at = target[taken], paid + cost[taken], at + LEAP
     return at, first // words, paid
 
 
@@ -87,7 +91,9 @@ def _read(reader: Reader, word: Array, states: Array, costs: Array, count: int) 
         if count == 1:
             state, paid = states[0, 0], 0.0
             if len(reader.leap_target):
-                at, state, paid = _leap_along(reader, word, at, state)
+                at, state, paid = _leap_along(
+                    reader.leap_target, reader.leap_cost, reader.letters, word, at, state
+                )
             slot, paid = state * reader.letters, paid + costs[0, 0]
             while at < len(word):
                 taken = np.uintp(slot + word[np.uintp(at)])

@@ -3,6 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from gramc.kernels import Kernel
@@ -13,11 +14,17 @@ from gramc.lines.transposing import fetch
 from gramc.problem import Array
 from gramc.simd.memory import load, store
 from gramc.simd.random import subkey
-from gramc.simd.vector import LANES, Lanes, cast, inlined, where
+from gramc.simd.vector import INLINE_OPTIONS, LANES, Function, Lanes, cast, inlined, where
 
 PATH, BELIEFS, REDRAWS = range(3)  # the ways back
 DONE, UNFIT = -1, -2
 BEGIN, NUMBER, COSTS, OUT = range(4)  # of a job's addresses; those of later phases follow OUT
+
+
+def _pasted(function: Function) -> Function:
+    """For small helpers with many arrays among their arguments, which are slow to compile apart."""
+    jitted: Function = numba.njit(inline="always", **INLINE_OPTIONS)(function)
+    return jitted
 
 
 class Jobs(NamedTuple):
@@ -101,7 +108,7 @@ def _redraw(
             )  # fmt: skip
 
 
-@inlined
+@_pasted
 def enter(jobs: Jobs, group: int, room: Room) -> None:
     """Puts a set's addresses, first messages and ending values in the room."""
     entries, sources = jobs.addresses.shape[1], jobs.entering.shape[1]
@@ -110,7 +117,7 @@ def enter(jobs: Jobs, group: int, room: Room) -> None:
     _copy(jobs.end, 0, room.shares, 0, jobs.end.shape[1])
 
 
-@inlined
+@_pasted
 def leave(semiring: int, jobs: Jobs, group: int, room: Room, here: int, removed: Lanes) -> Lanes:
     """Reports what a forward pass reached, and returns its sum with the ending values."""
     targets = jobs.end.shape[1]
@@ -121,12 +128,12 @@ def leave(semiring: int, jobs: Jobs, group: int, room: Room, here: int, removed:
     return total
 
 
-@inlined
+@_pasted
 def _leaving_at(jobs: Jobs, group: int) -> int:
     return int(group % len(jobs.leaving) * jobs.leaving.shape[1] * LANES)
 
 
-@inlined
+@_pasted
 def last_state(semiring: int, jobs: Jobs, group: int, room: Room, bits: Lanes) -> Lanes:
     """The one that was given, or else one drawn after `leave`."""
     given = load(jobs.leaving, _leaving_at(jobs, group))

@@ -29,8 +29,6 @@ class Tables(NamedTuple):
     source: Array
     label: Array
     symbol: Array
-    choice: Array  # an arc's source state, above the bits of its symbol
-    symbol_bits: Array  # of each phase
     weight: Array  # in the semiring
 
 
@@ -76,11 +74,6 @@ def pack(trellis: Trellis, semiring: int, real: Any, temperature: float = 1.0) -
     def joined(name: str) -> Array:
         return np.concatenate([getattr(layer, name) for layer in layers]).astype(np.uint32)
 
-    bits = [(count - 1).bit_length() for count in trellis.symbols]
-    choices = [
-        layer.source.astype(np.int64) << bits[number % trellis.phases] | layer.symbol
-        for number, layer in enumerate(layers)
-    ]
     return Tables(
         head=trellis.head,
         phases=trellis.phases,
@@ -95,8 +88,6 @@ def pack(trellis: Trellis, semiring: int, real: Any, temperature: float = 1.0) -
         source=joined("source") * np.uint32(LANES),
         label=joined("label") * np.uint32(LANES),
         symbol=joined("symbol"),
-        choice=np.concatenate(choices).astype(np.int32),
-        symbol_bits=np.array(bits, np.int32),
         weight=np.concatenate(
             [in_semiring(semiring, layer.cost / temperature) for layer in layers]
         ).astype(real),

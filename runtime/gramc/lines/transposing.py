@@ -1,4 +1,4 @@
-"""Moves costs from where each lane's line keeps them into rows of one value a lane."""
+"""Moves values between where each lane's line keeps them, and rows of one value a lane."""
 
 from typing import Any
 
@@ -8,7 +8,8 @@ from numba import types
 from numba.core import cgutils
 
 from gramc.problem import Array
-from gramc.simd.vector import LANES, call_llvm, inlined, primitive
+from gramc.simd.memory import store
+from gramc.simd.vector import LANES, Lanes, call_llvm, inlined, primitive
 
 SIDE = 4  # of the squares that are transposed in registers
 AHEAD = 64  # columns; the processor does not foresee so many streams by itself
@@ -51,6 +52,19 @@ def _transpose(typing: Any, source: Any, starts: Any, target: Any, at: Any, stri
 @inlined
 def fetch(costs: Array, places: Array, step: int, first: int, columns: int, local: Array) -> None:
     """`local[column, label, lane] = costs[label, places[lane] + (first + column) * step]`"""
+    labels = len(costs)
+    for label in range(labels):
+        for column in range(columns):
+            row, shift = (column * labels + label) * LANES, (first + column) * step
+            for n in range(LANES):
+                local[np.uintp(row + n)] = costs[label, np.uintp(places[n] + shift)]
+
+
+@inlined
+def fetch_by_squares(
+    costs: Array, places: Array, step: int, first: int, columns: int, local: Array
+) -> None:
+    """As `fetch`, but quicker to run and slower to compile."""
     labels, sites = costs.shape
     stride, squared = labels * LANES, columns - columns % SIDE if step == 1 else 0
     for label in range(labels):
@@ -61,7 +75,15 @@ def fetch(costs: Array, places: Array, step: int, first: int, columns: int, loca
                 _transpose(
                     costs, (a + shift, b + shift, c + shift, d + shift), local, row + n, stride
                 )
-        for column in range(squared, columns):
-            row, shift = column * stride + label * LANES, (first + column) * step
-            for n in range(LANES):
-                local[np.uintp(row + n)] = costs[label, np.uintp(places[n] + shift)]
+    fetch(costs, places, step, first + squared, columns - squared, local[squared * stride :])
+
+
+@inlined
+def deliver_choice(
+    choice: Lanes, bits: int, room: Array, out: Array, places: Array, at: int, shift: int
+) -> Lanes:
+    """Writes each lane's low bits to `out[places[at + lane] + shift]`, and returns the rest."""
+    store(room, 0, choice & ((1 << bits) - 1))
+    for lane in range(LANES):
+        out[np.uintp(places[np.uintp(at + lane)] + shift)] = room[lane]
+    return choice >> bits

@@ -25,10 +25,9 @@ import math
 
 import numpy as np
 
-from gramc.lines.endings import deliver_choice
 from gramc.lines.semirings import MIN
 from gramc.lines.stretch import COSTS, DONE, OUT, UNFIT, enter, last_state, leave
-from gramc.lines.transposing import fetch
+from gramc.lines.transposing import deliver_choice, fetch_by_squares
 from gramc.simd.functions import minimum
 from gramc.simd.memory import load, store
 from gramc.simd.vector import LANES, bits_of, cast, where
@@ -43,7 +42,7 @@ def stretches(tables, jobs, room, out):
         best = removed = cast(0, np.float64)
         for first in range(0, columns, {block}):
             count = min({block}, columns - first)
-            fetch(jobs.costs, places[COSTS * LANES :], step, first, count, local)
+            fetch_by_squares(jobs.costs, places[COSTS * LANES :], step, first, count, local)
             for column in range(count):
                 at, row = column * {labels}, (first + column) * {rows}
                 {forward}
@@ -74,6 +73,8 @@ def _arcs_into(tables: Tables, phase: int) -> list[range]:
 def _step(tables: Tables, phase: int, row: int) -> tuple[list[str], list[str], int]:
     """The statements of one phase forward and back, and the next free row of choices."""
     forward, back, into = [], [], _arcs_into(tables, phase)
+    bits = int(np.diff(tables.first_symbol)[phase] - 1).bit_length()
+    packed = tables.source // LANES << bits | tables.symbol  # a choice: a state above a symbol
     owns: dict[tuple[int, float], str] = {}
 
     def along(arc: int) -> str:
@@ -86,11 +87,11 @@ def _step(tables: Tables, phase: int, row: int) -> tuple[list[str], list[str], i
         return f"message{tables.source[arc] // LANES} + {owns[label, weight]}"
 
     for target, (arc, *others) in enumerate(into):
-        total, choice = f"total{target}", f"cast({tables.choice[arc]}, np.int32)"
+        total, choice = f"total{target}", f"cast({packed[arc]}, np.int32)"
         forward.append(f"{total} = {along(arc)}")
         for other in others:
             forward.append(f"brought = {along(other)}")
-            forward.append(f"chosen = where(brought < {total}, {tables.choice[other]}, {choice})")
+            forward.append(f"chosen = where(brought < {total}, {packed[other]}, {choice})")
             forward.append(f"{total} = minimum({total}, brought)")
             choice = "chosen"
         if others:
@@ -105,7 +106,7 @@ def _step(tables: Tables, phase: int, row: int) -> tuple[list[str], list[str], i
     forward += ["removed += best", "best = message0"]
     forward += [f"best = minimum(best, message{target})" for target in range(1, len(into))]
     back.append(
-        f"state = deliver_choice(choice, {tables.symbol_bits[phase]}, states, out, places, "
+        f"state = deliver_choice(choice, {bits}, states, out, places, "
         f"(OUT + {phase}) * LANES, column * jobs.a_column[OUT + {phase}])"
     )
     return forward, back, row
