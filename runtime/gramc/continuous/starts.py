@@ -65,7 +65,9 @@ def _energy_of_level(
     coordinates = objective.coordinates
 
     def go_to(level: float) -> None:
-        objective.forward(coordinates.with_pins(coordinates.point(levels | {name: level})))
+        point = objective.value("the point")  # so that no copy is held while projecting
+        point[:] = coordinates.point(levels | {name: level})
+        objective.forward(coordinates.with_pins(point))
 
     # Operators of one field are in proportion to its level, so one pass serves every level.
     linear = all(isinstance(step, str) for step in objective.steps)

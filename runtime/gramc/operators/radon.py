@@ -124,6 +124,12 @@ class Radon(Operator):
         run_team(work, members)
 
     def _back_project(self, found: Array, given: Array, members: int) -> None:
+        by_rows, by_columns = self._plan.image.copies(self._unsheared(given, members))
+        found[:] = by_columns
+        found += by_rows
+
+    def _unsheared(self, given: Array, members: int) -> Array:
+        """The image's rows and columns, each with the share of the views that run across it."""
         plan = self._plan
         given = np.require(given, requirements=["C", "W", "A"])  # one kind of array, so one kernel
         image = plan.image.blank(given)
@@ -135,9 +141,7 @@ class Radon(Operator):
             plan.back_project(image, given, slabs, samples, *tables, member, members, barrier)
 
         run_team(work, members)
-        by_rows, by_columns = plan.image.copies(image)
-        found[:] = by_columns
-        found += by_rows
+        return image
 
 
 @cache
