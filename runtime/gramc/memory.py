@@ -1,11 +1,17 @@
-"""Refuses a run that would not fit in memory, before it allocates."""
+"""Room for the arrays of kernels; and refusing a run that would not fit, before it allocates."""
 
 import contextlib
 import math
 import os
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gramc_compiler.errors import DataError
+
+CACHE_LINE = 64
 
 
 def memory_limit() -> float:
@@ -28,3 +34,11 @@ def require_memory(needed: float, what: str) -> None:
             f"{what} would need {needed / 2**30:,.1f} GiB, "
             f"past the memory limit here of {limit / 2**30:,.1f} GiB"
         )
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    """Zeros that begin on a cache line, since a vector that straddles two costs two accesses."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    require_memory(size, "a kernel's work space")
+    room = np.zeros(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, room, offset=-room.ctypes.data % CACHE_LINE)

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramc.lines.semirings import SUM
+from gramc.memory import CACHE_LINE
 from gramc.problem import Array
 from gramc.simd.vector import LANES
 from gramc_compiler.trellis import Layer, Trellis
 
-CACHE_LINE = 64
 signed: Any = np.intp  # for arithmetic on the tables' unsigned entries
 
 

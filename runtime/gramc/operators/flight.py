@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramc.memory import require_memory
+from gramc.memory import aligned, require_memory
 from gramc.operators.base import Array
 from gramc.operators.geometry import Timing, centred
 from gramc.operators.profiles import Profile
 from gramc.operators.shear import View
-from gramc.operators.shifts import BLOCK, aligned, whole_blocks
+from gramc.operators.shifts import BLOCK, whole_blocks
 from gramc.simd.memory import load, store
 from gramc.simd.vector import LANES, cast, inlined, total
 

@@ -12,7 +12,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from gramc.kernels import Kernel
-from gramc.memory import require_memory
+from gramc.memory import aligned, require_memory
 from gramc.operators.base import Array, Operator, Shape
 from gramc.operators.bins import (
     Bins,
@@ -40,7 +40,7 @@ from gramc.operators.shear import (
     slab_shape,
     unshear_line,
 )
-from gramc.operators.shifts import aligned, team_size, whole_blocks
+from gramc.operators.shifts import team_size, whole_blocks
 from gramc.simd.team import meet, run_team
 from gramc.simd.vector import LANES
 

@@ -3,18 +3,15 @@
 A whole line shares one shift and one weight, so every load is contiguous and nothing is gathered.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramc.memory import require_memory
-from gramc.operators.base import Array, Shape
+from gramc.operators.base import Array
 from gramc.simd.memory import load, store
 from gramc.simd.vector import LANES, cast, inlined
 
 BLOCK = 2 * LANES  # outputs summed at once: enough to hide the latency of an addition
-_CACHE_LINE = 64
 _WORK_FOR_A_THREAD = 3_000_000  # multiplications that repay starting one
 
 
@@ -37,14 +34,6 @@ def _narrowed(values: Array, dtype: Any) -> Array:
 
 def whole_blocks(count: int) -> int:
     return -(-count // BLOCK) * BLOCK
-
-
-def aligned(shape: Shape, dtype: Any) -> Array:
-    """Zeros that begin on a cache line, since a vector that straddles two costs two accesses."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    require_memory(size, "an operator's work space")
-    room = np.zeros(size + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, room, offset=-room.ctypes.data % _CACHE_LINE)
 
 
 def team_size(threads: int, multiplications: int) -> int:

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from gramc.evaluate import over
-from gramc.memory import require_memory
+from gramc.memory import aligned, require_memory
 from gramc.problem import Array, Problem, position_type
 from gramc.sites.layout import Layout
 from gramc.sites.schedule import in_lattice_order, schedule
@@ -84,8 +84,8 @@ class Lattice(ABC):
         }.get(ending, (0, np.int32))
         size = layout.span // 64 if packed else layout.span
         require_memory(self.groups * size * (count * dtype.itemsize + 4 * extras), "these chains")
-        self.state: Array = np.zeros((self.groups, count, size), dtype)
-        self.extra: Array = np.zeros((self.groups, extras, layout.span), extra_type)
+        self.state: Array = aligned((self.groups, count, size), dtype)
+        self.extra: Array = aligned((self.groups, extras, layout.span), extra_type)
         if packed and self.bordered:
             grid = np.zeros(layout.span, bool)
             layout.write(grid, lambda slab: np.ones((), bool))

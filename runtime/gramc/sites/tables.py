@@ -6,7 +6,7 @@ import numpy as np
 
 from gramc.costs import add_at, placements, site_costs
 from gramc.evaluate import Box, box_of, box_shape, box_slices, constant, place, tabulate
-from gramc.memory import require_memory
+from gramc.memory import aligned, require_memory
 from gramc.problem import Array, Problem
 from gramc.simd.memory import REGISTER
 from gramc.sites.layout import Layout
@@ -57,7 +57,7 @@ class Tables:
         # Costs that depend on the state differ from group to group.
         copies = groups if any(field.loose for field in plan.fields) else 1
         require_memory(copies * self._planes * layout.span * real().itemsize, "the tables of costs")
-        self.planes = np.zeros((copies, self._planes, layout.span), real)
+        self.planes = aligned((copies, self._planes, layout.span), real)
         with np.errstate(over="ignore"):
             self.tables = np.concatenate([*self._tables, np.zeros(REGISTER)]).astype(real)
             for number, field in enumerate(plan.fields):
