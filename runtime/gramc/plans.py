@@ -92,7 +92,7 @@ def _layout(plan: LatticePlan) -> Iterator[tuple[str, str]]:
         costs = f"{counted(planes, 'set')} of costs from the data"
         yield "worked out first", f"{counted(tables, 'table')}, and {costs}"
     if loose := dict.fromkeys(f"`{term.name}`" for field in plan.fields for term in field.loose):
-        yield "not a stencil", f"{', '.join(loose)}, so worked out in numpy before each pass"
+        yield "not a stencil", f"{', '.join(loose)}, so a matrix product before each pass"
 
 
 def kernels(problem: Problem, task: str) -> Iterator[Block]:
