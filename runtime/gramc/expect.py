@@ -12,7 +12,6 @@ import numpy as np
 from gramc import lines, methods
 from gramc.costs import site_costs
 from gramc.evaluate import box_of, box_shape, checked, constant, evaluate, pieces
-from gramc.markov.tasks import site_count
 from gramc.problem import Array, Problem
 from gramc.score import term_mean
 from gramc.solving import Options
@@ -125,7 +124,7 @@ class _Means:
             ).T
             return now, slopes, np.zeros_like(now)
         problem = self._with(alpha)
-        draws = min(max(SITES_DRAWN // site_count(problem), FEWEST_DRAWS * len(alpha)), MOST_DRAWS)
+        draws = min(max(SITES_DRAWN // problem.free_sites, FEWEST_DRAWS * len(alpha)), MOST_DRAWS)
         fields = methods.solve("sample", problem, replace(self.options, draws=draws)).fields
         means = np.array(
             [np.broadcast_to(term_mean(problem, term, fields), draws) for term in self.statistics]

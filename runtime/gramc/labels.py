@@ -2,15 +2,13 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from gramc import lines, messages
 from gramc.blocks import legal_starts
 from gramc.problem import Array, Fields, Problem, position_type
 from gramc.score import score
 from gramc.solving import Options
 from gramc.survey import has_finite_data
-from gramc_compiler.program import Extent, Formula, LineRule, Read, Slot, Term
+from gramc_compiler.program import Extent, Formula, Read, Slot, Term
 
 _LOOKED_UP = "def formula(table, position):\n    return lookup(table, position)\n"
 _ONLY_INFINITIES = (
@@ -52,15 +50,10 @@ def _counting_errors(problem: Problem, wrong: dict[str, Array]) -> Problem:
         terms.append(
             Term(f"wrong {name}", "energy", Formula(_LOOKED_UP, reads, True), Extent(axes), span)
         )
-    rules = tuple(_unweighted(rule) for rule in program.rules if rule.penalty is None)
+    rules = tuple(
+        replace(rule, automaton=rule.automaton.unweighted())
+        for rule in program.rules
+        if rule.penalty is None
+    )
     counting = replace(problem, program=replace(program, terms=tuple(terms), rules=rules))
     return counting.with_data({f"wrong {name}": each for name, each in wrong.items()})
-
-
-def _unweighted(rule: LineRule) -> LineRule:
-    automaton = rule.automaton
-    cost, start, end = (
-        np.where(each < np.inf, 0.0, np.inf)
-        for each in (automaton.cost, automaton.start, automaton.end)
-    )
-    return replace(rule, automaton=replace(automaton, cost=cost, start=start, end=end))

@@ -99,7 +99,7 @@ def _gibbs(
     )
     if informed and (task is markov.mean or not options.sweeps):
         sampler.beliefs = messages.beliefs(problem, replace(options, sweeps=None, progress=False))
-    blocks_may_help = markov.site_count(problem) <= SMALL_GRID or (informed and found.hard)
+    blocks_may_help = problem.free_sites <= SMALL_GRID or (informed and found.hard)
     if (
         options.sweeps
         or options.device != "cpu"

@@ -1,5 +1,6 @@
 """A program together with the data of one run."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -47,6 +48,11 @@ class Problem:
     def all_terms(self) -> list[Term]:
         """Those of the energy, and the conditions that cut lines."""
         return [*self.program.terms, *(rule.unless for rule in self.program.rules if rule.unless)]
+
+    @property
+    def free_sites(self) -> int:
+        """How many sites the free fields have in all."""
+        return sum(math.prod(self.shape(name)) for name in self.free)
 
     def shape(self, field: str) -> tuple[int, ...]:
         return self.shape_on((self.program.fields.get(field) or self.program.reals[field]).axes)

@@ -1,9 +1,14 @@
 """An automaton as plain arrays: what the compiler hands to the runtime."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+
+
+def only_infinities(costs: NDArray[np.float64]) -> NDArray[np.float64]:
+    """What costs forbid, with all else free."""
+    return np.where(costs < np.inf, 0.0, np.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,3 +31,8 @@ class Automaton:
     @property
     def states(self) -> int:
         return len(self.start)
+
+    def unweighted(self) -> "Automaton":
+        """The same words, at no cost."""
+        cost, start, end = map(only_infinities, (self.cost, self.start, self.end))
+        return replace(self, cost=cost, start=start, end=end)

@@ -71,12 +71,7 @@ class Derivation:
 
     def with_symbols(self, expression: Expr, positions: dict[Site, int]) -> Expr:
         """The expression with the symbols at those positions written into some sites."""
-        numbers = {}
-        for ref in expression.atoms(symbolic.Ref):
-            if ref.read.of_field and (position := positions.get(ref.read.site)) is not None:
-                symbol = self.energy.fields[ref.read.name].symbols[position]
-                numbers[ref] = sympy.Integer(symbol if ref.read.kind == "value" else position)
-        return expression.xreplace(numbers)
+        return symbolic.with_symbols(expression, self.energy.fields, positions)
 
     def varies(self, expression: Expr) -> bool:
         """Whether an expression reads data that differ from site to site."""

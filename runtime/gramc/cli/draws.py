@@ -1,6 +1,5 @@
 """Many draws as pieces that can run anywhere. The pieces do not depend on who runs them."""
 
-import math
 import secrets
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -67,7 +66,7 @@ def _sites(model: Model, data: Mapping[str, Any]) -> int:
     if dots := model.dots_name:
         return len(np.atleast_1d(data.get(dots, ())))
     problem = model.problem(data)
-    return sum(math.prod(problem.shape(name)) for name in problem.free)
+    return problem.free_sites
 
 
 def _joined(pieces: Sequence[Result]) -> Result:

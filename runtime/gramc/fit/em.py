@@ -11,7 +11,6 @@ from gramc import methods
 from gramc.fit.descend import descend
 from gramc.fit.evidence import Evidence, Observed, Params, best_table
 from gramc.fit.guesses import guessed_chances
-from gramc.markov.tasks import site_count
 from gramc.problem import Array, Problem
 from gramc.score import check_given, score
 from gramc.solving import Options, progress
@@ -134,7 +133,7 @@ class _Fitting:
             answer = methods.marginals(problem, self.options)
             self.approximate |= answer.method != "exact"
             return [each.chances(answer.probabilities) for each in observed]
-        draws = min(max(SITES_DRAWN // site_count(problem), FEWEST_DRAWS), MOST_DRAWS)
+        draws = min(max(SITES_DRAWN // problem.free_sites, FEWEST_DRAWS), MOST_DRAWS)
         fields = methods.solve("sample", problem, replace(self.options, draws=draws)).fields
         self.approximate, self._noise = True, max(self._noise, 0.05 / draws)
         return [each.frequencies(fields) for each in observed]

@@ -52,7 +52,6 @@ impossible = _by_semiring(
     lambda semiring, a, b=None: a == 0, lambda semiring, a, b=None: a == math.inf
 )
 from_cost = _by_semiring(lambda semiring, a, b=None: exp(-a), lambda semiring, a, b=None: a)
-to_cost = _by_semiring(lambda semiring, a, b=None: -log(a), lambda semiring, a, b=None: a)
 from_chance = _by_semiring(lambda semiring, a, b=None: a, lambda semiring, a, b=None: -log(a))
 # Marginals are probabilities under both SUM and LOG, and excess costs under MIN.
 to_marginal = _by_semiring(

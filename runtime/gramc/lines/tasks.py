@@ -13,7 +13,7 @@ from gramc.lines.runner import Runner
 from gramc.problem import Array, Fields, Problem
 from gramc.solving import Answer, Options
 from gramc_compiler.errors import DataError
-from gramc_compiler.regular.automaton import Automaton
+from gramc_compiler.regular.automaton import Automaton, only_infinities
 from gramc_compiler.trellis import Variable
 
 _DRAWS = 21  # the purpose of a random key
@@ -57,18 +57,14 @@ def lowest(problem: Problem, options: Options) -> Answer:
     return replace(_answer(lines, fields), bound=energy)
 
 
-def _only_infinities(costs: Array) -> Array:
-    return np.where(costs < np.inf, 0.0, np.inf)
-
-
 def _most_right(line: Line, probabilities: dict[str, Array], options: Options) -> Fields:
     """The legal lines with the most sites expected to be right."""
     trellis, program = line.trellis, line.problem.program
     legal = replace(
         trellis,
         layers=tuple(replace(layer, cost=np.zeros_like(layer.cost)) for layer in trellis.layers),
-        start=_only_infinities(trellis.start),
-        end=_only_infinities(trellis.end),
+        start=only_infinities(trellis.start),
+        end=only_infinities(trellis.end),
     )
     # Otherwise a symbol's probability, which is then 0, already tells where the data forbid it.
     joint = any(len(values) > 1 for values in trellis.label_values)
@@ -76,7 +72,7 @@ def _most_right(line: Line, probabilities: dict[str, Array], options: Options) -
     names = {line.fields.index(name): name for name in probabilities}
 
     def costs(box: Box) -> Array:
-        forbidden = _only_infinities(line.costs(box)) if joint or hidden else None
+        forbidden = only_infinities(line.costs(box)) if joint or hidden else None
         total = np.empty((trellis.labels, *box_shape(box)))
         for phase, values in enumerate(trellis.label_values):
             rows, name = total[trellis.labels_of(phase)], names.get(phase)
@@ -134,9 +130,7 @@ def chain(problem: Problem, options: Options, chains: Mapping[str, Automaton]) -
         )
     both = []
     for rule in rules:
-        words = rule.automaton
-        costs = map(_only_infinities, (words.cost, words.start, words.end))
-        plain = Automaton(words.symbols, words.source, words.target, words.symbol, *costs)
+        plain = rule.automaton.unweighted()
         both += [replace(rule, automaton=each) for each in (chains[rule.name], plain)]
     answer = sample(replace(problem, program=replace(program, rules=tuple(both))), options)
     return replace(answer, method="chain", approximate=True)

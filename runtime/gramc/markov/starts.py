@@ -53,7 +53,7 @@ def dispersed(
         fields = starts(problem, plain, hard, chains, opposed=True)
     else:
         # Beliefs are too sure, so half of the chains doubt them; on a small grid, wholly.
-        sites = sum(math.prod(problem.shape(name)) for name in problem.free)
+        sites = problem.free_sites
         doubting = DOUBT if sites > SMALL_GRID else 0.0
         each = [
             _believed(problem, plain, hard, -(-chains // 2), beliefs, power)

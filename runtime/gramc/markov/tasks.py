@@ -1,6 +1,5 @@
 """`sample` and `mean` by Markov chains, for a given number of sweeps or until the chains agree."""
 
-import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -37,12 +36,8 @@ class Sampler:
     most_sweeps: int | None = None  # if it should give up sooner than usual
 
 
-def site_count(problem: Problem) -> int:
-    return sum(math.prod(problem.shape(name)) for name in problem.free)
-
-
 def _chain_count(problem: Problem, task: str) -> int:
-    return min(max(SITES_IN_ALL // site_count(problem) // 4 * 4, FEWEST_CHAINS), MOST_CHAINS[task])
+    return min(max(SITES_IN_ALL // problem.free_sites // 4 * 4, FEWEST_CHAINS), MOST_CHAINS[task])
 
 
 def _starts(
@@ -161,7 +156,7 @@ def mean(problem: Problem, options: Options, sampler: Sampler) -> Answer:
 def _precise_enough(problem: Problem, r_hat: float, error: float, sweeps_in_all: int) -> bool:
     """A large image always has a few small regions that no run turns over. They keep R̂ of its
     totals high for ever, so there it is enough that the probabilities themselves agree."""
-    sites = site_count(problem)
+    sites = problem.free_sites
     if sites * sweeps_in_all < UPDATES_FOR_PRECISION:
         return r_hat < AGREED and error < PRECISE
     steady = r_hat < DRIFTING or sites * sweeps_in_all > 8 * UPDATES_FOR_PRECISION

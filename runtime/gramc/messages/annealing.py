@@ -7,7 +7,7 @@ import numpy as np
 from gramc.blocks import block_chains
 from gramc.markov.drive import Run
 from gramc.markov.starts import starts
-from gramc.markov.tasks import Sampler, site_count
+from gramc.markov.tasks import Sampler
 from gramc.messages.incumbent import Incumbent
 from gramc.problem import Fields, Problem
 from gramc.solving import Answer, Chains, Options, progress
@@ -42,7 +42,7 @@ def descend(best: Incumbent, options: Options, coupling: float, enough: float) -
 
 def anneal(best: Incumbent, options: Options, sampler: Sampler, coupling: float) -> Run:
     """From the incumbent, if there is one. A schedule in `options` replaces the default."""
-    problem, sites = best.problem, site_count(best.problem)
+    problem, sites = best.problem, best.problem.free_sites
     count = min(max(1, SITES_IN_ALL // sites), MOST_CHAINS)
     sweeps = options.sweeps or min(max(FEWEST_SWEEPS, UPDATES // sites), MOST_SWEEPS)
     hot, schedule = coupling or 1.0, options.temperature

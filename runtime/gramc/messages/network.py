@@ -1,7 +1,5 @@
 """A model as a sheet of beliefs, and the families of lines that renew them."""
 
-import math
-
 import numpy as np
 
 from gramc.lines.rules import rule_automaton
@@ -32,7 +30,7 @@ class Network:
         automata = (rule_automaton(problem, rule) for rule in rules)
         self.coupling = max([found.largest, *(largest_finite(np.abs(a.cost)) for a in automata)])
         self.hard = found.hard or bool(rules)
-        self.sites = sum(math.prod(problem.shape(name)) for name in problem.free)
+        self.sites = problem.free_sites
         narrow = self.coupling <= LARGEST_IN_FLOAT32
         if temperature is not None:
             narrow = not self.hard and self.coupling <= LARGEST_WEIGHED_IN_FLOAT32 * temperature
