@@ -1,28 +1,26 @@
 """The disk cache of compiled programs and kernels.
 
-An entry is a folder named by a hash of all that went into it. It is built under a file lock and
-then sealed with a checksum, so one that was cut short or damaged is built again. Where the cache
-cannot be written, a temporary folder serves until the process ends.
+An entry is a file named by a hash of all that went into it. It is built under a file lock and
+begins with a checksum, so one that was cut short or damaged is built again. Where the cache cannot
+be written, each process builds what it needs.
 """
 
-import atexit
 import hashlib
 import os
 import pickle
 import re
-import shutil
 import sys
-import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
-import filelock
 import platformdirs
 
 Built = TypeVar("Built")
-_ENTRY_NAME = re.compile(r"(program|kernel)-[0-9a-f]{32}")
+_ENTRY_NAME = re.compile(r"(program|kernel)-[0-9a-f]{32}\.pickle")
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def folder() -> Path:
@@ -30,14 +28,13 @@ def folder() -> Path:
 
 
 def entries() -> list[Path]:
-    """Only folders that gramc made, since the cache may have been pointed at a user's own."""
+    """Only files that gramc made, since the cache may have been pointed at a user's own folder."""
     return sorted(path for path in folder().glob("*") if _ENTRY_NAME.fullmatch(path.name))
 
 
 def clear() -> None:
     for entry in entries():
-        with _lock(entry):
-            shutil.rmtree(entry, ignore_errors=True)
+        entry.unlink(missing_ok=True)
 
 
 def digest(*parts: object) -> str:
@@ -48,67 +45,35 @@ def digest(*parts: object) -> str:
 def code_digest(package: Path) -> str:
     """Changes with any source file under a folder, so that no upgrade meets a stale entry."""
     sources = sorted(path for path in package.rglob("*") if path.suffix in (".py", ".lark"))
-    return digest(sys.version, *(path.read_bytes() for path in sources))
+    return digest(sys.version, *(hashlib.sha256(path.read_bytes()).digest() for path in sources))
 
 
-def _lock(entry: Path) -> filelock.BaseFileLock:
-    # One file for many entries would make them wait for each other's compiles.
-    return filelock.FileLock(entry.parent / "locks" / entry.name)
+def _sound_content(entry: Path) -> bytes | None:
+    with suppress(OSError):
+        stored = entry.read_bytes()
+        if stored[:_CHECKSUM_BYTES] == hashlib.sha256(stored[_CHECKSUM_BYTES:]).digest():
+            return stored[_CHECKSUM_BYTES:]
+    return None
 
 
-def _checksum(entry: Path) -> bytes:
-    files = sorted(path for path in entry.rglob("*") if path.is_file() and path.name != "seal")
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
+def remembered(
+    kind: Literal["program", "kernel"], key: object, build: Callable[[], Built]
+) -> Built:
+    """What was built for `key`, in this process or an earlier one."""
+    entry = folder() / f"{kind}-{digest(key)}.pickle"
+    with ExitStack() as held:
+        if not (content := _sound_content(entry)):
+            import filelock
 
-
-@cache
-def _temporary_folder(process: int) -> Path:
-    made = tempfile.mkdtemp(prefix="gramc-")
-
-    @atexit.register
-    def remove() -> None:
-        if os.getpid() == process:  # and not a child that was forked from it
-            shutil.rmtree(made, ignore_errors=True)
-
-    return Path(made)
-
-
-def with_entry(name: str, use: Callable[[Path], Built]) -> Built:
-    """Calls `use` with the entry's folder, which is either empty or as an earlier `use` left it."""
-
-    def attempt(entry: Path) -> Built:
-        with _lock(entry):
-            seal = entry / "seal"
-            if seal.is_file() and seal.read_bytes() == _checksum(entry):
-                return use(entry)
-            shutil.rmtree(entry, ignore_errors=True)
-            entry.mkdir(parents=True)
-            try:
-                built = use(entry)
-            except BaseException:
-                shutil.rmtree(entry, ignore_errors=True)
-                raise
-            seal.write_bytes(_checksum(entry))
+            # One lock for many entries would make them wait for each other's compiles.
+            with suppress(OSError):
+                held.enter_context(filelock.FileLock(entry.parent / "locks" / entry.stem))
+            content = _sound_content(entry)
+        if content:
+            built: Built = pickle.loads(content)
             return built
-
-    try:
-        return attempt(folder() / name)
-    except OSError:
-        return attempt(_temporary_folder(os.getpid()) / name)
-
-
-def remembered(key: object, build: Callable[[], Built]) -> Built:
-    """What the compiler built for `key`, in this process or an earlier one."""
-    import gramc_compiler
-
-    def use(entry: Path) -> Built:
-        stored = entry / "program.pickle"
-        if stored.exists():
-            found: Built = pickle.loads(stored.read_bytes())
-            return found
         built = build()
-        stored.write_bytes(pickle.dumps(built))
+        content = pickle.dumps(built)
+        with suppress(OSError):
+            entry.write_bytes(hashlib.sha256(content).digest() + content)
         return built
-
-    compiler = code_digest(Path(gramc_compiler.__file__).parent)
-    return with_entry(f"program-{digest(compiler, key)}", use)

@@ -2,9 +2,11 @@
 
 import sys
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
-from gramc.cache import remembered
+import gramc_compiler
+from gramc.cache import code_digest, remembered
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import Source
 from gramc_compiler.program import Program
@@ -25,7 +27,8 @@ def compute(stage: str, *arguments: object) -> Any:
 @lru_cache(maxsize=64)
 def stage(name: str, *arguments: object) -> Any:
     """The result of the function of that name in the compiler's pipeline."""
-    return remembered((name, arguments), lambda: compute(name, *arguments))
+    compiler = code_digest(Path(gramc_compiler.__file__).parent)
+    return remembered("program", (compiler, name, arguments), lambda: compute(name, *arguments))
 
 
 def declarations(source: Source) -> Declarations:

@@ -1,7 +1,7 @@
 """Kernels, written by hand or emitted: compiled at their first call, and kept in the cache."""
 
+import pickle
 import sys
-import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -11,17 +11,21 @@ from typing import Any
 import llvmlite.binding
 import numba
 import numpy as np
+from numba.core import serialize
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 
-from gramc.cache import code_digest, digest, with_entry
+from gramc.cache import code_digest, digest, remembered
 from gramc.simd import vector
-
-_compiling = threading.RLock()
 
 
 def _kind(argument: Any) -> Any:
     """What numba's type of an argument depends on, found far more quickly than the type."""
     if isinstance(argument, np.ndarray):
-        return argument.dtype, argument.ndim, argument.flags.c_contiguous, argument.flags.writeable
+        flags = argument.flags
+        layout = "C" if flags.c_contiguous else flags.f_contiguous
+        return argument.dtype, argument.ndim, layout, flags.writeable
     return (
         (type(argument), *map(_kind, argument)) if isinstance(argument, tuple) else type(argument)
     )
@@ -45,49 +49,52 @@ class Kernel:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self._compiled: dict[Any, Any] = {}
+        self._compiled: dict[Any, CompileResult] = {}
 
     def __call__(self, *arguments: Any) -> Any:
-        return self.compiled_for(*arguments)(*arguments)
+        return self._compiled_for(arguments).entry_point(*arguments)
 
-    def compiled_for(self, *arguments: Any) -> Any:
-        kinds = _kind(arguments)
-        if kinds not in self._compiled:
-            with _compiling:
-                if kinds not in self._compiled:
-                    self._compiled[kinds] = self._compile(tuple(map(numba.typeof, arguments)))
-        return self._compiled[kinds]
+    def address(self, *arguments: Any) -> int:
+        """Where the code for arguments like these begins, so that another kernel can call it."""
+        compiled = self._compiled_for(arguments)
+        return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
     def assembly(self, *arguments: Any) -> str:
-        """Compiled afresh, since numba keeps no assembly for what it loads."""
-        signature = tuple(map(numba.typeof, arguments))
-        return str(
-            numba.njit(signature, **vector.JIT_OPTIONS)(self.function).inspect_asm(signature)
-        )
+        """Compiled afresh, since the cache holds no assembly."""
+        return str(_compiled(self.function, arguments).library.get_asm_str())
 
-    def _compile(self, signature: tuple[Any, ...]) -> Any:
+    def _compiled_for(self, arguments: tuple[Any, ...]) -> CompileResult:
+        kinds = _kind(arguments)
+        if kinds not in self._compiled:
+            with global_compiler_lock:
+                if kinds not in self._compiled:
+                    self._compiled[kinds] = self._compile(arguments)
+        return self._compiled[kinds]
+
+    def _compile(self, arguments: tuple[Any, ...]) -> CompileResult:
         function = self.function
-        module = sys.modules[function.__module__]
-        emitted = getattr(module, "SOURCE", None)
+        emitted = function.__globals__.get("SOURCE")
         code = emitted or code_digest(Path(function.__code__.co_filename).parent)
         constants = [cell.cell_contents for cell in function.__closure__ or ()]
+        signature = str(numba.typeof(arguments))
+        key = digest(_toolchain(), code, function.__qualname__, constants, signature)
 
-        def use(entry: Path) -> Any:
-            # numba stores a function's code beside its source file, so give it one in the entry.
-            path = entry / "kernel.py"
-            if not path.exists():
-                path.write_bytes(
-                    emitted.encode() if emitted else Path(str(module.__file__)).read_bytes()
-                )
-            moved = FunctionType(
-                function.__code__.replace(co_filename=str(path)),
-                function.__globals__,
-                closure=function.__closure__,
+        def machine_code() -> bytes:
+            # Code from several processes meets in one table of symbols, so names must differ.
+            named = FunctionType(
+                function.__code__, function.__globals__, closure=function.__closure__
             )
-            return numba.njit(signature, cache=True, nogil=True, **vector.JIT_OPTIONS)(moved)
+            named.__qualname__ = f"{function.__name__}_{key}"
+            return bytes(serialize.dumps(_compiled(named, arguments)._reduce()))
 
-        key = digest(_toolchain(), code, function.__qualname__, constants, str(signature))
-        return with_entry(f"kernel-{key}", use)
+        # numba's own cache has no lock, and loads only after importing all that compiling needs.
+        stored = pickle.loads(remembered("kernel", key, machine_code))
+        return CompileResult._rebuild(cpu_target.target_context, *stored)
+
+
+def _compiled(function: Callable[..., Any], arguments: tuple[Any, ...]) -> CompileResult:
+    signature = tuple(map(numba.typeof, arguments))
+    return numba.njit(signature, nogil=True, **vector.JIT_OPTIONS)(function).overloads[signature]
 
 
 @cache

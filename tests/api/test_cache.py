@@ -12,7 +12,7 @@ import gramc
 RUN = """
 import sys, gramc
 result = gramc.load("potts").sample({"i": 9, "j": 8}, sweeps=3, seed=5)
-print(result["s"].tolist(), "sympy" in sys.modules or "lark" in sys.modules)
+print(result["s"].tolist(), bool({"sympy", "lark", "scipy.linalg"} & set(sys.modules)))
 """
 
 
@@ -39,19 +39,18 @@ def warm(tmp_path_factory):
 
 
 def files(cache):
-    return {path: path.stat().st_mtime_ns for path in cache.glob("*-*/**/*") if path.is_file()}
+    return {path: path.stat().st_mtime_ns for path in cache.glob("*.pickle")}
 
 
 def test_a_warm_run_compiles_nothing(warm):
     before = files(warm)
+    assert before
     assert not finish(start(warm, hash_seed=7))
     assert files(warm) == before
 
 
 def test_damaged_entries_are_built_again(warm):
-    for number, path in enumerate(
-        path for path in files(warm) if path.suffix in (".nbc", ".pickle")
-    ):
+    for number, path in enumerate(files(warm)):
         stored = path.read_bytes()
         path.write_bytes(stored[: len(stored) // 2] if number % 2 else stored[:-50] + bytes(50))
     assert finish(start(warm))
@@ -60,7 +59,7 @@ def test_damaged_entries_are_built_again(warm):
 
 def test_a_killed_compile_leaves_nothing_wrong(tmp_path):
     victim = start(tmp_path)
-    while victim.poll() is None and not list(tmp_path.glob("kernel-*/kernel.py")):
+    while victim.poll() is None and not list(tmp_path.glob("locks/kernel-*")):
         time.sleep(0.005)
     victim.kill()
     assert not victim.communicate()[0]

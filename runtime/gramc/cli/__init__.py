@@ -1,5 +1,7 @@
 """The `gramc` command. To add a subcommand, write it in a module here and list it in `main`."""
 
+import atexit
+import gc
 from typing import Any, NoReturn
 
 import click
@@ -8,6 +10,7 @@ from gramc.cli import codes, demo, overview, tasks
 from gramc.cli.failures import EXPECTED, failure_of
 
 INTERRUPTED = 130
+OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 class Commands(click.Group):
@@ -49,3 +52,7 @@ def _stop(message: str, status: int) -> NoReturn:
 @click.version_option(package_name="gramc")
 def main() -> None:
     """Compile a .gram file, and sample, decode or inspect the distribution that it defines."""
+    # Importing and compiling make many lasting objects. Searching them for garbage again and
+    # again, and once more at the end, would take a tenth of a small run.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)

@@ -77,7 +77,7 @@ def cache(action: str) -> None:
     The environment variable GRAMC_CACHE names its folder.
     """
     entries = gramc.cache.entries()
-    size = sum(path.stat().st_size for e in entries for path in e.rglob("*") if path.is_file())
+    size = sum(entry.stat().st_size for entry in entries)
     held = f"{len(entries):,} {'entry' if len(entries) == 1 else 'entries'}, {size / 1e6:.1f} MB"
     if action == "clear":
         gramc.cache.clear()

@@ -6,7 +6,6 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from gramc.kernels import Kernel
 from gramc.simd.functions import absolute, maximum, minimum, polynomial, sqrt
 from gramc.simd.vector import Lanes, inlined, primitive, where
 
@@ -32,18 +31,12 @@ def angle(ux: Lanes, uy: Lanes, uz: Lanes, vx: Lanes, vy: Lanes, vz: Lanes) -> L
     return where(high == 0, math.pi / 2, where(along < 0, math.pi - found, found))
 
 
-def address(kernel: Kernel, *arguments: Any) -> int:
-    """Where the kernel for arguments like these begins.
+@primitive
+def call(typing: Any, where: Any, arguments: Any) -> Any:
+    """Calls the kernel at an address. It returns nothing, and takes exactly this tuple's types.
 
     A kernel that calls another by its address is compiled once, whatever the grammar.
     """
-    (compiled,) = kernel.compiled_for(*arguments).overloads.values()
-    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
-
-
-@primitive
-def call(typing: Any, where: Any, arguments: Any) -> Any:
-    """Calls the kernel at an address. It returns nothing, and takes exactly this tuple's types."""
     kinds = tuple(types.unliteral(kind) for kind in arguments)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -11,7 +11,6 @@ from gramc.links.curves import Curves
 from gramc.links.density import profile
 from gramc.links.forward import ROOTED, STOPPED, Chain, running_energies
 from gramc.links.geometry import X_AXIS, all_directions
-from gramc.links.lanes import address
 from gramc.links.law import Law
 from gramc.links.nodes import LEVELS, Lean, Nodes, lean_of, no_lean, nodes_at
 from gramc.links.scene import Scene, scene_of
@@ -111,7 +110,7 @@ class Scorer:
         params, nothing = np.array([*law.values.values(), 0.0]), np.zeros(0)
         emitted = emitted_module(law.visual.kernel).energies
         self._chain = Chain(
-            address(emitted, 0, params, nothing, 0, 0, 0, 0, 0),
+            emitted.address(0, params, nothing, 0, 0, 0, 0, 0),
             params,
             np.column_stack([table, fixed, chosen.reshape(-1, 2)]).astype(np.int64, order="C"),
             _costs(law),

@@ -8,7 +8,6 @@ from gramc.links.belief import Beliefs
 from gramc.links.curves import Curves
 from gramc.links.forward import running_energies
 from gramc.links.graph import Graph
-from gramc.links.lanes import address
 from gramc.links.moves import ILLEGAL, Guide, Judge, State, try_moves
 from gramc.links.proposals import DISTINCT_FORMS, FORMS, MOST_EDITS, MOST_TOUCHED
 from gramc.problem import Array
@@ -42,7 +41,7 @@ class Terrain:
         self.sweep = max(_MOVES_A_DOT * len(graph.lone), _LEAST_SWEEP)
         self.chain = self.scorer.chain(graph.scene)
         whole, real = np.zeros(0, np.int64), np.zeros(0)
-        self.address = address(running_energies, self.chain, whole, whole, whole, 0, real, real)
+        self.address = running_energies.address(self.chain, whole, whole, whole, 0, real, real)
 
 
 class Walker:
