@@ -63,7 +63,7 @@ class Constants:
                 except IndexError:
                     raise SourceError(f"`{node.name.text}` has no such entry", node.span) from None
             case tree.List():
-                return [self(item) for item in node.items]
+                return [n.value if isinstance(n, tree.Number) else self(n) for n in node.items]
             case tree.Bracket():
                 return self(node.inner)
             case tree.Negative():

@@ -1,13 +1,15 @@
 """Tokens that know their place in the source, and the faults that lie within one token."""
 
 import math
+import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Container, Iterator
 
-from lark import Token, UnexpectedCharacters
+from lark.lexer import TerminalDef
 
 from gramc_compiler.errors import Source, SourceError, Span
 
+BYTE_ORDER_MARK = "\ufeff"
 LARGEST_INTEGER = 2**63 - 1
 
 STAND_INS = {
@@ -31,30 +33,38 @@ STAND_INS = {
 }
 
 
-class Lexeme(Token):
-    __slots__ = ("span",)
+class Lexeme(str):
+    """A token. Lark's parser asks only for its `type`, and lark's own tokens compare slowly."""
+
+    type: str
     span: Span
 
 
 def lexeme(kind: str, span: Span) -> Lexeme:
-    made = Lexeme(kind, span.text)
-    made.span = span
+    made = Lexeme(span.text)
+    made.type, made.span = kind, span
     return made
 
 
-def placed(tokens: Iterable[Token], source: Source, offset: int) -> Iterator[Lexeme]:
-    """Lark's tokens with their spans. The lexed text began at `offset` in the source."""
-    try:
-        for token in tokens:
-            start = offset + (token.start_pos or 0)
-            if token.type == "NAME" and not token.isidentifier():
-                raise stray_character(source, start + _first_stray(token))
-            if token.type == "NEWLINE":
-                yield lexeme("NEWLINE", Span(source, start, start))
-            else:
-                yield lexeme(token.type, Span(source, start, start + len(token)))
-    except UnexpectedCharacters as error:
-        raise stray_character(source, offset + (error.pos_in_stream or 0)) from None
+class Lexer:
+    """One pattern for all the terminals of gram.lark."""
+
+    def __init__(self, terminals: Collection[TerminalDef], ignored: Container[str]) -> None:
+        self._ignored = ignored
+        self.spelt = {t.pattern.value: t.name for t in terminals if t.pattern.type == "str"}
+        groups = [f"(?P<{t.name}>{t.pattern.value})" for t in terminals if t.pattern.type == "re"]
+        marks = map(re.escape, sorted(self.spelt, key=len, reverse=True))
+        self._pattern = re.compile("|".join([*groups, *marks, "."]))
+
+    def __call__(self, source: Source) -> Iterator[Lexeme]:
+        for match in self._pattern.finditer(source.text, source.text.startswith(BYTE_ORDER_MARK)):
+            if match.lastgroup in self._ignored:
+                continue
+            text, (start, end) = match[0], match.span()
+            kind = self.spelt.get(text, match.lastgroup)
+            if kind is None or (kind == "NAME" and not text.isidentifier()):
+                raise stray_character(source, start + _first_stray(text))
+            yield lexeme(kind, Span(source, start, start if kind == "NEWLINE" else end))
 
 
 def _first_stray(name: str) -> int:

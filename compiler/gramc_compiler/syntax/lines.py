@@ -1,6 +1,7 @@
 """The post-lexer: matches brackets, and keeps only the line ends that end a statement."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 
 from gramc_compiler import limits
 from gramc_compiler.errors import SourceError, Span
@@ -23,7 +24,8 @@ class Lines:
 
     def filter(self, tokens: Iterable[Lexeme]) -> Iterator[Lexeme]:
         line_end: Lexeme | None = None
-        for token, following in _with_next(tokens):
+        for token, following in pairwise(chain(tokens, [None])):
+            assert token is not None
             if token.type == "NEWLINE":
                 line_end = line_end or token
                 continue
@@ -101,13 +103,3 @@ class Lines:
 
 def never_closed(opening: Lexeme) -> SourceError:
     return SourceError(f"this `{opening}` is never closed", opening.span)
-
-
-def _with_next(tokens: Iterable[Lexeme]) -> Iterator[tuple[Lexeme, Lexeme | None]]:
-    held: Lexeme | None = None
-    for token in tokens:
-        if held is not None:
-            yield held, token
-        held = token
-    if held is not None:
-        yield held, None

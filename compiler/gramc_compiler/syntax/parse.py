@@ -10,11 +10,10 @@ from gramc_compiler import limits
 from gramc_compiler.errors import Source, Span
 from gramc_compiler.syntax import tree
 from gramc_compiler.syntax.build import Statements
-from gramc_compiler.syntax.lexemes import Lexeme, placed
+from gramc_compiler.syntax.lexemes import Lexeme, Lexer
 from gramc_compiler.syntax.lines import Lines
-from gramc_compiler.syntax.mistakes import DESCRIPTIONS, unexpected
+from gramc_compiler.syntax.mistakes import unexpected
 
-BYTE_ORDER_MARK = "\ufeff"
 # No level of nesting puts this many entries on the parser's stack. Watching the stack stops an
 # endless chain of prefix operators long before its first node is built.
 STACK_PER_LEVEL = 30
@@ -24,13 +23,10 @@ CHAINING = (tree.Negative, tree.Not, tree.Power, tree.Conditional, tree.Repeat, 
 def parse(source: Source) -> tuple[tree.Statement, ...]:
     """Raises SourceError, and nothing else, for any text that is not in the language."""
     limits.FILE_BYTES.check(len(source.text.encode(errors="replace")), Span(source, 0, 0))
-    text = source.text.removeprefix(BYTE_ORDER_MARK)
-    parser: Any = _lark().parse_interactive(text)
-    state = parser.parser_state
-    tokens = placed(parser.lexer_thread.lex(state), source, len(source.text) - len(text))
+    state: Any = _lark().parse_interactive("").parser_state
     lines = Lines()
     taken: list[Lexeme] = []  # the statement so far
-    for token in lines.filter(tokens):
+    for token in lines.filter(_lexer()(source)):
         try:
             state.feed_token(token)
         except UnexpectedToken:
@@ -57,15 +53,18 @@ def _lark() -> Lark:
     )
 
 
+@cache
+def _lexer() -> Lexer:
+    return Lexer(_lark().terminals, _lark().ignore_tokens)
+
+
 def _accepted_after(tokens: list[Lexeme]) -> set[str]:
     """Parses afresh, since an LALR parser may reduce, and so lose choices, before it fails."""
     parser: Any = _lark().parse_interactive("")
     for token in tokens:
         parser.feed_token(token)
-    spellings = {terminal.name: terminal.pattern.value for terminal in _lark().terminals}
-    return {
-        kind if kind in DESCRIPTIONS else spellings.get(kind, kind) for kind in parser.accepts()
-    }
+    spellings = {kind: spelling for spelling, kind in _lexer().spelt.items()}
+    return {spellings.get(kind, kind) for kind in parser.accepts()}
 
 
 def _check_chains(statements: tuple[tree.Statement, ...]) -> None:

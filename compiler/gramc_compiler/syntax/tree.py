@@ -3,21 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
+from typing import dataclass_transform
 
 from gramc_compiler.errors import Span
 
 
-@dataclass(frozen=True)
-class Node:
-    span: Span = field(repr=False, compare=False)
+@dataclass_transform(frozen_default=True)
+class _Record:
+    """Makes each subclass a dataclass that generates only its `__init__`.
 
-    def children(self) -> Iterator[Node]:
-        for slot in fields(self):
-            value = getattr(self, slot.name)
-            for item in value if isinstance(value, tuple) else (value,):
-                if isinstance(item, Node):
-                    yield item
+    Every run imports these classes, and the five other methods would take most of that time.
+    """
+
+    def __init_subclass__(cls) -> None:
+        dataclass(cls, repr=False, eq=False)
+
+
+class Node(_Record):
+    """Nodes are equal if they say the same, wherever they stand."""
+
+    span: Span
+
+    def _parts(self) -> list[object]:
+        return [part for name, part in vars(self).items() if name != "span"]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and other._parts() == self._parts()
+
+    def __hash__(self) -> int:
+        return hash((type(self), *self._parts()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self._parts()))})"
+
+    def children(self) -> list[Node]:
+        found: list[Node] = []
+        for part in vars(self).values():
+            if isinstance(part, Node):
+                found.append(part)
+            elif isinstance(part, tuple):
+                found += [item for item in part if isinstance(item, Node)]
+        return found
 
     def walk(self) -> Iterator[Node]:
         """This node and all below it, in source order."""
@@ -25,7 +52,7 @@ class Node:
         while pending:
             node = pending.pop()
             yield node
-            pending.extend(reversed(list(node.children())))
+            pending += reversed(node.children())
 
 
 # Expressions
@@ -35,23 +62,19 @@ class Expr(Node):
     pass
 
 
-@dataclass(frozen=True)
 class Number(Expr):
     value: int | float
 
 
-@dataclass(frozen=True)
 class Name(Expr):
     text: str
 
 
-@dataclass(frozen=True)
 class Index(Expr):
     name: Name
     slots: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class Setting(Node):
     """`name=value`, in a call, an `axis` line or a `run` line."""
 
@@ -59,83 +82,69 @@ class Setting(Node):
     value: Expr
 
 
-@dataclass(frozen=True)
 class Call(Expr):
     name: Name
     arguments: tuple[Expr, ...]
     settings: tuple[Setting, ...]
 
 
-@dataclass(frozen=True)
 class List(Expr):
     items: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class Bracket(Expr):
     inner: Expr
 
 
-@dataclass(frozen=True)
 class Negative(Expr):
     operand: Expr
 
 
-@dataclass(frozen=True)
 class Power(Expr):
     base: Expr
     exponent: Expr
 
 
-@dataclass(frozen=True)
 class Product(Expr):
     operators: tuple[str, ...]  # * / or %, one before each operand; the first is *
     operands: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class Sum(Expr):
     operators: tuple[str, ...]  # + or -, one before each operand; the first is +
     operands: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class Compare(Expr):
     operator: str  # == != < <= > >=
     left: Expr
     right: Expr
 
 
-@dataclass(frozen=True)
 class Member(Expr):
     element: Expr
     symbols: Symbols
 
 
-@dataclass(frozen=True)
 class Not(Expr):
     operand: Expr
 
 
-@dataclass(frozen=True)
 class Logic(Expr):
     operator: str  # and, or
     operands: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class Conditional(Expr):
     then: Expr
     condition: Expr
     otherwise: Expr
 
 
-@dataclass(frozen=True)
 class SymbolList(Node):
     items: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class SymbolRange(Node):
     first: Expr
     last: Expr
@@ -150,14 +159,12 @@ class Pattern(Node):
     pass
 
 
-@dataclass(frozen=True)
 class Atom(Pattern):
     """An integer symbol, or a name: a symbol or a rule."""
 
     value: int | str
 
 
-@dataclass(frozen=True)
 class Spelling(Pattern):
     text: str  # without its quotes
 
@@ -170,17 +177,14 @@ class Nothing(Pattern):
     pass
 
 
-@dataclass(frozen=True)
 class Sequence(Pattern):
     items: tuple[Pattern, ...]
 
 
-@dataclass(frozen=True)
 class Choice(Pattern):
     alternatives: tuple[Pattern, ...]
 
 
-@dataclass(frozen=True)
 class Weighted(Pattern):
     """An alternative that ends in `@ weight`."""
 
@@ -188,7 +192,6 @@ class Weighted(Pattern):
     weight: Expr
 
 
-@dataclass(frozen=True)
 class Repeat(Pattern):
     """`*`, `+`, `?` and every `{…}` count. No `most` means no end."""
 
@@ -197,7 +200,6 @@ class Repeat(Pattern):
     most: Expr | None
 
 
-@dataclass(frozen=True)
 class Run(Pattern):
     """`body{~weights}`."""
 
@@ -205,7 +207,6 @@ class Run(Pattern):
     weights: Expr
 
 
-@dataclass(frozen=True)
 class Window(Node):
     """`count(symbols, width) operator bound`."""
 
@@ -215,7 +216,6 @@ class Window(Node):
     bound: Expr
 
 
-@dataclass(frozen=True)
 class Rule(Node):
     name: Name
     body: Pattern
@@ -224,13 +224,11 @@ class Rule(Node):
 # Visual grammars
 
 
-@dataclass(frozen=True)
 class Variables(Node):
     names: tuple[Name, ...]
     type: Name
 
 
-@dataclass(frozen=True)
 class Part(Node):
     """A rule or terminal with its variables: `curve(p, a)`, or `root`."""
 
@@ -238,14 +236,12 @@ class Part(Node):
     variables: tuple[Name, ...]
 
 
-@dataclass(frozen=True)
 class Alternative(Node):
     parts: tuple[Part, ...]  # empty for `nothing`
     probability: Expr | None
     energies: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class VisualRule(Node):
     head: Part
     alternatives: tuple[Alternative, ...]
@@ -258,14 +254,12 @@ class Statement(Node):
     pass
 
 
-@dataclass(frozen=True)
 class Param(Statement):
     name: Name
     value: Expr
     fit: bool
 
 
-@dataclass(frozen=True)
 class Axis(Statement):
     """One entry of an `axis` line."""
 
@@ -274,52 +268,44 @@ class Axis(Statement):
     periodic: bool
 
 
-@dataclass(frozen=True)
 class Alphabet(Statement):
     name: Name
     symbols: SymbolList | SymbolRange
 
 
-@dataclass(frozen=True)
 class Input(Statement):
     name: Name
     axes: tuple[Name, ...]  # empty for `input A`
     default: Expr | None
 
 
-@dataclass(frozen=True)
 class Field(Statement):
     name: Name
     axes: tuple[Name, ...]
     domain: Symbols  # `real` and `nonnegative` are Names
 
 
-@dataclass(frozen=True)
 class Let(Statement):
     name: Name
     axes: tuple[Name, ...]  # empty for `let c = …`
     body: Expr
 
 
-@dataclass(frozen=True)
 class Energy(Statement):
     name: Name | None
     body: Expr
 
 
-@dataclass(frozen=True)
 class Observe(Statement):
     name: Name
     axes: tuple[Name, ...]
     distribution: Call
 
 
-@dataclass(frozen=True)
 class Forbid(Statement):
     condition: Expr
 
 
-@dataclass(frozen=True)
 class Expect(Statement):
     """`expect mean(body) = target`."""
 
@@ -327,7 +313,6 @@ class Expect(Statement):
     target: Expr
 
 
-@dataclass(frozen=True)
 class Grammar(Statement):
     name: Name
     symbols: Symbols
@@ -335,7 +320,6 @@ class Grammar(Statement):
     forbidden: tuple[Pattern | Window, ...]
 
 
-@dataclass(frozen=True)
 class Follows(Statement):
     field: Name
     grammar: Name
@@ -344,14 +328,12 @@ class Follows(Statement):
     penalty: Expr | None
 
 
-@dataclass(frozen=True)
 class VisualGrammar(Statement):
     name: Name
     variables: tuple[Variables, ...]
     rules: tuple[VisualRule, ...]
 
 
-@dataclass(frozen=True)
 class RunLine(Statement):
     task: Name
     options: tuple[Setting, ...]  # a string value becomes a Name
