@@ -33,7 +33,7 @@ def _draw_category(random: np.random.Generator, row: Any) -> Any:
 DISTRIBUTIONS = {
     "Poisson": Distribution(
         ("mean",),
-        lambda f, y, mean: mean - f.multiply(y, f.call("log", mean)) + f.LogFactorial(y),
+        lambda f, y, mean: mean - f.multiply(y, f.call("log", mean)) + f.call("lgamma", y + 1),
         "finite counts of 0 or more",
         lambda y: (y >= 0) & (y < math.inf),
         lambda random, mean: random.poisson(mean),

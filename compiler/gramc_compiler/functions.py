@@ -1,7 +1,9 @@
-"""The functions of the language. Each has a sympy function and a vector function of its name."""
+"""The functions of the language. An entry of `FUNCTIONS` is all that a new one needs."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,51 @@ from gramc_compiler.errors import SourceError, did_you_mean
 from gramc_compiler.operators import OPERATORS
 from gramc_compiler.syntax import tree
 
+Call = Callable[..., Any]  # applies a function of the language, given its name and its arguments
+
+# Of 1/z, 1/z³, … in Stirling's series, which is right to 14 places from z = 8.
+_STIRLING, _STIRLING_FROM = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360), 8
+_TABULATED_COUNTS = 4096
+
 
 @dataclass(frozen=True)
 class Function:
-    numeric: Callable[..., Any]
+    numeric: Callable[..., Any]  # on numpy arrays
+    # The same in arithmetic and other functions, from which kernels are printed for any device.
+    # Only those that `gramc.simd` and `gramc.cuda` have built in go without.
+    steps: Callable[[Call, Any], Any] | None = None
     folds: bool = False  # takes two or more arguments, not one
     bounded: bool = True  # is finite wherever its arguments are
+
+
+def numeric_call(name: str, *arguments: Any) -> Any:
+    return FUNCTIONS[name].numeric(*arguments)
+
+
+def _polynomial(x: Any, coefficients: Iterable[float]) -> Any:
+    """The constant term comes first."""
+    first, *rest = map(float, coefficients)
+    return first + x * _polynomial(x, rest) if rest else first
+
+
+def _lgamma_steps(call: Call, x: Any) -> Any:
+    """Stirling's series at z = x + 8, less the log of x (x + 1) … (x + 7)."""
+    z = x + _STIRLING_FROM
+    shares = math.prod(1 - n / z for n in range(1, _STIRLING_FROM))  # of z, so none overflows
+    series = _polynomial(1 / z**2, _STIRLING) / z + math.log(2 * math.pi) / 2
+    return (x + 0.5) * call("log", z) - z + series - call("log", shares) - call("log", x)
+
+
+@cache
+def _lgamma_of_counts() -> Any:
+    return np.array([math.inf, *map(math.lgamma, range(1, _TABULATED_COUNTS))])
+
+
+def _lgamma(x: Any) -> Any:
+    """Counts are looked up, which is quicker, and gives exactly 0 at 1 and 2."""
+    whole = np.fmin(np.fmax(x, 0), _TABULATED_COUNTS - 1).astype(np.intp)
+    found, is_count = _lgamma_of_counts()[whole], whole == x
+    return found if is_count.all() else np.where(is_count, found, _lgamma_steps(numeric_call, x))
 
 
 FUNCTIONS = {
@@ -27,14 +68,10 @@ FUNCTIONS = {
     "max": Function(np.maximum, folds=True),
     "sin": Function(np.sin),
     "cos": Function(np.cos),
-    "tanh": Function(np.tanh),
+    "tanh": Function(np.tanh, lambda call, x: 1 - 2 / (call("exp", 2 * x) + 1)),
+    "lgamma": Function(_lgamma, _lgamma_steps, bounded=False),
 }
-_SPELLINGS = {
-    "abs": "absolute",
-    "min": "minimum",
-    "max": "maximum",
-    "logfactorial": "log_factorial",
-}
+_SPELLINGS = {"abs": "absolute", "min": "minimum", "max": "maximum"}
 
 
 def code_name(function: str) -> str:

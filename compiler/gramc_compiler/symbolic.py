@@ -8,6 +8,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -206,27 +207,26 @@ class Modulo(Folding):
         return "(({}) % ({}))".format(*map(printer._print, self.args))
 
 
-class LogFactorial(Folding):
-    numeric = staticmethod(lambda count: math.lgamma(count + 1))
-
-    def _sympystr(self, printer: Any) -> str:
-        return f"log({printer._print(self.args[0])}!)"
-
-
 class Extreme(Folding):
     def _eval_derivative(self, symbol: Expr) -> Expr:
         first, second = self.args
         return Where(Equal(self, first), first.diff(symbol), second.diff(symbol))
 
 
-_SYMPY: dict[str, Any] = {
-    "abs": sympy.Abs,
-    **{
-        name: sympy.FunctionClass(name, (Extreme,), {"numeric": function.numeric})
-        for name, function in FUNCTIONS.items()
-        if function.folds
-    },
-}
+class Stepwise(Folding):
+    """A function that sympy does not know. Its slope is that of its steps."""
+
+    def fdiff(self, argument: int = 1) -> Expr:
+        x = sympy.Dummy(real=True)
+        return steps_of(self.func(x)).diff(x).xreplace({x: self.args[0]})
+
+
+@cache
+def _sympy_function(name: str) -> Any:
+    function = FUNCTIONS[name]
+    known = sympy.Abs if name == "abs" else getattr(sympy, name, None)
+    own = Extreme if function.folds else Stepwise
+    return known or sympy.FunctionClass(name, (own,), {"numeric": staticmethod(function.numeric)})
 
 
 def function_name(expression: Expr) -> str:
@@ -235,7 +235,7 @@ def function_name(expression: Expr) -> str:
 
 
 def call(name: str, *arguments: Expr) -> Expr:
-    function = _SYMPY.get(name) or getattr(sympy, name)
+    function = _sympy_function(name)
     if FUNCTIONS[name].folds:
         return _balanced(function, arguments)
     if name == "abs" and not arguments[0].is_real:  # or sympy would take it for complex
@@ -243,6 +243,12 @@ def call(name: str, *arguments: Expr) -> Expr:
     if arguments[0].free_symbols or (name == "log" and arguments[0] == 2 * pi):
         return function(*arguments)
     return _fold(FUNCTIONS[name].numeric, *arguments)
+
+
+def steps_of(node: Expr) -> Expr:
+    """A call in simpler functions, or None if it has no steps."""
+    function = FUNCTIONS.get(function_name(node))
+    return function.steps(call, *node.args) if function and function.steps else None
 
 
 def _balanced(function: Any, arguments: tuple[Expr, ...]) -> Expr:

@@ -16,7 +16,6 @@ from gramc_compiler.functions import FUNCTIONS, code_name
 from gramc_compiler.program import Formula, Read
 
 LARGEST_TABLE = 4096
-TABULATED_FACTORIALS = 4096
 TALLIES = 4
 FEWEST_FUSED = 2**14  # values
 SHORTEST_FUSED_ROW = 32
@@ -42,20 +41,6 @@ def _lookup(table: Array, *indices: Array) -> Array:
     return np.asarray(found, np.float64)
 
 
-@cache
-def _log_factorials() -> Array:
-    return np.array([math.lgamma(n + 1) for n in range(TABULATED_FACTORIALS)])
-
-
-def _log_factorial(count: Array) -> Array:
-    whole = np.clip(np.nan_to_num(count), 0, TABULATED_FACTORIALS - 1).astype(np.intp)
-    if np.all((whole == count) | np.isnan(count)):
-        return np.asarray(_log_factorials()[whole])
-    from scipy.special import gammaln  # slow to import, and counts seldom need it
-
-    return np.asarray(gammaln(count + 1))
-
-
 _NAMESPACE: dict[str, Any] = {
     **{code_name(name): function.numeric for name, function in FUNCTIONS.items()},
     "Real": np.float64,
@@ -65,7 +50,6 @@ _NAMESPACE: dict[str, Any] = {
     "modulo": np.mod,
     "times": _times,
     "lookup": _lookup,
-    "log_factorial": _log_factorial,
     "inf": math.inf,
     "nan": math.nan,
 }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
+import scipy.special
 
 from gramc_compiler.syntax import tree
 
@@ -18,6 +19,7 @@ COMPARISONS = {
 }
 FUNCTIONS = {
     **{name: getattr(np, name) for name in ("exp", "log", "sqrt", "abs", "sin", "cos", "tanh")},
+    "lgamma": scipy.special.gammaln,
     "min": lambda *values: reduce(np.minimum, values),
     "max": lambda *values: reduce(np.maximum, values),
 }

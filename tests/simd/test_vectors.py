@@ -23,9 +23,7 @@ EDGES = [0, -0.0, 1, -1, 2, -2, 3, 0.5, np.inf, -np.inf, np.nan, 1e-20, 80, -80,
 def apply_each(x, y, out):
     for at in range(0, len(x), 16):
         a, b = load(x, at), load(y, at)
-        for row, value in enumerate(
-            (f.exp(a), f.log(a), f.sin(a), f.cos(a), f.tanh(a), f.power(a, b))
-        ):
+        for row, value in enumerate((f.exp(a), f.log(a), f.sin(a), f.cos(a), f.power(a, b))):
             store(out[row], at, value)
 
 
@@ -33,10 +31,10 @@ def apply_each(x, y, out):
 def test_functions(real, tolerance):
     x = np.concatenate([EDGES, np.linspace(-30, 30, 1600)]).astype(real)
     y = np.resize([2, 0.5, 0, -1, 3], len(x)).astype(real)
-    found = np.zeros((6, len(x)), real)
+    found = np.zeros((5, len(x)), real)
     apply_each(x, y, found)
     with np.errstate(all="ignore"):
-        expected = np.array([np.exp(x), np.log(x), np.sin(x), np.cos(x), np.tanh(x), x**y])
+        expected = np.array([np.exp(x), np.log(x), np.sin(x), np.cos(x), x**y])
     slack = tolerance * np.where(np.abs(x) == 1e4, 100, 1)
     assert np.isclose(found, expected, rtol=slack, atol=slack, equal_nan=True).all()
 

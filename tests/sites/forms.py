@@ -71,6 +71,12 @@ STENCILS = {
         "energy tanh(d[t]) * cos(d[t]) + min(sqrt(abs(d[t])), max(exp(d[t]), 0.5)) / 3",
         g=RANDOM.random(4) + 0.5,
     ),
+    "functions in steps": form(
+        "input g[t]",
+        "field x[t] in {0..2}",
+        "energy lgamma(g[t] * x[t] + x[t+1] + 0.2) / 2 - tanh(tanh(g[t] - x[t] * x[t+1]))",
+        g=RANDOM.random(4) + 0.5,
+    ),
     "steps in data": form(
         "input g[t]",
         "field x[t] in {0..2}",

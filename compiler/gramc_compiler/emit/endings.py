@@ -73,7 +73,8 @@ def _descend(code: Code, symbols: int) -> None:
     with code.inside(f"for k in range({symbols}):"):
         code.add(f"share = {share}")
         code.add("slope = where(share > 0.0, share * (energy[k] - mean) * beta, 0.0)")
-        code.add(f"weights[k] = share * exp(-tanh(slope) * {DESCENT_STEP})")
+        _assign(code, "move", DESCENT_STEP * sympy.tanh(diffusion.slope))
+        code.add("weights[k] = share * exp(-move)")
 
 
 def _draw_symbol(code: Code, symbols: int, tally: bool) -> None:
@@ -90,21 +91,20 @@ def _draw_symbol(code: Code, symbols: int, tally: bool) -> None:
             _tally(code, "k", "weights[k] * scale")
 
 
-def _diffuse(code: Code) -> None:
-    def assign(name: str, expression: sympy.Expr) -> None:
-        printer = Printer(
-            {symbol: symbol.name for symbol in expression.free_symbols}, False, f"{name}_"
-        )
-        value = printer.print(expression)
-        code.add(*printer.lines, f"{name} = {value}")
+def _assign(code: Code, name: str, expression: sympy.Expr) -> None:
+    printer = Printer({each: each.name for each in expression.free_symbols}, False, f"{name}_")
+    value = printer.print(expression)
+    code.add(*printer.lines, f"{name} = {value}")
 
+
+def _diffuse(code: Code) -> None:
     code.add("gap *= beta")
     code.add(f"steepest = cast({diffusion.STEEPEST}, Real)")
     code.add("slope = maximum(minimum(gap, steepest), -steepest)")
     code.add("u = cast(load(extra, at + offsets[0]), Real)")
     code.add("noise = cast(normal(stream), Real)")
-    assign("v", diffusion.proposal())
-    assign("balance", diffusion.log_balance())
+    _assign(code, "v", diffusion.proposal())
+    _assign(code, "balance", diffusion.log_balance())
     code.add("change = where((v > 0.0) == (u > 0.0), 0.0, where(v > 0.0, gap, -gap))")
     code.add("u = where(active & (cast(uniform(stream), Real) < exp(balance - change)), v, u)")
     code.add("store(extra, at + offsets[0], u)")

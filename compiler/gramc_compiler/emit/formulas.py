@@ -11,7 +11,7 @@ from gramc_compiler.symbolic import Expr
 
 def formula(expression: Expr) -> Formula:
     names = {ref: f"a{number}" for number, ref in enumerate(symbolic.refs(expression))}
-    printer = Printer(names, infinite_leaves=True)
+    printer = Printer(names, infinite_leaves=True, for_numpy=True)
     value = printer.print(expression)
     body = "".join(f"    {line}\n" for line in (*printer.lines, f"return {value}"))
     source = f"def formula({', '.join(names.values())}):\n{body}"

@@ -11,17 +11,30 @@ from gramc_compiler.functions import FUNCTIONS, code_name
 from gramc_compiler.symbolic import Expr
 
 LONGEST_PART = 60  # a longer part of an expression gets a statement of its own
+# What a kernel's module imports for its device, so that printed statements run there.
+BUILT_IN = ", ".join(
+    sorted(
+        [code_name(name) for name, function in FUNCTIONS.items() if not function.steps]
+        + ["modulo", "power", "times"]
+    )
+)
 
 
 class Printer:
     """`leaves` gives the code for whole subexpressions. Statements gather in `lines`.
 
     With `infinite_leaves`, any product may meet 0·∞; else only those of unbounded functions.
+    Unless it is `for_numpy`, a function that has steps is written out.
     """
 
     def __init__(
-        self, leaves: Mapping[Expr, str], infinite_leaves: bool, prefix: str = "t"
+        self,
+        leaves: Mapping[Expr, str],
+        infinite_leaves: bool,
+        prefix: str = "t",
+        for_numpy: bool = False,
     ) -> None:
+        self.for_numpy = for_numpy
         self.leaves, self.infinite_leaves, self.prefix = leaves, infinite_leaves, prefix
         self.lines: list[str] = []
         self._printed: dict[Expr, str] = {}
@@ -105,8 +118,17 @@ class Printer:
             case symbolic.Group():
                 return self._lanes(node.args[0])
         name = symbolic.function_name(node)
-        assert name in (*FUNCTIONS, "lookup", "modulo", "logfactorial"), f"no code for {type(node)}"
+        assert name in (*FUNCTIONS, "lookup", "modulo"), f"no code for {type(node)}"
+        if name in FUNCTIONS and FUNCTIONS[name].steps and not self.for_numpy:
+            return self._written_out(node)
         return f"{code_name(name)}({', '.join(map(self._lanes, node.args))})"
+
+    def _written_out(self, call: Expr) -> str:
+        x, argument = sympy.Symbol("x", real=True), self._named(self._lanes(call.args[0]))
+        printer = _StepsPrinter({x: argument}, False, f"{self.prefix}{len(self.lines)}_")
+        value = printer.print(symbolic.steps_of(call.func(x)))
+        self.lines += printer.lines
+        return value
 
     def _power(self, base: Expr, exponent: Expr) -> str:
         if exponent == 1:
@@ -152,3 +174,9 @@ class Printer:
             return code
         lanes = f"cast({code}, Real)" if constant and not below else code
         return f"where({self._chain('&', list(map(self._mask, masks)))}, {lanes}, 0.0)"
+
+
+class _StepsPrinter(Printer):
+    def _may_be_infinite(self, node: Expr) -> bool:
+        """A function's steps see to their own infinities."""
+        return False

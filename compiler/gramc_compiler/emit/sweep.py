@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from gramc_compiler.emit import bits, update
 from gramc_compiler.emit.code import Code
-from gramc_compiler.functions import FUNCTIONS, code_name
+from gramc_compiler.emit.printer import BUILT_IN
 
 LARGEST_ON_STACK = 4096  # offsets; on the stack, LLVM knows that no store changes them
-_FUNCTIONS = sorted([*map(code_name, FUNCTIONS), "modulo", "power", "times"])
 _HEAD = '''\
 """Site kernels emitted by gramc."""
 
@@ -42,7 +41,7 @@ class Updates:
 
     def head(self, imports: str) -> str:
         return _HEAD.format(
-            imports=imports.format(functions=", ".join(_FUNCTIONS)),
+            imports=imports.format(functions=BUILT_IN),
             real="float64" if self.precise else "float32",
             symbol="uint16" if self.wide else "uint8",
         )

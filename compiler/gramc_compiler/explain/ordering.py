@@ -42,12 +42,18 @@ def _place(expression: Expr) -> list[tuple[int, ...]]:
     return sorted({(*each, *[0] * (_MOST_AXES - len(each))) for each in offsets if each})
 
 
+def factorial_of(expression: Expr) -> Expr:
+    """The n of an expression that is log n!, or else None."""
+    is_lgamma = symbolic.function_name(expression) == "lgamma"
+    return count if is_lgamma and isinstance(count := expression.args[0] - 1, Ref) else None
+
+
 def summands(expression: Expr) -> list[Expr]:
     """Constants come last, but a positive term leads, as in 1 − x."""
 
     def rank(term: Expr) -> tuple[object, ...]:
         place = _place(term)
-        constant = term.has(symbolic.LogFactorial) or not place
+        constant = factorial_of(term) is not None or not place
         return term.is_number, constant, place, is_negative(term), len(term.atoms(sympy.Add))
 
     terms = sorted(sympy.Add.make_args(expression), key=rank)

@@ -160,8 +160,8 @@ class Writer:
             case symbolic.Modulo():
                 parts = (self._within(part, Binds.POWER) for part in arguments)
                 return typeset('(#" mod "#)', *parts)
-            case symbolic.LogFactorial():
-                return typeset("log(#!)", self._within(arguments[0], Binds.ATOM))
+            case _ if (count := ordering.factorial_of(expression)) is not None:
+                return typeset("log(#!)", self._within(count, Binds.ATOM))
             case Mean():
                 return fenced(self._within(arguments[0]), "⟨⟩")
             case Chance():

@@ -6,8 +6,7 @@ import sympy
 
 from gramc_compiler import symbolic
 from gramc_compiler.emit.code import Code
-from gramc_compiler.emit.printer import Printer
-from gramc_compiler.functions import FUNCTIONS, code_name
+from gramc_compiler.emit.printer import BUILT_IN, Printer
 from gramc_compiler.program import Formula
 from gramc_compiler.symbolic import Expr, Ref
 from gramc_compiler.visual import network
@@ -35,7 +34,6 @@ from gramc_compiler.visual.vectors import (
     scalar,
 )
 
-_FUNCTIONS = sorted([*map(code_name, FUNCTIONS), "modulo", "power", "times"])
 _HEAD = f'''\
 """The energies of a visual grammar's alternatives, emitted by gramc."""
 
@@ -45,7 +43,7 @@ import numpy as np
 
 from gramc.kernels import Kernel
 from gramc.links.lanes import angle, norm
-from gramc.simd.functions import {", ".join(_FUNCTIONS)}
+from gramc.simd.functions import {BUILT_IN}
 from gramc.simd.memory import load, store
 from gramc.simd.vector import LANES, cast, where
 
@@ -69,7 +67,7 @@ class _MeasurePrinter(Printer):
 
 def _formula(spelled: Expr) -> Formula:
     names = {ref: f"a{number}" for number, ref in enumerate(symbolic.refs(spelled))}
-    printer, code = _MeasurePrinter(names, infinite_leaves=False), Code()
+    printer, code = _MeasurePrinter(names, infinite_leaves=False, for_numpy=True), Code()
     value = printer.print(spelled)
     code.add("from gramc.links.geometry import angle, norm")
     with code.inside(f"def formula({', '.join(names.values())}):"):

@@ -16,8 +16,7 @@ from gramc.simd.vector import Function
 # The simulator runs plain Python, where `math` would raise at infinities and widen to float64.
 _library: Any = np if SIMULATED else math
 exp, log, sqrt, absolute = _library.exp, _library.log, _library.sqrt, _library.fabs
-sin, cos, tanh = _library.sin, _library.cos, _library.tanh
-floor, power = _library.floor, _library.pow
+sin, cos, floor, power = _library.sin, _library.cos, _library.floor, _library.pow
 _ONE, _LAST_BIT = np.uint64(1), np.uint64(63)
 
 

@@ -14,20 +14,19 @@ from gramc.evaluate import Box, box_of, box_shape, tabulate, window
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem
 from gramc_compiler.distributions import DISTRIBUTIONS, EDGE
-from gramc_compiler.functions import FUNCTIONS
+from gramc_compiler.functions import numeric_call
 from gramc_compiler.program import Observation, Site, Slot
 
 Params = dict[str, Array]
 LEAST_SPREAD = 1e-6  # of a class, as a share of the spread of all the data
 EMPTY = 1e-6  # a class with less weight than this keeps its params
 
-# What a distribution's energy needs, in numpy. Terms that no param changes are left out.
+# What a distribution's energy needs, in numpy.
 _NUMERIC = SimpleNamespace(
     pi=math.pi,
     multiply=lambda a, b: np.where(a == 0, 0, a * b),
     divide=np.divide,
-    call=lambda name, value: FUNCTIONS[name].numeric(value),
-    LogFactorial=lambda count: 0,
+    call=numeric_call,
 )
 
 

@@ -158,11 +158,6 @@ def cos(x: Lanes) -> Lanes:
 
 
 @inlined
-def tanh(x: Lanes) -> Lanes:
-    return 1 - 2 / (exp(x + x) + 1)
-
-
-@inlined
 def minimum(a: Lanes, b: Lanes) -> Lanes:
     """The lesser; `b` where either is NaN."""
     return where(a < b, a, b)
