@@ -59,6 +59,29 @@ def _lgamma(x: Any) -> Any:
     return found if is_count.all() else np.where(is_count, found, _lgamma_steps(numeric_call, x))
 
 
+def _erf_steps(call: Call, x: Any) -> Any:
+    """For x > 0 it is 1 − (1 − x·h) exp(−x²), with an h that a polynomial fits to 15 places."""
+    bend, end = 3.0, 6.0  # from `end` on, erf rounds to 1
+
+    def h(t: float) -> float:
+        size = bend * (1 + t) / (1 - t)
+        return (math.exp(size**2) * math.erfc(size) - 1) / -size
+
+    domain = [-1, (end - bend) / (end + bend)]
+    fitted = np.polynomial.Chebyshev.interpolate(np.vectorize(h), 18, domain)
+    coefficients = fitted.convert(kind=np.polynomial.Polynomial).coef
+    x = call("max", -end, call("min", end, x))
+    size, bell = call("abs", x), call("exp", -x * x)
+    sign = x / call("max", 1e-30, size)
+    return sign * (1 - bell) + x * bell * _polynomial((size - bend) / (size + bend), coefficients)
+
+
+def _erf(x: Any) -> Any:
+    from scipy.special import erf  # slow to import
+
+    return erf(x)
+
+
 FUNCTIONS = {
     "exp": Function(np.exp, bounded=False),
     "log": Function(np.log, bounded=False),
@@ -69,6 +92,7 @@ FUNCTIONS = {
     "sin": Function(np.sin),
     "cos": Function(np.cos),
     "tanh": Function(np.tanh, lambda call, x: 1 - 2 / (call("exp", 2 * x) + 1)),
+    "erf": Function(_erf, _erf_steps),
     "lgamma": Function(_lgamma, _lgamma_steps, bounded=False),
 }
 _SPELLINGS = {"abs": "absolute", "min": "minimum", "max": "maximum"}

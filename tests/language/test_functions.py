@@ -12,6 +12,7 @@ LINE = np.concatenate([np.linspace(-8, 8, 321), [1e-9, -1e-5, 30, -1e4, 1e12]])
 POSITIVE = np.concatenate([np.linspace(0.05, 20, 400), [1e-9, 1, 2, 4095, 4096, 1e5, 1e12]])
 REFERENCES = {
     "tanh": (LINE, np.tanh, lambda x: 1 - np.tanh(x) ** 2),
+    "erf": (LINE, special.erf, lambda x: np.exp(-(x**2)) * 2 / np.sqrt(np.pi)),
     "lgamma": (POSITIVE, special.gammaln, special.digamma),
 }
 

@@ -19,6 +19,7 @@ COMPARISONS = {
 }
 FUNCTIONS = {
     **{name: getattr(np, name) for name in ("exp", "log", "sqrt", "abs", "sin", "cos", "tanh")},
+    "erf": scipy.special.erf,
     "lgamma": scipy.special.gammaln,
     "min": lambda *values: reduce(np.minimum, values),
     "max": lambda *values: reduce(np.maximum, values),

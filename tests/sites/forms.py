@@ -74,7 +74,7 @@ STENCILS = {
     "functions in steps": form(
         "input g[t]",
         "field x[t] in {0..2}",
-        "energy lgamma(g[t] * x[t] + x[t+1] + 0.2) / 2 - tanh(tanh(g[t] - x[t] * x[t+1]))",
+        "energy lgamma(g[t] * x[t] + x[t+1] + 0.2) / 2 - tanh(erf(g[t] - x[t] * x[t+1]))",
         g=RANDOM.random(4) + 0.5,
     ),
     "steps in data": form(
