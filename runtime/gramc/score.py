@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gramc import lines
 from gramc.evaluate import (
     Box,
     box_of,
@@ -18,9 +17,9 @@ from gramc.evaluate import (
     place,
     quick_total,
 )
-from gramc.lines.groups import fields_of
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem
+from gramc.rules import fields_of, rule_energy
 from gramc_compiler.errors import Infeasible
 from gramc_compiler.program import LineRule, Term
 
@@ -85,7 +84,7 @@ def score(problem: Problem, fields: Fields) -> Score:
         if isinstance(part, Term):
             total, where = term_total(problem, part, fields)
         else:
-            total, where = lines.rule_energy(problem, part, fields)
+            total, where = rule_energy(problem, part, fields)
         found.terms[part.name] = found.terms.get(part.name, zero) + total
         found.energy = found.energy + total
         if where is not None and found.broken is None:
@@ -111,7 +110,7 @@ def check_given(problem: Problem) -> None:
         settled = rule.field in problem.known and not (
             rule.unless and problem.unknowns(rule.unless)
         )
-        if settled and (where := lines.rule_energy(problem, rule, {})[1]) is not None:
+        if settled and (where := rule_energy(problem, rule, {})[1]) is not None:
             raise Infeasible(f"what was given breaks `{rule.name}` ({rule.span}) {where}")
 
 

@@ -5,8 +5,8 @@ from functools import lru_cache
 import numpy as np
 
 from gramc.blocks.grid import Clause, Grid, Rule
-from gramc.lines.scoring import line_energies
 from gramc.problem import Array
+from gramc.rules import line_energies
 from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.trellis.states import matches
 

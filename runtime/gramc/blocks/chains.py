@@ -12,7 +12,6 @@ from gramc.blocks.grid import cut_name
 from gramc.blocks.layout import Layout, Pool, lay_out
 from gramc.blocks.surroundings import Room
 from gramc.blocks.sweep import DONE, Call, count_symbols, sweep_kernel
-from gramc.lines.rules import cuts
 from gramc.lines.semirings import LOG, SUM
 from gramc.lines.sharing import share
 from gramc.lines.tables import (
@@ -26,6 +25,7 @@ from gramc.lines.tables import (
 )
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem
+from gramc.rules import cuts
 from gramc.simd.vector import LANES
 from gramc.solving import Options
 from gramc_compiler.errors import NotConverged

@@ -23,11 +23,10 @@ from gramc.evaluate import (
     term_table,
     varies,
 )
-from gramc.lines.groups import fields_of
 from gramc.lines.line import MOST_ENTRIES
-from gramc.lines.rules import cut_table, cuts, rule_automaton, unless_box
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem, position_type
+from gramc.rules import cut_table, cuts, fields_of, rule_automaton, unless_box
 from gramc_compiler.program import LineRule, Site, Slot, Term
 from gramc_compiler.regular.automaton import Automaton
 

@@ -1,7 +1,6 @@
 """Exact inference along lines, by one recursion over a trellis."""
 
 from gramc.lines.groups import describe, why_not_exact
-from gramc.lines.scoring import rule_energy
 from gramc.lines.tasks import chain, lowest, mean, probabilities, sample
 
 __all__ = [
@@ -10,7 +9,6 @@ __all__ = [
     "lowest",
     "mean",
     "probabilities",
-    "rule_energy",
     "sample",
     "why_not_exact",
 ]

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary, proxy
 
-from gramc.evaluate import box_of
 from gramc.lines.line import Line, NotLines
 from gramc.problem import Problem
+from gramc.rules import fields_of
 from gramc_compiler.program import LineRule, Term
 
 
@@ -16,15 +16,6 @@ class Group:
     fields: list[str]
     terms: list[Term] = field(default_factory=list)
     rules: list[LineRule] = field(default_factory=list)
-
-
-def fields_of(problem: Problem, part: Term | LineRule) -> list[str]:
-    """The fields that a term or rule joins; none if it is a constant."""
-    if isinstance(part, Term):
-        applies = box_of(problem, part.extent) is not None
-        return [site.field for site in problem.unknowns(part) if applies]
-    cutting = fields_of(problem, part.unless) if part.unless else []
-    return [part.field, *cutting] if cutting or part.field not in problem.known else []
 
 
 def groups(problem: Problem) -> list[Group]:

@@ -19,8 +19,8 @@ from gramc.evaluate import (
     varies,
 )
 from gramc.lines.recent import trellis_of
-from gramc.lines.rules import cut_table, rule_automaton, unless_box
 from gramc.problem import Array, Problem
+from gramc.rules import cut_table, rule_automaton, unless_box
 from gramc_compiler.program import LineRule, Site, Slot, Term
 from gramc_compiler.trellis import Factor, Track, TrellisTooLarge, Variable
 

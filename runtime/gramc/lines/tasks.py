@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from gramc.evaluate import Box, box_shape, over
-from gramc.lines.groups import fields_of, lines_of
+from gramc.lines.groups import lines_of
 from gramc.lines.line import Line, NotLines
 from gramc.lines.passes import run_lines
 from gramc.lines.runner import Runner
 from gramc.problem import Array, Fields, Problem
+from gramc.rules import fields_of
+from gramc.score import constant_energy
 from gramc.solving import Answer, Options
 from gramc_compiler.errors import DataError
 from gramc_compiler.regular.automaton import Automaton, only_infinities
@@ -47,8 +49,6 @@ def sample(problem: Problem, options: Options) -> Answer:
 
 
 def lowest(problem: Problem, options: Options) -> Answer:
-    from gramc.score import constant_energy  # which itself needs this package
-
     lines, fields, energy = _lines(problem), Fields(), constant_energy(problem)
     for line in lines:
         runner = Runner(line, "argmin")

@@ -5,8 +5,8 @@ import time
 
 import numpy as np
 
-from gramc import lines
 from gramc.problem import Array, Fields, Problem
+from gramc.rules import rule_energy
 from gramc.score import term_mean, term_total
 from gramc.solving import Chains, Options, Progress
 
@@ -24,7 +24,7 @@ def recorded(problem: Problem, name: str, fields: Fields) -> float:
         if term.name == name
     ]
     parts += [
-        lines.rule_energy(problem, rule, fields)[0] / math.prod(problem.shape(rule.field))
+        rule_energy(problem, rule, fields)[0] / math.prod(problem.shape(rule.field))
         for rule in problem.program.rules
         if rule.name == name
     ]

@@ -11,13 +11,13 @@ from dataclasses import replace
 import numpy as np
 
 from gramc.evaluate import PIECE, Box, box_of, box_shape, pieces
-from gramc.lines.groups import fields_of
 from gramc.lines.line import Line, NotLines
 from gramc.messages.oblique import oblique_lines
 from gramc.messages.placing import Lines
 from gramc.messages.sheet import Sheet
 from gramc.messages.transfer import NO_SITE
 from gramc.problem import Array, Problem
+from gramc.rules import fields_of
 from gramc_compiler.program import LineRule, Site, Term
 
 Part = Term | LineRule

@@ -1,4 +1,4 @@
-"""Terms and rules under one run's data: their tables, automata and cuts."""
+"""What a rule comes to under one run's data: the fields that it joins, its automaton, its cuts."""
 
 import math
 from dataclasses import replace
@@ -13,8 +13,17 @@ from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.trellis import with_cuts
 
 
+def fields_of(problem: Problem, part: Term | LineRule) -> list[str]:
+    """The fields that a term or rule joins; none if it is a constant."""
+    if isinstance(part, Term):
+        applies = box_of(problem, part.extent) is not None
+        return [site.field for site in problem.unknowns(part) if applies]
+    cutting = fields_of(problem, part.unless) if part.unless else []
+    return [part.field, *cutting] if cutting or part.field not in problem.known else []
+
+
 def cut_table(problem: Problem, condition: Term, box: Box) -> Array:
-    """The same with a first axis for the cut, which is forbidden to differ from the condition."""
+    """Costs [cut, *unknowns, *box], which forbid a cut to differ from its condition."""
     holds = term_table(problem, condition, box) != 0
     return np.where(np.stack([~holds, holds]), 0.0, np.inf)
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramc.kernels import Kernel
-from gramc.lines.rules import cuts, rule_automaton
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem
+from gramc.rules.binding import cuts, rule_automaton
 from gramc.simd.vector import inlined
 from gramc_compiler.program import LineRule
 from gramc_compiler.regular.automaton import Automaton
