@@ -1,14 +1,15 @@
 """Between the arrays that users hold and those that the runtime works on."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gramc.problem import Array, position_type
 from gramc_compiler.errors import DataError, did_you_mean
-from gramc_compiler.program import Field
+from gramc_compiler.program import Field, Symbol
 
-_PIECE = 2**16
+FEW_SYMBOLS = 16  # a comparison with each is quicker than a search
 
 
 def numbers(name: str, value: Any) -> Array:
@@ -50,21 +51,26 @@ def positions(field: Field, value: Any) -> Array:
     if isinstance(value, str | list | tuple | np.ndarray) and _is_text(value):
         return _from_names(field, np.asarray(value), names)
     array = numbers(field.name, value)
-    held = _held_values(field)
-    found = np.empty(array.shape, position_type(len(held)))
-    free = None
-    flat, out = array.reshape(-1), found.reshape(-1)
-    for first in range(0, flat.size, _PIECE):
-        part = flat[first : first + _PIECE]
-        if held[-1] - held[0] == len(held) - 1 and part.dtype.kind != "f":
-            where = np.clip(part.astype(np.int64) - held[0], 0, len(held) - 1)
-        else:
-            where = np.minimum(np.searchsorted(held, part), len(held) - 1)
-        out[first : first + _PIECE] = where
-        if (held[where] != part).any() and free is None:
-            free = np.isnan(array)
-            _refuse_strangers(field, array, ~free & ~np.isin(array, held))
-    return found if free is None else np.where(free, np.int16(-1), found.astype(np.int16))
+    found = positions_of(array, field.symbols)
+    if not (others := values(field, found) != array).any():
+        return found
+    _refuse_strangers(field, array, others & ~np.isnan(array))
+    return np.where(others, np.int16(-1), found.astype(np.int16))
+
+
+def positions_of(array: Array, symbols: Sequence[Symbol]) -> Array:
+    """Unchecked: a value that stands for no symbol gets some position in the alphabet."""
+    held, kind = held_values(symbols), position_type(len(symbols))
+    if array.dtype.kind != "f" and held[-1] - held[0] == len(held) - 1:
+        found: Array = array.astype(kind, order="C")
+        found -= held[0].astype(kind)  # both may have wrapped around, and their difference back
+        return found.clip(max=len(held) - 1, out=found)
+    if len(held) > FEW_SYMBOLS:
+        return np.asarray(np.searchsorted(held[:-1], array), kind, order="C")
+    found = np.zeros(array.shape, kind)
+    for value in held[1:]:
+        found += array >= value
+    return found
 
 
 def real_values(field: Field, value: Any) -> Array:
@@ -111,16 +117,19 @@ def _refuse_strangers(field: Field, array: Array, strange: Array) -> None:
     )
 
 
-def _held_values(field: Field) -> Array:
-    named = isinstance(field.symbols[0], str)
-    return np.arange(len(field.symbols)) if named else np.array(field.symbols)
+def held_values(symbols: Sequence[Symbol]) -> Array:
+    """What arrays hold for each symbol: an integer's value, or a name's position.
+
+    The type is the smallest signed one in which their differences are right.
+    """
+    held = np.arange(len(symbols)) if isinstance(symbols[0], str) else np.array(symbols)
+    largest = max(int(held[-1] - held[0]), int(np.abs(held).max()))
+    return held.astype(np.min_scalar_type(-largest - 1))
 
 
 def values(field: Field, at: Array) -> Array:
-    """Positions as users hold them, in the smallest signed type, so that differences are right."""
-    held = _held_values(field)
-    largest = max(int(held[-1] - held[0]), int(np.abs(held).max()))
-    held = held.astype(np.min_scalar_type(-largest - 1))
+    """Positions as users hold them."""
+    held = held_values(field.symbols)
     steps = np.diff(held)
     if steps.size and (steps != steps[0]).any():
         return np.asarray(held[at])

@@ -11,6 +11,11 @@ from gramc_compiler.errors import did_you_mean
 from gramc_compiler.program import Field
 
 
+def first_draw(array: NDArray[Any], rank: int = 1) -> NDArray[Any]:
+    """Of an array on `rank` axes, which may have a leading one of draws."""
+    return array[0] if array.ndim > rank else array
+
+
 @dataclass(frozen=True, eq=False)
 class Backdrop:
     """What a picture needs beside the result: the run's data, and what each array lies on."""

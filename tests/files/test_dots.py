@@ -90,6 +90,10 @@ def test_star_gains_tubes_and_lengths_and_loses_nothing(round_trip):
     assert round_trip(expected.replace(" 1 5.0", " 42 7.0"), "picks.star") == expected
 
 
+def test_a_star_row_may_begin_as_a_block_does(round_trip):
+    assert "data_2.mrc 9.000 9 2 0 0.0" in round_trip(STAR.replace("007", "data_2.mrc"), "a.star")
+
+
 def test_starfile_reads_what_is_written(round_trip, tmp_path):
     starfile = pytest.importorskip("starfile")
     centred = {

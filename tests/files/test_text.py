@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gramc.arrays import held_values
 from gramc.files import words
 from gramc.files.loaded import Request
 from gramc.files.read import read
@@ -99,9 +100,9 @@ def test_several_words_are_not_joined_into_one(values):
 
 @pytest.mark.parametrize("symbols", [BASES, (0, 1), (-1, 0, 12), ("left", "right"), ("a", "A")])
 def test_words_come_back_from_text_and_fasta(symbols):
-    array = np.random.default_rng(0).choice(words.held_values(symbols), (3, 200))
+    array = np.random.default_rng(0).choice(held_values(symbols), (3, 200))
     for text in (words.as_text(array, symbols), words.as_fasta(array, symbols, "x")):
-        assert np.array_equal(words.parse_words(text, symbols, "test"), array)
+        assert np.array_equal(words.parse_words(text.decode(), symbols, "test"), array)
 
 
 @pytest.mark.parametrize(

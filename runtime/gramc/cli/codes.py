@@ -48,7 +48,7 @@ def encode(
         text = words.as_fasta(encoded, code.symbols, "word")
     else:
         text = words.as_text(encoded, code.symbols)
-    _deliver(text.encode(), output)
+    _deliver(text, output)
     click.echo(
         f"{len(message):,} bytes in {len(encoded):,} words of {length:,}: "
         f"{8 * len(message) / encoded.size:.4f} bits a symbol, of at most {code.capacity:.4f}",

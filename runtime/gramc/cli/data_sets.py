@@ -10,8 +10,8 @@ import numpy as np
 from gramc.cli.bindings import Bindings, split
 from gramc.cli.values import matches, parse_file
 from gramc.files import names
-from gramc.files.loaded import Array
 from gramc.model import Model
+from gramc.problem import Array
 from gramc_compiler.errors import DataError
 
 

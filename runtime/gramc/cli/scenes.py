@@ -15,9 +15,9 @@ from gramc.cli.data_sets import Scene, scenes
 from gramc.cli.failures import Failure, attempt
 from gramc.files import curves, finished
 from gramc.files.atomic import check_writable, write_bytes
-from gramc.files.loaded import first_draw
 from gramc.files.report import as_json, contents_of
 from gramc.files.write import ARCHIVE
+from gramc.result import first_draw
 from gramc_compiler.errors import DataError
 
 FIT = "fit.json"

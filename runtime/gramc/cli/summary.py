@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gramc.files.loaded import Array, first_draw
+from gramc.arrays import positions_of
 from gramc.files.report import heading
-from gramc.files.words import positions_of, spelt
-from gramc.result import Result
+from gramc.files.words import as_text
+from gramc.problem import Array
+from gramc.result import Result, first_draw
 
 MOST_SYMBOLS_PRINTED, LONGEST_WORD_PRINTED = 100_000, 10_000
 MOST_SHARES, MOST_PARAM_ENTRIES = 10, 24
@@ -65,7 +66,7 @@ def _field(name: str, result: Result, with_words: bool) -> Iterator[str]:
         words = np.atleast_2d(array)
         length = max(1, words.shape[1])
         count = MOST_SYMBOLS_PRINTED // length if length <= LONGEST_WORD_PRINTED else 0
-        yield from spelt(words[:count], symbols)
+        yield from as_text(words[:count], symbols).decode().splitlines()
         if len(words) > count:
             yield f"({len(words) - count:,} not shown; -o writes every word)"
 
@@ -76,7 +77,7 @@ def _range(array: Array) -> str:
 
 def _shares(array: Array, symbols: Sequence[int | str]) -> str:
     flat, counts = array.reshape(-1), np.zeros(len(symbols), np.int64)
-    for piece in np.array_split(flat, 1 + flat.size // 2**20):  # positions take 8 bytes a site
+    for piece in np.array_split(flat, 1 + flat.size // 2**20):  # counting takes 8 bytes a site
         counts += np.bincount(positions_of(piece, symbols), minlength=len(symbols))
     commonest = sorted(np.argsort(-counts, kind="stable")[:MOST_SHARES])
     shares = [f"{symbols[k]}: {counts[k] / max(1, flat.size):.1%}" for k in commonest]

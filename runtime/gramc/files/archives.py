@@ -6,7 +6,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from gramc.files.loaded import Array, Loaded, Request
+from gramc.files.loaded import Loaded, Request
+from gramc.problem import Array
 from gramc_compiler.errors import did_you_mean
 
 SPARSE_KEYS = {"format", "shape", "data"}

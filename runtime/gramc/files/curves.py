@@ -1,12 +1,13 @@
 """The curves that a visual grammar found, as further columns of the dots' own table."""
 
+import io
 from collections.abc import Iterable
 
 import numpy as np
 
-from gramc.files import sheets, star
-from gramc.files.loaded import Array
+from gramc.files import star, tables
 from gramc.files.sheets import Row, Sheet
+from gramc.problem import Array
 
 NOT_GROUPED = -2  # the curve of a dot whose scene has no result
 
@@ -18,29 +19,36 @@ def suffix_of(sheet: Sheet | None) -> str:
 def table_of_curves(sheet: Sheet | None, dots: Array, curve: Array, order: Array) -> str:
     """Dots that came from no table get a new one."""
     sheet = sheet or _new_sheet(dots)
-    if sheet.suffix != star.SUFFIX:
+    if not isinstance(sheet, star.Loop):
         missing = curve == NOT_GROUPED
-        columns = {"curve": curve, "order": order}
-        texts = {name: np.where(missing, "NA", each.astype(str)) for name, each in columns.items()}
-        return sheets.with_columns(sheet, {name: text.tolist() for name, text in texts.items()})
+        return sheet.with_columns(
+            {"curve": _texts(curve, missing), "order": _texts(order, missing)}
+        )
     # RELION counts tubes from 1, and names a length by its unit.
     unit = "Angst" if sheet.picked[0].casefold().endswith("angst") else ""
-    return star.with_columns(
-        sheet,
+    return sheet.with_columns(
         {
             "rlnHelicalTubeID": [str(number + 1) for number in curve.tolist()],
-            f"rlnHelicalTrackLength{unit}": [f"{d:.6f}" for d in along(dots, curve, order)],
-        },
+            f"rlnHelicalTrackLength{unit}": [
+                f"{d:.6f}" for d in _along(dots, curve, order).tolist()
+            ],
+        }
     )
 
 
-def along(dots: Array, curve: Array, order: Array) -> Array:
+def _texts(numbers: Array, missing: Array) -> list[str]:
+    held = numbers.astype(object)
+    held[missing] = "NA"
+    return list(map(str, held))
+
+
+def _along(dots: Array, curve: Array, order: Array) -> Array:
     """Each dot's distance along its curve from the first. Clutter has 0."""
     lengths = np.zeros(len(dots))
     members = np.flatnonzero(curve >= 0)
     members = members[np.lexsort((order[members], curve[members]))]
-    for track in np.split(members, np.flatnonzero(np.diff(curve[members])) + 1):
-        lengths[track[1:]] = np.linalg.norm(np.diff(dots[track], axis=0), axis=1).cumsum()
+    walked = np.linalg.norm(np.diff(dots[members], axis=0, prepend=0), axis=1).cumsum()
+    lengths[members] = walked - walked[np.searchsorted(curve[members], curve[members])]
     return lengths
 
 
@@ -59,6 +67,6 @@ def joined(count: int, scenes: Iterable[tuple[Array, Array, Array]]) -> tuple[Ar
 
 def _new_sheet(dots: Array) -> Sheet:
     names = list("xyz"[: dots.shape[1]])
-    cells = [names, *dots.astype(str).tolist()]
-    header, *rows = (Row(line, row, ",".join(row)) for line, row in enumerate(cells, 1))
-    return Sheet(".csv", ",", (), header, rows, tuple(names))
+    tables.write_table(stream := io.BytesIO(), dots)
+    rows = stream.getvalue().decode().splitlines()
+    return Sheet(".csv", ",", (), Row(1, names, ",".join(names)), rows, tuple(names))

@@ -9,7 +9,8 @@ import numpy as np
 
 from gramc.files import archives, images, tables, volumes, words
 from gramc.files.atomic import writing
-from gramc.files.loaded import Array, Loaded
+from gramc.files.loaded import Loaded
+from gramc.problem import Array
 from gramc_compiler.program import Symbol
 
 SUFFIXES = (".txt", ".fasta", ".csv", ".npy", ".png", ".tif", ".nii.gz", ".fits")
@@ -33,9 +34,9 @@ def write_array(
 
 
 def _word_writers(array: Array, symbols: Sequence[Symbol], name: str) -> dict[str, Writer]:
-    writers: dict[str, Writer] = {".txt": lambda s: s.write(words.as_text(array, symbols).encode())}
+    writers: dict[str, Writer] = {".txt": lambda s: s.write(words.as_text(array, symbols))}
     if words.is_nucleotides(symbols):
-        writers[".fasta"] = lambda s: s.write(words.as_fasta(array, symbols, name).encode())
+        writers[".fasta"] = lambda s: s.write(words.as_fasta(array, symbols, name))
     return writers
 
 

@@ -7,7 +7,8 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 
 from gramc.files.atomic import writing
-from gramc.files.loaded import Array, Loaded, Request
+from gramc.files.loaded import Loaded, Request
+from gramc.problem import Array
 
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gramc.files.loaded import Array, Loaded, Request, read_text
+from gramc.files.loaded import Loaded, Request, read_text
+from gramc.problem import Array
 
 SUFFIXES = (".hv", ".hs", ".h33")
 KINDS = {

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gramc.files.loaded import Array
-from gramc.files.words import held_values
+from gramc.arrays import held_values, positions_of
+from gramc.problem import Array
 from gramc_compiler.errors import DataError
 from gramc_compiler.program import Symbol
 
@@ -19,7 +19,7 @@ def relabelled(array: Array, levels: str, symbols: Sequence[Symbol], origin: str
     if len(set(listed)) != len(listed) or len(listed) != len(symbols):
         raise DataError(f"{origin}: list one different value for each of {_shown(symbols)}")
     labels = np.full(array.shape, np.nan, np.float32)
-    pairs = dict(zip(listed, held_values(symbols), strict=True))
+    pairs = dict(zip(listed, held_values(symbols).tolist(), strict=True))
     if OTHER in pairs:
         labels[~np.isnan(array)] = pairs.pop(OTHER)
     for level, value in pairs.items():
@@ -35,7 +35,7 @@ def relabelled(array: Array, levels: str, symbols: Sequence[Symbol], origin: str
 def check_labels(array: Array, symbols: Sequence[Symbol], origin: str) -> None:
     """Says how to give a file whose values could stand for the symbols, but are not theirs."""
     held = held_values(symbols)
-    if (np.isin(array, held) | np.isnan(array)).all():
+    if ((held[positions_of(array, symbols)] == array) | np.isnan(array)).all():
         return
     present = np.unique(array[~np.isnan(array)])
     if not np.isfinite(present).all() or (present % 1).any():
@@ -47,7 +47,7 @@ def check_labels(array: Array, symbols: Sequence[Symbol], origin: str) -> None:
         levels = ",".join([*map(str, held[:-1][:MOST_SHOWN]), OTHER])
     names = f" for {_shown(symbols)}" if isinstance(symbols[0], str) else ""
     raise DataError(
-        f"{origin}: the file holds {_shown(values)}; expected {_shown(held)}{names}. "
+        f"{origin}: the file holds {_shown(values)}; expected {_shown(held.tolist())}{names}. "
         f"Say which value stands for each symbol, in their order, as in `{origin}:{levels}`."
     )
 

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from numpy.typing import NDArray
-
 from gramc.files.sheets import Sheet
+from gramc.problem import Array
 from gramc_compiler.errors import DataError
 from gramc_compiler.program import Symbol
 
-Array = NDArray[Any]
 Format = Literal["numpy", "png", "tiff", "nifti", "fits", "interfile", "table", "words", "sparse"]
 
 
@@ -28,6 +26,10 @@ class Request:
     def columns(self) -> tuple[str, ...]:
         return tuple(name.strip() for name in self.part.split(",")) if self.part else ()
 
+    @property
+    def wants_sheet(self) -> bool:
+        return self.dots or self.with_sheet
+
     def fault(self, message: str) -> DataError:
         return DataError(f"{self.path}: {message}")
 
@@ -39,10 +41,6 @@ class Loaded:
     geometry: Any = None  # what the writer of this format needs to put a result in the same place
     sheet: Sheet | None = None  # a table's rows, one for each row of the array
     beside: tuple[Path, ...] = ()  # other files that were read with it
-
-
-def first_draw(array: Array, rank: int = 1) -> Array:
-    return array[0] if array.ndim > rank else array
 
 
 def read_text(path: Path) -> str:

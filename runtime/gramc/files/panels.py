@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from gramc.files.loaded import Array
-from gramc.files.words import positions_of
+from gramc.arrays import positions_of
+from gramc.problem import Array
 from gramc_compiler.program import Symbol
 
 Colour = tuple[int, int, int]

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 
 from gramc.files import panels, strips
-from gramc.files.loaded import Array, first_draw
 from gramc.files.panels import Panel
 from gramc.files.report import heading
-from gramc.result import Result
+from gramc.problem import Array
+from gramc.result import Result, first_draw
 
 MOST_DATA, MOST_FIELDS, MOST_GRID_DRAWS, MOST_LINE_DRAWS, MOST_SITES = 3, 6, 3, 12, 250
 Axes = tuple[str, ...]

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from gramc.files import archives, images, interfile, star, tables, volumes, words
-from gramc.files.loaded import Array, Loaded, Request
+from gramc.files.loaded import Loaded, Request
+from gramc.problem import Array
 from gramc_compiler.errors import GramError
 
 Reader = Callable[[Request], Loaded]

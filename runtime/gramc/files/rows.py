@@ -1,9 +1,9 @@
 """Cuts a table's text into rows and cells, and tells its headings from its data."""
 
-import csv
 import re
+from itertools import islice
 
-from gramc.files.sheets import Row
+from gramc.files.sheets import Row, read_cells
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?"})
 SEPARATORS = "\t;,|"
@@ -20,17 +20,13 @@ def split_rows(text: str) -> tuple[list[Row], list[Row], str]:
     is_comment = [bool(COMMENT.match(line)) for line in written]
     lines = ["" if comment else line for line, comment in zip(written, is_comment, strict=True)]
     separator = _separator(lines)
-    if separator == " ":
-        lines = ["NaN" if line == '""' else line.replace("\t", " ").strip() for line in lines]
-    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
     rows: list[Row] = []
     comments: list[Row] = []
     start = 0
-    for cells in reader:
-        whole = "\n".join(written[start : reader.line_num])
-        row = Row(start + 1, [cell.strip() for cell in cells], whole)
+    for cells, end in read_cells(lines, separator):
+        row = Row(start + 1, cells, "\n".join(written[start:end]))
         (comments if is_comment[start] else rows).append(row)
-        start = reader.line_num
+        start = end
     if header := _commented_header(rows, comments, separator):
         rows = sorted([header, *rows])
         comments = [comment for comment in comments if comment.line != header.line]
@@ -39,8 +35,8 @@ def split_rows(text: str) -> tuple[list[Row], list[Row], str]:
 
 def _separator(lines: list[str]) -> str:
     """The first that most lines hold, so that a title has no say; failing all, a space."""
-    filled = [line for line in lines if line.strip(f'{SEPARATORS} "')]
-    sample = [QUOTED.sub("", line) for line in filled[-LINES_SAMPLED:]]
+    filled = (line for line in reversed(lines) if line.strip(f'{SEPARATORS} "'))
+    sample = [QUOTED.sub("", line) for line in islice(filled, LINES_SAMPLED)]
     common = (m for m in SEPARATORS if 2 * sum(m in line for line in sample) > len(sample))
     return next(common, " ")
 

@@ -3,15 +3,14 @@
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from gramc_compiler.errors import DataError, did_you_mean
 
 # What a spreadsheet would evaluate. A sign alone, or one before a number, is harmless.
 FORMULA = re.compile(r"\s*([=@]|[-+](?!([\d.,]*(e[-+]?\d+)?%?|inf(inity)?|nan)\s*$)).", re.I | re.S)
-IMAGE_COLUMNS = ("rlnTomoName", "rlnMicrographName")
 
 
 class Row(NamedTuple):
@@ -26,9 +25,8 @@ class Sheet:
     separator: str
     above: Sequence[Row]  # titles and comments
     header: Row | None
-    rows: Sequence[Row]
+    rows: Sequence[str]  # each with as many cells as the others and the header
     picked: tuple[str, ...] = ()  # the columns that the array came from
-    below: Sequence[Row] = ()
 
     @property
     def names(self) -> list[str]:
@@ -37,17 +35,53 @@ class Sheet:
     def has(self, name: str) -> bool:
         return name.casefold() in map(str.casefold, self.names)
 
+    def cells(self, rows: Iterable[str]) -> Iterator[list[str]]:
+        return (cells for cells, _ in read_cells(rows, self.separator))
+
     def column(self, name: str) -> list[str]:
         at = column_number(name, self.names)
-        return [row.cells[at] if at < len(row.cells) else "" for row in self.rows]
+        return [cells[at] for cells in self.cells(self.rows)]
 
     def image_column(self) -> str | None:
         """The column that shows these to be picks from several images."""
-        held = filter(self.has, IMAGE_COLUMNS)
-        return next((name for name in held if len(set(self.column(name))) > 1), None)
+        return None
 
-    def only(self, numbers: Sequence[int]) -> "Sheet":
+    def only(self, numbers: Sequence[int]) -> Self:
         return replace(self, rows=[self.rows[number] for number in numbers])
+
+    def with_columns(self, columns: Mapping[str, Sequence[str]]) -> str:
+        """The table's text, with new columns on its right. None replaces one that it has."""
+        names = list(columns)
+        while any(map(self.has, names)):
+            names = [f"found_{name}" for name in names]
+        lines = [self._inert(row.text, row.cells) for row in self.above]
+        if self.header:
+            lines.append(self.separator.join([self._inert(self.header.text, self.names), *names]))
+        rows = list(self.rows)
+        # Few rows hold more than a signed number, and only those need to be cut into cells.
+        number = rf"[\d.]+(e[-+]?\d+)?([{self.separator}]|$)"
+        is_doubtful = re.compile(rf'[=@]|"\s*[-+]|[-+](?!{number})').search
+        doubtful = [k for k, row in enumerate(rows) if is_doubtful(row)]
+        for k, cells in zip(doubtful, self.cells(self.only(doubtful).rows), strict=True):
+            rows[k] = self._inert(rows[k], cells)
+        lines += map(self.separator.join, zip(rows, *columns.values(), strict=True))
+        return "\n".join([*lines, ""])
+
+    def _inert(self, text: str, cells: Sequence[str]) -> str:
+        """A row's own text, but for an apostrophe before any cell that would run as a formula."""
+        if not any(map(FORMULA.match, cells)):
+            return text
+        writer = csv.writer(stream := io.StringIO(), delimiter=self.separator, lineterminator="\n")
+        writer.writerow(["'" * bool(FORMULA.match(cell)) + cell for cell in cells])
+        return stream.getvalue().removesuffix("\n")
+
+
+def read_cells(lines: Iterable[str], separator: str) -> Iterator[tuple[list[str], int]]:
+    """Each row's cells, and the number of its last line. A quoted cell may span lines."""
+    if separator == " ":
+        lines = ("NaN" if line == '""' else line.replace("\t", " ").strip() for line in lines)
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    return ((list(map(str.strip, cells)), reader.line_num) for cells in reader)
 
 
 def column_number(name: str, names: Sequence[str]) -> int:
@@ -61,30 +95,3 @@ def column_number(name: str, names: Sequence[str]) -> int:
         hint = did_you_mean(name, names) or ""
         raise DataError(f"there is no column `{name}`. The table has {held}. {hint}".strip())
     return found[0]
-
-
-def with_columns(sheet: Sheet, columns: Mapping[str, Sequence[str]]) -> str:
-    """The table's text, with new columns on its right. None replaces one that it has."""
-    names = list(columns)
-    while any(map(sheet.has, names)):
-        names = [f"found_{name}" for name in names]
-    rows, added = list(sheet.rows), list(zip(*columns.values(), strict=True))
-    if sheet.header:
-        rows, added = [sheet.header, *rows], [tuple(names), *added]
-    width = max((len(row.cells) for row in rows), default=0)
-    empty = '""' if sheet.separator == " " else ""
-    lines = [_inert(row, sheet.separator) for row in sheet.above]
-    for row, cells in zip(rows, added, strict=True):
-        padding = [empty] * (width - len(row.cells))
-        lines.append(sheet.separator.join([_inert(row, sheet.separator), *padding, *cells]))
-    return "".join(f"{line}\n" for line in lines)
-
-
-def _inert(row: Row, separator: str) -> str:
-    """The row's own text, but for an apostrophe before any cell that would run as a formula."""
-    if not any(map(FORMULA.match, row.cells)):
-        return row.text
-    text = io.StringIO()
-    cells = ["'" * bool(FORMULA.match(cell)) + cell for cell in row.cells]
-    csv.writer(text, delimiter=separator, lineterminator="\n").writerow(cells)
-    return text.getvalue().removesuffix("\n")

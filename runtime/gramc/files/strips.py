@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from gramc.files.loaded import Array
+from gramc.arrays import positions_of
 from gramc.files.panels import FAINT, INK, PAPER, STRIP_WIDTH, Panel, colours, font, legend_of
-from gramc.files.words import positions_of
+from gramc.problem import Array
 from gramc_compiler.program import Symbol
 
 ROW_HEIGHT, ROW_GAP, PLOT_HEIGHT = 22, 4, 110

@@ -3,28 +3,32 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import IO
 
 import numpy as np
 
-from gramc.files.loaded import Array, Loaded, Request, read_text
-from gramc.files.rows import LINES_SAMPLED, MISSING, is_data, split_rows
+from gramc.files.bulk import bulk_numbers
+from gramc.files.loaded import Loaded, Request, read_text
+from gramc.files.rows import LINES_SAMPLED, MISSING, SEPARATORS, is_data, split_rows
 from gramc.files.sheets import Row, Sheet, column_number
+from gramc.problem import Array
 from gramc_compiler.errors import DataError
 
 COULD_BE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 SUMMARIES = ("total", "sum", "mean", "average")
 SUMMARY_ROWS = 4  # ImageJ adds the mean, sd, minimum and maximum
 RUN_OF_DIGITS = re.compile(r"\d{17,}")
+OPENING = 2**14  # characters, which show how a longer table is laid out
+WHOLE_LINES_OR_CELLS = re.compile(rf".*\n|.*[{SEPARATORS} ]", re.DOTALL)
+LATER_COMMENT = re.compile(r"\n\s*#")
+CELLS_A_WRITE = 2**16
 
 
 def read_table(request: Request) -> Loaded:
     """[rows, columns], without titles, headers, comments or blank rows."""
-    text, sheet = read_text(request.path), None
-    wants_sheet = request.dots or request.with_sheet
-    array = None if request.columns or wants_sheet else _bare_numbers(text)
-    if array is None:
-        array, sheet = _cell_by_cell(text, request)
+    text = read_text(request.path)
+    array, sheet = _in_bulk(text, request) or _cell_by_cell(text, request)[:2]
     pick = f"`{request.path.name}:NAME`"
     if request.axes == 1 and 1 not in array.shape:
         raise request.fault(
@@ -37,44 +41,77 @@ def read_table(request: Request) -> Loaded:
             f"x, y and z in a header, or pick them with `{request.path.name}:NAME,NAME`."
         )
     array = array.squeeze() if request.axes is None else array
-    return Loaded(array, "table", sheet=sheet if wants_sheet else None)
+    return Loaded(array, "table", sheet=sheet if request.wants_sheet else None)
 
 
-def _bare_numbers(text: str) -> Array | None:
-    """Long signals are written by programs, with nothing in them that needs a closer look."""
-    lines = text.strip().split("\n")
-    if not all(map(str.strip, lines)) or any(map(RUN_OF_DIGITS.fullmatch, lines[0].split())):
+def _in_bulk(text: str, request: Request) -> tuple[Array, Sheet] | None:
+    """For a long table that goes on as it opens, with a row on each line and nothing else."""
+    if len(text) <= OPENING or not (opening := WHOLE_LINES_OR_CELLS.match(text, 0, OPENING)):
         return None
     try:
-        return np.loadtxt(lines, delimiter="," if "," in lines[0] else None, comments=None, ndmin=2)
-    except ValueError:
+        first, sheet, skipped = _cell_by_cell(opening[0], request)
+    except DataError:
         return None
+    body = text.split("\n", skipped)[-1].rstrip("\n")
+    ending = "".join(body.rsplit("\n", SUMMARY_ROWS)[1:]).casefold()
+    if any(word in ending for word in SUMMARIES) or ("#" in body and LATER_COMMENT.search(body)):
+        return None
+    array = bulk_numbers(request.path, sheet, skipped)
+    if array is None or len(array) != body.count("\n") + 1:
+        return None
+    if not np.array_equal(array.flat[: first.size], first.flat, equal_nan=True):
+        return None
+    # Empty rows and empty columns at the side would have been read as missing values.
+    if max(len(sheet.names), array.shape[1]) > 1 and (missing := np.isnan(array)).any():
+        has_empty_row = re.search(rf'\n[{sheet.separator} \t"]*(\n|$)', body)
+        if has_empty_row or missing[:, -1].all():
+            return None
+    return array, replace(sheet, rows=body.split("\n") if request.wants_sheet else ())
 
 
-def _cell_by_cell(text: str, request: Request) -> tuple[Array, Sheet]:
+def _cell_by_cell(text: str, request: Request) -> tuple[Array, Sheet, int]:
+    """The numbers, the rows that they came from, and the count of lines above those."""
     rows, comments, separator = split_rows(text)
     names = request.columns or (_coordinate_names(rows) if request.dots else ())
-    header, data = _under_header(rows, names, request) if names else _under_headings(rows)
-    top = header.line if header else data[0].line if data else 0
-    above = sorted(row for row in rows + comments if row.line < top)
-    sheet = Sheet(request.path.suffix.lower(), separator, above, header, data, names)
+    header: Row | None
     if names:
-        return picked_numbers(sheet, request), sheet
-    if any(len(row.cells) > 1 for row in data):
-        # Spreadsheets save empty columns round a table, which have no heading.
-        filled = {k for row in rows for k, cell in enumerate(row.cells) if cell}
-        data = [Row(row.line, row.cells[min(filled) : max(filled) + 1]) for row in data]
-    return _numbers(data, request), sheet
+        header, data = _under_header(rows, names, request)
+        array = picked_numbers(header, data, names, request)
+    else:
+        header, data = _under_headings(rows)
+        array = _numbers(_without_margins(data, rows), request)
+    above = sorted(row for row in rows + comments if row.line < (header or data[0]).line)
+    width = max(len(row.cells) for row in [*data, header or data[0]])
+    empty = ' ""' if separator == " " else separator
+
+    def padded(row: Row) -> str:
+        return row.text + empty * (width - len(row.cells))
+
+    header = header and header._replace(text=padded(header))
+    texts = list(map(padded, data)) if request.wants_sheet else []
+    sheet = Sheet(request.path.suffix.lower(), separator, above, header, texts, names)
+    return array, sheet, data[0].line - 1
 
 
-def picked_numbers(sheet: Sheet, request: Request) -> Array:
-    assert sheet.header is not None
-    columns = _column_numbers(sheet.picked, sheet.header, request)
-    for row in filter(lambda row: row.cells, sheet.rows):
-        if len(row.cells) <= max(columns) or any(row.cells[len(sheet.names) :]):
-            raise _ragged(row, sheet.header, request)
-    _check_no_summary(sheet.rows, request)
-    picked = [Row(row.line, row.cells and [row.cells[k] for k in columns]) for row in sheet.rows]
+def _without_margins(data: list[Row], rows: list[Row]) -> list[Row]:
+    """Spreadsheets save empty columns round a table, which have no heading."""
+    if all(len(row.cells) <= 1 for row in data):
+        return data
+    filled = {k for row in rows for k, cell in enumerate(row.cells) if cell}
+    inside = slice(min(filled), max(filled) + 1)
+    return [Row(row.line, row.cells[inside]) for row in data]
+
+
+def picked_numbers(
+    header: Row, rows: Sequence[Row], names: Sequence[str], request: Request
+) -> Array:
+    columns = _column_numbers(names, header, request)
+    last, width = max(columns), len(header.cells)
+    for row in rows:
+        if row.cells and (len(row.cells) <= last or any(row.cells[width:])):
+            raise _ragged(row, header, request)
+    _check_no_summary(rows, request)
+    picked = [Row(row.line, row.cells and [row.cells[k] for k in columns]) for row in rows]
     return _numbers(picked, request)
 
 
@@ -90,7 +127,8 @@ def _numbers(rows: list[Row], request: Request) -> Array:
         raise request.fault("this file holds no numbers")
     _check_rectangle(rows, request)
     _check_decimal_marks(rows, request)
-    return np.array([[_number(cell, row, request) for cell in row.cells] for row in rows])
+    numbers = [_number(cell, row, request) for row in rows for cell in row.cells]
+    return np.reshape(numbers, (len(rows), -1))
 
 
 def _coordinate_names(rows: list[Row]) -> tuple[str, ...]:
@@ -182,4 +220,7 @@ def _number(cell: str, row: Row, request: Request) -> float:
 
 
 def write_table(stream: IO[bytes], array: Array) -> None:
-    np.savetxt(stream, array, fmt="%s", delimiter=",")
+    rows = array.reshape(len(array), -1)
+    line = ",".join(["%s"] * rows.shape[1]) + "\n"
+    for piece in np.array_split(rows, 1 + rows.size // CELLS_A_WRITE):
+        stream.write((line * len(piece) % tuple(piece.ravel().tolist())).encode())

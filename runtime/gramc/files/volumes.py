@@ -7,7 +7,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from gramc.files.loaded import Array, Loaded, Request
+from gramc.files.loaded import Loaded, Request
+from gramc.problem import Array
 
 # These cards describe the input's values, and would misdescribe a result's.
 FITS_VALUE_CARDS = "BSCALE BZERO BLANK BUNIT DATAMIN DATAMAX CHECKSUM DATASUM EXTNAME"

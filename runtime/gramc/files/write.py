@@ -8,10 +8,11 @@ import numpy as np
 
 from gramc.files import archives, curves, formats, images
 from gramc.files.atomic import write_bytes, writing
-from gramc.files.loaded import Array, Loaded, first_draw
+from gramc.files.loaded import Loaded
 from gramc.files.names import distinct
 from gramc.files.report import REPORT, report
-from gramc.result import Result
+from gramc.problem import Array
+from gramc.result import Result, first_draw
 
 RESULT = "result"
 ARCHIVE, PICTURE = f"{RESULT}.npz", f"{RESULT}.png"
