@@ -5,24 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from gramc_compiler.document import FORMS
+from gramc_compiler.document import FORMS, VIEWS
 from gramc_compiler.document.blocks import Block, Document, Section, said
 from gramc_compiler.errors import DataError, did_you_mean
 
-TITLES = {
-    "automaton": "State graph",
-    "matrix": "Matrix and capacity",
-    "chain": "Maximum entropy chain",
-    "energy": "Energy",
-    "gradient": "Gradient",
-    "meanfield": "Mean field",
-    "plan": "Plan",
-    "kernel": "Kernel source",
-}
+GRAMMAR_VIEWS = ("automaton", "matrix", "chain")
 WITH_KERNELS = ("html", "json")  # in the other forms, source would bury the equations
 MOST_VALUES = 12
 _LACKING = {
-    **dict.fromkeys(("automaton", "matrix", "chain"), "This file has no regular grammar."),
+    **dict.fromkeys(GRAMMAR_VIEWS, "This file has no regular grammar."),
     "gradient": "Only an unknown field that is real or binary has a gradient, and this has none.",
     "meanfield": "Mean field is for unknown discrete fields, and this has none.",
 }
@@ -31,7 +22,7 @@ Views = Mapping[str, Callable[[], Iterable[Block]]]
 
 
 def check_request(show: str | None, form: str) -> None:
-    for kind, given, known in (("view", show or "energy", TITLES), ("form", form, FORMS)):
+    for kind, given, known in (("view", show or "energy", VIEWS), ("form", form, FORMS)):
         if not isinstance(given, str) or given not in known:
             hint = did_you_mean(str(given), known) or f"There are {', '.join(known)}."
             raise DataError(f"there is no {kind} `{given}`. {hint}")
@@ -43,7 +34,7 @@ def document(title: str, views: Views, show: str | None, form: str) -> Document:
     made = {name: tuple(views[name]()) if name in views else () for name in names}
     if show and not made[show]:
         made[show] = (said(_LACKING.get(show, "There is nothing to show.")),)
-    return Document(title, tuple(Section(n, TITLES[n], made[n]) for n in names if made[n]))
+    return Document(title, tuple(Section(n, VIEWS[n], made[n]) for n in names if made[n]))
 
 
 def param_rows(params: Mapping[str, Any], fitted: Iterable[str]) -> list[tuple[str, str]]:

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from gramc import compiled
 from gramc.bind import BINDABLE, bind, bind_params
+from gramc.pictures.backdrop import Backdrop
 from gramc.problem import Problem
-from gramc.result import Backdrop, Result
+from gramc.result import Result
 from gramc_compiler import limits
 from gramc_compiler.check.declarations import TASKS
+from gramc_compiler.document import printed
 from gramc_compiler.errors import DataError, Source, SourceError, Span, did_you_mean
 from gramc_compiler.program import Symbol
 from gramc_compiler.regular.grammar import Grammar
@@ -80,10 +82,7 @@ class Model:
 
     def explain(self, data: Data = None, show: str | None = None, form: str = "text") -> str:
         """What `gramc inspect` prints: one view or all, as text, latex, json or html."""
-        from gramc_compiler.document import FORMS
-
-        document = self._document(data, show, form)
-        return FORMS[form](document)
+        return printed(self._document(data, show, form), form)
 
     def _repr_html_(self) -> str:
         """A notebook shows the energy; for a file of grammars alone, their state graphs."""
@@ -136,7 +135,7 @@ class Model:
             raise DataError(f"there is no task `{task}`. {hint}")
         given = {} if data is None else data
         result: Result = self._kind.run(task, self._declarations, given, options)
-        result.backdrop = Backdrop(dict(given), self.array_axes, self.dots_name)
+        result.draw = Backdrop(dict(given), self.array_axes, self.dots_name).as_png
         return result
 
     @property

@@ -11,9 +11,10 @@ import numpy as np
 
 from gramc import compiled
 from gramc.bind import bind
-from gramc.explain import TITLES, Views, param_rows
+from gramc.explain import GRAMMAR_VIEWS, Views, param_rows
 from gramc.problem import Problem
 from gramc_compiler.check.declarations import Declarations
+from gramc_compiler.document import VIEWS
 from gramc_compiler.document.blocks import Block, table
 from gramc_compiler.regular.spelling import listing
 
@@ -35,7 +36,7 @@ def views(declarations: Declarations, data: Mapping[str, Any]) -> Views:
             yield _names(declarations, problem, data)
         yield from compiled.stage("field_view", problem.origin, name, unknown)
 
-    shown = TITLES if problem.program.all_fields else ("automaton", "matrix", "chain")
+    shown = VIEWS if problem.program.all_fields else GRAMMAR_VIEWS
     return {name: partial(view, name) for name in shown}
 
 

@@ -8,11 +8,12 @@ import pytest
 import tifffile
 from PIL import Image
 
-from gramc.files import atomic, panels
+from gramc.files import atomic
 from gramc.files.loaded import Loaded, Request
 from gramc.files.read import read
 from gramc.files.report import read_params, report
 from gramc.files.write import Output
+from gramc.pictures import panels
 from gramc.result import Result
 from gramc_compiler.errors import DataError
 from gramc_compiler.program import Field

@@ -3,9 +3,26 @@
 Nothing here imports sympy, so a cached document is printed without it.
 """
 
-from gramc_compiler.document.as_html import as_html
-from gramc_compiler.document.as_json import as_json
-from gramc_compiler.document.as_latex import as_latex
-from gramc_compiler.document.as_text import as_text
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-FORMS = {"text": as_text, "latex": as_latex, "json": as_json, "html": as_html}
+if TYPE_CHECKING:
+    from gramc_compiler.document.blocks import Document
+
+VIEWS = {
+    "automaton": "State graph",
+    "matrix": "Matrix and capacity",
+    "chain": "Maximum entropy chain",
+    "energy": "Energy",
+    "gradient": "Gradient",
+    "meanfield": "Mean field",
+    "plan": "Plan",
+    "kernel": "Kernel source",
+}
+FORMS = ("text", "latex", "json", "html")
+
+
+def printed(document: "Document", form: str) -> str:
+    """By `as_FORM` in the module of that name. Every command imports this one, but not those."""
+    text: str = getattr(import_module(f"{__name__}.as_{form}"), f"as_{form}")(document)
+    return text

@@ -13,10 +13,8 @@ from gramc.cli.values import LOOKS_LIKE_PATH, WILDCARD, parse_file, parse_litera
 from gramc.files import report, words
 from gramc.files.loaded import Loaded, Request
 from gramc.model import Model
-from gramc_compiler.check.declarations import Declarations
+from gramc_compiler.check.declarations import OPTIONS, Declarations
 from gramc_compiler.errors import DataError, did_you_mean
-
-OPTIONS = ("draws", "seed", "method", "sweeps", "threads", "temperature", "task")
 
 assignments_argument = click.argument("assignments", nargs=-1, metavar="[NAME=VALUE]...")
 params_option = click.option(
@@ -84,7 +82,7 @@ def split(model: Model, assignment: str) -> tuple[str, str]:
         raise DataError(f"`{assignment}` is not of the form NAME=VALUE. {hint}")
     if name not in (known := bindable(model)):
         hint = did_you_mean(name, known) or f"It has {', '.join(known) or 'no names'}."
-        if name in OPTIONS:
+        if name in (*OPTIONS, "task"):
             hint = f"Did you mean `--{name} {text}`?"
         raise DataError(f"the model has no `{name}` to bind. {hint}")
     if not text:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from gramc.cli.summary import columns
-from gramc.files.atomic import check_writable
+from gramc.files.atomic import check_writable, writing
 from gramc_compiler.errors import DataError, did_you_mean
 
 
@@ -17,7 +17,6 @@ from gramc_compiler.errors import DataError, did_you_mean
 def demo(name: str | None, seed: int, output: Path) -> None:
     """Run a demonstration on made-up data, or list them."""
     from gramc.demos import demos
-    from gramc.files.images import write_picture
 
     known = demos()
     if name is None:
@@ -30,7 +29,8 @@ def demo(name: str | None, seed: int, output: Path) -> None:
     path = output / f"{name}.png"
     check_writable([path], ())
     shown = known[name](seed)
-    write_picture(path, shown.picture)
+    with writing(path) as stream:
+        shown.picture.save(stream, "PNG")
     measured = {what: f"{value:.4g}" for what, value in shown.measured.items()}
     click.echo(f"{columns(measured)}wrote {path}")
 

@@ -10,18 +10,16 @@ from gramc.cli.bindings import assignments_argument, bind, params_option, saved_
 from gramc.cli.summary import columns
 from gramc.files.atomic import check_writable, write_bytes
 from gramc.files.loaded import read_text
+from gramc_compiler.document import VIEWS
 from gramc_compiler.errors import GramError
-
-VIEWS = ("automaton", "matrix", "chain", "energy", "gradient", "meanfield", "plan", "kernel")
-FORMATS = ("text", "latex", "json", "html")
 
 
 @click.command()
 @click.argument("file")
 @assignments_argument
 @params_option
-@click.option("--show", type=click.Choice(VIEWS), help="Show only this view.")
-@click.option("--format", "form", type=click.Choice(FORMATS), default="text", show_default=True)
+@click.option("--show", type=click.Choice(list(VIEWS)), help="Show only this view.")
+@click.option("--format", "form", type=click.Choice(FORMS), default="text", show_default=True)
 @click.option("-o", "--output", type=Path, metavar="FILE", help="Write here, not to stdout.")
 def inspect(
     file: str,
@@ -50,7 +48,7 @@ def check(files: Sequence[str]) -> None:
     status = 0
     for file in files:
         try:
-            gramc.load(file).check()
+            gramc.load(file)
         except GramError as error:
             click.echo(f"error: {error}", err=True)
             status = max(status, error.exit_status)

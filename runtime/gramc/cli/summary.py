@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from gramc.arrays import positions_of
-from gramc.files.report import heading
 from gramc.files.words import as_text
 from gramc.problem import Array
-from gramc.result import Result, first_draw
+from gramc.result import Result, first_draw, heading
 
 MOST_SYMBOLS_PRINTED, LONGEST_WORD_PRINTED = 100_000, 10_000
 MOST_SHARES, MOST_PARAM_ENTRIES = 10, 24
@@ -40,7 +39,7 @@ def summary(result: Result, written: Sequence[Path] = ()) -> str:
 
 
 def one_line(report: Mapping[str, Any]) -> str:
-    """From the contents of a result.json."""
+    """From a report's contents, which may have been read back from its file."""
     how = heading(*(report[key] for key in ("task", "method", "approximate", "seed")))
     return f"{how}; energy {_mean(np.array(report['energy'], float))}"
 

@@ -9,8 +9,8 @@ from PIL import Image
 
 import gramc
 from gramc.demos import Demo
-from gramc.files.panels import Panel, grey_panel, side_by_side
 from gramc.operators.edges import zero_crossing
+from gramc.pictures.panels import Panel, grey_panel, side_by_side
 from gramc.problem import Array
 
 SIDE = 32

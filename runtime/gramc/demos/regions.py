@@ -7,7 +7,7 @@ import numpy as np
 
 import gramc
 from gramc.demos import Demo
-from gramc.files.panels import grey_panel, label_panel, probability_panel, side_by_side
+from gramc.pictures.panels import grey_panel, label_panel, probability_panel, side_by_side
 from gramc.problem import Array
 
 SIDE = 200

@@ -11,8 +11,8 @@ from PIL import Image
 import gramc
 from gramc.demos import Demo
 from gramc.demos.phantoms import FIELD_OF_VIEW, HEART, coarsened, painted
-from gramc.files.panels import PALETTE, SIDE, Panel, grey_panel, side_by_side
 from gramc.operators import make_operator
+from gramc.pictures.panels import PALETTE, SIDE, Panel, grey_panel, side_by_side
 from gramc.problem import Array
 from gramc.result import Result
 

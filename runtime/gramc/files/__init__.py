@@ -1,1 +1,1 @@
-"""Arrays from users' files, and results to files and pictures."""
+"""Arrays from users' files, and results to files."""

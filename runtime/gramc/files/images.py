@@ -1,17 +1,12 @@
 """PNG and TIFF."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import numpy as np
 
-from gramc.files.atomic import writing
 from gramc.files.loaded import Loaded, Request
 from gramc.problem import Array
-
-if TYPE_CHECKING:
-    from PIL.Image import Image as Picture
 
 # Pillow stretches grey levels of 2 and 4 bits over 0 to 255, and cuts 16-bit channels to 8.
 STRETCHES = {"L;2": 85, "L;4": 17}
@@ -87,11 +82,6 @@ def _without_channels(array: Array, axis: int, request: Request) -> Array:
             "Save one channel of it, or declare an axis for the channels."
         )
     return np.ascontiguousarray(colours[0])
-
-
-def write_picture(path: Path, picture: "Picture") -> None:
-    with writing(path) as stream:
-        picture.save(stream, "PNG", compress_level=3)
 
 
 def write_png(stream: IO[bytes], array: Array) -> None:

@@ -5,7 +5,6 @@ import math
 import platform
 from collections.abc import Mapping
 from functools import cache
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +22,17 @@ def report(result: Result) -> str:
     return as_json(contents_of(result))
 
 
-def heading(task: str, method: str, approximate: bool, seed: int | None) -> str:
-    return (
-        f"{task} by {method}{' (approximate)' * approximate}{f', seed {seed}' * (seed is not None)}"
-    )
-
-
 def as_json(contents: object) -> str:
-    return json.dumps(_plain(contents), indent=2, allow_nan=False) + "\n"
+    return _indented(contents, "") + "\n"
+
+
+def _indented(value: object, margin: str) -> str:
+    """A line for each key. A list stays on one, since it may have a number for each draw."""
+    if not (isinstance(value, Mapping) and value):
+        return json.dumps(_plain(value), allow_nan=False)
+    inner = f"{margin}  "
+    lines = (f"{inner}{json.dumps(str(key))}: {_indented(value[key], inner)}" for key in value)
+    return "{\n" + ",\n".join(lines) + f"\n{margin}}}"
 
 
 def contents_of(result: Result) -> dict[str, Any]:
@@ -39,14 +41,14 @@ def contents_of(result: Result) -> dict[str, Any]:
         for name, field in result.fields.items()
         if name in result
     }
-    contents = {
+    return {
         "format": FORMAT_VERSION,
         "task": result.task,
         "method": result.method,
         "approximate": result.approximate,
         "seed": result.seed,
         "energy": result.energy,
-        "terms": result.terms,
+        "terms": dict(result.terms),
         "bound": result.bound,
         "params": result.params,
         "fields": fields,
@@ -54,11 +56,12 @@ def contents_of(result: Result) -> dict[str, Any]:
         "timings": result.timings,
         "versions": versions(),
     }
-    return {key: _plain(value) for key, value in contents.items()}
 
 
 @cache
 def versions() -> dict[str, str]:
+    from importlib import metadata
+
     found = {package: metadata.version(package) for package in PACKAGES}
     return {**found, "python": platform.python_version()}
 
@@ -66,6 +69,8 @@ def versions() -> dict[str, str]:
 def _plain(value: Any) -> Any:
     """JSON has no infinity or NaN. Python and JavaScript both read "Infinity" as a number."""
     if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind != "f" or np.isfinite(value).all():
+            return value.tolist()
         value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from gramc.files import archives, curves, formats, images
+from gramc.files import archives, curves, formats
 from gramc.files.atomic import write_bytes, writing
 from gramc.files.loaded import Loaded
 from gramc.files.names import distinct
 from gramc.files.report import REPORT, report
+from gramc.pictures.backdrop import Backdrop
 from gramc.problem import Array
 from gramc.result import Result, first_draw
 
@@ -36,8 +37,6 @@ class Output:
         self, result: Result, data: Mapping[str, Array], sources: Mapping[str, Loaded]
     ) -> list[Path]:
         """result.json goes first and comes last, so that it stands only in a finished folder."""
-        from gramc.files.picture import picture
-
         (self.folder / REPORT).unlink(missing_ok=True)
         written = [self.folder / ARCHIVE]
         with writing(written[0]) as stream:
@@ -49,8 +48,8 @@ class Output:
                 written.append(self.write_curves(sources.get(name), dots, *grouping))
             elif name in result:
                 written += self._write_field(name, result, sources)
-        if drawn := picture(result, data, self.axes, self.dots):
-            images.write_picture(self.folder / PICTURE, drawn)
+        if picture := Backdrop(data, self.axes, self.dots).as_png(result):
+            write_bytes(self.folder / PICTURE, picture)
             written.append(self.folder / PICTURE)
         write_bytes(self.folder / REPORT, report(result).encode())
         return [*written, self.folder / REPORT]

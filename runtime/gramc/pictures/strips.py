@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from gramc.arrays import positions_of
-from gramc.files.panels import FAINT, INK, PAPER, STRIP_WIDTH, Panel, colours, font, legend_of
+from gramc.pictures.panels import FAINT, INK, PAPER, STRIP_WIDTH, Panel, colours, font, legend_of
 from gramc.problem import Array
 from gramc_compiler.program import Symbol
 

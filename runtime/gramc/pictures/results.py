@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from gramc.files import panels, strips
-from gramc.files.panels import Panel
-from gramc.files.report import heading
+from gramc.pictures import panels, strips
+from gramc.pictures.panels import Panel
 from gramc.problem import Array
-from gramc.result import Result, first_draw
+from gramc.result import Result, first_draw, heading
 
 MOST_DATA, MOST_FIELDS, MOST_GRID_DRAWS, MOST_LINE_DRAWS, MOST_SITES = 3, 6, 3, 12, 250
 Axes = tuple[str, ...]
@@ -23,7 +22,7 @@ def picture(
     caption = heading(result.task, result.method, result.approximate, result.seed)
     arrays = {**data, **{name: result[name] for name in axes if name in result}}
     if dots is not None:
-        return _curves(result, arrays[dots], caption)
+        return _curves(result, arrays[dots], caption) if dots in arrays else None
     shown = [n for n in arrays if n not in result.fields and axes.get(n) and np.ndim(arrays[n])]
     if all(len(field.axes) > 1 for field in result.fields.values()):
         shown = [name for name in shown if len(axes[name]) > 1]  # such as a scanner's angles

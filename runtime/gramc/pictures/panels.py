@@ -2,10 +2,9 @@
 
 import colorsys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -26,6 +25,7 @@ PALETTE = [
 SIDE, STRIP_WIDTH = 400, 1000  # pixels: a grid's longer side, and a line's length
 MARGIN, TITLE_HEIGHT, LEGEND_HEIGHT, SWATCH = 24, 28, 22, 12
 MOST_IN_LEGEND = 12
+SYSTEM_FONTS = ("DejaVuSans.ttf", "Arial.ttf")
 
 
 @dataclass(frozen=True)
@@ -90,12 +90,12 @@ def _fitted(pixels: Array) -> Image.Image:
 
 
 @cache
-def font(size: int) -> ImageFont.FreeTypeFont:
-    """Matplotlib's DejaVu has the letters of most names, and is found without importing it."""
-    spec = find_spec("matplotlib")
-    assert spec is not None
-    folder = Path(str(spec.origin)).parent / "mpl-data" / "fonts" / "ttf"
-    return ImageFont.truetype(folder / "DejaVuSans.ttf", size)
+def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Pillow's own comes last, since it has no letters beyond ASCII."""
+    for name in SYSTEM_FONTS:
+        with suppress(OSError):
+            return ImageFont.truetype(name, size)
+    return ImageFont.load_default(size)
 
 
 def side_by_side(panels: Sequence[Panel], columns: int = 3, caption: str = "") -> Image.Image:

@@ -1,0 +1,1 @@
+"""Results and arrays as pictures, for files, notebooks and demos."""
