@@ -10,7 +10,7 @@ from gramc.cli.bindings import assignments_argument, bind, params_option, saved_
 from gramc.cli.summary import columns
 from gramc.files.atomic import check_writable, write_bytes
 from gramc.files.loaded import read_text
-from gramc_compiler.document import VIEWS
+from gramc_compiler.document import FORMS, VIEWS
 from gramc_compiler.errors import GramError
 
 
