@@ -1,15 +1,12 @@
-"""Forbidden words to an automaton, beside automata-lib; and the rate and speed of the DNA code.
-
-Run as `python tests/benchmarks/automata.py`. It needs the `bench` extra.
-"""
+"""Forbidden words to an automaton, beside automata-lib; and the rate and speed of the DNA code."""
 
 import random
-import sys
-import time
-from pathlib import Path
 
 import numpy as np
 
+from benchmarks.measure import WALL, Figure, Table, installed, missing, race
+
+# The compiler is called directly, since the public API would read the automaton from its cache.
 from gramc_compiler.errors import Source
 from gramc_compiler.regular.build import build_grammar
 from gramc_compiler.syntax.parse import parse
@@ -26,22 +23,7 @@ def built(declaration):
     return build_grammar(declaration, BASES, lambda number: np.array(number.value, float))
 
 
-def best_seconds(jobs, rounds):
-    """The jobs take turns, so that a change in the machine's load falls on all of them."""
-    best = dict.fromkeys(jobs, float("inf"))
-    for _ in range(rounds):
-        for name, job in jobs.items():
-            started = time.perf_counter()
-            job()
-            best[name] = min(best[name], time.perf_counter() - started)
-    return best
-
-
-def compare_word_lists():
-    # This script has the name of automata-lib's package, and would be found in its place.
-    sys.path[:] = [folder for folder in sys.path if Path(folder) != Path(__file__).resolve().parent]
-    from automata.fa.dfa import DFA
-
+def word_list():
     rng = random.Random(0)
     words = set()
     while len(words) < 200:
@@ -49,40 +31,40 @@ def compare_word_lists():
     text = ", ".join(f'"{word}"' for word in sorted(words))
     declaration = parsed(text)
 
-    def peer():
-        return DFA.from_substrings(set(BASES), words, contains=False)
+    jobs = {
+        "gramc, minimal": lambda: built(declaration).automaton,
+        "From the text": lambda: built(parsed(text)).automaton,
+    }
+    if installed("automata"):
+        from automata.fa.dfa import DFA
 
-    assert built(declaration).count(30) == peer().count_words_of_length(30)
-    best = best_seconds(
-        {
-            "gramc, minimal": lambda: built(declaration).automaton,
-            "gramc, minimal, from the text": lambda: built(parsed(text)).automaton,
-            "automata-lib": peer,
-            "automata-lib, minimal": lambda: peer().minify(),
-        },
-        rounds=30,
-    )
-    print("200 forbidden 8-mers")
-    for name, seconds in best.items():
-        print(f"  {name:<30} {seconds * 1e3:6.2f} ms")
-    print(f"  ratio, automata-lib to gramc: {best['automata-lib'] / best['gramc, minimal']:.2f}")
+        def peer():
+            return DFA.from_substrings(set(BASES), words, contains=False)
+
+        assert built(declaration).count(30) == peer().count_words_of_length(30)
+        jobs |= {"automata-lib": peer, "automata-lib, minimal": lambda: peer().minify()}
+    row = {name: 1e3 * s for name, s in zip(jobs, race(jobs.values(), 30, WALL), strict=True)}
+    if "automata-lib" in row:
+        row["Times as fast"] = Figure(row["automata-lib"] / row["gramc, minimal"], least=1)
+    return row
 
 
-def measure_code():
+def code():
     dna = built(parsed(CLEAN_DNA))
     data = random.Random(0).randbytes(10**6)
     words = dna.encode(data, 200)
     assert dna.decode(words) == data
-    best = best_seconds(
-        {"encode": lambda: dna.encode(data, 200), "decode": lambda: dna.decode(words)}, rounds=3
-    )
+    encode, decode = race((lambda: dna.encode(data, 200), lambda: dna.decode(words)), 3, WALL)
     rate = 8 * len(data) / words.size
-    print("1 MB as words of 200 bases")
-    print(f"  {rate:.4f} bits a base, {rate / dna.capacity:.2%} of the capacity {dna.capacity:.6f}")
-    for name, seconds in best.items():
-        print(f"  {name} {len(data) / 1e6 / seconds:.2f} MB/s")
+    return {
+        "Bits a base": Figure(rate, ".4f"),
+        "Share of the capacity": Figure(rate / dna.capacity, ".2%", least=0.99),
+        "Encode, MB/s": len(data) / 1e6 / encode,
+        "Decode, MB/s": len(data) / 1e6 / decode,
+    }
 
 
-if __name__ == "__main__":
-    compare_word_lists()
-    measure_code()
+def automata(_):
+    yield from missing("automata")
+    yield Table("Milliseconds to make an automaton of 200 forbidden 8-mers.", [word_list()])
+    yield Table("1 MB as words of 200 bases.", [code()])

@@ -1,15 +1,7 @@
-"""200 images on one local worker and on two, through the command line. Run it as a script.
+"""Many images on one local worker and on two, through the command line."""
 
-Each time is that of the whole command, with the cluster's start and the written pictures. First
-the two workers begin with an empty cache, and numba's own log shows what they compile.
-"""
-
-import os
 import re
-import subprocess
-import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -17,8 +9,9 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-IMAGES = int(sys.argv[1]) if len(sys.argv) > 1 else 200
-SIDE, TARGET = 256, 0.6
+from benchmarks.measure import Figure, Table, command_line
+
+IMAGES, SIDE = 200, 256
 
 
 def make_images(folder):
@@ -30,33 +23,36 @@ def make_images(folder):
 
 
 def run(folder, pattern, workers, output, **environment):
-    """The command's seconds, and what it printed."""
-    command = [sys.executable, "-m", "gramc.cli", "run", "nuclei", f"N={pattern}", "--seed", "0"]
-    command += ["--workers", str(workers), "-o", output]
-    environment = {**os.environ, "GRAMC_CACHE": str(folder / "cache"), **environment}
-    began = time.perf_counter()
-    done = subprocess.run(
-        command, cwd=folder, env=environment, check=True, stdout=subprocess.PIPE, text=True
-    )
-    return time.perf_counter() - began, done.stdout
+    words = ["run", "nuclei", f"N={pattern}", "--seed", 0, "--workers", workers, "-o", output]
+    return command_line(*words, folder=folder, GRAMC_CACHE=str(folder / "cache"), **environment)
 
 
-def main(folder):
+def row(folder):
     make_images(folder)
-    _, log = run(folder, "?.png", 2, "cold", NUMBA_DEBUG_CACHE="1", PYTHONUNBUFFERED="1")
-    compiles = Counter(re.findall(r"data saved to '([^']*?)\.\d+\.nbc'", log))
-    print(f"cold, two workers: {len(compiles)} kernels, compiled {compiles.total()} times in all")
-    one, two = (run(folder, "*.png", workers, f"on{workers}")[0] for workers in (1, 2))
-    same = all(
-        path.read_bytes() == (folder / "on2" / path.parent.name / path.name).read_bytes()
+    # The two workers begin with an empty cache, and numba logs each kernel that they compile.
+    log = run(folder, "?.png", 2, "cold", NUMBA_DUMP_LLVM="1", PYTHONUNBUFFERED="1").stdout
+    compiles = Counter(re.findall(r"LLVM DUMP .*?(\w+_[0-9a-f]{32})\b", log))
+    one, two = (run(folder, "*.png", workers, f"on{workers}").seconds for workers in (1, 2))
+    unequal = sum(
+        path.read_bytes() != (folder / "on2" / path.parent.name / path.name).read_bytes()
         for path in folder.glob("on1/*/result.npz")
     )
-    print(f"{IMAGES} images of {SIDE}²: one worker {one:.1f} s, two {two:.1f} s")
-    print(f"ratio {two / one:.2f} (target {TARGET}); the results are {'' if same else 'NOT '}equal")
-    again, printed = run(folder, "*.png", 2, "on2")
-    print(f"a rerun takes {again:.1f} s: {printed.splitlines()[-1]}")
+    return {
+        "Images": IMAGES,
+        "One worker, s": one,
+        "Two, s": two,
+        "Ratio": Figure(two / one, most=0.6),
+        "Unequal results": Figure(unequal, most=0),
+        "Kernels": Figure(len(compiles), least=1),
+        "Compiles by two cold workers": Figure(compiles.total(), most=len(compiles)),
+        "A rerun, s": run(folder, "*.png", 2, "on2").seconds,
+    }
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as made:
-        main(Path(made))
+def batches(_):
+    with tempfile.TemporaryDirectory() as folder:
+        yield Table(
+            f"Images of {SIDE}². Each time is the whole command's, with the cluster's start and "
+            "the written pictures.",
+            [row(Path(folder))],
+        )

@@ -1,33 +1,18 @@
-"""Speed, memory and accuracy of grouping dots: `python tests/benchmarks/curves.py [part …]`.
-
-The parts are speed, accuracy and real. Times are the least process CPU time of five runs.
-"""
+"""Speed, memory and accuracy of grouping dots."""
 
 import math
 import resource
-import sys
-import time
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 from scipy.spatial import cKDTree
 
 import gramc
+from benchmarks.measure import Figure, Table, least, timed
 from gramc.links.scenes import link_f1
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 from links import workloads
 
-SHARED = Path(__file__).parents[3] / "shared" / "data" / "curves"
-
-
-def seconds(function, *arguments):
-    times = []
-    for _ in range(5):
-        began = time.process_time()
-        function(*arguments)
-        times.append(time.process_time() - began)
-    return min(times)
+ROUNDS = 5
 
 
 def radius_for(points, pairs):
@@ -36,48 +21,65 @@ def radius_for(points, pairs):
     return radii[np.searchsorted((tree.count_neighbors(tree, radii) - len(points)) // 2, pairs)]
 
 
-def speed():
+def curves(_):
     model = gramc.load("curves")
     small, large = (workloads.paper_scene(count, 0)[0] for count in (10_000, 100_000))
     points, pairs = large["dots"], model.mean(large).diagnostics["candidate_pairs"]
     radius = radius_for(points, pairs)
-    search = seconds(lambda: cKDTree(points).query_pairs(radius, output_type="ndarray"))
-    print(f"k-d tree, {pairs:,} pairs of 100,000 dots within {radius:.2f}: {search:.3f} s")
-    for task in ("mean", "map"):
-        short, long = (seconds(model.run, task, data) for data in (small, large))
-        print(
-            f"{task}: 10,000 dots {short:.3f} s; 100,000 dots {long:.3f} s, which is "
-            f"{long / short:.1f} times that and {long / search:.1f} times the k-d tree"
-        )
-    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MiB")
+    search = least(lambda: cKDTree(points).query_pairs(radius, output_type="ndarray"), ROUNDS)
+
+    def row(task):
+        short, long = (least(partial(model.run, task, data), ROUNDS) for data in (small, large))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+        return {
+            "Task": task,
+            "10,000 dots, s": short,
+            "100,000 dots, s": long,
+            "Ratio": Figure(long / short, most=15),
+            "Over the k-d tree": Figure(long / search, most=20),
+            "The process's peak so far, MB": Figure(peak, most=500),
+        }
+
+    yield Table(
+        f"The least processor time of five runs. A k-d tree finds the {pairs:,} candidate pairs "
+        f"of 100,000 dots, within {radius:.2f}, in {search:.3f} s.",
+        map(row, ("mean", "map")),
+    )
 
 
-def accuracy():
+def accuracy(name, model, target):
     given = {"spread": math.sqrt(10_000 / 12 / math.pi)}
-    for name, model in (("plain", gramc.load("curves")), ("clutter", workloads.cluttered_model())):
-        scenes = [model.simulate({"n": 10_000, **given}, seed=seed) for seed in range(10)]
-        truths = [scene["next"] for scene in scenes]
-        for task in ("map", "mean"):
-            results = [model.run(task, {"dots": scene["dots"], **given}) for scene in scenes]
-            scores = list(map(link_f1, (result["next"] for result in results), truths))
-            print(f"{name}, {task}: link F1 {np.mean(scores):.4f}, least of ten {min(scores):.4f}")
-        print(f"{name}, calibration: {workloads.calibration_errors(results, truths).round(3)}")
-    for count in (30, 100, 300, 1000):
-        scenes = [workloads.paper_scene(count, seed) for seed in range(25)]
-        below = sum(
-            gramc.load("curves").map(data).energy <= true.energy + 1e-6 for data, true in scenes
-        )
-        print(f"{count} dots: map is at or below the truth in {below} of 25 scenes")
+    scenes = [model.simulate({"n": 10_000, **given}, seed=seed) for seed in range(10)]
+    truths = [scene["next"] for scene in scenes]
+    row = {"Scenes": name}
+    for task in ("map", "mean"):
+        results = [model.run(task, {"dots": scene["dots"], **given}) for scene in scenes]
+        scores = list(map(link_f1, (result["next"] for result in results), truths))
+        row[f"`{task}`"] = Figure(np.mean(scores), ".4f", least=target)
+        row[f"`{task}`, least"] = Figure(min(scores), ".4f")
+    worst = np.abs(workloads.calibration_errors(results, truths)).max()
+    return row | {"Worst error of calibration": Figure(worst, ".3f", most=0.03)}
 
 
-def real():
-    for name in ("actin", "storms"):
-        began = time.process_time()
-        score = workloads.unlabelled_f1(workloads.labelled_scenes(SHARED / f"{name}.csv"))
-        print(f"{name}: link F1 {score:.4f} without labels, in {time.process_time() - began:.1f} s")
+def depth(count):
+    scenes = [workloads.paper_scene(count, seed) for seed in range(25)]
+    below = [gramc.load("curves").map(data).energy <= true.energy + 1e-6 for data, true in scenes]
+    return {"Dots": count, "Of 25 scenes": Figure(np.mean(below), ".0%", least=0.95)}
 
 
-if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, accuracy, real)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+def grouping(_):
+    cases = ("Plain", gramc.load("curves"), 0.92), ("Clutter", workloads.cluttered_model(), 0.84)
+    yield Table("Link F1 over ten scenes of 10,000 dots.", (accuracy(*case) for case in cases))
+    yield Table("`map` at or below the true grouping's energy.", map(depth, (30, 100, 300, 1000)))
+
+
+def tracks(asked):
+    def row(name, target):
+        scenes = workloads.labelled_scenes(asked.data / "curves" / f"{name}.csv")
+        seconds, score = timed(partial(workloads.unlabelled_f1, scenes))
+        return {"Data": name, "Link F1": Figure(score, ".4f", least=target), "Seconds": seconds}
+
+    yield Table(
+        "`filaments` on real data, with shuffled rows and no labels.",
+        map(row, ("actin", "storms"), (0.87, 0.85)),
+    )

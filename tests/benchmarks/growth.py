@@ -1,15 +1,9 @@
-"""Time and memory at a usual size and at ten times as many sites. Run it as a script.
-
-Time is the processor's, on one thread, for a second call. Memory is the peak of Python's and
-numpy's allocations in a third.
-"""
-
-import time
-import tracemalloc
+"""Time and memory at a usual size and at ten times as many sites."""
 
 import numpy as np
 
 import gramc
+from benchmarks.measure import Table, least, peak_bytes
 
 RANDOM = np.random.default_rng(0)
 
@@ -43,20 +37,23 @@ def cost(name, task, data, options):
         gramc.load(name).run(task, data, seed=0, threads=1, **options)
 
     run()
-    began = time.process_time()
-    run()
-    seconds = time.process_time() - began
-    tracemalloc.start()
-    run()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return np.array([seconds, peak / 1e6])
+    return np.array([least(run, 1), peak_bytes(run) / 1e6])
 
 
-if __name__ == "__main__":
-    for job, made in JOBS.items():
-        usual, large = cost(*made(1)), cost(*made(10))
-        slower, larger = large / usual
-        print(
-            f"{job}: {usual[0]:.3f} s, {usual[1]:.1f} MB; {slower:.1f} and {larger:.1f} times that"
-        )
+def row(job):
+    usual, large = (cost(*JOBS[job](times)) for times in (1, 10))
+    slower, larger = large / usual
+    return {
+        "Job": job,
+        "Seconds": usual[0],
+        "MB": usual[1],
+        "Time on ten times the sites": slower,
+        "Memory on them": larger,
+    }
+
+
+def growth(_):
+    yield Table(
+        "Processor time on one thread for a second call, and the peak of allocations in a third.",
+        map(row, JOBS),
+    )

@@ -1,22 +1,10 @@
-"""One line of a million symbols, on one thread, beside hmmlearn. Run it as a script.
-
-Both sides get the same hidden Markov model and the same signal. Each figure is the best of a few
-calls; hmmlearn's is that of its faster implementation. Where it would take many seconds, it is
-timed on a part of the line, and that time is scaled up; the figure then says so.
-"""
-
-import os
-
-os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-
-import sys
-import time
-import tracemalloc
+"""One line of a million symbols beside hmmlearn, with the same model and the same signal."""
 
 import numpy as np
-from hmmlearn.hmm import GaussianHMM
 
 import gramc
+from benchmarks import peers
+from benchmarks.measure import Figure, Table, installed, least, missing, peak_bytes
 
 LENGTH = 10**6
 NOISE = 0.5
@@ -48,27 +36,13 @@ def source(longest, observed):
     )
 
 
-def peer(longest, implementation):
+def hmms(longest):
     states = 2 * longest
     bit, run = np.divmod(np.arange(states), longest)
     moves = np.zeros((states, states))
     moves[np.arange(states), (1 - bit) * longest] = 1
     moves[run < longest - 1, np.flatnonzero(run < longest - 1) + 1] = 1
-    model = GaussianHMM(states, implementation=implementation)
-    model.n_features = 1
-    model.startprob_ = (run == 0) / 2
-    model.transmat_ = moves / moves.sum(1, keepdims=True)
-    model.means_, model.covars_ = bit[:, None].astype(float), np.full((states, 1), NOISE**2)
-    return model
-
-
-def timed(call, repeats):
-    best = np.inf
-    for _ in range(repeats):
-        began = time.process_time()
-        result = call()
-        best = min(best, time.process_time() - began)
-    return best, result
+    return peers.gaussian_hmms((run == 0) / 2, moves / moves.sum(1, keepdims=True), bit, NOISE)
 
 
 def compare(states):
@@ -76,53 +50,56 @@ def compare(states):
     prior, posterior = (gramc.compile(source(longest, observed)) for observed in (False, True))
     signal = posterior.simulate({"t": LENGTH}, seed=0)["y"]
     column = signal[:, None]
-    peers = [peer(longest, implementation) for implementation in ("scaling", "log")]
 
-    def race(task, ours, theirs, length):
-        faster = min(peers, key=lambda hmm: timed(lambda: theirs(hmm, length // 20), 3)[0])
-        their_time, expected = timed(lambda: theirs(faster, length), REPEATS)
-        their_time *= LENGTH / length
-        our_time = timed(lambda: ours(LENGTH), REPEATS)[0]
-        print(
-            f"{states:3} states  {task:10} gramc {our_time * 1e3:6.1f} ms"
-            f"  hmmlearn {their_time * 1e3:7.0f} ms"
-            f"  ratio {their_time / our_time:6.1f}  (target {TARGETS[states][task]})"
-            + f"  hmmlearn's is scaled from {length:,} symbols"
-            * (length < LENGTH),
-            flush=True,
-        )
-        return ours(length), expected
+    def row(task, ours, theirs, length, agree=None):
+        own = least(lambda: ours(LENGTH), REPEATS)
+        found = {"Case": f"{task}, {states} states", "gramc, ms": own * 1e3}
+        if not installed("hmmlearn"):
+            return found
+        hmm = peers.faster(hmms(longest), lambda hmm: theirs(hmm, length // 20))
+        scaled = least(lambda: theirs(hmm, length), REPEATS) * LENGTH / length
+        assert agree is None or agree(ours(length), theirs(hmm, length))
+        return found | {
+            "hmmlearn, ms": scaled * 1e3,
+            "Scaled from symbols": length if length < LENGTH else None,
+            "Times as fast": Figure(scaled / own, least=TARGETS[states][task]),
+        }
 
     length = LENGTH if states < 10 else LENGTH // 20
-    result, path = race(
+    yield row(
         "Viterbi",
         lambda n: posterior.map({"y": signal[:n]}, threads=1),
         lambda hmm, n: hmm.decode(column[:n])[1],
         length,
+        lambda result, path: np.array_equal(result["x"], path >= longest),
     )
-    assert np.array_equal(result["x"], path >= longest)
-    result, marginals = race(
+    yield row(
         "marginals",
         lambda n: posterior.mean({"y": signal[:n]}, threads=1),
         lambda hmm, n: hmm.predict_proba(column[:n]),
         length,
+        lambda result, p: np.allclose(result.probabilities["x"][:, 1], p[:, longest:].sum(1)),
     )
-    assert np.allclose(result.probabilities["x"][:, 1], marginals[:, longest:].sum(1))
-    race("sampling", lambda n: prior.sample({"t": n}, threads=1), GaussianHMM.sample, LENGTH // 500)
+    yield row(
+        "sampling",
+        lambda n: prior.sample({"t": n}, threads=1),
+        lambda hmm, n: hmm.sample(n),
+        LENGTH // 500,
+    )
 
 
 def memory():
     model = gramc.load("decode")
     signal = model.simulate({"t": 10 * LENGTH}, seed=0)["y"]
-    tracemalloc.start()
-    model.map({"y": signal}, threads=1)
-    peak = tracemalloc.get_traced_memory()[1]
-    print(
-        f"10^7 symbols decode in {peak / 1e6:.0f} MB, beside {signal.nbytes / 1e6:.0f} MB of signal"
+    peak = peak_bytes(lambda: model.map({"y": signal}, threads=1))
+    return {"Signal, MB": signal.nbytes / 1e6, "Beside it, MB": Figure(peak / 1e6, most=500)}
+
+
+def lines(_):
+    yield from missing("hmmlearn")
+    yield Table(
+        "10⁶ symbols on one thread, the best of ten. hmmlearn's is its faster implementation; "
+        "where that would take many seconds, it is timed on a part of the line.",
+        (row for states in TARGETS for row in compare(states)),
     )
-
-
-if __name__ == "__main__":
-    for states in map(int, sys.argv[1:]) if sys.argv[1:] else TARGETS:
-        compare(states)
-    memory()
+    yield Table("Memory to decode 10⁷ symbols.", [memory()])

@@ -1,26 +1,18 @@
-"""`map` beside graph cuts, on Poisson images under a Potts prior.
-
-    python tests/benchmarks/lowest.py [SEEDS]
-
-Both sides run on one thread, from the counts to the labels, and are timed by the processor's
-clock, after a first call has loaded any kernels. Energies count each pixel's least cost as 0.
-Memory is the rise in a fresh process's peak, so it is measured on Linux alone.
-"""
+"""`map` beside graph cuts, on Poisson images under a Potts prior."""
 
 import ctypes
-import multiprocessing
 import sys
-import time
+from functools import partial
 from pathlib import Path
 
-import maxflow
 import numpy as np
-from maxflow.fastmin import aexpansion_grid
-from scipy.ndimage import gaussian_filter
 
 import gramc
+from benchmarks import peers
+from benchmarks.jobs import regions
+from benchmarks.measure import Figure, Table, apart, installed, missing, timed
 
-WEIGHT = 1.5
+WEIGHT, SEEDS = 1.5, 3
 # The shape, the rates, the width of the blobs, and how many times faster `map` is meant to be.
 CASES = {
     "binary 1024²": ((1024, 1024), [3, 6], 12, 5),
@@ -31,10 +23,10 @@ CASES = {
 
 
 def image(case, seed):
-    """The true labels, which are those of the highest of some smooth surfaces; and the counts."""
+    """The true labels, and the counts."""
     shape, rates, width, _ = CASES[case]
     random = np.random.default_rng(seed)
-    truth = np.argmax([gaussian_filter(random.normal(size=shape), width) for _ in rates], axis=0)
+    truth = regions(shape, len(rates), random, width)
     return truth, random.poisson(np.take(rates, truth)).astype(np.uint16)
 
 
@@ -49,17 +41,11 @@ def energy(labels, counts, rates):
     return own.sum() + WEIGHT * changes
 
 
-def graph_cut(axes, rates):
+def graph_cut(_, rates):
     def solve(counts):
         if len(rates) > 2:
-            return aexpansion_grid(costs_of(counts, rates), WEIGHT * (1 - np.eye(len(rates))))
-        graph = maxflow.Graph[float](counts.size, axes * counts.size)
-        nodes = graph.add_grid_nodes(counts.shape)
-        onward = maxflow.vonNeumann_structure(axes, directed=True)
-        graph.add_grid_edges(nodes, WEIGHT, onward, symmetric=True)
-        graph.add_grid_tedges(nodes, *(rate - counts * np.log(rate) for rate in rates[::-1]))
-        graph.maxflow()
-        return graph.get_grid_segments(nodes)
+            return peers.expansion(costs_of(counts, rates), WEIGHT)
+        return peers.graph_cut(counts.shape, lambda n: rates[n] - counts * np.log(rates[n]), WEIGHT)
 
     return solve
 
@@ -98,32 +84,43 @@ def memory(method, counts, rates):
     return 1024 * (kibibytes("VmHWM") - before) / counts.size
 
 
-def main(seeds):
-    for case, (_, rates, _, target) in CASES.items():
-        print(f"{case}: meant to be {target} times as fast, within 0.1%, in a third of the memory")
-        for seed in range(seeds):
-            truth, counts = image(case, seed)
-            found = []
-            for method in (graph_cut, gramc_map):
-                solve = warmed(method, counts, rates)
-                if seed == 0:
-                    solve(counts)  # some kernels are used only on large images
-                began = time.process_time()
-                labels, seconds = solve(counts), time.process_time() - began
-                found.append((seconds, energy(labels, counts, rates), np.mean(labels != truth)))
-            (theirs, least, their_error), (ours, reached, error) = found
-            print(
-                f"  {theirs / ours:5.1f} times as fast ({ours:.3f} s, {theirs:.3f} s), "
-                f"energy {reached / least - 1:+.3%}, "
-                f"wrong pixels {error:.2%} against {their_error:.2%}"
-            )
-        if sys.platform == "linux":
-            with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-                theirs, ours = (
-                    pool.apply(memory, (m, counts, rates)) for m in (graph_cut, gramc_map)
-                )
-            print(f"  {ours / theirs:5.2f} of the memory ({ours:.0f} bytes a pixel, {theirs:.0f})")
+def solved(method, case, seed):
+    """Its seconds, its energy and its share of wrong pixels."""
+    (truth, counts), rates = image(case, seed), CASES[case][1]
+    solve = warmed(method, counts, rates)
+    if seed == 0:
+        solve(counts)  # some kernels are used only on large images
+    seconds, labels = timed(partial(solve, counts))
+    return seconds, energy(labels, counts, rates), np.mean(labels != truth)
 
 
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 3)
+def speed(case, seed):
+    ours, reached, error = solved(gramc_map, case, seed)
+    row = {"Case": f"{case}, seed {seed}", "Seconds": ours, "Wrong pixels": Figure(error, ".2%")}
+    if installed("maxflow"):
+        theirs, least, their_error = solved(graph_cut, case, seed)
+        row["PyMaxflow, seconds"], row["Its wrong pixels"] = theirs, Figure(their_error, ".2%")
+        row["Times as fast"] = Figure(theirs / ours, least=CASES[case][3])
+        row["Energy above theirs"] = Figure(reached / least - 1, "+.3%", most=0.001)
+    return row
+
+
+def room(case):
+    given = image(case, SEEDS - 1)[1], CASES[case][1]
+    ours = apart(memory, gramc_map, *given)
+    row = {"Case": case, "Bytes a pixel": ours}
+    if installed("maxflow"):
+        theirs = apart(memory, graph_cut, *given)
+        row |= {"PyMaxflow": theirs, "Share of theirs": Figure(ours / theirs, ".2f", most=1 / 3)}
+    return row
+
+
+def lowest(_):
+    yield from missing("maxflow")
+    yield Table(
+        "Processor time on one thread, from the counts to the labels, after a first call. "
+        "Energies count each pixel's least cost as 0.",
+        (speed(case, seed) for case in CASES for seed in range(SEEDS)),
+    )
+    if sys.platform == "linux":
+        yield Table("Memory, as the rise in a new process's peak.", map(room, CASES))

@@ -1,36 +1,20 @@
-"""Reconstructions through `model.map`, on one thread. Run it as a script, with any of these parts:
-
-heart     the bundled models beside ML-EM at its best stopping point and best Gaussian filter
-thorax    the same on a stack of planes with attenuation, under a prior on three axes
-measured  a measured scan, judged by the likelihood of counts that were held out
-subsets   the projections that a penalised reconstruction takes to come within 1% of its limit
-em        ML-EM beside one with a stored scipy.sparse matrix, built as in projectors.py
+"""How good reconstructions are, through `model.map` on one thread.
 
 Weights are tuned on seed 0 and reported on others. ML-EM is tuned anew for each seed that is
 reported, against the truth itself, which can only favour it.
 """
 
-import os
-
-os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-
-import math
-import sys
-import tracemalloc
-from pathlib import Path
-
 import numpy as np
-import projectors
-from scipy import ndimage, sparse, stats
+from scipy import ndimage, stats
 
 import gramc
+from benchmarks.measure import Figure, Table
 from gramc.demos.phantoms import coarsened
 from gramc.demos.tomography import heart_scan, nrmse
 from gramc.files.loaded import Request
 from gramc.files.read import read
 from gramc.operators import make_operator
 
-DATA = Path(__file__).parents[3] / "shared" / "data" / "pet"
 STOPS = (5, 10, 15, 20, 30, 40, 50, 70, 100, 150, 200)
 SEEDS = (1, 2, 3)
 GOOD = "weight * ((root[y, x+1] - root[y, x])^2 + (root[y+1, x] - root[y, x])^2)"
@@ -50,24 +34,36 @@ def solved(model, data, **options):
     return model.map(data, threads=1, **options)["activity"]
 
 
-def heart():
-    print("Targets at 300K: pet_good within 2% of ML-EM, pet_edges 12% lower, pet 18% lower.")
-    for total in (3e5, 1e5):
-        scans, plain = [heart_scan(total, seed) for seed in SEEDS], []
-        for scan in scans:
+def heart_rows(total, targets):
+    scans = [heart_scan(total, seed) for seed in SEEDS]
+    pet, sigmas = gramc.load("pet"), np.arange(13) / 5
+    plain = [
+        best_em(pet, {"M": scan.counts}, lambda image, t=scan.truth: nrmse(image, t), sigmas)[0]
+        for scan in scans
+    ]
+    blank = dict.fromkeys(["Against ML-EM, best seed", "Worst seed", "Peak over the truth's"])
+    yield {"Model": "Filtered ML-EM", "NRMSE": np.mean(plain), **blank}
+    for name in ("pet_good", "pet_marr", "pet_rdp", "pet_edges", "pet"):
+        pairs = [(solved(gramc.load(name), {"M": scan.counts}), scan.truth) for scan in scans]
+        errors = np.array([nrmse(*pair) for pair in pairs], float)
+        changes = errors / plain - 1
+        yield {
+            "Model": name,
+            "NRMSE": errors.mean(),
+            "Against ML-EM, best seed": Figure(changes.min(), "+.1%"),
+            "Worst seed": Figure(changes.max(), "+.1%", most=targets.get(name)),
+            "Peak over the truth's": max(image.max() / truth.max() for image, truth in pairs),
+        }
 
-            def loss(image, truth=scan.truth):
-                return nrmse(image, truth)
 
-            plain.append(best_em(gramc.load("pet"), {"M": scan.counts}, loss, np.arange(13) / 5)[0])
-        print(f"{total:,.0f} counts: filtered ML-EM {np.mean(plain):.4f}")
-        for name in ("pet_good", "pet_marr", "pet_rdp", "pet_edges", "pet"):
-            images = [solved(gramc.load(name), {"M": scan.counts}) for scan in scans]
-            pairs = list(zip(images, scans, strict=True))
-            errors = np.array([nrmse(image, scan.truth) for image, scan in pairs])
-            peak = max(image.max() / scan.truth.max() for image, scan in pairs)
-            changes = ", ".join(f"{change:+.1%}" for change in errors / plain - 1)
-            print(f"  {name:10} {errors.mean():.4f} ({changes}); peak {peak:.2f} of the truth's")
+def heart(_):
+    targets = {"pet_good": 0.02, "pet_edges": -0.12, "pet": -0.18}
+    for total, held_to in ((300_000, targets), (100_000, {})):
+        yield Table(
+            f"A made-up heart of {total:,} counts, over three seeds, beside ML-EM at its best "
+            "stopping point and best Gaussian filter.",
+            heart_rows(total, held_to),
+        )
 
 
 STACK = """
@@ -91,9 +87,8 @@ STACK_PRIORS = {
 }
 
 
-def thorax():
-    """Simulated at the phantom's own 3.1 mm, and reconstructed at twice that."""
-    fine, density = (read(Request(DATA / f"{n}_g1.hv")).array[:, 1:, 1:] for n in ("FDG", "CTAC"))
+def thorax_rows(folder):
+    fine, density = (read(Request(folder / f"{n}_g1.hv")).array[:, 1:, 1:] for n in ("FDG", "CTAC"))
     geometry = {"pixel": 0.3129, "width": 0.6258, "fwhm": 0.6}
     scanner = make_operator("radon", geometry, fine.shape, (len(fine), 96, 111))
     survival = np.exp(-scanner.forward(density.astype(float)))
@@ -105,20 +100,27 @@ def thorax():
         for seed in (0, 1)
     )
     filters = [(deep, flat, flat) for deep in (0, 0.4, 0.6) for flat in (0, 0.4, 0.5, 0.6, 0.8, 1)]
-    plain = best_em(gramc.compile(STACK), second, lambda image: nrmse(image, truth), filters)
-    print(
-        f"Thorax, 300K counts a plane: filtered ML-EM {plain[0]:.4f} (steps, filter: {plain[1:]})"
+    plain, steps, sigmas = best_em(
+        gramc.compile(STACK), second, lambda image: nrmse(image, truth), filters
     )
+    yield {"Method": "Filtered ML-EM", "Tuned to": f"{steps} steps, {sigmas}", "NRMSE": plain}
     for name, (prior, weights) in STACK_PRIORS.items():
         model = gramc.compile(STACK + prior)
         weight = min(weights, key=lambda w: nrmse(solved(model, first | {"weight": w}), truth))
         error = nrmse(solved(model, second | {"weight": weight}), truth)
-        print(f"  {name}, weight {weight}: {error:.4f} ({error / plain[0] - 1:+.1%})")
+        yield {"Method": name, "Tuned to": f"weight {weight}", "NRMSE": error}
 
 
-def measured():
-    """The counts are split at random. One half is reconstructed, and predicts the other."""
-    scan, model = np.load(DATA / "mmr_2d.npz"), gramc.load("pet_tv")
+def thorax(asked):
+    yield Table(
+        "A stack of planes with attenuation and 300,000 counts each, under priors on three axes. "
+        "It is simulated at the phantom's own 3.1 mm, and reconstructed at twice that.",
+        thorax_rows(asked.data / "pet"),
+    )
+
+
+def measured(asked):
+    scan, model = np.load(asked.data / "pet" / "mmr_2d.npz"), gramc.load("pet_tv")
     half = np.random.default_rng(0).binomial(scan["prompts"], 0.5)
     data = {"M": half, "delayeds": scan["delayeds"] / 2, "efficiency": scan["live"]}
     data |= {"theta": scan["angles"], "s": scan["s_cm"]}
@@ -128,12 +130,16 @@ def measured():
         means = (lets["lines"] + lets["background"])[scan["live"]]
         return -stats.poisson.logpmf((scan["prompts"] - half)[scan["live"]], means).sum()
 
-    plain = best_em(model, data, loss, (0, 1, 1.5, 2, 2.5, 3, 4))
-    print(f"Held-out log likelihood: filtered ML-EM {-plain[0]:.1f} (steps, filter: {plain[1:]})")
+    plain, steps, sigma = best_em(model, data, loss, (0, 1, 1.5, 2, 2.5, 3, 4))
     chosen = model.map(data, choose={"weight": [1, 2, 4, 8]}, seed=0, threads=1)
-    print(f"  pet_tv at its default weight {-loss(solved(model, data)):.1f}")
-    print(
-        f"  pet_tv at the chosen weight {chosen.params['weight']} {-loss(chosen['activity']):.1f}"
+    losses = {
+        f"ML-EM, {steps} steps and a filter of {sigma}": plain,
+        "pet_tv at its default weight": loss(solved(model, data)),
+        f"pet_tv at the chosen weight {chosen.params['weight']}": loss(chosen["activity"]),
+    }
+    yield Table(
+        "A measured scan, split at random. One half is reconstructed, and predicts the other.",
+        [{"Method": name, "Log likelihood": Figure(-n, ",.1f")} for name, n in losses.items()],
     )
 
 
@@ -147,8 +153,7 @@ def scanner_text(timed, pixel, settings=""):
     """
 
 
-def subsets():
-    print("Target: within 1% RMS of the limit in 12 projections, with 96 views.")
+def subset_rows():
     for timed in (False, True):
         data = {"M": heart_scan(3e5, 1, 96, timed).counts, "y": 128, "x": 128}
         text = (
@@ -167,57 +172,12 @@ def subsets():
                 first = error if work <= 12 else first
                 if error < 0.01:
                     break
-            shortfall = f" ({first:.1%} away within 12)" * (work > 12)
-            print(f"  {'TOF' if timed else '   '} {name}: {work} projections{shortfall}")
+            yield {
+                "Prior": name + ", TOF" * timed,
+                "Projections": Figure(work, most=12),
+                "Away within 12": Figure(first, ".1%"),
+            }
 
 
-def compare_em(side, views, tof_bins, steps=50):
-    """Our whole call is timed, with its planning and scoring; the peer's matrix is free."""
-    bins = math.ceil(side * math.sqrt(2)) + 1
-    size = projectors.bytes_of(projectors.view_matrix(0.6, side, bins, tof_bins))
-    angles = (np.pi * np.arange(views) / views)[:: math.ceil(2 * views * size / 2e9)]
-    matrix = sparse.vstack([projectors.view_matrix(a, side, bins, tof_bins) for a in angles], "csr")
-    transposed = matrix.T.tocsr()
-    means = matrix @ heart_scan(3e5, 0, 1, False, side).truth.ravel()
-    counts = np.random.default_rng(0).poisson(means * 3e6 / means.sum()).astype(np.float32)
-    text = scanner_text(tof_bins, projectors.FIELD_CM / side, ", angles=theta")
-    model, images = gramc.compile(f"input theta[view]\n{text}"), {}
-    data = {"M": counts.reshape(len(angles), bins, *[tof_bins] * bool(tof_bins)), "theta": angles}
-
-    def ours():
-        images["ours"] = solved(model, data | {"y": side, "x": side}, method="em", sweeps=steps)
-
-    def peer():
-        image, sensitivity = np.ones(side**2, np.float32), transposed @ np.ones_like(counts)
-        for _ in range(steps):
-            image *= transposed @ (counts / (matrix @ image + np.float32(1e-9))) / sensitivity
-        images["peer"] = image.reshape(side, side)
-
-    ours()
-    tracemalloc.start()
-    ours()
-    memory, stored = tracemalloc.get_traced_memory()[1], projectors.bytes_of(matrix)
-    tracemalloc.stop()
-    rounds = 1 if tof_bins else 3
-    own, peers = np.min(
-        [list(map(projectors.seconds, (ours, peer))) for _ in range(rounds)], axis=0
-    )
-    print(
-        f"  {side}² {'TOF' if tof_bins else '   '} {len(angles):3} of {views:3} views: "
-        f"{own:.3f} s against {peers:.3f}, {peers / own:.1f} times as fast; {memory / 1e6:.1f} MB "
-        f"against {stored / 1e6:.0f}, 1/{stored / memory:.1f}; {nrmse(*images.values()):.1%} apart"
-    )
-
-
-def em():
-    print("Targets for 50 steps of ML-EM: twice as fast, in 1/10 of one matrix's memory.")
-    for tof_bins in (0, projectors.TOF_BINS):
-        for side in (128, 256):
-            for views in (96, 180):
-                compare_em(side, views, tof_bins)
-
-
-if __name__ == "__main__":
-    for part in (heart, thorax, measured, subsets, em):
-        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            part()
+def subsets(_):
+    yield Table("Projections to come within 1% RMS of the limit, with 96 views.", subset_rows())

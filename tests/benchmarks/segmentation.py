@@ -1,12 +1,6 @@
-"""Accuracy on real micrographs, beside the usual simple methods. Run it with the data's folder.
+"""Accuracy on real micrographs, beside the usual simple methods."""
 
-Nuclei: the bundled `nuclei` with nothing given but the image. Axons: the bundled `axons` on the
-probabilities of a small random forest that was trained on the other image.
-"""
-
-import sys
-import time
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import tifffile
@@ -14,9 +8,9 @@ from PIL import Image
 from scipy import ndimage
 from skimage.feature import multiscale_basic_features
 from skimage.filters import threshold_otsu
-from sklearn.ensemble import RandomForestClassifier
 
 import gramc
+from benchmarks.measure import WALL, Figure, Table, timed
 
 PHOTONS = 3  # a nucleus pixel, on average
 BLUR = 2
@@ -38,29 +32,47 @@ def otsu(image):
     return image > threshold_otsu(image)
 
 
-def nuclei(folder):
-    model, rows = gramc.load("nuclei"), []
-    print("Dice                Otsu   gramc | 3 photons: blur and Otsu   gramc | seconds")
+def nuclei_rows(folder):
+    model, scores = gramc.load("nuclei"), []
+
+    def row(name, plain, clean, blurred, dim, least_clean, least_dim):
+        return {
+            "Image": name,
+            "Otsu": plain,
+            "gramc": Figure(clean, ".3f", least=least_clean),
+            "Dim: blur and Otsu": blurred,
+            "Dim: gramc": Figure(dim, ".3f", least=least_dim),
+        }
+
     for mask in sorted(folder.glob("*_mask.*")):
         image, truth = read(mask.with_name(mask.name.replace("_mask", ""))), read(mask) > 0
         counts = np.random.default_rng(0).poisson(PHOTONS * (image / image[truth].mean()))
-        began = time.perf_counter()
-        clean, dim = (model.map({"N": each}, seed=0)["C"] > 0 for each in (image, counts))
-        blurred = otsu(ndimage.gaussian_filter(counts.astype(float), BLUR))
-        rows.append([dice(each, truth) for each in (otsu(image), clean, blurred, dim)])
-        print(
-            f"{mask.stem[:-5]:16}",
-            *(f"{n:7.3f}" for n in rows[-1]),
-            f"{(time.perf_counter() - began) / 2:7.1f}",
+        (seconds, clean), (dim_seconds, dim) = (
+            timed(partial(model.map, {"N": each}, seed=0), WALL) for each in (image, counts)
         )
-    print(f"{'mean':16}", *(f"{n:7.3f}" for n in np.mean(rows, axis=0)))
+        blurred = otsu(ndimage.gaussian_filter(counts.astype(float), BLUR))
+        masks = otsu(image), clean["C"] > 0, blurred, dim["C"] > 0
+        scores.append([dice(each, truth) for each in masks])
+        yield row(mask.stem[:-5], *scores[-1], None, 0.8) | {"Seconds": (seconds + dim_seconds) / 2}
+    means = np.mean(scores, axis=0)
+    yield row("Mean", *means, means[0], 0.86)
+
+
+def nuclei(asked):
+    yield Table(
+        "Dice of `nuclei` with nothing given but the image. A dim one is redrawn as Poisson "
+        f"counts, with {PHOTONS} photons a nucleus pixel.",
+        nuclei_rows(asked.data / "nuclei"),
+    )
 
 
 def touching(labels):
     return sum(int((np.abs(np.diff(labels.astype(int), axis=axis)) == 2).sum()) for axis in (0, 1))
 
 
-def axons(folder):
+def axon_rows(folder):
+    from sklearn.ensemble import RandomForestClassifier
+
     masks = sorted(folder.glob("*_mask.png"))
     truths = [np.rint(read(mask) / 127.5).astype(int) for mask in masks]
     images = [read(mask.with_name(mask.name.replace("_mask", ""))) for mask in masks]
@@ -71,17 +83,21 @@ def axons(folder):
         forest = RandomForestClassifier(30, min_samples_leaf=5, random_state=0)
         forest.fit(flat[train][chosen], truths[train].flat[chosen])
         p = forest.predict_proba(flat[test]).reshape(*truths[test].shape, 3)
-        began = time.perf_counter()
-        found = gramc.load("axons").map({"p": p}, seed=0)["C"]
-        print(f"{masks[test].stem[:-5]}, in {time.perf_counter() - began:.1f} s")
-        for name, labels in (("classifier", p.argmax(axis=-1)), ("gramc", found)):
-            myelin, axon = (dice(labels == k, truths[test] == k) for k in (1, 2))
-            print(
-                f"  {name:11} Dice: myelin {myelin:.3f}, axon {axon:.3f}; "
-                f"axon beside background: {touching(labels)}"
+        seconds, result = timed(partial(gramc.load("axons").map, {"p": p}, seed=0), WALL)
+        likeliest, row = p.argmax(axis=-1), {"Image": masks[test].stem[:-5], "Seconds": seconds}
+        for label, tissue in ((2, "Axon"), (1, "Myelin")):
+            theirs, ours = (
+                dice(each == label, truths[test] == label) for each in (likeliest, result["C"])
             )
+            row[f"{tissue} Dice, against the forest's"] = Figure(ours, ".4f", least=theirs)
+        yield row | {
+            "Axon beside background, forest": touching(likeliest),
+            "gramc": Figure(touching(result["C"]), most=0),
+        }
 
 
-if __name__ == "__main__":
-    nuclei(Path(sys.argv[1]) / "nuclei")
-    axons(Path(sys.argv[1]) / "axons")
+def axons(asked):
+    yield Table(
+        "`axons` on the probabilities of a small random forest, trained on the other image.",
+        axon_rows(asked.data / "axons"),
+    )

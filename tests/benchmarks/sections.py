@@ -1,0 +1,76 @@
+"""The list of sections. Each is a function of the options that yields tables and lines of text."""
+
+import os
+import sys
+import traceback
+from importlib import import_module
+from typing import NamedTuple
+
+from benchmarks.measure import Table, failure, missing, show
+
+
+class Section(NamedTuple):
+    module: str  # its function has the section's name
+    data: str = ""  # the folder that it needs, within --data
+    packages: tuple[str, ...] = ()  # without which it has nothing to show
+
+
+SPEED = {
+    "sites": Section("sites"),
+    "lines": Section("lines"),
+    "automata": Section("automata"),
+    "lowest": Section("lowest"),
+    "em": Section("projectors"),
+    "curves": Section("curves"),
+    "growth": Section("growth"),
+    "fresh": Section("fresh"),
+    "startup": Section("startup"),
+}
+STUDIES = {
+    "projectors": Section("projectors"),
+    "subsets": Section("reconstruction"),
+    "heart": Section("reconstruction"),
+    "thorax": Section("reconstruction", "pet"),
+    "measured": Section("reconstruction", "pet"),
+    "nuclei": Section("segmentation", "nuclei", ("skimage",)),
+    "axons": Section("segmentation", "axons", ("skimage", "sklearn")),
+    "grouping": Section("curves"),
+    "tracks": Section("curves", "curves"),
+    "batches": Section("batches", packages=("distributed",)),
+    "gpu": Section("gpu"),
+}
+SECTIONS = SPEED | STUDIES
+GROUPS = {"speed": list(SPEED), "studies": list(STUDIES)}
+# These multiply matrices on both sides of a comparison that is meant for one thread.
+ONE_BLAS_THREAD = ("lines", "projectors", "reconstruction")
+
+
+def parts(name, asked):
+    section = SECTIONS[name]
+    if section.data and not (asked.data and (asked.data / section.data).is_dir()):
+        return [f"Skipped: it needs `--data FOLDER`, with `{section.data}/` in it."]
+    if section.module in ONE_BLAS_THREAD:
+        os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    return missing(*section.packages) or getattr(
+        import_module(f"benchmarks.{section.module}"), name
+    )(asked)
+
+
+def run(name, asked):
+    """Prints a section, and gives its figures. It needs a process that has not imported numpy."""
+    found = {"tables": [], "notes": [], "misses": []}
+    try:
+        for part in parts(name, asked):
+            if isinstance(part, Table):
+                rows, misses = show(part)
+                found["tables"].append({"title": part.title, "rows": rows})
+                found["misses"] += misses
+            else:
+                print(f"\n{part}")
+                found["notes"].append(part)
+    except Exception as error:  # the other sections can still run
+        traceback.print_exc()
+        print(f"\n{failure(error)}")
+        found["misses"].append(failure(error))
+    sys.stdout.flush()
+    return found
