@@ -6,18 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from gramc import compiled, lines, messages
-from gramc.blocks import block_chains
 from gramc.labels import best_labels
 from gramc.markov import tasks as markov
 from gramc.markov.drive import recorded
 from gramc.markov.starts import SMALL_GRID, has_data
-from gramc.problem import Fields, Problem
-from gramc.sites.chains import SiteChains, why_not_sites
+from gramc.problem import Problem
+from gramc.samplers import by_blocks, by_sites, gibbs_sampler, is_hard, why_blocks
+from gramc.sites.chains import why_not_sites
 from gramc.sites.relax import relax
-from gramc.solving import Answer, Chains, Options
+from gramc.solving import Answer, Options
 from gramc.survey import Survey, survey
 from gramc_compiler.errors import DataError, NotConverged, did_you_mean
-from gramc_compiler.signature import Ending
 
 SWEEPS_A_STEP = 40  # of EM, where beliefs cannot be had
 SWEEPS_BEFORE_BLOCKS = 4000
@@ -46,45 +45,6 @@ def _chain(problem: Problem, options: Options) -> Answer:
     )
 
 
-def _is_hard(problem: Problem, found: Survey) -> bool:
-    return found.hard or any(
-        rule.local is None and rule.penalty is None for rule in problem.program.rules
-    )
-
-
-def _by_sites(problem: Problem, found: Survey, method: str) -> markov.Sampler:
-    def make(options: Options, start: Fields, tally: bool) -> Chains:
-        ending: Ending = "langevin" if method == "langevin" else "tally" if tally else "draw"
-        return SiteChains(problem, options, found, ending, len(start[problem.free[0]])).begin(start)
-
-    return markov.Sampler(method, found.hard, make, approximate=not found.sites_connect)
-
-
-def why_blocks(problem: Problem, found: Survey) -> str | None:
-    if not found.sites_connect:
-        return "no symbol is always safe to write, so single sites may not reach every legal state"
-    return why_not_sites(problem)
-
-
-def _by_blocks(problem: Problem, found: Survey) -> markov.Sampler:
-    def make(options: Options, start: Fields, tally: bool) -> Chains:
-        if options.device != "cpu":
-            reason = why_blocks(problem, found)
-            raise DataError(f"this model is CPU only: its Gibbs moves are blocks, since {reason}")
-        return block_chains(problem, options, start)
-
-    return markov.Sampler("gibbs", _is_hard(problem, found), make)
-
-
-def gibbs_sampler(problem: Problem, found: Survey | None = None) -> markov.Sampler:
-    found = found or survey(problem)
-    return (
-        _by_blocks(problem, found)
-        if why_blocks(problem, found)
-        else _by_sites(problem, found, "gibbs")
-    )
-
-
 def _gibbs(
     task: Callable[[Problem, Options, markov.Sampler], Answer],
     problem: Problem,
@@ -110,7 +70,7 @@ def _gibbs(
     try:
         return task(problem, options, replace(sampler, most_sweeps=SWEEPS_BEFORE_BLOCKS))
     except NotConverged:
-        return task(problem, options, replace(_by_blocks(problem, found), beliefs=sampler.beliefs))
+        return task(problem, options, replace(by_blocks(problem, found), beliefs=sampler.beliefs))
 
 
 def _site_survey(problem: Problem, method: str) -> Survey:
@@ -129,14 +89,14 @@ def _gibbs_sample(problem: Problem, options: Options) -> Answer:
 
 def _langevin_sample(problem: Problem, options: Options) -> Answer:
     return markov.sample(
-        problem, options, _by_sites(problem, _site_survey(problem, "langevin"), "langevin")
+        problem, options, by_sites(problem, _site_survey(problem, "langevin"), "langevin")
     )
 
 
 def _gibbs_mean(problem: Problem, options: Options) -> Answer:
     found = survey(problem)
     return _labelled(
-        problem, options, _gibbs(markov.mean, problem, options, found), _is_hard(problem, found)
+        problem, options, _gibbs(markov.mean, problem, options, found), is_hard(problem, found)
     )
 
 
@@ -155,7 +115,7 @@ def _propagated(problem: Problem, options: Options) -> Answer:
     if beliefs is None:
         raise DataError("method=bp does not apply: a term or rule has too large a trellis")
     answer = Answer("bp", {}, beliefs, approximate=True)
-    return _labelled(problem, options, answer, _is_hard(problem, survey(problem)))
+    return _labelled(problem, options, answer, is_hard(problem, survey(problem)))
 
 
 ON_ANY_DEVICE = ("gibbs", "langevin", "meanfield")

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from gramc import lines
-from gramc.methods import METHODS, default_method, why_blocks
+from gramc.methods import METHODS, default_method
 from gramc.problem import Problem
+from gramc.samplers import why_blocks
 from gramc.sites.chains import site_plans, why_not_sites
 from gramc.survey import survey
 from gramc_compiler.document.blocks import MOST_ROWS, Block, Code, Heading, counted, said, table

@@ -8,8 +8,14 @@ from scipy import optimize, sparse
 
 import gramc
 from gramc import messages
+from gramc.messages import network
 from gramc.solving import Options
 from messages.images import POTTS, labelling, noisy_costs
+
+
+@pytest.fixture(autouse=True)
+def _fast_kernels_for_smaller_images(monkeypatch):
+    monkeypatch.setattr(network, "LARGE", 2**12)
 
 
 def least_cut(own, pairs):

@@ -10,6 +10,7 @@ from gramc.markov.starts import starts
 from gramc.markov.tasks import Sampler
 from gramc.messages.incumbent import Incumbent
 from gramc.problem import Fields, Problem
+from gramc.samplers import gibbs_sampler
 from gramc.solving import Answer, Chains, Options, progress
 from gramc.survey import survey
 
@@ -63,8 +64,6 @@ def anneal(best: Incumbent, options: Options, sampler: Sampler, coupling: float)
 
 def annealed(problem: Problem, options: Options) -> Answer:
     """The lowest energy that annealing finds, with no bound."""
-    from gramc.methods import gibbs_sampler  # which imports this module
-
     best = Incumbent(problem)
     run = anneal(best, options, gibbs_sampler(problem), survey(problem).largest)
     diagnostics = {**run.sets[0].diagnostics, "stopped": "sweeps", "sweeps": run.sweeps}

@@ -15,7 +15,6 @@ from gramc.lines.line import Line, NotLines
 from gramc.messages.oblique import oblique_lines
 from gramc.messages.placing import Lines
 from gramc.messages.sheet import Sheet
-from gramc.messages.transfer import NO_SITE
 from gramc.problem import Array, Problem
 from gramc.rules import fields_of
 from gramc_compiler.program import LineRule, Site, Term
@@ -64,7 +63,7 @@ def _laid_out(line: Line, sheet: Sheet) -> Lines:
     index = dict(zip(heads, np.indices(box_shape(heads)).reshape(len(heads), -1), strict=True))
     fields = [name if name in problem.free else None for name in line.fields]
     fields += [None] * (trellis.phases - len(fields))
-    starts = np.full((len(index[line.axis]), trellis.phases), NO_SITE)
+    starts = np.zeros((len(index[line.axis]), trellis.phases), np.intp)
     strides = [0] * trellis.phases
     for phase, name in enumerate(fields):
         if name:

@@ -4,12 +4,10 @@ from collections import Counter
 
 import numpy as np
 
-from gramc.messages.bundles import BOUND, DECODE, RENEW
+from gramc.messages.bundles import BOUNDING, DECODING, RENEWING, Task
 from gramc.messages.family import Family
 from gramc.messages.network import Network
-from gramc.messages.transfer import NO_SITE
 from gramc.problem import Array
-from gramc.simd.vector import LANES
 
 ROUNDINGS_A_STEP = 12  # at most, each counted at the size of the largest number there
 TOTALLING = 1e-12  # the relative error of the sums over sites, in float64
@@ -27,13 +25,13 @@ def _shares(network: Network) -> list[Array]:
         lines, trellis = family.lines, family.lines.trellis
         counts = np.tile([straight[name] if name else 1 for name in lines.fields], trellis.length)
         if extra is not None:
-            starts = family.bundles.starts.reshape(-1, trellis.phases, LANES).transpose(2, 0, 1)
-            crossing = (np.where(s[:, None] == NO_SITE, 0, extra[lines.sites(s)]) for s in starts)
+            starts = family.bundles.starts.transpose(2, 0, 1)
+            crossing = (extra[lines.sites(lane)] for lane in starts)
             most = next(crossing)
             for lane in crossing:
                 np.maximum(most, lane, out=most)
             counts = counts + most.reshape(-1, len(counts))
-        return np.pad(1 / np.atleast_2d(counts), ((0, 0), (1, 1))).astype(sheet.real)
+        return (1 / np.atleast_2d(counts)).astype(sheet.real)
 
     return [of(family) for family in families]
 
@@ -54,15 +52,15 @@ class Dual:
         self._drift = 2 * self._unit * sheet.spread
         self._below_first = sheet.below_first() if sheet.binary else 0.0
         # The least energy if every site's own costs were flat. Gaps are measured from here.
-        alone = (family.run(threads, BOUND, shares * NO_SHARE) for family, shares in self._families)
+        alone = (f.run(threads, Task(BOUNDING, shares * NO_SHARE)) for f, shares in self._families)
         self.flat = sheet.floor + sum(least for least, _ in alone)
 
     def sweep(self, boldness: float, decode: bool) -> None:
         """With a `boldness` of 1, every line takes whole beliefs, as in max-product propagation.
         That settles ties and near ties, but only at 0 do the sweeps raise the bound."""
         for (family, shares), decodes in zip(self._families, self._decodes, strict=True):
-            task = DECODE if decode and decodes else RENEW
-            size = family.run(self.threads, task, shares ** (1 - boldness))[1]
+            task = Task(DECODING if decode and decodes else RENEWING, shares ** (1 - boldness))
+            size = family.run(self.threads, task)[1]
             self._drift += 2 * self._unit * size
 
     def bound(self) -> tuple[float, float]:
@@ -74,7 +72,7 @@ class Dual:
         sheet, error = self.network.sheet, self._drift
         bound = sheet.floor + (self._below_first - sheet.below_first() if sheet.binary else 0.0)
         for family, shares in self._families:
-            least, size = family.run(self.threads, BOUND, shares)
+            least, size = family.run(self.threads, Task(BOUNDING, shares))
             bound += least
             error += ROUNDINGS_A_STEP * self._unit * (size + family.steps * family.cancelling)
         return bound, error + TOTALLING * (abs(sheet.floor) + abs(bound) + sheet.spread)

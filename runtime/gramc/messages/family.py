@@ -1,88 +1,97 @@
 """Lines that share a trellis: their messages, and the calls of the kernel that renews them."""
 
 import math
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 
-from gramc.lines.tables import lanes
-from gramc.memory import require_memory
-from gramc.messages import walk as node
-from gramc.messages.binary import binary_kernel
-from gramc.messages.bundles import Bundles, Call, Room
-from gramc.messages.placing import Lines, in_lanes, slots_of
-from gramc.messages.reweighted import reweighted_kernel
+from gramc.memory import aligned, require_memory
+from gramc.messages.bundles import FETCH, MEET, REPORT, STORE, STORE_LABELS, Bundles, Room, Task
+from gramc.messages.kernel import Algorithm, kernel_of
+from gramc.messages.placing import Lines, lane_lines, lies_of, slots_of
 from gramc.messages.sheet import Sheet, largest_finite
-from gramc.messages.summing import summing_kernel
-from gramc.messages.walk import walk_of, width_of
+from gramc.messages.summing import LEAST_WEIGHT
+from gramc.messages.transfer import MOVE
+from gramc.messages.walk import walk_of, weighed, width_of
 from gramc.problem import Array
 from gramc.simd.team import run_team
 from gramc.simd.vector import LANES
 from gramc_compiler.errors import Infeasible
 
-WIDEST_UNROLLED = 16
-STEPS_WORTH_UNROLLING = 2**12  # with fewer, a kernel of its own would not repay compiling
+UNROLLED_WIDTHS = range(2, 17)
+STEPS_WORTH_UNROLLING = 2**11  # with fewer, a kernel of its own would not repay compiling
 ARCS_A_THREAD = 2**15
-# No product of four weights above these underflows; in float32, if two are those of soft arcs.
-LEAST_WEIGHT = {np.float32: 1e-12, np.float64: 1e-50}
 
 
-def _zeros(rows: int, real: type) -> Array:
-    array = lanes(max(1, rows), real)
-    array.fill(0)
-    return array
+def _moves(lines: Lines, sheet: Sheet, rows: list[int]) -> Array:
+    """For lines whose phases have so many `rows` of beliefs a column."""
+    moves, columns, apart = [], lines.trellis.length, sum(rows)
+    for phase, (name, count) in enumerate(zip(lines.fields, rows, strict=True)):
+        if name:
+            plane, stride, first = sheet.strides[name][0], lines.strides[phase], sum(rows[:phase])
+            parts = [(stage, n, first + n) for stage in (FETCH, STORE) for n in range(count)]
+            moves += [
+                (stage, stage != FETCH, phase, n * plane, stride, row, apart, columns)
+                for stage, n, row in [*parts, (STORE_LABELS, count, columns * apart + first)]
+            ]
+    return np.array(moves, MOVE)
 
 
 class Family:
-    def __init__(self, lines: Lines, sheet: Sheet, temperature: float | None) -> None:
+    def __init__(self, lines: Lines, sheet: Sheet, temperature: float | None, large: bool) -> None:
         """With a temperature it does sum-product, and without one min-plus."""
         self.lines, self.sheet, self.temperature = lines, sheet, temperature
         self.fields = [name for name in lines.fields if name]
-        trellis, real = lines.trellis, sheet.real
-        slots, batches = slots_of(lines)
-        count = int(batches[-1])
-        unrolls = count * trellis.length >= STEPS_WORTH_UNROLLING
-        width = width_of(trellis) if unrolls and trellis.symbols[0] <= WIDEST_UNROLLED else 0
+        trellis = lines.trellis
+        slots, self._batches = slots_of(lines)
+        columns = int(self._batches[-1]) * trellis.length
+        unrolls = large and columns >= STEPS_WORTH_UNROLLING
+        width = width_of(trellis) if unrolls and trellis.symbols[0] in UNROLLED_WIDTHS else 0
+        width = 2 if sheet.binary else width
         sites = np.array([name is not None for name in lines.fields])
-        walk = walk_of(trellis, sites, 2 if sheet.binary else width)
-        self._states = walk.nodes[:, node.STATES]
+        walk = walk_of(trellis, sites, width, sharing=lines.local is None and not sheet.binary)
+        self._states = walk.steps["states"][0, :-1]
+        self.bundles = self._bundles(slots)
+        self.steps = len(slots) * (trellis.length * trellis.phases + 1)
+        self._arcs_a_batch = columns * trellis.arcs // (len(self._batches) - 1)
 
-        planes = [1] if sheet.binary else list(trellis.symbols)
-        kept_rows = trellis.length if sheet.binary else int(self._states.sum()) - 2
-        kept_rows *= temperature is None
+        weight, base = walk.arcs["weight"], walk.states["base"]
+        # Large costs round coarsely, but that tells only where a negative one cancels them.
+        self.cancelling = -self._store_local(slots) - float(weight.min(initial=0))
+        algorithm: Algorithm = "binary" if sheet.binary else "reweighted"
+        if temperature is not None:
+            weight, base = np.split(self._weights(np.append(weight, base)), [len(weight)])
+            weight, algorithm = weight - np.repeat(base, walk.states["arcs"]), "summing"
+        self._walk = weighed(walk, weight, base, sheet.real)
+        self._kernel = kernel_of(algorithm, sheet.real, width, large)
+        self._teams: dict[int, list[Room]] = {}
+
+    def _vectors(self, count: int) -> Array:
+        return aligned((count * LANES,), self.sheet.real)
+
+    def _bundles(self, slots: Array) -> Bundles:
+        lines, sheet, trellis, count = self.lines, self.sheet, self.lines.trellis, self._batches[-1]
+        rows = [1] if sheet.binary else list(trellis.symbols)
+        kept_rows = trellis.length if sheet.binary else int(self._states.sum())
+        kept_rows *= self.temperature is None
         local_rows = 0 if lines.local is None else (trellis.length + 1) * trellis.labels
-        rows = count * (trellis.length * sum(planes) + kept_rows + local_rows) + self._states.sum()
-        require_memory(
-            rows * LANES * np.dtype(real).itemsize, f"the messages of `{lines.names[0]}`"
-        )
-        starts, lies = in_lanes(lines, slots, count)
-        apart = [sheet.strides[name][0] if name else 0 for name in lines.fields]
-        self.bundles = Bundles(
-            columns=trellis.length,
-            rows=sum(planes),
+        held = count * (trellis.length * sum(rows) + kept_rows + local_rows) + self._states.sum()
+        require_memory(held * LANES * sheet.values.itemsize, f"the messages of `{lines.names[0]}`")
+        starts = lines.starts[lane_lines(slots, count)].transpose(0, 2, 1)
+        reports = np.zeros(count, REPORT)
+        reports["active"] = np.bincount(slots // LANES, 1 << slots % LANES)
+        return Bundles(
+            rows=trellis.length * sum(rows),
             local_rows=local_rows,
             kept_rows=kept_rows,
-            phases=np.column_stack([lines.strides, apart, planes, np.cumsum(planes) - planes]),
-            batches=batches,
-            starts=starts.ravel(),
-            lies=lies,
-            active=np.bincount(slots // LANES, 1 << slots % LANES).astype(np.uint16),
-            messages=_zeros(count * trellis.length * sum(planes), real),
-            kept=_zeros(count * kept_rows, real),
-            local=_zeros(count * local_rows, real),
-            totals=np.zeros((count, 2)),
+            moves=_moves(lines, sheet, rows),
+            starts=np.ascontiguousarray(starts),
+            lies=np.ascontiguousarray(lies_of(starts, lines.strides)),
+            messages=self._vectors(count * trellis.length * sum(rows)),
+            kept=self._vectors(count * kept_rows),
+            local=self._vectors(count * local_rows),
+            reports=reports,
         )
-        self.steps = len(slots) * (trellis.length * trellis.phases + 1)
-        self.work = count * trellis.length * trellis.arcs
-        # Large costs round coarsely, but that tells only where a negative one cancels them.
-        self.cancelling = -self._store_local(slots) - float(walk.weight.min(initial=0))
-        weight, change = walk.weight, walk.change
-        if temperature is not None:
-            weight, change = np.split(self._weights(np.append(weight, change)), [len(weight)])
-        self._walk = walk._replace(weight=weight.astype(real), change=change.astype(real))
-        self._kernel = reweighted_kernel(width) if temperature is None else summing_kernel(width)
-        self._kernel = binary_kernel if sheet.binary else self._kernel
-        self._rooms: dict[int, Room] = {}
 
     def _weights(self, costs: Array) -> Array:
         """Of rival costs along the first axis. NaN stays NaN."""
@@ -94,37 +103,47 @@ class Family:
     def _store_local(self, slots: Array) -> float:
         """Returns the least cost, or 0."""
         trellis, done, least = self.lines.trellis, 0, 0.0
-        for costs in self.lines.local or ():
+        if self.lines.local is None:
+            return least
+        local = self.bundles.local.reshape(-1, trellis.length + 1, trellis.labels, LANES)
+        for costs in self.lines.local:
             least = min(least, float(costs.min(initial=0)))
             if largest_finite(costs) > (most := float(np.finfo(self.sheet.real).max) / 2**20):
                 np.minimum(costs, most, out=costs, where=costs < math.inf)
             for phase in range(trellis.phases if self.temperature else 0):
                 costs[trellis.labels_of(phase)] = self._weights(costs[trellis.labels_of(phase)])
-            local = self.bundles.local.reshape(-1, trellis.length + 1, trellis.labels, LANES)
             some, done = slots[done : done + costs.shape[2]], done + costs.shape[2]
             local[some // LANES, :-1, :, some % LANES] = costs.T
-            local[some // LANES, -1] = self.temperature is not None
+        local[:, -1] = self.temperature is not None
+        used = np.bincount(slots // LANES)
+        for bundle in np.flatnonzero(used < LANES):
+            local[bundle, ..., used[bundle] :] = local[bundle, ..., used[bundle] - 1, None]
         return least
 
-    def _room(self, member: int) -> Room:
-        if member not in self._rooms:
-            rows, widest = self.bundles.columns * self.bundles.rows, self._states.max()
-            kept = self._states.sum() if self.temperature else 1
-            sizes = rows, rows, kept, 3 * max(widest, self.bundles.rows)
-            self._rooms[member] = Room(*(lanes(size, self.sheet.real) for size in sizes))
-        return self._rooms[member]
+    def _room(self, member: int, members: int) -> Room:
+        bundles = [
+            np.append(np.array_split(np.arange(*batch), members)[member], MEET)
+            for batch in pairwise(self._batches)
+        ]
+        return Room(
+            bundles=np.concatenate(bundles),
+            beliefs=self._vectors(2 * self.bundles.rows),
+            kept=self._vectors(self._states.sum() if self.temperature else 0),
+            rolling=self._vectors(3 * max(self._states.max(), *self.lines.trellis.symbols)),
+        )
 
-    def run(self, threads: int, *settings: Any) -> tuple[float, float]:
+    def run(self, threads: int, task: Task) -> tuple[float, float]:
         """Calls the kernel on all lines, and returns the sums of what it reports."""
-        paying = self.work // (len(self.bundles.batches) - 1) // ARCS_A_THREAD
-        members = max(1, min(threads, paying))
+        members = max(1, min(threads, self._arcs_a_batch // ARCS_A_THREAD))
+        if members not in self._teams:
+            self._teams[members] = [self._room(member, members) for member in range(members)]
 
         def attend(member: int, barrier: Array) -> None:
-            call = Call(member, members, barrier, self.sheet.values)
-            self._kernel(self._walk, self.bundles, self._room(member), call, *settings)
+            room = self._teams[members][member]
+            self._kernel(self._walk, self.bundles, room, task, self.sheet.values, barrier, members)
 
         run_team(attend, members)
-        least, size = self.bundles.totals.sum(axis=0)
+        least, size = (self.bundles.reports[name].sum() for name in ("least", "size"))
         if least == math.inf:
             raise Infeasible(
                 f"no choice of `{'`, `'.join(dict.fromkeys(self.fields))}` obeys "

@@ -17,8 +17,9 @@ from gramc.markov.drive import recorded
 from gramc.messages.annealing import anneal, annealed, by_blocks, descend
 from gramc.messages.dual import Dual
 from gramc.messages.incumbent import Incumbent
-from gramc.messages.network import SMALL, Network
+from gramc.messages.network import Network
 from gramc.problem import Problem
+from gramc.samplers import gibbs_sampler
 from gramc.score import constant_energy
 from gramc.solving import Answer, Options, Progress, progress
 from gramc_compiler.errors import DataError, NotConverged
@@ -33,7 +34,7 @@ WORTH_ANOTHER_ROUND = 0.7  # if no more of the gap than this was left by the las
 LOOSE = 0.25  # a gap of this part of the energy is the bound's fault, and no round will close it
 WORTH_ANNEALING = 20  # times the gap that is close enough
 SWEEPS_ANNEALING_BLOCKS = 64
-TINY = 2**8  # sites
+TINY, SMALL = 2**8, 2**12  # sites
 DECODED = -1e-3  # in place of a decoded label's belief, so that it wins ties
 
 
@@ -144,8 +145,6 @@ class _Search:
             raise self._failure or NotConverged("no legal fields were found")
 
     def polish(self) -> None:
-        from gramc.methods import gibbs_sampler  # which imports this module
-
         options = replace(self.options, record=(), temperature=(1.0,))
         coupling = self.network.coupling
         self.best.offer_flat(self.network.sheet.labels(self.problem.free))

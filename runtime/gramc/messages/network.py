@@ -15,7 +15,7 @@ from gramc.survey import survey
 LARGEST_IN_FLOAT32 = 1000.0  # couplings above this would blur the costs of order 1 beside them
 SPREAD_IN_FLOAT32 = 100.0  # of a site's own costs, on average. More would loosen the bound
 LARGEST_WEIGHED_IN_FLOAT32 = 6.0  # sum-product needs range too, and hard rules need the most
-SMALL = 2**12  # sites. Models with fewer all share one kernel, in float64
+LARGE = 2**16  # sites. Models with fewer all share one kernel, in float64, which compiles soonest
 
 
 def _is_pair_chain(lines: Lines) -> bool:
@@ -31,14 +31,14 @@ class Network:
         self.coupling = max([found.largest, *(largest_finite(np.abs(a.cost)) for a in automata)])
         self.hard = found.hard or bool(rules)
         self.sites = problem.free_sites
-        narrow = self.coupling <= LARGEST_IN_FLOAT32
+        large, narrow = self.sites >= LARGE, self.coupling <= LARGEST_IN_FLOAT32
         if temperature is not None:
             narrow = not self.hard and self.coupling <= LARGEST_WEIGHED_IN_FLOAT32 * temperature
-        narrow &= self.sites >= SMALL
+        narrow &= large
 
         self.sheet = sheet = Sheet(problem)
         lines = list(cover.lines(sheet))
-        binary = temperature is None and not self.hard and self.sites >= SMALL
+        binary = temperature is None and not self.hard and large
         binary &= all(problem.symbols(name) == 2 for name in problem.free) and not problem.pinned
         binary = binary and all(map(_is_pair_chain, lines))
         sheet.fill(cover.unary, temperature or 1.0, np.float32 if narrow else np.float64, binary)
@@ -46,4 +46,4 @@ class Network:
         if (narrow and not fits) or (binary and sheet.forbids):
             real = np.float32 if narrow and fits else np.float64
             sheet.fill(cover.unary, temperature or 1.0, real, binary and not sheet.forbids)
-        self.families = [Family(each, sheet, temperature) for each in lines]
+        self.families = [Family(each, sheet, temperature, large) for each in lines]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gramc.kernels import Kernel
-from gramc.messages.transfer import ACROSS, ALONG, NO_SITE, SCATTERED
+from gramc.messages.transfer import ACROSS, ALONG, SCATTERED
 from gramc.problem import Array
 from gramc.simd.vector import LANES
 from gramc_compiler.trellis import Trellis
@@ -54,7 +54,9 @@ def slots_of(lines: Lines) -> tuple[Array, Array]:
     """Each line's lane, counted over all bundles; and the first bundle of each batch."""
     count = len(lines.starts)
     if not lines.oblique:
-        return np.arange(count), np.array([0, -(-count // LANES)])
+        slots = np.empty(count, np.intp)
+        slots[np.argsort(lines.starts.max(axis=1), kind="stable")] = np.arange(count)
+        return slots, np.array([0, -(-count // LANES)])
     sites = np.ascontiguousarray(lines.sites(lines.starts).reshape(count, -1))
     colours = np.empty(count, np.int32)
     _colour(sites, np.zeros((sites.max() + 1, 2), np.int32), colours)
@@ -65,11 +67,16 @@ def slots_of(lines: Lines) -> tuple[Array, Array]:
     return slots, batches
 
 
-def in_lanes(lines: Lines, slots: Array, bundles: int) -> tuple[Array, Array]:
-    """The lines' starts as [bundle, phase, lane], and how each phase of each bundle lies."""
-    starts = np.full((bundles, lines.trellis.phases, LANES), NO_SITE)
-    starts[slots // LANES, :, slots % LANES] = lines.starts
-    whole = (starts != NO_SITE).all(axis=2)
-    lies = np.where(whole & (np.array(lines.strides) == 1), ALONG, SCATTERED)
-    lies[whole & (np.diff(starts) == 1).all(axis=2)] = ACROSS
-    return starts, lies.astype(np.uint8)
+def lane_lines(slots: Array, bundles: int) -> Array:
+    """[bundle, lane]: the line in each. A spare lane repeats the one before it."""
+    filled = np.zeros(bundles * LANES, np.intp)
+    filled[slots] = slots
+    lines = np.empty_like(filled)
+    lines[slots] = np.arange(len(slots))
+    return np.asarray(lines[np.maximum.accumulate(filled)].reshape(bundles, LANES))
+
+
+def lies_of(starts: Array, strides: list[int]) -> Array:
+    """How each phase of each bundle lies in the sheet, from its starts [bundle, phase, lane]."""
+    lies = np.where(np.equal(strides, 1), ALONG, SCATTERED)
+    return np.where((np.diff(starts) == 1).all(axis=2), ACROSS, lies).astype(np.uint8)

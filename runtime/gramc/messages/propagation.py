@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gramc.lines.line import NotLines
-from gramc.messages.family import LEAST_WEIGHT
+from gramc.messages.bundles import RENEWING, Task
 from gramc.messages.network import Network
 from gramc.problem import Array, Problem
 from gramc.solving import Options, progress
@@ -33,15 +33,15 @@ def beliefs(problem: Problem, options: Options) -> dict[str, Array] | None:
         network = Network(problem, options.temperature[-1])
     except NotLines:
         return None
-    floor, pace, before = LEAST_WEIGHT[network.sheet.real], 1.0, math.inf
+    task, before = Task(RENEWING), math.inf
     calm = min(LOOSEST, TOLERANCE_A_SITE * network.sites) * network.sites
     with progress(options, options.sweeps) as bar:
         for sweep in range(options.sweeps or MOST_SWEEPS):
-            moved = sum(family.run(options.threads, pace, floor)[1] for family in network.families)
+            moved = sum(family.run(options.threads, task)[1] for family in network.families)
             bar.update(1)
             if moved <= calm and not options.sweeps:
                 break
             if moved >= before and sweep >= SWEEPS_AT_FULL_PACE:
-                pace = DAMPED
+                task = Task(RENEWING, pace=DAMPED)
             before = moved
     return {name: _probabilities(network.sheet.costs(name)) for name in problem.free}

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from gramc.messages import walk as node
-from gramc.messages.bundles import Room
-from gramc.messages.transfer import vectors
 from gramc.messages.walk import Walk
+from gramc.problem import Array
 from gramc.simd.functions import minimum
-from gramc.simd.vector import LANES, Lanes, cast, inlined, where
+from gramc.simd.vector import Lanes, cast, inlined, where
+
+# For each state of the node before, `here`; of this node, `there`; and for its symbols, `own`.
+Work = tuple[Lanes, Lanes, Lanes]
 
 
 @inlined
@@ -33,26 +34,8 @@ def finite(cost: Lanes) -> Lanes:
 
 
 @inlined
-def rolling(room: Room) -> tuple[Lanes, Lanes, Lanes]:
-    part = len(room.rolling) // LANES // 3
-    return vectors(room.rolling, 0), vectors(room.rolling, part), vectors(room.rolling, 2 * part)
-
-
-@inlined
-def shape_of(width: int, walk: Walk, at: int) -> tuple[int, int, int, int]:
-    """A node's states and symbols, and its first row among the beliefs and among what is kept."""
-    if width:
-        return width, width, (at - 1) * width, (at - 1) * width
-    states, symbols = walk.nodes[at, node.STATES], walk.nodes[at, node.SYMBOLS]
-    return states, symbols, walk.nodes[at, node.ROW], walk.nodes[at, node.KEPT]
-
-
-@inlined
-def symbol_of(width: int, walk: Walk, at: int, state: int) -> int:
-    if width:
-        return state
-    symbol: int = walk.symbol[np.uintp(walk.nodes[at, node.FIRST_STATE] + state)]
-    return symbol
+def symbol_of(width: int, states: Array, step: Any, state: int) -> int:
+    return state if width else np.intp(states[np.uintp(step.first_state + state)].symbol)
 
 
 @inlined
@@ -62,58 +45,52 @@ def fill(values: Lanes, count: int, value: Lanes) -> None:
 
 
 @inlined
-def carry(
-    summing: bool, width: int, walk: Walk, costs: Any, at: int, way: int, here: Lanes, there: Lanes
-) -> None:
+def carry(summing: bool, width: int, walk: Walk, step: Any, costs: Any, work: Work) -> None:
     """Takes `here`, as `absorb` scaled it, along the arcs that lead to a node, into `there`."""
-    local, varies = costs
-    first, column = np.uintp(walk.nodes[at, way]), walk.nodes[at, way + 1]
-    arc, change, real = np.intp(walk.first_arc[first]), walk.change[first], walk.weight.dtype
-    if width and change == change and not varies:
-        for state in range(width):
-            stay = walk.weight[np.uintp(arc + state * (width + 1))]
-            stayed = here[state] * (stay - change) if summing else here[state] + stay
-            there[state] = _plus(summing, stayed, cast(change, real))
+    (local, varies, real), (here, there, _), first = costs, work, step.first_arc
+    state = walk.states[np.uintp(step.first_state)]
+    if width and state.arcs == 1:
+        base = cast(state.base, real)
+        for number in range(width):
+            stay = cast(walk.arcs[np.uintp(first + number)].weight, real)
+            there[number] = _plus(summing, base, _times(summing, here[number], stay))
         return
-    for state in range(width if width else walk.nodes[at, node.STATES]):
-        count = width if width else np.intp(walk.first_arc[first + np.uintp(state + 1)]) - arc
-        reached = cast(0 if summing else math.inf, real)
-        for number in range(count):
-            own = np.uintp(arc + number)
-            source = number if width else np.intp(walk.source[own])
-            brought = _times(summing, here[source], cast(walk.weight[own], real))
+    for number in range(width if width else step.states):
+        state = walk.states[np.uintp(step.first_state + number)]
+        reached = cast(state.base, real)
+        for source in range(width if width else state.arcs):
+            arc = walk.arcs[np.uintp(first + source)]
+            brought = here[source if width else arc.source]
+            brought = _times(summing, brought, cast(arc.weight, real))
             if varies:
-                brought = _times(summing, brought, local[column + walk.label[own]])
+                brought = _times(summing, brought, local[step.local + arc.label])
             reached = _plus(summing, reached, brought)
-        there[state] = reached
-        arc += count
-
-
-@inlined
-def absorb(
-    summing: bool, width: int, walk: Walk, at: int, there: Lanes, own: Lanes, here: Lanes
-) -> Lanes:
-    """`there` times each symbol's `own`, into `here`, scaled by the total that it returns."""
-    states = shape_of(width, walk, at)[0]
-    whole = cast(0 if summing else math.inf, walk.weight.dtype)
-    for state in range(states):
-        here[state] = _times(summing, there[state], own[symbol_of(width, walk, at, state)])
-        whole = _plus(summing, whole, here[state])
-    scale = where(whole > 0, 1 / whole, 0) if summing else -finite(whole)
-    for state in range(states):
-        here[state] = _times(summing, here[state], scale)
-    return whole
+        there[number] = reached
+        first += state.arcs
 
 
 @inlined
 def meet_halfway(
-    summing: bool, width: int, walk: Walk, at: int, kept: Lanes, there: Lanes, message: Lanes
+    summing: bool, width: int, states: Array, step: Any, kept: Lanes, work: Work, none: Lanes
 ) -> None:
-    """Joins what reached a node from its two sides into a message, and keeps the later."""
-    states, symbols, _, first = shape_of(width, walk, at)
-    fill(message, symbols, cast(0 if summing else math.inf, walk.weight.dtype))
-    for state in range(states):
-        symbol = symbol_of(width, walk, at, state)
-        both = _times(summing, kept[first + state], there[state])
-        message[symbol] = both if width else _plus(summing, message[symbol], both)
-        kept[first + state] = there[state]
+    """Joins what reached a node from its two sides into a message in `own`, and keeps the later."""
+    _, there, own = work
+    fill(own, width if width else step.symbols, none)
+    for state in range(width if width else step.states):
+        symbol = symbol_of(width, states, step, state)
+        both = _times(summing, kept[state], there[state])
+        own[symbol] = both if width else _plus(summing, own[symbol], both)
+        kept[state] = there[state]
+
+
+@inlined
+def absorb(summing: bool, width: int, states: Array, step: Any, work: Work, none: Lanes) -> Lanes:
+    """`there` times each symbol's `own`, into `here`, scaled by the total that it returns."""
+    (here, there, own), count, whole = work, width if width else step.states, none
+    for state in range(count):
+        here[state] = _times(summing, there[state], own[symbol_of(width, states, step, state)])
+        whole = _plus(summing, whole, here[state])
+    scale = where(whole > 0, 1 / whole, 0) if summing else -finite(whole)
+    for state in range(count):
+        here[state] = _times(summing, here[state], scale)
+    return whole

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -12,8 +13,11 @@ from gramc.simd.vector import LANES, inlined, primitive, vector_of
 
 # How a bundle's sites lie in the sheet: side by side, one after another on each line, or anyhow.
 ACROSS, ALONG, SCATTERED = range(3)
-NO_SITE = -1  # in place of an address: such a lane reads 0, and writes nothing
 QUAD = 4
+# One plane of the sheet, at `offset + column * stride` from the starts of a phase, to or from the
+# rows `row + column * apart`.
+_MOVE = "stage", "outward", "phase", "offset", "stride", "row", "apart", "columns"
+MOVE = np.dtype([(name, np.int64) for name in _MOVE])
 
 
 def _data(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
@@ -56,20 +60,20 @@ def _turned(builder: Any, rows: list[Any]) -> list[Any]:
 
 def _quad_mover(outward: bool) -> Any:
     def definition(
-        typing: Any, sheet: Any, offset: Any, starts: Any, at: Any, rows: Any, row: Any, step: Any
+        typing: Any, sheet: Any, offset: Any, starts: Any, rows: Any, row: Any, step: Any
     ) -> Any:
         """Four columns of 16 lines, by loads and stores of four values and cheap shuffles."""
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             whole = context.get_value_type(vector_of(sheet.dtype))
             base = _data(context, builder, sheet, *values[:2])
-            first = _data(context, builder, starts, *values[2:4])
+            first = _data(context, builder, starts, values[2], cgutils.intp_t(0))
             quad = ir.VectorType(whole.element, QUAD).as_pointer()
             begins = [builder.load(builder.gep(first, [cgutils.intp_t(n)])) for n in range(LANES)]
             lines = [builder.bitcast(builder.gep(base, [begin]), quad) for begin in begins]
-            zero = _data(context, builder, rows, values[4], cgutils.intp_t(0))
-            top = builder.gep(builder.bitcast(zero, whole.as_pointer()), [values[5]])
-            steps = [builder.mul(values[6], cgutils.intp_t(n)) for n in range(QUAD)]
+            zero = _data(context, builder, rows, values[3], cgutils.intp_t(0))
+            top = builder.gep(builder.bitcast(zero, whole.as_pointer()), [values[4]])
+            steps = [builder.mul(values[5], cgutils.intp_t(n)) for n in range(QUAD)]
             columns = [builder.gep(top, [n]) for n in steps]
             if outward:
                 for n, block in enumerate(_turned(builder, [builder.load(c) for c in columns])):
@@ -88,7 +92,7 @@ def _quad_mover(outward: bool) -> Any:
                 builder.store(value, column)
 
         whole = types.intp
-        return types.void(sheet, whole, starts, whole, rows, whole, whole), generate
+        return types.void(sheet, whole, starts, rows, whole, whole), generate
 
     return primitive(definition)
 
@@ -97,40 +101,42 @@ _read_quads, _write_quads = _quad_mover(False), _quad_mover(True)
 
 
 @inlined
-def transfer(
-    outward: bool,
-    sheet: Array,
-    offset: int,
-    starts: Array,
-    at: int,
-    stride: int,
-    lie: int,
-    columns: int,
-    rows: Array,
-    row: int,
-    step: int,
-) -> None:
-    """Between `sheet[offset + starts[at + lane] + column * stride]` and every `step`th row."""
-    done = 0
+def move_vectors(move: Any, lie: int, starts: Array, sheet: Array, rows: Array) -> int:
+    """As `move_lanes`, for as many columns as lie well. Returns their number."""
+    offset, stride, row, apart, outward = (
+        move.offset,
+        move.stride,
+        move.row,
+        move.apart,
+        move.outward,
+    )
     if lie == ACROSS:
-        first, done = offset + starts[at], columns
-        for column in range(columns):
-            there, here = first + column * stride, (row + column * step) * LANES
+        first = starts[0] + offset
+        for column in range(move.columns):
+            there, here = first + column * stride, (row + column * apart) * LANES
             if outward:
                 store(sheet, there, load(rows, here))
             else:
                 store(rows, here, load(sheet, there))
-    elif lie == ALONG:
-        while done + QUAD <= columns:
-            if outward:
-                _write_quads(sheet, offset + done, starts, at, rows, row + done * step, step)
-            else:
-                _read_quads(sheet, offset + done, starts, at, rows, row + done * step, step)
-            done += QUAD
-    for column in range(done, columns):
+        return int(move.columns)
+    done: int = move.columns // QUAD * QUAD * (lie == ALONG)
+    for column in range(0, done, QUAD):
+        if outward:
+            _write_quads(sheet, offset + column, starts, rows, row + column * apart, apart)
+        else:
+            _read_quads(sheet, offset + column, starts, rows, row + column * apart, apart)
+    return done
+
+
+@inlined
+def move_lanes(move: Any, done: int, starts: Array, sheet: Array, rows: Array) -> None:
+    """Makes a `MOVE` for the 16 lines that have these `starts`, from the column `done` on."""
+    outward = move.outward
+    for column in range(done, move.columns):
+        offset, first = move.offset + column * move.stride, (move.row + column * move.apart) * LANES
         for lane in range(LANES):
-            start, here = starts[at + lane], (row + column * step) * LANES + lane
-            if not outward:
-                rows[here] = 0 if start == NO_SITE else sheet[offset + start + column * stride]
-            elif start != NO_SITE:
-                sheet[offset + start + column * stride] = rows[here]
+            there, here = np.uintp(starts[lane] + offset), np.uintp(first + lane)
+            if outward:
+                sheet[there] = rows[here]
+            else:
+                rows[here] = sheet[there]

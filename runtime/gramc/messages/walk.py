@@ -13,20 +13,17 @@ from gramc.problem import Array
 from gramc_compiler.trellis import Layer, Trellis
 from gramc_compiler.trellis.states import matches
 
-# The columns of `Walk.nodes`. For each way, the arcs that lead to the node and their local costs.
-STATES, FIRST_STATE, SYMBOLS, ROW, KEPT, SITE, AHEAD, AHEAD_LOCAL, BACK, BACK_LOCAL = range(10)
+# The arcs that lead to a node, and the node. `row` is its first among the beliefs, `kept` its first
+# among all states of the line, and `local` the first of the costs that these arcs pay.
+_STEP = "first_arc", "first_state", "local", "node", "states", "symbols", "row", "kept", "site"
+STEP = np.dtype([(name, np.int64) for name in _STEP])
 
 
 class Walk(NamedTuple):
-    nodes: Array
-    symbol: Array  # of each state
-    first_arc: Array  # into each state
-    source: Array
-    label: Array  # which of a column's own costs an arc pays
-    weight: Array
-    # By a layer's first state: what every change of symbol weighs, if that is one number and no
-    # better than staying, as in a Potts model. Otherwise NaN.
-    change: Array
+    steps: Array  # [way, step]. The last of each way ends the line
+    # Of each state: its `symbol`, how many `arcs` lead to it, and the `base` that they add to.
+    states: Array
+    arcs: Array  # each one's `source`, its `weight`, and the `label` of the local cost that it pays
 
 
 def _with_a_head(trellis: Trellis) -> Trellis:
@@ -77,48 +74,90 @@ def _filled(layer: Layer, width: int) -> Layer:
     return Layer(width, width, source, target, target, label, cost)
 
 
-def _change(layer: Layer, width: int) -> float:
-    table = layer.cost.reshape(width, width)
-    changes = np.unique(table[~np.eye(width, dtype=bool)])
-    plain = len(changes) == 1 and table.diagonal().max() <= changes[0] < np.inf
-    return float(changes[0]) if plain else np.nan
+def _shared_change(layer: Layer) -> float:
+    """What every change of state costs, if that is one number and no less than staying, as in a
+    Potts model. Otherwise infinite."""
+    stays, count = layer.source == layer.target, layer.targets
+    pairs = np.unique(layer.target * count + layer.source)
+    if count != layer.sources or not len(layer.cost) == len(pairs) == count**2 > 1:
+        return np.inf
+    changes = layer.cost[~stays]
+    return float(changes[0]) if changes.max() == changes.min() >= layer.cost.max() else np.inf
 
 
-def walk_of(trellis: Trellis, sites: Array, width: int) -> Walk:
-    """With float64 costs for weights. `sites` marks the phases that the sheet holds, and `width`
-    is 0 or that of `width_of`."""
-    layers, ending, symbols = _by_symbol(trellis := _with_a_head(trellis))
-    layers = [_filled(layer, width) if width else layer for layer in (*layers, ending)]
-    mirrored = [replace(a, targets=a.sources, source=a.target, target=a.source) for a in layers]
-    both = layers + mirrored
-    orders = [np.lexsort((layer.source, layer.target)) for layer in both]
-    first_target = np.cumsum([0, *(layer.targets for layer in both)])
-    arcs_in = np.concatenate([np.bincount(a.target, minlength=a.targets) for a in both])
+def _arcs_where(layer: Layer, kept: Array) -> Layer:
+    """Sorted by target, and then by source."""
+    order = np.flatnonzero(kept)[np.lexsort((layer.source[kept], layer.target[kept]))]
+    arrays = layer.source, layer.target, layer.symbol, layer.label, layer.cost
+    return Layer(layer.sources, layer.targets, *(array[order] for array in arrays))
 
-    def joined(name: str, dtype: type) -> Array:
-        parts = [getattr(layer, name)[order] for layer, order in zip(both, orders, strict=True)]
-        return np.concatenate(parts).astype(dtype)
 
-    arcs = (
-        np.concatenate(symbols).astype(np.uint32),
-        np.append(0, np.cumsum(arcs_in)).astype(np.uint32),
-        joined("source", np.uint32),
-        joined("label", np.uint32),
-        joined("cost", np.float64),
-        np.repeat([_change(a, width) if width else np.nan for a in both], np.diff(first_target)),
-    )
+def _steps(trellis: Trellis, layers: list[Layer], sites: Array) -> Array:
+    """`layers` are those of the way out and then those of the way back."""
     column, phase = np.divmod(np.arange(trellis.length * trellis.phases), trellis.phases)
     layer = np.minimum(column, trellis.head) * trellis.phases + phase
-    nodes = np.zeros((len(layer) + 2, BACK_LOCAL + 1), np.int64)
-    counts, inner = np.array([len(each) for each in symbols]), nodes[1:-1]
-    nodes[:, STATES] = [1, *counts[layer], 1]
-    inner[:, FIRST_STATE] = (np.cumsum(counts) - counts)[layer]
-    inner[:, SYMBOLS] = np.array(trellis.symbols)[phase]
-    inner[:, SITE] = sites[phase]
-    for total, count in ((ROW, SYMBOLS), (KEPT, STATES)):
-        inner[:, total] = np.cumsum(inner[:, count]) - inner[:, count]
+    steps = np.zeros((2, len(layer) + 1), STEP)
+    nodes = steps[0, :-1]
+    nodes["node"] = np.arange(len(layer))
+    nodes["states"] = np.take([each.targets for each in layers], layer)
+    nodes["symbols"], nodes["site"] = np.take(trellis.symbols, phase), sites[phase]
+    for first, count in (("row", "symbols"), ("kept", "states")):
+        nodes[first] = np.cumsum(nodes[count]) - nodes[count]
+    steps[1, :-1] = nodes[::-1]
+    steps["states"][:, -1] = steps["symbols"][:, -1] = 1
     # The arcs that end a line pay the costs of a column after the last, which are all 0.
-    link, local = np.append(layer, len(layers) - 1), np.append(column, trellis.length)
-    nodes[1:, AHEAD], nodes[:-1, BACK] = first_target[link], first_target[link + len(layers)]
-    nodes[1:, AHEAD_LOCAL] = nodes[:-1, BACK_LOCAL] = local * trellis.labels
-    return Walk(nodes, *arcs)
+    link, local = np.append(layer, len(layers) // 2 - 1), np.append(column, trellis.length)
+    links = [link, link[::-1] + len(layers) // 2]
+    steps["first_arc"] = np.cumsum([0, *(len(each.cost) for each in layers)])[links]
+    steps["first_state"] = np.cumsum([0, *(each.targets for each in layers)])[links]
+    steps["local"] = np.array([local, local[::-1]]) * trellis.labels
+    return steps
+
+
+def walk_of(trellis: Trellis, sites: Array, width: int, sharing: bool) -> Walk:
+    """With float64 costs for weights. `sites` marks the phases that the sheet holds, and `width`
+    is 0 or that of `width_of`.
+
+    With `sharing`, a layer whose changes of state all cost the same has that as its base, and keeps
+    only the arcs that stay. That is right for a pass that scales its states' total to 1.
+    """
+    layers, ending, symbols = _by_symbol(trellis := _with_a_head(trellis))
+    layers = [_filled(layer, width) if width else layer for layer in (*layers, ending)]
+    layers += [
+        replace(a, sources=a.targets, targets=a.sources, source=a.target, target=a.source)
+        for a in layers
+    ]
+    bases = [_shared_change(layer) if sharing else np.inf for layer in layers]
+    layers = [
+        _arcs_where(layer, (layer.source == layer.target) | (base == np.inf))
+        for layer, base in zip(layers, bases, strict=True)
+    ]
+    counts = [layer.targets for layer in layers]
+    # The way back comes to each node by the layer after it. The ends have no symbols of their own.
+    symbols = [*symbols, np.zeros(1, int), np.zeros(1, int), *symbols]
+    states = _records(
+        symbol=np.concatenate([np.resize(a, n) for a, n in zip(symbols, counts, strict=True)]),
+        arcs=np.concatenate([np.bincount(a.target, minlength=a.targets) for a in layers]),
+        base=np.repeat(bases, counts),
+    )
+    arcs = _records(
+        source=np.concatenate([layer.source for layer in layers]),
+        label=np.concatenate([layer.label for layer in layers]),
+        weight=np.concatenate([layer.cost for layer in layers], dtype=np.float64),
+    )
+    return Walk(_steps(trellis, layers, sites), states, arcs)
+
+
+def weighed(walk: Walk, weight: Array, base: Array, real: type) -> Walk:
+    """With other weights and bases, in the precision of a kernel."""
+    states, arcs = walk.states, walk.arcs
+    return Walk(
+        walk.steps,
+        _records(symbol=states["symbol"], arcs=states["arcs"], base=base.astype(real)),
+        _records(source=arcs["source"], label=arcs["label"], weight=weight.astype(real)),
+    )
+
+
+def _records(**columns: Array) -> Array:
+    kinds = [(name, a.dtype if a.dtype.kind == "f" else np.int32) for name, a in columns.items()]
+    return np.asarray(np.rec.fromarrays(list(columns.values()), np.dtype(kinds))).view(kinds)

@@ -1,0 +1,122 @@
+"""The one kernel of messages: it takes bundle after bundle through the stages of a task."""
+
+import math
+from functools import cache
+from typing import Literal
+
+import numpy as np
+
+from gramc.kernels import Kernel
+from gramc.messages.binary import binary_pass
+from gramc.messages.bundles import (
+    BACK,
+    BOUND,
+    DECODE,
+    FETCH,
+    MEET,
+    OUT,
+    Bundles,
+    Room,
+    Task,
+)
+from gramc.messages.reweighted import decode, largest_finite, reweigh
+from gramc.messages.steps import absorb, carry, fill, meet_halfway
+from gramc.messages.summing import LEAST_WEIGHT, lift, renew, weigh
+from gramc.messages.transfer import move_lanes, move_vectors, vectors
+from gramc.messages.walk import Walk
+from gramc.problem import Array
+from gramc.simd.functions import absolute
+from gramc.simd.memory import scratch
+from gramc.simd.team import meet
+from gramc.simd.vector import LANES, cast, mask_of, total, where
+
+Algorithm = Literal["reweighted", "binary", "summing"]
+
+
+@cache
+def kernel_of(algorithm: Algorithm, real: type, width: int, large: bool) -> Kernel:
+    """Only what these choices need is compiled. If not `large`, values move one at a time."""
+    summing, binary, floor = algorithm == "summing", algorithm == "binary", LEAST_WEIGHT[real]
+    unit, nothing, deepest = float(summing), 0.0 if summing else math.inf, math.log(floor)
+
+    def run(
+        walk: Walk, lines: Bundles, room: Room, task: Task, sheet: Array, barrier: Array, team: int
+    ) -> None:
+        zero, one, none = cast(0, real), cast(unit, real), cast(nothing, real)
+        if width:
+            work = scratch(zero, width), scratch(zero, width), scratch(zero, width)
+        else:
+            part, rolling = len(room.rolling) // LANES // 3, room.rolling
+            work = vectors(rolling, 0), vectors(rolling, part), vectors(rolling, 2 * part)
+        (here, _, own), rows = work, lines.rows
+        for bundle in room.bundles:
+            if bundle == MEET:
+                meet(barrier, team)
+                continue
+            costs = vectors(lines.local, bundle * lines.local_rows), lines.local_rows > 0, real
+            least, size = cast(0, np.float64), zero
+            for stage in task.stages:
+                if stage >= FETCH:
+                    for move in lines.moves:
+                        if move.stage == stage:
+                            starts, lie = (
+                                lines.starts[bundle, move.phase],
+                                lines.lies[bundle, move.phase],
+                            )
+                            done = (
+                                move_vectors(move, lie, starts, sheet, room.beliefs) if large else 0
+                            )
+                            move_lanes(move, np.intp(done), starts, sheet, room.beliefs)
+                    continue
+                steps = walk.steps[np.intp(stage >= BACK)]
+                shares = task.shares[min(bundle, len(task.shares) - 1)]
+                if binary:
+                    line = (
+                        vectors(room.beliefs, 0),
+                        vectors(lines.messages, bundle * rows),
+                        vectors(room.beliefs, rows),
+                        vectors(lines.kept, bundle * rows),
+                    )
+                    least, size = binary_pass(stage, steps, walk.arcs, costs, line, shares, zero)
+                    continue
+                least, size = cast(0, np.float64), zero
+                fill(here, max(width, 1), one)
+                for step in steps:
+                    carry(summing, width, walk, step, costs, work)
+                    symbols, count = (width, width) if width else (step.symbols, step.states)
+                    site = (
+                        vectors(room.beliefs, step.row),
+                        vectors(lines.messages, bundle * rows + step.row),
+                        vectors(room.beliefs, rows + step.row),
+                    )
+                    kept = vectors(
+                        room.kept if summing else lines.kept, bundle * lines.kept_rows + step.kept
+                    )
+                    if step.site and OUT <= stage <= BACK:
+                        meet_halfway(summing, width, walk.states, step, kept, work, none)
+                    if not step.site:
+                        fill(own, symbols, one)
+                    elif summing:
+                        if stage == OUT:
+                            weigh(symbols, site, deepest, zero)
+                        else:
+                            size += renew(symbols, site, own, task.pace, zero)
+                        for symbol in range(symbols):
+                            own[symbol] = site[2][symbol]
+                    elif stage == DECODE:
+                        decode(width, walk.states, step, site, kept, work, zero)
+                    else:
+                        size += reweigh(stage, symbols, site, own, shares[step.node], zero)
+                    whole = absorb(summing, width, walk.states, step, work, none)
+                    if summing:
+                        lift(here, count, floor)
+                        whole = where(whole > 0, zero, math.inf)
+                    elif stage == BOUND:
+                        size += absolute(whole) + largest_finite(here, count, zero)
+                    least += cast(whole, np.float64)
+            report = lines.reports[bundle]
+            active = mask_of(report.active)
+            report.least = total(where(active, least, 0))
+            report.size = total(where(active, cast(size, np.float64), 0))
+
+    return Kernel(run)
