@@ -5,8 +5,17 @@ import pytest
 
 import gramc
 from gramc.continuous.objective import Objective, smooth_plan
+from gramc.continuous.stencils import SITES_A_TILE
 
 RANDOM = np.random.default_rng(0)
+
+
+def nested(inner):
+    for level in range(9):
+        inner = f"{('tanh', 'abs', 'sin')[level % 3]}({inner} * x[t] - x[t+1] / 4)"
+    return inner
+
+
 MODELS = {
     "functions, rings, fixed places and a second field": (
         """
@@ -22,6 +31,13 @@ MODELS = {
         """,
         {"g": RANDOM.normal(size=(7, 5)), "c": RANDOM.integers(2, size=(5, 7))},
     ),
+    "nesting so deep that it is cut into pieces, and a branch with no value": (
+        f"""
+        field x[t] in real
+        energy ({nested("log(x[t] - 0.9)")} if x[t] > 0.9 else x[t])
+        """,
+        {"t": 19},
+    ),
     "a chain of operators and lets": (
         """
         input A
@@ -36,9 +52,9 @@ MODELS = {
 }
 
 
-def objective_of(model, data, chains=1):
+def objective_of(model, data, chains=1, threads=1):
     problem = model.problem(data)
-    return Objective(problem, smooth_plan(problem, for_map=False), 1, chains)
+    return Objective(problem, smooth_plan(problem, for_map=False), threads, chains)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -67,11 +83,29 @@ def test_curvature_is_the_second_derivative():
     assert objective.curvature()[0] == pytest.approx(bends[1:] + bends[:-1] + np.exp(x))
 
 
+def test_curvature_passes_through_pieces():
+    model = gramc.compile(f"field x[t] in real\nenergy {nested('x[t]')}")
+    objective, x = objective_of(model, {"t": 2}), np.array([[0.8, 0.3]])
+    moved = [objective(x + step)[1] - objective(x - step)[1] for step in 1e-6 * np.eye(2)]
+    objective(x)
+    assert objective.curvature()[0] == pytest.approx(np.abs(np.vstack(moved).diagonal()) / 2e-6)
+
+
+def test_tiles_give_the_same_bits_on_any_number_of_threads():
+    model, sites = gramc.compile(QUARTIC), 4 * SITES_A_TILE + 5
+    x = RANDOM.normal(size=sites)
+    alone, shared = (objective_of(model, {"t": sites}, threads=n)(x[None]) for n in (1, 3))
+    assert alone[0] == shared[0] == pytest.approx((np.diff(x) ** 4).sum() + np.exp(x).sum())
+    assert (alone[1] == shared[1]).all()
+    slopes = np.exp(x) - np.diff(np.pad(4 * np.diff(x) ** 3, 1))
+    np.testing.assert_allclose(alone[1][0], slopes, atol=1e-10)
+
+
 def test_kernels_use_vector_instructions():
     objective = objective_of(gramc.compile(QUARTIC), {"t": 40})
     term = objective.terms[0]
-    arguments = term.arguments(objective.values, objective.slopes, np.zeros(1))
-    assembly = term.kernels.slopes.assembly(*arguments, 0, 1)
+    arguments = term.arguments(objective.values, objective.slopes)
+    assembly = term.kernel.assembly(*arguments, np.zeros(1), 1, 0, 1, 0, 40)
     assert "mulpd" in assembly or ".2d" in assembly  # x86, or Arm
 
 
@@ -79,5 +113,5 @@ def test_inspect_shows_the_gradient_the_plan_and_the_kernel():
     model = gramc.load("pet_edges")
     assert "tof_radon^⊤(∂E/∂lines)" in model.explain(show="gradient")
     assert "sums out `border`" in model.explain(show="plan")
-    assert "def curvature(" in model.explain(show="kernel")
+    assert "# curvature" in model.explain(show="kernel")
     assert "let lines[view, bin, tof] = tof_radon(" in model.explain(show="energy")

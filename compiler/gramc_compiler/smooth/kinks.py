@@ -9,6 +9,11 @@ from gramc_compiler.program import Extent, Read, Slot
 from gramc_compiler.smooth.plan import Coefficient, Kink, Wall
 from gramc_compiler.symbolic import Expr, Less, Ref, Where
 
+# Nodes in an argument. A larger one is named, or each level of nesting would multiply the size of
+# rounded corners and of derivatives.
+LARGEST_ARGUMENT = 50
+DEEPEST_EXAMINED = 20  # for corners that need no rounding, which takes a derivative of the whole
+
 
 class Softening:
     def __init__(self, variables: set[str]) -> None:
@@ -19,15 +24,29 @@ class Softening:
     def moves(self, expression: Expr) -> bool:
         return any(ref.read.name in self.variables for ref in expression.atoms(Ref))
 
-    def rounded(self, expression: Expr, extent: Extent) -> Expr:
-        """Each corner becomes a parabola within a radius of it. A radius of 0 changes nothing."""
+    def rounded(self, expression: Expr, extent: Extent, pieces: dict[Ref, Expr]) -> Expr:
+        """Each corner becomes a parabola within a radius of it. A radius of 0 changes nothing.
+
+        Large arguments become variables of their own, and are added to `pieces`.
+        """
         done: dict[Expr, Expr] = {}
+
+        def named(argument: Expr) -> Expr:
+            small = _size(argument) <= LARGEST_ARGUMENT
+            if small or isinstance(argument, symbolic.Condition) or not self.moves(argument):
+                return argument
+            piece = Ref(Read("data", f"piece {len(self.variables)}"))
+            self.variables.add(piece.read.name)
+            pieces[piece] = argument
+            return piece
 
         def visit(node: Expr) -> Expr:
             if node not in done:
                 if not node.args or isinstance(node, symbolic.Condition) or not self.moves(node):
                     return node
                 arguments = [visit(argument) for argument in node.args]
+                if not node.is_Add:
+                    arguments = list(map(named, arguments))
                 done[node] = node if tuple(arguments) == node.args else node.func(*arguments)
                 if isinstance(node, sympy.Abs) and not _is_smoothed_over(node, expression):
                     done[node] = self._corner(node.args[0], arguments[0], done[node], extent)
@@ -87,6 +106,14 @@ class Softening:
         return Where(pushes, Ref(Read("data", wall.stiffness)) * depth**2 / 2, 0)
 
 
+def _size(node: Expr) -> int:
+    return 1 + sum(map(_size, node.args))
+
+
+def _depth(node: Expr) -> int:
+    return 1 + max(map(_depth, node.args), default=0)
+
+
 def _parabola(square: Expr, radius: Expr) -> Expr:
     return (square / radius + radius) / 2
 
@@ -97,6 +124,8 @@ def _parabola_near(square: Expr, radius: Expr, exact: Expr) -> Expr:
 
 def _is_smoothed_over(corner: Expr, expression: Expr) -> bool:
     """Whether the slope has no jump there, as in d² / (1 + |d|)."""
+    if _depth(expression) > DEEPEST_EXAMINED:
+        return False
     size, inner = sympy.Dummy(positive=True), corner.args[0]
     inner = inner.args[0] if isinstance(inner, symbolic.Group) else inner
     jump = expression.xreplace({corner: size}).diff(size)

@@ -5,6 +5,7 @@ results and operands of the linear operators that rest on them. All else is a co
 """
 
 from dataclasses import dataclass
+from enum import Enum
 
 from gramc_compiler.program import Extent, Formula, Read
 
@@ -15,6 +16,12 @@ class SmoothSignature:
     averaged: tuple[str, ...] = ()  # discrete fields that come as probabilities
     without: tuple[str, ...] = ()  # terms that are left out
     soft_walls: bool = False  # whether a `forbid` is a penalty, or infinite
+
+
+class Wanted(Enum):
+    """What a stencil's kernel is asked for. The slopes of terms come with their sum."""
+
+    VALUE, SLOPES, CURVATURE = range(3)
 
 
 def root_of(field: str) -> str:
@@ -36,7 +43,7 @@ class Coefficient:
 
 @dataclass(frozen=True)
 class Stencil:
-    """Terms on the same axes, or one `let`, as a module of kernels."""
+    """Terms on the same axes, or one `let`, as the module of one kernel."""
 
     names: tuple[str, ...]
     axes: tuple[str, ...]

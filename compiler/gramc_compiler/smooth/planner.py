@@ -98,31 +98,35 @@ class Planner:
 
     def _stencil(self, factors: list[Factor], let: str | None = None) -> Stencil:
         coefficients: dict[tuple[Expr, Extent], Expr] = {}
-        parts = []
+        parts, pieces = [], {}
         for factor in factors:
-            expression = factor.expression
+            expression, extent, own = factor.expression, factor.extent, dict[Ref, Expr]()
             if factor.kind == "forbid" and self.signature.soft_walls:
                 expression = self.softening.penalty(factor)
-            expression = self._averaged(self.softening.rounded(expression, factor.extent), let)
-            hoisted = self._hoisted(self._in_roots(expression), factor.extent, coefficients)
-            applies = _symbol(coefficients, sympy.S.One, factor.extent)
-            parts.append((applies, hoisted))
-        reads = sorted({ref for _, part in parts for ref in part.atoms(Ref)}, key=str)
-        self.curved |= not all(_is_quadratic(part, reads, 1 if let else 2) for _, part in parts)
+            expression = self.softening.rounded(expression, extent, own)
+            if not let and not any(map(symbolic.sites, own.values())):
+                expression = self._averaged(expression)
+            for piece, value in own.items():
+                pieces[piece] = self._hoisted(self._in_roots(value), extent, coefficients)
+            hoisted = self._hoisted(self._in_roots(expression), extent, coefficients)
+            parts.append((_symbol(coefficients, sympy.S.One, extent), hoisted))
+        values = [*pieces.values(), *(part for _, part in parts)]
+        reads = sorted({ref for each in values for ref in each.atoms(Ref)} - {*pieces}, key=str)
+        self.curved |= any(_degree(part, pieces) > (1 if let else 2) for _, part in parts)
         return Stencil(
             tuple(dict.fromkeys(factor.name for factor in factors)),
             factors[0].extent.axes,
             tuple(ref.read for ref in reads),
             tuple(Coefficient(formula(value), extent) for value, extent in coefficients),
-            stencils.module(parts, reads, list(coefficients.values()), is_let=bool(let)),
+            stencils.module(parts, pieces, reads, list(coefficients.values()), is_let=bool(let)),
             let,
         )
 
-    def _averaged(self, expression: Expr, let: str | None) -> Expr:
+    def _averaged(self, expression: Expr) -> Expr:
         """The mean over the discrete sites that it reads, each with its own probabilities."""
         sites = [s for s in symbolic.sites(expression) if s.field in self.signature.averaged]
         counts = [len(self.energy.fields[site.field].symbols) for site in sites]
-        if let or not sites or math.prod(counts) > MOST_AVERAGED:
+        if not sites or math.prod(counts) > MOST_AVERAGED:
             return expression
         summands = []
         for positions in itertools.product(*map(range, counts)):
@@ -163,15 +167,17 @@ def _symbol(found: dict[tuple[Expr, Extent], Expr], value: Expr, extent: Extent)
     return found.setdefault((value, extent), sympy.Symbol(f"c{len(found)}", real=True))
 
 
-def _is_quadratic(node: Expr, reads: list[Ref], most: float) -> bool:
-    def degree(node: Expr) -> float:
-        if not node.has(*reads):
-            return 0
-        degrees = [degree(argument) for argument in node.args]
-        if node.is_Pow and node.exp.is_Integer and node.exp > 0:
-            return degrees[0] * int(node.exp)
-        if node.is_Add or (isinstance(node, symbolic.Where | symbolic.Group) and not degrees[0]):
-            return max(degrees)
-        return sum(degrees) if node.is_Mul else math.inf if degrees else 1
-
-    return degree(node) <= most
+def _degree(node: Expr, pieces: dict[Ref, Expr]) -> float:
+    """As a polynomial in the variables, which are all that it still reads."""
+    if not node.has(Ref):
+        return 0
+    if isinstance(node, Ref):
+        return _degree(pieces[node], pieces) if node in pieces else 1
+    linear = node.is_Add or isinstance(node, symbolic.Group)
+    linear |= isinstance(node, symbolic.Where) and not node.args[0].has(Ref)
+    if node.is_Pow and node.exp.is_Integer and node.exp > 0:
+        return _degree(node.base, pieces) * int(node.exp)
+    if linear or node.is_Mul:
+        degrees = [_degree(argument, pieces) for argument in node.args]
+        return max(degrees) if linear else sum(degrees)
+    return math.inf

@@ -38,7 +38,7 @@ class RealChains:
         random = np.random.default_rng(options.key(_MOVES))
         leaps = 1 if options.method == "langevin" else MOST_LEAPS
         self.moves = Hamiltonian(self.objective, points, scales, random, leaps)
-        if not np.isfinite(self.moves.energy).all():
+        if not np.isfinite(self.moves.state.energy).all():
             raise DataError("the energy is infinite where the chains begin; give a legal `start`")
 
     def _low(self, start: Fields) -> Fields:
@@ -107,8 +107,8 @@ class RealChains:
                 self.coordinates.fields(reals), self.objective.fields, temperature, seed
             )
             self.objective.hold({}, drawn)
-        if self.layer or temperature != moves.temperature:
-            moves.temperature = temperature
+        if self.layer or temperature != moves.leapfrog.temperature:
+            moves.leapfrog.temperature = temperature
             moves.refresh()
         moves.move(tune=tuning > 0)
         # Scales come from windows that double, and the step is given time to follow the last.

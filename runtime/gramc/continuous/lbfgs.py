@@ -8,7 +8,7 @@ from gramc.continuous.objective import Objective
 from gramc.kernels import Kernel
 from gramc.problem import Array
 from gramc.simd.memory import load, store
-from gramc.simd.vector import LANES, cast, inlined, total
+from gramc.simd.vector import LANES, cast, total
 
 MEMORY = 12
 MOST_TRIES = 40  # of one line search
@@ -47,7 +47,7 @@ class Descent:
         self._is_root = objective.coordinates.is_root
         self._size = len(point)
         room = -(-len(point) // LANES) * LANES
-        self._moves, self._turns = np.zeros((2, MEMORY, room))
+        self._pairs = np.zeros((MEMORY, 2, room))  # a move, and the turn of the gradient along it
         self._products, self._scales = np.zeros(MEMORY), np.zeros(room)
         self._direction = np.zeros(room)
         self._kept: list[int] = []  # the newest first
@@ -89,8 +89,8 @@ class Descent:
     def _search(self) -> bool:
         direction = self._direction[: self._size]
         np.negative(self.gradient, out=direction)
-        history = self._moves, self._turns, self._products, np.array(self._kept, np.int64)
-        _two_loops(self._direction, self._scales, *history, np.zeros(MEMORY))
+        kept = np.array(self._kept, np.int64)
+        _two_loops(self._direction, self._scales, self._pairs, self._products, kept, 0.0 * kept)
         if not -math.inf < dot(self.gradient, direction) < 0:
             return False
         length, best, shortened = 1.0, None, False
@@ -125,50 +125,40 @@ class Descent:
         if (product := dot(move, turn)) > 1e-290:
             row = self._kept.pop() if len(self._kept) == MEMORY else len(self._kept)
             self._kept.insert(0, row)
-            self._moves[row, : self._size], self._turns[row, : self._size] = move, turn
+            self._pairs[row, 0, : self._size], self._pairs[row, 1, : self._size] = move, turn
             self._products[row] = product
         self.point, self.energy, self.gradient = point, energy, gradient
         return True
 
 
-@inlined
-def _row_dot(rows: Array, row: int, vector: Array) -> float:
-    summed = cast(0, np.float64)
-    for at in range(0, len(vector), LANES):
-        summed += load(rows, row * len(vector) + at) * load(vector, at)
-    found: float = total(summed)
-    return found
-
-
-@inlined
-def _add_row(vector: Array, weight: float, rows: Array, row: int) -> None:
-    for at in range(0, len(vector), LANES):
-        store(vector, at, load(vector, at) + weight * load(rows, row * len(vector) + at))
-
-
 @Kernel
 def _two_loops(
-    vector: Array,
-    scales: Array,
-    moves: Array,
-    turns: Array,
-    products: Array,
-    kept: Array,
-    weights: Array,
+    vector: Array, scales: Array, pairs: Array, products: Array, kept: Array, weights: Array
 ) -> None:
-    """Multiplies `vector` by the inverse Hessian that the kept pairs imply."""
-    size = 1.0
-    for n in range(len(kept)):
-        weights[n] = _row_dot(moves, kept[n], vector) / products[kept[n]]
-        _add_row(vector, -weights[n], turns, kept[n])
-    if len(kept):
+    """Multiplies `vector` by the inverse Hessian that the kept pairs imply.
+
+    Each pass adds one row of `pairs`, and takes the product with the row that the next one needs.
+    """
+    count, room, size = len(kept), len(vector), 1.0
+    if count:
         summed = cast(0, np.float64)
-        for at in range(0, len(vector), LANES):
-            turn = load(turns, kept[0] * len(vector) + at)
+        for at in range(0, room, LANES):
+            turn = load(pairs, (2 * kept[0] + 1) * room + at)
             summed += turn * turn * load(scales, at)
         size = products[kept[0]] / total(summed)
-    for at in range(0, len(vector), LANES):
-        store(vector, at, load(vector, at) * load(scales, at) * size)
-    for n in range(len(kept) - 1, -1, -1):
-        weight = weights[n] - _row_dot(turns, kept[n], vector) / products[kept[n]]
-        _add_row(vector, weight, moves, kept[n])
+    weight, added = 0.0, 2 * kept[0] if count else 0
+    for number in range(2 * count + 1):
+        back = number >= count
+        n = 2 * count - 1 - number if back else number
+        row = 2 * kept[n] + back if n >= 0 else added
+        summed = cast(0, np.float64)
+        for at in range(0, room, LANES):
+            moved = load(vector, at) + weight * load(pairs, added * room + at)
+            if number == count:
+                moved = moved * load(scales, at) * size
+            store(vector, at, moved)
+            summed += moved * load(pairs, row * room + at)
+        if n >= 0:
+            share = total(summed) / products[kept[n]]
+            weight, added = weights[n] - share, row ^ 1
+            weights[n] = share

@@ -9,11 +9,12 @@ from collections.abc import Callable
 import numpy as np
 
 from gramc import compiled
-from gramc.continuous.stencils import BoundStencil, Layout
+from gramc.continuous.layout import Layout
+from gramc.continuous.stencils import BoundStencil
 from gramc.operations import operator_of
 from gramc.operators import Operator
 from gramc.problem import Array, Fields, Problem
-from gramc_compiler.smooth.plan import SmoothPlan, SmoothSignature, root_of
+from gramc_compiler.smooth.plan import SmoothPlan, SmoothSignature, Wanted, root_of
 
 PROBES = 12  # of an operator with entries of both signs, for its curvature
 
@@ -124,13 +125,13 @@ class Objective:
     def slope(self, name: str) -> Array:
         return self.layout.view(self.slopes, name)
 
-    def __call__(self, point: Array) -> tuple[Array, Array]:
+    def __call__(self, point: Array, out: Array | None = None) -> tuple[Array, Array]:
         """Each chain's energy and gradient. An energy that is not defined counts as infinite."""
         with np.errstate(all="ignore"):
             self.forward(point)
             energy = self.energy()
-            self._back("slopes", self.slopes, lambda name, y: self.operators[name].adjoint(y))
-            gradient = self.slope("the point").copy()
+            self._back(Wanted.SLOPES, self.slopes, lambda name, y: self.operators[name].adjoint(y))
+            gradient = np.positive(self.slope("the point"), out=out)
             for name in self.coordinates.rooted:
                 chained = self.value(root_of(name)) * self.slope(name)
                 chained *= 2
@@ -150,7 +151,7 @@ class Objective:
                 self.value(step)[:] = self.operators[step].forward(operand)
             else:
                 step.copy_reads(self.values)
-                step.run("value", self.values, self.values, np.zeros(len(point)))
+                step.run(Wanted.VALUE, self.values, self.values)
         self.projections += 0.5
 
     def energy(self) -> Array:
@@ -160,7 +161,7 @@ class Objective:
         self.slopes.fill(0)
         for term in self.terms:
             term.copy_reads(self.values)
-            term.run("slopes", self.values, self.slopes, energy)
+            energy += term.run(Wanted.SLOPES, self.values, self.slopes)
         return np.where(np.isnan(energy), np.inf, energy)
 
     def curvature(self) -> Array:
@@ -168,8 +169,8 @@ class Objective:
         bends, chains = np.zeros_like(self.slopes), len(self.values)
         with np.errstate(all="ignore"):
             for term in self.terms:
-                term.run("curvature", self.values, bends, np.zeros(chains))
-            self._back("curvature", bends, self._curvature_through)
+                term.run(Wanted.CURVATURE, self.values, bends)
+            self._back(Wanted.CURVATURE, bends, self._curvature_through)
             found = self.layout.view(bends, "the point").copy()
             for name in self.coordinates.rooted:
                 own = 4 * self.value(name) * self.layout.view(bends, name)
@@ -184,13 +185,13 @@ class Objective:
                     each.hold(self.problem, self.fields, self._changed)
             self._changed = set()
 
-    def _back(self, kernel: str, out: Array, through: Callable[[str, Array], Array]) -> None:
+    def _back(self, wanted: Wanted, out: Array, through: Callable[[str, Array], Array]) -> None:
         for step in reversed(self.steps):
             if isinstance(step, str):
                 operand = self.layout.view(out, self.problem.program.operations[step].operand)
                 operand += through(step, self.layout.view(out, step))
             else:
-                step.run(kernel, self.values, out, np.zeros(len(out)))
+                step.run(wanted, self.values, out)
         self.projections += 0.5
 
     def _curvature_through(self, name: str, bends: Array) -> Array:

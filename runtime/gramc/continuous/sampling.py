@@ -64,7 +64,7 @@ class Moments:
 
 def _watched(chains: RealChains) -> dict[str, Array]:
     """[chain, quantity]: the energy, and each field's level in broad regions and at some sites."""
-    found = {"the energy": chains.moves.energy[:, None].copy()}
+    found = {"the energy": chains.moves.state.energy[:, None].copy()}
     for name, field in chains.fields().items():
         flat = field.reshape(len(field), -1).astype(np.float64)
         bands = [
@@ -132,7 +132,7 @@ class Run:
             )
             self.checks["r_hat"] = r_hat
             if r_hat < AGREED:
-                work = chains.moves.leaps * chains.objective.values.size
+                work = chains.moves.leapfrog.leaps * chains.objective.values.size
                 work += WORK_OF_A_GIBBS_MOVE * (chains.layer.single_moves if chains.layer else 0)
                 costly = work > WORK_FOR_PRECISION
                 if not self.tallies or self.moments.error() < (
@@ -157,7 +157,7 @@ class Run:
         chains, moves = self.chains, self.chains.moves
         diagnostics = {
             "sweeps": chains.sweeps,
-            "gradients": moves.leaps,
+            "gradients": moves.leapfrog.leaps,
             "acceptance": float(np.mean(self._accepted)),
             **self.checks,
         }

@@ -1,43 +1,43 @@
 """A stencil bound to the places of its variables, and to the values of its coefficients."""
 
+import itertools
 import math
 from collections.abc import Collection
+from functools import cache
 
 import numpy as np
 
-from gramc.evaluate import box_of, box_shape, evaluate, fixed_index, over, pieces
+from gramc.continuous.layout import Copy, Layout
+from gramc.evaluate import box_of, box_shape, evaluate, over, pieces
 from gramc.kernels import emitted_module
-from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem
 from gramc.simd.team import run_team
 from gramc.simd.vector import LANES
 from gramc_compiler.program import Read
-from gramc_compiler.smooth.plan import Coefficient, Stencil
+from gramc_compiler.smooth.plan import Coefficient, Stencil, Wanted
 
-SITES_FOR_A_THREAD = 2**17
+SITES_A_TILE = 2**16  # which repay starting a thread
+Tile = tuple[int, int, int, int]  # the bounds of its chains, and of its sites
 
 
-class Layout:
-    """Where each variable lies in a chain's row of numbers."""
+@cache
+def _tiles(chains: int, sites: int, reach: int) -> list[list[Tile]]:
+    """In rounds, within which no two tiles add to the same place.
 
-    def __init__(self) -> None:
-        self.places: dict[object, tuple[int, tuple[int, ...]]] = {}
-        self.size = 0
-        self.margin = LANES  # on both sides, for what is read off the grid and dropped
-
-    def add(self, name: object, shape: tuple[int, ...], gap: int = LANES) -> None:
-        """Whole vectors are stored, so most variables need a gap after them."""
-        self.places[name] = self.size, shape
-        self.size += math.prod(shape) + gap
-
-    def rows(self, chains: int) -> Array:
-        require_memory(24 * chains * self.size, "the real fields and what is derived from them")
-        return np.zeros((chains, self.size + 2 * self.margin))
-
-    def view(self, rows: Array, name: object) -> Array:
-        first, shape = self.places[name]
-        first += self.margin
-        return rows[:, first : first + math.prod(shape)].reshape(len(rows), *shape)
+    They do not depend on the number of threads, and so neither does any sum.
+    """
+    pairs = sites // (2 * max(SITES_A_TILE, 2 * reach + 2 * LANES))
+    if not pairs:
+        count = min(chains, chains * sites // SITES_A_TILE) or 1
+        ends = [chains * n // count for n in range(count + 1)]
+        return [[(*own, 0, sites) for own in itertools.pairwise(ends)]]
+    # The last stretch may read on into the next variable, so it and the first take turns too.
+    ends = [sites * n // (2 * pairs) // LANES * LANES for n in range(2 * pairs)]
+    stretches = list(itertools.pairwise([*ends, sites]))
+    return [
+        [(chain, chain + 1, *own) for chain in range(chains) for own in stretches[turn::2]]
+        for turn in (0, 1)
+    ]
 
 
 def coefficient_values(problem: Problem, coefficient: Coefficient, fields: Fields) -> Array:
@@ -61,12 +61,10 @@ def coefficient_values(problem: Problem, coefficient: Coefficient, fields: Field
 class BoundStencil:
     def __init__(self, problem: Problem, stencil: Stencil, layout: Layout, threads: int) -> None:
         self.stencil, self.layout, self.threads = stencil, layout, threads
-        self.kernels = emitted_module(stencil.source)
+        self.kernel = emitted_module(stencil.source).stencil
         self.shape = problem.shape_on(stencil.axes)
         self.sites = math.prod(self.shape)
-        # A read that wraps, stays put or lies across the axes is copied to a place of its own.
-        self._copies: dict[object, Array] = {}
-        self._flat: list[tuple[object, Array]] | None = None
+        self._copies: list[Copy] = []
         self._reads = [self._place(problem, read) for read in stencil.reads]
         self._planes: list[Array] = [np.zeros(0)] * len(stencil.coefficients)
         self._places = np.zeros(len(self._reads) + 3 * len(self._planes) + 1, np.int64)
@@ -85,17 +83,8 @@ class BoundStencil:
             offset = sum(slot.offset * math.prod(sizes[n + 1 :]) for n, slot in enumerate(slots))
             self.layout.margin = max(self.layout.margin, abs(offset) + LANES)
             return self.layout.places[read.name][0] + offset
-        grids = dict(zip(axes, np.indices(self.shape, sparse=True), strict=True))
-        index = [
-            grids[slot.axis] + slot.offset % size
-            if slot.anchor == "site"
-            else fixed_index(problem, slot) % size
-            for slot, size in zip(slots, sizes, strict=True)
-        ]
-        flat = np.broadcast_to(np.ravel_multi_index(index, sizes, mode="wrap"), self.shape)
-        self.layout.add(key := (id(self), read), (self.sites,))
-        self._copies[key] = self.layout.places[read.name][0] + flat.ravel()
-        return self.layout.places[key][0]
+        self._copies.append(Copy(problem, read, axes, self.layout))
+        return self.layout.places[self._copies[-1]][0]
 
     def hold(self, problem: Problem, fields: Fields, changed: Collection[str] | None) -> None:
         """Works out the coefficients that read a changed name, or else all of them."""
@@ -129,29 +118,27 @@ class BoundStencil:
         let = self.stencil.let
         self._places[:] = [*places, self.layout.places[let][0] + self.layout.margin if let else 0]
 
-    def _cells(self, rows: Array) -> list[tuple[object, Array]]:
-        """Where each copy comes from, in all the rows taken flat."""
-        if self._flat is None:
-            firsts = np.arange(len(rows))[:, None] * rows.shape[1] + self.layout.margin
-            self._flat = [(key, (firsts + index).ravel()) for key, index in self._copies.items()]
-        return self._flat
-
     def copy_reads(self, values: Array) -> None:
-        for key, cells in self._cells(values):
-            self.layout.view(values, key)[:] = values.take(cells).reshape(len(values), -1)
+        for copy in self._copies:
+            copy.fill(values)
 
-    def arguments(self, values: Array, out: Array, totals: Array) -> tuple[Array | int, ...]:
-        return values, out, self._coefficients, self._places, self.sites, totals
+    def arguments(self, values: Array, out: Array) -> tuple[Array, ...]:
+        return values, out, self._coefficients, self._places
 
-    def run(self, name: str, values: Array, out: Array, totals: Array) -> None:
-        kernel, chains = getattr(self.kernels, name), len(values)
-        arguments = self.arguments(values, out, totals)
-        members = min(self.threads, chains, chains * self.sites // SITES_FOR_A_THREAD)
-        if members > 1:
-            ends = [chains * member // members for member in range(members + 1)]
-            run_team(lambda member, _: kernel(*arguments, *ends[member : member + 2]), members)
-        else:
-            kernel(*arguments, 0, chains)
-        if name != "value":
-            for key, cells in self._cells(out):
-                np.add.at(out.reshape(-1), cells, self.layout.view(out, key).ravel())
+    def run(self, wanted: Wanted, values: Array, out: Array) -> Array:
+        """Gives each chain's sum of the terms, if their slopes are wanted."""
+        arguments, chains = self.arguments(values, out), len(values)
+        rounds = _tiles(chains, self.sites, self.layout.margin)
+        totals = np.zeros((len(rounds[0]), chains))
+
+        def work(member: int, _: Array) -> None:
+            for number in range(member, len(tiles), members):
+                self.kernel(*arguments, totals[number], wanted.value, *tiles[number])
+
+        for tiles in rounds:
+            members = min(self.threads, len(tiles))
+            run_team(work, members)
+        if wanted != Wanted.VALUE:
+            for copy in self._copies:
+                copy.add_back(out)
+        return np.asarray(totals.sum(axis=0))
