@@ -76,16 +76,16 @@ MODELS = {
 }
 
 
-def chains_of(problem, shapes, count, threads=1):
+def chains_of(problem, shapes, count, threads=1, most_held=0):
     options, chooser = Options(seed=0, threads=threads), Chooser(problem)
-    blocks = [Block(chooser.grid, shape, 2**16) for shape in shapes(chooser)]
+    blocks = [Block(chooser.grid, shape, 2**16, most_held) for shape in shapes(chooser)]
     start = legal_starts(problem, options, count)
     return BlockChains(problem, options, start, Choice(chooser.grid, blocks, Verdict("tested", "")))
 
 
-def assert_fair(text, data, shapes, sweeps=25):
+def assert_fair(text, data, shapes, sweeps=25, most_held=0):
     problem, oracle = gramc.compile(text).problem(data), Oracle(text, data)
-    chains = chains_of(problem, shapes, 8000)
+    chains = chains_of(problem, shapes, 8000, most_held=most_held)
     chains.advance(np.ones(sweeps), False)
     chains.advance(np.ones(5), True)
     values = {}
@@ -96,12 +96,44 @@ def assert_fair(text, data, shapes, sweeps=25):
     assert_draws_match(oracle, values)
     for name, shares in chains.tallies().items():
         np.testing.assert_allclose(shares, oracle.marginals(name), atol=0.03)
+    return chains
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_strips(name):
     text, data, width = MODELS[name]
     assert_fair(text, data, lambda chooser: chooser.strips(width))
+
+
+@pytest.mark.parametrize(
+    ("text", "data", "width"),
+    [
+        MODELS["torus"],
+        MODELS["torus, in strips"],
+        (
+            grids.on_both_axes('forbid "111"', axes=grids.TORUS)
+            + "input g[i, j]\nenergy g[i, j] * x[i, j] * x[i, j+2] - 0.4 * x[i, j] * x[i+1, j+1]",
+            noise(2, 7),
+            2,
+        ),
+    ],
+)
+def test_strips_that_hold_a_few_columns_of_a_ring(text, data, width):
+    chains = assert_fair(text, data, lambda chooser: chooser.strips(width), 40, most_held=2)
+    assert any(len(block.openings) == 2 for block in chains.choice.blocks)
+
+
+@pytest.mark.parametrize(
+    ("text", "opened"),
+    [
+        (grids.on_both_axes('forbid "0000", "1111"', axes=grids.TORUS), True),
+        # No held column would ever let such a line change its phase.
+        (f"{grids.TORUS}\nfield x[i, j] in {{0, 1}}\nforbid x[i, j] == x[i, j+1]", False),
+    ],
+)
+def test_rings_are_opened_only_where_local_moves_were_tested(text, opened):
+    choice = Chooser(gramc.compile(text).problem({"i": 32, "j": 32})).choose()
+    assert {len(block.openings) > 1 for block in choice.blocks} == {opened}
 
 
 @pytest.mark.parametrize("name", MODELS)

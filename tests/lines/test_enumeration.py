@@ -5,7 +5,7 @@ import pytest
 
 import gramc
 from gramc import lines
-from gramc.lines import passes
+from gramc.lines import bundle, passes
 from oracle import Oracle, assert_draws_match, random_model
 
 RNG = np.random.default_rng(0)
@@ -127,11 +127,10 @@ def test_segments_agree_however_bad_their_guesses(name, monkeypatch):
     monkeypatch.setattr(
         passes,
         "_cutting",
-        lambda runner, rows: passes.Cutting(
-            np.array([0, *range(3, runner.trellis.length + 1, 2)]), 1, 64, False
+        lambda runner, rows: bundle.Cutting(
+            np.array([0, *range(3, runner.trellis.length + 1, 2)]), 1, 16, 2**14
         ),
     )
-    monkeypatch.setattr(passes, "LANES", 4096)
     assert_exact(*MODELS[name])
 
 

@@ -7,7 +7,8 @@ import pytest
 from hmmlearn.hmm import GaussianHMM
 
 import gramc
-from gramc.lines import passes
+from gramc.lines import passes, runner
+from gramc.lines.stretch import BELIEFS, PATH
 
 HMM = """
 param moves = [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
@@ -53,6 +54,31 @@ def test_a_draw_does_not_depend_on_segments_or_threads(kind, monkeypatch):
         draws.append(model.sample(data, 2, seed=5, threads=threads)["x"])
     np.testing.assert_array_equal(draws[0], draws[1])
     np.testing.assert_array_equal(draws[0], draws[2])
+
+
+def test_a_line_that_never_forgets_gives_the_same_in_one_lane(monkeypatch):
+    model = gramc.compile(
+        "grammar G over {0, 1} { S -> ((0* 1){7})* 0* }\nfield x[t] in {0, 1}\n"
+        "x follows G along t\nobserve y[t] ~ Normal(x[t], 0.15)"
+    )
+    random = np.random.default_rng(0)
+    data = {"y": random.integers(2, size=30_000) + 0.15 * random.normal(size=30_000)}
+
+    def answers():
+        lowest, mean = model.map(data), model.mean(data)
+        draws = model.sample(data, 2, seed=1)
+        return lowest["x"], lowest.bound, mean.probabilities["x"], draws["x"]
+
+    monkeypatch.setattr(passes, "SEGMENT", 10**6)
+    expected = answers()
+    monkeypatch.setattr(passes, "SEGMENT", 1000)
+    monkeypatch.setattr(passes, "ROOM", 2**19)
+    monkeypatch.setattr(passes, "ARCS_WORTH_NARROWING", 0)
+    widths, kernel = set(), runner.stretch_kernel
+    monkeypatch.setattr(runner, "stretch_kernel", lambda *a: widths.add(a[1:]) or kernel(*a))
+    for found, wanted in zip(answers(), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-9, atol=1e-9)
+    assert {(PATH, 1), (BELIEFS, 1)} <= widths
 
 
 def test_a_periodic_grammar_is_decoded_pair_by_pair():

@@ -6,11 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramc_compiler.trellis.form import Array, Factor, Layer, Track, Trellis, Variable
-from gramc_compiler.trellis.reshape import paired_with_starts, trimmed
+from gramc_compiler.trellis.form import Array, Factor, Layer, Topology, Track, Trellis, Variable
+from gramc_compiler.trellis.reshape import paired_with_starts, recurrent, trimmed
 from gramc_compiler.trellis.states import StateSpace, Step, TrellisTooLarge, row_keys
-
-__all__ = ["TrellisTooLarge", "build_trellis"]
 
 HEAD_ALLOWANCE = 8  # all the head's layers may have this many times the arcs of one column
 
@@ -20,7 +18,7 @@ def build_trellis(
     factors: Sequence[Factor],
     tracks: Sequence[Track],
     length: int,
-    ring: bool,
+    topology: Topology,
     most_arcs: int,
 ) -> Trellis:
     """Raises `TrellisTooLarge` as soon as a step is seen to need more than `most_arcs`.
@@ -28,9 +26,9 @@ def build_trellis(
     A run-time factor that would reach off the start of a free line must be given costs of 0.
     """
     space = StateSpace(symbols, factors, tracks, most_arcs)
-    states = first = space.first_states(anywhere=ring)
+    states = first = space.first_states(anywhere=topology != "free")
     steps: list[tuple[Step, Layer]] = []
-    if ring:
+    if topology != "free":
         # After these columns, a state's earlier values are all real ones.
         for column in range(max((factor.reach for factor in factors), default=0)):
             states = _across(space, states, column)
@@ -51,8 +49,11 @@ def build_trellis(
             _add_column(space, steps, states, math.inf, closed=True)
 
     layers, first_label, label_values = _labelled(space, steps)
-    if ring:
-        layers, start, end = paired_with_starts(layers, HEAD_ALLOWANCE * most_arcs)
+    if topology == "ring":
+        layers, start, end = paired_with_starts(recurrent(layers), HEAD_ALLOWANCE * most_arcs)
+    elif topology == "endless":
+        layers = recurrent(layers)
+        start = end = np.zeros(layers[0].sources)
     else:
         start, end = space.border_costs(first, end=False), space.border_costs(states, end=True)
     layers, start, end = trimmed(layers, head * len(symbols), start, end)

@@ -5,7 +5,7 @@ fields at a site, or all the sites across a strip. A step of the trellis assigns
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,14 @@ from gramc_compiler.regular.automaton import Automaton
 
 Array = NDArray[Any]
 LONGEST_CYCLE = 128
+
+# How a line stops: at borders, by closing on itself, or not at all, so that any state may begin it.
+Topology = Literal["free", "ring", "endless"]
+
+
+def only_equal(count: int) -> Array:
+    """Costs that forbid two variables to differ."""
+    return np.where(np.eye(count, dtype=bool), 0.0, np.inf)
 
 
 class Variable(NamedTuple):

@@ -4,16 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gramc_compiler.trellis.form import Array, Layer
+from gramc_compiler.trellis.form import Array, Layer, only_equal
 from gramc_compiler.trellis.states import TrellisTooLarge
 
 TRIMMING_ROUNDS = 16  # what is left after these is harmless, and only wastes a little time
 
 
+def recurrent(layers: Sequence[Layer]) -> list[Layer]:
+    """A column's layers, without the states that a line with no ends cannot use."""
+    nowhere = np.full(layers[0].sources, np.inf)
+    return trimmed(layers, 0, nowhere, nowhere)[0]
+
+
 def paired_with_starts(layers: Sequence[Layer], most_arcs: int) -> tuple[list[Layer], Array, Array]:
     """A copy of a column's layers for each state in which a ring may start, and so must end."""
-    nowhere = np.full(layers[0].sources, np.inf)
-    layers = trimmed(layers, 0, nowhere, nowhere)[0]
     starts = layers[0].sources
     if starts * max(len(layer.cost) for layer in layers) > most_arcs:
         raise TrellisTooLarge(most_arcs)
@@ -28,7 +32,7 @@ def paired_with_starts(layers: Sequence[Layer], most_arcs: int) -> tuple[list[La
         )
         for layer in layers
     ]
-    closing = np.where(np.eye(starts, dtype=bool).ravel(), 0.0, np.inf)
+    closing = only_equal(starts).ravel()
     return paired, closing, closing
 
 

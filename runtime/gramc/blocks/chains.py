@@ -1,8 +1,7 @@
 """Markov chains that resample one block at a time, exactly, given all the rest."""
 
 import itertools
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,28 +9,20 @@ import numpy as np
 from gramc.blocks.choice import Choice, choice_for
 from gramc.blocks.grid import cut_name
 from gramc.blocks.layout import Layout, Pool, lay_out
-from gramc.blocks.surroundings import Room
-from gramc.blocks.sweep import DONE, Call, count_symbols, sweep_kernel
+from gramc.blocks.surroundings import Notes
+from gramc.blocks.sweep import DONE, Blocks, Sweep, count_symbols, sweep_kernel
 from gramc.lines.semirings import LOG, SUM
 from gramc.lines.sharing import share
-from gramc.lines.tables import (
-    Tables,
-    fits_weights,
-    in_semiring,
-    lanes,
-    message_rows,
-    pack,
-    rolling_rows,
-)
-from gramc.memory import require_memory
+from gramc.lines.tables import REAL, Needs, Room, fits_weights, in_semiring, needs, pack, route_of
+from gramc.memory import aligned, require_memory
 from gramc.problem import Array, Fields, Problem
 from gramc.rules import cuts
 from gramc.simd.vector import LANES
 from gramc.solving import Options
 from gramc_compiler.errors import NotConverged
+from gramc_compiler.trellis import Trellis
 
 _SWEEPS = 23  # the purpose of a random key
-REAL = np.float64
 ARCS_A_CALL = 2**27  # about a tenth of a second, so that Ctrl-C is heard
 ARCS_A_CELL = 32  # what reading a cell's surroundings costs, in arcs
 ARCS_A_THREAD = 2**22  # with less work than this, starting a thread does not pay
@@ -47,19 +38,19 @@ class BlockChains:
         }
         self._grid, self._trellises = choice.grid, [block.trellis for block in choice.blocks]
         pool = Pool()
-        self._layouts = [lay_out(block, pool) for block in choice.blocks]
+        self._layouts = [[lay_out(b, pool, at) for at in b.openings] for b in choice.blocks]
         self._costs = pool.joined()
         self._cells = self._flattened(start)
         self._keys = [options.key(_SWEEPS, shape) for shape in range(len(choice.blocks))]
         self._sweeps = self._tallied = 0
         self._owed: float | None = None  # the temperature of a sweep that has been put off
         self._semiring = SUM  # until it once cannot hold the weights
-        self._packed: dict[tuple[int, float], list[tuple[Tables, Layout]]] = {}
-        self._rooms: dict[int, Room] = {}
+        self._packed: dict[tuple[int, float], list[list[Blocks]]] = {}
+        self._rooms: dict[int, tuple[Room, Notes]] = {}
         self._counts: dict[int, Array] = {}
         self._arcs_a_sweep = sum(
-            (t.arcs + ARCS_A_CELL * t.phases) * t.length * int(layout.colours[-1])
-            for t, layout in zip(self._trellises, self._layouts, strict=True)
+            (t.arcs + ARCS_A_CELL * t.phases) * t.length * layouts[0].blocks
+            for t, layouts in zip(self._trellises, self._layouts, strict=True)
         )
 
     def _flattened(self, start: Fields) -> Array:
@@ -72,82 +63,79 @@ class BlockChains:
             grid.part(cells, name)[...] = values[name]
         return cells
 
-    def _room(self) -> Room:
-        trellises, layouts = self._trellises, self._layouts
+    def _room(self) -> tuple[Room, Notes]:
+        each = [needs(trellis, trellis.length, choosing=True) for trellis in self._trellises]
+        layouts = [layouts[0] for layouts in self._layouts]
         crossings = np.concatenate([layout.crossings for layout in layouts])
         contexts = 3 * (crossings["stop_state"] - crossings["first_state"]) + crossings["words"]
-        return Room(
-            local=lanes(max(t.labels * t.length for t in trellises), REAL),
-            messages=lanes(max(map(rolling_rows, trellises)), REAL),
-            choices=lanes(max(message_rows(t, t.length) for t in trellises), np.int32),
-            ends=lanes(max(t.states for t in trellises), REAL),
-            contexts=lanes(int(contexts.max(initial=0)), REAL),
-            blocks=lanes(1, np.int32),
-            chains=lanes(1, np.int32),
-            neighbours=lanes(max(len(layout.neighbours) for layout in layouts), np.int32),
-            places=lanes(max(t.phases for t in trellises), np.int64),
-            states=lanes(1, np.int32),
-            keys=lanes(2, np.uint32),
+        places = max(max(len(layout.neighbours), layout.phases) for layout in layouts)
+        notes = Notes(
+            *(aligned((rows, LANES), np.int32) for rows in (1, 1, places)),
+            contexts=aligned((int(contexts.max(initial=0)), LANES), REAL),
         )
+        return Needs(*np.max(each, axis=0).tolist()).room(LANES), notes
 
-    def _tables(self, semiring: int, temperature: float) -> list[tuple[Tables, Layout]]:
+    def _blocks(self, semiring: int, temperature: float) -> list[list[Blocks]]:
+        """For each shape, at each of its openings."""
+
+        def of_shape(trellis: Trellis, layouts: list[Layout]) -> Iterator[Blocks]:
+            tables = pack(trellis, semiring, temperature)
+            start, end = (
+                in_semiring(semiring, costs / temperature) for costs in (trellis.start, trellis.end)
+            )
+            for layout in layouts:
+                route = route_of(trellis, 0, layout.by_column[:, : layout.phases], end)
+                yield Blocks(tables, route, start, layout, self._costs, 1 / temperature)
+
         if (semiring, temperature) not in self._packed:
-            self._packed[semiring, temperature] = [
-                (
-                    pack(trellis, semiring, REAL, temperature),
-                    layout._replace(
-                        start=in_semiring(semiring, trellis.start / temperature),
-                        end=in_semiring(semiring, trellis.end / temperature),
-                    ),
-                )
-                for trellis, layout in zip(self._trellises, self._layouts, strict=True)
-            ]
+            shapes = map(of_shape, self._trellises, self._layouts)
+            self._packed[semiring, temperature] = list(map(list, shapes))
         return self._packed[semiring, temperature]
 
-    def _sweep(self, chains: range, sweep: int, temperature: float, room: Room) -> None:
-        cells = self._cells[chains.start : chains.stop].ravel()
+    def _sweep(
+        self, chains: range, number: int, temperature: float, room: tuple[Room, Notes]
+    ) -> None:
+        cells = self._cells[chains.start : chains.stop]
         for shape, key in enumerate(self._keys):
             done = 0
             for semiring in dict.fromkeys((self._semiring, LOG)):
-                tables, layout = self._tables(semiring, temperature)[shape]
-                call = Call(self._grid.cells, key, sweep, chains.start, 1 / temperature, done)
-                done = sweep_kernel(semiring)(tables, layout, self._costs, call, cells, room)
+                opened = self._blocks(semiring, temperature)[shape]
+                sweep = Sweep(cells, cells.shape[1], len(chains), chains.start, key, number, done)
+                done = sweep_kernel(semiring)(opened[number % len(opened)], sweep, room)
                 if done == DONE:
                     break
                 self._semiring = LOG
             else:
                 raise NotConverged(f"the model's costs overflow at a temperature of {temperature}")
 
-    def _serve(
-        self, member: int, chains: range, sweep: int, temperature: float, tally: bool
-    ) -> None:
-        if member not in self._rooms:
-            self._rooms[member] = self._room()
-        self._sweep(chains, sweep, temperature, self._rooms[member])
-        if tally:
-            if member not in self._counts:
-                symbols = max(sheet.symbols for sheet in self._grid.sheets.values())
-                self._counts[member] = np.zeros((self._grid.cells, symbols), np.int64)
-            count_symbols(self._cells[chains.start : chains.stop], self._counts[member])
+    def _tally(self, member: int, chains: range) -> None:
+        if member not in self._counts:
+            symbols = max(sheet.symbols for sheet in self._grid.sheets.values())
+            self._counts[member] = np.zeros((self._grid.cells, symbols), np.int64)
+        count_symbols(self._cells[chains.start : chains.stop], self._counts[member])
 
     def _run(self, sweeps: range, temperature: float, tally: bool) -> None:
         self._packed = {key: held for key, held in self._packed.items() if key[1] == temperature}
-        if not all(fits_weights(trellis, REAL, temperature) for trellis in self._trellises):
+        if not all(fits_weights(trellis, temperature) for trellis in self._trellises):
             self._semiring = LOG
         count = len(self._cells)
         paying = 1 + count * len(sweeps) * self._arcs_a_sweep // ARCS_A_THREAD
         # A thread with chains of its own gains nothing while lanes are still empty.
-        abreast = min(int(np.diff(layout.colours).max()) for layout in self._layouts)
+        abreast = min(int(np.diff(each[0].first_block).max()) for each in self._layouts)
         members = max(1, min(self.options.threads, paying, count, count * abreast // LANES))
         most = min(CELLS_IN_CACHE // self._grid.cells, ARCS_A_CALL // self._arcs_a_sweep)
         together = max(-(-LANES // abreast), most // LANES * LANES)
 
-        def work(member: int) -> Iterator[Callable[[], None]]:
+        def work(member: int) -> Iterator[None]:
+            if member not in self._rooms:
+                self._rooms[member] = self._room()
             own = range(count * member // members, count * (member + 1) // members)
             for first, sweep in itertools.product(range(0, len(own), together), sweeps):
-                yield partial(
-                    self._serve, member, own[first : first + together], sweep, temperature, tally
-                )
+                chains = own[first : first + together]
+                self._sweep(chains, sweep, temperature, self._rooms[member])
+                if tally:
+                    self._tally(member, chains)
+                yield
 
         share([work(member) for member in range(members)])
 

@@ -9,7 +9,7 @@ from gramc.blocks.connectivity import Judge, Verdict
 from gramc.blocks.factors import Block
 from gramc.blocks.grid import Grid, grid_of
 from gramc.blocks.shapes import Shape
-from gramc.lines.tables import message_rows
+from gramc.lines.tables import needs
 from gramc.problem import Problem
 from gramc_compiler.errors import DataError
 from gramc_compiler.trellis import TrellisTooLarge
@@ -82,11 +82,14 @@ class Chooser:
         # A block has to hold at least its grammars.
         most_arcs = max([most_arcs, *(4 * len(rule.automaton.cost) for rule in self.grid.rules)])
         try:
-            blocks = [Block(self.grid, shape, most_arcs) for shape in shapes]
+            blocks = [
+                Block(self.grid, s, most_arcs, self.judge.most_held(shapes, s.long)) for s in shapes
+            ]
         except TrellisTooLarge:
             return []
         fit = all(
-            t.arcs <= most_arcs * t.phases and message_rows(t, t.length) <= MOST_ROWS
+            t.arcs <= most_arcs * t.phases
+            and needs(t, t.length, choosing=True).choices <= MOST_ROWS
             for t in (block.trellis for block in blocks)
         )
         return blocks if fit else []

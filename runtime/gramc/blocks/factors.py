@@ -9,7 +9,15 @@ import numpy as np
 from gramc.blocks import across
 from gramc.blocks.grid import Clause, Grid, Rule
 from gramc.blocks.shapes import Shape
-from gramc_compiler.trellis import Factor, Track, TrellisTooLarge, Variable, build_trellis
+from gramc.problem import Array
+from gramc_compiler.trellis import (
+    Factor,
+    Track,
+    TrellisTooLarge,
+    Variable,
+    build_trellis,
+    only_equal,
+)
 
 WORDS_AN_ARC = 32  # how much larger than the limit on arcs a table across the block may be
 
@@ -34,12 +42,16 @@ class Crossing:
 
 
 class Block:
-    """Raises `TrellisTooLarge`."""
+    """Raises `TrellisTooLarge`.
 
-    def __init__(self, grid: Grid, shape: Shape, most_arcs: int) -> None:
+    Closing a strip around a ring squares its states. So if no more than `most_held` columns decide
+    its state, it is opened instead: those keep their values, and come at both of its ends.
+    """
+
+    def __init__(self, grid: Grid, shape: Shape, most_arcs: int, most_held: int = 0) -> None:
         self.grid, self.shape, self._most_arcs = grid, shape, most_arcs
         self.axes = grid.sheets[shape.fields[0]].axes
-        self.columns = grid.sizes[shape.long] if shape.long else 1
+        self._length = grid.sizes[shape.long] if shape.long else 1
         self.cells = [(name, offset) for offset in shape.offsets() for name in shape.fields]
         self._phases = {(name, *at.values()): n for n, (name, at) in enumerate(self.cells)}
         self._corners = shape.corners(grid)
@@ -54,14 +66,36 @@ class Block:
         for clause in (*(grid.unary(name) for name in shape.fields), *grid.clauses):
             self._add_clause(clause)
         varying = [part.factor for parts in (self.contacts, self.crossings) for part in parts]
+        ring, held = shape.long in grid.periodic, self._deciding_columns(self._fixed + varying)
+        self._held = held if ring and held and held <= most_held else 0
+        self.openings = [0, self._length // 2] if self._held else [0]  # sweeps take them in turn
         self.trellis = build_trellis(
             [grid.sheets[name].symbols for name, _ in self.cells],
             self._fixed + varying,
             self._tracks,
-            self.columns,
-            shape.long in grid.periodic,
+            self._length + self._held,
+            "endless" if self._held else "ring" if ring else "free",
             most_arcs,
         )
+
+    def _deciding_columns(self, factors: list[Factor]) -> int | None:
+        """How many columns always decide the state after them. None if no number does."""
+        memories = [across.memory(track.automaton) for track in self._tracks]
+        known = [memory for memory in memories if memory is not None]
+        reaches = [factor.reach for factor in factors]
+        return max([0, *known, *reaches]) if known == memories else None
+
+    def holds(self, opening: int) -> Iterator[Contact]:
+        """What keeps the values of the columns from one of the `openings`."""
+        if not (self._held and self.shape.long):
+            return
+        box = {axis: range(self.grid.sizes[axis]) for axis in self.axes}
+        box[self.shape.long] = range(opening, opening + self._held)
+        for phase, (name, offset) in enumerate(self.cells):
+            cell, symbols = (name, dict.fromkeys(self.axes, 0)), self.grid.sheets[name].symbols
+            table = only_equal(symbols).reshape(symbols, symbols, *[1] * len(box))
+            clause = Clause(name, (cell, cell), box, table)
+            yield Contact(clause, cell[1] | offset, (True, False), Factor((Variable(phase),)))
 
     def _phase(self, name: str, at: dict[str, int]) -> int | None:
         """Of the cell at some offsets from the corner; None if it is outside."""
@@ -121,7 +155,7 @@ class Block:
                 choices[axis] = [0] if axis == self.shape.long else list(sites)
         return (dict(zip(choices, at, strict=True)) for at in itertools.product(*choices.values()))
 
-    def _on_grid(self, clause: Clause, axis: str, shift: int) -> np.ndarray:
+    def _on_grid(self, clause: Clause, axis: str, shift: int) -> Array:
         return self.grid.within(clause, axis, np.array(self._corners[axis]) + shift)[1]
 
     def _add_clause(self, clause: Clause) -> None:
@@ -148,7 +182,7 @@ class Block:
             everywhere = all(self._on_grid(clause, a, shift[a]).all() for a in self._corners)
             if long:
                 shift[long] = -last
-                fitting = self.columns - (0 if long in self.grid.periodic else factor.reach)
+                fitting = self._length - (0 if long in self.grid.periodic else factor.reach)
                 everywhere &= len(clause.box[long]) == fitting
             if constant and everywhere and len(met) == count:
                 table = clause.table.reshape(clause.table.shape[:count])

@@ -12,6 +12,7 @@ import numpy as np
 from gramc.blocks import across
 from gramc.blocks.factors import Block, Contact, Crossing
 from gramc.blocks.shapes import coloured_corners
+from gramc.lines.pointers import Entries
 from gramc.memory import require_memory
 from gramc.problem import Array
 from gramc_compiler.errors import DataError
@@ -39,20 +40,35 @@ STATE = _record("", "start end")
 
 
 class Layout(NamedTuple):
+    phases: int
+    labels: int
     columns: int
-    colours: Array  # where the blocks of each begin
-    by_block: Array  # [probe, block]; the first probes are the cells of the trellis's phases
-    by_column: Array  # [probe, column]
-    strides: Array  # from column to column, for each phase
-    start: Array
-    end: Array
-    contacts: Array
-    neighbours: Array
-    entries: Array
-    crossings: Array
-    arcs: Array
-    states: Array
-    deciding: Array  # flags, for letters that decide a grammar's state
+    blocks: int
+    colours: int
+    probes: int
+    contact_count: int
+    crossing_count: int
+    first_block: Entries  # of each colour
+    by_block: Entries  # [probe, block]; the first probes are the cells of the trellis's phases
+    by_column: Entries  # [column, probe]
+    contacts: Entries
+    neighbours: Entries
+    entries: Entries
+    crossings: Entries
+    arcs: Entries
+    states: Entries
+    deciding: Entries  # flags, for letters that decide a grammar's state
+
+
+_LISTS = {
+    "contacts": CONTACT,
+    "neighbours": NEIGHBOUR,
+    "entries": ENTRY,
+    "crossings": CROSSING,
+    "arcs": ARC,
+    "states": STATE,
+    "deciding": np.dtype(np.uint8),
+}
 
 
 class Pool:
@@ -74,12 +90,13 @@ class Pool:
 
 
 class _Writer:
-    def __init__(self, block: Block, pool: Pool) -> None:
+    def __init__(self, block: Block, pool: Pool, opening: int) -> None:
         self.block, self.grid, self.pool = block, block.grid, pool
+        self.columns = opening + np.arange(block.trellis.length)
         self.corners, self.colours = coloured_corners(block.grid, block.shape, block.reach)
         self.by_block: list[Array] = []
         self.by_column: list[Array] = []
-        self.rows: dict[str, list[Any]] = {name: [] for name in Layout._fields}
+        self.rows: dict[str, list[Any]] = {name: [] for name in _LISTS}
 
     def extend(self, name: str, rows: Any) -> tuple[int, int]:
         first = len(self.rows[name])
@@ -89,7 +106,7 @@ class _Writer:
     def index(self, axis: str, shift: int) -> Array:
         """For each block, or on the long axis for each column."""
         if axis == self.block.shape.long:
-            return np.arange(self.block.columns) + shift
+            return self.columns + shift
         return np.asarray(self.corners.get(axis, 0) + shift)
 
     def probe(self, first: int, parts: dict[str, Array]) -> int:
@@ -99,7 +116,7 @@ class _Writer:
         along = parts.get(self.block.shape.long or "", 0)
         across = sum(part for axis, part in parts.items() if axis != self.block.shape.long)
         self.by_block.append(np.full(blocks, np.maximum(first + across, OFF_GRID), np.int32))
-        self.by_column.append(np.full(self.block.columns, along, np.int32))
+        self.by_column.append(np.full(len(self.columns), along, np.int32))
         return len(self.by_block) - 1
 
     def cell(self, name: str, shift: dict[str, int], leave_out: str = "") -> int:
@@ -167,24 +184,26 @@ class _Writer:
         )
 
 
-def lay_out(block: Block, pool: Pool) -> Layout:
-    writer, long = _Writer(block, pool), block.shape.long
+def lay_out(block: Block, pool: Pool, opening: int) -> Layout:
+    """With its first column at one of the block's `openings`."""
+    writer = _Writer(block, pool, opening)
     for name, offset in block.cells:
         writer.cell(name, offset)
-    for contact in block.contacts:
+    for contact in (*block.contacts, *block.holds(opening)):
         writer.contact(contact)
     for crossing in block.crossings:
         writer.crossing(crossing)
-    kinds = {"contacts": CONTACT, "neighbours": NEIGHBOUR, "entries": ENTRY, "crossings": CROSSING}
-    kinds |= {"arcs": ARC, "states": STATE, "deciding": np.dtype(np.uint8)}
-    sheets = [block.grid.sheets[name] for name, _ in block.cells]
     return Layout(
-        block.columns,
-        writer.colours,
-        np.array(writer.by_block),
-        np.array(writer.by_column),
-        np.array([sheet.stride(long) if long else 0 for sheet in sheets]),
-        block.trellis.start,
-        block.trellis.end,
-        **{name: np.array(writer.rows[name], kind) for name, kind in kinds.items()},
+        phases=block.trellis.phases,
+        labels=block.trellis.labels,
+        columns=block.trellis.length,
+        blocks=int(writer.colours[-1]),
+        colours=len(writer.colours) - 1,
+        probes=len(writer.by_block),
+        contact_count=len(writer.rows["contacts"]),
+        crossing_count=len(writer.rows["crossings"]),
+        first_block=writer.colours,
+        by_block=np.array(writer.by_block),
+        by_column=np.column_stack(writer.by_column),
+        **{name: np.array(writer.rows[name], kind) for name, kind in _LISTS.items()},
     )

@@ -9,7 +9,7 @@ import numpy as np
 from gramc.blocks import search
 from gramc.blocks.grid import Grid, grid_of
 from gramc.blocks.network import network_of
-from gramc.blocks.search import Plan, Work
+from gramc.blocks.search import Batch, Plan, Work
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem, position_type
 from gramc.score import score
@@ -20,7 +20,7 @@ _STARTS = 22  # the purpose of a random key
 CELLS_A_CALL = 2**18
 FIRST_DECISIONS, MOST_DECISIONS = 2**9, 2**17  # in one attempt, beside two for each cell
 _NO_PREFERENCE = np.zeros((0, 0), np.float32)
-_NOTHING_GIVEN = np.zeros((1, 0), np.int16)
+_NOTHING_GIVEN = np.zeros((0, 0), np.int16)
 
 
 class Solver:
@@ -42,15 +42,16 @@ class Solver:
             trail_at=np.empty(trail, np.uint32),
             trail_was=np.empty(trail, np.uint64),
             queue=np.arange(constraints + 1, dtype=np.int32),
-            queued=np.ones(constraints, bool),
+            queue_size=constraints + 1,
+            queued=np.ones(constraints, np.uint8),
             support=np.zeros(widest, np.uint64),
-            stack=np.empty((grid.cells, 3), np.int64),
+            words=int(widest[1]),
+            stack=np.empty(grid.cells, search.DECISION),
             counts=np.array([0, 0, constraints, 0]),
         )
-        idle = Plan(np.zeros(0, np.int32), search.RANDOM, _NO_PREFERENCE, 0, False)
-        broken = self._solve(
-            idle, np.uint64(0), np.zeros(0, np.int64), _NOTHING_GIVEN, *self._room(0, 1)
-        )
+        idle = Plan(0, np.zeros(0, np.int32), search.RANDOM, _NO_PREFERENCE, 0, 0, 1)
+        nobody = Batch(np.uint64(0), 0, np.zeros(0, np.int64), _NOTHING_GIVEN, 0, *self._room(0, 1))
+        broken = search.solve((net, self._work, idle, nobody))
         if broken != search.CONSISTENT:
             cell = net.scopes[net.first_scope[broken] : net.first_scope[broken + 1]].min()
             name = self._names[net.kind[broken]]
@@ -68,8 +69,9 @@ class Solver:
         out = np.empty((chains, solutions, self.grid.cells), self.grid.cell_type)
         return out, np.full((chains, 2), search.GAVE_UP)
 
-    def _solve(self, plan: Plan, *arguments: Array | np.uint64) -> int:
-        return int(search.solve(self._network, self._work, plan, *arguments))
+    def _plan(self, variant: int, values: int, preference: Array, decisions: int) -> Plan:
+        order = self._order(variant)
+        return Plan(len(order), order, values, preference, preference.shape[1], decisions, 1)
 
     def _order(self, variant: int) -> Array:
         """By rows or by columns, forwards or backwards, with the fields at a site together."""
@@ -84,8 +86,9 @@ class Solver:
     def solutions(self, most: int) -> Array | None:
         """[solution, cell] of all there are, or None if they are too many to find."""
         out, ends = self._room(1, most + 1)
-        plan = Plan(self._order(0), search.FIXED, _NO_PREFERENCE, 4 * most + self.grid.cells, True)
-        self._solve(plan, np.uint64(0), np.zeros(1, np.int64), _NOTHING_GIVEN, out, ends)
+        plan = self._plan(0, search.FIXED, _NO_PREFERENCE, 4 * most + self.grid.cells)
+        batch = Batch(np.uint64(0), 1, np.zeros(1, np.int64), _NOTHING_GIVEN, 0, out, ends)
+        search.solve((self._network, self._work, plan._replace(solutions=most + 1), batch))
         return out[0, : ends[0, 1]] if ends[0, 0] == search.EXHAUSTED else None
 
     def find(self, options: Options, chains: int, given: Array, preference: Array) -> Array | None:
@@ -103,22 +106,21 @@ class Solver:
             values = np.full(chains, search.FIXED if attempt % 2 else search.RANDOM)
             values = own if attempt < (3 if len(preference) else 1) else values
             styles = values * 4 + (numbers // 2 + attempt) % 4
-            waiting = ends[:, 0] == search.GAVE_UP
+            waiting, key = ends[:, 0] == search.GAVE_UP, options.key(_STARTS, attempt)
             for style in np.unique(styles[waiting]).tolist():
-                plan = Plan(
-                    self._order(style % 4), style // 4, preference, decisions + 2 * cells, False
-                )
+                plan = self._plan(style % 4, style // 4, preference, decisions + 2 * cells)
                 chosen = np.flatnonzero(waiting & (styles == style))
                 step = max(1, CELLS_A_CALL // (cells + decisions // 16))
                 for first in range(0, len(chosen), step):
                     these = chosen[first : first + step]
-                    self._solve(plan, options.key(_STARTS, attempt), these, given, out, ends)
+                    batch = Batch(key, len(these), these, given, len(given), out, ends)
+                    search.solve((self._network, self._work, plan, batch))
                     if (ends[these, 0] == search.EXHAUSTED).any():
                         return None
                     if attempt and (ends[these, 0] == search.GAVE_UP).all():
                         break
             found = np.flatnonzero(ends[:, 0] == search.FOUND)
-            if len(found) == chains or (len(found) and attempt >= 5 and len(given) == 1):
+            if len(found) == chains or (len(found) and attempt >= 5 and len(given) <= 1):
                 lacking = np.flatnonzero(ends[:, 0] != search.FOUND)
                 out[lacking] = out[np.resize(found, len(lacking))]
                 return out[:, 0]

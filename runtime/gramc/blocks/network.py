@@ -6,30 +6,33 @@ So a grammar is one more kind of constraint: (state, letter, next state) must be
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from gramc.blocks.grid import Clause, Grid, Rule
 from gramc.evaluate import box_shape
-from gramc.kernels import Kernel
+from gramc.lines.pointers import Entries
+from gramc.lines.tables import starts
 from gramc.memory import require_memory
 from gramc.problem import Array
 
-WORD = 64  # values of a variable in each word of its domain
+WORD_BITS = 6
+WORD = 2**WORD_BITS  # values of a variable in each word of its domain
 
 
 class Network(NamedTuple):
-    first_word: Array  # of each variable's domain
-    kind: Array  # of each constraint
-    first_scope: Array  # of each constraint, in `scopes`
-    first_mask: Array  # of each constraint, in `masks`, which say which tuples hold at its place
-    scopes: Array
-    masks: Array
-    first_tuple: Array  # of each kind, in `tuples`
-    tuples: Array
-    first_watcher: Array  # of each variable, in `watchers`: the constraints on it
-    watchers: Array
+    first_word: Entries  # of each variable's domain
+    kind: Entries  # of each constraint
+    first_scope: Entries  # of each constraint, in `scopes`
+    first_mask: Entries  # of each constraint, in `masks`, which say which tuples hold at its place
+    scopes: Entries
+    masks: Entries
+    first_tuple: Entries  # of each kind, in `tuples`
+    tuples: Entries
+    first_watcher: Entries  # of each variable, in `watchers`: the constraints on it
+    watchers: Entries
 
 
 @dataclass(frozen=True)
@@ -101,20 +104,20 @@ def _rule_kind(grid: Grid, rule: Rule, first: int) -> tuple[_Kind, Array]:
     )
 
 
-@Kernel
-def _fill_watchers(first_scope: Array, scopes: Array, next_free: Array, watchers: Array) -> None:
-    for constraint in range(len(first_scope) - 1):
-        for variable in scopes[first_scope[constraint] : first_scope[constraint + 1]]:
-            watchers[next_free[variable]] = constraint
-            next_free[variable] += 1
-
-
-def _starts(counts: Array | list[int]) -> Array:
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
-
-
 def _joined(arrays: list[Array], dtype: type) -> Array:
     return np.concatenate([np.zeros(0, dtype), *(array.ravel().astype(dtype) for array in arrays)])
+
+
+def _watchers(kinds: list[_Kind]) -> Array:
+    """The constraints on each variable in turn."""
+    # Place by place the variables come in long ascending runs, which a stable sort only merges.
+    variables = _joined([kind.scopes.T for kind in kinds], np.int32)
+    firsts = starts([len(kind.scopes) for kind in kinds])
+    numbers = [
+        np.tile(np.arange(first, stop, dtype=np.int32), kind.scopes.shape[1])
+        for kind, (first, stop) in zip(kinds, pairwise(firsts), strict=True)
+    ]
+    return np.asarray(_joined(numbers, np.int32)[np.argsort(variables, kind="stable")])
 
 
 def network_of(grid: Grid) -> tuple[Network, Array, list[str]]:
@@ -142,24 +145,20 @@ def network_of(grid: Grid) -> tuple[Network, Array, list[str]]:
             )
             masks.append(kind.masks)
     counts = [len(kind.scopes) for kind in kinds]
-    first_word = _starts(np.repeat([d.shape[1] for d in domains], list(map(len, domains))))
-    first_scope = _starts(
-        np.repeat([kind.scopes.shape[1] for kind in kinds], np.array(counts, int))
-    )
+    first_word = starts(np.repeat([d.shape[1] for d in domains], list(map(len, domains))))
+    first_scope = starts(np.repeat([kind.scopes.shape[1] for kind in kinds], np.array(counts, int)))
     scopes = _joined([kind.scopes for kind in kinds], np.int32)
-    first_watcher = _starts(np.bincount(scopes, minlength=len(first_word) - 1))
-    watchers = np.empty_like(scopes)
-    _fill_watchers(first_scope, scopes, first_watcher.copy(), watchers)
+    first_watcher = starts(np.bincount(scopes, minlength=len(first_word) - 1))
     network = Network(
         first_word=first_word,
         kind=np.repeat(np.arange(len(kinds), dtype=np.int32), np.array(counts, int)),
         first_scope=first_scope,
         first_mask=_joined(first_mask, np.int64),
         scopes=scopes,
-        masks=_joined(masks, np.bool_),
-        first_tuple=_starts([kind.tuples.size for kind in kinds]),
-        tuples=_joined([kind.tuples for kind in kinds], np.uint32),
+        masks=_joined(masks, np.uint8),
+        first_tuple=starts([kind.tuples.size for kind in kinds]),
+        tuples=_joined([kind.tuples for kind in kinds], np.int32),
         first_watcher=first_watcher,
-        watchers=watchers,
+        watchers=_watchers(kinds),
     )
     return network, _joined(domains, np.uint64), [kind.name for kind in kinds]

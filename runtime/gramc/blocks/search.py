@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from gramc.blocks.network import WORD, Network
-from gramc.kernels import Kernel
-from gramc.problem import Array
+from gramc.blocks.compiling import kernel_on_lines
+from gramc.blocks.network import WORD, WORD_BITS, Network
+from gramc.lines.endings import chance_of
+from gramc.lines.pointers import Entries, as_entries
 from gramc.simd.random import subkey
 from gramc.simd.vector import JIT_OPTIONS, inlined
 
@@ -17,31 +18,47 @@ FOUND, EXHAUSTED, GAVE_UP = range(3)
 PREFERRED, WEIGHTED, FIXED, RANDOM = range(4)  # the orders in which values are tried
 CONSISTENT = -1
 PATIENCE = 16  # failures without progress before the search first leaps back
+DECISION = np.dtype([("place", np.int64), ("value", np.int64), ("trail", np.int64)])
+TRAIL, HEAD, TAIL, BROKEN = range(4)  # the trail's length, the queue's ends, the last constraint
 ONE = np.uint64(1)
-signed: Any = np.intp
-unsigned: Any = np.uintp  # an index that needs no test for a negative value
 
 # Called from several places, so inlining it would only slow the compiler.
 subroutine: Callable[[Any], Any] = numba.njit(no_cpython_wrapper=True, **JIT_OPTIONS)
 
 
 class Work(NamedTuple):
-    domains: Array
-    trail_at: Array  # the words that have changed, and what they held
-    trail_was: Array
-    queue: Array  # of constraints to revise; a ring, with one place to spare
-    queued: Array
-    support: Array  # [place in a scope, word]
-    stack: Array  # [decision, (place in the order, value, length of the trail)]
-    counts: Array  # the trail's length, the queue's head and tail, and the last broken constraint
+    domains: Entries
+    trail_at: Entries  # the words that have changed, and what they held
+    trail_was: Entries
+    queue: Entries  # of constraints to revise; a ring, with one place to spare
+    queue_size: int
+    queued: Entries
+    support: Entries  # [place in a scope, word]
+    words: int  # in the largest domain
+    stack: Entries  # of `DECISION`
+    counts: Entries  # by the four names above
 
 
 class Plan(NamedTuple):
-    order: Array  # of the cells
+    cells: int
+    order: Entries  # of the cells
     values: int  # one of the orders of values
-    preference: Array  # [cell, symbol], or no rows
+    preference: Entries  # [cell, symbol], where that order needs it
+    symbols: int
     decisions: int  # before giving up
-    listing: bool  # whether to go on, and find every solution
+    solutions: int  # to find; more than one makes it a listing, which never leaps
+
+
+class Batch(NamedTuple):
+    """One search for each of some chains."""
+
+    key: np.uint64
+    count: int
+    chains: Entries  # their numbers
+    given: Entries  # [row, cell], with −1 where free. The chains take the rows in turn
+    rows: int
+    out: Entries  # [chain, solution, cell]
+    ends: Entries  # [chain, (how it ended, solutions found)]
 
 
 @subroutine
@@ -49,58 +66,53 @@ def _narrow(
     net: Network, work: Work, variable: int, word: int, kept: np.uint64, cause: int
 ) -> None:
     counts = work.counts
-    if work.domains[word] & ~kept:
-        work.trail_at[counts[0]], work.trail_was[counts[0]] = word, work.domains[word]
-        counts[0] += 1
-        work.domains[word] &= kept
-        for watcher in net.watchers[net.first_watcher[variable] : net.first_watcher[variable + 1]]:
-            if watcher == cause:
-                cause = -1  # a constraint that has the variable twice must look again
-            elif not work.queued[watcher]:
-                work.queued[watcher], work.queue[counts[2]] = True, watcher
-                counts[2] = counts[2] + 1 if counts[2] + 1 < len(work.queue) else 0
+    work.trail_at[counts[TRAIL]], work.trail_was[counts[TRAIL]] = word, work.domains[word]
+    counts[TRAIL] += 1
+    work.domains[word] &= kept
+    for at in range(net.first_watcher[variable], net.first_watcher[variable + 1]):
+        watcher = net.watchers[at]
+        if watcher == cause:
+            cause = -1  # a constraint that has the variable twice must look again
+        elif not work.queued[watcher]:
+            work.queued[watcher], work.queue[counts[TAIL]] = True, watcher
+            counts[TAIL] = counts[TAIL] + 1 if counts[TAIL] + 1 < work.queue_size else 0
 
 
 @inlined
 def _revise(net: Network, work: Work, constraint: int) -> bool:
     """Removes the values that are in no possible tuple. False if there is none."""
-    scope = net.scopes[net.first_scope[constraint] : net.first_scope[constraint + 1]]
-    arity, kind, words = len(scope), net.kind[constraint], work.support.shape[1]
-    for place in range(arity):
-        for word in range(words):
-            work.support[place, word] = 0
-    mask, possible = net.first_mask[constraint], False
+    scope, kind = net.scopes + net.first_scope[constraint], net.kind[constraint]
+    arity = net.first_scope[constraint + 1] - net.first_scope[constraint]
+    for at in range(arity * work.words):
+        work.support[at] = 0
+    masks, possible = net.masks + net.first_mask[constraint], np.uint64(0)
     for at in range(net.first_tuple[kind], net.first_tuple[kind + 1], arity):
-        holds = np.uint64(net.masks[unsigned(mask)])
+        holds, values = np.uint64(masks[0]), net.tuples + at
         for place in range(arity):
-            value = net.tuples[unsigned(at + place)]
-            word = unsigned(net.first_word[np.uint32(scope[place])] + value // WORD)
-            holds &= work.domains[word] >> np.uint64(value % WORD)
+            word = net.first_word[scope[place]] + (values[place] >> WORD_BITS)
+            holds &= work.domains[word] >> np.uint64(values[place] & WORD - 1)
         for place in range(arity):
-            value = net.tuples[unsigned(at + place)]
-            work.support[place, unsigned(value // WORD)] |= holds << np.uint64(value % WORD)
-        mask, possible = mask + 1, possible or holds != 0
-    if possible:
-        for place in range(arity):
-            variable = signed(scope[place])
-            first = net.first_word[variable]
-            for word in range(first, net.first_word[variable + 1]):
-                if work.domains[word] & ~work.support[place, word - first]:
-                    _narrow(
-                        net, work, variable, word, work.support[place, word - first], constraint
-                    )
-    return possible
+            word = place * work.words + (values[place] >> WORD_BITS)
+            work.support[word] |= holds << np.uint64(values[place] & WORD - 1)
+        masks, possible = masks + 1, possible | holds
+    for place in range(arity if possible else 0):
+        variable = np.intp(scope[place])
+        support = work.support + (place * work.words - net.first_word[variable])
+        for word in range(net.first_word[variable], net.first_word[variable + 1]):
+            if work.domains[word] & ~support[word]:
+                _narrow(net, work, variable, word, support[word], constraint)
+    return possible != 0
 
 
 @subroutine
 def _propagate(net: Network, work: Work) -> bool:
     counts, consistent = work.counts, True
-    while counts[1] != counts[2]:
-        constraint = signed(work.queue[counts[1]])
-        counts[1] = counts[1] + 1 if counts[1] + 1 < len(work.queue) else 0
+    while counts[HEAD] != counts[TAIL]:
+        constraint = np.intp(work.queue[counts[HEAD]])
+        counts[HEAD] = counts[HEAD] + 1 if counts[HEAD] + 1 < work.queue_size else 0
         work.queued[constraint] = False
         if consistent and not _revise(net, work, constraint):
-            consistent, counts[3] = False, constraint
+            consistent, counts[BROKEN] = False, constraint
     return consistent
 
 
@@ -109,20 +121,22 @@ def _restrict(net: Network, work: Work, cell: int, value: int, to_it: bool) -> b
     """Gives a cell a value, or takes the value away. False if that leads to a contradiction."""
     first, left = net.first_word[cell], np.uint64(0)
     for word in range(first, net.first_word[cell + 1]):
-        bit = ONE << np.uint64(value % WORD) if word - first == value // WORD else np.uint64(0)
-        _narrow(net, work, cell, word, bit if to_it else ~bit, signed(-1))
+        bit = np.uint64(word - first == value >> WORD_BITS) << np.uint64(value & WORD - 1)
+        kept = bit if to_it else ~bit
+        if work.domains[word] & ~kept:
+            _narrow(net, work, cell, word, kept, np.intp(-1))
         left |= work.domains[word]
-    return bool(_propagate(net, work)) and left != 0
+    return _propagate(net, work) & (left != 0)
 
 
 @inlined
 def _undo(work: Work, length: int) -> None:
-    for at in range(work.counts[0] - 1, length - 1, -1):
+    for at in range(work.counts[TRAIL] - 1, length - 1, -1):
         work.domains[work.trail_at[at]] = work.trail_was[at]
-    work.counts[0] = length
+    work.counts[TRAIL] = length
 
 
-@subroutine
+@inlined
 def _choose(
     net: Network, work: Work, plan: Plan, cell: int, values: int, key: np.uint64
 ) -> tuple[int, int]:
@@ -132,14 +146,14 @@ def _choose(
         left, value = work.domains[word], (word - first) * WORD
         while left:
             if left & ONE:
-                rank = (np.int64(subkey(key, value) >> np.uint64(12)) + 0.5) * 2.0**-52
+                rank = chance_of(subkey(key, value))
                 if values == PREFERRED:
-                    rank = plan.preference[cell, value] + 0.0
+                    rank = plan.preference[cell * plan.symbols + value] + 0.0
                 elif values == WEIGHTED:
-                    rank = plan.preference[cell, value] + math.log(-math.log(rank))
+                    rank = plan.preference[cell * plan.symbols + value] + math.log(-math.log(rank))
                 elif values == FIXED:
                     # Up or down the alphabet, after some of its first symbols have changed places.
-                    rank = (value ^ np.int64(key) // 2) * (1.0 - np.int64(key) % 2 * 2)
+                    rank = (value ^ np.int64(key) >> 1) * (1.0 - (np.int64(key) & 1) * 2)
                 if rank < least or not count:
                     best, least = value, rank
                 count += 1
@@ -149,82 +163,77 @@ def _choose(
 
 @inlined
 def _search(
-    net: Network, work: Work, plan: Plan, chain: int, key: np.uint64, out: Array
+    net: Network, work: Work, plan: Plan, chain: int, key: np.uint64, out: Entries
 ) -> tuple[int, int]:
     """Fills rows of `out` with solutions. Returns how it ended, and how many it found.
 
     Where it makes no headway, it leaps back further and further, and tries values at random until
     it has passed the place. What it has refuted stays refuted, so running out is still a proof.
     """
-    order, stack = plan.order, work.stack
+    order = plan.order
     depth = place = found = decisions = stalled = turns = 0
     furthest, leap, patience = -1, 4, PATIENCE
     while True:
         count = 1
-        while count == 1 and place < len(order):
+        while count == 1 and place < plan.cells:
             values, turns = plan.values, turns + 1
             if place <= furthest and leap > 4:
-                values = WEIGHTED if values == PREFERRED and leap < len(order) else RANDOM
+                values = WEIGHTED if values == PREFERRED and leap < plan.cells else RANDOM
             own = np.uint64(chain) if values == FIXED else subkey(key, turns)
-            value, count = _choose(net, work, plan, signed(order[place]), values, own)
-            out[found, order[place]] = value
+            value, count = _choose(net, work, plan, np.intp(order[place]), values, own)
+            out[order[place]] = value
             place += count == 1
         consistent = False
         if count == 1:
             found += 1
-            if found == len(out):
+            if found == plan.solutions:
                 return FOUND, found
-            for cell in range(out.shape[1]):
-                out[found, cell] = out[found - 1, cell]
+            for cell in range(plan.cells):
+                out[plan.cells + cell] = out[cell]
+            out = out + plan.cells
         else:
             if place > furthest:
                 furthest, stalled, leap, patience = place, 0, 4, PATIENCE
-            stack[depth, 0], stack[depth, 1], stack[depth, 2] = place, value, work.counts[0]
+            made = work.stack[depth]
+            made.place, made.value, made.trail = place, value, work.counts[TRAIL]
             depth, decisions = depth + 1, decisions + 1
-            consistent = _restrict(net, work, signed(order[place]), value, np.bool_(True))
+            consistent = _restrict(net, work, np.intp(order[place]), value, np.bool_(True))
         while not consistent:
             stalled += 1
             if not depth or decisions > plan.decisions:
                 return GAVE_UP if depth else EXHAUSTED, found
-            leaping = stalled > patience and not plan.listing
-            depth = max(0, depth - leap) if leaping else depth - 1
-            place, value = stack[depth, 0], stack[depth, 1]
-            _undo(work, stack[depth, 2])
+            leaping = stalled > patience and plan.solutions == 1
+            depth = depth - 1 if not leaping else depth - leap if depth > leap else 0
+            made = work.stack[depth]
+            place, value = made.place, made.value
+            _undo(work, made.trail)
             if leaping:
-                stalled, leap, consistent = 0, min(leap + leap // 2, len(order) + 5), True
+                stalled, leap, consistent = 0, leap + (leap >> 1) * (leap < plan.cells + 5), True
                 patience += patience // 4 if not depth else 0
             else:
-                consistent = _restrict(net, work, signed(order[place]), value, np.bool_(False))
+                consistent = _restrict(net, work, np.intp(order[place]), value, np.bool_(False))
 
 
-@Kernel
-def solve(
-    net: Network,
-    work: Work,
-    plan: Plan,
-    key: np.uint64,
-    chains: Array,
-    given: Array,
-    out: Array,
-    ends: Array,
-) -> int:
+@kernel_on_lines
+def solve(arrays: tuple[Network, Work, Plan, Batch]) -> int:
     """Propagates what is queued, for good, and then searches once for each chain.
 
-    `given` is [any number, cell], with −1 where free. `out` is [chain, solution, cell], and `ends`
-    gets what `_search` returns. Returns a constraint that cannot hold, or else CONSISTENT.
+    Returns a constraint that cannot hold, or else CONSISTENT.
     """
+    net, work, plan, batch = as_entries(arrays)
     if not _propagate(net, work):
-        return int(work.counts[3])
-    work.counts[0] = 0
-    for chain in chains:
-        consistent = True
-        for cell in range(given.shape[1]):
-            value = signed(given[chain % len(given), cell])
+        return np.intp(work.counts[BROKEN])
+    root = work.counts[TRAIL]
+    for number in range(batch.count):
+        chain, consistent = batch.chains[number], True
+        for cell in range(plan.cells if batch.rows else 0):
+            value = np.intp(batch.given[chain % batch.rows * plan.cells + cell])
             if consistent and value >= 0:
                 consistent = _restrict(net, work, cell, value, np.bool_(True))
-        ends[chain, 0], ends[chain, 1] = EXHAUSTED, 0
+        end = batch.ends + 2 * chain
+        end[0], end[1] = EXHAUSTED, 0
         if consistent:
-            own = subkey(key, chain)
-            ends[chain, 0], ends[chain, 1] = _search(net, work, plan, chain // 2, own, out[chain])
-        _undo(work, 0)
+            out = batch.out + chain * plan.solutions * plan.cells
+            end[0], end[1] = _search(net, work, plan, chain >> 1, subkey(batch.key, chain), out)
+        _undo(work, root)
     return CONSISTENT

@@ -3,150 +3,124 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gramc.blocks.layout import NO_BOUND, Layout
-from gramc.problem import Array
-from gramc.simd.functions import maximum, minimum
-from gramc.simd.memory import gather, load, store
-from gramc.simd.vector import LANES, Lanes, bits_of, cast, inlined, where
+from gramc.lines.pointers import Entries, Rows, like_row
+from gramc.simd.functions import minimum
+from gramc.simd.vector import Lanes, bits_of, inlined, where
 
 
-class Room(NamedTuple):
-    local: Array
-    messages: Array
-    choices: Array
-    ends: Array
-    contexts: Array  # three sets of rows for a grammar's states, then rows for its words
-    blocks: Array  # of each lane
-    chains: Array  # where each lane's cells begin
-    neighbours: Array
-    places: Array
-    states: Array
-    keys: Array
+class Notes(NamedTuple):
+    """Room for what is known of the blocks in the lanes."""
+
+    blocks: Rows  # the number of each
+    chains: Rows  # where the cells of its chain begin
+    places: Rows  # of some cells in its first column
+    contexts: Rows  # three sets of rows for a grammar's states, then rows for its words
 
 
 @inlined
-def probe(by_block: Array, number: int, blocks: Array) -> Lanes:
+def probe(layout: Layout, number: int, notes: Notes) -> Lanes:
     """The part of a probe that depends on the block."""
-    return gather(by_block, number * by_block.shape[1], load(blocks, 0))
-
-
-@inlined
-def _add(local: Array, row: int, cost: Lanes) -> None:
-    store(local, row * LANES, load(local, row * LANES) + cost)
+    return (layout.by_block + number * layout.blocks)[notes.blocks[0]]
 
 
 @inlined
 def add_contact(
-    layout: Layout, contact: Any, labels: int, costs: Array, cells: Array, room: Room
+    layout: Layout, contact: Any, costs: Entries, cells: Entries, notes: Notes, local: Rows
 ) -> None:
-    neighbours = layout.neighbours[contact.first_neighbour : contact.stop_neighbour]
-    for n in range(len(neighbours)):
-        store(
-            room.neighbours,
-            n * LANES,
-            probe(layout.by_block, neighbours[n].probe, room.blocks) + load(room.chains, 0),
-        )
-    first = probe(layout.by_block, contact.probe, room.blocks)
+    neighbours = layout.neighbours + contact.first_neighbour
+    count = contact.stop_neighbour - contact.first_neighbour
+    for n in range(count):
+        notes.places[n] = probe(layout, neighbours[n].probe, notes) + notes.chains[0]
+    first = probe(layout, contact.probe, notes)
     on_grid = first >= 0
     for column in range(layout.columns):
-        shift = layout.by_column[contact.probe, column]
-        if shift >= 0:
-            index = where(on_grid, first + shift, 0)
-            for n in range(len(neighbours)):
-                along = layout.by_column[neighbours[n].probe, column]
-                found = gather(cells, along, load(room.neighbours, n * LANES))
-                index += cast(found, np.int32) * neighbours[n].stride
-            for entry in layout.entries[contact.first_entry : contact.stop_entry]:
-                cost = gather(costs, entry.index, index)
-                _add(room.local, column * labels + entry.label, where(on_grid, cost, 0))
+        by_column = layout.by_column + column * layout.probes
+        if by_column[contact.probe] >= 0:
+            index = where(on_grid, first + by_column[contact.probe], 0)
+            for n in range(count):
+                found = (cells + by_column[neighbours[n].probe])[notes.places[n]]
+                index += like_row(found, notes.places) * neighbours[n].stride
+            for number in range(contact.first_entry, contact.stop_entry):
+                entry = layout.entries[number]
+                local[entry.label] += where(on_grid, (costs + entry.index)[index], 0)
+        local = local + layout.labels
 
 
 @inlined
-def _letters(crossing: Any, cells: Array, line: Lanes, position: Lanes) -> Lanes:
-    """Off the end of a free line, those at the end."""
+def _letters(crossing: Any, cells: Entries, line: Lanes, position: Lanes, like: Rows) -> Lanes:
+    """Off the end of a free line, any that are on it."""
     if crossing.ring:
         position = where(position < 0, position + crossing.size, position)
         position = where(position < crossing.size, position, position - crossing.size)
-    else:
-        position = minimum(maximum(position, cast(0, np.int32)), cast(crossing.size - 1, np.int32))
-    at = line + position * crossing.stride
-    letters = cast(gather(cells, 0, at), np.int32)
+    at = line + where((position < 0) | (position >= crossing.size), 0, position) * crossing.stride
+    letters = like_row(cells[at], like)
     if crossing.to_cut:
-        letters = 2 * letters + cast(gather(cells, crossing.to_cut, at), np.int32)
+        letters = 2 * letters + like_row((cells + crossing.to_cut)[at], like)
     return letters
 
 
 @inlined
-def _context(
-    layout: Layout,
-    crossing: Any,
-    cells: Array,
-    line: Lanes,
-    nearest: Lanes,
-    outward: int,
-    room: Room,
-) -> None:
-    """The cost, by state, of the line on one side of the block.
-
-    It reads inwards, from as far out as matters: where a line ends, or where its state is decided.
-    """
-    states = layout.states[crossing.first_state : crossing.stop_state]
-    spare, own = 2 * len(states) * LANES, (outward > 0) * len(states) * LANES
-    distance, doubtful = crossing.memory, -1
-    while crossing.memory == NO_BOUND and (doubtful or distance < 0):
-        distance += 1
-        position = nearest + outward * distance
-        deciding = gather(
-            layout.deciding, crossing.first_letter, _letters(crossing, cells, line, position)
-        )
-        doubtful &= bits_of(deciding == 0) & bits_of((position >= 0) & (position < crossing.size))
-    distance += crossing.memory == NO_BOUND
-    for state in range(len(states)):
-        store(room.contexts, spare + state * LANES, 0)
-    for step in range(distance, -1, -1):
-        position = nearest + outward * step
-        if step < distance:
-            letters = _letters(crossing, cells, line, position)
-            for state in range(len(states)):
-                store(room.contexts, spare + state * LANES, math.inf)
-            for arc in layout.arcs[crossing.first_arc : crossing.stop_arc]:
-                outer, inner = (arc.target, arc.source) if outward > 0 else (arc.source, arc.target)
-                cost = load(room.contexts, own + outer * LANES) + arc.cost
-                least = load(room.contexts, spare + inner * LANES)
-                least = where(letters == arc.letter, minimum(least, cost), least)
-                store(room.contexts, spare + inner * LANES, least)
-        beyond = ((position < 0) | (position >= crossing.size)) & (crossing.ring == 0)
-        for state in range(len(states)):
-            border = states[state].end if outward > 0 else states[state].start
-            cost = where(beyond, border, load(room.contexts, spare + state * LANES))
-            store(room.contexts, own + state * LANES, cost)
+def _distance(
+    layout: Layout, crossing: Any, cells: Entries, notes: Notes, line: Lanes, outward: int
+) -> int:
+    """How far out every lane has met the end of its line, or a letter that decides the state."""
+    distance, doubtful, position = 0, -1, notes.places[0]
+    while doubtful:
+        letters = _letters(crossing, cells, line, position, notes.places)
+        deciding = (layout.deciding + crossing.first_letter)[letters]
+        doubtful &= bits_of((deciding == 0) & (position >= 0) & (position < crossing.size))
+        distance, position = distance + 1, position + outward
+    return distance
 
 
 @inlined
-def add_crossing(layout: Layout, crossing: Any, labels: int, cells: Array, room: Room) -> None:
-    first, position = (
-        probe(layout.by_block, crossing.line, room.blocks),
-        probe(layout.by_block, crossing.position, room.blocks),
-    )
-    after = (crossing.stop_state - crossing.first_state) * LANES
-    words = 3 * after
+def _context(
+    layout: Layout, crossing: Any, cells: Entries, notes: Notes, line: Lanes, outward: int
+) -> None:
+    """The cost, by state, of the line on one side of the block, from `notes.places[0]` outward.
+
+    It reads inwards, from as far out as matters: where a line ends, or where its state is decided.
+    """
+    count, states = crossing.stop_state - crossing.first_state, layout.states + crossing.first_state
+    own, spare = notes.contexts + (outward > 0) * count, notes.contexts + 2 * count
+    distance = crossing.memory
+    if distance == NO_BOUND:
+        distance = _distance(layout, crossing, cells, notes, line, outward)
+    for step in range(distance, -1, -1):
+        position = notes.places[0] + outward * step
+        if step < distance:
+            letters = _letters(crossing, cells, line, position, notes.places)
+            for number in range(crossing.first_arc, crossing.stop_arc):
+                arc = layout.arcs[number]
+                outer, inner = (arc.target, arc.source) if outward > 0 else (arc.source, arc.target)
+                cost = where(letters == arc.letter, own[outer] + arc.cost, math.inf)
+                spare[inner] = minimum(spare[inner], cost)
+        beyond = ((position < 0) | (position >= crossing.size)) & (crossing.ring == 0)
+        for state in range(count):
+            border = states[state].end if outward > 0 else states[state].start
+            own[state] = where(beyond, border, where(step < distance, spare[state], 0))
+            spare[state] = math.inf
+
+
+@inlined
+def add_crossing(layout: Layout, crossing: Any, cells: Entries, notes: Notes, local: Rows) -> None:
+    first = probe(layout, crossing.line, notes) + notes.chains[0]
+    position = probe(layout, crossing.position, notes)
+    count = crossing.stop_state - crossing.first_state
+    before, after, words = notes.contexts, notes.contexts + count, notes.contexts + 3 * count
     for column in range(layout.columns):
-        line = first + load(room.chains, 0) + layout.by_column[crossing.line, column]
-        for side in range(2):
-            nearest = position + (crossing.width if side else -1)
-            _context(layout, crossing, cells, line, nearest, 2 * side - 1, room)
+        line = first + layout.by_column[column * layout.probes + crossing.line]
+        for outward in range(-1, 2, 2):
+            notes.places[0] = position + (crossing.width if outward > 0 else -1)
+            _context(layout, crossing, cells, notes, line, outward)
         for word in range(crossing.words):
-            store(room.contexts, words + word * LANES, math.inf)
-        for path in layout.arcs[crossing.first_path : crossing.stop_path]:
-            cost = load(room.contexts, path.source * LANES) + path.cost
-            cost += load(room.contexts, after + path.target * LANES)
-            at = words + path.letter * LANES
-            store(room.contexts, at, minimum(load(room.contexts, at), cost))
-        for entry in layout.entries[crossing.first_entry : crossing.stop_entry]:
-            _add(
-                room.local,
-                column * labels + entry.label,
-                load(room.contexts, words + entry.index * LANES),
-            )
+            words[word] = math.inf
+        for number in range(crossing.first_path, crossing.stop_path):
+            path = layout.arcs[number]
+            cost = before[path.source] + path.cost + after[path.target]
+            words[path.letter] = minimum(words[path.letter], cost)
+        for number in range(crossing.first_entry, crossing.stop_entry):
+            entry = layout.entries[number]
+            local[entry.label] += words[entry.index]
+        local = local + layout.labels

@@ -1,99 +1,101 @@
 """The kernel that resamples blocks: a sweep of one shape, with several chains in its lanes."""
 
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from gramc.blocks.compiling import kernel_on_lines
 from gramc.blocks.layout import Layout
-from gramc.blocks.surroundings import Room, add_contact, add_crossing, probe
-from gramc.cache import code_digest
+from gramc.blocks.surroundings import Notes, add_contact, add_crossing, probe
 from gramc.kernels import Kernel
 from gramc.lines import endings, recursion
-from gramc.lines.tables import Tables
+from gramc.lines.pointers import Entries, as_entries, as_rows
+from gramc.lines.tables import Room, Route, Tables
 from gramc.problem import Array
-from gramc.simd.memory import load, store
 from gramc.simd.random import subkey
 from gramc.simd.vector import LANES, inlined
 
 DONE = -1  # else the kernel returns how many sets of lanes it had done when SUM could not go on
 
 
-class Call(NamedTuple):
-    cells: int  # of one chain
-    key: np.uint64  # of this shape
-    sweep: int
-    first_chain: int
+class Blocks(NamedTuple):
+    """All the blocks of one shape, in one semiring and at one temperature."""
+
+    tables: Tables
+    route: Route
+    start: Entries
+    layout: Layout
+    costs: Entries  # of every clause
     coldness: float
+
+
+class Sweep(NamedTuple):
+    cells: Entries  # one chain after another
+    size: int  # of a chain
+    chains: int
+    first_chain: int
+    key: np.uint64  # of this shape
+    number: int
     skipped: int  # sets of lanes that an earlier call has done
 
 
 @inlined
 def _choose_lanes(
-    call: Call, chains: int, first: int, count: int, blocks: int, job: int, room: Room
+    sweep: Sweep, layout: Layout, colour: int, job: int, notes: Notes, room: Room
 ) -> None:
-    """Gives each lane one of `count` blocks from `first`, in some chain, and its random keys."""
-    key, chain, block = subkey(call.key, call.sweep), job // count, job % count
-    for n in range(LANES):
-        own = subkey(key, (call.first_chain + chain) * blocks + first + block)
-        room.keys[n], room.keys[LANES + n] = own, own >> np.uint64(32)
-        room.chains[n], room.blocks[n] = chain * call.cells, first + block
+    """Gives each lane a block of one colour in some chain, and its random keys."""
+    first, stop = layout.first_block[colour], layout.first_block[colour + 1]
+    key, chain = subkey(sweep.key, sweep.number), job // (stop - first)
+    block = first + job - chain * (stop - first)
+    for lane in range(LANES):
+        own = subkey(key, (sweep.first_chain + chain) * layout.blocks + block)
+        room.keys[0, lane], room.keys[1, lane] = own, own >> np.uint64(32)
+        notes.chains[0, lane], notes.blocks[0, lane] = chain * sweep.size, block
         # Spare lanes repeat the last job, and so write what it writes.
-        if job + n + 1 < chains * count:
-            chain, block = (chain, block + 1) if block + 1 < count else (chain + 1, 0)
+        if block + 1 < stop:
+            block += 1
+        elif chain + 1 < sweep.chains:
+            chain, block = chain + 1, first
 
 
 @cache
 def sweep_kernel(semiring: int) -> Kernel:
-    # The kernel cache sees this folder and the constants of a closure, but not the recursion.
-    recursion_version = int(code_digest(Path(recursion.__file__).parent)[:8], 16)
-
-    def sweep(
-        tables: Tables, layout: Layout, costs: Array, call: Call, cells: Array, room: Room
-    ) -> int:
-        """Draws each block of each chain, given all else. `cells` has one chain after another."""
-        columns, colours, states = layout.columns, layout.colours, len(layout.end)
-        local, messages, choices, ends = room.local, room.messages, room.choices, room.ends
-        done, chains = 0 * recursion_version, len(cells) // call.cells
-        for colour in range(len(colours) - 1):
-            first, count = colours[colour], colours[colour + 1] - colours[colour]
-            for job in range(0, chains * count, LANES):
+    def resample(blocks: Blocks, given: Sweep, arrays: tuple[Room, Notes]) -> int:
+        """Draws each block of each chain, given all else."""
+        (tables, route, start, layout, costs, coldness), sweep = as_entries((blocks, given))
+        room, notes = as_rows(arrays, LANES)
+        done = 0
+        for colour in range(layout.colours):
+            count = layout.first_block[colour + 1] - layout.first_block[colour]
+            for job in range(0, sweep.chains * count, LANES):
                 done += 1
-                if done <= call.skipped:
+                if done <= sweep.skipped:
                     continue
-                _choose_lanes(call, chains, first, count, colours[-1], job, room)
-                for row in range(columns * tables.labels):
-                    store(local, row * LANES, 0)
-                for number in range(len(layout.contacts)):
-                    add_contact(layout, layout.contacts[number], tables.labels, costs, cells, room)
-                for number in range(len(layout.crossings)):
-                    add_crossing(layout, layout.crossings[number], tables.labels, cells, room)
-                if recursion.weigh_columns(semiring, tables, columns, local, call.coldness):
+                _choose_lanes(sweep, layout, colour, job, notes, room)
+                for row in range(layout.columns * layout.labels):
+                    room.local[row] = 0
+                for n in range(layout.contact_count):
+                    add_contact(layout, layout.contacts[n], costs, sweep.cells, notes, room.local)
+                for n in range(layout.crossing_count):
+                    add_crossing(layout, layout.crossings[n], sweep.cells, notes, room.local)
+                if not recursion.weigh(semiring, tables, route, room.local, coldness):
                     return done - 1
 
-                for state in range(len(layout.start)):
-                    store(messages, state * LANES, layout.start[state])
-                for state in range(states):
-                    store(ends, state * LANES, layout.end[state])
-                keys = load(room.keys, 0), load(room.keys, LANES)
-                here, finished, _, _ = recursion.forward(
-                    semiring, tables, 0, columns, local, messages, choices, keys, recursion.ALL
-                )
-                if finished < columns:
+                for state in range(route.sources):
+                    room.messages[state] = start[state]
+                reached = recursion.forward(semiring, tables, route, room, room.choices, room.keys)
+                if reached.steps < route.steps:
                     return done - 1
-                endings.close(semiring, messages, here, ends, states)
-                bits = recursion.random_bits(keys, columns * tables.phases)
-                store(room.states, 0, endings.last_state(semiring, ends, states, bits))
-                for phase in range(tables.phases):
-                    at = probe(layout.by_block, phase, room.blocks) + load(room.chains, 0)
-                    store(room.places, phase * LANES, at)
-                endings.trace(
-                    tables, 0, columns, choices, room.states, cells, room.places, layout.strides
-                )
+                total = endings.close(semiring, route, reached.last)
+                last = endings.last_state(semiring, route, room, reached.last, total, room.keys)
+                for phase in range(layout.phases):
+                    notes.places[phase] = probe(layout, phase, notes) + notes.chains[0]
+                kept = room.choices + reached.choices
+                endings.trace(tables, route, kept, last, sweep.cells, notes.places)
         return DONE
 
-    return Kernel(sweep)
+    return kernel_on_lines(resample)
 
 
 @Kernel

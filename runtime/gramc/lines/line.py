@@ -22,7 +22,7 @@ from gramc.lines.recent import trellis_of
 from gramc.problem import Array, Problem
 from gramc.rules import cut_table, rule_automaton, unless_box
 from gramc_compiler.program import LineRule, Site, Slot, Term
-from gramc_compiler.trellis import Factor, Track, TrellisTooLarge, Variable
+from gramc_compiler.trellis import Factor, Topology, Track, TrellisTooLarge, Variable, only_equal
 
 MOST_ARCS = 2**19  # a step, unless an automaton is itself that large
 MOST_ENTRIES = 2**22  # in the table of one term
@@ -77,9 +77,10 @@ class Line:
         tracks = [self._track(rule) for rule in rules]
         factors = [*self._fixed, *(source.factor for source in self._sources)]
         most_arcs = max([most_arcs, *(2 * len(track.automaton.cost) for track in tracks)])
+        topology: Topology = "ring" if self._ring else "free"
         try:
             self.trellis = trellis_of(
-                self._symbols, factors, tracks, problem.sizes[axis], self._ring, most_arcs
+                self._symbols, factors, tracks, problem.sizes[axis], topology, most_arcs
             )
         except TrellisTooLarge as error:
             raise NotLines(str(error)) from None
@@ -170,7 +171,7 @@ class Line:
         if (name, index) not in self._copies:
             symbols = self.problem.symbols(name)
             phase = self._copies[name, index] = self._new_phase(symbols)
-            equal = np.where(np.eye(symbols, dtype=bool), 0.0, np.inf)
+            equal = only_equal(symbols)
             self._fixed.append(Factor((Variable(phase, 1), Variable(phase)), equal))
             factor = Factor((Variable(self.fields.index(name)), Variable(phase)))
             across = {axis: sites for axis, sites in self.box.items() if axis != self.axis}

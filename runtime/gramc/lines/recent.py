@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from gramc_compiler.trellis import Factor, Track, Trellis, build_trellis
+from gramc_compiler.trellis import Factor, Topology, Track, Trellis, build_trellis
 
 KEPT = 16
 MOST_KEPT_ENTRIES = 2**12  # of arcs, and of a factor's table
@@ -28,19 +28,21 @@ def trellis_of(
     factors: Sequence[Factor],
     tracks: Sequence[Track],
     length: int,
-    ring: bool,
+    topology: Topology,
     most_arcs: int,
 ) -> Trellis:
     """As `build_trellis`. What it returns may be shared, and must not be changed."""
     if any(f.table is not None and f.table.size > MOST_KEPT_ENTRIES for f in factors):
-        return build_trellis(symbols, factors, tracks, length, ring, most_arcs)
+        return build_trellis(symbols, factors, tracks, length, topology, most_arcs)
     key = (
         tuple(symbols),
         tuple((f.variables, None if f.table is None else f.table.tobytes()) for f in factors),
         tuple((track.automaton, track.phases) for track in tracks),
-        (length, ring, most_arcs),
+        (length, topology, most_arcs),
     )
-    trellis = _recent.get(key) or build_trellis(symbols, factors, tracks, length, ring, most_arcs)
+    trellis = _recent.get(key) or build_trellis(
+        symbols, factors, tracks, length, topology, most_arcs
+    )
     if sum(len(layer.cost) for layer in trellis.layers) <= MOST_KEPT_ENTRIES:
         with _changing:
             _keep(_recent, key, trellis)

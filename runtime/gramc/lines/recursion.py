@@ -1,199 +1,150 @@
-"""The recursion over a trellis, for 16 lines at once. These and `endings` are parts of kernels.
+"""The recursion over a trellis, for a line in each lane. These and `endings` are parts of kernels.
 
-    weigh, forward, close, last_state, trace           a draw, or under MIN an argmin
-    weigh, forward, close, last_marginals, backward    marginals, or under MIN min-marginals
-    weigh, forward, close, last_marginals, redraw      any number of draws of one lane
+    weigh, forward, close, last_state, trace    a draw, or under MIN an argmin
+    weigh, forward, close, backward             marginals
+    weigh, forward, close, redraw               any number of draws of one lane
 
-Every array is flat, and holds rows of one value a lane. `local` has a row for each label of each
-column. `messages` begins with a row for each starting state. `active` has a bit for each lane in
-use; the others may hold anything. `first` is the number of the first column within its line.
+numba compiles no branch that an argument of None rules out, so that is how a kernel leaves out what
+it does not need.
 """
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from gramc.lines import semirings as ring
-from gramc.lines.semirings import MIN, SUM
-from gramc.lines.tables import Tables, signed
-from gramc.problem import Array
+from gramc.lines.pointers import Rows, like_row
+from gramc.lines.semirings import SUM
+from gramc.lines.tables import FAINT, Room, Route, Tables
 from gramc.simd.functions import exp, maximum, minimum
-from gramc.simd.memory import load, store
-from gramc.simd.vector import LANES, Lanes, bits_of, cast, inlined, reinterpret, where
+from gramc.simd.vector import Lanes, bits_of, inlined, reinterpret, where
 
-ALL = 2**LANES - 1
+
+class Reached(NamedTuple):
+    """How far a forward pass came."""
+
+    steps: int  # fewer than all if some lanes have no path left, or if SUM might underflow
+    dead: int  # a bit for each of those lanes
+    last: Rows  # the messages there
+    choices: int  # how many rows of them were kept
+    removed: Lanes  # what was taken out of the messages, but under SUM
 
 
 @inlined
-def random_bits(keys: Any, step: int) -> Lanes:
-    """From two uint32 keys a lane. A step's bits do not depend on which other steps are taken."""
-    bits = keys[0] + np.uint32(step)
-    bits = (bits ^ (bits >> 16)) * np.uint32(0x21F0AAAD)
-    bits = (bits ^ (bits >> 15)) * np.uint32(0x735A2D97)
+def random_bits(keys: Rows, step: int) -> Lanes:
+    """A step's bits do not depend on which other steps are taken."""
+    bits = keys[0] + step
+    bits = (bits ^ (bits >> 16)) * 0x21F0AAAD
+    bits = (bits ^ (bits >> 15)) * 0x735A2D97
     bits = (bits ^ (bits >> 15)) + keys[1]
-    bits = (bits ^ (bits >> 16)) * np.uint32(0x7FEB352D)
-    bits = (bits ^ (bits >> 15)) * np.uint32(0x846CA68B)
+    bits = (bits ^ (bits >> 16)) * 0x7FEB352D
+    bits = (bits ^ (bits >> 15)) * 0x846CA68B
     return bits ^ (bits >> 16)
 
 
 @inlined
-def threshold_of(semiring: int, total: Lanes, bits: Lanes, state: int, like: Array) -> Lanes:
-    """A uniform fraction of a total; under MIN, all of it.
-
-    Each state gets a different one, so that paths traced from different states soon meet.
-    """
-    if semiring == MIN:
-        return total
-    whole = reinterpret((bits * np.uint32(2 * state + 1)) >> 1, np.int32)
-    chance = (cast(whole, like.dtype) + 0.5) * 2.0**-31
+def fraction_of(semiring: int, total: Lanes, bits: Lanes, like: Rows) -> Lanes:
+    """A uniform one."""
+    chance = (like_row(reinterpret(bits >> 1, np.int32), like) + 0.5) * 2.0**-31
     return ring.times(semiring, total, ring.from_chance(semiring, chance))
 
 
 @inlined
-def _weigh_pair(costs: Array, at: int, coldness: float, floor: float) -> int:
-    """Of two rivals the lesser weighs 1, so one exponential serves both."""
-    first, second = load(costs, at), load(costs, at + LANES)
-    least, most = minimum(first, second), maximum(first, second)
-    gap = where(least < math.inf, (most - least) * coldness, math.inf)
-    light, heavy = exp(-gap), cast(least < math.inf, costs.dtype)
-    store(costs, at, where(first < second, heavy, light))
-    store(costs, at + LANES, where(first < second, light, heavy))
-    return int(bits_of((light < floor) & (most < math.inf)))
+def weigh(semiring: int, tables: Tables, route: Route, local: Rows, coldness: float) -> bool:
+    """Turns costs into values of SUM or LOG, at a temperature of 1 / `coldness`.
 
-
-@inlined
-def weigh(semiring: int, costs: Array, at: int, rows: int, coldness: float, floor: float) -> int:
-    """Turns rows of rival costs into the semiring's values. Returns the lanes unfit for SUM."""
-    if semiring == SUM and rows == 2:
-        return _weigh_pair(costs, at, coldness, floor)
-    least = cast(0, costs.dtype)
-    if semiring == SUM:
-        least = load(costs, at)
-        for row in range(1, rows):
-            least = minimum(least, load(costs, at + row * LANES))
-        least = where(least < math.inf, least, 0)
+    Returns whether the semiring can hold them.
+    """
     unfit = 0
-    for row in range(rows):
-        cost = (load(costs, at + row * LANES) - least) * coldness
-        value = cost
-        if semiring == SUM:
-            value = cast(cost == 0, costs.dtype)
-            # Where there are only hard rules, no lane needs the exponential.
-            if bits_of((cost > 0) & (cost < math.inf)):
-                value = ring.from_cost(semiring, cost)
-                unfit |= bits_of((value < floor) & (cost < math.inf))
-        store(costs, at + row * LANES, value)
-    return unfit
+    for step in range(route.steps):
+        labels = tables.layers[route.layers[step]].labels
+        if semiring == SUM and labels == 2:
+            # Of two rivals the lesser weighs 1, so one exponential serves both.
+            first, second = local[0], local[1]
+            least, most = minimum(first, second), maximum(first, second)
+            light = exp(where(least < math.inf, (least - most) * coldness, -math.inf))
+            heavy = like_row(least < math.inf, local)
+            local[0] = where(first < second, heavy, light)
+            local[1] = where(first < second, light, heavy)
+            unfit |= bits_of((light < FAINT) & (most < math.inf))
+        else:
+            least = like_row(math.inf, local)
+            for label in range(labels):
+                least = minimum(least, local[label])
+            least = where(least < math.inf, least, 0)
+            for label in range(labels):
+                value = cost = (local[label] - least) * coldness
+                if semiring == SUM:
+                    value = like_row(cost == 0, local)
+                    # Where there are only hard rules, no lane needs the exponential.
+                    if bits_of((cost > 0) & (cost < math.inf)):
+                        value = exp(-cost)
+                        unfit |= bits_of((value < FAINT) & (cost < math.inf))
+                local[label] = value
+        local = local + labels
+    return unfit == 0
 
 
 @inlined
-def weigh_columns(
-    semiring: int, tables: Tables, columns: int, local: Array, coldness: float
-) -> int:
-    """`weigh` for all of `local`. `coldness` is 1 / temperature."""
-    unfit = 0
-    for column in range(columns):
-        for phase in range(tables.phases):
-            first, stop = signed(tables.first_label[phase]), signed(tables.first_label[phase + 1])
-            at = (column * tables.labels + first) * LANES
-            unfit |= weigh(semiring, local, at, stop - first, coldness, tables.floor)
-    return unfit
-
-
-@inlined
-def layer_at(tables: Tables, column: int, phase: int) -> tuple[int, int, int]:
-    """Its number of sources, its first target in `first_arc`, and its number of targets."""
-    layer = np.uint32(min(column, tables.head) * tables.phases + phase)
-    first = signed(tables.first_state[layer])
-    return signed(tables.sources[layer]), first, signed(tables.first_state[layer + 1]) - first
-
-
-@inlined
-def along(
-    semiring: int, tables: Tables, arc: int, messages: Array, here: int, local: Array, at: int
-) -> Lanes:
+def along(semiring: int, tables: Tables, arc: int, messages: Rows, local: Rows) -> Lanes:
     """What reaches the end of an arc."""
-    number = np.uint32(arc)
-    own = ring.times(semiring, load(local, at + tables.label[number]), tables.weight[number])
-    return ring.times(semiring, load(messages, here + tables.source[number]), own)
-
-
-@inlined
-def short_of(semiring: int, threshold: Lanes, sums: Array, at: int, count: int) -> Lanes:
-    """How many running sums fall short of a threshold."""
-    chosen = cast(0, np.int32)
-    for number in range(count):
-        short = ring.lighter(semiring, load(sums, at + number * LANES), threshold)
-        chosen += cast(short, np.int32)
-    return chosen
+    own = ring.times(semiring, local[tables.label[arc]], tables.weight[arc])
+    return ring.times(semiring, messages[tables.source[arc]], own)
 
 
 @inlined
 def forward(
-    semiring: int,
-    tables: Tables,
-    first: int,
-    columns: int,
-    local: Array,
-    messages: Array,
-    choices: Array | None,
-    keys: Any,
-    active: int,
-) -> tuple[int, int, int, Lanes]:
-    """Sums over paths, state by state.
+    semiring: int, tables: Tables, route: Route, room: Room, choices: Rows | None, keys: Rows | None
+) -> Reached:
+    """Sums over paths, state by state, from the first rows of `room.messages`.
 
-    With `choices`, it keeps for each state an arc into it, drawn in proportion to what it brings,
-    and only the latest messages. With None, it keeps all messages, each step's with their scale.
-
-    Returns where the last messages lie, the columns finished, the lanes that stopped it, and what
-    was taken out of the messages (but under SUM). It stops early in lanes that have no path left,
-    or with no lanes named where SUM might underflow.
+    With `choices`, it keeps only the latest messages, and for each state an arc into it: one drawn
+    in proportion to what it brings, or with no `keys` the cheapest. With None, it keeps all
+    messages, each step's with their scale.
     """
-    here = kept = 0
-    sums = 2 * (tables.widest + 1) * LANES
-    scale, bits = ring.from_cost(semiring, cast(0, messages.dtype)), cast(0, np.uint32)
-    nothing = ring.from_cost(semiring, cast(math.inf, messages.dtype))
-    removed = cast(0, np.float64)
-    for column in range(columns):
-        at = column * tables.labels * LANES
-        for phase in range(tables.phases):
-            sources, state, targets = layer_at(tables, first + column, phase)
-            there = here + (sources + 1) * LANES
+    local, here = room.local, room.messages
+    there, sums = here + tables.widest, here + 2 * tables.widest
+    removed = like_row(0, here)
+    scale, nothing = removed + (semiring == SUM), removed + (0 if semiring == SUM else math.inf)
+    step = kept = dead = 0
+    while step < route.steps:
+        layer = tables.layers[route.layers[step]]
+        targets, first_arc = layer.targets, tables.first_arc + layer.first
+        if choices is None:
+            there = here + layer.sources + 1
+        if keys is not None:
+            bits = random_bits(keys, step)
+        best, faintest, stop = nothing, like_row(1, here), np.intp(first_arc[0])
+        for target in range(targets):
+            arc, stop = stop, np.intp(first_arc[target + 1])
+            total, chosen = along(semiring, tables, arc, here, local), like_row(arc, room.choices)
+            for other in range(arc + 1, stop):
+                brought = along(semiring, tables, other, here, local)
+                if keys is None:
+                    chosen = where(brought < total, other, chosen)
+                else:
+                    sums[other - arc - 1] = total
+                total = ring.plus(semiring, total, brought)
+            if keys is not None and stop > arc + 1:
+                # Each state gets different bits, so that paths from different states soon meet.
+                threshold = fraction_of(semiring, total, bits * (2 * target + 1), here)
+                for number in range(stop - arc - 1):
+                    chosen += like_row(ring.lighter(semiring, sums[number], threshold), choices)
             if choices is not None:
-                there = sums // 2 - here
-                if semiring != MIN:
-                    bits = random_bits(keys, (first + column) * tables.phases + phase)
-            best, faintest = nothing, cast(1, messages.dtype)
-            stop = signed(tables.first_arc[np.uint32(state)])
-            for target in range(targets):
-                arc, stop = stop, signed(tables.first_arc[np.uint32(state + target + 1)])
-                total = along(semiring, tables, arc, messages, here, local, at)
-                for other in range(arc + 1, stop):
-                    if choices is not None:
-                        store(messages, sums + (other - arc - 1) * LANES, total)
-                    brought = along(semiring, tables, other, messages, here, local, at)
-                    total = ring.plus(semiring, total, brought)
-                if choices is not None:
-                    chosen = cast(arc, np.int32)
-                    if stop > arc + 1:
-                        threshold = threshold_of(semiring, total, bits, target, messages)
-                        chosen += short_of(semiring, threshold, messages, sums, stop - arc - 1)
-                    store(choices, kept + target * LANES, chosen)
-                # Scaling by the step before keeps values in range, without a second pass.
-                total = ring.times(semiring, total, scale)
-                store(messages, there + target * LANES, total)
-                best = ring.heavier_of(semiring, best, total)
-                if semiring == SUM:
-                    faintest = minimum(faintest, where(total > 0, total, 1))
-            if semiring == SUM and bits_of(faintest < tables.floor) & active:
-                return here, column, 0, removed
-            dead = bits_of(ring.impossible(semiring, best)) & active
-            if dead:
-                return here, column, dead, removed
-            if choices is None:
-                store(messages, there + targets * LANES, scale)
-            if semiring != SUM:
-                removed -= cast(scale, np.float64)
-            here, kept, scale = there, kept + targets * LANES, ring.inverse(semiring, best)
-    return here, columns, 0, removed
+                choices[kept + target] = chosen
+            # Scaling by the step before keeps values in range, without a second pass.
+            there[target] = total = ring.times(semiring, total, scale)
+            best = ring.heavier_of(semiring, best, total)
+            faintest = minimum(faintest, where(total > 0, total, 1))
+        if semiring == SUM and bits_of(faintest < FAINT):
+            break
+        dead = bits_of(best == nothing)
+        if dead:
+            break
+        if choices is None:
+            there[targets] = scale
+        removed, scale = removed - scale, ring.inverse(semiring, best)
+        here, there, local = there, here, local + layer.labels
+        step, kept = step + 1, kept + targets
+    return Reached(step, dead, here, kept, removed)

@@ -17,24 +17,28 @@ from gramc.lines.semirings import LOG, MIN, SUM
 from gramc.lines.stretch import (
     BEGIN,
     BELIEFS,
+    COSTS,
     DONE,
     OUT,
     PATH,
     REDRAWS,
     UNFIT,
+    Call,
+    Ends,
     Jobs,
-    Room,
     stretch_kernel,
 )
 from gramc.lines.tables import (
+    Needs,
+    Room,
     fit_for_sum,
     fits_weights,
     in_semiring,
-    lanes,
-    message_rows,
+    needs,
     pack,
-    rolling_rows,
+    route_of,
 )
+from gramc.lines.transposing import Costs
 from gramc.memory import require_memory
 from gramc.problem import Array
 from gramc.simd.vector import LANES
@@ -42,15 +46,20 @@ from gramc_compiler.errors import Infeasible
 from gramc_compiler.trellis import Trellis
 
 Ending = Literal["draw", "argmin", "marginals"]
-# In float32, a large cost that every path must pay would swallow the differences between them.
-REAL = np.float64
 ARCS_WORTH_SHARING = 32  # a step; with fewer, a pass in lanes costs less than one draw alone
+BYTES_A_STEP = 20  # of a route, while it is made
+ANYWHERE = np.full((1, 1), -1.0)  # in place of the state in which a stretch ends
 
 
-def _by_lane(table: Array) -> Array:
-    """[set of lanes, entry, lane] from [job, entry]. Spare lanes repeat the last job."""
-    jobs = table.take(np.arange(len(table) + -len(table) % LANES), axis=0, mode="clip")
-    return np.ascontiguousarray(jobs.reshape(-1, LANES, table.shape[1]).swapaxes(1, 2))
+@dataclass(frozen=True)
+class Stretches:
+    """Equal parts of some lines."""
+
+    sites: Array  # [job, (draw, *axes)], where each begins
+    columns: int
+    box: Box  # which holds them all
+    costs: Array  # [label, *box]
+    draws: int = 1  # of each, where they share a forward pass
 
 
 @dataclass(frozen=True)
@@ -58,10 +67,11 @@ class Ran:
     """What a call found at the ends of its stretches. Each table has a row for each job."""
 
     semiring: int
-    jobs: Jobs
+    jobs: int
+    ends: Ends
 
     def _by_job(self, table: Array) -> Array:
-        return table.swapaxes(1, 2).reshape(-1, table.shape[1])[: self.jobs.filled]
+        return table.swapaxes(1, 2).reshape(-1, table.shape[1])[: self.jobs]
 
     def _costs(self, table: Array) -> Array:
         with np.errstate(divide="ignore"):
@@ -69,20 +79,23 @@ class Ran:
 
     def reached(self) -> Array:
         """The cost of each last state, of which the least is 0."""
-        costs = self._costs(self.jobs.reached)
+        costs = self._costs(self.ends.reached)
         return self._by_job(costs - costs.min(axis=1, keepdims=True))
 
     def began(self) -> Array:
-        return self._by_job(self.jobs.began)
+        return self._by_job(self.ends.began)
 
     def least(self, stopping: Array) -> Array:
         """Under MIN, the least cost of each job, with that of stopping where it is the last."""
-        removed, closed = self._by_job(self.jobs.totals).T
-        going_on = self._by_job(self.jobs.reached.min(axis=1, keepdims=True))[:, 0]
-        return np.asarray(removed + np.where(stopping, closed, going_on))
+        removed, closed = self._by_job(self.ends.totals).T
+        if not stopping.all():
+            going_on = self._by_job(self.ends.reached.min(axis=1, keepdims=True))[:, 0]
+            closed = np.where(stopping, closed, going_on)
+        return np.asarray(removed + closed)
 
     def cannot_stop(self) -> Array:
-        return np.asarray(self._by_job(self._costs(self.jobs.totals[:, 1:]))[:, 0] == np.inf)
+        nothing = 0 if self.semiring == SUM else np.inf
+        return np.asarray(self.ends.totals[:, 1].ravel()[: self.jobs] == nothing)
 
 
 class Runner:
@@ -96,131 +109,124 @@ class Runner:
         instead: tuple[Trellis, Callable[[Box], Array]] | None = None,
     ) -> None:
         """`instead` gives other costs for the same arcs and labels."""
-        self.line, self.draws, self.marginals = line, draws, ending == "marginals"
+        self.line, self.draws, self.ending = line, draws, ending
         self.trellis, self.costs = instead or (line.trellis, line.costs)
         self._temperature, self._key = temperature, np.uint64(key)
-        fits = derived(fits_weights, self.trellis, REAL, temperature)
+        fits = derived(fits_weights, self.trellis, temperature)
         self._semirings = [MIN] if ending == "argmin" else [SUM, LOG] if fits else [LOG]
-        self._rooms = threading.local()
-        self._columns = 0
-        self._way_back = BELIEFS if self.marginals else PATH
+        self._way_back = BELIEFS if ending == "marginals" else PATH
         large = math.prod(box_shape(line.box)) >= SITES_WORTH_COMPILING
         self._unrolls = ending == "argmin" and large and unrolled.suits(self.trellis)
-        self.output = Output(line, draws, self.marginals)
+        self.output = Output(line, draws, ending == "marginals")
         self._along = 1 + line.axes.index(line.axis)
         self._column = np.eye(1 + len(line.axes), dtype=np.int64)[self._along]
         self._numbering = strides_of((draws, *box_shape(line.box))) * (1 - self._column)
 
-    def _rows(self, columns: int) -> dict[str, tuple[int, type[np.generic]]]:
-        trellis = self.trellis
-        kept, path = message_rows(trellis, columns), self._way_back == PATH
-        return {
-            "local": (columns * trellis.labels, REAL),
-            "messages": (rolling_rows(trellis) if path else kept, REAL),
-            "kept": (kept, np.int32) if path else (columns * sum(trellis.symbols), REAL),
-            "shares": (2 * trellis.states, REAL),
-            "places": (OUT + trellis.phases, np.int64),
-            "states": (1, np.int32),
-            "keys": (2, np.uint32),
-        }
+    def _needs(self, columns: int) -> Needs:
+        return needs(self.trellis, columns, choosing=self._way_back == PATH)
 
-    def _bytes(self, columns: int) -> int:
-        return LANES * sum(n * np.dtype(kind).itemsize for n, kind in self._rows(columns).values())
-
-    @property
-    def bytes_a_column(self) -> int:
-        return self._bytes(1) - self._bytes(0)
+    def bytes_a_column(self, width: int) -> int:
+        room = self._needs(1).size(width) - self._needs(0).size(width)
+        return room + BYTES_A_STEP * self.trellis.phases
 
     def share_forward_passes(self, room: int) -> bool:
         """Makes all draws of a line come from one forward pass, where that pays and fits."""
         trellis = self.trellis
         pays = self.draws >= LANES and trellis.arcs > ARCS_WORTH_SHARING * trellis.phases
-        if pays and message_rows(trellis, trellis.length) * LANES * 8 < room:
+        if pays and needs(trellis, trellis.length, choosing=False).size(LANES) < room:
             self._way_back = REDRAWS
         return self._way_back == REDRAWS
 
-    def reserve(self, columns: int, segments: int, threads: int) -> None:
-        self._columns = columns
-        borders = 4 * 8 * self.trellis.states * max(segments, LANES)
-        require_memory(threads * self._bytes(columns) + borders, "the messages along a line")
+    def reserve(self, width: int, columns: int, borders: int, threads: int) -> None:
+        """Prepares for stretches of up to `columns`, in `width` lanes, with some borders kept."""
+        self._width, self._reserved, self._rooms = width, self._needs(columns), threading.local()
+        kept = 4 * 8 * self.trellis.states * borders
+        require_memory(threads * self._reserved.size(width) + kept, "the messages along a line")
 
     def _room(self) -> Room:
         if not hasattr(self._rooms, "room"):
-            rows = self._rows(self._columns)
-            self._rooms.room = Room(**{name: lanes(*rows[name]) for name in rows})
+            self._rooms.room = self._reserved.room(self._width)
         room: Room = self._rooms.room
         return room
-
-    def borders(self, segments: int, rows: int, states: bool) -> Array:
-        """Room for what segments are given, and for what they find: by state, or a single one."""
-        count = len(self.trellis.end) if states else 1
-        return np.zeros((2, segments, rows, count))
 
     def sites_at(self, sites: Array, columns: Array) -> Array:
         """Moves rows of a draw and an index for each axis along their lines, to each column."""
         return np.reshape(sites + columns[:, None, None] * self._column, (-1, len(self._column)))
 
+    def _by_lane(self, table: Array) -> Array:
+        """[set of lanes, entry, lane] from [job, entry]. Spare lanes repeat the last job."""
+        if spare := -len(table) % self._width:
+            table = np.concatenate([table, table[-1:].repeat(spare, axis=0)])
+        return np.ascontiguousarray(table.reshape(-1, self._width, table.shape[1]).swapaxes(1, 2))
+
     def run(
         self,
-        sites: Array,
-        columns: int,
-        costs: tuple[Box, Array],
+        stretches: Stretches,
         entering: Array | None,
-        leaving: Array,
+        leaving: Array | None,
         final: bool = True,
-        draws: int = 1,
     ) -> Ran:
-        """Runs a stretch from each of `sites`, with no `entering` if that is a line's beginning.
+        """With no `entering` they begin their lines, and with no `leaving` they only go forward.
 
         A run that is not final ends anywhere, and leaves no output.
         """
-        (box, table), trellis, output = costs, self.trellis, self.output
-        in_table = [0, *strides_of(box_shape(box))]
+        trellis, output, sites = self.trellis, self.output, stretches.sites
+        in_table = [0, *strides_of(box_shape(stretches.box))]
+        first = np.dot([0, *(sites.start for sites in stretches.box.values())], in_table)
         steps = np.column_stack([self._column, self._numbering, in_table, output.strides * final])
-        first = sum(r.start * step for r, step in zip(box.values(), in_table[1:], strict=True))
         origins = np.concatenate([[0, 0, -first], output.bases if final else output.spare])
-        addresses = _by_lane(sites @ steps + origins)
+        addresses = steps.T @ self._by_lane(sites) + origins[:, None]
+        sets, begin = len(addresses), int(addresses[0, BEGIN, 0])
+        shifts = np.arange(stretches.columns)[:, None] * steps[self._along, OUT:]
+        table = stretches.costs.reshape(trellis.labels, -1)
+        costs = Costs(table, *table.shape, int(steps[self._along, COSTS]))
+        jobs = Jobs(
+            sets=sets,
+            filled=len(sites),
+            columns=stretches.columns,
+            phases=trellis.phases,
+            entering=0 if entering is None else entering.shape[1],
+            leaving=0 if leaving is None or leaving is ANYWHERE else leaving.shape[1],
+            back=leaving is not None,
+            key=self._key,
+            coldness=1 / self._temperature,
+            draws=stretches.draws,
+            a_draw=steps[0],
+            places=np.empty_like(origins),
+        )
         entering = trellis.start[None] / self._temperature if entering is None else entering
         end = trellis.end / self._temperature if final else np.zeros_like(trellis.end)
         for semiring in self._semirings:
-            if semiring == SUM and not fit_for_sum(entering, REAL):
+            if semiring == SUM and not fit_for_sum(entering):
                 continue
-            jobs = Jobs(
-                columns=columns,
-                filled=len(sites),
-                draws=draws,
-                key=self._key,
-                coldness=1 / self._temperature,
-                costs=table.reshape(len(table), -1),
-                addresses=addresses,
-                a_column=steps[self._along],
-                a_draw=steps[0],
-                entering=_by_lane(in_semiring(semiring, entering)),
-                end=_by_lane(in_semiring(semiring, end[None])),
-                leaving=_by_lane(leaving),
-                reached=np.empty((len(addresses), len(end), LANES)),
-                began=np.empty((len(addresses), entering.shape[1] if self.marginals else 1, LANES)),
-                totals=np.empty((len(addresses), 2, LANES)),
+            route = route_of(trellis, begin, shifts, in_semiring(semiring, end))
+            began = 1 if self._way_back == PATH else route.sources
+            ends = Ends(
+                addresses,
+                self._by_lane(in_semiring(semiring, entering)),
+                self._by_lane(ANYWHERE if leaving is None else leaving),
+                *(np.empty((sets, rows, self._width)) for rows in (route.targets, began, 2)),
             )
-            group, dead, finished = self._call(semiring, jobs)
-            if group == DONE:
-                ran = Ran(semiring, jobs)
-                if final and (stuck := ran.cannot_stop() & (leaving[:, 0] < 0)).any():
-                    raise self._dead_end(sites[np.argmax(stuck)], columns)
+            tables = derived(pack, trellis, semiring, self._temperature)
+            call = Call(tables, route, jobs, costs, output.flat)
+            number, dead, done = self._call(semiring, call, ends, begin >= trellis.head)
+            if number == DONE:
+                ran = Ran(semiring, len(sites), ends)
+                stopping = final and leaving is not None and leaving[:, 0] < 0
+                if (stuck := ran.cannot_stop() & stopping).any():
+                    raise self._dead_end(sites[np.argmax(stuck)], stretches.columns)
                 return ran
-            if group != UNFIT:
-                job = group * LANES + (dead & -dead).bit_length() - 1
-                raise self._dead_end(sites[job], finished)
+            if number != UNFIT:
+                job = number * self._width + (dead & -dead).bit_length() - 1
+                raise self._dead_end(sites[job], done // trellis.phases)
         raise AssertionError("only SUM can be unfit")
 
-    def _call(self, semiring: int, jobs: Jobs) -> tuple[int, int, int]:
-        tables = derived(pack, self.trellis, semiring, REAL, self._temperature)
-        arguments = tables, jobs, self._room(), self.output.flat
+    def _call(self, semiring: int, call: Call, ends: Ends, past_head: bool) -> tuple[int, int, int]:
         found: tuple[int, int, int] = UNFIT, 0, 0
-        if self._unrolls and jobs.addresses[0, BEGIN, 0] >= tables.head:
-            found = derived(unrolled.unrolled_kernel, self.trellis)(*arguments)
+        if self._unrolls and past_head and self._width == LANES:
+            found = derived(unrolled.unrolled_kernel, self.trellis)(call, ends, self._room())
         if found[0] == UNFIT:
-            found = stretch_kernel(semiring, self._way_back)(*arguments)
+            found = stretch_kernel(semiring, self._way_back, self._width)(call, ends, self._room())
         return found
 
     def _dead_end(self, site: Array, columns: int) -> Infeasible:

@@ -53,19 +53,4 @@ impossible = _by_semiring(
 )
 from_cost = _by_semiring(lambda semiring, a, b=None: exp(-a), lambda semiring, a, b=None: a)
 from_chance = _by_semiring(lambda semiring, a, b=None: a, lambda semiring, a, b=None: -log(a))
-# Marginals are probabilities under both SUM and LOG, and excess costs under MIN.
-to_marginal = _by_semiring(
-    lambda semiring, a, b=None: a,
-    lambda semiring, a, b=None: exp(-a),
-    lambda semiring, a, b=None: a,
-)
-marginal_plus = _by_semiring(
-    lambda semiring, a, b=None: a + b,
-    lambda semiring, a, b=None: a + b,
-    lambda semiring, a, b=None: minimum(a, b),
-)
-marginal_times = _by_semiring(
-    lambda semiring, a, b=None: a * b,
-    lambda semiring, a, b=None: a * b,
-    lambda semiring, a, b=None: a + b,
-)
+to_chance = _by_semiring(lambda semiring, a, b=None: a, lambda semiring, a, b=None: exp(-a))

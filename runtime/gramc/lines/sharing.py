@@ -1,22 +1,21 @@
-"""Threads that each work through their own list of short tasks."""
+"""Threads that each work through their own series of short steps."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterator, Sequence
 
 from gramc.problem import Array
 from gramc.simd.team import run_team
 
 
-def share(work: Sequence[Iterable[Callable[[], object]]]) -> None:
-    """A failure, or Ctrl-C, stops them all after their present task."""
+def share(work: Sequence[Iterator[object]]) -> None:
+    """Exhausts each on a thread. A failure, or Ctrl-C, stops all after their present step."""
     stop = False
 
     def attend(member: int, barrier: Array) -> None:
         nonlocal stop
         try:
-            for task in work[member]:
+            for _ in work[member]:
                 if stop:
                     return
-                task()
         except BaseException:
             stop = True
             raise

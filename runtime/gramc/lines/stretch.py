@@ -1,198 +1,158 @@
-"""The kernel that runs the recursion over equal stretches of many lines, 16 at a time."""
+"""The kernel that runs the recursion over equal stretches of many lines, one in each lane."""
 
 from functools import cache
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from gramc.kernels import Kernel
 from gramc.lines import endings, recursion
+from gramc.lines import semirings as ring
+from gramc.lines.pointers import Entries, Rows, as_entries, as_rows, like_row
 from gramc.lines.semirings import MIN
-from gramc.lines.tables import Tables, signed
-from gramc.lines.transposing import fetch
-from gramc.problem import Array
-from gramc.simd.memory import load, store
+from gramc.lines.tables import Room, Route, Tables
+from gramc.lines.transposing import Costs, fetch
 from gramc.simd.random import subkey
-from gramc.simd.vector import INLINE_OPTIONS, LANES, Function, Lanes, cast, inlined, where
+from gramc.simd.vector import Lanes, inlined, where
 
 PATH, BELIEFS, REDRAWS = range(3)  # the ways back
 DONE, UNFIT = -1, -2
 BEGIN, NUMBER, COSTS, OUT = range(4)  # of a job's addresses; those of later phases follow OUT
 
 
-def _pasted(function: Function) -> Function:
-    """For small helpers with many arrays among their arguments, which are slow to compile apart."""
-    jitted: Function = numba.njit(inline="always", **INLINE_OPTIONS)(function)
-    return jitted
-
-
 class Jobs(NamedTuple):
-    """Stretches that all begin in one column, or all beyond the head.
+    """Stretches that all begin in one column, or all beyond the head, in sets of one a lane."""
 
-    The tables are [set of lanes, entry, lane]. One that is read may have one set, for all.
-    """
-
-    columns: int
+    sets: int
     filled: int  # lanes; the rest of the last set repeat the last job
-    draws: int  # of each job, under REDRAWS
+    columns: int
+    phases: int
+    entering: int  # rows of it that each set has, or 0 if one set stands for all
+    leaving: int  # the same, and with 0 it is negative
+    back: bool  # whether to take the way back at all
     key: np.uint64
     coldness: float
-    costs: Array  # [label, site]
-    addresses: Array  # its first column, the number of its line and draw, its costs and results
-    a_column: Array  # how far the addresses move
-    a_draw: Array
-    entering: Array  # in the semiring, by state
-    end: Array
-    leaving: Array  # its last state, or that state's marginals; negative to use `end`
-    reached: Array  # out: the last messages
-    began: Array  # out: its first state, or that state's marginals
-    totals: Array  # out: what was taken out of the messages, and their sum with `end`
+    draws: int  # of each job, under REDRAWS
+    a_draw: Entries  # how far the addresses move
+    places: Entries  # room for the addresses of one draw
 
 
-class Room(NamedTuple):
-    local: Array
-    messages: Array
-    kept: Array  # the choices, or the beliefs
-    shares: Array
-    places: Array
-    states: Array
-    keys: Array
+class Ends(NamedTuple):
+    """What is given and found at the ends of the stretches, as tables [set, row, lane]."""
+
+    addresses: Rows  # its first column, the number of its line and draw, its costs and results
+    entering: Rows  # in the semiring, by state
+    leaving: Rows  # its last state, or that state's marginals; negative where it may stop
+    reached: Rows  # found: the last messages
+    began: Rows  # found: its first state, or that state's marginals
+    totals: Rows  # found: what was taken out of the messages, and their sum over the ways to stop
 
 
-@inlined
-def _copy(source: Array, at: int, target: Array, to: int, rows: int) -> None:
-    for row in range(rows):
-        store(target, to + row * LANES, load(source, at + row * LANES))
+class Call(NamedTuple):
+    tables: Tables
+    route: Route
+    jobs: Jobs
+    costs: Costs
+    out: Entries
 
 
 @inlined
-def _deliver(
-    first_symbol: Array, columns: int, beliefs: Array, places: Array, steps: Array, out: Array
-) -> None:
-    row = 0
-    for column in range(columns):
-        for phase in range(len(first_symbol) - 1):
-            for symbol in range(signed(first_symbol[phase + 1] - first_symbol[phase])):
-                at, shift = (OUT + phase) * LANES, column * steps[OUT + phase] + symbol
-                belief = load(beliefs, row)
-                store(beliefs, row, where(belief < 1, belief, 1))
-                for n in range(LANES):
-                    out[np.uintp(places[np.uintp(at + n)] + shift)] = beliefs[np.uintp(row + n)]
-                row += LANES
+def copy_rows(source: Rows, target: Rows, count: int) -> None:
+    for row in range(count):
+        target[row] = source[row]
 
 
 @inlined
-def _redraw(
-    semiring: int, tables: Tables, jobs: Jobs, group: int, room: Room, here: int, out: Array
-) -> None:
-    states, shares = jobs.end.shape[1], room.shares
-    for at in range(LANES, states * LANES, LANES):
-        store(shares, at, load(shares, at) + load(shares, at - LANES))
-    for n in range(min(LANES, jobs.filled - group * LANES)):
+def of_set(ends: Ends, call: Call, number: int, began: int) -> Ends:
+    """`began` is how many rows of that each set has."""
+    return Ends(
+        ends.addresses + number * (OUT + call.jobs.phases),
+        ends.entering + number * call.jobs.entering,
+        ends.leaving + number * call.jobs.leaving,
+        ends.reached + number * call.route.targets,
+        ends.began + number * began,
+        ends.totals + number * 2,
+    )
+
+
+@inlined
+def report(semiring: int, route: Route, ends: Ends, last: Rows, removed: Lanes) -> Lanes:
+    """Says what a forward pass reached, and returns its sum over the ways to stop."""
+    copy_rows(last, ends.reached, route.targets)
+    ends.totals[0], ends.totals[1] = removed, endings.close(semiring, route, last)
+    return ends.totals[1]
+
+
+@inlined
+def _last_marginals(semiring: int, call: Call, ends: Ends, last: Rows, shares: Rows) -> None:
+    per_total = ring.inverse(semiring, ends.totals[1])
+    for state in range(call.route.targets):
+        closed = ring.times(semiring, last[state], call.route.end[state])
+        share = ring.to_chance(semiring, ring.times(semiring, closed, per_total))
+        given = ends.leaving[state if call.jobs.leaving else 0]
+        shares[state] = where(given < 0, share, given)
+
+
+@inlined
+def _redraws(semiring: int, call: Call, ends: Ends, room: Room, last: Rows, lanes: int) -> None:
+    tables, route, jobs, _, out = call
+    for state in range(1, route.targets):
+        room.shares[state] += room.shares[state - 1]
+    for lane in range(lanes):
         for draw in range(jobs.draws):
-            key = subkey(jobs.key, jobs.addresses[group, NUMBER, n] + draw * jobs.a_draw[NUMBER])
-            threshold = endings.chance_of(key) * shares[(states - 1) * LANES + n]
-            state, last = 0, states - 1
-            while state < last:
-                middle = (state + last) // 2
-                short = shares[middle * LANES + n] < threshold
-                state, last = (middle + 1, last) if short else (state, middle)
-            for entry in range(OUT, OUT + tables.phases):
-                room.places[entry - OUT] = (
-                    jobs.addresses[group, entry, n] + draw * jobs.a_draw[entry]
-                )
-            endings.redraw(
-                semiring, tables, jobs.columns, room.local, room.messages, here, n, state, key,
-                out, room.places, jobs.a_column[OUT:],
-            )  # fmt: skip
-
-
-@_pasted
-def enter(jobs: Jobs, group: int, room: Room) -> None:
-    """Puts a set's addresses, first messages and ending values in the room."""
-    entries, sources = jobs.addresses.shape[1], jobs.entering.shape[1]
-    _copy(jobs.addresses, group * entries * LANES, room.places, 0, entries)
-    _copy(jobs.entering, group % len(jobs.entering) * sources * LANES, room.messages, 0, sources)
-    _copy(jobs.end, 0, room.shares, 0, jobs.end.shape[1])
-
-
-@_pasted
-def leave(semiring: int, jobs: Jobs, group: int, room: Room, here: int, removed: Lanes) -> Lanes:
-    """Reports what a forward pass reached, and returns its sum with the ending values."""
-    targets = jobs.end.shape[1]
-    total = endings.close(semiring, room.messages, here, room.shares, targets)
-    _copy(room.messages, here, jobs.reached, group * targets * LANES, targets)
-    store(jobs.totals, 2 * group * LANES, removed)
-    store(jobs.totals, (2 * group + 1) * LANES, total)
-    return total
-
-
-@_pasted
-def _leaving_at(jobs: Jobs, group: int) -> int:
-    return int(group % len(jobs.leaving) * jobs.leaving.shape[1] * LANES)
-
-
-@_pasted
-def last_state(semiring: int, jobs: Jobs, group: int, room: Room, bits: Lanes) -> Lanes:
-    """The one that was given, or else one drawn after `leave`."""
-    given = load(jobs.leaving, _leaving_at(jobs, group))
-    drawn = endings.last_state(semiring, room.shares, jobs.end.shape[1], bits)
-    return where(given < 0, drawn, cast(given, np.int32))
+            for row in range(OUT + jobs.phases):
+                jobs.places[row] = ends.addresses[row, lane] + draw * jobs.a_draw[row]
+            key = subkey(jobs.key, jobs.places[NUMBER])
+            endings.redraw(semiring, tables, route, room, last, lane, key, out, jobs.places + OUT)
 
 
 @cache
-def stretch_kernel(semiring: int, way_back: int) -> Kernel:
-    def stretches(tables: Tables, jobs: Jobs, room: Room, out: Array) -> tuple[int, int, int]:
-        """Returns DONE or UNFIT; or else a set, its lanes with no path, and the columns done."""
-        local, messages, kept, shares, places, states, keys = room
-        columns, first = jobs.columns, min(jobs.addresses[0, BEGIN, 0], tables.head)
-        sources, targets = jobs.entering.shape[1], jobs.end.shape[1]
-        for group in range(len(jobs.addresses)):
-            enter(jobs, group, room)
-            fetch(jobs.costs, places[COSTS * LANES :], jobs.a_column[COSTS], 0, columns, local)
-            if semiring != MIN:
-                if recursion.weigh_columns(semiring, tables, columns, local, jobs.coldness):
-                    return UNFIT, 0, 0
-                for n in range(LANES):
-                    # A step's random bits follow from its line and its place in the whole line.
-                    own = subkey(jobs.key, places[NUMBER * LANES + n])
-                    keys[n] = np.uint32(own) + (places[BEGIN * LANES + n] - first) * tables.phases
-                    keys[LANES + n] = own >> np.uint64(32)
+def stretch_kernel(semiring: int, way_back: int, width: int) -> Kernel:
+    random = way_back == PATH and semiring != MIN
 
-            pair, choices = (load(keys, 0), load(keys, LANES)), kept if way_back == PATH else None
-            here, finished, dead, removed = recursion.forward(
-                semiring, tables, first, columns, local, messages, choices, pair, recursion.ALL
-            )
-            if finished < columns:
-                return group if dead else UNFIT, dead, finished
-            total = leave(semiring, jobs, group, room, here, removed)
+    def stretches(given: Call, all_ends: Ends, arrays: Room) -> tuple[int, int, int]:
+        """Returns DONE or UNFIT; or else a set, its lanes with no path, and the steps done."""
+        call, (every, room) = as_entries(given), as_rows((all_ends, arrays), width)
+        tables, route, jobs, costs, out = call
+        choices = room.choices if way_back == PATH else None
+        keys = room.keys if random else None
+        for number in range(jobs.sets):
+            ends = of_set(every, call, number, 1 if way_back == PATH else route.sources)
+            copy_rows(ends.entering, room.messages, route.sources)
+            fetch(costs, ends.addresses[COSTS], 0, jobs.columns, room.local)
+            if random:
+                # A step's random bits follow from its line and its place in the whole line.
+                for lane in range(width):
+                    own = subkey(jobs.key, ends.addresses[NUMBER, lane])
+                    room.keys[0, lane], room.keys[1, lane] = own, own >> np.uint64(32)
+                room.keys[0] += like_row(ends.addresses[BEGIN] * jobs.phases, room.keys)
+            if semiring != MIN:
+                fit = recursion.weigh(semiring, tables, route, room.local, jobs.coldness)
+                if not fit:
+                    return UNFIT, 0, 0
+
+            reached = recursion.forward(semiring, tables, route, room, choices, keys)
+            if reached.steps < route.steps:
+                return number if reached.dead else UNFIT, reached.dead, reached.steps
+            last, places = reached.last, ends.addresses + OUT
+            total = report(semiring, route, ends, last, reached.removed)
+            if not jobs.back:
+                continue
             if way_back == PATH:
-                bits = recursion.random_bits(pair, (first + columns) * tables.phases)
-                store(states, 0, last_state(semiring, jobs, group, room, bits))
-                steps = jobs.a_column[OUT:]
-                endings.trace(
-                    tables, first, columns, kept, states, out, places[OUT * LANES :], steps
-                )
-                store(jobs.began, group * LANES, load(states, 0))
-            elif way_back == BELIEFS:
-                endings.last_marginals(semiring, shares, targets, total)
-                leaving = _leaving_at(jobs, group)
-                given = load(jobs.leaving, leaving)
-                for at in range(0, min(targets, jobs.leaving.shape[1]) * LANES, LANES):
-                    store(
-                        shares,
-                        at,
-                        where(given < 0, load(shares, at), load(jobs.leaving, leaving + at)),
-                    )
-                at = endings.backward(
-                    semiring, tables, first, columns, local, messages, here, shares, kept
-                )
-                _copy(shares, at, jobs.began, group * sources * LANES, sources)
-                _deliver(tables.first_symbol, columns, kept, places, jobs.a_column, out)
+                state = endings.last_state(semiring, route, room, last, total, keys)
+                state = where(ends.leaving[0] < 0, state, like_row(ends.leaving[0], room.choices))
+                kept = room.choices + reached.choices
+                ends.began[0] = endings.trace(tables, route, kept, state, out, places)
             else:
-                endings.last_marginals(semiring, shares, targets, total)
-                _redraw(semiring, tables, jobs, group, room, here, out)
+                _last_marginals(semiring, call, ends, last, room.shares)
+                local = room.local + jobs.columns * costs.labels
+                at_end = Room(local, room.messages, room.choices, room.shares, room.keys)
+                if way_back == BELIEFS:
+                    began = endings.backward(semiring, tables, route, at_end, last, out, places)
+                    copy_rows(began, ends.began, route.sources)
+                else:
+                    lanes = min(width, jobs.filled - number * width)
+                    _redraws(semiring, call, ends, at_end, last, lanes)
         return DONE, 0, 0
 
     return Kernel(stretches)

@@ -1,48 +1,61 @@
 """A trellis as the flat arrays that the recursion reads, and the room that the recursion needs."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gramc.lines.pointers import Entries, Rows
 from gramc.lines.semirings import SUM
-from gramc.memory import CACHE_LINE
+from gramc.memory import aligned
 from gramc.problem import Array
-from gramc.simd.vector import LANES
 from gramc_compiler.trellis import Layer, Trellis
 
-signed: Any = np.intp  # for arithmetic on the tables' unsigned entries
+# In float32, a large cost that every path must pay would swallow the differences between them.
+REAL = np.float64
+FAINT = 2 * float(np.cbrt(np.finfo(REAL).tiny))  # no product of three greater weights underflows
+
+LAYER = np.dtype(
+    [(name, np.int64) for name in ("phase", "symbols", "labels", "sources", "targets", "first")]
+)
 
 
 class Tables(NamedTuple):
-    """Arcs by layer, then by target. Sources and labels are multiplied by the number of lanes."""
+    """Arcs by layer, then by target."""
 
-    head: int
-    phases: int
-    labels: int
     widest: int
-    floor: float  # no product of three weights above this underflows
-    first_label: Array  # of each phase
-    first_symbol: Array  # of each phase, among the symbols of a column
-    sources: Array  # how many states come before each layer
-    first_state: Array  # of each layer's targets, in `first_arc`
-    first_arc: Array  # into each target
-    source: Array
-    label: Array
-    symbol: Array
-    weight: Array  # in the semiring
+    layers: Entries  # of `LAYER`, whose `first` is its first target in `first_arc`
+    first_arc: Entries  # into each target
+    source: Entries
+    label: Entries  # among those of its phase
+    symbol: Entries
+    weight: Entries  # in the semiring
 
 
-def _with_an_arc_into_each_state(layer: Layer) -> Layer:
-    """The recursion then needs no test for an empty sum."""
-    bare = np.setdiff1d(np.arange(layer.targets), layer.target)
-    at = np.searchsorted(layer.target, bare)
-    source, symbol, label = (np.insert(v, at, 0) for v in (layer.source, layer.symbol, layer.label))
-    target, cost = np.insert(layer.target, at, bare), np.insert(layer.cost, at, np.inf)
-    return Layer(layer.sources, layer.targets, source, target, symbol, label, cost)
+class Route(NamedTuple):
+    """The steps of a stretch of a line."""
+
+    steps: int
+    sources: int  # states before them
+    targets: int  # and after
+    layers: Entries  # the number of each step's
+    shifts: Entries  # where each step's result goes, from the place of its phase
+    end: Entries  # what stopping in each state is worth, in the semiring
 
 
-def least_safe_weight(real: Any) -> float:
-    return 2 * float(np.cbrt(np.finfo(real).tiny))
+class Room(NamedTuple):
+    local: Rows  # a value for each label of each step
+    messages: Rows
+    choices: Rows  # an arc into each state of each step
+    shares: Rows  # marginals: of the states at two steps, and of the symbols at one
+    keys: Rows  # two random words
+
+
+def starts(counts: Sequence[int] | Array) -> Array:
+    """Where each of some parts begins, if they lie end to end; and where the last one stops."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
 def in_semiring(semiring: int, costs: Array) -> Array:
@@ -53,63 +66,85 @@ def in_semiring(semiring: int, costs: Array) -> Array:
     return np.asarray(np.exp(np.where(least < np.inf, least, 0) - costs))
 
 
-def fit_for_sum(costs: Array, real: Any) -> bool:
-    faint = in_semiring(SUM, costs) < least_safe_weight(real)
-    return not (faint & (costs < np.inf)).any()
+def fit_for_sum(costs: Array) -> bool:
+    return not ((in_semiring(SUM, costs) < FAINT) & (costs < np.inf)).any()
 
 
-def fits_weights(trellis: Trellis, real: Any, temperature: float = 1.0) -> bool:
+def fits_weights(trellis: Trellis, temperature: float) -> bool:
     """Whether SUM can hold the trellis's own weights. If not, use LOG."""
     rivals = trellis.start, trellis.end, *(layer.cost for layer in trellis.layers)
-    return all(fit_for_sum(costs / temperature, real) for costs in rivals if len(costs))
+    return all(fit_for_sum(costs / temperature) for costs in rivals if len(costs))
 
 
-def pack(trellis: Trellis, semiring: int, real: Any, temperature: float = 1.0) -> Tables:
-    """`real` is np.float32 or np.float64, and must be the type of the recursion's other arrays."""
-    layers = [_with_an_arc_into_each_state(layer) for layer in trellis.layers]
+def _with_an_arc_into_each_state(layer: Layer, label: int) -> Layer:
+    """The recursion then needs no test for an empty sum."""
+    bare = np.flatnonzero(np.bincount(layer.target, minlength=layer.targets) == 0)
+    at = np.searchsorted(layer.target, bare)
+    added = {"source": 0, "target": bare, "symbol": 0, "label": label, "cost": np.inf}
+    arrays: dict[str, Any] = {n: np.insert(getattr(layer, n), at, v) for n, v in added.items()}
+    return replace(layer, **arrays)
 
-    def starts(counts: Any) -> Array:
-        return np.concatenate([[0], np.cumsum(counts)]).astype(np.uint32)
 
-    def joined(name: str) -> Array:
-        return np.concatenate([getattr(layer, name) for layer in layers]).astype(np.uint32)
-
+def pack(trellis: Trellis, semiring: int, temperature: float = 1.0) -> Tables:
+    phases = np.arange(len(trellis.layers)) % trellis.phases
+    first_labels = np.take(trellis.first_label, phases)
+    layers = list(map(_with_an_arc_into_each_state, trellis.layers, first_labels))
+    records = np.empty(len(layers), LAYER)
+    records["phase"], records["symbols"] = phases, np.take(trellis.symbols, phases)
+    records["labels"] = np.diff(trellis.first_label)[phases]
+    records["sources"] = [layer.sources for layer in layers]
+    records["targets"] = [layer.targets for layer in layers]
+    records["first"] = starts(records["targets"])[:-1]
+    arcs_in = np.concatenate([np.bincount(layer.target) for layer in layers])
+    labels = [layer.label - first for layer, first in zip(layers, first_labels, strict=True)]
     return Tables(
-        head=trellis.head,
-        phases=trellis.phases,
-        labels=trellis.labels,
         widest=trellis.states,
-        floor=least_safe_weight(real),
-        first_label=np.array(trellis.first_label, np.uint32),
-        first_symbol=starts(trellis.symbols),
-        sources=np.array([layer.sources for layer in layers], np.uint32),
-        first_state=starts([layer.targets for layer in layers]),
-        first_arc=starts(np.concatenate([np.bincount(layer.target) for layer in layers])),
-        source=joined("source") * np.uint32(LANES),
-        label=joined("label") * np.uint32(LANES),
-        symbol=joined("symbol"),
-        weight=np.concatenate(
-            [in_semiring(semiring, layer.cost / temperature) for layer in layers]
-        ).astype(real),
+        layers=records,
+        first_arc=starts(arcs_in).astype(np.int32),
+        source=np.concatenate([layer.source for layer in layers]).astype(np.int32),
+        label=np.concatenate(labels).astype(np.int32),
+        symbol=np.concatenate([layer.symbol for layer in layers]).astype(np.int32),
+        weight=np.concatenate([in_semiring(semiring, each.cost / temperature) for each in layers]),
     )
 
 
-def lanes(rows: int, dtype: Any) -> Array:
-    """Room for some vectors, aligned so that none straddles a cache line. It is not cleared."""
-    size = rows * LANES * np.dtype(dtype).itemsize
-    raw = np.empty(size + CACHE_LINE, np.uint8)
-    skipped = -raw.ctypes.data % CACHE_LINE
-    return np.asarray(raw[skipped : skipped + size].view(dtype))
+def route_of(trellis: Trellis, first: int, shifts: Array, end: Array) -> Route:
+    """From the column `first`, with `shifts` [column, phase]."""
+    phases, head = trellis.phases, trellis.head
+    layers = np.tile(np.arange(head * phases, (head + 1) * phases, dtype=np.int32), len(shifts))
+    own = np.arange(first * phases, min(head, first + len(shifts)) * phases)
+    layers[: len(own)] = own
+    sources, targets = trellis.layers[layers[0]].sources, trellis.layers[layers[-1]].targets
+    return Route(len(layers), sources, targets, layers, shifts.astype(np.int64).ravel(), end)
 
 
-def message_rows(trellis: Trellis, columns: int) -> int:
-    """Vectors in the `messages` of a pass that ends in marginals, or the `choices` of any other."""
+class Needs(NamedTuple):
+    """The rows in each part of a `Room`."""
+
+    local: int
+    messages: int
+    choices: int
+    shares: int
+    keys: int = 2
+
+    def size(self, width: int) -> int:
+        """In bytes."""
+        sizes = (np.dtype(kind).itemsize for kind in _ROOM_TYPES)
+        return width * sum(map(math.prod, zip(self, sizes, strict=True)))
+
+    def room(self, width: int) -> Room:
+        return Room(*map(aligned, [(rows, width) for rows in self], _ROOM_TYPES))
+
+
+_ROOM_TYPES = REAL, REAL, np.int32, REAL, np.uint32
+
+
+def needs(trellis: Trellis, columns: int, choosing: bool) -> Needs:
+    """Of a pass that keeps its choices, or else all its messages."""
     rows = [layer.targets + 1 for layer in trellis.layers]
-    head = trellis.head * trellis.phases
-    return trellis.states + 1 + sum(rows[:head]) + columns * sum(rows[head:])
-
-
-def rolling_rows(trellis: Trellis) -> int:
-    """Vectors in the `messages` of a pass that keeps its choices instead."""
+    head, local = trellis.head * trellis.phases, columns * trellis.labels
+    kept = trellis.states + 1 + sum(rows[:head]) + columns * sum(rows[head:])
+    if not choosing:
+        return Needs(local, kept, 0, 2 * trellis.states + max(trellis.symbols))
     widest_sum = max(np.bincount(layer.target, minlength=1).max() for layer in trellis.layers)
-    return 2 * (trellis.states + 1) + max(trellis.states, int(widest_sum))
+    return Needs(local, 2 * trellis.states + int(widest_sum), kept, 0)

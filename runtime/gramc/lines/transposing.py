@@ -1,14 +1,12 @@
 """Moves values between where each lane's line keeps them, and rows of one value a lane."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gramc.problem import Array
-from gramc.simd.memory import store
+from gramc.lines.pointers import Entries, Rows
 from gramc.simd.vector import LANES, Lanes, call_llvm, inlined, primitive
 
 SIDE = 4  # of the squares that are transposed in registers
@@ -18,16 +16,22 @@ _HALVES = (0, 1, 4, 5), (2, 3, 6, 7)
 _ALTERNATES = (0, 4, 2, 6), (1, 5, 3, 7)
 
 
+class Costs(NamedTuple):
+    table: Entries  # [label, site]
+    labels: int
+    sites: int
+    a_column: int  # in sites
+
+
 @primitive
 def _transpose(typing: Any, source: Any, starts: Any, target: Any, at: Any, stride: Any) -> Any:
-    """`target[at + row * stride + n] = source[starts[n] + row]`, over one square."""
+    """`target[at + row * stride + n] = source[starts[n] + row]`, over one square, in entries."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        held = ir.VectorType(context.get_value_type(source.dtype), SIDE)
+        held = ir.VectorType(context.get_value_type(source.element), SIDE)
 
         def address(number: int, index: Any) -> Any:
-            array = context.make_array(signature.args[number])(context, builder, values[number])
-            return builder.bitcast(builder.gep(array.data, [index]), held.as_pointer())
+            return builder.bitcast(builder.gep(values[number], [index]), held.as_pointer())
 
         def mixed(first: Any, second: Any, *order: int) -> Any:
             return builder.shuffle_vector(
@@ -50,40 +54,22 @@ def _transpose(typing: Any, source: Any, starts: Any, target: Any, at: Any, stri
 
 
 @inlined
-def fetch(costs: Array, places: Array, step: int, first: int, columns: int, local: Array) -> None:
-    """`local[column, label, lane] = costs[label, places[lane] + (first + column) * step]`"""
-    labels = len(costs)
-    for label in range(labels):
+def fetch(costs: Costs, places: Lanes, first: int, columns: int, local: Rows) -> None:
+    """`local[column, label, lane] = costs[label, places[lane] + (first + column) * a_column]`"""
+    for label in range(costs.labels):
         for column in range(columns):
-            row, shift = (column * labels + label) * LANES, (first + column) * step
-            for n in range(LANES):
-                local[np.uintp(row + n)] = costs[label, np.uintp(places[n] + shift)]
+            shifted = costs.table + (label * costs.sites + (first + column) * costs.a_column)
+            local[column * costs.labels + label] = shifted[places]
 
 
 @inlined
-def fetch_by_squares(
-    costs: Array, places: Array, step: int, first: int, columns: int, local: Array
-) -> None:
-    """As `fetch`, but quicker to run and slower to compile."""
-    labels, sites = costs.shape
-    stride, squared = labels * LANES, columns - columns % SIDE if step == 1 else 0
+def fetch_by_squares(costs: Costs, places: Rows, first: int, columns: int, local: Rows) -> None:
+    """As `fetch` from the first row of `places`, but quicker to run and slower to compile."""
+    labels, squared = costs.labels, columns - columns % SIDE if costs.a_column == 1 else 0
     for label in range(labels):
         for column in range(0, squared, SIDE):
-            row, shift = column * stride + label * LANES, label * sites + first + column
+            table = costs.table + (label * costs.sites + first + column)
             for n in range(0, LANES, SIDE):
-                a, b, c, d = places[n], places[n + 1], places[n + 2], places[n + 3]
-                _transpose(
-                    costs, (a + shift, b + shift, c + shift, d + shift), local, row + n, stride
-                )
-    fetch(costs, places, step, first + squared, columns - squared, local[squared * stride :])
-
-
-@inlined
-def deliver_choice(
-    choice: Lanes, bits: int, room: Array, out: Array, places: Array, at: int, shift: int
-) -> Lanes:
-    """Writes each lane's low bits to `out[places[at + lane] + shift]`, and returns the rest."""
-    store(room, 0, choice & ((1 << bits) - 1))
-    for lane in range(LANES):
-        out[np.uintp(places[np.uintp(at + lane)] + shift)] = room[lane]
-    return choice >> bits
+                starts = places[0, n], places[0, n + 1], places[0, n + 2], places[0, n + 3]
+                _transpose(table, starts, local + (column * labels + label), n, labels * LANES)
+    fetch(costs, places[0], first + squared, columns - squared, local + squared * labels)

@@ -86,7 +86,7 @@ def oblique_lines(
         variables = [Variable(0, 1), Variable(0)] if step else map(Variable, range(len(own)))
         factor = Factor(tuple(variables), table.reshape(shape) if table.shape[1] == 1 else None)
         own, length = own[:1] if step else own, points.shape[1] + factor.reach
-        trellis = build_trellis(shape[: len(own)], [factor], [], length, False, MOST_ARCS)
+        trellis = build_trellis(shape[: len(own)], [factor], [], length, "free", MOST_ARCS)
         local = _local(trellis, factor, table, points) if factor.table is None else None
         fields: list[str | None] = [sites[read].field for read in own]
         heads = np.ascontiguousarray(starts[points[:, :1], own])

@@ -8,8 +8,7 @@ import numpy as np
 from gramc.costs import COSTS_A_PIECE, site_costs, whole_box
 from gramc.evaluate import box_slices, pieces, place
 from gramc.kernels import Kernel
-from gramc.lines.tables import lanes
-from gramc.memory import require_memory
+from gramc.memory import aligned, require_memory
 from gramc.problem import Array, Fields, Problem, position_type
 from gramc.simd.memory import load
 from gramc.simd.vector import LANES, cast, total, where
@@ -72,7 +71,11 @@ class Sheet:
     def fill(self, terms: list[Term], temperature: float, real: Any, binary: bool) -> None:
         """From the terms that read one site each, and from the pins."""
         require_memory(3 * self.size * np.dtype(real).itemsize, "the beliefs and messages")
-        self.real, self.binary, self.values = real, binary, lanes(-(-self.size // LANES), real)
+        self.real, self.binary, self.values = (
+            real,
+            binary,
+            aligned((-(-self.size // LANES) * LANES,), real),
+        )
         self.floor = 0.0  # the sum of each site's least cost, which is taken out
         self.spread = 0.0  # the sum of each site's largest finite cost, after that
         self.forbids = False  # whether any is infinite

@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,96 +18,106 @@ LEAP = 4  # each lookup waits for the one before, so several letters are read in
 MOST_LEAPS = 2**14
 
 
-class Reader(NamedTuple):
-    """An automaton, by slots: `state * letters + letter`."""
-
-    letters: int
-    first_arc: Array
-    only_target: Array  # the first slot of its target, where a slot has just one arc; else −1
-    only_cost: Array
-    leap_target: Array  # the same for `LEAP` letters at once, or empty if that would be large
-    leap_cost: Array
-    target: Array
-    cost: Array
+class Borders(NamedTuple):
+    ring: bool  # if so, a path must end where it began
+    origins: Array  # the states in which it may begin
     start: Array
     end: Array
 
 
-def _leaps(letters: int, only_target: Array, only_cost: Array) -> tuple[Array, Array]:
-    if len(only_target) * letters ** (LEAP - 1) > MOST_LEAPS:
-        return only_target[:0], only_cost[:0]
-    target, cost = only_target, only_cost
+class Moves(NamedTuple):
+    """Of a deterministic automaton, by `state * readings + reading`, for one letter or several."""
+
+    readings: int
+    target: Array  # times `readings`; or −1
+    cost: Array
+
+
+class Arcs(NamedTuple):
+    letters: int
+    first: Array  # by `state * letters + letter`
+    target: Array
+    cost: Array
+
+
+def _leaps(single: Moves) -> Moves:
+    """For `LEAP` letters at once; or with no readings, if that table would be large."""
+    letters, target, cost = single
+    if len(target) * letters ** (LEAP - 1) > MOST_LEAPS:
+        return Moves(0, target[:0], cost[:0])
     for _ in range(LEAP - 1):
         slots = np.maximum(target, 0)[:, None] + np.arange(letters)
-        target = np.where(target[:, None] < 0, -1, only_target[slots]).ravel()
-        cost = (cost[:, None] + only_cost[slots]).ravel()
-    return np.where(target < 0, -1, target * letters ** (LEAP - 1)), cost
+        target = np.where(target[:, None] < 0, -1, single.target[slots]).ravel()
+        cost = (cost[:, None] + single.cost[slots]).ravel()
+    return Moves(letters**LEAP, np.where(target < 0, -1, target * letters ** (LEAP - 1)), cost)
 
 
 @lru_cache(maxsize=16)
-def _reader(automaton: Automaton) -> Reader:
+def _tables(automaton: Automaton) -> tuple[Moves, Moves] | Arcs:
     letters, slots = automaton.symbols, automaton.states * automaton.symbols
     require_memory(32 * slots, "the table of a grammar's arcs")
     slot = automaton.source.astype(np.int64) * letters + automaton.symbol
-    counts = np.bincount(slot, minlength=slots)
-    only_target, only_cost = np.full(slots, -1), np.zeros(slots)
-    only_target[slot], only_cost[slot] = automaton.target.astype(np.int64) * letters, automaton.cost
-    only_target[counts != 1] = -1
-    first_arc = np.concatenate([[0], np.cumsum(counts)])
-    arrays = automaton.target, automaton.cost, automaton.start, automaton.end
-    leaps = _leaps(letters, only_target, only_cost)
-    return Reader(letters, first_arc, only_target, only_cost, *leaps, *map(np.array, arrays))
+    if not np.diff(slot).all():
+        first = np.searchsorted(slot, np.arange(slots + 1))
+        return Arcs(letters, first, np.array(automaton.target), np.array(automaton.cost))
+    single = Moves(letters, np.full(slots, -1), np.zeros(slots))
+    single.target[slot], single.cost[slot] = automaton.target * np.int64(letters), automaton.cost
+    return single, _leaps(single)
+
+
+@Kernel
+def _follow_one_path(
+    moves: tuple[Moves, Moves], borders: Borders, words: Array, energy: Array, stopped: Array
+) -> None:
+    """The words run along the middle axis."""
+    (single, leaps), (_, length, inners) = moves, words.shape
+    for line in range(len(energy)):
+        outer, inner = np.uintp(line) // np.uintp(inners), np.uintp(line) % np.uintp(inners)
+        tried, state, first_lap = 0, 0, True
+        while tried < len(borders.origins):
+            began = borders.origins[tried] if first_lap else state
+            at, slot, paid = 0, began * leaps.readings, 0.0
+            while leaps.readings and at + LEAP <= length:
+                reading = 0
+                for n in range(LEAP):
+                    reading = reading * single.readings + words[outer, np.uintp(at + n), inner]
+                taken = np.uintp(slot + reading)
+                if leaps.target[taken] < 0:
+                    break
+                at, slot, paid = at + LEAP, leaps.target[taken], paid + leaps.cost[taken]
+            slot = (np.uint32(slot) // np.uint32(leaps.readings) if at else began) * single.readings
+            while at < length:
+                taken = np.uintp(slot + words[outer, np.uintp(at), inner])
+                if single.target[taken] < 0:
+                    break
+                at, slot, paid = at + 1, single.target[taken], paid + single.cost[taken]
+            state = np.intp(np.uint32(slot) // np.uint32(single.readings))
+            if at > stopped[line] if first_lap else at < length:
+                stopped[line] = at
+            if at == length and (state == began or not borders.ring):
+                paid += 0.0 if borders.ring else borders.start[began] + borders.end[state]
+                if paid < math.inf:
+                    energy[line] = paid  # a word has just one path
+                    break
+            # A ring's path can begin only where some path ends, so go round again from there.
+            first_lap = not (first_lap and borders.ring and at == length)
+            tried += first_lap
 
 
 @inlined
-def _leap_along(
-    target: Array, cost: Array, letters: int, word: Array, at: int, state: int
-) -> tuple[int, int, float]:
-    """As far as leaps have just one path. Returns the letters read, the state, and the cost."""
-    words = 1
-    for _ in range(LEAP):
-        words *= letters
-    first, paid = state * words, 0.0
-    while at + LEAP <= len(word):
-        read = 0
-        for n in range(LEAP):
-            read = read * letters + word[np.uintp(at + n)]
-        taken = np.uintp(first + read)
-        if target[taken] < 0:
-            break
-        first, paid, at = target[taken], paid + cost[taken], at + LEAP
-    return at, first // words, paid
-
-
-@inlined
-def _read(reader: Reader, word: Array, states: Array, costs: Array, count: int) -> tuple[int, int]:
+def _read(arcs: Arcs, word: Array, states: Array, costs: Array, count: int) -> tuple[int, int]:
     """Moves the `count` states in `states[0]`, with their `costs[0]`, along a word.
 
     Returns how many states are left, and how many letters had been read when none was.
     `costs[1]` is room for a cost for each state, and is infinite before and after.
     """
-    at: Any = np.intp(0)  # not a literal, for which the helpers would be compiled again
+    at = 0
     while at < len(word) and count:
-        if count == 1:
-            state, paid = states[0, 0], 0.0
-            if len(reader.leap_target):
-                at, state, paid = _leap_along(
-                    reader.leap_target, reader.leap_cost, reader.letters, word, at, state
-                )
-            slot, paid = state * reader.letters, paid + costs[0, 0]
-            while at < len(word):
-                taken = np.uintp(slot + word[np.uintp(at)])
-                if reader.only_target[taken] < 0:
-                    break
-                slot, paid, at = reader.only_target[taken], paid + reader.only_cost[taken], at + 1
-            states[0, 0], costs[0, 0] = slot // reader.letters, paid
-            if at == len(word):
-                break
         reached = 0
         for number in range(count):
-            slot = states[0, number] * reader.letters + word[at]
-            for arc in range(reader.first_arc[slot], reader.first_arc[slot + 1]):
-                target, paid = reader.target[arc], costs[0, number] + reader.cost[arc]
+            slot = states[0, number] * arcs.letters + word[at]
+            for arc in range(arcs.first[slot], arcs.first[slot + 1]):
+                target, paid = arcs.target[arc], costs[0, number] + arcs.cost[arc]
                 if paid < costs[1, target]:
                     if costs[1, target] == math.inf:
                         states[1, reached] = target
@@ -121,39 +131,35 @@ def _read(reader: Reader, word: Array, states: Array, costs: Array, count: int) 
 
 
 @Kernel
-def _score_lines(
-    reader: Reader,
-    ring: bool,
-    origins: Array,
+def _follow_all_paths(
+    arcs: Arcs,
+    borders: Borders,
     words: Array,
-    states: Array,
-    costs: Array,
     energy: Array,
     stopped: Array,
+    room: tuple[Array, Array],
 ) -> None:
-    """The words run along the middle axis."""
-    for outer in range(words.shape[0]):
-        for inner in range(words.shape[2]):
-            # A ring's path can begin only where some path ends, so read it again from those.
-            least, tried, ends = math.inf, -1, 0
-            while tried < ends:
-                count = len(origins) if tried < 0 else 1
-                for number in range(count):
-                    state = states[0, number] = origins[number] if tried < 0 else states[2, tried]
-                    costs[0, number] = 0 if ring else reader.start[state]
-                count, at = _read(reader, words[outer, :, inner], states, costs, count)
-                for number in range(count):
-                    state = states[0, number]
-                    if not ring:
-                        least = min(least, costs[0, number] + reader.end[state])
-                    elif tried < 0:
-                        states[2, number], ends = state, count
-                    elif state == states[2, tried]:
-                        least = min(least, costs[0, number])
-                if tried < 0 or not count:
-                    stopped[outer, inner] = at - 1
-                tried += 1
-            energy[outer, inner] = least
+    """The same for an automaton that is not deterministic."""
+    (states, costs), (ring, origins, start, end), inners = room, borders, words.shape[2]
+    for line in range(len(energy)):
+        tried, ends = -1, 0  # first all the origins; on a ring, then each state where that ended
+        while tried < ends:
+            count = len(origins) if tried < 0 else 1
+            for number in range(count):
+                state = states[0, number] = origins[number] if tried < 0 else states[2, tried]
+                costs[0, number] = 0 if ring else start[state]
+            count, at = _read(arcs, words[line // inners, :, line % inners], states, costs, count)
+            for number in range(count):
+                state, paid = states[0, number], costs[0, number]
+                if not ring:
+                    energy[line] = min(energy[line], paid + end[state])
+                elif tried < 0:
+                    states[2, number], ends = state, count
+                elif state == states[2, tried]:
+                    energy[line] = min(energy[line], paid)
+            if tried < 0 or not count:
+                stopped[line] = at - 1
+            tried += 1
 
 
 def line_energies(
@@ -161,17 +167,18 @@ def line_energies(
 ) -> tuple[Array, Array]:
     """The cost of each line along a dimension, and where on it an infinite one went wrong."""
     before, after = letters.shape[:dimension], letters.shape[dimension + 1 :]
+    length, lines = letters.shape[dimension], math.prod(before + after)
     words = np.require(letters, np.uint8 if automaton.symbols <= 256 else np.uint16, ["C", "W"])
-    words = words.reshape(math.prod(before), letters.shape[dimension], math.prod(after))
-    energy = np.empty((len(words), words.shape[2]))
-    stopped = np.empty(energy.shape, np.int64)
+    words = words.reshape(math.prod(before), length, math.prod(after))
+    energy, stopped = np.full(lines, np.inf), np.zeros(lines, np.int64)
     origins = np.flatnonzero(np.isfinite(automaton.start) | ring)
-    states, costs = (
-        np.zeros((3, automaton.states), np.int64),
-        np.full((2, automaton.states), np.inf),
-    )
-    _score_lines(_reader(automaton), ring, origins, words, states, costs, energy, stopped)
-    return energy.reshape(before + after), np.maximum(stopped, 0).reshape(before + after)
+    borders = Borders(ring, origins, np.array(automaton.start), np.array(automaton.end))
+    if isinstance(tables := _tables(automaton), Arcs):
+        room = np.zeros((3, automaton.states), np.int64), np.full((2, automaton.states), np.inf)
+        _follow_all_paths(tables, borders, words, energy, stopped, room)
+    else:
+        _follow_one_path(tables, borders, words, energy, stopped)
+    return energy.reshape(before + after), stopped.clip(0, length - 1).reshape(before + after)
 
 
 def rule_energy(problem: Problem, rule: LineRule, fields: Fields) -> tuple[Array, str | None]:
