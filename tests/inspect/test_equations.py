@@ -1,5 +1,6 @@
 """The printed equations are read back as Python, and must give the numbers that the model does."""
 
+import contextlib
 import itertools
 import json
 import math
@@ -62,7 +63,7 @@ def value(text, arrays, **names):
     for pattern, replacement in [
         (r"(?<![\w\]])\[((?:[^][]|\[[^][]*\])*)\]", r"(\1)"),
         (r"log\((\w+\[[^]]*\])!\)", r"lgamma(\1 + 1)"),
-        (r"\((\w) = -1\) ?", r"(\1 == n_\1 - 1)*"),
+        (r"\) (?=[\w(])(?!if|else|and|or)", ")*"),
         *[(" = ", " == "), ("≠", "!="), ("≤", "<="), ("·", "*"), (r"\^", "**"), ("√", "sqrt")],
     ]:
         text = re.sub(pattern, replacement, text)
@@ -97,10 +98,11 @@ def total(equation, arrays):
 def at_site(equation, arrays, **names):
     found = 0.0
     for sign, text in signed(equation):
-        try:
-            found += value(sign + text, arrays, **names)
-        except IndexError:
-            continue
+        summed = "".join(re.findall(r"Σ\((.*?)\) ", text)).replace("′", "2")
+        axes, body = re.findall(r"\w+", summed), re.sub(r"Σ\(.*?\) ", "", text).replace("′", "2")
+        for at in itertools.product(*(range(SIZES[axis[0]]) for axis in axes)):
+            with contextlib.suppress(IndexError):
+                found += value(sign + body, arrays, **names, **dict(zip(axes, at, strict=True)))
     return found
 
 
@@ -132,6 +134,31 @@ def test_conditionals_and_the_slope_of_a_bit(discrete, site):
         gaps[name] = high - low
     [slope] = equations(discrete, "gradient", "ΔE")
     assert at_site(slope, DATA | FIELDS, **place) == pytest.approx(gaps["e"])
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "C[i, 0] * C[i, j]",
+        "(j + 1) * C[i, j] * C[i, j+1] * C[i, -1]",
+        "C[1, 2] * C[i, j] * (C[i-1, j] + 1)^2",
+        "(C[0, j] + 1)^2 * C[i, 1] * g[i, j]",
+    ],
+)
+def test_a_term_that_reads_a_site_twice_is_counted_once(term):
+    model = gramc.compile(f"{HEAD}input N[i, j]\nfield C[i, j] in {{0..2}}\nenergy {term}")
+    [printed], fields = equations(model, "energy", r"e\(k\)"), {"C": FIELDS["C"] % 2 + 1}
+    for i, j in np.ndindex(3, 4):
+        two, zero = (at_site(printed, DATA | fields, i=i, j=j, k=k) for k in (2, 0))
+        high, low = (energy_with(model, fields, "C", (i, j), k) for k in (2, 0))
+        assert two - zero == pytest.approx(high - low), (i, j)
+
+
+def test_a_fixed_read_meets_a_moving_one_around_a_ring():
+    model = gramc.compile("axis j = 6 periodic\nfield s[j] in {0..2}\nenergy s[0] * s[j+1]")
+    text = model.explain(show="energy")
+    assert "[j-1 ≠ n_j - 1] s[0]·k" in text
+    assert "[j = 0] k^2" in text
 
 
 def test_mean_field_averages_the_conditional():

@@ -21,14 +21,20 @@ def _before_end(axis: str, steps: int) -> Math:
     return typeset("n_# - #", _axis(axis), number(steps))
 
 
-def index(slot: Slot) -> Math:
+def place(slot: Slot) -> Math:
+    """As a number."""
     if slot.anchor == "first":
         return number(slot.offset)
     if slot.anchor == "last":
-        return _before_end(slot.axis, 1 - slot.offset).spelled(str(slot))
+        return _before_end(slot.axis, 1 - slot.offset)
     if not slot.offset:
         return _axis(slot.axis)
     return row(_axis(slot.axis), sign("+" if slot.offset > 0 else "-"), number(abs(slot.offset)))
+
+
+def index(slot: Slot) -> Math:
+    """As a subscript, in which text counts back from the end as the file does."""
+    return place(slot).spelled(str(slot)) if slot.anchor == "last" else place(slot)
 
 
 def at_site(name: str, axes: Iterable[str]) -> Math:
@@ -77,10 +83,10 @@ def summed_over(extent: Extent, periodic: Container[str] = ()) -> Math | None:
 
 
 def seen_from(
-    slots: tuple[Slot, ...], extent: Extent
+    slots: tuple[Slot, ...], extent: Extent, left_out: Iterable[Slot] = ()
 ) -> tuple[Callable[[Slot], Slot], Math | None]:
     """The move that brings a term's read to the site itself. And what then stands before the term:
-    the sites that it applies to, and the axes that it is still summed over."""
+    the sites that it applies to, and the axes that it is still summed over, but for `left_out`."""
     shifts = {slot.axis: slot.offset for slot in slots if slot.anchor == "site"}
     fixed = [slot for slot in slots if slot.anchor != "site"]
     # An axis on which the site is fixed needs another letter to be summed over.
@@ -93,6 +99,9 @@ def seen_from(
         return replace(slot, axis=axis, offset=slot.offset - shifts.get(slot.axis, 0))
 
     others = tuple(primed.get(axis, axis) for axis in extent.axes if axis not in shifts)
-    before = [typeset("[# = #]#", _axis(slot.axis), index(slot), GAP) for slot in fixed]
+    before = [typeset("[# = #]#", _axis(slot.axis), place(slot), GAP) for slot in fixed]
     before += filter(None, [summed_over(Extent(others))])
+    before += [
+        typeset("[# ≠ #]#", place(centred(Slot(slot.axis))), place(slot), GAP) for slot in left_out
+    ]
     return centred, row(*before) if before else None

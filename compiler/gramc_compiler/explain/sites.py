@@ -6,6 +6,7 @@ from gramc_compiler import symbolic
 from gramc_compiler.document import maths
 from gramc_compiler.document.blocks import Block, Heading, Step, equation, prose, summed
 from gramc_compiler.document.templates import typeset
+from gramc_compiler.explain.coincidences import Case, cases
 from gramc_compiler.explain.indices import at_site, seen_from
 from gramc_compiler.explain.means import mean
 from gramc_compiler.explain.terms import shown, writer_for
@@ -16,6 +17,7 @@ from gramc_compiler.sites import diffusion
 from gramc_compiler.symbolic import Expr, Ref
 
 OFF_THE_GRID = prose("A line is left out where the term that it comes from would leave the grid.")
+PartAt = Callable[[Expr, Site], Expr]  # what a view shows of a term, for one of its sites
 
 
 class SiteViews:
@@ -78,24 +80,26 @@ class SiteViews:
                 typeset("{d}t = #", maths.number(float(diffusion.TIME_STEP))),
             )
 
-    def _steps(self, field: Field, each: Callable[[Expr, Site], Expr]) -> Iterator[Step]:
+    def _steps(self, field: Field, each: PartAt) -> Iterator[Step]:
         """A line for each term and each site of the field that it reads, seen from that site."""
-        k = maths.name(self.candidate)
         grammars = {line.name: line.grammar.name for line in self.energy.lines}
         for factor in self.factors:
-            expression = shown(factor)
             note = f"{grammars.get(factor.name, factor.name)}, line {factor.span.line}"
-            for target in symbolic.sites(expression)[::-1]:
-                if target.field == field.name:
-                    centred, before = seen_from(target.slots, factor.extent)
-                    site = Site(field.name, tuple(map(centred, target.slots)))
-                    write = writer_for(self.energy, dict.fromkeys(_reads(site), k), self.chance)
-                    part = each(symbolic.moved(expression, centred), site)
-                    yield from write.steps(part, before, note)
+            for case in cases(shown(factor), factor.extent, self.energy.periodic):
+                for target in symbolic.sites(case.expression)[::-1]:
+                    if target.field == field.name:
+                        yield from self._seen_from(target, case, each, note)
         for line in self.energy.lines:
             if line.field == field.name and line.local is None:
                 part = maths.words(f"(by the automaton of {line.grammar.name})")
                 yield Step("+", part, f"line {line.span.line}")
+
+    def _seen_from(self, target: Site, case: Case, each: PartAt, note: str) -> Iterator[Step]:
+        centred, before = seen_from(target.slots, case.extent, case.left_out)
+        site = Site(target.field, tuple(map(centred, target.slots)))
+        letters = dict.fromkeys(_reads(site), maths.name(self.candidate))
+        part = each(symbolic.moved(case.expression, centred), site)
+        return writer_for(self.energy, letters, self.chance).steps(part, before, note)
 
 
 def _reads(site: Site) -> list[Expr]:

@@ -11,7 +11,7 @@ from gramc_compiler.document.blocks import Step
 from gramc_compiler.document.maths import Math, fenced, row, sign
 from gramc_compiler.document.templates import typeset
 from gramc_compiler.explain import ordering
-from gramc_compiler.explain.indices import index, times
+from gramc_compiler.explain.indices import index, place, times
 from gramc_compiler.explain.means import Chance, Mean
 from gramc_compiler.program import Field
 from gramc_compiler.symbolic import Expr, Ref
@@ -103,7 +103,7 @@ class Writer:
             return self._power(*expression.args), Binds.POWER
         if isinstance(expression, Ref) and expression.read.kind == "index":
             [slot] = expression.read.placed
-            return index(slot), Binds.SUM if slot.offset or slot.anchor == "last" else Binds.ATOM
+            return place(slot), Binds.SUM if slot.offset or slot.anchor == "last" else Binds.ATOM
         if expression.is_Number or expression == sympy.zoo:
             digits = int(expression) if expression.is_Integer else abs(complex(expression))
             written = maths.number(digits)
