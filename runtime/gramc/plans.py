@@ -5,12 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from gramc import lines
+from gramc.lines.line import NotLines
+from gramc.lines.tasks import why_not_chain
+from gramc.messages.network import Network
 from gramc.methods import METHODS, default_method
 from gramc.problem import Problem
 from gramc.samplers import why_blocks
 from gramc.sites.chains import site_plans, why_not_sites
 from gramc.survey import survey
 from gramc_compiler.document.blocks import MOST_ROWS, Block, Code, Heading, counted, said, table
+from gramc_compiler.errors import Infeasible
 from gramc_compiler.signature import Ending
 from gramc_compiler.sites.plan import LatticePlan
 
@@ -37,10 +41,12 @@ def plan(problem: Problem) -> Iterator[Block]:
 
 
 def _discrete_plan(problem: Problem) -> Iterator[Block]:
-    rows = []
+    rows, refused = [], _refused_methods(problem)
     for task, known in METHODS.items():
         method, reason = default_method(task, problem)
-        others = ", ".join(name for name in known if name not in (method, "exact"))
+        if method in refused:  # as `map` finds out once it has begun
+            method, reason = "anneal", "a term or rule has too large a trellis for messages"
+        others = ", ".join(name for name in known if name != method and name not in refused)
         rows.append((task, method, others, reason))
     yield table(("task", "method", "others", "reason"), rows)
     if lines.why_not_exact(problem) is None:
@@ -61,6 +67,31 @@ def _discrete_plan(problem: Problem) -> Iterator[Block]:
     yield from (
         table(("sweep of", _swept(p)), _layout(p)) for p in site_plans(problem, found, "draw")
     )
+
+
+def _refused_methods(problem: Problem) -> set[str]:
+    refusals = {
+        ("exact",): lines.why_not_exact(problem),
+        ("chain",): why_not_chain(problem) or not problem.program.rules,
+        ("langevin", "meanfield", "descent"): why_not_sites(problem),
+        ("langevin",): not _is_binary(problem),
+        ("trw", "bp"): not _passes_messages(problem),
+    }
+    return {method for methods, refusal in refusals.items() if refusal for method in methods}
+
+
+def _is_binary(problem: Problem) -> bool:
+    return all(problem.symbols(name) == 2 for name in problem.free)
+
+
+def _passes_messages(problem: Problem) -> bool:
+    try:
+        Network(problem)
+    except NotLines:
+        return False
+    except Infeasible:
+        pass  # which a run will report
+    return True
 
 
 def _with_level_reals(problem: Problem) -> Problem:
@@ -127,7 +158,7 @@ def _discrete_kernels(problem: Problem, task: str) -> Iterator[Block]:
     ending: Ending = "tally" if task == "mean" else "draw"
     use = "method=gibbs" if exact else "`mean`" if task == "mean" else "`sample`"
     if by_blocks:
-        if any(problem.symbols(name) != 2 for name in problem.free):
+        if not _is_binary(problem):
             return
         ending, use = "langevin", "method=langevin"
     for each in site_plans(problem, found, ending):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gramc.continuous import em
 from gramc.continuous.objective import smooth_plan
 from gramc.continuous.subsets import FEWEST_VIEWS
 from gramc.operations import awaited
@@ -29,7 +30,8 @@ def describe(problem: Problem) -> Iterator[Block]:
         if edges
         else ("hamiltonian", "langevin", f"real fields move along the gradient{turns}")
     )
-    lowest = ("map", "lbfgs", "em", f"it moves {moved}, scaled by the curvature at each site")
+    others = "em" * em.may_apply(problem)
+    lowest = ("map", "lbfgs", others, f"it moves {moved}, scaled by the curvature at each site")
     yield table(("task", "method", "others", "reason"), [lowest, ("sample, mean", *draws)])
     if notes := " ".join(_notes_on_map(problem, plan, set(operators.values()), edges)):
         yield said(notes)

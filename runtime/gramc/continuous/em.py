@@ -97,6 +97,17 @@ def _require(holds: bool | np.bool_, what: str) -> None:
         raise DataError(f"method=em needs {what}. Leave out `method`.")
 
 
+def may_apply(problem: Problem) -> bool:
+    """As far as can be told without data."""
+    observed = (t for t in problem.program.terms if t.kind == "observe")
+    plan = smooth_plan(likelihood := problem.with_terms(observed), for_map=False)
+    try:
+        _check(likelihood, [name for term in plan.terms for name in term.names])
+    except DataError:
+        return False
+    return True
+
+
 def _check(problem: Problem, counts: list[str]) -> None:
     program = problem.program
     observed = [each for each in program.observations if each.name in counts]

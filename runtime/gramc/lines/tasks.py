@@ -112,8 +112,7 @@ def mean(problem: Problem, options: Options) -> Answer:
     return replace(_answer(lines, fields), probabilities=found)
 
 
-def chain(problem: Problem, options: Options, chains: Mapping[str, Automaton]) -> Answer:
-    """Draws from each rule's stationary chain, keeping to the stretches that are whole words."""
+def why_not_chain(problem: Problem) -> str | None:
     program = problem.program
     rules = [rule for rule in program.rules if rule.field not in problem.known]
     faults = [f"`{term.name}` adds to it" for term in program.terms if fields_of(problem, term)]
@@ -123,13 +122,19 @@ def chain(problem: Problem, options: Options, chains: Mapping[str, Automaton]) -
     faults += [f"{rule.axis} is periodic" for rule in rules if rule.axis in program.periodic]
     names = [rule.field for rule in rules]
     faults += [f"`{name}` follows two rules" for name in names if names.count(name) > 1]
-    if faults:
+    return faults[0] if faults else None
+
+
+def chain(problem: Problem, options: Options, chains: Mapping[str, Automaton]) -> Answer:
+    """Draws from each rule's stationary chain, keeping to the stretches that are whole words."""
+    program = problem.program
+    if fault := why_not_chain(problem):
         raise DataError(
             "the method `chain` needs a model that is just one `follows` a field, along a free "
-            f"axis, but {faults[0]}. Leave out `method` for draws of this model."
+            f"axis, but {fault}. Leave out `method` for draws of this model."
         )
     both = []
-    for rule in rules:
+    for rule in (rule for rule in program.rules if rule.field not in problem.known):
         plain = rule.automaton.unweighted()
         both += [replace(rule, automaton=each) for each in (chains[rule.name], plain)]
     answer = sample(replace(problem, program=replace(program, rules=tuple(both))), options)

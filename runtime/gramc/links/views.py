@@ -35,6 +35,7 @@ def views(declarations: Declarations, data: Mapping[str, Any]) -> Views:
 
 
 def _plan(binding: Binding, law: Law) -> Iterator[Block]:
+    from gramc.links.enumeration import MOST_DOTS
     from gramc.links.graph import MOST_PARTNERS
     from gramc.links.scorer import accurate_scorer
     from gramc.links.solve import METHODS, default_method
@@ -45,7 +46,8 @@ def _plan(binding: Binding, law: Law) -> Iterator[Block]:
     rows = []
     for task, known in METHODS.items():
         method, reason = default_method(task, triples, count)
-        rows.append((task, method, ", ".join(name for name in known if name != method), reason))
+        refused = (method, "exact") if count > MOST_DOTS else (method,)
+        rows.append((task, method, ", ".join(n for n in known if n not in refused), reason))
     yield said(f"For {count:,} dots in {law.dimensions} dimensions:")
     yield table(("task", "method", "others", "reason"), rows)
     yield said(f"A dot chooses up to {MOST_PARTNERS} candidate partners, found by a k-d tree.")
