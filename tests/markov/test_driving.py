@@ -8,8 +8,10 @@ import pytest
 
 import gramc
 from gramc import solving
+from gramc.arrays import positions
 from gramc.markov import tasks
 from gramc.markov.agreement import split_r_hat
+from gramc.markov.energies import energies
 from oracle import Oracle, assert_draws_match, draws_needed, random_model
 
 SMALL = {"i": 16, "j": 16}
@@ -37,6 +39,18 @@ def test_modes_that_no_symmetry_joins_are_not_passed_off_as_converged(monkeypatc
     for task in ("sample", "mean"):
         with pytest.raises(gramc.NotConverged, match="disagree"):
             gramc.compile(TILTED).run(task, seed=1)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_energy_that_is_watched_is_the_oracles_up_to_a_constant(seed):
+    text, data = random_model(np.random.default_rng(seed), hard=seed % 2, grammars=seed % 3 == 0)
+    problem, oracle = gramc.compile(text).problem(data), Oracle(text, data)
+    legal = np.isfinite(oracle.energies)
+    fields = {
+        name: positions(problem.program.fields[name], oracle.states[name][legal])
+        for name in problem.free
+    }
+    assert np.ptp(energies(problem)(fields) - oracle.energies[legal]) < 1e-9
 
 
 def test_split_r_hat_agrees_with_arviz():

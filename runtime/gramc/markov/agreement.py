@@ -1,15 +1,19 @@
 """Whether chains agree: split R̂ of their energy, symbol shares and lowest spatial frequencies."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gramc.kernels import Kernel
+from gramc.markov.energies import energies
 from gramc.markov.symmetry import Symmetry
 from gramc.problem import Array, Fields, Problem
-from gramc.score import score
 
 AGREED = 1.05
 BANDS = 4  # along each axis
 MOST_SYMBOLS = 8  # the commonest are watched
+
+Observation = dict[str, Array]
 
 
 @Kernel
@@ -44,10 +48,15 @@ def _profiles(field: Array, symbols: int) -> Array:
     return np.stack(along, axis=1)
 
 
-def observe(problem: Problem, fields: Fields) -> dict[str, Array]:
-    profiles = {name: _profiles(field, problem.symbols(name)) for name, field in fields.items()}
-    # "energy" is a keyword, so no field has that name.
-    return profiles | {"energy": score(problem, fields).energy}
+def observer(problem: Problem) -> Callable[[Fields], Observation]:
+    energy = energies(problem)
+
+    def observe(fields: Fields) -> Observation:
+        profiles = {name: _profiles(each, problem.symbols(name)) for name, each in fields.items()}
+        # "energy" is a keyword, so no field has that name.
+        return profiles | {"energy": energy(fields)}
+
+    return observe
 
 
 def split_r_hat(series: Array) -> Array:
@@ -64,7 +73,7 @@ def split_r_hat(series: Array) -> Array:
     )
 
 
-def disagreement(observations: list[dict[str, Array]], symmetry: Symmetry) -> tuple[float, str]:
+def disagreement(observations: list[Observation], symmetry: Symmetry) -> tuple[float, str]:
     """The largest R̂, and what has it. States that differ by a symmetry agree."""
     series = {
         name: np.stack([seen[name] for seen in observations]).astype(np.float64)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gramc.markov.agreement import AGREED, disagreement, observe
+from gramc.markov.agreement import AGREED, disagreement, observer
 from gramc.markov.drive import Run
 from gramc.markov.starts import dispersed, starts
 from gramc.markov.symmetry import Symmetry, symmetry_of
@@ -56,14 +56,14 @@ def _answer(sampler: Sampler, run: Run, fields: Fields, **diagnostics: Any) -> A
 
 def _rounds(run: Run, sampler: Sampler, symmetry: Symmetry, tally: bool) -> Iterator[float]:
     """Doubles the run again and again, and yields R̂ each time, until it gives up."""
-    began = time.thread_time()
+    began, observe = time.thread_time(), observer(run.problem)
     run.advance(LOOKS)
     while True:
         between, looks = run.sweeps // LOOKS, []
         run.bar.total = 2 * run.sweeps
         for look in range(1, LOOKS + 1):
             run.advance(between, tally)
-            looks.append(observe(run.problem, run.fields()))
+            looks.append(observe(run.fields()))
             # Looking costs many sweeps, so a round that is plainly lost is not watched to its end.
             if look == LOOKS // 4 and disagreement(looks, symmetry)[0] > DRIFTING:
                 run.advance(between * (LOOKS - look), tally)
