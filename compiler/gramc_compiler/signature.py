@@ -26,6 +26,5 @@ class SiteSignature:
     rings: tuple[tuple[str, int], ...] = ()  # periodic axes so short that terms meet themselves
     without: tuple[str, ...] = ()  # terms that are left out, as observations are from a prior
     precise: bool = False  # float64, for energies so large that float32 would blur them
-    mild: bool = False  # one temperature, and couplings so weak that weights can be multiplied
     infinite: bool = False  # whether params or inputs hold infinities
     device: str = "cpu"  # or "cuda"

@@ -1,4 +1,7 @@
-"""Runs a formula on numpy arrays, with the language's rules for zeros and infinities."""
+"""Runs a formula on numpy arrays, with the language's rules for zeros and infinities.
+
+Kernels are imported only for a large grid, so that checking a model does not import numba.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,15 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from gramc.fused.rows import Fused, run_rows
-from gramc.fused.split import Split, Variation, split
-from gramc.kernels import Kernel
+from gramc.fused.split import Fused, Split, Variation, split
 from gramc.problem import Array
 from gramc_compiler.functions import FUNCTIONS, code_name
 from gramc_compiler.program import Formula, Read
 
 LARGEST_TABLE = 4096
-TALLIES = 4
 FEWEST_FUSED = 2**14  # values
 SHORTEST_FUSED_ROW = 32
 
@@ -98,6 +98,7 @@ def _fused(
     keep: bool,
 ) -> Fused:
     """The same bits as numpy gives, from one compiled pass."""
+    from gramc.fused.rows import run_rows
 
     @cache
     def by_site(n: int) -> Array:
@@ -121,19 +122,6 @@ def _fused(
     return run_rows(parts, operands, fields, columns, keep)
 
 
-@Kernel
-def _take(table: Array, index: Array, out: Array) -> None:
-    for n in range(len(index)):
-        out[n] = table[index[n]]
-
-
-@Kernel
-def _count(index: Array, counts: Array) -> None:
-    """Into several rows in turn, so that a run of one value does not wait on itself."""
-    for n in range(len(index)):
-        counts[np.uintp(n % TALLIES), index[np.uintp(n)]] += 1
-
-
 @dataclass(frozen=True)
 class Tabled:
     """A formula's value for each combination of its arguments, and the combination at each site."""
@@ -141,15 +129,20 @@ class Tabled:
     table: Array
     index: Array
 
-    def values(self) -> Array:
-        out = np.empty(self.index.shape)
-        _take(self.table, self.index.ravel(), out.ravel())
-        return out
+    def values(self, may_compile: bool) -> Array:
+        if not may_compile:
+            return np.asarray(self.table.take(self.index))
+        from gramc.fused.tables import take
 
-    def total(self) -> float:
-        counts = np.zeros((TALLIES, len(self.table)), np.int64)
-        _count(self.index.ravel(), counts)
-        met = counts.sum(axis=0)
+        return take(self.table, self.index)
+
+    def total(self, may_compile: bool) -> float:
+        if may_compile:
+            from gramc.fused.tables import bincount
+
+            met = bincount(self.index, len(self.table))
+        else:
+            met = np.bincount(self.index.ravel(), minlength=len(self.table))
         with np.errstate(all="ignore"):
             return float((self.table[met > 0] * met[met > 0]).sum())
 
@@ -197,7 +190,7 @@ def applied(
     An argument that has `values` holds positions in them.
     """
     if table := tabled(formula, arguments, values):
-        return table.values(), bool(table.table.min() > -math.inf)
+        return table.values(may_compile), bool(table.table.min() > -math.inf)
     if may_compile and (parts := _split(formula, arguments, values)):
         found = _fused(formula, parts, arguments, values, keep=True)
         return found.values, found.total > -math.inf
@@ -215,5 +208,5 @@ def summed(
     """The sum of the values, and their number, if those can be had without keeping the values."""
     parts = _split(formula, arguments, values) if may_compile else None
     if not (parts and parts.whole) and (table := tabled(formula, arguments, values)):
-        return table.total(), table.index.size
+        return table.total(may_compile), table.index.size
     return _fused(formula, parts, arguments, values, keep=False)[1:] if parts else None

@@ -5,7 +5,9 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
+from numba.core import event
 
 import gramc
 
@@ -79,3 +81,18 @@ def test_clearing_spares_other_files(tmp_path, monkeypatch):
     gramc.cache.clear()
     assert not gramc.cache.entries()
     assert (tmp_path / "kernel-notes").is_dir()
+
+
+def test_new_sizes_weights_and_temperatures_compile_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRAMC_CACHE", str(tmp_path))
+    model = gramc.compile(
+        "param w = 0.5\ninput h[i, j]\nfield s[i, j] in {0..2}\n"
+        "energy w * (s[i, j] != s[i+1, j]) + h[i, j] * s[i, j]"
+    )
+    random = np.random.default_rng(0)
+    model.sample({"h": random.normal(size=(5, 6))}, sweeps=2)
+    compiles = event.RecordingListener()
+    with event.install_listener("numba:compile", compiles):
+        model.sample({"h": random.integers(3, size=(301, 200)), "w": 50}, sweeps=2)
+        model.sample({"h": random.normal(size=(2, 3))}, temperature=[3, 1], draws=500)
+    assert not compiles.buffer

@@ -6,6 +6,7 @@ import pytest
 import gramc
 from gramc import evaluate, formulas
 from gramc.bind import bind
+from gramc.fused import rows
 from gramc_compiler.errors import DataError
 
 AWKWARD = [0.0, -0.0, 1.0, -1.0, 0.1, 0.3, 3.0, np.inf, -np.inf, np.nan, 1e308, 5e-324]
@@ -35,10 +36,10 @@ def always_fuse(monkeypatch):
     """Call it to fuse from then on. It returns a list that grows with each pass."""
 
     def begin():
-        passes, run_rows = [], formulas.run_rows
+        passes, run_rows = [], rows.run_rows
         monkeypatch.setattr(evaluate, "SITES_WORTH_COMPILING", 1)
         monkeypatch.setattr(formulas, "FEWEST_FUSED", 2)
-        monkeypatch.setattr(formulas, "run_rows", lambda *a: passes.append(1) or run_rows(*a))
+        monkeypatch.setattr(rows, "run_rows", lambda *a: passes.append(1) or run_rows(*a))
         return passes
 
     return begin

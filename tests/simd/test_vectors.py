@@ -10,7 +10,7 @@ from scipy import stats
 import gramc
 from gramc.kernels import Kernel
 from gramc.simd import functions as f
-from gramc.simd.memory import load, lookup, store
+from gramc.simd.memory import for_lookups, load, lookup, store
 from gramc.simd.random import new_stream, normal, random_words, start_stream, uniform
 from gramc.sites.chains import SiteChains
 from gramc.solving import Options
@@ -44,16 +44,17 @@ def look_up(table, indices, out):
     at = load(indices, 0)
     store(out[0], 0, lookup(table, 1, at & 3, 4))
     store(out[1], 0, lookup(table, 1, at & 7, 8))
-    store(out[2], 0, lookup(table, 1, at & 31, 37))
+    store(out[2], 0, lookup(table, 1, at & 63, 64))
     store(out[3], 0, lookup(table, 1, at, 200))
 
 
 def test_lookups_of_every_size():
     random = np.random.default_rng(0)
-    table, indices = random.random(210, np.float32), random.integers(200, size=16, dtype=np.uint8)
-    found = np.zeros((4, 16), np.float32)
-    look_up(table, indices, found)
-    assert np.array_equal(found, [table[1 + (indices & mask)] for mask in (3, 7, 31, 255)])
+    table, found = random.random(201, np.float32), np.zeros((4, 16), np.float32)
+    table[3] = np.inf
+    for indices in random.integers(200, size=(50, 16), dtype=np.uint8):
+        look_up(for_lookups(table), indices, found)
+        assert np.array_equal(found, [table[1 + (indices & mask)] for mask in (3, 7, 63, 255)])
 
 
 @Kernel

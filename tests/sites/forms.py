@@ -97,6 +97,25 @@ STENCILS = {
         "energy g[t] * (x[t] == x[t+1]) + g[t] * x[t] / 9",
         g=[-1.1, 0.8, 0.4],
     ),
+    "scaled bonds": form(
+        "axis j periodic",
+        "input g[i, j]",
+        SPINS,
+        "energy g[i, j] * s[i, j] * s[i+1, j] + g[i+1, j] * s[i, j] * s[i, j+1] + 0.2 * s[i, j]",
+        "energy exp(g[i, j]) * (s[i, j] + s[i+1, j] + s[i, j+1] > 0) / 3",
+        g=np.random.default_rng(1).normal(0, 0.5, (3, 3)),
+    ),
+    "infinite scale": form(
+        "input g[t]",
+        "field x[t] in {0..2}",
+        "energy abs(g[t] - g[t+1])^(-1) * (x[t] * x[t+1] == 2) + 0.3 * x[t]",
+        g=[1, 1, 2, 2, 4],
+    ),
+    "strong couplings": form(
+        "axis t = 5",
+        "field x[t] in {0..2}",
+        "energy 40 * (x[t] * x[t+1] == 4) + 0.3 * x[t] * x[t+1]",
+    ),
     "wide footprint": form(
         "axis i = 3, j = 5", "field x[i, j] in {0, 1}", f"energy 0.3 * ({PATCH} - 4)^2"
     ),

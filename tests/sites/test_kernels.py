@@ -9,11 +9,14 @@ from sites.forms import FORMS, LOOSE, PACKED
 
 
 @pytest.mark.parametrize("name", FORMS)
-def test_draws(name):
+def test_draws(name, monkeypatch):
     text, data = FORMS[name]
-    result = gramc.compile(text).sample(data, draws=40_000, method="gibbs", sweeps=40, seed=1)
-    assert result.diagnostics["storage"] == ("bits" if name in PACKED else "lanes")
-    assert_draws_match(Oracle(text, data), result)
+    model, oracle = gramc.compile(text), Oracle(text, data)
+    for gain in (0, np.inf):  # chains are interleaved, and then follow one another
+        monkeypatch.setattr("gramc.sites.layout.WORTH_IT", gain)
+        result = model.sample(data, draws=40_000, method="gibbs", sweeps=40, seed=1)
+        assert result.diagnostics["storage"] == ("bits" if name in PACKED else "lanes")
+        assert_draws_match(oracle, result)
 
 
 @pytest.mark.parametrize("name", ["two fields", "hard"])

@@ -37,6 +37,7 @@ class Updates:
     entries: int  # the most offsets of any field
     thresholds: int  # the most of any field, if they are packed; else 0
     precise: bool
+    may_multiply: bool
     wide: bool  # symbols take two bytes
 
     def head(self, imports: str) -> str:
@@ -48,9 +49,13 @@ class Updates:
 
     def calls(self, code: Code, field: str) -> Iterator[str]:
         """Each update's call, while `code` is within the branch where `field` is its number."""
+        arguments = bits.ARGUMENTS if self.thresholds else update.ARGUMENTS
+        forms = {"update": ["if beta > 0:"], "multiply": ["else:"]}
         for number in range(len(self.sources)):
             with code.inside(*[f"if {field} == {number}:"] * (len(self.sources) > 1)):
-                yield f"update_{number}({bits.ARGUMENTS if self.thresholds else update.ARGUMENTS})"
+                for form, branch in (forms if self.may_multiply else {"update": []}).items():
+                    with code.inside(*branch):
+                        yield f"{form}_{number}({arguments})"
 
 
 def module(updates: Updates) -> str:

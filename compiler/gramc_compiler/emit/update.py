@@ -24,6 +24,7 @@ from gramc_compiler.symbolic import Expr
 ARGUMENTS = "state, at, lanes, offsets, tables, planes, extra, span, stream, beta"
 MOST_SPECIALISED = 9  # a factor of more sites gets one body, which finds its own site at run time
 MOST_PERMUTED = 4  # symbols; with more, an equality is quicker to test than to look up
+LARGEST_SCALE = 1e30
 _INSIDE = symbolic.Ref(Read("index", "inside", (None,)))
 
 
@@ -87,7 +88,9 @@ def update(lattice: Lattice, conditional: Conditional, costs_vary: bool) -> tupl
 
     code = Code()
     code.add("@inlined")
-    with code.inside(f"def update_{number}({ARGUMENTS}):"):
+    with code.inside(
+        f"def {'multiply' if lattice.multiplied else 'update'}_{number}({ARGUMENTS}):"
+    ):
         cost = (
             "load(planes, at + offsets[1]{})" if costs_vary else "cast(tables[offsets[1]{}], Real)"
         )
@@ -124,16 +127,22 @@ class _Body:
         hoisting = Hoisting(self.derivation, self.target)
         residual = hoisting.residual(expression)
         lattice.fragile |= has_fragile_steps(residual, hoisting.leaves)
-        fills = self.derivation.fills_grid(touch.factor, touch.sites)
         self.whole = is_one_table(self.derivation, touch)
-        self.padded = self.whole and lattice.bordered and len(self.read) == 1 and not self.averaging
+        parts = None if self.averaging or general else hoisting.scale_and_table(residual)
+        # The leaf that the factor is a multiple of. A scale is 0 wherever the factor is absent.
+        self.table = expression if self.whole else parts and parts[1]
+        self.scale = parts and parts[0]
+        one_neighbour = len(self.read) == 1 and not self.averaging
+        self.padded = self.table is not None and lattice.bordered and one_neighbour
         self.symbols = self.derivation.symbols(touch.target)
         self.by_gap = by_gap(self.derivation.signature.ending, self.symbols)
         printer = Printer(
             {leaf: self._leaf(leaf) for leaf in hoisting.leaves}, self.derivation.signature.infinite
         )
-        value = printer.print(residual)
-        if not fills:
+        value = (
+            " * ".join(map(printer.leaves.__getitem__, parts)) if parts else printer.print(residual)
+        )
+        if not (parts or self.derivation.fills_grid(touch.factor, touch.sites)):
             value = f"where({self._leaf(_INSIDE)} != 0.0, {value}, 0.0)"
         if not self.averaging:
             self._look_around(printer.lines, value)
@@ -160,8 +169,8 @@ class _Body:
             for n, count in enumerate(counts):
                 code.add(f"present {'&=' if n else '='} {seen}{n} < {count}")
                 code.add(f"{seen}{n} = where({seen}{n} < {count}, {seen}{n}, {count - 1})")
-            value = f"where(present, {value}, {nothing})"
-        if self.whole and self.by_gap:
+            value = value if self.scale is not None else f"where(present, {value}, {nothing})"
+        if self.table is not None and self.by_gap:
             code.add(*statements, f"{lattice.gap} {joined} {value}")
             return
         with code.inside(f"for k in range({self.symbols}):"):
@@ -211,34 +220,35 @@ class _Body:
         return "k" if site == self.target else f"n{self.read.index(site)}"
 
     def _leaf(self, leaf: Expr) -> str:
-        derivation = self.derivation
-        sites = self.touch.sites if self.whole else derivation.unknowns(leaf)
+        derivation, whole = self.derivation, leaf == self.table
+        padded = self.padded and whole
+        sites = self.touch.sites if whole else derivation.unknowns(leaf)
         sites = tuple(sorted(sites, key=lambda site: site != self.target))
-        if not self.whole and (direct := self._without_table(leaf, sites)):
+        if not whole and (direct := self._without_table(leaf, sites)):
             return direct
         varies = leaf is _INSIDE or derivation.varies(leaf)
         base = f"offsets[row + {len(self.read) + len(self.hoists)}]"
         self.hoists.append(
             Hoist(
-                formula(sympy.S.One if leaf is _INSIDE else leaf),
+                formula(self._stored(leaf)),
                 sites,
                 self.touch.factor.extent,
                 self.touch.sites[0] if varies else None,
-                self.whole,
-                self.padded,
+                whole,
+                padded,
             )
         )
         # Symbols that are the same in all lanes pick a part of the table, and the others index it.
         shared = [site for site in sites if self.averaging or site == self.target]
         by_lane = tuple(site for site in sites if site not in shared)
-        size = derivation.choices(by_lane) + self.padded
+        size = derivation.choices(by_lane) + padded
         strides = {
-            site: derivation.choices(sites[n + 1 :]) + self.padded * (site in shared)
+            site: derivation.choices(sites[n + 1 :]) + padded * (site in shared)
             for n, site in enumerate(sites)
         }
         part = (
             []
-            if self.whole and self.by_gap
+            if whole and self.by_gap
             else [scaled(self._symbol(site), strides[site]) for site in shared]
         )
         narrow = size <= 256 and not varies
@@ -253,7 +263,7 @@ class _Body:
             like, unlike = (f"cast(tables[{base} + {n}], Real)" for n in range(2))
             # Whole numbers would be compared as bytes, whose masks are slow to widen.
             other = f"cast({self._symbol(by_lane[0])}, Real) + 0.5"
-            if self.padded:
+            if padded:
                 absent = float(self.lattice.multiplied)
                 unlike = f"where({other} < {self.symbols}.0, {unlike}, {absent})"
             return f"where({other} == cast(k, Real) + 0.5, {like}, {unlike})"
@@ -268,6 +278,12 @@ class _Body:
         if index:
             return f"gather(planes, {start}, ({index}) * span + lane_numbers(np.int64))"
         return f"load(planes, {start})"
+
+    def _stored(self, leaf: Expr) -> Expr:
+        if leaf == self.scale and not symbolic.bounded(leaf):  # since 0 · ∞ must be 0
+            most = sympy.Float(LARGEST_SCALE)
+            return symbolic.call("max", -most, symbolic.call("min", most, leaf))
+        return sympy.S.One if leaf is _INSIDE else leaf
 
     def _is_compared(self, leaf: Expr) -> bool:
         """Whether the first two entries of its table, for like and unlike symbols, tell all."""

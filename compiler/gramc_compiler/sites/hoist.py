@@ -47,6 +47,18 @@ class Hoisting:
         operations = sum(1 for part in sympy.preorder_traversal(node) if part.args)
         return operations > COST_OF_A_GATHER or not symbolic.bounded(node)
 
+    def scale_and_table(self, residual: Expr) -> tuple[Expr, Expr] | None:
+        """Those of a factor that is a number at each site times one finite table for all."""
+        derivation = self.derivation
+        if not (
+            residual.is_Mul and len(residual.args) == 2 and set(residual.args) == {*self.leaves}
+        ):
+            return None
+        table, scale = sorted(residual.args, key=derivation.varies)
+        finite = symbolic.bounded(table) and not derivation.signature.infinite
+        apart = derivation.varies(scale) and not derivation.varies(table)
+        return (scale, table) if finite and apart and not derivation.unknowns(scale) else None
+
     def _regrouped(self, node: Expr) -> list[Expr]:
         """The operands of a sum or product, with those that can share a table put together."""
         derivation = self.derivation

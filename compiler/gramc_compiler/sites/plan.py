@@ -62,6 +62,6 @@ class LatticePlan:
     weights: Step
     reach: Step
     packed: bool  # 64 sites a word
-    multiplied: bool  # tables hold weights, exp(−energy), so that the kernel needs no exp
+    may_multiply: bool  # at β = 0, tables hold weights, exp(−energy), and the kernel needs no exp
     precise: bool  # float64
     source: str

@@ -1,5 +1,9 @@
 """Plans the site kernels: lattices, colours and storage."""
 
+from dataclasses import replace
+
+import sympy
+
 from gramc_compiler.emit import bits, cuda, sweep, update
 from gramc_compiler.emit.formulas import formula, term
 from gramc_compiler.errors import DataError
@@ -24,21 +28,20 @@ def _plan_lattice(derivation: Derivation, conditionals: list[Conditional]) -> La
     conflicts, steps = _steps(derivation, conditionals, axes)
     colours, weights = colour(conflicts, len(axes))
     packing = _packing(derivation, conditionals)
-    touches = (touch for each in conditionals for touch in each.stencils)
-    lattice.multiplied = (
-        signature.mild
-        and not packing
-        and not any(each.loose for each in conditionals)
-        and all(update.is_one_table(derivation, touch) for touch in touches)
-    )
+    may_multiply = not packing and _may_multiply(derivation, conditionals)
     sources, fields = [], []
     for conditional in conditionals:
         gaps = packing.get(conditional.field.name)
+        costs_vary = _costs_vary(derivation, conditional)
         source, entries = (
             bits.update(lattice, conditional.field.name, gaps)
             if gaps
-            else update.update(lattice, conditional, _costs_vary(derivation, conditional))
+            else update.update(lattice, conditional, costs_vary)
         )
+        if may_multiply:  # both forms are compiled, so that new weights compile nothing
+            other = update.update(replace(lattice, multiplied=True), conditional, costs_vary)
+            assert other[1] == entries
+            source += f"\n\n{other[0]}"
         sources.append(source)
         fields.append(_plan_field(derivation, conditional, entries, gaps))
     packed = bool(packing)
@@ -48,6 +51,7 @@ def _plan_lattice(derivation: Derivation, conditionals: list[Conditional]) -> La
         entries=max(len(field.entries) for field in fields),
         thresholds=max(len(field.compared) for field in fields),
         precise=precise,
+        may_multiply=may_multiply,
         wide=any(len(each.field.symbols) > 255 for each in conditionals),
     )
     source = (cuda if signature.device == "cuda" else sweep).module(updates)
@@ -60,7 +64,7 @@ def _plan_lattice(derivation: Derivation, conditionals: list[Conditional]) -> La
         weights,
         reach,
         packed,
-        lattice.multiplied,
+        may_multiply,
         precise,
         source,
     )
@@ -72,6 +76,17 @@ def _packing(derivation: Derivation, conditionals: list[Conditional]) -> dict[st
         return {}
     found = {each.field.name: gaps for each in conditionals if (gaps := gaps_of(derivation, each))}
     return found if len(found) == len(conditionals) else {}
+
+
+def _may_multiply(derivation: Derivation, conditionals: list[Conditional]) -> bool:
+    """Whether tables could hold weights, if the couplings prove mild. A hard rule never does."""
+    touches = [touch for each in conditionals for touch in each.stencils]
+    return (
+        derivation.signature.ending in ("draw", "tally")
+        and not any(each.loose for each in conditionals)
+        and not any(touch.factor.expression.has(sympy.oo) for touch in touches)
+        and all(update.is_one_table(derivation, touch) for touch in touches)
+    )
 
 
 def _costs_vary(derivation: Derivation, conditional: Conditional) -> bool:

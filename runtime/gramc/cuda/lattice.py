@@ -64,7 +64,7 @@ class CudaLattice(Lattice):
         """What the kernel is told of each temperature: its β, or for bits, the thresholds."""
         tables, fields = self.tables, self.plan.fields
         if not self.plan.packed:
-            return betas.astype(tables.tables.dtype)
+            return tables.betas(betas)
         spans = np.array(
             [(tables.starts["costs", n][0], len(field.compared)) for n, field in enumerate(fields)]
         )

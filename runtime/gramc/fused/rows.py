@@ -4,12 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from gramc.cache import code_digest
-from gramc.fused.split import Split
+from gramc.fused.split import Fused, Split
 from gramc.kernels import Kernel, emitted_module
 from gramc.problem import Array
 from gramc.simd.vector import LANES
@@ -38,12 +37,6 @@ def rows(addresses, columns, out, step):
             sums += value
     return total(sums)
 """
-
-
-class Fused(NamedTuple):
-    values: Array  # if they were to be kept
-    total: float
-    size: int
 
 
 @lru_cache(maxsize=256)

@@ -4,7 +4,9 @@ import ast
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
+
+from gramc.problem import Array
 
 FUSED_CALLS = {"where", "cast", "times", "sqrt", "absolute", "minimum", "maximum"}
 
@@ -32,6 +34,12 @@ class Split:
     def whole(self) -> bool:
         """Whether numpy is left nothing to work out site by site."""
         return all(operand.bare or operand.variation != "free" for operand in self.operands)
+
+
+class Fused(NamedTuple):
+    values: Array  # if they were to be kept
+    total: float
+    size: int
 
 
 class _Splitter:

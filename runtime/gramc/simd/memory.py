@@ -2,15 +2,16 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numpy.typing import NDArray
 
 from gramc.simd.vector import LANES, Vector, call_llvm, primitive, spread, vector_of
 
-REGISTER = 8  # floats that one AVX2 permutation chooses among
-LARGEST_WITHIN_HALVES = 4
-LARGEST_PERMUTED = 64  # beyond this many entries, loads are quicker than permutations
+LARGEST_PERMUTED, LARGEST_SHUFFLED = 4, 64  # entries; beyond those, loads are quicker
+_PERMUTE, _SHUFFLE = "llvm.x86.avx.vpermilvar.ps.256", "llvm.x86.avx2.pshuf.b"
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, held: Any) -> Any:
@@ -55,34 +56,56 @@ def _gather(context: Any, builder: Any, kind: Any, array: Any, base: Any, indice
     return result
 
 
-def _permute(context: Any, builder: Any, kind: Any, values: Any, indices: Any, size: int) -> Any:
-    register = ir.VectorType(ir.FloatType(), REGISTER)
-    # Permuting within the halves of a register is several times quicker than across them.
-    width = REGISTER // 2 if size <= LARGEST_WITHIN_HALVES else REGISTER
-    instruction = "llvm.x86.avx2.permps" if width == REGISTER else "llvm.x86.avx.vpermilvar.ps.256"
-    first = _address(
-        context, builder, kind, values[0], values[1], ir.VectorType(ir.FloatType(), width)
+def _in_both_halves(builder: Any, address: Any) -> Any:
+    """Sixteen bytes, twice over: AVX2 shuffles are quick only within a half of a register."""
+    half = builder.load(address, align=1)
+    return builder.shuffle_vector(half, half, _lanes(*[*range(half.type.count)] * 2))
+
+
+def _permute(context: Any, builder: Any, kind: Any, values: Any, indices: Any) -> Any:
+    """Chooses among four floats."""
+    four = ir.VectorType(ir.FloatType(), LARGEST_PERMUTED)
+    entries = _in_both_halves(builder, _address(context, builder, kind, *values[:2], four))
+    registers = (
+        builder.shuffle_vector(indices, indices, _lanes(*range(start, start + LANES // 2)))
+        for start in (0, LANES // 2)
     )
-    halves = []
-    for start in range(0, LANES, REGISTER):
-        half = builder.shuffle_vector(indices, indices, _lanes(*range(start, start + REGISTER)))
-        found = []
-        for part in range(-(-size // width)):
-            entries = builder.load(builder.gep(first, [cgutils.intp_t(part)]), align=1)
-            entries = builder.shuffle_vector(
-                entries, entries, _lanes(*(n % width for n in range(REGISTER)))
-            )
-            found.append(call_llvm(builder, instruction, register, entries, half))
-        # Each further bit of the index halves the registers, moved to the sign for one blend.
-        bit = width.bit_length() - 1
-        while len(found) > 1:
-            moved = builder.shl(half, _lanes(*[31 - bit] * REGISTER))
-            upper = builder.icmp_signed("<", moved, half.type(None))
-            pairs = [found[n : n + 2] for n in range(0, len(found), 2)]
-            found = [builder.select(upper, pair[-1], pair[0]) for pair in pairs]
-            bit += 1
-        halves.append(found[0])
-    return builder.shuffle_vector(*halves, _lanes(*range(LANES)))
+    found = (call_llvm(builder, _PERMUTE, entries.type, entries, each) for each in registers)
+    return builder.shuffle_vector(*found, _lanes(*range(LANES)))
+
+
+def _shuffle(context: Any, builder: Any, kind: Any, values: Any, indices: Any, size: int) -> Any:
+    """Looks up the lower and the upper 16 bits apart, among eight entries at a time."""
+    words, octets = indices.type, ir.VectorType(ir.IntType(8), 2 * LANES)
+    array = context.make_array(kind)(context, builder, values[0])
+    lower = builder.gep(builder.bitcast(array.data, words.element.as_pointer()), [array.nitems])
+    upper = builder.gep(lower, [builder.lshr(array.nitems, cgutils.intp_t(1))])
+    # This order is undone for nothing when the two parts are interleaved.
+    order = [*range(4), *range(8, 12), *range(4, 8), *range(12, 16)]
+    indices = builder.shuffle_vector(indices, indices, _lanes(*order))
+    pairs = builder.add(builder.mul(indices, words([0x0202] * LANES)), words([0x0100] * LANES))
+    found = [octets(None), octets(None)]
+    for first in range(0, size, 8):
+        # Indices among other entries get their top bit set, for which a shuffle gives 0.
+        near = builder.sub(builder.bitcast(pairs, octets), octets([2 * first] * 2 * LANES))
+        chosen = call_llvm(builder, "llvm.uadd.sat.v32i8", octets, near, octets([0x70] * 2 * LANES))
+        for n, parts in enumerate((lower, upper)):
+            start = builder.gep(parts, [builder.add(values[1], cgutils.intp_t(first))])
+            sixteen = builder.bitcast(start, ir.VectorType(octets.element, 16).as_pointer())
+            entries = _in_both_halves(builder, sixteen)
+            found[n] = builder.or_(found[n], call_llvm(builder, _SHUFFLE, octets, entries, chosen))
+    interleaved = _lanes(*(at for lane in order for at in (lane, lane + LANES)))
+    whole = builder.shuffle_vector(*(builder.bitcast(each, words) for each in found), interleaved)
+    return builder.bitcast(whole, ir.VectorType(ir.FloatType(), LANES))
+
+
+def for_lookups(table: NDArray[Any]) -> NDArray[Any]:
+    """As `lookup` needs it: padded, and if float32, followed by its lower and its upper bits."""
+    padded = np.concatenate([table, np.zeros(8, table.dtype)])
+    if table.dtype != np.float32:
+        return padded
+    parts = padded.view(np.uint16).reshape(-1, 2).T.ravel()
+    return np.concatenate([padded, parts.view(np.float32)])
 
 
 @primitive
@@ -98,19 +121,20 @@ def gather(typing: Any, array: Any, base: Any, indices: Any) -> Any:
 
 @primitive
 def lookup(typing: Any, array: Any, base: Any, indices: Any, size: Any) -> Any:
-    """`array[base + indices]`, for indices below the constant `size`.
-
-    A small float32 table is permuted in registers, which reads up to 7 entries past its end.
-    """
+    """`array[base + indices]`, for indices below the constant `size`, from `for_lookups`."""
     if not isinstance(size, types.IntegerLiteral):
         return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        narrow = spread(context, builder, values[2], indices, Vector(types.int32))
-        permutes = "+avx2" in context.codegen().magic_tuple()[2] and array.dtype == types.float32
-        if permutes and size.literal_value <= LARGEST_PERMUTED:
-            return _permute(context, builder, array, values, narrow, size.literal_value)
-        return _gather(context, builder, array, values[0], values[1], narrow)
+        def at(element: Any) -> Any:
+            return spread(context, builder, values[2], indices, Vector(element))
+
+        shuffles = "+avx2" in context.codegen().magic_tuple()[2] and array.dtype == types.float32
+        if not shuffles or size.literal_value > LARGEST_SHUFFLED:
+            return _gather(context, builder, array, values[0], values[1], at(types.int32))
+        if size.literal_value <= LARGEST_PERMUTED:
+            return _permute(context, builder, array, values, at(types.int32))
+        return _shuffle(context, builder, array, values, at(types.int16), size.literal_value)
 
     return Vector(array.dtype)(array, types.intp, indices, size), generate
 
@@ -125,6 +149,10 @@ def scratch(typing: Any, like: Any, count: Any) -> Any:
         held = context.get_value_type(like)
         with builder.goto_entry_block():
             room = builder.alloca(ir.ArrayType(held, count.literal_value))
+            # Unless something in it must be aligned, LLVM spills vectors across cache lines.
+            marker = builder.alloca(cgutils.int8_t)
+            marker.align = 64
+            builder.asm(ir.FunctionType(ir.VoidType(), [marker.type]), "", "r", [marker], True)
         return builder.bitcast(room, held.as_pointer())
 
     return types.CPointer(like)(like, count), generate

@@ -30,9 +30,7 @@ def why_not_sites(problem: Problem) -> str | None:
     return None
 
 
-def site_signature(
-    problem: Problem, found: Survey, ending: Ending, temperature: tuple[float, ...], device: str
-) -> SiteSignature:
+def site_signature(problem: Problem, found: Survey, ending: Ending, device: str) -> SiteSignature:
     spans = dict.fromkeys(sorted(problem.program.periodic & set(problem.sizes)), 0)
     for term in local_terms(problem):
         for axis in spans:
@@ -56,9 +54,6 @@ def site_signature(
             sorted({term.name for term in compiled.program(problem.origin).terms} - present)
         ),
         precise=bool(found.largest > LARGEST_IN_FLOAT32),
-        mild=ending in ("draw", "tally")
-        and len(temperature) == 1
-        and found.swing < MILD * temperature[0],
         infinite=bool(found.infinite_data),
         device=device,
     )
@@ -68,10 +63,9 @@ def site_plans(
     problem: Problem,
     found: Survey,
     ending: Ending,
-    temperature: tuple[float, ...] = (1.0,),
     device: str = "cpu",
 ) -> tuple[LatticePlan, ...]:
-    signature = site_signature(problem, found, ending, temperature, device)
+    signature = site_signature(problem, found, ending, device)
     plans: tuple[LatticePlan, ...] = compiled.stage("site_plans", problem.origin, signature)
     return plans
 
@@ -93,10 +87,11 @@ class SiteChains:
     ) -> None:
         self.problem, self.options, self.ending, self.chains = problem, options, ending, chains
         kind = _lattice_type(options.device)
-        plans = site_plans(problem, found, ending, options.temperature, options.device)
+        plans = site_plans(problem, found, ending, options.device)
+        mild = len(options.temperature) == 1 and found.swing < MILD * options.temperature[0]
         self.lattices = [
-            kind(problem, plan, options, ending, chains, options.key(_SWEEPS, chains, number))
-            for number, plan in enumerate(plans)
+            kind(problem, plan, options, ending, chains, options.key(_SWEEPS, chains, n), mild)
+            for n, plan in enumerate(plans)
         ]
         loose = any(field.loose for plan in plans for field in plan.fields)
         self._stages = list(stages(self.lattices)) if loose or ending == "descent" else []
@@ -126,14 +121,14 @@ class SiteChains:
         return self
 
     def advance(self, temperatures: Array, tally: bool) -> None:
-        if any(lattice.plan.multiplied for lattice in self.lattices):
+        if any(lattice.tables.multiplied for lattice in self.lattices):
             assert (temperatures == self.options.temperature[0]).all(), "the tables are for one"
         most = TALLIES_IN_INT32 if self.ending == "tally" else MOST_SWEEPS_A_CALL
         for first in range(0, len(temperatures), most):
             betas = 1 / temperatures[first : first + most]
             if self._unsaved + len(betas) > most:
                 self._save_tallies()
-            self._sweep(np.minimum(betas, 1e30))
+            self._sweep(np.clip(betas, 1e-30, 1e30))
             if self.ending == "tally" and tally:
                 self._unsaved += len(betas)
             elif self.ending == "tally":

@@ -35,6 +35,7 @@ class Lattice(ABC):
         ending: str,
         chains: int,
         key: np.uint64,
+        mild: bool,
     ) -> None:
         self.problem, self.plan, self.options, self.key = problem, plan, options, key
         sites = max(math.prod(problem.shape(name)) for name in problem.free)
@@ -49,8 +50,8 @@ class Lattice(ABC):
         self.planes = self.symbol_planes if self.averaging else _runs([1] * len(self.names))
         self._allocate(ending)
         self.schedule = schedule(problem, plan, self.layout)
-        temperature = options.temperature[0]
-        self.tables = Tables(problem, plan, self.layout, ending, temperature, self.groups)
+        weighed_at = options.temperature[0] if mild and plan.may_multiply else None
+        self.tables = Tables(problem, plan, self.layout, ending, weighed_at, self.groups)
         self._find_places()
         self.prepare()
 

@@ -4,7 +4,8 @@ A group of chains is laid out as one padded, flat sequence of cells, in which ev
 fixed distance away. Rows are padded so that a cell's colour is its place modulo the colours, and
 each colour is stored on its own. So a kernel sees the same unit-stride loop whatever the number of
 axes, the sizes or the number of chains. Padding holds "off the grid", or beyond the ends of a
-periodic axis, ghosts: copies of the sites at the other end.
+periodic axis, ghosts: copies of the sites at the other end. Chains follow one another, but many
+of a tiny grid are interleaved, so that a vector holds one site of each.
 """
 
 import itertools
@@ -22,6 +23,7 @@ from gramc_compiler.sites.plan import LatticePlan, Step
 
 SLAB = 2**16  # cells moved at a time, to bound the temporaries
 ALIGNMENT = 512  # cells; the widest vector
+MOST_INTERLEAVED, WORTH_IT = 9, 1.4  # colours, by which its memory grows; the least gain
 
 
 class Layout:
@@ -32,21 +34,6 @@ class Layout:
         self.periodic = tuple(axis in problem.program.periodic for axis in plan.axes)
         # On a free axis, one band of padding serves the end of a row and the start of the next.
         self.reach = tuple(map(min, plan.reach, self.shape))
-        strides, extent = [], 1
-        for size, reach, ring, weight in reversed(
-            list(zip(self.shape, self.reach, self.periodic, plan.weights, strict=True))
-        ):
-            strides.append(extent + (weight - extent) % self.colours)
-            extent = strides[-1] * (size + reach * (2 if ring else 1))
-        self.strides = tuple(reversed(strides))
-        self.chain_stride = extent
-        margin = int(np.dot(self.reach, self.strides)) + ALIGNMENT * self.colours
-        self.origin = -(-margin // (ALIGNMENT * self.colours)) * ALIGNMENT * self.colours
-        cells = self.origin + chains * extent + margin + ALIGNMENT * self.colours
-        self.length = -(-cells // (ALIGNMENT * self.colours)) * ALIGNMENT  # of one colour
-        # Planes a whole number of pages apart would all compete for one set of the cache.
-        self.length += 0 if plan.packed else LANES
-        self.span = self.length * self.colours
         # Where the colouring does not close around a ring, its last sites are updated apart.
         self.seams = tuple(
             reach if ring and size * weight % self.colours else 0
@@ -54,6 +41,35 @@ class Layout:
                 self.shape, self.reach, self.periodic, plan.weights, strict=True
             )
         )
+        padded = [
+            size + reach * (2 if ring else 1)
+            for size, reach, ring in zip(self.shape, self.reach, self.periodic, strict=True)
+        ]
+        interleaved = self._better_interleaved(padded, ALIGNMENT if plan.packed else LANES)
+        strides, extent = [], chains * self.colours if interleaved else 1
+        for size, weight in zip(reversed(padded), reversed(plan.weights), strict=True):
+            strides.append(extent + (weight - extent) % self.colours)
+            extent = strides[-1] * size
+        self.strides = tuple(reversed(strides))
+        self.chain_stride = self.colours if interleaved else extent
+        margin = int(np.dot(self.reach, self.strides)) + ALIGNMENT * self.colours
+        self.origin = -(-margin // (ALIGNMENT * self.colours)) * ALIGNMENT * self.colours
+        cells = (
+            self.origin
+            + (1 if interleaved else chains) * extent
+            + margin
+            + ALIGNMENT * self.colours
+        )
+        self.length = -(-cells // (ALIGNMENT * self.colours)) * ALIGNMENT  # of one colour
+        # Planes a whole number of pages apart would all compete for one set of the cache.
+        self.length += 0 if plan.packed else LANES
+        self.span = self.length * self.colours
+
+    def _better_interleaved(self, padded: list[int], lanes: int) -> bool:
+        """Lanes are wasted on padding and on each seam's pass; or else on one part-full vector."""
+        wasted = math.prod(padded) / math.prod(self.shape) * 2 ** np.count_nonzero(self.seams)
+        few = self.colours <= MOST_INTERLEAVED and self.chains >= lanes
+        return few and wasted > WORTH_IT * (1 + lanes / self.chains)
 
     def stored(self, flat: Array) -> Array:
         return np.asarray(flat % self.colours * self.length + flat // self.colours)

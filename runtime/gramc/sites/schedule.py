@@ -119,11 +119,24 @@ def ghost_table(layout: Layout, planes: list[range], packed: bool) -> tuple[Arra
     for field in planes:
         for pairs in by_colour:
             moved = np.concatenate([pairs + plane * layout.span for plane in field])
-            tables.append(word_copies(moved) if packed else moved.astype(np.uint32))
+            tables.append(word_copies(moved) if packed else _cell_copies(moved))
     ends = np.cumsum([0, *map(len, tables)])
     return np.concatenate(tables), np.stack([ends[:-1], ends[1:]], axis=1).reshape(
         len(planes), -1, 2
     )
+
+
+def _cell_copies(pairs: Array) -> Array:
+    """Rows of a ghost, its original, and whether a whole vector is copied from there on."""
+    if not len(pairs):
+        return np.empty((0, 3), np.uint32)
+    pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
+    starts = np.flatnonzero(np.r_[True, (np.diff(pairs, axis=0) != 1).any(axis=1)])
+    lengths = np.diff(starts, append=len(pairs))
+    length, within = np.repeat(lengths, lengths), np.arange(len(pairs)) - np.repeat(starts, lengths)
+    left, long = length - within, length >= LANES
+    begins_vector = (left == LANES) | ((left > LANES) & (within % LANES == 0))
+    return np.column_stack([pairs, long])[begins_vector | ~long].astype(np.uint32)
 
 
 def word_copies(pairs: Array) -> Array:

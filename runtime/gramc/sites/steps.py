@@ -7,7 +7,7 @@ import numpy as np
 
 from gramc.kernels import Kernel
 from gramc.problem import Array
-from gramc.simd.memory import load
+from gramc.simd.memory import load, store
 from gramc.simd.vector import Lanes, bits_of, inlined
 
 _ONE = np.uint64(1)
@@ -21,7 +21,11 @@ def copy_cells(
     for n in range(
         first + (last - first) * member // members, first + (last - first) * (member + 1) // members
     ):
-        state[ghosts[np.uint64(n), 0]] = state[ghosts[np.uint64(n), 1]]
+        ghost, original = ghosts[np.uint64(n), 0], ghosts[np.uint64(n), 1]
+        if ghosts[np.uint64(n), 2]:
+            store(state, ghost, load(state, original))
+        else:
+            state[ghost] = state[original]
 
 
 @inlined

@@ -8,7 +8,7 @@ from gramc.costs import add_at, placements, site_costs
 from gramc.evaluate import Box, box_of, box_shape, box_slices, constant, place, tabulate
 from gramc.memory import aligned, require_memory
 from gramc.problem import Array, Problem
-from gramc.simd.memory import REGISTER
+from gramc.simd.memory import for_lookups
 from gramc.sites.layout import Layout
 from gramc.sites.schedule import in_lattice_order
 from gramc_compiler.errors import Infeasible
@@ -30,11 +30,12 @@ class Tables:
         plan: LatticePlan,
         layout: Layout,
         ending: str,
-        temperature: float,
+        weighed_at: float | None,
         groups: int,
     ) -> None:
+        """With a temperature `weighed_at`, they hold weights in the place of energies."""
         self.problem, self.layout, self.ending = problem, layout, ending
-        self.multiplied, self.temperature = plan.multiplied, temperature
+        self.multiplied, self.temperature = weighed_at is not None, weighed_at or 1.0
         self.starts: dict[tuple[str, int], tuple[int, bool]] = {}
         self._tables: list[Array] = []
         self._filled = self._planes = 0
@@ -59,13 +60,17 @@ class Tables:
         require_memory(copies * self._planes * layout.span * real().itemsize, "the tables of costs")
         self.planes = aligned((copies, self._planes, layout.span), real)
         with np.errstate(over="ignore"):
-            self.tables = np.concatenate([*self._tables, np.zeros(REGISTER)]).astype(real)
+            self.tables = for_lookups(np.concatenate(self._tables or [[]]).astype(real))
             for number, field in enumerate(plan.fields):
                 if field.costs_vary:
                     self._write_own_costs(number, field)
             for number, hoist in enumerate(plan.hoists):
                 if hoist.anchor:
                     self._write_plane(number, hoist, hoist.anchor)
+
+    def betas(self, betas: Array) -> Array:
+        """As the kernel takes them: 0 tells it that they are in the tables."""
+        return (betas * (not self.multiplied)).astype(self.tables.dtype)
 
     def _add_table(self, kind: str, number: int, table: Array) -> None:
         self.starts[kind, number] = self._filled, False

@@ -40,7 +40,7 @@ class CpuLattice(Lattice):
             *(array.reshape(len(array), array[0].size) for array in held),
             *(tables.tables, self.layout.span, passes, schedule.work, schedule.masks),
             *(self.entries, self.places, self.ghosts),
-            *(betas.astype(tables.tables.dtype), key, first_sweep),
+            *(tables.betas(betas), key, first_sweep),
         )
 
     def sweep(self, passes: range, betas: Array, first_sweep: int) -> None:
