@@ -93,6 +93,22 @@ def test_the_fast_kernels_agree_with_exact_lines(labels, couplings):
         assert np.abs(found - model.mean(data).probabilities["C"]).max() < 1e-4
 
 
+@pytest.mark.parametrize("periodic", ["", "axis i = 2 periodic, j = 2 periodic"])
+@pytest.mark.parametrize(
+    "coupling",
+    [
+        "g[i, j] * (C[i, j] != C[i, j+1]) + g[i, j] * min(abs(C[i, j] - C[i-1, j]), 2)",
+        "0.3 * g[i, j] * (C[i, j] != C[i+1, j] and C[i, j] != C[i, j+1])",
+        "0.2 * (C[i, j] != C[i+1, j] or C[i, j+1] != C[i+1, j+1] or C[i, j] != C[i, j+1])",
+    ],
+)
+def test_couplings_on_lines_of_their_own_close_the_gap(coupling, periodic):
+    model = labelling(f"input g[i, j]\nenergy {coupling}\n{periodic}", 4)
+    data = {"own": noisy_costs((35, 41), 4), "g": np.random.default_rng(1).random((35, 41))}
+    answer = messages.lowest(model.problem(data), Options(0, 1, sweeps=90))
+    assert 0 <= model.score(data | answer.fields).energy - answer.bound < 0.5
+
+
 def test_layers_match_a_search_over_whole_columns():
     own = noisy_costs((14, 300), 3, noise=2)
     rules = """

@@ -32,6 +32,8 @@ TREES = {
     "star": "field y[i] in {a, b}\nenergy (y[i] == a) * C[i, j]\nenergy 2 * (y[i] == y[i+1])",
     "rows": "grammar G over {0..2} { W -> (0 @ 2 | 1 1 @ 0.5)* 2? }\nC follows G along j\n"
     "forbid C[i, 1] > C[i+1, 1]",
+    "strip": "energy own[i, j, 1] * ((C[i, j] + C[i+2, j] * C[i, j+1]) % 2)",
+    "weighted": "energy own[i, j, 0] * (C[i, j] != C[i, j-1])\nenergy C[i, 1] * C[i+1, 1]",
     "strong": "energy 1000000 * (C[i, j] != C[i, j+1])\nenergy 200 * (C[i, 2] != C[i+1, 2])",
 }
 

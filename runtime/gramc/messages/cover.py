@@ -10,9 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramc.evaluate import PIECE, Box, box_of, box_shape, pieces
+from gramc.choices import classes_of
+from gramc.evaluate import PIECE, Box, box_of, box_shape, pieces, varies
 from gramc.lines.line import Line, NotLines
-from gramc.messages.oblique import oblique_lines
+from gramc.messages.oblique import Oblique
 from gramc.messages.placing import Lines
 from gramc.messages.sheet import Sheet
 from gramc.problem import Array, Problem
@@ -22,6 +23,7 @@ from gramc_compiler.program import LineRule, Site, Term
 Part = Term | LineRule
 MOST_SHARED_ARCS = 2**10  # a step, of a trellis that several parts share
 MOST_ARCS = 2**15
+CHOICES_A_CLASS = 4
 
 
 def _axis_of(problem: Problem, term: Term) -> str | None:
@@ -46,6 +48,18 @@ def _connected(problem: Problem, parts: Sequence[Part]) -> list[list[Part]]:
         joined = [earlier for _, members in met for earlier in members]
         groups.append((names.union(*(fields for fields, _ in met)), [*joined, part]))
     return [members for _, members in groups]
+
+
+def _has_few_classes(problem: Problem, parts: Sequence[Part]) -> bool:
+    """Whether these are one coupling that varies over the grid, but needs few numbers a site."""
+    terms = [part for part in parts if isinstance(part, Term)]
+    if len(terms) < len(parts) or len({(problem.unknowns(t), t.extent) for t in terms}) > 1:
+        return False
+    sites, box = problem.unknowns(terms[0]), box_of(problem, terms[0].extent)
+    choices = math.prod(problem.symbols(site.field) for site in sites)
+    if not (box and choices <= MOST_ARCS and any(varies(problem, t.formula) for t in terms)):
+        return False
+    return len(classes_of(problem, terms, box).examples) * CHOICES_A_CLASS <= choices
 
 
 def _line(problem: Problem, axis: str, parts: Sequence[Part], most_arcs: int) -> Line:
@@ -101,7 +115,15 @@ class Cover:
                 self._add_term(term, box_of(problem, term.extent))
         for axis, parts in along.items():
             for group in _connected(problem, parts):
-                self._add_along(axis, group)
+                if _has_few_classes(self.problem, group):
+                    self._add_terms(group)
+                else:
+                    self._add_along(axis, group)
+
+    def _add_terms(self, terms: Sequence[Part]) -> None:
+        for term in terms:
+            assert isinstance(term, Term)
+            self._add_term(term, box_of(self.problem, term.extent))
 
     def _add_term(self, term: Term, box: Box | None) -> None:
         sites = self.problem.unknowns(term)
@@ -139,12 +161,11 @@ class Cover:
         terms = [part] if isinstance(part, Term) else part.local
         if terms is None or not all(self.problem.unknowns(term) for term in terms):
             raise NotLines(f"`{part.name}` has no trellis of workable size")
-        for term in terms:
-            self._add_term(term, box_of(self.problem, term.extent))
+        self._add_terms(terms)
 
     def lines(self, sheet: Sheet) -> Iterator[Lines]:
         """Those with rules come last, since the last paths that are decoded are the ones kept."""
-        for (sites, box), terms in self._oblique.items():
-            yield from oblique_lines(self.problem, sheet, terms, sites, dict(box))
+        for (_, box), terms in self._oblique.items():
+            yield from Oblique(self.problem, terms, dict(box), sheet).lines()
         for line in sorted(self._lines, key=lambda line: len(line.rules)):
             yield _laid_out(line, sheet)

@@ -1,110 +1,186 @@
-"""Lines for terms that follow no axis: chains where they join pairs, and else one column each."""
+"""Lines for a term on its own: chains of it where it overlaps itself, and else one column each.
+
+A pair makes chains in its own direction. A larger term makes strips along an axis, with a phase of
+the trellis for each row that it reads.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from gramc.evaluate import Box, box_shape, checked, fixed_index, pieces, tabulate, varies
+from gramc.choices import classes_of
+from gramc.evaluate import Box, box_shape, fixed_index
 from gramc.messages.placing import Lines
 from gramc.messages.sheet import Sheet
 from gramc.problem import Array, Problem
 from gramc_compiler.program import Site, Term
-from gramc_compiler.trellis import Factor, Trellis, Variable, build_trellis
+from gramc_compiler.trellis import Factor, Trellis, TrellisTooLarge, Variable, build_trellis
 from gramc_compiler.trellis.states import row_keys
 
-CHAIN_LENGTHS = (32, 8, 1)  # in pairs. Chains are cut from the first of these that fits
+SLANTING_LENGTHS = (32, 8)  # in pairs. Chains are cut from the first of these that fits
 MOST_ARCS = 2**16
+STRIP_ARCS_A_CHOICE = 4  # a strip that needs more than this is not worth having
 LINES_A_PIECE = 2**10
 
-
-def _addresses(problem: Problem, sheet: Sheet, site: Site, box: Box) -> Array:
-    """Of one of a term's sites, at each point of the term's box."""
-    points = dict(zip(box, np.ix_(*box.values()), strict=True))
-    indices = [
-        (points[slot.axis] + slot.offset) % problem.sizes[slot.axis]
-        if slot.anchor == "site"
-        else np.array(fixed_index(problem, slot))
-        for slot in site.slots
-    ]
-    return np.broadcast_to(sheet.address(site.field, indices), box_shape(box)).ravel()
+Offsets = dict[str, int]
 
 
-def _tables(problem: Problem, terms: Sequence[Term], sites: Sequence[Site], box: Box) -> Array:
-    """[choice of symbols, point of the box], with one point if the terms are the same at all."""
-    counts = [problem.symbols(site.field) for site in sites]
-    if not any(varies(problem, term.formula) for term in terms):
-        box = {axis: points[:1] for axis, points in box.items()}
-    parts = []
-    for piece in pieces(box, math.prod(counts)):
-        total = sum(checked(t, piece, tabulate(problem, t.formula, sites, piece)) for t in terms)
-        whole = np.broadcast_to(total, (*counts, *box_shape(piece)))
-        parts.append(whole.reshape(math.prod(counts), -1))
-    return np.concatenate(parts, axis=1)
+def _offsets(site: Site) -> Offsets:
+    return {slot.axis: slot.offset for slot in site.slots}
 
 
-def _local(trellis: Trellis, factor: Factor, tables: Array, points: Array) -> Iterator[Array]:
-    """`points` is [line, column], for the last columns of each line."""
-    entries, labels = trellis.entries(factor), trellis.labels_of(factor.phase)
-    for first in range(0, len(points), LINES_A_PIECE):
-        some = points[first : first + LINES_A_PIECE].T
-        costs = np.zeros((trellis.labels, trellis.length, some.shape[1]))
-        costs[labels, factor.reach :] = tables[:, some][entries]
-        yield costs
+def _chains(box: Box, inner: Box, step: Offsets, left: Array) -> Iterator[Array]:
+    """[chain, link], of the points that lie within `inner`, numbered within the whole box."""
+    lead = next(axis for axis in box if step[axis])
+    flat_step = sum(step[a] * math.prod(box_shape(box)[n + 1 :]) for n, a in enumerate(box))
+    straight = sum(map(abs, step.values())) == 1
+    for length in (len(inner[lead]),) if straight else SLANTING_LENGTHS:
+        heads = []
+        for axis, points in inner.items():
+            at = np.arange(len(points))
+            ends = at + (length - 1) * step[axis]
+            # Chains begin on a lattice, so they never overlap, and mostly lie side by side.
+            begins = axis != lead or at // step[axis] % length == 0
+            heads.append(at[begins & (ends >= 0) & (ends < len(at))] + points[0] - box[axis][0])
+        first = np.ravel_multi_index(np.ix_(*heads), box_shape(box)).reshape(-1, 1)
+        links = first + flat_step * np.arange(length)
+        if len(links := links[left[links].all(axis=1)]):
+            yield links
+            left[links] = False
 
 
-def _chains(first: Array, step: int) -> Iterator[Array]:
-    """Cuts the pairs that begin at the addresses `first` into chains: [chain, pair]."""
-    number = np.full(size := first.max() + 1, -1)
-    number[first] = np.arange(len(first))
-    for length in CHAIN_LENGTHS:
-        # Chains begin on a lattice, so they never overlap, and mostly lie side by side.
-        heads = first[(number[first] >= 0) & (first // abs(step) % length == 0)]
-        addresses = heads[:, None] + step * np.arange(length)
-        addresses = addresses[((addresses[:, -1] >= 0) & (addresses[:, -1] < size))]
-        addresses = addresses[(number[addresses] >= 0).all(axis=1)]
-        if len(addresses):
-            yield number[addresses]
-            number[addresses] = -1
+def _with_labels(trellis: Trellis, phase: int, classes: Array) -> Trellis:
+    """The labels of one phase become their classes, and any other phase has one label."""
+    first = np.cumsum([0, *(classes.max() + 1 if n == phase else 1 for n in range(trellis.phases))])
+    renamed = np.repeat(first[:-1], np.diff(trellis.first_label))
+    renamed[trellis.labels_of(phase)] += classes
+    layers = tuple(replace(layer, label=renamed[layer.label]) for layer in trellis.layers)
+    return replace(trellis, layers=layers, first_label=tuple(first.tolist()), label_values=())
 
 
-def oblique_lines(
-    problem: Problem, sheet: Sheet, terms: Sequence[Term], sites: Sequence[Site], box: Box
-) -> Iterator[Lines]:
+class Oblique:
     """For terms that read the same sites over the same box."""
-    names = list(dict.fromkeys(term.name for term in terms))
-    counts = [problem.symbols(site.field) for site in sites]
-    starts = np.column_stack([_addresses(problem, sheet, site, box) for site in sites])
-    tables = _tables(problem, terms, sites, box)
 
-    def lines(points: Array, step: int, reads: Array) -> Lines:
-        """`points` is [line, column]. `reads` names for each read the first that is of its site."""
-        own, variable_of = np.unique(reads, return_inverse=True)
-        shape = [counts[read] for read in own]
-        entries = np.ravel_multi_index(tuple(np.indices(shape)[variable_of]), counts).ravel()
-        table = tables if len(own) == len(sites) else tables[entries]
-        variables = [Variable(0, 1), Variable(0)] if step else map(Variable, range(len(own)))
-        factor = Factor(tuple(variables), table.reshape(shape) if table.shape[1] == 1 else None)
-        own, length = own[:1] if step else own, points.shape[1] + factor.reach
-        trellis = build_trellis(shape[: len(own)], [factor], [], length, "free", MOST_ARCS)
-        local = _local(trellis, factor, table, points) if factor.table is None else None
-        fields: list[str | None] = [sites[read].field for read in own]
-        heads = np.ascontiguousarray(starts[points[:, :1], own])
-        return Lines(names, trellis, fields, heads, [step] * len(own), local, oblique=True)
+    def __init__(self, problem: Problem, terms: Sequence[Term], box: Box, sheet: Sheet) -> None:
+        self.problem, self.box, self.sheet = problem, box, sheet
+        self.names = list(dict.fromkeys(term.name for term in terms))
+        self.sites = problem.unknowns(terms[0])
+        self.counts = [problem.symbols(site.field) for site in self.sites]
+        classes = classes_of(problem, terms, box)
+        self._class_of, self._costs = classes.of_choice.reshape(self.counts), classes.table()
 
-    left = np.ones(len(starts), bool)
-    stencil = all(slot.anchor == "site" for site in sites for slot in site.slots)
-    stencil &= len(sites[0].slots) == len(box)
-    if len(sites) == 2 and sites[0].field == sites[1].field and stencil:
-        steps = starts[:, 1] - starts[:, 0]
-        if step := int(np.sort(steps)[len(steps) // 2]):  # any others wrap around
-            chained = np.flatnonzero(steps == step)
-            for chain in _chains(starts[chained, 0], step):
-                yield lines(chained[chain], step, np.arange(2))
-            left[chained] = False
+    def lines(self) -> Iterator[Lines]:
+        sites, left = self.sites, np.ones(math.prod(box_shape(self.box)), bool)
+        stencil = all(
+            _offsets(site).keys() == self.box.keys() and all(s.anchor == "site" for s in site.slots)
+            for site in sites
+        )
+        pair = stencil and len(sites) == 2 and sites[0].field == sites[1].field
+        if stencil:
+            yield from self._chained(pair, left)
+        points = np.flatnonzero(left)
+        starts = self._addresses(points)
+        if pair:  # as chains of one link, which the kernel for two symbols can take
+            gaps = starts[:, 1] - starts[:, 0]
+            for gap in np.unique(gaps[gaps != 0]).tolist():
+                variables, these = [Variable(0, 1), Variable(0)], gaps == gap
+                yield self._lines(variables, points[these, None], starts[these, :1], [gap])
+            points, starts = points[gaps == 0], starts[gaps == 0]
+        # Where several reads are of one site, the first of them stands for all.
+        same = np.column_stack([(starts == read[:, None]).argmax(axis=1) for read in starts.T])
+        patterns = row_keys(same, [len(sites)] * len(sites))
+        for first in np.unique(patterns, return_index=True)[1]:
+            these = patterns == patterns[first]
+            own, phases = np.unique(same[first], return_inverse=True)
+            variables = [Variable(phase) for phase in phases.tolist()]
+            yield self._lines(variables, points[these, None], starts[these][:, own], [0] * len(own))
 
-    points = np.flatnonzero(left)
-    same = np.column_stack([(starts[points] == read[points, None]).argmax(1) for read in starts.T])
-    patterns = row_keys(same, [len(sites)] * len(sites))
-    for first in np.unique(patterns, return_index=True)[1]:
-        yield lines(points[patterns == patterns[first], None], 0, same[first])
+    def _addresses(self, points: Array) -> Array:
+        """[point, site]"""
+        problem, box = self.problem, self.box
+        at = dict(zip(box, np.unravel_index(points, box_shape(box) or 1), strict=False))
+        addresses = np.empty((len(points), len(self.sites)), np.intp)
+        for number, site in enumerate(self.sites):
+            indices = [
+                (at[slot.axis] + box[slot.axis][0] + slot.offset) % problem.sizes[slot.axis]
+                if slot.anchor == "site"
+                else np.array(fixed_index(problem, slot))
+                for slot in site.slots
+            ]
+            addresses[:, number] = self.sheet.address(site.field, indices)
+        return addresses
+
+    def _chained(self, pair: bool, left: Array) -> Iterator[Lines]:
+        """Of the points at which no read wraps around. It strikes them from those `left`."""
+        box, sites, offsets = self.box, self.sites, [_offsets(site) for site in self.sites]
+        inner = {}
+        for axis, points in box.items():
+            own = [each[axis] for each in offsets]
+            stop = min(points.stop, self.problem.sizes[axis] - max(own))
+            inner[axis] = range(max(points.start, -min(own)), stop)
+        if not all(inner.values()):
+            return
+        step, variables = self._pair() if pair else self._strip()
+        if len({variable.phase for variable in variables}) == len(sites):
+            return
+        phases, reach = [each.phase for each in variables], max(each.lag for each in variables)
+        firsts = [phases.index(phase) for phase in range(max(phases) + 1)]
+        strides = [self.sheet.distance(sites[read].field, step) for read in firsts]
+        before = np.multiply(strides, [reach - variables[read].lag for read in firsts])
+        try:
+            for links in _chains(box, inner, step, left):
+                starts = self._addresses(links[:, 0])[:, firsts] - before
+                yield self._lines(variables, links, starts, strides)
+        except TrellisTooLarge:
+            return
+
+    def _pair(self) -> tuple[Offsets, list[Variable]]:
+        """The step from a link to the next, and what each read is to the trellis."""
+        first, second = map(_offsets, self.sites)
+        step = {axis: second[axis] - first[axis] for axis in self.box}
+        if next(filter(None, step.values())) > 0:
+            return step, [Variable(0, 1), Variable(0)]
+        return {axis: -each for axis, each in step.items()}, [Variable(0), Variable(0, 1)]
+
+    def _strip(self) -> tuple[Offsets, list[Variable]]:
+        """The same along the axis that leaves the fewest rows, and of those the longest."""
+
+        def rows(axis: str) -> list[tuple[object, ...]]:
+            return [(s.field, *(slot for slot in s.slots if slot.axis != axis)) for s in self.sites]
+
+        lead = min(self.box, key=lambda axis: (len(set(rows(axis))), -len(self.box[axis])))
+        distinct, along = list(dict.fromkeys(rows(lead))), [_offsets(s)[lead] for s in self.sites]
+        return {axis: int(axis == lead) for axis in self.box}, [
+            Variable(distinct.index(row), max(along) - offset)
+            for row, offset in zip(rows(lead), along, strict=True)
+        ]
+
+    def _lines(
+        self, variables: list[Variable], links: Array, starts: Array, strides: list[int]
+    ) -> Lines:
+        """With a variable for each read, `links` [line, link], and `starts` [line, phase]."""
+        distinct, phases = list(dict.fromkeys(variables)), [each.phase for each in variables]
+        symbols = np.indices([self.counts[variables.index(each)] for each in distinct])
+        classes = self._class_of[tuple(symbols[distinct.index(each)] for each in variables)]
+        steady = self._costs.shape[1] == 1
+        factor = Factor(tuple(distinct), self._costs[classes, 0] if steady else None)
+        firsts = [phases.index(phase) for phase in range(len(strides))]
+        counts, length = [self.counts[read] for read in firsts], links.shape[1] + factor.reach
+        most_arcs = min(STRIP_ARCS_A_CHOICE * classes.size, MOST_ARCS)
+        trellis, local = build_trellis(counts, [factor], [], length, "free", most_arcs), None
+        if not steady:
+            met, labels = np.unique(classes.flat[trellis.entries(factor)], return_inverse=True)
+            trellis = _with_labels(trellis, factor.phase, labels)
+            local = self._local(trellis, factor, met, links)
+        fields: list[str | None] = [self.sites[read].field for read in firsts]
+        return Lines(self.names, trellis, fields, starts, strides, local, oblique=True)
+
+    def _local(self, trellis: Trellis, factor: Factor, met: Array, links: Array) -> Iterator[Array]:
+        for first in range(0, len(links), LINES_A_PIECE):
+            some = links[first : first + LINES_A_PIECE].T
+            costs = np.zeros((trellis.labels, trellis.length, some.shape[1]))
+            for label, own in enumerate(met, trellis.first_label[factor.phase]):
+                costs[label, factor.reach :] = self._costs[own][some]
+            yield costs

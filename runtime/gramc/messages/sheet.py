@@ -7,11 +7,9 @@ import numpy as np
 
 from gramc.costs import COSTS_A_PIECE, site_costs, whole_box
 from gramc.evaluate import box_slices, pieces, place
-from gramc.kernels import Kernel
 from gramc.memory import aligned, require_memory
 from gramc.problem import Array, Fields, Problem, position_type
-from gramc.simd.memory import load
-from gramc.simd.vector import LANES, cast, total, where
+from gramc.simd.vector import LANES
 from gramc_compiler.errors import Infeasible
 from gramc_compiler.program import Term
 
@@ -24,25 +22,12 @@ def largest_finite(costs: Array) -> float:
 
 
 def _strides(shape: tuple[int, ...]) -> list[int]:
-    """Of the planes, and then of each axis."""
-    strides = [1]
-    for size in reversed(shape):
-        stride = strides[0] * size
-        strides.insert(0, stride + LANES * (stride % CONFLICTING == 0))
-    return strides
-
-
-@Kernel
-def _negative_sum(values: Array, starts: Array, columns: int) -> float:
-    """Of the negative values in some rows."""
-    sums, rest, whole = cast(0, np.float64), 0.0, columns - columns % LANES
-    for start in starts:
-        for at in range(start, start + whole, LANES):
-            part = load(values, at)
-            sums += cast(where(part > 0, 0, part), np.float64)
-        for at in range(start + whole, start + columns):
-            rest += min(values[at], 0)
-    return float(total(sums) + rest)
+    """Of the planes, and then of each axis. Axes too short to fill the lanes lie outermost."""
+    strides, stride = [0] * len(shape), 1
+    for axis in sorted(range(len(shape)), key=lambda axis: (shape[axis] < LANES, -axis)):
+        strides[axis], stride = stride, stride * shape[axis]
+        stride += LANES * (stride % CONFLICTING == 0)
+    return [stride, *strides]
 
 
 class Sheet:
@@ -63,6 +48,11 @@ class Sheet:
         steps = zip(indices, self.strides[name][1:], strict=True)
         return np.asarray(self._bases[name] + sum(index * stride for index, stride in steps))
 
+    def distance(self, name: str, step: dict[str, int]) -> int:
+        """Between the addresses of two sites that are a step apart."""
+        axes = zip(self.problem.program.fields[name].axes, self.strides[name][1:], strict=True)
+        return sum(step[axis] * stride for axis, stride in axes)
+
     def _planes(self, name: str) -> Array:
         shape = 2 if self.binary else self.problem.symbols(name) + 1, *self.problem.shape(name)
         strides = [stride * self.values.itemsize for stride in self.strides[name]]
@@ -71,11 +61,7 @@ class Sheet:
     def fill(self, terms: list[Term], temperature: float, real: Any, binary: bool) -> None:
         """From the terms that read one site each, and from the pins."""
         require_memory(3 * self.size * np.dtype(real).itemsize, "the beliefs and messages")
-        self.real, self.binary, self.values = (
-            real,
-            binary,
-            aligned((-(-self.size // LANES) * LANES,), real),
-        )
+        self.real, self.binary, self.values = real, binary, aligned((self.size,), real)
         self.floor = 0.0  # the sum of each site's least cost, which is taken out
         self.spread = 0.0  # the sum of each site's largest finite cost, after that
         self.forbids = False  # whether any is infinite
@@ -97,10 +83,8 @@ class Sheet:
                     costs /= temperature
                 most = costs.max(axis=0).sum()
                 if most == math.inf:
-                    self.forbids, most = (
-                        True,
-                        np.where(costs < math.inf, costs, 0).max(axis=0).sum(),
-                    )
+                    self.forbids = True
+                    most = np.where(costs < math.inf, costs, 0).max(axis=0).sum()
                 self.spread += float(most)
                 with np.errstate(over="ignore"):  # then `spread` tells that `real` will not do
                     planes[:, *at] = costs[1] - costs[0] if binary else costs
@@ -112,17 +96,15 @@ class Sheet:
 
     def below_first(self) -> float:
         """By how much the least beliefs lie below those of the first symbol, in a binary sheet."""
-        below = 0.0
-        for name in self.problem.free:
-            *outer, columns = self.problem.shape(name)
-            starts = self.address(name, [*np.indices(outer, sparse=True), np.zeros(1, np.int64)])
-            below -= _negative_sum(self.values, starts.ravel(), columns)
-        return below
+        planes = (self._planes(name)[0] for name in self.problem.free)
+        return -sum(float(np.minimum(plane, 0).sum(dtype=np.float64)) for plane in planes)
 
     def labels(self, names: list[str]) -> Fields:
         """As last decoded."""
         kinds = {name: position_type(self.problem.symbols(name)) for name in names}
-        return {name: self._planes(name)[-1].astype(kind) for name, kind in kinds.items()}
+        return {
+            name: self._planes(name)[-1].astype(kind, order="C") for name, kind in kinds.items()
+        }
 
     def label_by_least(self, name: str) -> None:
         self._planes(name)[-1] = self.costs(name).argmin(axis=0)
