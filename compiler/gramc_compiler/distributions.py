@@ -50,6 +50,19 @@ DISTRIBUTIONS = {
         lambda random, mean, sd: random.normal(mean, sd),
         lambda mean, spread: (mean - spread, mean + spread),
     ),
+    "Gamma": Distribution(
+        ("shape", "scale"),
+        lambda f, y, shape, scale: (
+            f.divide(y, scale)
+            - f.multiply(shape - 1, f.call("log", y))
+            + f.multiply(shape, f.call("log", scale))
+            + f.call("lgamma", shape)
+        ),
+        "finite numbers above 0",
+        lambda y: (y > 0) & (y < math.inf),
+        # A small shape can draw a number that rounds to 0.
+        lambda random, shape, scale: np.maximum(random.gamma(shape, scale), np.finfo(float).tiny),
+    ),
     "Bernoulli": Distribution(
         ("p",),
         lambda f, y, p: -f.multiply(y, f.call("log", p)) - f.multiply(1 - y, f.call("log", 1 - p)),

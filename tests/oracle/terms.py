@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import scipy.stats
 
 from gramc_compiler.syntax import tree
 from oracle.expressions import OffGrid, times
@@ -114,6 +115,8 @@ def _surprise(scope, distribution, seen, at):
             return rate - times(seen, np.log(rate)) + math.lgamma(seen + 1)
         case "Normal", mean, sd:
             return ((seen - mean) / sd) ** 2 / 2 + np.log(sd * math.sqrt(2 * math.pi))
+        case "Gamma", shape, scale:
+            return -scipy.stats.gamma.logpdf(seen, shape, scale=scale)
         case "Bernoulli", p:
             return -np.log(p if seen else 1 - p)
         case "Categorical", row:
