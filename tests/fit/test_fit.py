@@ -1,10 +1,13 @@
 """EM beside closed forms, direct maximisation of the likelihood, and known truths."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage, optimize, special, stats
 
 import gramc
+from gramc_compiler.distributions import DISTRIBUTIONS
 
 RANDOM = np.random.default_rng(0)
 MIXTURE = """
@@ -37,6 +40,21 @@ def test_a_mixture_reaches_the_maximum_likelihood_at_any_scale(scale, shift):
     assert np.concatenate([found["mu"] - shift, found["sd"]]) / scale == pytest.approx(
         best, abs=2e-3
     )
+
+
+@pytest.mark.parametrize(("size", "offset"), [(300, "0"), (30_000, "0"), (3000, "g[t]")])
+def test_a_distribution_needs_no_stand_ins(monkeypatch, size, offset):
+    random, model = (
+        np.random.default_rng(2),
+        gramc.compile(MIXTURE.replace("Normal(", f"Normal({offset} + ") + "input g[t]"),
+    )
+    g = random.random(size)
+    y = random.normal([0, 4], [1, 0.3], (size // 2, 2)).ravel() + g * (offset != "0")
+    y[::7] = np.nan
+    pooled = model.fit([{"y": y, "g": g}]).params
+    monkeypatch.setitem(DISTRIBUTIONS, "Normal", replace(DISTRIBUTIONS["Normal"], stand_ins=None))
+    found = model.fit([{"y": y, "g": g}]).params
+    assert [*found["mu"], *found["sd"]] == pytest.approx([*pooled["mu"], *pooled["sd"]], abs=2e-4)
 
 
 def test_labelled_sets_pool_to_their_class_means_and_an_empty_class_stays():

@@ -1,173 +1,128 @@
 """An observation's data, weighted by the chance of each choice of symbols that could explain them.
 
-Sites that share a distribution are pooled, so that the M-step of a model such as Poisson(mu[C])
-costs nothing, whatever the size of the image.
+Sites that share a distribution are pooled, so that an M-step costs little, whatever the size of the
+image: exactly where the distribution has `stand_ins`, and otherwise into narrow bins.
 """
 
 import math
-from dataclasses import dataclass
-from types import SimpleNamespace
 
 import numpy as np
 
-from gramc.evaluate import Box, box_of, box_shape, tabulate, window
-from gramc.memory import require_memory
-from gramc.problem import Array, Fields, Problem
-from gramc_compiler.distributions import DISTRIBUTIONS, EDGE
+from gramc.fit.observed import Observed, Params
+from gramc.problem import Array
+from gramc_compiler.distributions import Distribution
 from gramc_compiler.functions import numeric_call
-from gramc_compiler.program import Observation, Site, Slot
 
-Params = dict[str, Array]
 LEAST_SPREAD = 1e-6  # of a class, as a share of the spread of all the data
 EMPTY = 1e-6  # a class with less weight than this keeps its params
-
-# What a distribution's energy needs, in numpy.
-_NUMERIC = SimpleNamespace(
-    pi=math.pi,
-    multiply=lambda a, b: np.where(a == 0, 0, a * b),
-    divide=np.divide,
-    call=numeric_call,
-)
+BINS = 2**11
 
 
-@dataclass
-class Observed:
-    """One `observe` of one data set."""
+class _Numeric:
+    """What a distribution's energy needs, in numpy. Calls that no param changes are made once."""
 
-    problem: Problem
-    observation: Observation
-    box: Box
+    pi, divide = math.pi, np.divide
 
-    @classmethod
-    def of(cls, problem: Problem, names: list[str]) -> list["Observed"]:
-        """Those that read one of the named params."""
-        return [
-            cls(problem, observation, box)
-            for observation in problem.program.observations
-            if any(read.name in names for each in observation.arguments for read in each.reads)
-            and (box := box_of(problem, observation.extent)) is not None
-        ]
+    def __init__(self) -> None:
+        self._last: dict[int, tuple[tuple[Array, ...], Array]] = {}  # by the order of the calls
+        self._calls = 0
 
-    @property
-    def sites(self) -> tuple[Site, ...]:
-        return tuple(sorted({site for each in self.observation.arguments for site in each.sites}))
+    def energy(self, distribution: Distribution, y: Array, arguments: list[Array]) -> Array:
+        self._calls = 0
+        return np.asarray(distribution.energy(self, y, *arguments))
 
-    @property
-    def counts(self) -> tuple[int, ...]:
-        return tuple(self.problem.symbols(site.field) for site in self.sites)
+    @staticmethod
+    def multiply(a: Array, b: Array) -> Array:
+        return np.where(a == 0, 0, a * b)
 
-    @property
-    def data(self) -> Array:
-        found = window(
-            self.problem, self.problem.data[self.observation.name], [*map(Slot, self.box)], self.box
+    def call(self, name: str, *arguments: Array) -> Array:
+        self._calls += 1
+        last = self._last.get(self._calls)
+        if last is None or not all(map(np.array_equal, last[0], arguments)):
+            last = self._last[self._calls] = arguments, numeric_call(name, *arguments)
+        return last[1]
+
+
+class Pool:
+    """What stays the same from step to step: the data that are present, and which share a pool."""
+
+    def __init__(self, observed: Observed, params: Params) -> None:
+        self.observed, data = observed, observed.data.astype(np.float64)
+        self._present = ~np.isnan(data)
+        values = data[self._present]
+        self.count = len(values)
+        self._centre = float(values.mean()) if self.count else 1.0
+        self._scale = (float(values.std()) if self.count else 0.0) or abs(self._centre) or 1.0
+        self._data = np.where(self._present, data, self._centre)
+        self._shape = np.broadcast_shapes(*(each.shape for each in observed.arguments(params)))
+        self._bins = None
+        shared = math.prod(self._shape[1:]) == 1 and self.count > BINS
+        if shared and not (observed.distribution.stand_ins or observed.observation.table):
+            # The bins hold fewer data towards both ends, where the data lie further apart.
+            ranks = (self.count - 1) * np.sin(np.linspace(0, math.pi / 2, BINS)) ** 2
+            self._bins = np.searchsorted(np.sort(values)[ranks.astype(np.intp)], self._data.ravel())
+
+    def evidence(self, chances: Array) -> "Evidence":
+        weights = np.broadcast_to(chances, (len(chances), *self._data.shape))
+        weights = weights if self.count == self._data.size else weights * self._present
+        if self.observed.observation.table:
+            return Evidence(self.observed, weights, ())
+        points: tuple[Array, ...] = (self._data,)
+        if stand_ins := self.observed.distribution.stand_ins:
+            weights, mean, spread = self._moments(weights)
+            points = stand_ins(mean, spread)
+        elif self._bins is not None:
+            weights, mean = self._binned(weights, self._bins)
+            points = (mean,)
+        filled = weights.sum(axis=tuple(range(1, weights.ndim)), keepdims=True) > EMPTY
+        return Evidence(self.observed, weights * filled / len(points), points)
+
+    def _moments(self, weights: Array) -> tuple[Array, Array, Array]:
+        """The weight, mean and spread of each pool."""
+        every, centred = [*range(weights.ndim)], self._data - self._centre
+        kept = [0, *(axis for axis in every[1:] if self._shape[axis] > 1)]
+        total = np.einsum(weights, every, kept).reshape(self._shape)
+        first, second = (
+            np.einsum(weights, every, power, every[1:], kept).reshape(self._shape)
+            / np.maximum(total, 1e-300)
+            for power in (centred, centred * centred)
         )
-        return np.broadcast_to(found, box_shape(self.box))
+        variance = np.maximum(second - first**2, (LEAST_SPREAD * self._scale) ** 2)
+        return total, self._centre + first, np.sqrt(variance)
 
-    def arguments(self, params: Params) -> list[Array]:
-        """Each [choice of symbols, *sites], with length 1 along axes that it does not vary on."""
-        problem = self.problem.with_data(params)
-        tables = (
-            tabulate(problem, each, self.sites, self.box) for each in self.observation.arguments
+    def _binned(self, weights: Array, bins: Array) -> tuple[Array, Array]:
+        """The weight and mean of each choice in each bin."""
+        total, first = (
+            np.array([np.bincount(bins, each.ravel(), BINS + 1) for each in summed])
+            for summed in (weights, weights * self._data)
         )
-        return [table.reshape(-1, *table.shape[len(self.sites) :]) for table in tables]
-
-    def chances(self, probabilities: dict[str, Array]) -> Array:
-        """[choice, *sites], for sites that are independent: so, right if at most one is unknown."""
-        chances = np.ones((1,) * (1 + len(self.box)))
-        for site, count in zip(self.sites, self.counts, strict=True):
-            if site.field in self.problem.known:
-                field = window(self.problem, self.problem.known[site.field], site.slots, self.box)
-                own = np.equal.outer(np.arange(count), field)
-            else:
-                own = window(
-                    self.problem,
-                    np.moveaxis(probabilities[site.field], -1, 0),
-                    site.slots,
-                    self.box,
-                )
-            product = chances[:, None] * own
-            chances = product.reshape(-1, *product.shape[2:])
-        return chances
-
-    def frequencies(self, draws: Fields) -> Array:
-        """The same from draws of the free fields, for any number of unknown sites."""
-        shape, choices = box_shape(self.box), math.prod(self.counts)
-        require_memory(16 * choices * math.prod(shape), f"fitting `{self.observation.name}`")
-        fields = self.problem.known | draws
-        symbols = [
-            window(self.problem, fields[site.field], site.slots, self.box) for site in self.sites
-        ]
-        cells = np.ravel_multi_index(
-            (*symbols, *np.indices(shape, sparse=True)), (*self.counts, *shape)
-        )
-        return np.bincount(cells.ravel(), minlength=choices * math.prod(shape)).reshape(
-            -1, *shape
-        ) / len(cells)
+        mean = np.divide(first, total, np.full_like(total, self._centre), where=total > 1e-100)
+        shape = *self._shape[:-1], -1
+        return total.reshape(shape), mean.reshape(shape)
 
 
 class Evidence:
     """The expected energy of an observation, as a function of the params."""
 
-    def __init__(self, observed: Observed, chances: Array, params: Params) -> None:
-        self.observed, self.distribution = (
-            observed,
-            DISTRIBUTIONS[observed.observation.distribution],
-        )
-        data = observed.data.astype(np.float64)
-        present = ~np.isnan(data)
-        weights = (
-            np.broadcast_to(chances, (len(chances), *data.shape))
-            if present.all()
-            else chances * present
-        )
-        self.count = int(present.sum())
-        if self.distribution.stand_ins is None:
-            self.weights = weights
-            return
-        centre = data[present].mean() if self.count else 0.0
-        data = np.where(present, data - centre, 0)
-        scale = math.sqrt(np.mean(data**2)) or abs(centre) or 1.0
-        shape = np.broadcast_shapes(*(each.shape for each in observed.arguments(params)))
-        every = [*range(len(shape))]
-        kept = [0, *(axis for axis in every[1:] if shape[axis] > 1)]
-        total, first, second = (
-            np.einsum(weights, every, power, every[1:], kept).reshape(shape)
-            for power in (present * 1.0, data, data * data)
-        )
-        share = 1 / np.maximum(total, 1e-300)
-        spread = np.sqrt(
-            np.maximum(second * share - (first * share) ** 2, (LEAST_SPREAD * scale) ** 2)
-        )
-        self.weights = total * (total.sum(axis=tuple(every[1:]), keepdims=True) > EMPTY)
-        self.stand_ins = self.distribution.stand_ins(centre + first * share, spread)
+    def __init__(self, observed: Observed, weights: Array, points: tuple[Array, ...]) -> None:
+        """Each of the `points` stands in for the data, with these weights."""
+        self.observed, self.weights, self.points = observed, weights, points
+        self._numerics = [_Numeric() for _ in points]
 
     def energy(self, params: Params) -> float:
         """Infinite for params out of range, also in a class that has no weight."""
-        arguments = self.observed.arguments(params)
+        arguments, distribution = self.observed.arguments(params), self.observed.distribution
         with np.errstate(all="ignore"):
             each = sum(
-                self.distribution.energy(_NUMERIC, y, *arguments) for y in self.stand_ins
-            ) / len(self.stand_ins)
-            total = float(np.sum(np.where(self.weights > 0, self.weights * each, 0)))
+                f.energy(distribution, y, arguments)
+                for f, y in zip(self._numerics, self.points, strict=True)
+            )
+            total = float((self.weights * each).sum(where=self.weights > 0))
         return math.inf if np.isnan(each).any() or math.isnan(total) else total
 
     def table_counts(self, table: Array) -> Array:
-        """How often each entry of a Categorical's table is used."""
-        numbered = {
-            str(self.observed.observation.table): np.arange(table.size).reshape(table.shape)
-        }
-        entries = np.broadcast_to(self.observed.arguments(numbered)[0], self.weights.shape)
-        return np.bincount(
-            entries.astype(np.intp).ravel(), self.weights.ravel(), table.size
-        ).reshape(table.shape)
-
-
-def best_table(table: Array, evidence: list[Evidence]) -> tuple[Array, float]:
-    """The table that fits best, and the expected energy that it saves."""
-    counts = np.sum([each.table_counts(table) for each in evidence], axis=0)
-    rows = counts.sum(axis=-1, keepdims=True)
-    best = np.where(rows > EMPTY, (counts + EDGE * rows) / np.maximum(rows, EMPTY), table)
-    best /= best.sum(axis=-1, keepdims=True)
-    return best, float(
-        np.sum(counts * (np.log(np.maximum(best, EDGE)) - np.log(np.maximum(table, EDGE))))
-    )
+        """How often each entry is used, of the table that the data index."""
+        name, numbers = str(self.observed.observation.table), np.arange(table.size)
+        entries = self.observed.arguments({name: numbers.reshape(table.shape)})[0]
+        entries = np.broadcast_to(entries, self.weights.shape).astype(np.intp)
+        return np.bincount(entries.ravel(), self.weights.ravel(), table.size).reshape(table.shape)

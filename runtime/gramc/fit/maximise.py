@@ -1,0 +1,66 @@
+"""The M-step: the params with the least expected energy."""
+
+import math
+
+import numpy as np
+
+from gramc.fit.descend import descend
+from gramc.fit.evidence import EMPTY, Evidence
+from gramc.fit.observed import Params
+from gramc.problem import Array
+from gramc_compiler.distributions import EDGE
+from gramc_compiler.errors import DataError
+
+INSIDE = 1e-3  # how far a start on the edge of its range, such as a rate of 0, is moved
+
+
+def maximise(evidence: list[Evidence], params: Params, tolerance: float) -> tuple[Params, float]:
+    """Also returns the expected energy that they save."""
+    by_table: dict[str | None, list[Evidence]] = {}
+    for each in evidence:
+        by_table.setdefault(each.observed.observation.table, []).append(each)
+    found, saved = dict(params), 0.0
+    for name in params:
+        if name in by_table:
+            found[name], less = _best_table(by_table[name], params[name])
+            saved += less
+    names = [name for name in params if name not in by_table]
+    if names and None in by_table:
+        found, less = _best_numbers(by_table[None], found, names, tolerance)
+        saved += less
+    return found, saved
+
+
+def _best_table(evidence: list[Evidence], table: Array) -> tuple[Array, float]:
+    counts = np.sum([each.table_counts(table) for each in evidence], axis=0)
+    rows = counts.sum(axis=-1, keepdims=True)
+    best = np.where(rows > EMPTY, (counts + EDGE * rows) / np.maximum(rows, EMPTY), table)
+    best /= best.sum(axis=-1, keepdims=True)
+    return best, float(np.sum(counts * np.log(np.maximum(best, EDGE) / np.maximum(table, EDGE))))
+
+
+def _best_numbers(
+    evidence: list[Evidence], params: Params, names: list[str], tolerance: float
+) -> tuple[Params, float]:
+    ends = np.cumsum([params[name].size for name in names]).tolist()
+
+    def unpacked(point: Array) -> Params:
+        return params | {
+            name: point[end - params[name].size : end].reshape(params[name].shape)
+            for name, end in zip(names, ends, strict=True)
+        }
+
+    def energy(point: Array) -> float:
+        return sum(each.energy(unpacked(point)) for each in evidence)
+
+    start = np.concatenate([params[name].ravel() for name in names])
+    if (before := energy(start)) == math.inf:
+        start = np.where(start == 0, INSIDE, np.where(start == 1, 1 - INSIDE, start))
+        if energy(start) == math.inf:
+            listed = "`, `".join(names)
+            raise DataError(
+                f"the starting values of `{listed}` are out of range for their `observe`"
+            )
+    size = max(1.0, sum(float(each.weights.sum()) * len(each.points) for each in evidence))
+    best = descend(energy, start, size, tolerance + 1e-12 * size)
+    return unpacked(best), before - energy(best)
