@@ -124,11 +124,16 @@ def test_a_bad_scene_or_table_is_left_out_of_the_fit(gramc):
     assert "3 done, 0 unchanged, 2 failed" in outcome.stdout
 
 
-@pytest.mark.parametrize(("length", "pieces"), [(100, 1), (2**15, 3)])
-def test_draws_are_those_of_the_api_in_the_first_piece(gramc, length, pieces):
-    gramc(f"run hdlc t={length} --draws 99 --seed 7 -o out")
-    drawn, report = np.load("out/result.npz")["x"], json.loads(Path("out/result.json").read_text())
-    first = api.load("hdlc").sample({"t": length}, draws=99 // pieces, seed=7)["x"]
+@pytest.mark.parametrize(
+    ("name", "sizes", "pieces"),
+    [("hdlc", {"t": 2**15}, 1), ("ising", {"i": 8, "j": 8}, 1), ("ising", {"i": 64, "j": 512}, 3)],
+)
+def test_draws_are_those_of_the_api_in_the_first_piece(gramc, name, sizes, pieces):
+    given = " ".join(f"{axis}={size}" for axis, size in sizes.items())
+    gramc(f"run {name} {given} --draws 99 --sweeps 2 --seed 7 -o out")
+    [drawn] = np.load("out/result.npz").values()
+    report = json.loads(Path("out/result.json").read_text())
+    [first] = api.load(name).sample(sizes, draws=99 // pieces, sweeps=2, seed=7).values()
     assert report["diagnostics"].get("pieces", 1) == pieces
     assert np.array_equal(drawn[: len(first)], first)
     assert len({word.tobytes() for word in drawn}) == len(report["energy"]) == 99

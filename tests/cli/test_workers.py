@@ -37,7 +37,7 @@ def test_local_workers_give_what_one_process_does(gramc):
 
 
 def test_draws_do_not_depend_on_who_makes_them(cluster, gramc):
-    command = f"run hdlc t={2**15} --draws 100 --seed 1"
+    command = "run ising i=64 j=512 --sweeps 2 --draws 100 --seed 1"
     gramc(f"{command} -o here")
     assert gramc(f"{command} -o there --scheduler {cluster.scheduler.address}").stderr == ""
     assert_same_arrays("here", Path("there"), 1)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,7 +13,9 @@ from gramc.files import words
 from gramc.files.atomic import check_writable, write_bytes
 from gramc.files.loaded import read_text
 from gramc_compiler.errors import DataError, did_you_mean
-from gramc_compiler.regular.grammar import Grammar
+
+if TYPE_CHECKING:
+    from gramc_compiler.regular.grammar import Grammar
 
 STANDARD_STREAM = Path("-")
 
@@ -79,7 +82,7 @@ def decode(
 
 def _prepare(
     file: str, assignments: Sequence[str], name: str | None, source: Path, output: Path
-) -> Grammar:
+) -> "Grammar":
     """The chosen grammar, once it is known that the output can be written."""
     model = gramc.load(file)
     bindings = bind(model, assignments, saved_params(model, file))

@@ -58,15 +58,19 @@ def piece_sizes(
     estimates = declared.to_fit(data) or declared.all(tree.Expect)
     if estimates or {"choose", "start", "record"} & set(options):
         return [draws]
-    count = max(1, min(draws // FEWEST_DRAWS, draws * _sites(model, data) // FEWEST_SITES))
+    count = max(1, min(draws // FEWEST_DRAWS, draws * _sites(model, data, options) // FEWEST_SITES))
     return [(draws + number) // count for number in reversed(range(count))]
 
 
-def _sites(model: Model, data: Mapping[str, Any]) -> int:
+def _sites(model: Model, data: Mapping[str, Any], options: Mapping[str, Any]) -> int:
+    """Those that chains must sweep. Exact draws take less time to make than to send."""
+    from gramc.lines import why_not_exact  # which needs numba
+
     if dots := model.dots_name:
         return len(np.atleast_1d(data.get(dots, ())))
     problem = model.problem(data)
-    return problem.free_sites
+    by_chains = problem.free_reals or options.get("method") not in (None, "exact", "chain")
+    return problem.free_sites if by_chains or why_not_exact(problem) else 0
 
 
 def _joined(pieces: Sequence[Result]) -> Result:
