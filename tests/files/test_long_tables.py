@@ -11,6 +11,7 @@ from gramc_compiler.errors import DataError
 ROWS = 40
 LAYOUTS = {  # the heading, a row, and the columns to pick
     "bare": ("", "{0},{1}\n", None),
+    "counts": ("", "{1},{1}\n", None),
     "one column": ("y\n", "{0}\n", None),
     "one row": ("", "{0} {1} ", None),
     "titled": ("Run 2\n\nid;x;y\n", "p{0};{0};{1}\r\n", "y,x"),
@@ -21,6 +22,7 @@ ODD_ROWS = [
     *["\n", " \n", ",\n", ";;\n", '""\n', '"" ""\n', "#1,1,2\n", "#1;1;2\n", "Total;1;2\n"],
     *["1,\n", "NA\n", "1 NA\n", "a;;2\n", "a;1,5;2\n", "a;1,234;2\n", "1,2,3,4\n", "a;1\n"],
     *['"two\nlines",1,2\n', '"-1,A1",1,2\n', "=A1;1;2\n", "a;1;2;\n", "−1,2\n", "1,x\n"],
+    *["0.5,1\n", "1e-3,1\n", "inf,1\n"],
 ]
 
 
@@ -62,3 +64,14 @@ def test_an_odd_row_late_in_a_table_is_treated_as_an_early_one(outcome, layout, 
     for odd in ODD_ROWS:
         text = "".join([heading, *rows[:place], odd, *rows[place:]])
         assert outcome(100, text, part) == outcome(len(text), text, part), odd
+
+
+@pytest.mark.parametrize(
+    "row", [[0, 1, 1], [-1, 12, 3], [7, 70_000, 0], [0.1 + 0.2, np.nan, -1e30]]
+)
+@pytest.mark.parametrize("shape", [(6,), (2, 3)])
+def test_a_written_table_reads_back_exactly(tmp_path, row, shape):
+    array = np.reshape(row * 2, shape)
+    with (path := tmp_path / "data.csv").open("wb") as stream:
+        tables.write_table(stream, array)
+    np.testing.assert_array_equal(np.loadtxt(path, delimiter=","), array)

@@ -12,6 +12,7 @@ from gramc.files.bulk import bulk_numbers
 from gramc.files.loaded import Loaded, Request, read_text
 from gramc.files.rows import LINES_SAMPLED, MISSING, SEPARATORS, is_data, split_rows
 from gramc.files.sheets import Row, Sheet, column_number
+from gramc.files.words import as_text
 from gramc.problem import Array
 from gramc_compiler.errors import DataError
 
@@ -22,7 +23,8 @@ RUN_OF_DIGITS = re.compile(r"\d{17,}")
 OPENING = 2**14  # characters, which show how a longer table is laid out
 WHOLE_LINES_OR_CELLS = re.compile(rf".*\n|.*[{SEPARATORS} ]", re.DOTALL)
 LATER_COMMENT = re.compile(r"\n\s*#")
-CELLS_A_WRITE = 2**16
+NOT_IN_INTEGERS = ".eEnN"  # some numpy versions would round 0.5, 1e-3 or inf, and not refuse
+CELLS_A_WRITE, MOST_LEVELS = 2**16, 2**12
 
 
 def read_table(request: Request) -> Loaded:
@@ -56,7 +58,8 @@ def _in_bulk(text: str, request: Request) -> tuple[Array, Sheet] | None:
     ending = "".join(body.rsplit("\n", SUMMARY_ROWS)[1:]).casefold()
     if any(word in ending for word in SUMMARIES) or ("#" in body and LATER_COMMENT.search(body)):
         return None
-    array = bulk_numbers(request.path, sheet, skipped)
+    kind = float if any(mark in body for mark in NOT_IN_INTEGERS) else int
+    array = bulk_numbers(request.path, sheet, skipped, kind)
     if array is None or len(array) != body.count("\n") + 1:
         return None
     if not np.array_equal(array.flat[: first.size], first.flat, equal_nan=True):
@@ -221,6 +224,9 @@ def _number(cell: str, row: Row, request: Request) -> float:
 
 def write_table(stream: IO[bytes], array: Array) -> None:
     rows = array.reshape(len(array), -1)
+    if array.dtype.kind != "f" and int(array.max()) - int(array.min()) < MOST_LEVELS:
+        stream.write(as_text(rows, range(int(array.min()), int(array.max()) + 1), ","))
+        return
     line = ",".join(["%s"] * rows.shape[1]) + "\n"
     for piece in np.array_split(rows, 1 + rows.size // CELLS_A_WRITE):
         stream.write((line * len(piece) % tuple(piece.ravel().tolist())).encode())

@@ -31,22 +31,24 @@ def _run_together(symbols: Sequence[Symbol]) -> bool:
     return all(len(str(symbol)) == 1 for symbol in symbols)
 
 
-def as_text(words: Array, symbols: Sequence[Symbol]) -> bytes:
-    """A word a line, with spaces unless every symbol is one character."""
-    return _joined(_spelt(words, symbols, words.shape[-1]))
+def as_text(words: Array, symbols: Sequence[Symbol], gap: str | None = None) -> bytes:
+    """A word a line. The gap between symbols is a space, or none if each is one character."""
+    gap = gap or ("" if _run_together(symbols) else " ")
+    return _joined(_spelt(words, symbols, gap, words.shape[-1]), gap)
 
 
 def as_fasta(words: Array, symbols: Sequence[Symbol], name: str) -> bytes:
-    rows = _spelt(words, symbols, FASTA_WIDTH if _run_together(symbols) else words.shape[-1])
+    gap, width = ("", FASTA_WIDTH) if _run_together(symbols) else (" ", words.shape[-1])
+    rows = _spelt(words, symbols, gap, width)
     titles = np.array([f">{name}_{number}\n".encode() for number in range(len(rows))])
-    return _joined(np.hstack([titles[:, None].view(np.uint8), rows]))
+    return _joined(np.hstack([titles[:, None].view(np.uint8), rows]), gap)
 
 
-def _spelt(words: Array, symbols: Sequence[Symbol], width: int) -> Array:
+def _spelt(words: Array, symbols: Sequence[Symbol], gap: str, width: int) -> Array:
     """[word, byte]: lines of `width` symbols, with zeros where they or a name fall short."""
-    gap = "" if _run_together(symbols) else " "
     names = np.array([f"{symbol}{gap}".encode() for symbol in symbols])
-    cells = names[positions_of(np.atleast_2d(words), symbols)]
+    raw = names.view(f"V{names.itemsize}")  # which numpy copies faster than text
+    cells = raw[positions_of(np.atleast_2d(words), symbols)].view(names.dtype)
     lines = -(-cells.shape[1] // width)
     cells = np.pad(cells, ((0, 0), (0, -cells.shape[1] % width)), constant_values=b"")
     cells = cells.reshape(len(cells), lines, width)
@@ -54,8 +56,9 @@ def _spelt(words: Array, symbols: Sequence[Symbol], width: int) -> Array:
     return cells.reshape(len(cells), lines * (width + 1)).view(np.uint8)
 
 
-def _joined(rows: Array) -> bytes:
-    return rows.tobytes().translate(None, b"\0").replace(b" \n", b"\n")
+def _joined(rows: Array, gap: str) -> bytes:
+    text = rows.tobytes().translate(None, b"\0")
+    return text.replace(f"{gap}\n".encode(), b"\n") if gap else text
 
 
 def read_field(request: Request) -> Loaded:
