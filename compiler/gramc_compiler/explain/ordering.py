@@ -6,6 +6,7 @@ import sympy
 
 from gramc_compiler import symbolic
 from gramc_compiler.document.maths import Math
+from gramc_compiler.functions import FUNCTIONS
 from gramc_compiler.symbolic import Expr, Ref
 
 _MOST_AXES = 4
@@ -66,7 +67,7 @@ def factors(parts: Iterable[Expr], letters: Mapping[Expr, Math]) -> list[Expr]:
 
     def rank(factor: Expr) -> tuple[object, ...]:
         place = _place(factor)
-        called = isinstance(factor, sympy.log | sympy.exp | symbolic.Where)
+        called = symbolic.function_name(factor) in FUNCTIONS or isinstance(factor, symbolic.Where)
         subscripted = factor in letters and "_" in letters[factor].text
         weight = factor.is_Number or factor == INFINITY
         return not weight, called, len(place), place, not factor.is_Atom, subscripted
