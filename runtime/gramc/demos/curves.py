@@ -7,15 +7,17 @@ import numpy as np
 
 import gramc
 from gramc.demos import Demo
-from gramc.links.picture import side_by_side
+from gramc.links.picture import draw_curves
 from gramc.links.scenes import link_f1, three_curves
+from gramc.pictures.panels import Panel, side_by_side
 from gramc.problem import Array
 
 
 def _beside_the_truth(dots: Array, true: Array, found: Mapping[str, Array]) -> Demo:
-    unlinked = np.full(len(dots), -1)
+    shown = {"the dots": np.full(len(dots), -1), "the truth": true, **found}
+    panels = [Panel(title, draw_curves(dots, each, size=520)) for title, each in shown.items()]
     return Demo(
-        side_by_side(dots, {"the dots": unlinked, "the truth": true, **found}),
+        side_by_side(panels, len(panels)),
         {f"link F1 of {title}": link_f1(each, true) for title, each in found.items()},
     )
 

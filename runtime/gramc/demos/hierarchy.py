@@ -18,6 +18,11 @@ RATES = {"high signal": (5, 20), "low signal": (3, 6)}
 IMAGES = 8  # that each F1 is taken over
 SIGMAS = np.arange(0.5, 4.1, 0.25)
 THRESHOLDS = np.geomspace(0.01, 10, 25)
+VARIANTS = {  # a bundled model, and a method
+    "hierarchy": ("edges", None),
+    "the paper's descent": ("edges", "descent"),
+    "with the fourth level": ("contours", None),
+}
 ZOOM = 12
 EDGE_COLOUR = (255, 80, 60)
 
@@ -61,19 +66,14 @@ def best_marr_hildreth(images: Array, truth: Array) -> Array:
 
 
 def edge_panel(title: str, under: Array, edges: Array) -> Panel:
-    grey = grey_panel(title, under).image.resize((SIDE * ZOOM,) * 2, Image.Resampling.NEAREST)
-    pixels = np.array(grey) // 2
-    for kind, i, j in np.argwhere(edges):
-        along, between = (
-            slice(ZOOM * (j if kind else i), ZOOM * ((j if kind else i) + 1)),
-            ZOOM * ((i if kind else j) + 1),
-        )
-        line = slice(between - 2, between + 1)
-        pixels[(line, along) if kind else (along, line)] = EDGE_COLOUR
-    return Panel(
-        title,
-        Image.fromarray(pixels).resize(grey_panel(title, under).image.size, Image.Resampling.BOX),
-    )
+    grey = grey_panel(title, under).image
+    pixels = np.array(grey.resize((SIDE * ZOOM,) * 2, Image.Resampling.NEAREST)) // 2
+    across, down = edges
+    # An edge below a site is an edge beside it, in the transposed picture.
+    for found, canvas in ((across, pixels), (down.T, pixels.swapaxes(0, 1))):
+        for top, left in ZOOM * np.argwhere(found):
+            canvas[top : top + ZOOM, left + ZOOM - 2 : left + ZOOM + 1] = EDGE_COLOUR
+    return Panel(title, Image.fromarray(pixels).resize(grey.size, Image.Resampling.BOX))
 
 
 def solved(name: str, seed: int) -> Demo:
@@ -107,16 +107,9 @@ def figures(seed: int) -> Demo:
     measured, truth = {}, square()
     for level, rates in RATES.items():
         images = random.poisson(np.take(rates, truth), (IMAGES, SIDE, SIDE))
-        found = {
-            "Marr-Hildreth, best tuned": best_marr_hildreth(images.astype(float), borders(truth)),
-            "hierarchy": np.array([hierarchy(each, rates, "edges")[1] for each in images]),
-            "the paper's descent": np.array(
-                [hierarchy(each, rates, "edges", "descent")[1] for each in images]
-            ),
-            "with the fourth level": np.array(
-                [hierarchy(each, rates, "contours")[1] for each in images]
-            ),
-        }
+        found = {"Marr-Hildreth, best tuned": best_marr_hildreth(images * 1.0, borders(truth))}
+        for what, (name, method) in VARIANTS.items():
+            found[what] = np.array([hierarchy(each, rates, name, method)[1] for each in images])
         panels.append(grey_panel(f"Figure 2: {level}, rates {rates[0]} and {rates[1]}", images[0]))
         for what, edges in found.items():
             measured[f"edge F1, {level}, {what}"] = f1 = edge_f1(edges, borders(truth))

@@ -69,13 +69,8 @@ def nuclei(seed: int) -> Demo:
         grey_panel("counts, at rates 1 and 3", counts),
         label_panel("gramc run nuclei", result["C"], symbols),
     ]
-    rates = dict(
-        zip(
-            (f"fitted rate of {symbol}" for symbol in symbols),
-            map(float, result.params["mu"]),
-            strict=True,
-        )
-    )
+    fitted = zip(symbols, result.params["mu"], strict=True)
+    rates = {f"fitted rate of {symbol}": float(rate) for symbol, rate in fitted}
     return Demo(
         side_by_side(panels), {"pixel error": float((result["C"] != truth).mean()), **rates}
     )
