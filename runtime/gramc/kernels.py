@@ -11,6 +11,7 @@ from typing import Any
 import llvmlite.binding
 import numba
 import numpy as np
+from numba._dispatcher import compute_fingerprint
 from numba.core import serialize
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
@@ -18,17 +19,6 @@ from numba.core.registry import cpu_target
 
 from gramc.cache import code_digest, digest, remembered
 from gramc.simd import vector
-
-
-def _kind(argument: Any) -> Any:
-    """What numba's type of an argument depends on, found far more quickly than the type."""
-    if isinstance(argument, np.ndarray):
-        flags = argument.flags
-        layout = "C" if flags.c_contiguous else flags.f_contiguous
-        return argument.dtype, argument.ndim, layout, flags.writeable
-    return (
-        (type(argument), *map(_kind, argument)) if isinstance(argument, tuple) else type(argument)
-    )
 
 
 @cache
@@ -49,7 +39,7 @@ class Kernel:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self._compiled: dict[Any, CompileResult] = {}
+        self._compiled: dict[bytes, CompileResult] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         return self._compiled_for(arguments).entry_point(*arguments)
@@ -64,7 +54,7 @@ class Kernel:
         return str(_compiled(self.function, arguments).library.get_asm_str())
 
     def _compiled_for(self, arguments: tuple[Any, ...]) -> CompileResult:
-        kinds = _kind(arguments)
+        kinds = compute_fingerprint(arguments)  # of their types, and far quicker to find
         if kinds not in self._compiled:
             with global_compiler_lock:
                 if kinds not in self._compiled:

@@ -28,8 +28,8 @@ def without_a_driver(monkeypatch):
     device = SimpleNamespace(compute_capability=H100)
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: device)
     monkeypatch.setattr("numba.cuda.to_device", lambda array: array)
-    monkeypatch.setattr("gramc.cuda.require_gpu", lambda: None)
-    monkeypatch.setattr("gramc.cuda.lattice._require_room", lambda arrays: None)
+    monkeypatch.setattr("gramc.sites.cuda.require_gpu", lambda: None)
+    monkeypatch.setattr("gramc.sites.cuda.lattice._require_room", lambda arrays: None)
 
 
 @pytest.mark.usefixtures("without_a_driver")

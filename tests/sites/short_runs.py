@@ -32,13 +32,13 @@ def conditionals(text, data, device):
 
 
 def in_groups(text, sites_a_group, draws):
-    with mock.patch("gramc.cuda.lattice.CudaLattice.GROUP_SITES", sites_a_group):
+    with mock.patch("gramc.sites.cuda.lattice.CudaLattice.GROUP_SITES", sites_a_group):
         options = {"method": "gibbs", "sweeps": 1, "start": {"x": 0}, "seed": 1}
         return call("sample", text, {}, draws=draws, device="cuda", **options)["x"]
 
 
 def philox(counter, key):
-    from gramc.cuda import random
+    from gramc.sites.cuda import random
 
     stream = random.new_stream(np.uint64(key), counter[0], *counter[2:])
     return [int(word) for word in random.philox(stream, counter[1])]

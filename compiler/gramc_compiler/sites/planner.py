@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import sympy
 
-from gramc_compiler.emit import bits, cuda, sweep, update
 from gramc_compiler.emit.formulas import formula, term
 from gramc_compiler.errors import DataError
 from gramc_compiler.sites.colour import colour
 from gramc_compiler.sites.conditional import Conditional, Derivation
+from gramc_compiler.sites.emit import bits, cuda, sweep, update
 from gramc_compiler.sites.gaps import Gaps, gaps_of
 from gramc_compiler.sites.plan import Entry, FieldPlan, LatticePlan, Step
 

@@ -73,10 +73,10 @@ def site_plans(
 def _lattice_type(device: str) -> type[Lattice]:
     if device == "cpu":
         return CpuLattice
-    from gramc.cuda import require_gpu
+    from gramc.sites.cuda import require_gpu
 
     require_gpu()
-    from gramc.cuda.lattice import CudaLattice
+    from gramc.sites.cuda.lattice import CudaLattice
 
     return CudaLattice
 

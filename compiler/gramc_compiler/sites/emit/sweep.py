@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gramc_compiler.emit import bits, update
 from gramc_compiler.emit.code import Code
 from gramc_compiler.emit.printer import BUILT_IN
+from gramc_compiler.sites.emit import bits, update
 
 LARGEST_ON_STACK = 4096  # offsets; on the stack, LLVM knows that no store changes them
 _HEAD = '''\

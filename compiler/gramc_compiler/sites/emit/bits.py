@@ -7,7 +7,7 @@ random number with its gap's threshold, from the top bit down, until all sites a
 from functools import cache
 
 from gramc_compiler.emit.code import Code
-from gramc_compiler.emit.update import Lattice
+from gramc_compiler.sites.emit.update import Lattice
 from gramc_compiler.sites.gaps import Addend, Gaps
 from gramc_compiler.sites.plan import Entry
 

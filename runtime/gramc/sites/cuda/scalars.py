@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from gramc.cuda import SIMULATED
 from gramc.problem import Array
 from gramc.simd.vector import Function
+from gramc.sites.cuda import SIMULATED
 
 # The simulator runs plain Python, where `math` would raise at infinities and widen to float64.
 _library: Any = np if SIMULATED else math

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from gramc.cuda import SIMULATED
-from gramc.cuda.work import work_of
 from gramc.kernels import emitted_module
 from gramc.problem import Array
+from gramc.sites.cuda import SIMULATED
+from gramc.sites.cuda.work import work_of
 from gramc.sites.lattice import Held, Lattice
 from gramc.sites.steps import tabulate_thresholds
 from gramc_compiler.errors import DataError

@@ -8,16 +8,16 @@ much as its pass does. No site of the same pass depends on them.
 import re
 
 from gramc_compiler.emit.code import Code
-from gramc_compiler.emit.sweep import Updates
+from gramc_compiler.sites.emit.sweep import Updates
 
 MOST_SHARED = 2048  # offsets; with the most thresholds, these fit the 48 KiB that any block has
 _IMPORTS = """\
 from numba import cuda
 
-from gramc.cuda.random import new_stream, normal, random_pair, uniform
-from gramc.cuda.scalars import {functions}
-from gramc.cuda.scalars import cast, gather, inlined, lane_numbers, load, lookup, mask_of, store
-from gramc.cuda.scalars import any_bit, copy_cell, load_bits, turned, where
+from gramc.sites.cuda.random import new_stream, normal, random_pair, uniform
+from gramc.sites.cuda.scalars import {functions}
+from gramc.sites.cuda.scalars import cast, gather, inlined, lane_numbers, load, lookup, mask_of
+from gramc.sites.cuda.scalars import any_bit, copy_cell, load_bits, store, turned, where
 """
 _REAL_CONSTANT = re.compile(r"(?<![\w.])(\d+\.\d+(e[-+]\d+)?|\d+e[-+]\d+|inf|nan)\b")
 _SCRATCH = re.compile(r"scratch\(cast\(0, Real\), (\d+)\)")

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 import sympy
 
 from gramc_compiler import symbolic
-from gramc_compiler.emit import endings
 from gramc_compiler.emit.code import Code, plus, scaled
 from gramc_compiler.emit.formulas import formula
 from gramc_compiler.emit.printer import Printer
 from gramc_compiler.program import Read, Site
 from gramc_compiler.signature import AVERAGING
 from gramc_compiler.sites.conditional import Conditional, Derivation, Touch
+from gramc_compiler.sites.emit import endings
 from gramc_compiler.sites.hoist import IN_REGISTERS, Hoisting, has_fragile_steps
 from gramc_compiler.sites.plan import SOFTENED, Entry, Hoist, by_gap
 from gramc_compiler.symbolic import Expr

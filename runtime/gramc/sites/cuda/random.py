@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from gramc.cuda import SIMULATED
-from gramc.cuda.scalars import cos, inlined, log, sqrt
+from gramc.sites.cuda import SIMULATED
+from gramc.sites.cuda.scalars import cos, inlined, log, sqrt
 
 ROUNDS = 7  # the fewest with which its authors found it to pass BigCrush
 _MULTIPLIERS = np.uint32(0xD2511F53), np.uint32(0xCD9E8D57)
