@@ -41,6 +41,23 @@ def test_convolve(shape, kernel_shape):
     assert np.allclose(found, expected)
 
 
+@pytest.mark.parametrize("dark", [False, True])
+def test_a_large_kernel_keeps_its_centre_and_leaves_darkness_exact(dark):
+    image, kernel = noise(2, 150, 203) ** 2, noise(30, 27) ** 2
+    image[1, :, 100:] *= not dark
+    alone, shared = (
+        make_operator("convolve", {"kernel": kernel}, image.shape, image.shape, threads)
+        for threads in (1, 2)
+    )
+    found = alone.forward(image)
+    assert np.allclose(found, signal.fftconvolve(image, kernel[None], "same"))
+    assert found.min() >= 0
+    assert (found[1, :, 120:] == 0).all() == dark
+    assert np.array_equal(found, shared.forward(image))
+    other = noise(*image.shape)[::-1]
+    assert np.vdot(found, other) == pytest.approx(np.vdot(image, alone.adjoint(other)))
+
+
 def test_a_kernel_of_zeros_gives_zeros():
     operator = make_operator("convolve", {"kernel": [[0, 0]]}, (3, 4), (3, 4))
     assert not operator.forward(noise(3, 4)).any()

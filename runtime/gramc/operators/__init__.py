@@ -4,6 +4,8 @@ from typing import Any
 
 from gramc.operators.arguments import Arguments
 from gramc.operators.base import Operator, Shape
+from gramc.operators.geometry import Geometry
+from gramc.operators.matrix import Matrix
 
 __all__ = ["Operator", "make_operator"]
 
@@ -19,16 +21,12 @@ def make_operator(
     given = Arguments(name, arguments)
     shapes = tuple(map(int, operand_shape)), tuple(map(int, result_shape))
     given.check_shapes(*shapes)
-    # Imported late, since numba takes long to load and a user's matrix does not need it.
     if name == "linear":
-        from gramc.operators.matrix import Matrix
-
         return Matrix(given, *shapes)
-    if name in ("blur", "convolve"):
-        from gramc.operators.convolution import Convolution
-
-        return Convolution(given, shapes[0], threads)
-    from gramc.operators.geometry import Geometry
+    # Imported late, since numba takes long to load and a user's matrix does not need it.
+    from gramc.operators.convolution import Convolution
     from gramc.operators.radon import Radon
 
+    if name in ("blur", "convolve"):
+        return Convolution(given, shapes[0], threads)
     return Radon(Geometry.of(given, *shapes), shapes[0], threads)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from gramc.arrays import first_index, numbers
-from gramc.operators.base import Array, Shape
+from gramc.operators.base import Shape
+from gramc.problem import Array
 from gramc_compiler.errors import DataError
 from gramc_compiler.operators import OPERATORS
 

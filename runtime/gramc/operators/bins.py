@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramc.operators.base import Array
 from gramc.operators.geometry import Geometry
 from gramc.operators.profiles import Profile
 from gramc.operators.shear import View
 from gramc.operators.shifts import BLOCK
+from gramc.problem import Array
 from gramc.simd.memory import load, store
 from gramc.simd.vector import LANES, cast, inlined, total
 

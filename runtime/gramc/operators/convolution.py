@@ -1,13 +1,22 @@
-"""`blur` and `convolve`, by direct sums. Unlike transforms, those never round to below zero."""
+"""`blur` and `convolve`, by direct sums. A large job takes transforms, where those are sound."""
+
+import math
+from functools import cached_property
 
 import numpy as np
 
 from gramc.kernels import Kernel
+from gramc.memory import aligned
 from gramc.operators.arguments import Arguments
-from gramc.operators.base import Array, Operator, Shape
+from gramc.operators.base import Operator, Shape
 from gramc.operators.profiles import SIGMA_PER_FWHM, gaussian_taps
-from gramc.operators.shifts import Terms, sum_terms, team_size, whole_blocks
+from gramc.operators.shifts import BLOCK, Terms, sum_terms, team_size, whole_blocks
+from gramc.problem import Array
 from gramc.simd.team import run_team
+
+# A transform costs about as much as so many taps, and importing it as so many multiplications.
+_TAPS_OF_A_TRANSFORM, _WORK_FOR_A_TRANSFORM = 500, 2 * 10**7
+_CLEAR_OF_ROUNDING = 1e3
 
 
 class Convolution(Operator):
@@ -27,54 +36,90 @@ class Convolution(Operator):
                 wanted = "one axis" if len(shape) == 1 else "one or two axes"
                 raise given.fault("kernel", f"must have {wanted}, not {kernel.ndim}")
             kernels = [np.atleast_2d(kernel)]
-        self._passes = [_Pass(kernel, self._plane, threads) for kernel in kernels]
+        self._passes, self._threads = [_Taps(kernel, self._plane) for kernel in kernels], threads
+        # Zeros between planes and between rows, which serve the sites on both sides of them.
+        above, left = np.max([each.reach for each in self._passes], axis=0).tolist()
+        self._padded = self._plane[0] + above, self._plane[1] + left
+        self._margin = whole_blocks(above * self._padded[1] + left) + BLOCK
 
     def _forward(self, stack: Array) -> Array:
-        return self._convolved(stack, mirrored=False)
+        return self._convolved(stack, 1)
 
     def _adjoint(self, stack: Array) -> Array:
-        return self._convolved(stack, mirrored=True)
+        return self._convolved(stack, -1)
 
-    def _convolved(self, stack: Array, mirrored: bool) -> Array:
-        stack = stack.reshape(-1, *self._plane)
-        for each in self._passes:
-            stack = each.apply(stack, mirrored)
-        return stack
+    def _convolved(self, stack: Array, sign: int) -> Array:
+        """With a `sign` of −1 the kernel is mirrored."""
+        stack, taps = stack.reshape(-1, *self._plane), sum(map(len, self._passes))
+        large = taps > _TAPS_OF_A_TRANSFORM and taps * stack[0].size > _WORK_FOR_A_TRANSFORM
+        found = self._transformed(stack, sign) if large else None
+        return self._summed(stack, sign) if found is None else found
+
+    def _summed(self, stack: Array, sign: int) -> Array:
+        """All planes are one line, so that short rows fill the vectors too."""
+        shape, margin, (rows, columns) = (len(stack), *self._padded), self._margin, self._plane
+        size = math.prod(shape)
+        source, target = aligned((2, whole_blocks(size) + 2 * margin), stack.dtype)
+        source[margin:][:size].reshape(shape)[:, :rows, :columns] = stack
+        for taps in self._passes:
+            starts = sign * (taps.down * shape[2] + taps.right)
+            terms = Terms(starts, np.zeros_like(starts), taps.weights.astype(stack.dtype))
+            _sum_in_threads(target[margin:-margin], source, margin, terms, self._threads)
+            source, target = target, source
+        return source[margin:][:size].reshape(shape)[:, :rows, :columns]
+
+    @cached_property
+    def _spectrum(self) -> tuple[Shape, Array]:
+        from scipy import fft
+
+        shape = tuple(fft.next_fast_len(size, real=True) for size in self._padded)
+        spectrum = np.ones(1)
+        for taps in self._passes:
+            kernel = np.zeros(shape)
+            kernel[-taps.down, -taps.right] = taps.weights
+            spectrum = spectrum * fft.rfft2(kernel)
+        return shape, spectrum
+
+    def _transformed(self, stack: Array, sign: int) -> Array | None:
+        """None if a value is lost in the rounding of the whole, and so may have the wrong sign."""
+        from scipy import fft
+
+        (shape, spectrum), (rows, columns) = self._spectrum, self._plane
+        waves = fft.rfft2(stack.astype(np.float64, copy=False), shape, workers=self._threads)
+        waves *= spectrum if sign > 0 else spectrum.conj()
+        found = fft.irfft2(waves, shape, overwrite_x=True, workers=self._threads)
+        found = found[:, :rows, :columns]
+        gain = math.prod(np.abs(taps.weights).sum() for taps in self._passes)
+        rounding = np.finfo(np.float64).eps * gain * np.abs(stack).max(axis=(1, 2))
+        sound = np.abs(found).min(axis=(1, 2)) > _CLEAR_OF_ROUNDING * rounding
+        return found.astype(stack.dtype) if sound.all() else None
 
 
-class _Pass:
-    def __init__(self, kernel: Array, plane: Shape, threads: int) -> None:
+class _Taps:
+    """A kernel's entries that are not 0 and can reach the plane, each with where it reads."""
+
+    def __init__(self, kernel: Array, plane: Shape) -> None:
         places = np.argwhere(kernel)
         moves = (np.array(kernel.shape) - 1) // 2 - places
         in_reach = (np.abs(moves) < plane).all(axis=1)
-        self._down, self._right = moves[in_reach].T
-        self._weights = kernel[tuple(places[in_reach].T)]
-        self._margins = np.abs(moves[in_reach]).max(axis=0, initial=0).tolist()
-        self._threads = threads
+        self.down, self.right = moves[in_reach].T
+        self.weights = kernel[tuple(places[in_reach].T)].astype(np.float64)
+        self.reach = np.abs(moves[in_reach]).max(axis=0, initial=0)
 
-    def apply(self, stack: Array, mirrored: bool) -> Array:
-        planes, rows, columns = stack.shape
-        above, left = self._margins
-        width = whole_blocks(columns)
-        padded = np.zeros((planes, rows + 2 * above, width + 2 * left), stack.dtype)
-        padded[:, above : above + rows, left : left + columns] = stack
-        sign = -1 if mirrored else 1
-        terms = Terms.of(
-            (above + sign * self._down) * padded.shape[2],
-            left + sign * self._right,
-            self._weights.astype(stack.dtype),
-        )
-        found = np.empty((planes, rows, width), stack.dtype)
-        members = team_size(self._threads, found.size * len(self._weights))
-        run_team(lambda member, _: _convolve(found, padded, terms, member, members), members)
-        return found[..., :columns]
+    def __len__(self) -> int:
+        return len(self.weights)
+
+
+def _sum_in_threads(target: Array, source: Array, origin: int, terms: Terms, threads: int) -> None:
+    members = team_size(threads, len(target) * len(terms.weight))
+    share = whole_blocks(-(-len(target) // members))
+
+    def work(member: int, _: Array) -> None:
+        _sum(target[member * share :][:share], source, origin + member * share, terms)
+
+    run_team(work, members)
 
 
 @Kernel
-def _convolve(found: Array, padded: Array, terms: Terms, member: int, members: int) -> None:
-    planes, rows, _ = found.shape
-    _, height, width = padded.shape
-    for line in range(planes * rows * member // members, planes * rows * (member + 1) // members):
-        plane, row = divmod(line, rows)
-        origin = (plane * height + row) * width
-        sum_terms(found[plane, row], padded, origin, width, terms, 0, len(terms.weight), False)
+def _sum(target: Array, source: Array, origin: int, terms: Terms) -> None:
+    sum_terms(target, source, origin, len(target), terms, 0, len(terms.weight), False)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from gramc.operators.arguments import Arguments
-from gramc.operators.base import Array, Operator, Shape
+from gramc.operators.base import Operator, Shape
+from gramc.problem import Array
 
 
 class Matrix(Operator):

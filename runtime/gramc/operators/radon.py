@@ -13,7 +13,7 @@ import numpy as np
 
 from gramc.kernels import Kernel
 from gramc.memory import aligned, require_memory
-from gramc.operators.base import Array, Operator, Shape
+from gramc.operators.base import Operator, Shape
 from gramc.operators.bins import (
     Bins,
     bins_to_slab,
@@ -41,6 +41,7 @@ from gramc.operators.shear import (
     unshear_line,
 )
 from gramc.operators.shifts import team_size, whole_blocks
+from gramc.problem import Array
 from gramc.simd.team import meet, run_team
 from gramc.simd.vector import LANES
 

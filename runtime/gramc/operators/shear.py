@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gramc.memory import aligned
-from gramc.operators.base import Array
 from gramc.operators.geometry import centred
 from gramc.operators.shifts import BLOCK, Terms, sum_terms, whole_blocks
+from gramc.problem import Array
 from gramc.simd.vector import inlined
 
 BATCH = 16  # views whose samples the adjoint holds at once

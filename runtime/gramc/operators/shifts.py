@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramc.operators.base import Array
+from gramc.problem import Array
 from gramc.simd.memory import load, store
 from gramc.simd.vector import LANES, cast, inlined
 
