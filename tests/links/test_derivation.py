@@ -74,11 +74,10 @@ def test_refusals(text, message):
 
 def test_a_changed_energy_changes_every_stage():
     before = gramc.load("curves")
-    after = gramc.compile(before.source.text.replace("angle(a, b)^2", "tanh(angle(a, b))"))
+    after = gramc.compile(before.source.text.replace("angle(a, b)^2", "exp(angle(a, b))"))
     for view in ("energy", "gradient", "kernel"):
-        assert "tanh(" in after.explain(show=view)
-        assert "tanh(" not in before.explain(show=view)
-    assert after.energy["curve -> curve"].has(sympy.tanh)
+        assert after.explain(show=view).count("exp(") > before.explain(show=view).count("exp(")
+    assert after.energy["curve -> curve"].has(sympy.exp)
     assert all(f"({number})" in before.explain() for number in (4, 6, 13, 14))
 
 

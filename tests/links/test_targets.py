@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gramc
-from gramc.links.picture import draw_curves, side_by_side
+from gramc.links.picture import draw_curves
 from gramc.links.scenes import link_f1, three_curves
 from links import workloads
 from links.grammars import model
@@ -19,8 +19,7 @@ def test_figure_one_is_found_whole_where_the_network_breaks_it():
     network = curves.map({"dots": points}, method="meanfield")
     assert 0.69 <= link_f1(network["next"], true) < 1
     assert network.approximate
-    picture = side_by_side(points, {"network": network["next"], "default": found["next"]}, 200)
-    left, right = np.split(np.asarray(picture)[40:], 2, axis=1)
+    left, right = (np.asarray(draw_curves(points, r["next"], size=200)) for r in (network, found))
     assert (left != right).any()
 
 

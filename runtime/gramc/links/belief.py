@@ -9,18 +9,19 @@ the link's odds to the power 3/16. That power was chosen for calibration on simu
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gramc.kernels import Kernel
 from gramc.links.graph import Graph
+from gramc.links.lanes import pointers
 from gramc.problem import Array
 from gramc.simd.vector import inlined
 
 MOST_SWEEPS = 60
 _UNDAMPED_SWEEPS = 3
-_SETTLED = 0.02  # the relative change in a message that wakes a dot, less for links beyond doubt
+_WAKING = 0.02**4  # a message's relative change to the fourth, times its link's variance
 _SAME_CHILDREN = 0.05  # in the logarithm of their number
 _RESTLESS_SHARE = 0.002  # of dots, which may still be awake at the end
 _ROUNDING, _TINY, _HUGE = 1e-13, 1e-60, 1e40
@@ -40,78 +41,90 @@ class Beliefs:
     restless: float  # the share of dots that had not settled
 
 
+class _Weights(NamedTuple):
+    """As the graph holds them."""
+
+    links: Array
+    openings: Array
+    lone: Array
+    stops: Array
+
+
+class _State(NamedTuple):
+    comes: Array
+    goes: Array
+    linked: Array
+    starting: Array  # [dot]: the probability that a curve starts there
+    totals: Array  # [dot]: the weight of all its choices
+    awake: Array
+    onwards: Array  # [arc, step] of one dot: the weight of all that may follow its coming that way
+    behinds: Array  # and of all that may precede its going that way
+
+
 @inlined
 def _damped(old: float, new: float, damped: bool) -> float:
-    new = min(max(new, _TINY), _HUGE)
+    new = _TINY if new < _TINY else _HUGE if new > _HUGE else new
     return math.sqrt(old * new) if damped else new
 
 
+@inlined
+def _larger(one: float, other: float) -> float:
+    return other if other > one else one
+
+
 @Kernel
-def _sweep(
-    arcs: Any,
-    weights: Any,
-    state: Any,
-    scratch: Any,
-    children: float,
-    damped: bool,
-    backwards: bool,
-) -> None:
-    """Arrays over arcs and steps are flat here."""
-    links, openings, lone, stops = weights
-    comes, goes, linked, starting, totals, awake = state
-    onwards, behinds = scratch
-    steps, count = len(stops), len(lone)
+def _sweep(given: Any, children: float, damped: bool, backwards: bool) -> None:
+    """`given` holds the arcs, the weights and the state."""
+    steps, count = len(given[1].stops), len(given[1].lone)
+    arcs, (links, openings, lone, stops), state = pointers(given)
+    comes, goes, onwards, behinds = state.comes, state.goes, state.onwards, state.behinds
     for turn in range(count):
         dot = count - 1 - turn if backwards else turn
-        if not awake[dot]:
+        if not state.awake[dot]:
             continue
-        awake[dot] = False
+        state.awake[dot] = False
         first, size = arcs.first[dot] * steps, (arcs.first[dot + 1] - arcs.first[dot]) * steps
-        come, go = comes[first : first + size], goes[first : first + size]
         alone = children * lone[dot] + _TINY
-        started, stopped = alone, 0.0
+        started, stopped, passing = alone, 0.0, 0.0
         for out in range(size):
             behinds[out] = children * openings[first + out]
-            started += behinds[out] * go[out]
-        total = started
+            started += behinds[out] * goes[first + out]
+        step = 0
         for back in range(size):
-            row = arcs.turns[arcs.squares[dot] + back * size :]
-            onward, came = stops[back % steps], come[back]
+            row, onward, came = arcs.squares[dot] + back * size, stops[step], comes[first + back]
+            step = step + 1 if step + 1 < steps else 0
             stopped += came * onward
-            for out in range(np.uint64(size)):
-                onward += row[out] * go[out]
-                behinds[out] += came * row[out]
+            for out in range(size):
+                weight = arcs.turns[row + out]
+                onward += weight * goes[first + out]
+                behinds[out] += came * weight
             onwards[back] = onward
-            total += came * onward
-        starting[dot], totals[dot] = started / total, total
+            passing += came * onward
+        total = started + passing
+        state.starting[dot], state.totals[dot] = started / total, total
         for arc in range(arcs.first[dot], arcs.first[dot + 1]):
-            own, twin, used, ended = (
-                arc * steps - first,
-                arcs.twins[arc] * steps,
-                0.0,
-                started + stopped,
-            )
+            own, twin, used, ended = arc * steps, arcs.twins[arc] * steps, 0.0, started + stopped
             for step in range(steps):
                 at = own + step
-                used += come[at] * onwards[at] + go[at] * behinds[at]
-                ended -= come[at] * stops[step] + go[at] * children * openings[first + at]
-            unused = max(total - used, alone, _ROUNDING * total)
-            linked[arc] = used / total
+                used += comes[at] * onwards[at - first] + goes[at] * behinds[at - first]
+                ended -= comes[at] * stops[step] + goes[at] * children * openings[at]
+            unused = _larger(total - used, _larger(alone, _ROUNDING * total))
+            state.linked[arc] = linked = used / total
             if used > unused:
                 eighth = math.sqrt(math.sqrt(math.sqrt(used / unused)))
-                unused += max(unused - ended, 0.0) * (eighth * math.sqrt(eighth) - 1)
+                unused += _larger(unused - ended, 0.0) * (eighth * math.sqrt(eighth) - 1)
             change, share = 0.0, 1 / unused
             for step in range(steps):
-                old = goes[twin + step] + comes[twin + step]
-                sent = links[twin + step] * onwards[own + step] * share
-                goes[twin + step] = _damped(goes[twin + step], sent, damped)
-                sent = links[arc * steps + step] * behinds[own + step] * share
-                comes[twin + step] = _damped(comes[twin + step], sent, damped)
-                new = goes[twin + step] + comes[twin + step]
-                change = max(change, abs(new - old) / (new + old))
-            if change**4 * linked[arc] * (1 - linked[arc]) > _SETTLED**4:
-                awake[arcs.heads[arc]] = True
-                awake[dot] = damped
+                at, far = own + step, twin + step
+                old = goes[far] + comes[far]
+                goes[far] = _damped(goes[far], links[far] * onwards[at - first] * share, damped)
+                comes[far] = _damped(comes[far], links[at] * behinds[at - first] * share, damped)
+                new = goes[far] + comes[far]
+                change = _larger(change, abs(new - old) / (new + old))
+            change *= change
+            if change * change * linked * (1 - linked) > _WAKING:
+                state.awake[arcs.heads[arc]] = True
+                state.awake[dot] = damped
 
 
 def _pair_odds(graph: Graph, comes: Array, goes: Array) -> Array:
@@ -129,12 +142,12 @@ def propagate(graph: Graph, sweeps: int | None = None) -> Beliefs:
     )
     comes, goes = graph.links.take(arcs.twins, axis=0) * ways + _TINY, graph.links / ways + _TINY
     linked, starting, totals = np.zeros(len(goes)), np.zeros(count), np.ones(count)
-    awake = np.ones(count, bool)
-    weights = graph.links.reshape(-1), graph.openings.reshape(-1), graph.lone, graph.stops
-    state = comes.reshape(-1), goes.reshape(-1), linked, starting, totals, awake
-    scratch = tuple(np.zeros((2, np.diff(arcs.first).max() * len(graph.stops))))
+    awake = np.ones(count, np.uint8)
+    weights = _Weights(graph.links, graph.openings, graph.lone, graph.stops)
+    room = np.zeros((2, np.diff(arcs.first).max() * len(graph.stops)))
+    given = arcs, weights, _State(comes, goes, linked, starting, totals, awake, *room)
     for sweep in range(sweeps or MOST_SWEEPS):
-        _sweep(arcs, weights, state, scratch, children, sweep >= _UNDAMPED_SWEEPS, sweep % 2 == 1)
+        _sweep(given, children, sweep >= _UNDAMPED_SWEEPS, sweep % 2 == 1)
         expected = float(starting.sum()) + 0.5
         if sweep <= _UNDAMPED_SWEEPS or abs(math.log(expected / children)) > _SAME_CHILDREN:
             awake[:], children = True, expected

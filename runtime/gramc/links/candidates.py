@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.spatial import cKDTree
 
+from gramc.links.nearness import FEW, tree_of
 from gramc.links.scene import Scene, scene_of
 from gramc.links.triples import Triples
 from gramc.problem import Array
@@ -22,26 +22,6 @@ _LEAST_ODDS, _LEAST_ODDS_IF_SMALL = 1e-2, 1e-7  # of a link, between two curves 
 class Candidates:
     pairs: Array  # [2, pair], each once
     crowded: float  # the share of dots that had far more likely partners than were kept
-
-
-def _tree(scene: Scene) -> Any:
-    return cKDTree(
-        scene.points if scene.points[:, 2].any() else scene.points[:, :2], balanced_tree=False
-    )
-
-
-def spatial_order(scene: Scene) -> Array:
-    """An order in which dots that are near in space are near in memory."""
-    return np.asarray(_tree(scene).indices, np.int64)
-
-
-def typical_spacing(scene: Scene) -> float:
-    """The median distance from a dot to the nearest that is elsewhere, or 0."""
-    distinct = scene_of(np.unique(scene.points, axis=0), None)
-    if len(distinct) < 2:
-        return 0.0
-    tree = _tree(distinct)
-    return float(np.median(tree.query(tree.data[:: 1 + len(distinct) // 10_000], [2])[0]))
 
 
 def _reach(triples: Triples, scene: Scene, allowed: float) -> float:
@@ -74,9 +54,9 @@ def _nearest_pairs(
     bulk = max(float(np.quantile(each, _BULK)) for each in triples.lengths) if triples.rigid else 0
     keys, pending, crowded = [], np.arange(count), 0
     for nearest in _SEARCHES:
-        unfinished = [pending[:0]]
+        unfinished, ranks = [pending[:0]], list(range(1, nearest + 2))
         for dots in np.array_split(pending, 1 + len(pending) * nearest // _QUERIED_AT_ONCE):
-            distances, others = tree.query(tree.data[dots], nearest + 1, distance_upper_bound=reach)
+            distances, others = tree.query(tree.data[dots], ranks, distance_upper_bound=reach)
             rows, columns = np.nonzero((others < count) & (others != dots[:, None]))
             costs = np.full(others.shape, np.inf)
             costs[rows, columns] = _costs(
@@ -109,11 +89,10 @@ def find_candidates(triples: Triples, scene: Scene, breaks: Array, most: int) ->
     """`breaks` is what it costs to stop one curve and start another at each dot."""
     odds = _LEAST_ODDS_IF_SMALL if len(scene) <= _SMALL_SCENE else _LEAST_ODDS
     allowed = breaks + math.log(triples.straightness**2 / odds)
-    reach, tree = _reach(triples, scene, allowed.max()), _tree(scene)
+    reach, tree = _reach(triples, scene, allowed.max()), tree_of(scene)
     # Dots are in spatial order, so no large clump can hide between those that are looked at.
-    near = (
-        tree.query(tree.data[::_STRIDE], [most, 4 * most], distance_upper_bound=reach)[0] < np.inf
-    )
+    some = tree.data[:: _STRIDE if len(scene) > FEW else 1]
+    near = tree.query(some, [most, 4 * most], distance_upper_bound=reach)[0] < np.inf
     if reach < np.inf and near[:, 0].mean() < 0.1 and not near[:, 1].any():
         pairs = tree.query_pairs(reach, output_type="ndarray").T
         costs = _costs(triples, scene, pairs[0], pairs[1], allowed)

@@ -61,7 +61,7 @@ class Chains:
             for _ in range(lengths[look]):
                 walker.wander(self.terrain.sweep, heats[look], exact)
                 tallies[number, walker.used] += 1
-            seen[look, number] = walker.energy(heats[look]), walker.state.counts[0]
+            seen[look, number] = walker.energy(heats[look]), walker.children
 
         with progress(self.options, sweeps) as bar:
             for look in range(looks):
@@ -79,9 +79,9 @@ class Chains:
         pilot = Walker(terrain, self.mates, np.random.default_rng(0))
         allowed = work // WATCHED // _FEWEST_SWEEPS
         pilot.wander(terrain.sweep, self.temperature, not terrain.faithful, allowed)
-        if pilot.state.counts[1] < 0:
+        if pilot.work_left < 0:
             return 0
-        spent = allowed - int(pilot.state.counts[1]) + _PRICE_OF_A_MOVE * terrain.sweep
+        spent = allowed - pilot.work_left + _PRICE_OF_A_MOVE * terrain.sweep
         return min(work // WATCHED // spent, _MOST_SWEEPS // 8)
 
     def run_for(self, sweeps: int, exact: bool = True) -> Array:

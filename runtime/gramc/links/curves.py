@@ -42,7 +42,8 @@ class Curves:
         """From each dot's two neighbours, or −1. Dots on loops are left out."""
         heads = np.flatnonzero(mates.min(axis=1) < 0) if heads is None else heads
         dots, bounds = np.empty(len(mates), np.int64), np.zeros(len(mates) + 1, np.int64)
-        curves = _trace(np.ascontiguousarray(mates, np.int64), heads, dots < dots, dots, bounds)
+        seen = np.zeros(len(mates), bool)
+        curves = _trace(np.ascontiguousarray(mates, np.int64), heads, seen, dots, bounds)
         return cls(dots[: bounds[curves]], bounds[: curves + 1])
 
     @classmethod
@@ -61,7 +62,7 @@ class Curves:
 
     @property
     def lengths(self) -> Array:
-        return np.diff(self.bounds)
+        return np.asarray(self.bounds[1:] - self.bounds[:-1])
 
     @property
     def lasts(self) -> Array:
@@ -95,6 +96,10 @@ class Curves:
         mirrored = np.repeat(self.bounds[:-1] + self.lasts, self.lengths) - positions
         turned = np.repeat(np.broadcast_to(which, len(self)), self.lengths)
         return Curves(self.dots[np.where(turned, mirrored, positions)], self.bounds)
+
+    def chosen(self, which: Array) -> "Curves":
+        lengths = self.lengths
+        return Curves(self.dots[np.repeat(which, lengths)], np.append(0, lengths[which].cumsum()))
 
     def renamed(self, names: Array) -> "Curves":
         return Curves(names[self.dots], self.bounds)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from gramc.links.belief import propagate
-from gramc.links.candidates import spatial_order, typical_spacing
 from gramc.links.curves import Curves, broken_rule
 from gramc.links.geometry import norm
 from gramc.links.graph import MOST_PARTNERS, build_graph
 from gramc.links.likelihood import Example, Likelihood
+from gramc.links.nearness import spatial_order, typical_spacing
 from gramc.links.rounding import round_links
 from gramc.links.scene import NEXT, Binding, Scene
 from gramc.links.scorer import Scorer, accurate_scorer
@@ -114,7 +114,10 @@ class Ascent:
                     2 * terrain.sweep, 1.0, not terrain.faithful, 500 * terrain.sweep, in_order=True
                 )
                 curves, energies = oriented(self.scorers[setting], scene, walker.curves(), self.rng)
-                examples.append(Example(setting, *_possible(scene, curves, energies), 1 / draws))
+                # A rough draw may have left some curves impossible.
+                examples.append(
+                    Example(setting, scene, curves.chosen(energies < np.inf), 1 / draws)
+                )
         return examples
 
     def _affordable(self, point: Array) -> list[Scorer] | None:
@@ -162,16 +165,6 @@ class Ascent:
     def estimate(self) -> Array:
         latest = self.points[-_AVERAGED if self.data.unlabelled else -1 :]
         return np.asarray(np.mean(latest, axis=0))
-
-
-def _possible(scene: Scene, curves: Curves, energies: Array) -> tuple[Scene, Curves]:
-    """Without the curves that a rough draw has left impossible."""
-    kept = energies < np.inf
-    dots, bounds = (
-        curves.dots[np.repeat(kept, curves.lengths)],
-        np.cumsum([0, *curves.lengths[kept]]),
-    )
-    return scene.reordered(dots), Curves(np.arange(len(dots)), bounds)
 
 
 def _scales(binding: Binding, unknowns: Unknowns, steps: list[float]) -> list[float]:

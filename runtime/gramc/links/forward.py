@@ -10,24 +10,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramc.kernels import Kernel
-from gramc.links.lanes import call
+from gramc.links.lanes import call, pointers
 from gramc.problem import Array
-from gramc.simd.functions import exp, log, minimum
+from gramc.simd.functions import exp, log
 from gramc.simd.memory import load, store
-from gramc.simd.vector import LANES, cast, inlined
+from gramc.simd.vector import LANES, bits_of, cast, inlined, where
 
-# The columns of `Chain.table`, and of `Chain.costs`.
-SOURCE, TARGET, DIRECTION, CLOSED, BOXED, FIXED, NODES, LAST_NODES = range(8)
-ENTRY, TURN, STOP, UNROOTED = range(4)
-NONE, NEW, KEPT = range(3)
-SINGLE, EVERYWHERE = range(2)  # the sets of nodes for no direction, and for a step of length 0
-ROOTED, STOPPED = 1, 2
+NONE, NEW, KEPT = range(3)  # how a production's target comes by its direction
+ROOTED, STOPPED, WHOLE = 1, 2, 3  # what a curve's energy includes of its ends
 ANY = -1
-BLOCK = 4 * LANES  # x, y, z and cost
-_COUNTS, _ROWS = (
-    16,
-    80,
-)  # offsets into the work array, after three points and two counts a production
+BLOCK = 4 * LANES  # of nodes: x, y, z and cost
+PRODUCTION = np.dtype(
+    [
+        *((name, np.int64) for name in ("source", "target", "direction", "closed", "boxed")),
+        ("fixed", np.int64),  # whether its nodes lie about the whole curve, and not about one step
+        ("nodes", np.int64),  # the set for the direction that it inherits,
+        ("still_nodes", np.int64),  # the same for a step of length 0,
+        ("last_nodes", np.int64),  # and the set for its new direction, if the curve ends there
+        *((cost, np.float64) for cost in ("entry", "turn", "stop", "unrooted")),
+    ]
+)
+# The work array holds three points, a count of nodes for each slot, rows of energies, and then each
+# slot's nodes: all of them in blocks, and those that matter in a list. A slot is a production at an
+# odd or an even position.
+_COUNTS, _ROWS = 16, 80
 _NEGLIGIBLE = 30.0
 _VAST = 1e300
 
@@ -35,34 +41,25 @@ _VAST = 1e300
 class Chain(NamedTuple):
     energies: int  # the address of the emitted kernel
     params: Array
-    table: Array
-    costs: Array
-    sets: Array  # [set] → its first block, and its count of nodes
+    productions: Array
+    sets: Array  # of nodes: for each its first block, and its count of them, end to end
     nodes: Array  # blocks, about the first axis, each node with −log of its weight
     width: int  # nodes in the largest set, in whole blocks
     points: Array
     uniform: Array
 
     def new_work(self) -> Array:
-        return np.zeros(_ROWS + self.width * (LANES + 16 * len(self.table)))
+        return np.zeros(_ROWS + self.width * (LANES + 16 * len(self.productions)))
 
 
 @inlined
-def _place_nodes(chain: Any, first: int, start: int, end: int, work: Array, at: int) -> None:
-    """One block of nodes, about the line from one dot to another."""
-    points = chain.points
-    x, y = points[end, 0] - points[start, 0], points[end, 1] - points[start, 1]
-    z = points[end, 2] - points[start, 2]
-    level = math.sqrt(x * x + y * y)
-    length = math.sqrt(level * level + z * z)
+def _frame(points: Array, start: int, end: int) -> tuple[float, float, float, float]:
+    """Of the line from one dot to another: the cosine and sine of its heading, and of its climb."""
+    x, y = points[3 * end] - points[3 * start], points[3 * end + 1] - points[3 * start + 1]
+    z = points[3 * end + 2] - points[3 * start + 2]
+    level, length = math.sqrt(x * x + y * y), math.sqrt(x * x + y * y + z * z)
     x, y = (x / level, y / level) if level > 0 else (1.0, 0.0)
-    level, z = (level / length, z / length) if length > 0 else (1.0, 0.0)
-    along, aside = load(chain.nodes, first), load(chain.nodes, first + LANES)
-    above = load(chain.nodes, first + 2 * LANES)
-    outward = along * level - above * z
-    store(work, at, outward * x - aside * y)
-    store(work, at + LANES, outward * y + aside * x)
-    store(work, at + 2 * LANES, along * z + above * level)
+    return (x, y, level / length, z / length) if length > 0 else (x, y, 1.0, 0.0)
 
 
 @inlined
@@ -70,28 +67,30 @@ def _arrive(
     chain: Any, work: Array, old: int, leaving: int, last: bool, at: int, block: int
 ) -> Any:
     """The cost of reaching one block of nodes, from every production that may come before."""
-    table, count = chain.table, len(chain.table)
+    address, params, productions, width = chain
+    count, cells = len(productions), pointers(work)
     least, mass = cast(_VAST, np.float64), cast(0.0, np.float64)
-    for came in range(count):
-        rows = int(work[_COUNTS + old * count + came])
-        if rows and (came == leaving if last else table[came, TARGET] == table[leaving, SOURCE]):
-            dense = _ROWS + chain.width * (LANES + 8 * (old * count + came))
-            olds = dense + 4 * chain.width
-            turns = table[came, DIRECTION] == NEW and not (last and table[came, CLOSED])
+    for number in range(count):
+        came, slot = productions[number], old * count + number
+        rows = int(cells[_COUNTS + slot])
+        if rows and (number == leaving if last else came.target == productions[leaving].source):
+            dense = _ROWS + width * (LANES + 8 * slot)
+            olds = dense + 4 * width
+            turns = came.direction == NEW and not (last and came.closed)
             if turns:
-                call(chain.energies, (2 * came, chain.params, work, 0, olds, rows, at, _ROWS))
-            kept = table[came, DIRECTION] == KEPT and not last
+                call(address, (2 * number, params, work, 0, olds, rows, at, _ROWS))
+            kept = came.direction == KEPT and not last
             lowest = least
             for row in range(1 if kept else rows):
-                cost = load(work, at + 3 * LANES) + work[olds + 4 * row + 3]
+                cost = load(work, at + 3 * LANES) + cells[olds + 4 * row + 3]
                 if turns:
-                    cost += load(work, _ROWS + LANES * row) + chain.costs[came, TURN]
+                    cost += load(work, _ROWS + LANES * row) + came.turn
                 if kept:
                     cost = load(work, dense + BLOCK * block + 3 * LANES)
                 store(work, _ROWS + LANES * row, cost)
-                lowest = minimum(cost, lowest)
+                lowest = where(cost < lowest, cost, lowest)
             # Row −1 carries what earlier productions gave over to the new lowest cost.
-            for row in range(0 if came == 0 or last else -1, 1 if kept else rows):
+            for row in range(-1 if bits_of(mass > 0) else 0, 1 if kept else rows):
                 share = exp(lowest - (load(work, _ROWS + LANES * row) if row >= 0 else least))
                 mass = mass + share if row >= 0 else mass * share
             least = lowest
@@ -117,7 +116,14 @@ def _keep(work: Array, dense: int, count: int, olds: int) -> tuple[int, float]:
 
 @Kernel
 def running_energies(
-    chain: Any, dots: Array, bounds: Array, forced: Array, ends: int, work: Array, out: Array
+    chain: Any,
+    dots: Array,
+    bounds: Array,
+    curves: int,
+    forced: Array,
+    ends: int,
+    work: Array,
+    out: Array,
 ) -> None:
     """At each position, the energy of its curve up to there; at a curve's last, the whole.
 
@@ -125,50 +131,54 @@ def running_energies(
     curve. `ends` says whether curves begin at the root and whether they stop. One that has no root
     begins with a uniform direction.
     """
-    table, count, points = chain.table, len(chain.table), chain.points
-    for curve in range(len(bounds) - 1):
+    productions, count, width = chain.productions, len(chain.productions), chain.width
+    sets, points, uniform = pointers((chain.sets, chain.points, chain.uniform))
+    known = len(forced)
+    dots, bounds, forced, cells, out = pointers((dots, bounds, forced, work, out))
+    for curve in range(curves):
         first, final = bounds[curve], bounds[curve + 1] - 1
         begin = first - 1 if ends & ROOTED else first
+        before = dot = dots[first]
         for position in range(begin, final + 1):
-            new, last = position & 1, position == final
-            dot, after = dots[max(position, first)], dots[min(position + 1, final)]
-            before = dots[max(position - 1, first)]
+            new, last, placed = position & 1, position == final, position + 1 - first
+            after, still = dots[position + (not last)], True
             for axis in range(3):
-                work[axis], work[3 + axis] = points[before, axis], points[dot, axis]
-                work[6 + axis] = points[after, axis]
-            still = work[3] == work[6] and work[4] == work[7] and work[5] == work[8]
-            only = forced[position + 1 - first] if position + 1 - first < len(forced) else ANY
-            total = np.inf
+                cells[axis], cells[3 + axis] = points[3 * before + axis], points[3 * dot + axis]
+                cells[6 + axis] = points[3 * after + axis]
+                still &= cells[3 + axis] == cells[6 + axis]
+            only, total = forced[placed] if placed < known else ANY, np.inf
             for leaving in range(count):
-                work[_COUNTS + new * count + leaving] = 0
-                nodes, start, end = table[leaving, NODES], dot, after
-                extra = chain.costs[leaving, ENTRY] + (
-                    chain.uniform[after] if table[leaving, BOXED] else 0
-                )
+                own, slot = productions[leaving], new * count + leaving
+                cells[_COUNTS + slot] = 0
+                nodes, start, end = own.nodes, dot, after
+                extra = own.entry + (uniform[after] if own.boxed else 0.0)
                 if last:
-                    if work[_COUNTS + (1 - new) * count + leaving] == 0:
+                    if cells[_COUNTS + (1 - new) * count + leaving] == 0:
                         continue
-                    nodes, start, end = table[leaving, LAST_NODES], before, dot
-                    extra = chain.costs[leaving, STOP] if ends & STOPPED else 0.0
-                elif (table[leaving, SOURCE] < 0) != (position < first) or only not in (
-                    ANY,
-                    leaving,
-                ):
+                    nodes, start, end = own.last_nodes, before, dot
+                    extra = own.stop if ends & STOPPED else 0.0
+                elif (own.source < 0) != (placed == 0) or ANY != only != leaving:
                     continue
-                elif table[leaving, FIXED]:
+                elif own.fixed:
                     start, end = dots[first], dots[final]
-                elif still and nodes != SINGLE:
-                    nodes = EVERYWHERE
-                dense = _ROWS + chain.width * (LANES + 8 * (new * count + leaving))
-                for block in range((chain.sets[nodes, 1] + LANES - 1) // LANES):
-                    at, stored = dense + BLOCK * block, BLOCK * (chain.sets[nodes, 0] + block)
-                    _place_nodes(chain, stored, start, end, work, at)
-                    cost = load(chain.nodes, stored + 3 * LANES)
+                elif still:
+                    nodes = own.still_nodes
+                dense, size = _ROWS + width * (LANES + 8 * slot), sets[2 * nodes + 1]
+                x, y, level, z = _frame(points, start, end)
+                for block in range((size + LANES - 1) // LANES):
+                    at, stored = dense + BLOCK * block, BLOCK * (sets[2 * nodes] + block)
+                    along, aside = load(chain.nodes, stored), load(chain.nodes, stored + LANES)
+                    above = load(chain.nodes, stored + 2 * LANES)
+                    cost, outward = load(chain.nodes, stored + 3 * LANES), along * level - above * z
+                    store(work, at, outward * x - aside * y)
+                    store(work, at + LANES, outward * y + aside * x)
+                    store(work, at + 2 * LANES, along * z + above * level)
                     store(work, at + 3 * LANES, cost)
                     if position == begin:
-                        cost += chain.costs[leaving, UNROOTED]
+                        cost += own.unrooted
                     else:
-                        cost = _arrive(chain, work, 1 - new, leaving, last, at, block)
+                        needed = chain.energies, chain.params, productions, width
+                        cost = _arrive(needed, work, 1 - new, leaving, last, at, block)
                     if not last:
                         call(
                             chain.energies,
@@ -176,8 +186,10 @@ def running_energies(
                         )
                         cost += load(work, _ROWS)
                     store(work, at + 3 * LANES, cost + extra)
-                kept, summed = _keep(work, dense, chain.sets[nodes, 1], dense + 4 * chain.width)
-                work[_COUNTS + new * count + leaving] = kept
-                if kept:
-                    total = min(total, summed) - math.log1p(math.exp(-abs(total - summed)))
-            out[min(position + 1, final)] = total
+                cells[_COUNTS + slot], summed = _keep(cells, dense, size, dense + 4 * width)
+                if summed < np.inf:
+                    gap = abs(total - summed)
+                    total = total if total < summed else summed
+                    total -= math.log1p(math.exp(-gap)) if gap < np.inf else 0.0
+            out[position + (not last)] = total
+            before, dot = dot, after

@@ -74,4 +74,4 @@ def evaluate(formula: Formula, values: Values) -> Array:
 
 
 def evaluate_vector(vector: Vector, values: Values) -> Array:
-    return np.stack(np.broadcast_arrays(*(np.atleast_1d(evaluate(f, values)) for f in vector)))
+    return np.array(np.broadcast_arrays(*(evaluate(f, values) for f in vector))).reshape(3, -1)

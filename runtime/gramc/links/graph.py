@@ -3,6 +3,7 @@
 Each pair is two arcs, one from each of its dots. A step is an alternative that continues a curve.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from gramc.kernels import Kernel
 from gramc.links.candidates import find_candidates
+from gramc.links.lanes import pointers
 from gramc.links.quadrature import log_sum
 from gramc.links.scene import Scene
 from gramc.links.triples import Triples
@@ -17,9 +19,7 @@ from gramc.memory import require_memory
 from gramc.problem import Array
 
 MOST_PARTNERS = 24
-_FAINTEST = (
-    50.0  # nats; an option of a dot's that is possible weighs at least this far below its best
-)
+_FAINTEST = 50.0  # nats; a dot's possible options weigh at most this far below its best
 _BYTES_AN_ARC = 150
 
 
@@ -48,40 +48,52 @@ class Graph:
     crowded: float
 
 
+class _Spokes(NamedTuple):
+    """Room for the arcs of one dot."""
+
+    x: Array  # of their unit vectors
+    y: Array
+    z: Array
+    rows: Array  # [arc, step]: its step and its length's bin, as one number
+    places: Array  # of its turn from one other arc, along the table's last axis
+
+
 @Kernel
-def _look_up_turns(arcs: Any, points: Array, limits: Array, table: Array, scratch: Any) -> None:
-    """`limits` [step, bin] are the lengths at which each of the table's bins ends."""
-    units, bins, places = scratch
-    steps, top, half = len(table), np.float32(table.shape[4] - 1.001), np.float32(0.5)
-    for dot in range(len(points)):
-        first, degree = arcs.first[dot], np.uint64(arcs.first[dot + 1] - arcs.first[dot])
+def _look_up_turns(given: Any, points: Array, limits: Array, table: Array) -> None:
+    """`given` holds the arcs and the spokes; `limits` [step, bin] the lengths at which bins end."""
+    count, (steps, bins), turns = len(points), limits.shape, table.shape[4]
+    (arcs, (x, y, z, rows, places)), points, limits, table = pointers(
+        (given, points, limits, table)
+    )
+    top, half = np.float32(turns - 1.001), np.float32(0.5)
+    for dot in range(count):
+        first, degree = arcs.first[dot], arcs.first[dot + 1] - arcs.first[dot]
         for arc in range(degree):
-            head = arcs.heads[first + np.int64(arc)]
-            x, y = points[head, 0] - points[dot, 0], points[head, 1] - points[dot, 1]
-            z = points[head, 2] - points[dot, 2]
-            length = np.sqrt(x * x + y * y + z * z)
+            head, tail = 3 * arcs.heads[first + arc], 3 * dot
+            dx, dy = points[head] - points[tail], points[head + 1] - points[tail + 1]
+            dz = points[head + 2] - points[tail + 2]
+            length = math.sqrt(dx * dx + dy * dy + dz * dz)
             scale = 1 / length if length > 0 else 0.0
-            units[0, arc], units[1, arc], units[2, arc] = x * scale, y * scale, z * scale
+            x[arc], y[arc], z[arc] = dx * scale, dy * scale, dz * scale
             for step in range(steps):
-                bins[arc, step] = 0
-                while length > limits[step, bins[arc, step]]:
-                    bins[arc, step] += 1
-        at = np.uint64(arcs.squares[dot])
+                row = step * bins
+                while length > limits[row]:
+                    row += 1
+                rows[arc * steps + step] = row
+        at = arcs.squares[dot]
         for back in range(degree):
             for onward in range(degree):
-                u, v = units[0, back] + units[0, onward], units[1, back] + units[1, onward]
-                w = units[2, back] + units[2, onward]
-                places[onward] = np.sqrt(np.sqrt(u * u + v * v + w * w) * half) * top
-            for s in range(np.uint64(steps)):
-                rows = table[s, bins[back, s]]
+                u, v, w = x[back] + x[onward], y[back] + y[onward], z[back] + z[onward]
+                places[onward] = math.sqrt(math.sqrt(u * u + v * v + w * w) * half) * top
+            for came in range(back * steps, (back + 1) * steps):
                 for onward in range(degree):
-                    low = np.uint32(places[onward])
+                    low = np.int32(places[onward])
                     share, possible = places[onward] - np.float32(low), np.float32(back != onward)
-                    for t in range(np.uint64(steps)):
-                        lower = rows[t, bins[onward, t], low]
-                        upper = rows[t, bins[onward, t], np.uint32(low + 1)]
+                    for goes in range(onward * steps, (onward + 1) * steps):
+                        entry = (rows[came] * steps * bins + rows[goes]) * turns + low
+                        lower, upper = table[entry], table[entry + 1]
                         arcs.turns[at] = (lower + (upper - lower) * share) * possible
-                        at += np.uint64(1)
+                        at += 1
 
 
 def _fill_turns(triples: Triples, scene: Scene, arcs: Arcs) -> None:
@@ -89,9 +101,9 @@ def _fill_turns(triples: Triples, scene: Scene, arcs: Arcs) -> None:
     if triples.table is not None:
         at, most = triples.table_lengths[:, : triples.table.shape[1]], np.diff(arcs.first).max()
         limits = np.column_stack([(at[:, 1:] + at[:, :-1]) / 2, np.full(steps, np.inf)])
-        units, places = np.zeros((3, most), np.float32), np.zeros(most, np.float32)
-        scratch = units, np.zeros((most, steps), np.uint8), places
-        _look_up_turns(arcs, scene.points, np.ascontiguousarray(limits), triples.table, scratch)
+        x, y, z, places = np.zeros((4, most), np.float32)
+        spokes = _Spokes(x, y, z, np.zeros(most * steps, np.int64), places)
+        _look_up_turns((arcs, spokes), scene.points, np.ascontiguousarray(limits), triples.table)
         return
     for dot in np.flatnonzero(np.diff(arcs.first) > 1):
         near = arcs.heads[arcs.first[dot] : arcs.first[dot + 1]]

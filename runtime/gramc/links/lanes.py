@@ -1,4 +1,4 @@
-"""What the kernels for dots add to `gramc.simd`: lengths, angles, and calls of other kernels."""
+"""What the kernels for dots add to `gramc.simd`: lengths, angles, pointers and calls."""
 
 import math
 from typing import Any
@@ -29,6 +29,35 @@ def angle(ux: Lanes, uy: Lanes, uz: Lanes, vx: Lanes, vy: Lanes, vz: Lanes) -> L
     found = where(wide, found + math.pi / 4, found)
     found = where(across > absolute(along), math.pi / 2 - found, found)
     return where(high == 0, math.pi / 2, where(along < 0, math.pi - found, found))
+
+
+@primitive
+def pointers(typing: Any, value: Any) -> Any:
+    """An array as a pointer to its first entry; a tuple with each of its arrays so.
+
+    An index is then flat, and does not count from the end. Helpers that take pointers compile far
+    sooner, since numba hands an array on as seven or more numbers. Arrays of bool are not served.
+    """
+
+    def bare(kind: Any) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            named = getattr(kind, "instance_class", None)
+            return types.BaseTuple.from_types([bare(each) for each in kind], named)
+        assert getattr(kind, "layout", "C") == "C"
+        return types.CPointer(kind.dtype) if isinstance(kind, types.Array) else kind
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def converted(kind: Any, held: Any) -> Any:
+            if isinstance(kind, types.BaseTuple):
+                parts = map(converted, kind, cgutils.unpack_tuple(builder, held))
+                return context.make_tuple(builder, bare(kind), list(parts))
+            if isinstance(kind, types.Array):
+                return context.data_model_manager[kind].get(builder, held, "data")
+            return held
+
+        return converted(value, values[0])
+
+    return bare(value)(value), generate
 
 
 @primitive

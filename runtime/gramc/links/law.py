@@ -10,7 +10,7 @@ from gramc.links.geometry import evaluate
 from gramc.problem import Array
 from gramc_compiler.errors import SourceError
 from gramc_compiler.program import Formula
-from gramc_compiler.visual.form import ROOT, Visual
+from gramc_compiler.visual.form import ROOT, Production, Visual
 
 _ROUNDING = 1e-9
 
@@ -21,6 +21,15 @@ def entry_values(visual: Visual, params: Mapping[str, Array]) -> dict[str, float
         label: float(params[name][index]) if index != (len(params[name].flat),) else 0.0
         for label, (name, index) in visual.entries.items()
     }
+
+
+def _density(
+    production: Production, values: dict[str, float], dimensions: int, near: Density | None
+) -> Density:
+    names = [read.name for read in production.energy.reads if read.name in values]
+    if near and all(near.values[name] == values[name] for name in names):
+        return near
+    return Density(production, values, dimensions, near)
 
 
 class Law:
@@ -48,7 +57,7 @@ class Law:
                 f"the root `{root.name}` has no probability left to finish", root.span
             )
         self.densities: list[Density] = [
-            Density(each, self.values, dimensions, near.densities[number] if near else None)
+            _density(each, self.values, dimensions, near.densities[number] if near else None)
             for number, each in enumerate(productions)
         ]
 

@@ -28,6 +28,38 @@ class Example:
     weight: float = 1.0
 
 
+class _Pool:
+    """The examples of one setting, as one scene. A curve that several of them have counts once."""
+
+    def __init__(self, examples: Sequence[Example]) -> None:
+        self.children = [len(each.curves) for each in examples]
+        scene = Scene(
+            np.concatenate([each.scene.points[each.curves.dots] for each in examples]),
+            np.concatenate([each.scene.uniform[each.curves.dots] for each in examples]),
+        )
+        bounds = np.cumsum(np.concatenate([[0], *(each.curves.lengths for each in examples)]))
+        shares = np.array([each.weight for each in examples])
+        weights, firsts = np.repeat(shares, self.children), dict[bytes, int]()
+        for number in np.flatnonzero(weights < 1).tolist():  # those of scenes drawn several times
+            own = slice(bounds[number], bounds[number + 1])
+            first = firsts.setdefault(
+                scene.points[own].tobytes() + scene.uniform[own].tobytes(), number
+            )
+            if first != number:
+                weights[first], weights[number] = weights[first] + weights[number], 0
+        self.scene, self.curves = scene, Curves(np.arange(len(scene)), bounds).chosen(weights > 0)
+        self.weights = np.append(np.repeat(weights[weights > 0], self.curves.lengths), shares)
+
+    def rows(self, scorer: Scorer) -> Array:
+        """What each dot adds to the energy of those before it, and what each root adds."""
+        running, firsts = scorer.running(self.scene, self.curves), self.curves.bounds[:-1]
+        added = running.copy()
+        with np.errstate(invalid="ignore"):
+            added[1:] -= running[:-1]
+        added[firsts] = running[firsts]
+        return np.append(added, list(map(scorer.law.order_energy, self.children)))
+
+
 class Likelihood:
     """`settings` are bindings that differ in dimensions, or in params that are not fitted."""
 
@@ -44,21 +76,12 @@ class Likelihood:
     def scorers(self, point: Array, most_effort: float = math.inf) -> list[Scorer]:
         return [accurate_scorer(law, most_effort) for law in self._laws(point)]
 
-    def _rows(self, point: Array, near: Sequence[Scorer], examples: Sequence[Example]) -> Array:
-        """What each dot adds to the energy of those before it, and what each root adds."""
+    def _rows(self, point: Array, near: Sequence[Scorer], pools: dict[int, _Pool]) -> Array:
         try:
             laws = self._laws(point, near)
         except SourceError:
             return np.array(np.inf)
-        scorers = [Scorer(law, old.level) for law, old in zip(laws, near, strict=True)]
-        rows = []
-        for example in examples:
-            scorer, curves = scorers[example.setting], example.curves
-            running = scorer.running(example.scene, curves)
-            with np.errstate(invalid="ignore"):
-                added = np.diff(running, prepend=0)
-            added[curves.bounds[:-1]] = running[curves.bounds[:-1]]
-            rows.append(np.append(added, scorer.law.order_energy(len(curves))))
+        rows = [pool.rows(Scorer(laws[n], near[n].level)) for n, pool in pools.items()]
         whole = np.concatenate(rows)
         return np.where(np.isnan(whole), np.inf, whole)
 
@@ -75,10 +98,12 @@ class Likelihood:
         The curvature along each axis is measured. How the axes interact is taken from the
         products of the dots' own gradients, which needs no further pass over the data.
         """
-        weights = np.concatenate([np.full(len(e.scene) + 1, e.weight) for e in examples])
+        settings = sorted({each.setting for each in examples})
+        pools = {n: _Pool([each for each in examples if each.setting == n]) for n in settings}
+        weights = np.concatenate([pool.weights for pool in pools.values()])
 
         def rows(at: Array) -> Array:
-            return np.broadcast_to(self._rows(at, near, examples), len(weights))
+            return np.broadcast_to(self._rows(at, near, pools), len(weights))
 
         here = rows(point)
         slopes, bends = np.zeros((len(point), len(weights))), np.zeros(len(point))

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramc.kernels import Kernel
-from gramc.links.forward import ROOTED, STOPPED
-from gramc.links.lanes import call
-from gramc.links.proposals import ARC, FORMS, PORT, far_port, propose
+from gramc.links.forward import WHOLE
+from gramc.links.lanes import call, pointers
+from gramc.links.proposals import EXCHANGE, FORMS, Edits, mate_of, propose
 from gramc.problem import Array
 from gramc.simd.vector import inlined
 
 ILLEGAL = 1e7  # for each dot of an impossible curve, so that moves can lead out of one
-_SAVED, _TOUCHED = 2, 3  # rows of `State.edits`, after PORT and ARC
+CURVES, WORK = range(2)  # what `State.counts` holds: the work is what may still be done
 _TINY = 1e-50
 # Work is counted, not timed, so that results repeat. Its unit is roughly a nanosecond.
 _PRICE_OF_A_STEP = 5
@@ -26,6 +26,7 @@ _PRICE_OF_A_STEP = 5
 class Guide(NamedTuple):
     """Weights with each link's way and step summed out, as belief propagation expects them."""
 
+    steps: int
     comes: Array  # [arc, step]
     goes: Array
     ends: Array  # [arc]: of its tail, if it has no other link
@@ -37,13 +38,19 @@ class State(NamedTuple):
     ports: Array  # [2 · dot + port]
     labels: Array  # [dot]: its curve's lesser end
     energies: Array  # [dot]: its curve's
-    counts: Array  # curves, and the work that may still be done
-    dots: Array  # the rest is room for the curves of one move
-    running: Array
+    counts: Array
+
+
+class Room(NamedTuple):
+    """For one move, and the curves that it makes. Each of those is listed both ways."""
+
+    edits: Edits
+    dots: Array
     bounds: Array
-    found: Array
-    edits: Array
-    work: Array
+    forced: Array  # empty, since any production may place a dot
+    running: Array
+    energies: Array  # [curve]
+    work: Array  # the scorer's
 
 
 class Judge(NamedTuple):
@@ -55,127 +62,144 @@ class Judge(NamedTuple):
 
 
 @inlined
-def _guide_weight(arcs: Any, guide: Any, ports: Array, dot: int) -> float:
-    one, other = max(ports[2 * dot], ports[2 * dot + 1]), min(ports[2 * dot], ports[2 * dot + 1])
-    if other < 0:
-        return float(guide.lone[dot] if one < 0 else guide.ends[one])
-    steps, first = guide.comes.shape[1], arcs.first[dot]
+def _guide_weight(arcs: Any, guide: Any, dot: int, one: int, other: int) -> float:
+    """Of a dot whose ports hold those arcs."""
+    if one < 0 or other < 0:
+        return float(guide.lone[dot] if one == other else guide.ends[one + other + 1])
+    steps, first = guide.steps, arcs.first[dot]
     size, weight = (arcs.first[dot + 1] - first) * steps, 0.0
-    for _ in range(2):
-        corner = arcs.squares[dot] + (one - first) * steps * size + (other - first) * steps
-        for s in range(steps):
-            for t in range(steps):
-                weight += (
-                    guide.comes[one, s] * arcs.turns[corner + s * size + t] * guide.goes[other, t]
-                )
-        one, other = other, one
+    corner = arcs.squares[dot] - first * steps * (size + 1)
+    for s in range(one * steps, (one + 1) * steps):
+        for t in range(other * steps, (other + 1) * steps):
+            weight += guide.comes[s] * arcs.turns[corner + s * size + t] * guide.goes[t]
+            weight += guide.comes[t] * arcs.turns[corner + t * size + s] * guide.goes[s]
     return weight
 
 
 @inlined
-def _walk(arcs: Any, ports: Array, start: int, dots: Array, at: int) -> int:
-    """Lists the dots from `start` to an end, and returns where the list stops; −1 on a loop."""
-    dot, arc = start, max(ports[2 * start], ports[2 * start + 1])
-    while True:
-        dots[at] = dot
-        at += 1
-        if arc < 0:
-            return at
-        dot, arc = arcs.heads[arc], ports[far_port(arcs, ports, arc) ^ 1]
-        if dot == start:
-            return -1
+def _swap(ports: Array, edits: Any, count: int) -> None:
+    """Makes a move, or takes it back."""
+    for edit in range(count):
+        ports[edits.ports[edit]], edits.arcs[edit] = edits.arcs[edit], ports[edits.ports[edit]]
 
 
 @inlined
-def _rescore(arcs: Any, chain: Any, state: Any, judge: Any, touched: Any) -> tuple[int, float]:
-    """The curves through the touched dots, each listed both ways, and the change in their energy.
+def _list_touched(edits: Any, count: int) -> int:
+    touched = 0
+    for edit in range(count):
+        edits.dots[touched], known = edits.ports[edit] >> 1, False
+        for earlier in range(touched):
+            known |= edits.dots[earlier] == edits.dots[touched]
+        touched += not known
+    return touched
 
-    There are −1 curves if one is a loop.
+
+@inlined
+def _walk(arcs: Any, state: Any, start: int, dots: Array, at: int) -> int:
+    """Lists the dots from `start` to an end, and returns where the list stops; −1 on a loop."""
+    port = 2 * start + (state.ports[2 * start] < 0)
+    while True:
+        dots[at] = port >> 1
+        at += 1
+        state.counts[WORK] -= _PRICE_OF_A_STEP
+        mate = mate_of(arcs, state.ports, port)
+        if mate < 0 or mate >> 1 == start:
+            return at if mate < 0 else -1
+        port = mate ^ 1
+
+
+@inlined
+def _list_curves(arcs: Any, state: Any, room: Any, touched: int, exact: bool) -> tuple[int, float]:
+    """The number of curves through the touched dots, and the energy of those that they replace.
+
+    There are −1 if one is a loop. Unless `exact`, that is all that is looked for.
     """
-    dots, bounds, curves, change = state.dots, state.bounds, 0, 0.0
-    for number in range(len(touched)):
-        dot, at = touched[number], bounds[2 * curves]
+    dots, bounds, curves, replaced = room.dots, room.bounds, 0, 0.0
+    for number in range(touched):
+        dot, at = room.edits.dots[number], bounds[2 * curves]
         stop, dots[at] = at + 1, dot
-        for _ in range(2 if judge.scorer else 1):  # to one end, and from there to the other
-            stop = _walk(arcs, state.ports, dots[stop - 1], dots, at)
+        for _ in range(1 + exact):  # to one end, and from there to the other
+            stop = _walk(arcs, state, dots[stop - 1], dots, at)
             if stop < 0:
                 return -1, 0.0
-            state.counts[1] -= _PRICE_OF_A_STEP * (stop - at)
-        if not judge.scorer:
-            continue
-        old, new = True, True
+        old = new = exact
         for earlier in range(number):
-            old &= state.labels[touched[earlier]] != state.labels[dot]
+            old &= state.labels[room.edits.dots[earlier]] != state.labels[dot]
         for earlier in range(2 * curves):
             new &= dots[bounds[earlier]] != dots[at]
-        change -= state.energies[dot] if old else 0.0
+        replaced += state.energies[dot] if old else 0.0
         if new:
-            length = stop - at
-            for step in range(length):
+            for step in range(stop - at):
                 dots[stop + step] = dots[stop - 1 - step]
-            bounds[2 * curves + 1], bounds[2 * curves + 2] = stop, stop + length
-            both = bounds[2 * curves : 2 * curves + 3]
-            arguments = chain, dots, both, bounds[:0], ROOTED | STOPPED, state.work, state.running
-            call(judge.scorer, arguments)
-            forth, back = state.running[stop - 1], state.running[stop + length - 1]
-            energy = min(forth, back, ILLEGAL * length)
-            if length > 1 and max(forth, back) < np.inf:
-                gap = abs(forth - back) / judge.temperature
-                energy -= judge.temperature * math.log1p(math.exp(-gap))
-            state.found[curves] = energy
-            state.counts[1] -= judge.price * length
-            change += energy
+            bounds[2 * curves + 1], bounds[2 * curves + 2] = stop, 2 * stop - at
             curves += 1
-    return curves, change
+    return curves, replaced
+
+
+@inlined
+def _summed_ways(room: Any, curve: int, temperature: float) -> float:
+    stop = room.bounds[2 * curve + 1]
+    length = stop - room.bounds[2 * curve]
+    forth, back = room.running[stop - 1], room.running[stop + length - 1]
+    energy = forth if forth < back else back
+    if energy > ILLEGAL * length:
+        return float(ILLEGAL * length)
+    share = math.exp(-abs(forth - back) / temperature) if length > 1 else 0.0
+    return float(energy - temperature * math.log1p(share))
 
 
 @Kernel
-def try_moves(
-    arcs: Any, guide: Any, chain: Any, state: Any, judge: Any, moves: Array, luck: Array
-) -> None:
-    """A move is FORMS · arc + its form. Its two stages must gain more than `luck[move]`."""
-    ports, edits = state.ports, state.edits
+def try_moves(given: Any, chain: Any, judge: Any, moves: Array, luck: Array) -> None:
+    """A move is FORMS · arc + its form. Its two stages must gain more than `luck[move]`.
+
+    `given` holds the arcs, the guide, the state and the room.
+    """
+    arcs, guide, state, room = pointers(given)
+    ports, edits, exact = state.ports, room.edits, judge.scorer != 0
     for number in range(len(moves)):
-        if state.counts[1] < 0:
+        if state.counts[WORK] < 0:
             break
         arc, form = moves[number] // FORMS, moves[number] % FORMS
         count, fairness = propose(arcs, guide.chances, ports, edits, arc, form, judge.reversible)
         if count == 0:
             continue
-        dots = 0
-        for edit in range(count):
-            edits[_SAVED, edit] = ports[edits[PORT, edit]]
-            edits[_TOUCHED, dots], known = edits[PORT, edit] >> 1, False
-            for earlier in range(dots):
-                known |= edits[_TOUCHED, earlier] == edits[_TOUCHED, dots]
-            dots += not known
-        touched, ratio, ends = edits[_TOUCHED, :dots], 1.0, 0
-        for sign in (-1, 1):
+        touched, ratio, ends = _list_touched(edits, count), 1.0, 0
+        for sign in range(-1, 2, 2):  # before the move, and after it
+            if sign > 0:
+                _swap(ports, edits, count)
             weight = 1.0
-            for dot in touched:
-                one, other = ports[2 * dot], ports[2 * dot + 1]
-                weight *= max(_guide_weight(arcs, guide, ports, dot), _TINY) * (
-                    one != other or one < 0
-                )
+            for place in range(touched):
+                dot = edits.dots[place]
+                one, other = np.int64(ports[2 * dot]), np.int64(ports[2 * dot + 1])
+                own = _guide_weight(arcs, guide, dot, one, other)
+                weight *= (own if own > _TINY else _TINY) * (one != other or one < 0)
                 ends += sign * ((one >= 0) + (other >= 0))
                 # A dot with links has two ways to hold them in its ports, and a lone dot one.
                 fairness *= 1.0 if one != other else 2.0 if sign > 0 else 0.5
             ratio = weight / ratio
-            for edit in range(count):
-                ports[edits[PORT, edit]] = edits[ARC, edit]
-        gain, links, curves = judge.trust * math.log(ratio), ends // 2, -1
+        gain, links, curves = judge.trust * math.log(ratio), ends >> 1, -1
         if gain + judge.reversible * judge.temperature * math.log(fairness) > luck[number, 0]:
-            curves, change = _rescore(arcs, chain, state, judge, touched)
-            change += links * math.log(max(state.counts[0] + (links < 0), 1))
-            if judge.scorer and not -change - gain * judge.reversible > luck[number, 1]:
-                curves = -1
+            may_loop = form >> 2 < EXCHANGE and (links > 0 or count > 2)
+            curves, fall = _list_curves(arcs, state, room, touched * (exact or may_loop), exact)
+            if curves > 0:
+                whole = given[3]
+                listed = whole.dots, whole.bounds, 2 * curves, whole.forced
+                call(judge.scorer, (chain, *listed, WHOLE, whole.work, whole.running))
+                state.counts[WORK] -= judge.price * (room.bounds[2 * curves] >> 1)
+                for curve in range(curves):
+                    room.energies[curve] = _summed_ways(room, curve, judge.temperature)
+                    fall -= room.energies[curve]
+                fewer = state.counts[CURVES] + (links < 0)
+                fall -= links * math.log(fewer if fewer > 1 else 1)
+                if not fall - gain * judge.reversible > luck[number, 1]:
+                    curves = -1
         if curves < 0:
-            for edit in range(count):
-                ports[edits[PORT, edit]] = edits[_SAVED, edit]
+            _swap(ports, edits, count)
             continue
-        state.counts[0] -= links
+        state.counts[CURVES] -= links
         for curve in range(curves):
-            first, stop = state.bounds[2 * curve], state.bounds[2 * curve + 1]
-            for dot in state.dots[first:stop]:
-                state.labels[dot] = min(state.dots[first], state.dots[stop - 1])
-                state.energies[dot] = state.found[curve]
+            first, stop = room.bounds[2 * curve], room.bounds[2 * curve + 1]
+            one, other = room.dots[first], room.dots[stop - 1]
+            for place in range(first, stop):
+                state.labels[room.dots[place]] = one if one < other else other
+                state.energies[room.dots[place]] = room.energies[curve]

@@ -1,12 +1,13 @@
 """Nodes and weights for integrals over a direction, in rings about an axis, from coarse to fine."""
 
 from dataclasses import dataclass
+from functools import cache, lru_cache
 
 import numpy as np
 
-from gramc.links.geometry import X_AXIS, about, evaluate, log_girth, random_directions
+from gramc.links.density import Density
+from gramc.links.geometry import X_AXIS, about, log_girth, random_directions
 from gramc.links.geometry import angle as angle_between
-from gramc.links.law import Law
 from gramc.links.quadrature import LogDensity, Profile, along_line
 from gramc.problem import Array
 
@@ -18,13 +19,13 @@ LEVELS = len(_RINGS[2])
 _TRIALS = 256
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Nodes:
     directions: Array  # [3, node], about the first axis
     costs: Array  # −log of the weights
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Lean:
     """How the angle between a direction and the axis is distributed."""
 
@@ -39,20 +40,21 @@ def _lean(log_density: LogDensity, dimensions: int) -> Lean:
     )
 
 
+@cache
 def no_lean(dimensions: int) -> Lean:
     return _lean(np.zeros_like, dimensions)
 
 
-def lean_of(law: Law, production: int, new: bool) -> Lean:
+@lru_cache(maxsize=64)
+def _lean_like(profile: Profile, dimensions: int) -> Lean:
+    return Lean(lambda at: profile.log_density(at) - log_girth(at, dimensions), profile)
+
+
+def lean_of(density: Density, new: bool) -> Lean:
     """Of a production's inherited direction from its step, or else of its new one."""
-    density, dimensions = law.densities[production], law.dimensions
+    dimensions = density.dimensions
     if density.production.simple and density.profiles and not new:
-        assert density.production.chart.factors
-        energy = density.production.chart.factors["aim"]
-        return Lean(
-            lambda at: 0 * at - evaluate(energy, {**law.values, ".aim": at}),
-            density.profiles["aim"],
-        )
+        return _lean_like(density.profiles["aim"], dimensions)
     rng = np.random.default_rng(0)
     a = random_directions(_TRIALS, dimensions, rng)
     q, b = density.draw(np.zeros_like(a), a, rng)
@@ -78,6 +80,7 @@ def _gauss(lean: Lean, rings: int) -> tuple[Array, Array]:
     return polar, np.where(np.isfinite(weights), weights, 0)
 
 
+@lru_cache(maxsize=64)
 def nodes_at(level: int, lean: Lean, dimensions: int) -> Nodes:
     rings = _RINGS[dimensions][level]
     if level < _GAUSS_LEVELS[dimensions]:

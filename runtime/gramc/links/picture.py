@@ -2,7 +2,6 @@
 
 import colorsys
 import math
-from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -117,13 +116,3 @@ def draw_curves(
     font = ImageFont.load_default(17 * _OVERSAMPLING)
     pen.text((image.width / 2, 24 * _OVERSAMPLING), title, _INK, font, anchor="mm")
     return image.reduce(_OVERSAMPLING)
-
-
-def side_by_side(
-    points: ArrayLike, groupings: Mapping[str, ArrayLike], size: int = 520
-) -> Image.Image:
-    """One panel for each `next`, under its title."""
-    panels = [
-        draw_curves(points, each, title=title, size=size) for title, each in groupings.items()
-    ]
-    return Image.fromarray(np.concatenate([np.asarray(panel) for panel in panels], axis=1))

@@ -8,7 +8,7 @@ A move names an arc from a tail to a head, a port at each end, and one of three 
 - relocate: the head leaves its place, which closes up, and comes between the tail and that dot.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,22 +16,27 @@ from gramc.problem import Array
 from gramc.simd.vector import inlined
 
 FORMS = 16  # a bit for each port, and two for the act
-_EXCHANGE, _RELOCATE = 2, 3  # links are twice as common as either
+EXCHANGE, _RELOCATE = 2, 3  # links are twice as common as either
 DISTINCT_FORMS = np.array([0, 1, 2, 3, 8, 9, 12, 13, 14])
 MOST_TOUCHED, MOST_EDITS = 6, 9
-PORT, ARC = range(2)  # rows of the edits
 _EMPTY = -1
 
 
+class Edits(NamedTuple):
+    """Of one move."""
+
+    ports: Array
+    arcs: Array  # what each port is to hold; once the move is made, what it held
+    dots: Array  # those of the ports, each once
+
+
 @inlined
-def far_port(arcs: Any, ports: Array, arc: int) -> int:
-    """The port at the other end of an arc that is in use."""
+def mate_of(arcs: Any, ports: Array, port: int) -> int:
+    """The port at the other end of a port's arc."""
+    arc = ports[port]
+    if arc < 0:
+        return _EMPTY
     return int(2 * arcs.heads[arc] + (ports[2 * arcs.heads[arc]] != arcs.twins[arc]))
-
-
-@inlined
-def _mate(arcs: Any, ports: Array, port: int) -> int:
-    return far_port(arcs, ports, ports[port]) if ports[port] >= 0 else _EMPTY
 
 
 @inlined
@@ -42,27 +47,23 @@ def _pairings(arcs: Any, chances: Array, ports: Array, arc: int, form: int) -> t
     """
     tail, head, act = arcs.tails[arc], arcs.heads[arc], form >> 2
     near, far, no = 2 * tail + (form & 1), 2 * head + (form >> 1 & 1), np.int64(_EMPTY)
-    held, mate, other = (
-        _mate(arcs, ports, near),
-        _mate(arcs, ports, far),
-        _mate(arcs, ports, far ^ 1),
-    )
+    held, mate = mate_of(arcs, ports, near), mate_of(arcs, ports, far)
+    other = mate_of(arcs, ports, far ^ 1)
     used, dot = mate >> 1 == tail or other >> 1 == tail, held >> 1
-    if act < _EXCHANGE:
+    if act < EXCHANGE:
         if used:
             ends = (mate, no, far, no) if mate >> 1 == tail else (other, no, far ^ 1, no)
             return (*ends, no, no, no, no), chances[arc] / 4
-        back = (chances[ports[near]] if held >= 0 else 0.0) + (
-            chances[ports[far]] if mate >= 0 else 0.0
-        )
+        back = chances[ports[near]] if held >= 0 else 0.0
+        back += chances[ports[far]] if mate >= 0 else 0.0
         return (near, far, held, mate, no, no, no, no), back if back else 4 * chances[arc]
     if act == _RELOCATE and mate == near and other >= 0:
         return (near, other, far, no, far ^ 1, no, no, no), chances[arc]
     back = 0.0
     if used or held < 0 or dot in (mate >> 1, other >> 1):
         return (no, no, no, no, no, no, no, no), back
-    if act == _EXCHANGE:
-        behind, side = _mate(arcs, ports, held ^ 1), 2 * head + (held & 1)
+    if act == EXCHANGE:
+        behind, side = mate_of(arcs, ports, held ^ 1), 2 * head + (held & 1)
         mate, other = (mate, other) if side == far else (other, mate)
         return (near, side, behind, side ^ 1, held, mate, held ^ 1, other), chances[ports[near]]
     if (mate < 0) == (other < 0):
@@ -72,26 +73,24 @@ def _pairings(arcs: Any, chances: Array, ports: Array, arc: int, form: int) -> t
 
 @inlined
 def propose(
-    arcs: Any, chances: Array, ports: Array, edits: Array, arc: int, form: int, reversible: bool
+    arcs: Any, chances: Array, ports: Array, edits: Any, arc: int, form: int, reversible: bool
 ) -> tuple[int, float]:
     """Lists a move's edits. Gives their number, and how much likelier the way back is than it."""
     pairs, back = _pairings(arcs, chances, ports, arc, form)
-    forth, count = chances[arc], 0
+    forth, count = chances[arc], np.int64(0)
     for pair in range(4 if back else 0):
-        one, other = (
-            max(pairs[2 * pair], pairs[2 * pair + 1]),
-            min(pairs[2 * pair], pairs[2 * pair + 1]),
-        )
+        one, other = pairs[2 * pair], pairs[2 * pair + 1]
         found = twin = _EMPTY
-        if other >= 0:
+        if one >= 0 and other >= 0:
             for each in range(arcs.first[one >> 1], arcs.first[(one >> 1) + 1]):
                 if arcs.heads[each] == other >> 1:
                     found, twin = each, arcs.twins[each]
-            second_link = pair == 1 and form >> 2 < _EXCHANGE
+            second_link = pair == 1 and form >> 2 < EXCHANGE
             if found < 0 and (reversible or not second_link):
                 return 0, 1.0
-            forth += chances[found] if second_link else 0.0
-        for port, held in ((one, found), (other, twin)):
-            edits[PORT, count], edits[ARC, count] = port, held
-            count += port >= 0
+            forth += chances[found] if second_link and found >= 0 else 0.0
+        edits.ports[count], edits.arcs[count] = one, found
+        count += one >= 0
+        edits.ports[count], edits.arcs[count] = other, twin
+        count += other >= 0
     return count, back / forth

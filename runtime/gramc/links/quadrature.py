@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,21 +19,25 @@ _BINS, _ELITE, _ADAPTATIONS = 96, 300, 14
 _TRIAL_POINTS, _FINAL_POINTS = 2**13, 2**16
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Profile:
     """A density along a line. `log_total` is NaN where the integrand is."""
 
+    log_density: LogDensity
     edges: Array
     shares: Array  # [cell, node]
     log_total: float
 
-    @property
+    @cached_property
     def nodes(self) -> Array:
         return np.asarray(self.edges[:-1, None] + np.diff(self.edges)[:, None] * _GAUSS_NODES)
 
+    @cached_property
+    def _below(self) -> Array:
+        return np.concatenate([[0], np.cumsum(self.shares.sum(axis=1))])
+
     def quantile(self, levels: Array | float) -> Array:
-        below = np.concatenate([[0], np.cumsum(self.shares.sum(axis=1))])
-        return np.asarray(np.interp(levels, below, self.edges))
+        return np.asarray(np.interp(levels, self._below, self.edges))
 
 
 def along_line(log_density: LogDensity, edges: Array) -> Profile:
@@ -43,12 +48,12 @@ def along_line(log_density: LogDensity, edges: Array) -> Profile:
         outer = log_density(edges)
         peak = np.maximum(inner.max(), outer.max())
         if not np.isfinite(peak):
-            return Profile(edges, inner, float(peak))
+            return Profile(log_density, edges, inner, float(peak))
         inner, outer = np.exp(inner - peak), np.exp(outer - peak)
         masses = inner * widths[:, None] * _GAUSS_WEIGHTS
         cells, simpson = masses.sum(axis=1), widths * (outer[:-1] + 4 * inner[:, 1] + outer[1:]) / 6
         total = max(cells.sum(), 1e-300)
-        found = Profile(edges, masses / total, float(peak) + math.log(total))
+        found = Profile(log_density, edges, masses / total, float(peak) + math.log(total))
         rough = (np.abs(cells - simpson) > _TOLERANCE * total) | (cells > _LARGEST_SHARE * total)
         if not 0 < rough.sum() < _MOST_SPLIT:
             break

@@ -1,7 +1,7 @@
 """Exact energies of curves, with as few nodes for hidden directions as accuracy allows."""
 
 import math
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from gramc.kernels import emitted_module
 from gramc.links import forward
 from gramc.links.curves import Curves
 from gramc.links.density import profile
-from gramc.links.forward import ROOTED, STOPPED, Chain, running_energies
+from gramc.links.forward import ROOTED, WHOLE, Chain, running_energies
 from gramc.links.geometry import X_AXIS, all_directions
 from gramc.links.law import Law
 from gramc.links.nodes import LEVELS, Lean, Nodes, lean_of, no_lean, nodes_at
@@ -20,105 +20,93 @@ from gramc.simd.vector import LANES
 from gramc_compiler.errors import DataError
 from gramc_compiler.visual.form import ROOT
 
-WHOLE = ROOTED | STOPPED
 _DIRECTIONS = {"none": forward.NONE, "new": forward.NEW, "kept": forward.KEPT}
 _TRIAL_CURVES, _TRIAL_LENGTH, _KEPT_TRIAL_LENGTH = 24, 5, 40
 _WIDE_LEVEL = 4
+_SINGLE = Nodes(X_AXIS, np.zeros(1))  # for no direction
 
 
-@cache
-def _everywhere(dimensions: int) -> Nodes:
-    return nodes_at(_WIDE_LEVEL, no_lean(dimensions), dimensions)
-
-
+@lru_cache(maxsize=64)
 def _blocks(nodes: Nodes) -> Array:
     rows = np.vstack([nodes.directions, nodes.costs])
     rows = np.pad(rows, ((0, 0), (0, -rows.shape[1] % LANES)), mode="edge")
     return rows.reshape(4, -1, LANES).transpose(1, 0, 2)
 
 
-def _leans(law: Law, fixed: Array) -> list[Lean | None]:
-    """For each production, the direction that it inherits, and then the last one of a curve."""
+def _leans(law: Law, fixed: Array) -> list[tuple[Lean | None, Lean | None]]:
+    """For each production, of the direction that it inherits, and of the last one of a curve."""
     productions, kinds = law.visual.productions, law.visual.kinds
-    leans: list[Lean | None] = []
-    for number, each in enumerate(productions):
+    olds: list[Lean | None] = []
+    lasts: list[Lean | None] = []
+    for density, each in zip(law.densities, productions, strict=True):
         directed = each.source != ROOT and kinds[each.source].directed
-        leans.append(lean_of(law, number, new=False) if directed else None)
-        last = None
-        if each.direction == "new" and not each.closed:
-            last = (
-                no_lean(law.dimensions) if each.source == ROOT else lean_of(law, number, new=True)
+        olds.append(lean_of(density, new=False) if directed else None)
+        if each.direction != "new" or each.closed:
+            lasts.append(None)
+        else:
+            lasts.append(
+                no_lean(law.dimensions) if each.source == ROOT else lean_of(density, new=True)
             )
-        leans.append(last)
-    if fixed.any():
+    if sharing := np.flatnonzero(fixed).tolist():
         # A direction that is handed on needs the same nodes at every dot.
-        sharing = np.flatnonzero(fixed).tolist()
-        own = [lean for number in sharing if (lean := leans[2 * number])]
+        own = [lean for number in sharing if (lean := olds[number])]
         common = max(own, key=lambda lean: float(lean.profile.quantile(0.99)))
         if any(productions[number].direction == "new" for number in sharing):
             common = no_lean(law.dimensions)
         for number in sharing:
-            leans[2 * number] = common
-    return leans
+            olds[number] = common
+    return list(zip(olds, lasts, strict=True))
 
 
-def _costs(law: Law) -> Array:
-    costs = np.zeros((len(law.chances), 4))
-    for number, density in enumerate(law.densities):
+def _productions(law: Law) -> Array:
+    """All but their nodes."""
+    found = np.zeros(len(law.chances), forward.PRODUCTION)
+    found["source"], found["target"] = law.sources, law.targets
+    for own, density in zip(found, law.densities, strict=True):
         each = density.production
+        own["direction"], own["closed"] = _DIRECTIONS[each.direction], each.closed
+        own["boxed"] = not each.chart.centre
         if each.direction == "new" and each.closed:
-            costs[number, forward.TURN] = profile(
-                each.closing, law.values, "turn", law.dimensions
-            ).log_total
+            own["turn"] = profile(each.closing, law.values, "turn", law.dimensions).log_total
         if each.source != ROOT and law.visual.kinds[each.source].directed:
-            costs[number, forward.UNROOTED] = math.log(all_directions(law.dimensions))
-        costs[number, forward.ENTRY] = density.log_z - costs[number, forward.TURN]
+            own["unrooted"] = math.log(all_directions(law.dimensions))
+        own["entry"] = density.log_z - own["turn"]
     with np.errstate(divide="ignore"):
-        costs[:, forward.ENTRY] -= np.log(law.chances)
-        costs[:, forward.STOP] = -np.log(law.stops[law.targets])
-    return costs
+        found["entry"] -= np.log(law.chances)
+        found["stop"] = -np.log(law.stops[law.targets])
+    kept = found["direction"] == forward.KEPT
+    found["fixed"] = kept | (law.sources[:, None] == law.targets[kept]).any(axis=1)
+    return found
 
 
 class Scorer:
     def __init__(self, law: Law, level: int) -> None:
         self.law, self.level = law, level
-        productions = law.visual.productions
-        kept = np.array([each.direction == "kept" for each in productions])
-        fixed = kept | np.isin(law.sources, law.targets[kept])
-        sets = [Nodes(X_AXIS, np.zeros(1)), _everywhere(law.dimensions)]
-        chosen = np.zeros(2 * len(productions), np.int64)
-        for number, lean in enumerate(_leans(law, fixed)):
-            if lean is not None:
-                chosen[number] = len(sets)
-                sets.append(nodes_at(level, lean, law.dimensions))
-        blocks = [_blocks(nodes) for nodes in sets]
-        counts = [len(nodes.costs) for nodes in sets]
-        self.nodes = max(counts[number] for number in chosen)
+        productions = _productions(law)
+        sets = [_SINGLE, nodes_at(_WIDE_LEVEL, no_lean(law.dimensions), law.dimensions)]
+        for own, leans in zip(productions, _leans(law, productions["fixed"]), strict=True):
+            for name, lean in zip(("nodes", "last_nodes"), leans, strict=True):
+                if lean is not None:
+                    own[name] = len(sets)
+                    sets.append(nodes_at(level, lean, law.dimensions))
+        productions["still_nodes"] = productions["nodes"] > 0
+        self.nodes = max(len(each.costs) for each in (_SINGLE, *sets[2:]))
         # The work of one dot, in vectors of energies.
-        pairs = 1 if kept[law.sources != ROOT].all() else self.nodes
+        straight = (productions["direction"] == forward.KEPT)[law.sources != ROOT].all()
+        pairs = 1 if straight else self.nodes
         self.effort = pairs * -(-self.nodes // LANES) * len(law.visual.steps) ** 2 + 2
-        table = [
-            (
-                each.source,
-                each.target,
-                _DIRECTIONS[each.direction],
-                each.closed,
-                not each.chart.centre,
-            )
-            for each in productions
-        ]
         params, nothing = np.array([*law.values.values(), 0.0]), np.zeros(0)
-        emitted = emitted_module(law.visual.kernel).energies
+        blocks = [_blocks(nodes) for nodes in sets]
+        firsts = np.cumsum([0, *map(len, blocks[:-1])])
         self._chain = Chain(
-            emitted.address(0, params, nothing, 0, 0, 0, 0, 0),
+            emitted_module(law.visual.kernel).energies.address(0, params, nothing, 0, 0, 0, 0, 0),
             params,
-            np.column_stack([table, fixed, chosen.reshape(-1, 2)]).astype(np.int64, order="C"),
-            _costs(law),
-            np.column_stack([np.cumsum([0, *map(len, blocks[:-1])]), counts]),
+            productions,
+            np.array([(first, len(each.costs)) for first, each in zip(firsts, sets, strict=True)]),
             np.concatenate(blocks).reshape(-1),
-            LANES * max(map(len, blocks)),
-            nothing,
-            nothing,
+            width=LANES * max(map(len, blocks)),
+            points=nothing,
+            uniform=nothing,
         )
 
     def chain(self, scene: Scene) -> Chain:
@@ -131,8 +119,8 @@ class Scorer:
     ) -> Array:
         """At each position in `curves.dots`, its curve's energy up to there."""
         chain, out = self.chain(scene), np.empty(len(curves.dots))
-        chosen = np.array(forced, np.int64)
-        running_energies(chain, curves.dots, curves.bounds, chosen, ends, chain.new_work(), out)
+        listed = curves.dots, curves.bounds, len(curves), np.array(forced, np.int64)
+        running_energies(chain, *listed, ends, chain.new_work(), out)
         return out
 
     def energies(
@@ -150,17 +138,21 @@ class Scorer:
         return float(self.energies(scene, curves).sum()) + self.law.order_energy(len(curves))
 
 
+@lru_cache(maxsize=4)
 def trial_curves(law: Law) -> tuple[Scene, Curves, Array]:
     """Short curves and their derivation, in which every possible production is common."""
     rng = np.random.default_rng(0)
     keeps = any(each.direction == "kept" for each in law.visual.productions)
     made: list[int] = []
+    possible = {
+        state: np.flatnonzero((law.sources == state) & (law.chances > 0)).tolist()
+        for state in (ROOT, *range(len(law.stops)))
+    }
     for _ in range(_TRIAL_CURVES):
         state = ROOT
         for _ in range(_KEPT_TRIAL_LENGTH if keeps else _TRIAL_LENGTH):
-            possible = np.flatnonzero((law.sources == state) & (law.chances > 0))
-            if len(possible):
-                made.append(possible[rng.integers(len(possible))])
+            if choices := possible[state]:
+                made.append(choices[rng.integers(len(choices))] if choices[1:] else choices[0])
                 state = law.targets[made[-1]]
     derivation = np.array(made, np.int64)
     points = place(law, derivation, np.zeros(1), np.ones(1), rng)[0]

@@ -7,9 +7,9 @@ import numpy as np
 
 from gramc.links import enumeration
 from gramc.links.belief import propagate
-from gramc.links.candidates import spatial_order
 from gramc.links.curves import Curves
 from gramc.links.graph import Graph, build_graph
+from gramc.links.nearness import spatial_order
 from gramc.links.rounding import round_links
 from gramc.links.scene import NEXT, Scene
 from gramc.links.scorer import Scorer

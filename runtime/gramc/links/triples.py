@@ -139,16 +139,22 @@ class Triples:
         if not self.directed:
             return 0.0
         scene, curves, made = trial_curves(self.law)
-        whole, errors = self.scorer.running, [0.0]
+        alike: dict[tuple[int, ...], list[Array]] = {}
         for dots in np.split(curves.dots, curves.bounds[1:-1]):
             if len(dots) > 3:
-                added = []
-                for part in (dots, dots[-3:]):
-                    forced = (ANY, *made[part[1:]])
-                    ends = [
-                        whole(scene, Curves.of_rows(p[None]), forced, 0)[-1]
-                        for p in (part, part[:-1])
-                    ]
-                    added.append(ends[0] - ends[1])
-                errors.append(added[0] - added[1])
-        return float(np.sqrt(np.mean(np.square(errors))))
+                alike.setdefault(tuple(made[dots[1:]].tolist()), []).append(dots)
+        errors = [np.zeros(1)]
+        for steps, paths in alike.items():
+            rows = np.array(paths)
+            errors.append(
+                self._added(scene, rows, steps) - self._added(scene, rows[:, -3:], steps[-2:])
+            )
+        return float(np.sqrt(np.mean(np.concatenate(errors) ** 2)))
+
+    def _added(self, scene: Scene, rows: Array, steps: tuple[int, ...]) -> Array:
+        """To the energy of each path, by its last dot."""
+        whole, shorter = (
+            self.scorer.energies(scene, Curves.of_rows(each), (ANY, *steps), 0)
+            for each in (rows, rows[:, :-1])
+        )
+        return np.asarray(whole - shorter)

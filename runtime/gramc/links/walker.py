@@ -8,8 +8,8 @@ from gramc.links.belief import Beliefs
 from gramc.links.curves import Curves
 from gramc.links.forward import running_energies
 from gramc.links.graph import Graph
-from gramc.links.moves import ILLEGAL, Guide, Judge, State, try_moves
-from gramc.links.proposals import DISTINCT_FORMS, FORMS, MOST_EDITS, MOST_TOUCHED
+from gramc.links.moves import CURVES, ILLEGAL, WORK, Guide, Judge, Room, State, try_moves
+from gramc.links.proposals import DISTINCT_FORMS, FORMS, MOST_EDITS, MOST_TOUCHED, Edits
 from gramc.problem import Array
 
 COLD = 1e-6  # a temperature at which a curve takes only its better way
@@ -37,11 +37,12 @@ class Terrain:
         tickets = 1 + (_MOST_TICKETS * doubt).astype(np.int32)
         self.lottery = np.repeat(np.arange(len(tickets), dtype=np.int32), tickets)
         ends *= np.sqrt(0.5) if lowest else 1
-        self.guide = Guide(comes, goes, ends, beliefs.children * graph.lone, tickets.astype(float))
+        lone = beliefs.children * graph.lone
+        self.guide = Guide(len(graph.stops), comes, goes, ends, lone, tickets.astype(float))
         self.sweep = max(_MOVES_A_DOT * len(graph.lone), _LEAST_SWEEP)
         self.chain = self.scorer.chain(graph.scene)
         whole, real = np.zeros(0, np.int64), np.zeros(0)
-        self.address = running_energies.address(self.chain, whole, whole, whole, 0, real, real)
+        self.address = running_energies.address(self.chain, whole, whole, 0, whole, 0, real, real)
 
 
 class Walker:
@@ -58,12 +59,15 @@ class Walker:
             np.zeros(count, np.int64),
             np.zeros(count),
             np.array([count - (ports >= 0).sum() // 2, 0]),
-            np.zeros(3 * count + 1, np.int64),
-            np.zeros(3 * count + 1),
-            np.zeros(2 * MOST_TOUCHED + 1, np.int64),
-            np.zeros(MOST_TOUCHED),
-            np.zeros((4, MOST_EDITS), np.int64),
-            terrain.chain.new_work(),
+        )
+        self._room = Room(
+            Edits(*np.zeros((3, MOST_EDITS), np.int64)),
+            dots=np.zeros(3 * count + 1, np.int64),
+            bounds=np.zeros(2 * MOST_TOUCHED + 1, np.int64),
+            forced=np.zeros(0, np.int64),
+            running=np.zeros(3 * count + 1),
+            energies=np.zeros(MOST_TOUCHED),
+            work=terrain.chain.new_work(),
         )
         self._scored_at: float | None = None  # the temperature of `state.energies`
 
@@ -71,6 +75,16 @@ class Walker:
     def used(self) -> Array:
         """The arcs in use."""
         return np.asarray(self.state.ports[self.state.ports >= 0])
+
+    @property
+    def children(self) -> int:
+        """The number of curves and lone dots."""
+        return int(self.state.counts[CURVES])
+
+    @property
+    def work_left(self) -> int:
+        """Of the last budget; below 0 if that ran out."""
+        return int(self.state.counts[WORK])
 
     def mates(self) -> Array:
         heads = np.append(self.terrain.graph.arcs.heads, -1)
@@ -94,7 +108,7 @@ class Walker:
         self._score(temperature)
         state = self.state
         own = state.energies[state.labels == np.arange(len(state.labels))].sum()
-        return float(own) + self.terrain.scorer.law.order_energy(int(state.counts[0]))
+        return float(own) + self.terrain.scorer.law.order_energy(self.children)
 
     def _try(
         self, moves: Array, luck: Array, exact: bool, temperature: float, reversible: bool
@@ -106,14 +120,14 @@ class Walker:
             self._scored_at = None
         trust = _DOUBTFUL_TRUST if exact and not terrain.faithful else 1.0
         judge = Judge(
-            terrain.address if exact else 0,
-            _PRICE * terrain.scorer.effort,
-            temperature,
-            trust,
-            reversible,
+            scorer=terrain.address if exact else 0,
+            price=_PRICE * terrain.scorer.effort,
+            temperature=float(temperature),
+            trust=trust,
+            reversible=reversible,
         )
-        arcs = terrain.graph.arcs
-        try_moves(arcs, terrain.guide, terrain.chain, self.state, judge, moves, luck)
+        given = terrain.graph.arcs, terrain.guide, self.state, self._room
+        try_moves(given, terrain.chain, judge, moves, luck)
 
     def wander(
         self,
@@ -127,7 +141,7 @@ class Walker:
 
         Moves that are made `in_order` of place are quicker, but sample nothing exactly.
         """
-        lottery, self.state.counts[1] = self.terrain.lottery, budget
+        lottery, self.state.counts[WORK] = self.terrain.lottery, budget
         for done in range(0, count if len(lottery) else 0, _MOVES_AT_ONCE):
             size = min(_MOVES_AT_ONCE, count - done)
             drawn = self.rng.integers(len(lottery), size=size, dtype=np.uint32)
@@ -143,7 +157,7 @@ class Walker:
         The exact energy is tried where the guide rises by less than each slack in turn.
         A slack of 0 goes by the guide alone.
         """
-        self.state.counts[1] = budget
+        self.state.counts[WORK] = budget
         for slack in slacks:
             self._descend(slack, least)
 

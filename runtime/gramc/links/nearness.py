@@ -1,0 +1,59 @@
+"""Which dots are near which: by scipy's k-d tree, or for a few dots by all their distances."""
+
+from typing import Any
+
+import numpy as np
+
+from gramc.links.scene import Scene
+from gramc.problem import Array
+
+FEW = 300  # dots, for which importing scipy.spatial would take longer than all the searches
+
+
+class _AllPairs:
+    """What is used here of a `cKDTree`."""
+
+    def __init__(self, points: Array) -> None:
+        self.data = points
+        self.indices = np.lexsort(points.T)  # so that the order of the rows given has no effect
+
+    def _distances(self, points: Array) -> Array:
+        axes = zip(points.T, self.data.T, strict=True)
+        return np.asarray(np.sqrt(sum(np.subtract.outer(own, all_) ** 2 for own, all_ in axes)))
+
+    def query(
+        self, points: Array, k: list[int], distance_upper_bound: float = np.inf
+    ) -> tuple[Array, Array]:
+        """The distance to each k-th nearest, and its row; or infinity, and the number of rows."""
+        count, ranks = len(self.data), np.minimum(np.array(k) - 1, len(self.data))
+        distances = np.column_stack([self._distances(points), np.full(len(points), np.inf)])
+        others = np.argsort(distances, axis=1)[:, ranks]
+        distances = np.take_along_axis(distances, others, axis=1)
+        near = distances < distance_upper_bound
+        return np.where(near, distances, np.inf), np.where(near, others, count)
+
+    def query_pairs(self, reach: float, output_type: str) -> Array:
+        return np.argwhere(np.triu(self._distances(self.data) <= reach, 1))
+
+
+def tree_of(scene: Scene) -> Any:
+    points = scene.points if scene.points[:, 2].any() else scene.points[:, :2]
+    if len(points) <= FEW:
+        return _AllPairs(points)
+    from scipy.spatial import cKDTree
+
+    return cKDTree(points, balanced_tree=False)
+
+
+def spatial_order(scene: Scene) -> Array:
+    """An order in which dots that are near in space are near in memory."""
+    return np.asarray(tree_of(scene).indices, np.int64)
+
+
+def typical_spacing(scene: Scene) -> float:
+    """The median distance from a dot to the nearest that is elsewhere, or 0."""
+    distinct = scene.reordered(np.unique(scene.points, axis=0, return_index=True)[1])
+    if len(distinct) < 2:
+        return 0.0
+    tree = tree_of(distinct)
+    return float(np.median(tree.query(tree.data[:: 1 + len(distinct) // 10_000], [2])[0]))
