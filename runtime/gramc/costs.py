@@ -81,9 +81,7 @@ def site_costs(
     `averaged` over probabilities [symbol, chain, *sites]."""
     within = within or whole_box(problem, name)
     symbols = problem.symbols(name)
-    chains = (
-        () if not (held or averaged) else (len(held[name] if held else (averaged or {})[name][0]),)
-    )
+    chains = held[name].shape[:1] if held else averaged[name].shape[1:2] if averaged else ()
     costs = np.zeros((symbols, *chains, *box_shape(within)))
     for term in terms:
         box, sites = box_of(problem, term.extent), problem.unknowns(term)
@@ -101,13 +99,8 @@ def site_costs(
                     for earlier in sites[:number]:
                         values = np.where(_coincide(problem, site, earlier, piece), 0, values)
                     places = next(placements(problem, site, piece, within))[1]
-                    add_at(
-                        costs,
-                        places,
-                        site,
-                        piece,
-                        values.reshape((1,) * (own.ndim - values.ndim) + values.shape),
-                    )
+                    values = values.reshape((1,) * (own.ndim - values.ndim) + values.shape)
+                    add_at(costs, places, site, piece, values)
     return costs
 
 

@@ -27,10 +27,8 @@ class Options:
 
     def key(self, *purpose: int) -> np.uint64:
         """A key for random streams, of its own for each purpose."""
-        key: np.uint64 = np.random.SeedSequence([self.seed, *purpose]).generate_state(1, np.uint64)[
-            0
-        ]
-        return key
+        seeds = np.random.SeedSequence([self.seed, *purpose])
+        return np.uint64(seeds.generate_state(1, np.uint64)[0])
 
 
 @dataclass

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gramc.costs import site_costs
-from gramc.evaluate import Box, box_of, checked, evaluate, pieces, varies
+from gramc.evaluate import Box, box_of, box_shape, checked, evaluate, pieces, varies
 from gramc.problem import Array, Problem
 from gramc_compiler.program import Site, Term
 
@@ -96,14 +96,8 @@ def _trials(
     if varying and always_finite:
         # Only its size is in question, and one random choice at each site tells that.
         for piece in pieces(box):
-            shape = tuple(map(len, piece.values()))
-            yield (
-                piece,
-                {
-                    s: random.integers(n, size=shape, dtype=np.uint16)
-                    for s, n in zip(sites, counts, strict=True)
-                },
-            )
+            drawn = (random.integers(n, size=box_shape(piece), dtype=np.uint16) for n in counts)
+            yield piece, dict(zip(sites, drawn, strict=True))
         return
     if math.prod(counts) <= MOST_CHOICES[varying]:
         choices = list(np.unravel_index(np.arange(math.prod(counts)), counts))

@@ -1,60 +1,18 @@
 """Checks an expression and turns it into sympy, noting what it reads before sympy can cancel it."""
 
-from dataclasses import dataclass, field
-
 import sympy
 
 from gramc_compiler import limits, symbolic
-from gramc_compiler.check.constants import Constants
-from gramc_compiler.check.declarations import Declarations, with_article
+from gramc_compiler.check.declarations import with_article
 from gramc_compiler.errors import SourceError, Span, did_you_mean
+from gramc_compiler.factors.labels import Label, Value, alike, equal, home_of
+from gramc_compiler.factors.scope import Footprint, Scope
 from gramc_compiler.functions import function_of
-from gramc_compiler.program import Extent, Field, OpenSlot, Read, Site, Slot, Symbol
+from gramc_compiler.program import OpenSlot, Read, Site, Slot
 from gramc_compiler.symbolic import Expr, Ref
 from gramc_compiler.syntax import tree
 
 DEEPEST = 4 * limits.NESTING.most  # a level of brackets can hold a sum of products of powers
-
-
-@dataclass(frozen=True)
-class Label:
-    """A named symbol, as a position among `symbols`. A bare name has itself alone."""
-
-    position: Expr
-    symbols: tuple[Symbol, ...]
-    bare: bool = False
-
-
-Value = Expr | Label
-
-
-@dataclass
-class Footprint:
-    slots: dict[Slot, None] = field(default_factory=dict)  # in the order of their mention
-    sites: set[Site] = field(default_factory=set)
-    operations: int = 0
-    depth: int = 0
-
-    @property
-    def axes(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(slot.axis for slot in self.slots if slot.anchor == "site"))
-
-    @property
-    def extent(self) -> Extent:
-        # The order of a field's axes, where one is read, saves transposing it.
-        widest = max(sorted(self.sites), key=lambda site: len(site.slots), default=Site("", ()))
-        first = [slot.axis for slot in widest.slots if slot.anchor == "site"]
-        return Extent(tuple(dict.fromkeys([*first, *self.axes])), frozenset(self.slots))
-
-
-@dataclass
-class Scope:
-    declarations: Declarations
-    constants: Constants
-    fields: dict[str, Field]
-    alphabets: list[tuple[Symbol, ...]]
-    lets: dict[str, tuple[Value, Footprint]] = field(default_factory=dict)
-    open_slots: list[OpenSlot] = field(default_factory=list)
 
 
 class Lowering:
@@ -148,54 +106,11 @@ class Lowering:
 
     def _compare(self, node: tree.Compare) -> Expr:
         if node.operator in ("==", "!="):
-            return self._equal(
-                self.value(node.left), self.value(node.right), node.operator, node.span
-            )
+            left, right = self.value(node.left), self.value(node.right)
+            return equal(left, right, node.operator, self.scope.alphabets, node.span)
         sides = self.number(node.left), self.number(node.right)
         order = symbolic.Less if node.operator in ("<", ">") else symbolic.AtMost
         return order(*(sides if "<" in node.operator else reversed(sides)))
-
-    def _equal(self, left: Value, right: Value, operator: str, span: Span) -> Expr:
-        relation = symbolic.Equal if operator == "==" else symbolic.Unequal
-        if not isinstance(left, Label) and not isinstance(right, Label):
-            return relation(left, right)
-        if not (isinstance(left, Label) and isinstance(right, Label)):
-            hint = "Compare it with a symbol's name, or with a field of named symbols."
-            raise SourceError("this compares a named symbol with a number", span, hint)
-        if left.bare or right.bare or left.symbols == right.symbols:
-            left, right = self._alike(left, right, span)
-            return relation(left.position, right.position)
-        shared = [symbol for symbol in left.symbols if symbol in right.symbols]
-        if not shared:
-            raise SourceError("these two alphabets share no symbol", span)
-        same = symbolic.Or(
-            *(
-                symbolic.And(
-                    *(symbolic.Equal(s.position, s.symbols.index(name)) for s in (left, right))
-                )
-                for name in shared
-            )
-        )
-        return same if operator == "==" else symbolic.Not(same)
-
-    def _alike(self, left: Label, right: Label, span: Span) -> tuple[Label, Label]:
-        """Both as positions in one alphabet."""
-        fixed = [label.symbols for label in (left, right) if not label.bare]
-        names = {label.symbols[0] for label in (left, right) if label.bare}
-        for symbols in fixed or self.scope.alphabets:
-            if names <= set(symbols) and all(symbols == other for other in fixed):
-                first, second = (
-                    Label(sympy.Integer(symbols.index(label.symbols[0])), symbols)
-                    if label.bare
-                    else label
-                    for label in (left, right)
-                )
-                return first, second
-        if len(fixed) == 1:
-            name, listed = str(names.pop()), list(map(str, fixed[0]))
-            message = f"`{name}` is not in the alphabet {{{', '.join(listed[:12])}}}"
-            raise SourceError(message, span, did_you_mean(name, listed))
-        raise SourceError("these symbols are of different alphabets", span)
 
     def _member(self, node: tree.Member) -> Expr:
         element, scope = self.value(node.element), self.scope
@@ -212,7 +127,7 @@ class Lowering:
             Label(0, (symbol,), bare=True) if isinstance(symbol, str) else sympy.Integer(symbol)
             for symbol in symbols
         )
-        return symbolic.Or(*(self._equal(element, choice, "==", node.span) for choice in choices))
+        return symbolic.Or(*(equal(element, c, "==", scope.alphabets, node.span) for c in choices))
 
     def _conditional(self, node: tree.Conditional) -> Value:
         then, condition = self.value(node.then), self.condition(node.condition)
@@ -221,7 +136,7 @@ class Lowering:
         otherwise = self.value(node.otherwise)
         if not isinstance(otherwise, Label):
             raise SourceError("one branch is a named symbol and the other a number", node.span)
-        then, otherwise = self._alike(then, otherwise, node.span)
+        then, otherwise = alike(then, otherwise, self.scope.alphabets, node.span)
         return Label(symbolic.Where(condition, then.position, otherwise.position), then.symbols)
 
     def _name(self, node: tree.Name) -> Value:
@@ -372,26 +287,9 @@ class Lowering:
                 "an index can be a field's value, but not a formula of one", node.span
             )
         if label.bare:
-            name = label.symbols[0]
-            homes = {
-                (symbols.index(name), len(symbols)): symbols
-                for symbols in scope.alphabets
-                if name in symbols
-            }
-            if len(homes) > 1 and axis is None:
-                length = scope.constants.params[array.text].shape[number]
-                homes = {
-                    key: symbols for key, symbols in homes.items() if key[1] == length
-                } or homes
-            if len({position for position, _ in homes}) > 1:
-                hint = "Give the position as a number."
-                raise SourceError(
-                    f"`{name}` has different positions in two alphabets", node.span, hint
-                )
-            position, length = min(homes)
-            scope.open_slots.append(
-                OpenSlot(array.text, number, length, len(homes) == 1, node.span)
-            )
+            entries = None if axis else scope.constants.params[array.text].shape[number]
+            position, length, exactly = home_of(label, scope.alphabets, entries, node.span)
+            scope.open_slots.append(OpenSlot(array.text, number, length, exactly, node.span))
             return sympy.Integer(position)
         scope.open_slots.append(OpenSlot(array.text, number, len(label.symbols), True, node.span))
         return label.position

@@ -7,8 +7,9 @@ import sympy
 
 from gramc_compiler import symbolic
 from gramc_compiler.errors import SourceError
-from gramc_compiler.factors.expressions import Lowering, Scope
+from gramc_compiler.factors.expressions import Lowering
 from gramc_compiler.factors.form import Factor, LineFactor
+from gramc_compiler.factors.scope import Scope
 from gramc_compiler.limits import FOOTPRINT
 from gramc_compiler.program import Extent, Field, Read, Slot
 from gramc_compiler.regular.grammar import Grammar

@@ -10,10 +10,12 @@ from gramc_compiler.check.constants import Constants
 from gramc_compiler.check.declarations import REAL_DOMAINS, Declarations
 from gramc_compiler.distributions import DISTRIBUTIONS
 from gramc_compiler.errors import SourceError, did_you_mean
-from gramc_compiler.factors.expressions import Footprint, Label, Lowering, Scope
+from gramc_compiler.factors.expressions import Lowering
 from gramc_compiler.factors.follows import lower_follows, site_free
 from gramc_compiler.factors.form import Energy, Factor, Likelihood, MeanConstraint
+from gramc_compiler.factors.labels import Label
 from gramc_compiler.factors.operations import lower_operation, operator_call
+from gramc_compiler.factors.scope import Footprint, Scope
 from gramc_compiler.factors.split import alternatives, mentioned_axes, summands, unbracketed
 from gramc_compiler.program import Extent, Field, Read, Slot
 from gramc_compiler.regular.build import build_grammar

@@ -3,9 +3,10 @@
 from gramc_compiler import symbolic
 from gramc_compiler.check.declarations import names_in, with_article
 from gramc_compiler.errors import SourceError, did_you_mean
-from gramc_compiler.factors.expressions import Label, Scope
 from gramc_compiler.factors.follows import site_free
 from gramc_compiler.factors.form import Energy
+from gramc_compiler.factors.labels import Label
+from gramc_compiler.factors.scope import Scope
 from gramc_compiler.operators import OPERATORS, OperatorForm
 from gramc_compiler.program import Operation
 from gramc_compiler.symbolic import Expr

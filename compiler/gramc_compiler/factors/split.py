@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from gramc_compiler.errors import SourceError
-from gramc_compiler.factors.expressions import Footprint, Lowering, Scope
+from gramc_compiler.factors.expressions import Lowering
+from gramc_compiler.factors.scope import Footprint, Scope
 from gramc_compiler.syntax import tree
 
 

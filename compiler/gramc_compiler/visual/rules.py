@@ -9,7 +9,7 @@ from gramc_compiler import limits, symbolic
 from gramc_compiler.check.constants import Constants
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import SourceError, Span, did_you_mean
-from gramc_compiler.factors.expressions import Scope
+from gramc_compiler.factors.scope import Scope
 from gramc_compiler.symbolic import Expr
 from gramc_compiler.syntax import tree
 from gramc_compiler.visual.form import ROOT, Direction

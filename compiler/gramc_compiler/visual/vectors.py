@@ -7,7 +7,9 @@ import sympy
 
 from gramc_compiler import symbolic
 from gramc_compiler.errors import SourceError, Span
-from gramc_compiler.factors.expressions import Lowering, Scope, Value
+from gramc_compiler.factors.expressions import Lowering
+from gramc_compiler.factors.labels import Value
+from gramc_compiler.factors.scope import Scope
 from gramc_compiler.program import Read
 from gramc_compiler.symbolic import Expr, Ref
 from gramc_compiler.syntax import tree
