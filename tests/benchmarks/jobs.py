@@ -194,6 +194,8 @@ FRESH = [
     pair("smear", "mean", noisy(4, 0.3), PATCH, "langevin", sweeps=100),
     pair("smear", "simulate", surface, IMAGE),
     pair("smear", "score", scored_surface, IMAGE),
+    pair("haze", "simulate", sizes, PATCH, "hamiltonian", sweeps=40),
+    pair("haze", "simulate", sizes, PATCH, "langevin", sweeps=200),
     pair("glow", "map", counted([3, 30]), IMAGE, "em", sweeps=30),
     pair("steps", "map", noisy(4, 0.3, 40), ((301,), (10_007,))),
     pair("footprints", "map", dots, SCENE, "bp"),

@@ -94,7 +94,7 @@ def python(*arguments, folder=None, **environment):
         WALL,
     )
     if done.returncode:
-        raise CommandFailed(f"exit status {done.returncode}: {done.stderr[-400:]}")
+        raise CommandFailed(f"exit status {done.returncode}: {done.stderr[-200:]}")
     return Ran(seconds, used() - before, done.stdout, done.stderr)
 
 
