@@ -4,6 +4,8 @@ A line is a row of columns, and each column holds the same variables, one for ea
 fields at a site, or all the sites across a strip. A step of the trellis assigns one variable.
 """
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -109,27 +111,39 @@ class Trellis:
         """In the last column."""
         return sum(len(layer.cost) for layer in self.layers[-self.phases :])
 
+    def _reached(self) -> Iterator[Array]:
+        """Flags for the states that some path reaches, before each column past the head."""
+        states = self.start < np.inf
+        for column in itertools.count():
+            if column >= self.head:
+                yield states
+            for layer in self.layers[min(column, self.head) * self.phases :][: self.phases]:
+                states = (
+                    np.bincount(layer.target[states[layer.source]], minlength=layer.targets) > 0
+                )
+
+    def deeper_than(self, columns: int) -> bool:
+        """Whether some state is first reached after so many columns past the head."""
+        seen = np.zeros(len(self.end), bool)
+        for states in itertools.islice(self._reached(), columns + 1):
+            if not (states & ~seen).any():
+                return False
+            seen |= states
+        return True
+
     def reachable(self, columns: Array) -> Array:
         """[column, state]: which states some path reaches before columns that are past the head.
 
         Where that does not soon fall into a cycle, it says all.
         """
-        states, seen = self.start < np.inf, list[bytes]()
-        for column in range(self.head + LONGEST_CYCLE):
-            if column >= self.head:
-                if states.tobytes() in seen:
-                    first = seen.index(states.tobytes())
-                    past = columns - self.head
-                    turn = np.where(
-                        past < first, past, first + (past - first) % (len(seen) - first)
-                    )
-                    return np.frombuffer(b"".join(seen), bool).reshape(len(seen), -1)[turn]
-                seen.append(states.tobytes())
-            for layer in self.layers[min(column, self.head) * self.phases :][: self.phases]:
-                states = (
-                    np.bincount(layer.target[states[layer.source]], minlength=layer.targets) > 0
-                )
-        return np.ones((len(columns), len(states)), bool)
+        seen: list[bytes] = []
+        for states in itertools.islice(self._reached(), LONGEST_CYCLE):
+            if states.tobytes() in seen:
+                first, past = seen.index(states.tobytes()), columns - self.head
+                turn = np.where(past < first, past, first + (past - first) % (len(seen) - first))
+                return np.frombuffer(b"".join(seen), bool).reshape(len(seen), -1)[turn]
+            seen.append(states.tobytes())
+        return np.ones((len(columns), len(self.end)), bool)
 
     def labels_of(self, phase: int) -> slice:
         return slice(self.first_label[phase], self.first_label[phase + 1])

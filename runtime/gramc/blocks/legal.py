@@ -18,6 +18,7 @@ from gramc_compiler.errors import DataError, Infeasible, NotConverged
 
 _STARTS = 22  # the purpose of a random key
 CELLS_A_CALL = 2**18
+MOST_SEARCHES = 2**12  # further chains share these starts, and part at their first sweep
 FIRST_DECISIONS, MOST_DECISIONS = 2**9, 2**17  # in one attempt, beside two for each cell
 _NO_PREFERENCE = np.zeros((0, 0), np.float32)
 _NOTHING_GIVEN = np.zeros((0, 0), np.int16)
@@ -192,8 +193,9 @@ def legal_starts(
             return cheapest
     solver = solver_of(problem)
     grid = solver.grid
-    tried = max(chains, 8) if grid.untabulated and not options.start else chains
     given = _given_cells(grid, options.start)
+    tried = max(chains, 8) if grid.untabulated and not options.start else chains
+    tried = min(tried, max(MOST_SEARCHES, len(given)))
     cells = solver.find(options, tried, given, _preference_table(grid, preference))
     if cells is None and options.start:
         legal_starts(problem, replace(options, start={}), 1)
@@ -204,7 +206,7 @@ def legal_starts(
         raise Infeasible(f"a complete search shows that no fields obey {solver.rules}")
     fields = grid.fields(cells, problem.free)
     if not grid.untabulated:
-        return fields
+        return _for_each_chain(problem, fields, chains)
     scored = score(problem, fields)
     legal = np.isfinite(scored.energy)
     if not legal.any() or (len(given) > 1 and not legal.all()):

@@ -17,6 +17,7 @@ from gramc.problem import Array
 AGREEMENT = 1e-10
 HOPEFUL_ROUNDS = 2  # then what is still wrong is mended one segment at a time
 SHARE_ALONE = 1 / 8  # of the segments; if more than that need it, guessing does not pay
+FEW_WRONG = 4  # segments, which are always worth mending
 BEFORE, AFTER = -1, +1
 
 Costs = tuple[Box, Array]
@@ -141,6 +142,8 @@ class Bundle:
             for segments, side in ((chunk[1:], BEFORE), (chunk[:-1], AFTER)):
                 if len(wrong := self._wrong(segments, side)):
                     self._mend(wrong, side, costs)
+                    if len(self._wrong(segments, side)) > max(FEW_WRONG, len(segments) / 2):
+                        raise NeverForgets
         return self._sites(chunk)
 
     def _handed(self, side: int) -> tuple[Array, Array]:
@@ -170,7 +173,7 @@ class Bundle:
         while len(wrong := self._wrong(segments, side)):
             if rounds >= HOPEFUL_ROUNDS:
                 self._alone += 1
-                if self._alone + len(wrong) > max(4, SHARE_ALONE * self.cutting.segments):
+                if self._alone + len(wrong) > max(FEW_WRONG, SHARE_ALONE * self.cutting.segments):
                     raise NeverForgets
                 wrong = wrong[:1] if side == BEFORE else wrong[-1:]
             costs, rounds = costs or self._costs(chunk), rounds + 1

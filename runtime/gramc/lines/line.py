@@ -27,6 +27,7 @@ from gramc_compiler.trellis import Factor, Topology, Track, TrellisTooLarge, Var
 MOST_ARCS = 2**19  # a step, unless an automaton is itself that large
 MOST_ENTRIES = 2**22  # in the table of one term
 COSTS_A_PIECE = 2**21  # so that those for one call of the kernel are made at once
+COSTS_IN_CACHE = 2**18  # where several tables have to be added up
 NEAR = 8  # fixed positions this close together are simply remembered
 
 
@@ -108,7 +109,8 @@ class Line:
             entries = self.trellis.entries(source.factor)
             size = math.prod(self._symbols[v.phase] for v in source.factor.variables)
             in_order = np.array_equal(entries, np.arange(size))
-            for piece in pieces(self._own_box(source, box), size, COSTS_A_PIECE):
+            most = COSTS_A_PIECE if len(self._sources) == 1 else COSTS_IN_CACHE
+            for piece in pieces(self._own_box(source, box), size, most):
                 table = source.table(piece)
                 table = table.reshape(size, *table.shape[len(source.factor.variables) :])
                 table = self._on_axes(source, piece, table if in_order else table[entries])

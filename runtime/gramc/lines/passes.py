@@ -20,7 +20,8 @@ from gramc.solving import Options, progress
 SEGMENT = 2000  # columns, roughly
 RUN_UP = 48  # columns, and one more for each state
 ROOM = 2**26  # bytes of messages that a thread may use before lines are cut
-SHARED_ROOM = 2**29  # the same, where it saves a forward pass for each draw
+GUESSING_ROOM = 2**28  # the same, where a short segment would be mostly run-up
+SHARED_ROOM = 2**29  # or where it saves a forward pass for each draw
 STEPS_A_CALL = 2**22  # of such draws
 COSTS_A_CALL = 2**20
 ARCS_A_CALL = 2**25  # a few hundredths of a second, so that Ctrl-C is heard
@@ -41,28 +42,32 @@ def _cut(runner: Runner, later: int, size: int, width: int, run_up: int = 0) -> 
     return Cutting(borders, run_up if later else 0, width, max(1, jobs // width) * width)
 
 
-def _longest(runner: Runner, width: int) -> int:
+def _longest(runner: Runner, width: int, room: int) -> int:
     # With fewer columns than the root, the borders would take more memory than the segments.
-    return max(ROOM // runner.bytes_a_column(width), math.isqrt(runner.trellis.length) // 2, 1)
+    return max(room // runner.bytes_a_column(width), math.isqrt(runner.trellis.length) // 2, 1)
 
 
 def _in_turn(runner: Runner, rows: int) -> Cutting:
     trellis = runner.trellis
     arcs = trellis.length * (trellis.arcs + ARCS_A_STEP * trellis.phases)
     width = 1 if rows <= FEW_ROWS and arcs >= ARCS_WORTH_NARROWING else LANES
-    size = _longest(runner, width)
+    size = _longest(runner, width, ROOM)
     return _cut(runner, max(0, trellis.length - trellis.head - 1) // size, size, width)
 
 
 def _cutting(runner: Runner, rows: int) -> Cutting:
-    trellis, longest = runner.trellis, _longest(runner, LANES)
+    trellis = runner.trellis
     if runner.share_forward_passes(SHARED_ROOM):
         return Cutting(np.array([0, trellis.length]), 0, LANES, LANES, shared=True)
-    size = min(longest, max(SEGMENT, math.isqrt(trellis.length) // 2))
+    size = min(
+        _longest(runner, LANES, GUESSING_ROOM), max(SEGMENT, math.isqrt(trellis.length) // 2)
+    )
     run_up = min(RUN_UP + trellis.states, max(RUN_UP, size // 4), size)
     body = max(0, trellis.length - trellis.head - run_up)
     later = body // size
-    if later < 2 or (rows >= LANES and trellis.length <= longest):
+    whole_lines = rows >= LANES and trellis.length <= _longest(runner, LANES, ROOM)
+    # A state that takes longer to reach than a run-up tells of a past that no run-up sees.
+    if later < 2 or whole_lines or (trellis.states > run_up and trellis.deeper_than(run_up)):
         return _in_turn(runner, rows)
     # The first segment runs alone, so it should be short, and the rest should fill the lanes.
     later += -later % LANES if later > LANES else 0
