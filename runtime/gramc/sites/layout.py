@@ -21,7 +21,7 @@ from gramc.problem import Array, Problem
 from gramc.simd.vector import LANES
 from gramc_compiler.sites.plan import LatticePlan, Step
 
-SLAB = 2**16  # cells moved at a time, to bound the temporaries
+SLAB = 2**16  # sites moved at a time, to bound the temporaries
 ALIGNMENT = 512  # cells; the widest vector
 MOST_INTERLEAVED, WORTH_IT = 9, 1.4  # colours, by which its memory grows; the least gain
 
@@ -86,15 +86,11 @@ class Layout:
 
     def slabs(self, values_a_site: int = 1) -> Iterator[Box]:
         rows = range(self.shape[0])
-        step = max(1, SLAB // (self.strides[0] * values_a_site)) if self.chains == 1 else len(rows)
+        sites = SLAB * min(values_a_site, 4) // values_a_site  # or Python's share would grow
+        step = max(1, sites // self.strides[0]) if self.chains == 1 else len(rows)
         for first in range(0, len(rows), step):
-            yield dict(
-                zip(
-                    self.axes,
-                    (rows[first : first + step], *map(range, self.shape[1:])),
-                    strict=True,
-                )
-            )
+            sides = rows[first : first + step], *map(range, self.shape[1:])
+            yield dict(zip(self.axes, sides, strict=True))
 
     def _open(self, cells: Array, slab: Box) -> tuple[Array, Array, Array]:
         """The stored cells of a slab, a copy of them in flat order, and its sites in that copy."""
