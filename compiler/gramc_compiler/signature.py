@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from gramc_compiler.errors import Source
 
 
@@ -12,6 +15,10 @@ class Origin:
 
     source: Source
     structure: tuple[tuple[str, Any], ...] = ()
+
+    @property
+    def params(self) -> dict[str, NDArray[np.float64]]:
+        return {name: np.array(value, np.float64) for name, value in self.structure}
 
 
 Ending = Literal["draw", "tally", "langevin", "meanfield", "descent"]

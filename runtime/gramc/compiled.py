@@ -1,5 +1,6 @@
 """The compiler's results, through the cache. The compiler is imported only when one is missing."""
 
+import pkgutil
 import sys
 from functools import lru_cache
 from pathlib import Path
@@ -17,29 +18,28 @@ from gramc_compiler.signature import Origin
 RECURSION_LIMIT = 10_000
 
 
-def compute(stage: str, *arguments: object) -> Any:
-    from gramc_compiler import pipeline
-
+def compute(name: str, *arguments: object) -> Any:
+    """Calls a function of the compiler by its name, such as "pipeline:program"."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
-    return getattr(pipeline, stage)(*arguments)
+    return pkgutil.resolve_name(f"gramc_compiler.{name}")(*arguments)
 
 
 @lru_cache(maxsize=64)
 def stage(name: str, *arguments: object) -> Any:
-    """The result of the function of that name in the compiler's pipeline."""
+    """What `compute` gave, in this process or an earlier one."""
     compiler = code_digest(Path(gramc_compiler.__file__).parent)
     return remembered("program", (compiler, name, arguments), lambda: compute(name, *arguments))
 
 
 def declarations(source: Source) -> Declarations:
-    found: Declarations = stage("declarations", source)
+    found: Declarations = stage("pipeline:declarations", source)
     return found
 
 
 def program(origin: Origin) -> Program:
-    found: Program = stage("program", origin)[0]
+    found: Program = stage("pipeline:program", origin)[0]
     return found
 
 
 def grammars(origin: Origin) -> dict[str, Grammar]:
-    return dict(stage("program", origin)[1])
+    return dict(stage("pipeline:program", origin)[1])

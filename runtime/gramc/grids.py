@@ -24,7 +24,8 @@ def check(declarations: Declarations) -> None:
 
 
 def energy(declarations: Declarations) -> dict[str, Any]:
-    return dict(compiled.compute("energy_terms", bind_params(declarations, {})[1]))
+    origin = bind_params(declarations, {})[1]
+    return dict(compiled.compute("explain.views:energy_terms", origin))
 
 
 def explain(declarations: Declarations, data: Mapping[str, Any]) -> "Views":

@@ -34,7 +34,7 @@ def views(declarations: Declarations, data: Mapping[str, Any]) -> Views:
             return
         if name == "energy":
             yield _names(declarations, problem, data)
-        yield from compiled.stage("field_view", problem.origin, name, unknown)
+        yield from compiled.stage("explain.views:of_fields", problem.origin, name, unknown)
 
     shown = VIEWS if problem.program.all_fields else GRAMMAR_VIEWS
     return {name: partial(view, name) for name in shown}

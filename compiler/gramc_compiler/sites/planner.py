@@ -6,6 +6,8 @@ import sympy
 
 from gramc_compiler.emit.formulas import formula, term
 from gramc_compiler.errors import DataError
+from gramc_compiler.factors.form import Energy
+from gramc_compiler.signature import SiteSignature
 from gramc_compiler.sites.colour import colour
 from gramc_compiler.sites.conditional import Conditional, Derivation
 from gramc_compiler.sites.emit import bits, cuda, sweep, update
@@ -13,10 +15,11 @@ from gramc_compiler.sites.gaps import Gaps, gaps_of
 from gramc_compiler.sites.plan import Entry, FieldPlan, LatticePlan, Step
 
 
-def plan_sites(derivation: Derivation) -> tuple[LatticePlan, ...]:
+def plan_sites(energy: Energy, signature: SiteSignature) -> tuple[LatticePlan, ...]:
+    derivation = Derivation(energy, signature)
     by_axes: dict[frozenset[str], list[Conditional]] = {}
     for name, conditional in derivation.conditionals.items():
-        if derivation.signature.ending == "langevin" and len(conditional.field.symbols) != 2:
+        if signature.ending == "langevin" and len(conditional.field.symbols) != 2:
             raise DataError(f"method=langevin needs binary fields, and `{name}` is not one")
         by_axes.setdefault(frozenset(conditional.field.axes), []).append(conditional)
     return tuple(_plan_lattice(derivation, fields) for fields in by_axes.values())

@@ -1,14 +1,11 @@
-"""The energy of the unknown real fields, with its gradient and the diagonal of its curvature.
+"""The energy of the unknown real fields, with its gradient and the diagonal of its curvature."""
 
-A point is [chain, site]: the fields end to end, each nonnegative one as its square root.
-"""
-
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from gramc import compiled
+from gramc.continuous.coordinates import Coordinates
 from gramc.continuous.layout import Layout
 from gramc.continuous.stencils import BoundStencil
 from gramc.operations import operator_of
@@ -29,49 +26,8 @@ def smooth_plan(problem: Problem, for_map: bool) -> SmoothPlan:
         without=tuple(sorted(every - present)),
         soft_walls=for_map and walls,
     )
-    plan: SmoothPlan = compiled.stage("smooth_plan", problem.origin, signature)
+    plan: SmoothPlan = compiled.stage("pipeline:smooth_plan", problem.origin, signature)
     return plan
-
-
-class Coordinates:
-    """Between points and fields."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.shapes = {name: problem.shape(name) for name in problem.free_reals}
-        ends = np.cumsum([0, *map(math.prod, self.shapes.values())]).tolist()
-        self.parts = {name: slice(*ends[n : n + 2]) for n, name in enumerate(self.shapes)}
-        self.size: int = ends[-1]
-        self.rooted = [name for name in self.shapes if problem.program.reals[name].nonnegative]
-        self.is_root = np.zeros(self.size, bool)
-        for name in self.rooted:
-            self.is_root[self.parts[name]] = True
-        self._given = problem.pinned_reals
-        self.pins = self.point({name: self._given.get(name, np.nan) for name in self.shapes})[0]
-        self.pinned = np.flatnonzero(~np.isnan(self.pins))
-        if not len(self.pinned):
-            self.pins = np.broadcast_to(np.nan, self.size)  # takes no room
-
-    def point(self, fields: dict[str, Array | float], chains: int = 1) -> Array:
-        point = np.empty((chains, self.size))
-        for name, part in self.parts.items():
-            values = np.sqrt(fields[name]) if name in self.rooted else fields[name]
-            point[:, part] = np.broadcast_to(values, (chains, *self.shapes[name])).reshape(
-                chains, -1
-            )
-        return point
-
-    def with_pins(self, point: Array) -> Array:
-        point[..., self.pinned] = self.pins[self.pinned]
-        return point
-
-    def fields(self, point: Array) -> Fields:
-        found = {}
-        for name, part in self.parts.items():
-            values = point[..., part].reshape(*point.shape[:-1], *self.shapes[name])
-            found[name] = values**2 if name in self.rooted else values.copy()
-            if (given := self._given.get(name)) is not None:
-                np.copyto(found[name], given, where=~np.isnan(given))
-        return found
 
 
 class Objective:
@@ -109,9 +65,17 @@ class Objective:
             for step in plan.steps
         ]
         self.terms = [BoundStencil(problem, term, layout, threads) for term in plan.terms]
-        self.values, self.slopes = layout.rows(chains), layout.rows(chains)
+        self.work_in(layout.rows(chains), layout.rows(chains))
         self._changed: set[str] | None = None
         self.hold({kink.name: problem.data.get(kink.name, np.zeros(())) for kink in plan.kinks})
+
+    def work_in(self, values: Array, slopes: Array) -> None:
+        """Rows that are long enough for the layout. Objectives that take turns may share them."""
+        self.values, self.slopes = values, slopes
+        self._values, self._slopes = (
+            {name: self.layout.view(rows, name) for name in self.layout.places}
+            for rows in (values, slopes)
+        )
 
     def hold(self, data: dict[str, Array], fields: Fields | None = None) -> None:
         self.problem, self.fields = self.problem.with_data(data), self.fields | (fields or {})
@@ -120,10 +84,10 @@ class Objective:
 
     def value(self, name: str) -> Array:
         """A variable at the point last evaluated."""
-        return self.layout.view(self.values, name)
+        return self._values[name]
 
     def slope(self, name: str) -> Array:
-        return self.layout.view(self.slopes, name)
+        return self._slopes[name]
 
     def __call__(self, point: Array, out: Array | None = None) -> tuple[Array, Array]:
         """Each chain's energy and gradient. An energy that is not defined counts as infinite."""
@@ -136,7 +100,8 @@ class Objective:
                 chained = self.value(root_of(name)) * self.slope(name)
                 chained *= 2
                 gradient[:, self.coordinates.parts[name]] += chained.reshape(len(point), -1)
-            gradient[:, self.coordinates.pinned] = 0
+            if len(self.coordinates.pinned):
+                gradient[:, self.coordinates.pinned] = 0
             energy[~np.isfinite(gradient.sum(axis=1))] = np.inf
         return energy, gradient
 
@@ -162,7 +127,7 @@ class Objective:
         for term in self.terms:
             term.copy_reads(self.values)
             energy += term.run(Wanted.SLOPES, self.values, self.slopes)
-        return np.where(np.isnan(energy), np.inf, energy)
+        return np.fmin(energy, np.inf, out=energy)  # NaN too is infinite
 
     def curvature(self) -> Array:
         """At the point last evaluated; never negative. Through an operator it is an estimate."""

@@ -137,7 +137,7 @@ def bind(declarations: Declarations, data: Mapping[str, Any]) -> Binding:
     constants, origin = bind_params(
         declarations, {name: data[name] for name in data if name != NEXT} if labelled else data
     )
-    visual: Visual = compiled.stage("visual", origin)
+    visual: Visual = compiled.stage("pipeline:visual", origin)
     params, axes = dict(constants.params), (visual.count_axis, visual.dimension_axis)
     sizes = {axis: _size(axis, data[axis]) for axis in axes if axis in data}
     declared = {

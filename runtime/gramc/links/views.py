@@ -25,7 +25,7 @@ def views(declarations: Declarations, data: Mapping[str, Any]) -> Views:
     def derived(view: str) -> Iterator[Block]:
         if view == "energy" and binding.params:
             yield table(("name", "meaning"), param_rows(binding.params, declarations.to_fit(data)))
-        yield from compiled.stage("dots_view", origin, view, law.dimensions, z)
+        yield from compiled.stage("explain.views:of_dots", origin, view, law.dimensions, z)
 
     return {
         **{view: partial(derived, view) for view in ("energy", "gradient", "meanfield")},

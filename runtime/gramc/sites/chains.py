@@ -66,7 +66,9 @@ def site_plans(
     device: str = "cpu",
 ) -> tuple[LatticePlan, ...]:
     signature = site_signature(problem, found, ending, device)
-    plans: tuple[LatticePlan, ...] = compiled.stage("site_plans", problem.origin, signature)
+    plans: tuple[LatticePlan, ...] = compiled.stage(
+        "pipeline:site_plans", problem.origin, signature
+    )
     return plans
 
 
