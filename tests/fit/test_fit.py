@@ -16,6 +16,12 @@ param sd = [1, 1] fit
 field z[t] in {a, b}
 observe y[t] ~ Normal(mu[z[t]], sd[z[t]])
 """
+GAMMAS = """
+param shape = [2, 2] fit
+param scale = [5, 1] fit
+field z[t] in {a, b}
+observe y[t] ~ Gamma(shape[z[t]], scale[z[t]])
+"""
 THREE = """
 param mu = [1, 2, 3] fit
 field C[i, j] in {0..2}
@@ -55,6 +61,26 @@ def test_a_distribution_needs_no_stand_ins(monkeypatch, size, offset):
     monkeypatch.setitem(DISTRIBUTIONS, "Normal", replace(DISTRIBUTIONS["Normal"], stand_ins=None))
     found = model.fit([{"y": y, "g": g}]).params
     assert [*found["mu"], *found["sd"]] == pytest.approx([*pooled["mu"], *pooled["sd"]], abs=2e-4)
+
+
+def test_gammas_far_from_the_start_agree_with_scipy():
+    z = np.arange(6000) % 2
+    y = np.random.default_rng(3).gamma(np.take([400, 0.3], z), np.take([1e-3, 150], z))
+    found = gramc.compile(GAMMAS).fit([{"y": y, "z": z}]).params
+    shape, _, scale = np.transpose([stats.gamma.fit(y[z == n], floc=0) for n in (0, 1)])
+    assert [*found["shape"], *found["scale"]] == pytest.approx([*shape, *scale], rel=1e-3)
+
+
+def test_classes_keep_the_order_of_their_means_whichever_argument_sets_it():
+    y = np.random.default_rng(4).gamma(30, [1e5, 1e6], (200, 2)).ravel()
+    found = gramc.compile(GAMMAS).fit([{"y": y}]).params
+    assert found["shape"] * found["scale"] == pytest.approx([3e7, 3e6], rel=0.05)
+
+
+def test_equal_data_leave_a_gamma_narrow_but_finite():
+    result = gramc.compile(GAMMAS).fit([{"y": np.full(20, 3.0), "z": 0}])
+    assert result.params["shape"][0] * result.params["scale"][0] == pytest.approx(3)
+    assert result.params["shape"][1] == 2
 
 
 def test_labelled_sets_pool_to_their_class_means_and_an_empty_class_stays():

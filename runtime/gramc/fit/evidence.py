@@ -15,7 +15,8 @@ from gramc_compiler.functions import numeric_call
 
 LEAST_SPREAD = 1e-6  # of a class, as a share of the spread of all the data
 EMPTY = 1e-6  # a class with less weight than this keeps its params
-BINS = 2**11
+BINS = 2**10
+BLUR = 1e-4  # in place of the least spread, where there are no stand-ins
 
 
 class _Numeric:
@@ -67,13 +68,12 @@ class Pool:
         weights = weights if self.count == self._data.size else weights * self._present
         if self.observed.observation.table:
             return Evidence(self.observed, weights, ())
-        points: tuple[Array, ...] = (self._data,)
         if stand_ins := self.observed.distribution.stand_ins:
             weights, mean, spread = self._moments(weights)
             points = stand_ins(mean, spread)
-        elif self._bins is not None:
-            weights, mean = self._binned(weights, self._bins)
-            points = (mean,)
+        else:
+            weights, mean = self._binned(weights)
+            points = self._blurred(mean)
         filled = weights.sum(axis=tuple(range(1, weights.ndim)), keepdims=True) > EMPTY
         return Evidence(self.observed, weights * filled / len(points), points)
 
@@ -90,10 +90,21 @@ class Pool:
         variance = np.maximum(second - first**2, (LEAST_SPREAD * self._scale) ** 2)
         return total, self._centre + first, np.sqrt(variance)
 
-    def _binned(self, weights: Array, bins: Array) -> tuple[Array, Array]:
-        """The weight and mean of each choice in each bin."""
+    def _blurred(self, data: Array) -> tuple[Array, ...]:
+        """Equal data would let a class grow narrower without end."""
+        blur, accepts = (
+            BLUR * np.minimum(np.abs(data), self._scale),
+            self.observed.distribution.accepts,
+        )
+        blur *= accepts(data - blur) & accepts(data + blur)
+        return data - blur, data + blur
+
+    def _binned(self, weights: Array) -> tuple[Array, Array]:
+        """The weight and mean of each choice in each bin, if there are bins."""
+        if self._bins is None:
+            return weights, self._data
         total, first = (
-            np.array([np.bincount(bins, each.ravel(), BINS + 1) for each in summed])
+            np.array([np.bincount(self._bins, each.ravel(), BINS + 1) for each in summed])
             for summed in (weights, weights * self._data)
         )
         mean = np.divide(first, total, np.full_like(total, self._centre), where=total > 1e-100)
