@@ -11,7 +11,7 @@ from gramc_compiler.trellis.form import (
     Variable,
     only_equal,
 )
-from gramc_compiler.trellis.states import TrellisTooLarge
+from gramc_compiler.trellis.states import TrellisTooLarge, matches
 
 __all__ = [
     "Factor",
@@ -22,6 +22,7 @@ __all__ = [
     "TrellisTooLarge",
     "Variable",
     "build_trellis",
+    "matches",
     "only_equal",
     "with_cuts",
 ]

@@ -118,9 +118,8 @@ class Trellis:
             if column >= self.head:
                 yield states
             for layer in self.layers[min(column, self.head) * self.phases :][: self.phases]:
-                states = (
-                    np.bincount(layer.target[states[layer.source]], minlength=layer.targets) > 0
-                )
+                targets = layer.target[states[layer.source]]
+                states = np.bincount(targets, minlength=layer.targets) > 0
 
     def deeper_than(self, columns: int) -> bool:
         """Whether some state is first reached after so many columns past the head."""

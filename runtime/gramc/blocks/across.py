@@ -8,7 +8,7 @@ from gramc.blocks.grid import Clause, Grid, Rule
 from gramc.problem import Array
 from gramc.rules import line_energies
 from gramc_compiler.regular.automaton import Automaton
-from gramc_compiler.trellis.states import matches
+from gramc_compiler.trellis import matches
 
 LONGEST_MEMORY = 400
 MOST_DOUBTS = 5_000  # sets of states tried, before a grammar is taken to have no bound on memory

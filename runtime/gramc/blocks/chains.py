@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from gramc.blocks.choice import Choice, choice_for
-from gramc.blocks.grid import cut_name
 from gramc.blocks.layout import Layout, Pool, lay_out
 from gramc.blocks.surroundings import Notes
 from gramc.blocks.sweep import DONE, Blocks, Sweep, count_symbols, sweep_kernel
+from gramc.blocks.tabulate import cut_name
 from gramc.lines.semirings import LOG, SUM
 from gramc.lines.sharing import share
 from gramc.lines.tables import REAL, Needs, Room, fits_weights, in_semiring, needs, pack, route_of
@@ -70,7 +70,9 @@ class BlockChains:
         contexts = 3 * (crossings["stop_state"] - crossings["first_state"]) + crossings["words"]
         places = max(max(len(layout.neighbours), layout.phases) for layout in layouts)
         notes = Notes(
-            *(aligned((rows, LANES), np.int32) for rows in (1, 1, places)),
+            blocks=aligned((1, LANES), np.int32),
+            chains=aligned((1, LANES), np.int32),
+            places=aligned((places, LANES), np.int32),
             contexts=aligned((int(contexts.max(initial=0)), LANES), REAL),
         )
         return Needs(*np.max(each, axis=0).tolist()).room(LANES), notes

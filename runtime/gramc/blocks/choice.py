@@ -7,8 +7,9 @@ from weakref import WeakKeyDictionary
 
 from gramc.blocks.connectivity import Judge, Verdict
 from gramc.blocks.factors import Block
-from gramc.blocks.grid import Grid, grid_of
+from gramc.blocks.grid import Grid
 from gramc.blocks.shapes import Shape
+from gramc.blocks.tabulate import grid_of
 from gramc.lines.tables import needs
 from gramc.problem import Problem
 from gramc_compiler.errors import DataError

@@ -7,9 +7,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gramc.blocks import search
-from gramc.blocks.grid import Grid, grid_of
+from gramc.blocks.grid import Grid
 from gramc.blocks.network import network_of
 from gramc.blocks.search import Batch, Plan, Work
+from gramc.blocks.tabulate import grid_of
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem, position_type
 from gramc.score import score

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gramc.blocks.grid import Grid, grid_of
+from gramc.blocks.grid import Grid
 from gramc.blocks.legal import Solver
 from gramc.blocks.shapes import Shape
+from gramc.blocks.tabulate import grid_of
 from gramc.evaluate import varies
 from gramc.problem import Array, Problem
 from gramc_compiler.errors import Infeasible

@@ -9,8 +9,8 @@ import numpy as np
 
 from gramc.blocks.compiling import kernel_on_lines
 from gramc.blocks.network import WORD, WORD_BITS, Network
-from gramc.lines.endings import chance_of
-from gramc.lines.pointers import Entries, as_entries
+from gramc.lines.pointers import Entries, as_entries, signed
+from gramc.lines.redraws import chance_of
 from gramc.simd.random import subkey
 from gramc.simd.vector import JIT_OPTIONS, inlined
 
@@ -53,7 +53,7 @@ class Batch(NamedTuple):
     """One search for each of some chains."""
 
     key: np.uint64
-    count: int
+    searches: int
     chains: Entries  # their numbers
     given: Entries  # [row, cell], with −1 where free. The chains take the rows in turn
     rows: int
@@ -96,19 +96,19 @@ def _revise(net: Network, work: Work, constraint: int) -> bool:
             work.support[word] |= holds << np.uint64(values[place] & WORD - 1)
         masks, possible = masks + 1, possible | holds
     for place in range(arity if possible else 0):
-        variable = np.intp(scope[place])
+        variable = signed(scope[place])
         support = work.support + (place * work.words - net.first_word[variable])
         for word in range(net.first_word[variable], net.first_word[variable + 1]):
             if work.domains[word] & ~support[word]:
                 _narrow(net, work, variable, word, support[word], constraint)
-    return possible != 0
+    return bool(possible)
 
 
 @subroutine
 def _propagate(net: Network, work: Work) -> bool:
     counts, consistent = work.counts, True
     while counts[HEAD] != counts[TAIL]:
-        constraint = np.intp(work.queue[counts[HEAD]])
+        constraint = signed(work.queue[counts[HEAD]])
         counts[HEAD] = counts[HEAD] + 1 if counts[HEAD] + 1 < work.queue_size else 0
         work.queued[constraint] = False
         if consistent and not _revise(net, work, constraint):
@@ -124,9 +124,10 @@ def _restrict(net: Network, work: Work, cell: int, value: int, to_it: bool) -> b
         bit = np.uint64(word - first == value >> WORD_BITS) << np.uint64(value & WORD - 1)
         kept = bit if to_it else ~bit
         if work.domains[word] & ~kept:
-            _narrow(net, work, cell, word, kept, np.intp(-1))
+            _narrow(net, work, cell, word, kept, signed(-1))
         left |= work.domains[word]
-    return _propagate(net, work) & (left != 0)
+    consistent: bool = _propagate(net, work)
+    return consistent and bool(left)
 
 
 @inlined
@@ -180,7 +181,7 @@ def _search(
             if place <= furthest and leap > 4:
                 values = WEIGHTED if values == PREFERRED and leap < plan.cells else RANDOM
             own = np.uint64(chain) if values == FIXED else subkey(key, turns)
-            value, count = _choose(net, work, plan, np.intp(order[place]), values, own)
+            value, count = _choose(net, work, plan, signed(order[place]), values, own)
             out[order[place]] = value
             place += count == 1
         consistent = False
@@ -197,7 +198,7 @@ def _search(
             made = work.stack[depth]
             made.place, made.value, made.trail = place, value, work.counts[TRAIL]
             depth, decisions = depth + 1, decisions + 1
-            consistent = _restrict(net, work, np.intp(order[place]), value, np.bool_(True))
+            consistent = _restrict(net, work, signed(order[place]), value, np.bool_(True))
         while not consistent:
             stalled += 1
             if not depth or decisions > plan.decisions:
@@ -211,7 +212,7 @@ def _search(
                 stalled, leap, consistent = 0, leap + (leap >> 1) * (leap < plan.cells + 5), True
                 patience += patience // 4 if not depth else 0
             else:
-                consistent = _restrict(net, work, np.intp(order[place]), value, np.bool_(False))
+                consistent = _restrict(net, work, signed(order[place]), value, np.bool_(False))
 
 
 @kernel_on_lines
@@ -222,12 +223,13 @@ def solve(arrays: tuple[Network, Work, Plan, Batch]) -> int:
     """
     net, work, plan, batch = as_entries(arrays)
     if not _propagate(net, work):
-        return np.intp(work.counts[BROKEN])
+        broken: int = work.counts[BROKEN]
+        return broken
     root = work.counts[TRAIL]
-    for number in range(batch.count):
+    for number in range(batch.searches):
         chain, consistent = batch.chains[number], True
         for cell in range(plan.cells if batch.rows else 0):
-            value = np.intp(batch.given[chain % batch.rows * plan.cells + cell])
+            value = signed(batch.given[chain % batch.rows * plan.cells + cell])
             if consistent and value >= 0:
                 consistent = _restrict(net, work, cell, value, np.bool_(True))
         end = batch.ends + 2 * chain

@@ -2,14 +2,11 @@
 
 import math
 
-import numpy as np
-
 from gramc.lines import semirings as ring
-from gramc.lines.pointers import Entries, Rows, like_row
+from gramc.lines.pointers import Entries, Rows, like_row, signed
 from gramc.lines.recursion import along, fraction_of, random_bits
 from gramc.lines.semirings import SUM
 from gramc.lines.tables import Room, Route, Tables
-from gramc.simd.random import subkey
 from gramc.simd.vector import Lanes, inlined, where
 
 
@@ -71,7 +68,7 @@ def backward(
         for source in range(layer.sources):
             earlier[source] = 0
         for target in range(layer.targets):
-            first, stop = np.intp(first_arc[target]), np.intp(first_arc[target + 1])
+            first, stop = signed(first_arc[target]), signed(first_arc[target + 1])
             whole, per_total, rivals = later[target], scale, stop > first + 1
             if rivals:
                 per_total = ring.times(semiring, scale, ring.inverse(semiring, there[target]))
@@ -88,51 +85,3 @@ def backward(
             (out + route.shifts[step] + symbol)[places[layer.phase]] = where(belief < 1, belief, 1)
         later, earlier = earlier, later
     return later
-
-
-@inlined
-def redraw(
-    semiring: int,
-    tables: Tables,
-    route: Route,
-    room: Room,
-    last: Rows,
-    lane: int,
-    key: np.uint64,
-    out: Entries,
-    places: Entries,
-) -> None:
-    """Draws one lane's whole line back from its end, visiting only the states on its path.
-
-    `room.shares` has the running sums of the last state's marginals. The rest is as in `backward`.
-    """
-    local, here = room.local, last
-    state, latest = 0, route.targets - 1
-    threshold = chance_of(key) * room.shares[latest, lane]
-    while state < latest:
-        middle = (state + latest) >> 1
-        short = room.shares[middle, lane] < threshold
-        state, latest = (middle + 1, latest) if short else (state, middle)
-    for step in range(route.steps - 1, -1, -1):
-        layer = tables.layers[route.layers[step]]
-        there, here, local = here, here + (-layer.sources - 1), local + -layer.labels
-        first_arc = tables.first_arc + layer.first + state
-        chosen, stop = np.intp(first_arc[0]), np.intp(first_arc[1])
-        if stop > chosen + 1:
-            total, scale = there[state, lane], there[layer.targets, lane]
-            left = chance_of(subkey(key, step))
-            for arc in range(chosen, stop):
-                came, own = here[tables.source[arc], lane], local[tables.label[arc], lane]
-                if semiring == SUM:
-                    share = came * own * tables.weight[arc] * scale / total
-                else:
-                    share = math.exp(total - scale - came - own - tables.weight[arc])
-                chosen = arc if left > 0 and share > 0 else chosen
-                left -= share
-        state = np.intp(tables.source[chosen])
-        out[places[layer.phase] + route.shifts[step]] = tables.symbol[chosen]
-
-
-@inlined
-def chance_of(bits: np.uint64) -> float:
-    return (np.int64(bits >> np.uint64(12)) + 0.5) * 2.0**-52

@@ -42,9 +42,13 @@ def _cut(runner: Runner, later: int, size: int, width: int, run_up: int = 0) -> 
     return Cutting(borders, run_up if later else 0, width, max(1, jobs // width) * width)
 
 
+def _shortest(runner: Runner) -> int:
+    """With fewer columns in a segment, the borders would take more memory than the segments."""
+    return max(1, math.isqrt(runner.trellis.length) // 2)
+
+
 def _longest(runner: Runner, width: int, room: int) -> int:
-    # With fewer columns than the root, the borders would take more memory than the segments.
-    return max(room // runner.bytes_a_column(width), math.isqrt(runner.trellis.length) // 2, 1)
+    return max(room // runner.bytes_a_column(width), _shortest(runner))
 
 
 def _in_turn(runner: Runner, rows: int) -> Cutting:
@@ -59,9 +63,7 @@ def _cutting(runner: Runner, rows: int) -> Cutting:
     trellis = runner.trellis
     if runner.share_forward_passes(SHARED_ROOM):
         return Cutting(np.array([0, trellis.length]), 0, LANES, LANES, shared=True)
-    size = min(
-        _longest(runner, LANES, GUESSING_ROOM), max(SEGMENT, math.isqrt(trellis.length) // 2)
-    )
+    size = min(_longest(runner, LANES, GUESSING_ROOM), max(SEGMENT, _shortest(runner)))
     run_up = min(RUN_UP + trellis.states, max(RUN_UP, size // 4), size)
     body = max(0, trellis.length - trellis.head - run_up)
     later = body // size

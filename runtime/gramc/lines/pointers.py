@@ -13,6 +13,7 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
+import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -22,6 +23,7 @@ from gramc.simd.vector import Vector, primitive, spread
 
 Entries: TypeAlias = Any  # a pointer to scalars or records; outside a kernel, their array
 Rows: TypeAlias = Any  # the same for vectors, which are an array's last axis
+signed: Any = np.intp  # a table's entry as an index, since a helper is compiled for each type
 
 
 class Pointer(types.Type):  # type: ignore[misc]
@@ -32,8 +34,9 @@ class Pointer(types.Type):  # type: ignore[misc]
     def item(self, index: Any) -> Any:
         if isinstance(index, Vector):
             return Vector(self.element, index.count)
-        whole_row = self.width and not isinstance(index, types.BaseTuple)
-        return Vector(self.element, self.width) if whole_row else self.element
+        if self.width and not isinstance(index, types.BaseTuple):
+            return Vector(self.element, self.width)
+        return self.element
 
 
 @register_model(Pointer)
@@ -81,7 +84,7 @@ def _addresses(context: Any, builder: Any, signature: Any, values: Any) -> Itera
 
 @lower_builtin(operator.add, Pointer, types.Integer)  # type: ignore[untyped-decorator]
 def _advance(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return _address(context, builder, signature.args[0], *values, signature.args[1])
+    return _address(context, builder, signature.args[0], values[0], values[1], signature.args[1])
 
 
 @lower_builtin(operator.getitem, Pointer, types.Any)  # type: ignore[untyped-decorator]

@@ -2,7 +2,7 @@
 
     weigh, forward, close, last_state, trace    a draw, or under MIN an argmin
     weigh, forward, close, backward             marginals
-    weigh, forward, close, redraw               any number of draws of one lane
+    weigh, forward, close, redraws.redraw       any number of draws of one lane
 
 numba compiles no branch that an argument of None rules out, so that is how a kernel leaves out what
 it does not need.
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramc.lines import semirings as ring
-from gramc.lines.pointers import Rows, like_row
+from gramc.lines.pointers import Rows, like_row, signed
 from gramc.lines.semirings import SUM
 from gramc.lines.tables import FAINT, Room, Route, Tables
 from gramc.simd.functions import exp, maximum, minimum
@@ -115,9 +115,9 @@ def forward(
             there = here + layer.sources + 1
         if keys is not None:
             bits = random_bits(keys, step)
-        best, faintest, stop = nothing, like_row(1, here), np.intp(first_arc[0])
+        best, faintest, stop = nothing, like_row(1, here), signed(first_arc[0])
         for target in range(targets):
-            arc, stop = stop, np.intp(first_arc[target + 1])
+            arc, stop = stop, signed(first_arc[target + 1])
             total, chosen = along(semiring, tables, arc, here, local), like_row(arc, room.choices)
             for other in range(arc + 1, stop):
                 brought = along(semiring, tables, other, here, local)

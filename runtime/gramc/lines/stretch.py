@@ -9,6 +9,7 @@ from gramc.kernels import Kernel
 from gramc.lines import endings, recursion
 from gramc.lines import semirings as ring
 from gramc.lines.pointers import Entries, Rows, as_entries, as_rows, like_row
+from gramc.lines.redraws import Draw, redraw
 from gramc.lines.semirings import MIN
 from gramc.lines.tables import Room, Route, Tables
 from gramc.lines.transposing import Costs, fetch
@@ -103,7 +104,7 @@ def _redraws(semiring: int, call: Call, ends: Ends, room: Room, last: Rows, lane
             for row in range(OUT + jobs.phases):
                 jobs.places[row] = ends.addresses[row, lane] + draw * jobs.a_draw[row]
             key = subkey(jobs.key, jobs.places[NUMBER])
-            endings.redraw(semiring, tables, route, room, last, lane, key, out, jobs.places + OUT)
+            redraw(semiring, tables, route, room, last, Draw(lane, key, out, jobs.places + OUT))
 
 
 @cache

@@ -80,7 +80,13 @@ def _with_an_arc_into_each_state(layer: Layer, label: int) -> Layer:
     """The recursion then needs no test for an empty sum."""
     bare = np.flatnonzero(np.bincount(layer.target, minlength=layer.targets) == 0)
     at = np.searchsorted(layer.target, bare)
-    added = {"source": 0, "target": bare, "symbol": 0, "label": label, "cost": np.inf}
+    added: dict[str, Any] = {
+        "source": 0,
+        "target": bare,
+        "symbol": 0,
+        "label": label,
+        "cost": np.inf,
+    }
     arrays: dict[str, Any] = {n: np.insert(getattr(layer, n), at, v) for n, v in added.items()}
     return replace(layer, **arrays)
 

@@ -85,13 +85,13 @@ def _follow_one_path(
                 if leaps.target[taken] < 0:
                     break
                 at, slot, paid = at + LEAP, leaps.target[taken], paid + leaps.cost[taken]
-            slot = (np.uint32(slot) // np.uint32(leaps.readings) if at else began) * single.readings
+            slot = (slot // leaps.readings if at else began) * single.readings
             while at < length:
                 taken = np.uintp(slot + words[outer, np.uintp(at), inner])
                 if single.target[taken] < 0:
                     break
                 at, slot, paid = at + 1, single.target[taken], paid + single.cost[taken]
-            state = np.intp(np.uint32(slot) // np.uint32(single.readings))
+            state = slot // single.readings
             if at > stopped[line] if first_lap else at < length:
                 stopped[line] = at
             if at == length and (state == began or not borders.ring):
