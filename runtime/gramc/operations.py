@@ -11,6 +11,7 @@ from gramc import arrays
 from gramc.evaluate import box_of, constant, over
 from gramc.memory import require_memory
 from gramc.operators import Operator, make_operator
+from gramc.operators.edges import zero_crossing
 from gramc.problem import Array, Fields, Problem
 from gramc_compiler.errors import DataError, SourceError
 from gramc_compiler.program import Formula, Operation
@@ -112,8 +113,6 @@ def _result(problem: Problem, operation: Operation[Formula], fields: Fields, thr
                 f"`{operation.operand}` is {values[wrong][0]} at {arrays.first_index(wrong)}"
             )
         return operator_of(problem, operation, threads).forward(values)
-    from gramc.operators.edges import zero_crossing
-
     if values.shape[-own:] != shape:
         raise DataError(f"`{operation.name}` must have the shape of `{operation.operand}`")
     settings = _arguments(problem, operation)
@@ -131,7 +130,7 @@ def _operand(problem: Problem, operation: Operation[Formula], fields: Fields) ->
         return arrays.values(program.fields[name], positions).astype(np.float64)
     if name not in program.lets:
         return np.asarray(problem.data[name], np.float64)
-    from gramc.score import let_values
+    from gramc.score import let_values  # it loads numba, which a check of a model does not need
 
     used = {source: fields[source] for source in fields if source in operation.sources}
     found = let_values(problem, program.lets[name], used)

@@ -7,12 +7,12 @@ from dataclasses import replace
 import sympy
 
 from gramc_compiler import symbolic
-from gramc_compiler.emit import stencils
 from gramc_compiler.emit.formulas import formula
 from gramc_compiler.errors import SourceError
 from gramc_compiler.factors.form import Energy, Factor
 from gramc_compiler.operators import OPERATORS
 from gramc_compiler.program import Extent, Read
+from gramc_compiler.smooth import emit
 from gramc_compiler.smooth.kinks import Softening
 from gramc_compiler.smooth.plan import (
     Coefficient,
@@ -118,7 +118,7 @@ class Planner:
             factors[0].extent.axes,
             tuple(ref.read for ref in reads),
             tuple(Coefficient(formula(value), extent) for value, extent in coefficients),
-            stencils.module(parts, pieces, reads, list(coefficients.values()), is_let=bool(let)),
+            emit.module(parts, pieces, reads, list(coefficients.values()), is_let=bool(let)),
             let,
         )
 

@@ -116,7 +116,7 @@ def _kernel(placings: Sequence[Placing], labels: Sequence[str]) -> str:
 def _production(placing: Placing) -> Production:
     found = polar(placing)
     factors = found.factors and {c.name[1:]: _number(e) for c, e in found.factors.items()}
-    axes = map(_vector, (found.centre, found.aim_axis, found.turn_axis))
+    centre, aim_axis, turn_axis = map(_vector, (found.centre, found.aim_axis, found.turn_axis))
     return Production(
         placing.name,
         placing.span,
@@ -125,7 +125,7 @@ def _production(placing: Placing) -> Production:
         placing.direction,
         _number(placing.probability),
         _number(placing.energy),
-        Chart(next(axes), next(axes), next(axes), found.turns_first, factors, found.proved),
+        Chart(centre, aim_axis, turn_axis, found.turns_first, factors, found.proved),
         aimed=placing.energy.has(B if placing.source == ROOT else A),
         rigid=found.rigid,
         closed=found.closing is not None,

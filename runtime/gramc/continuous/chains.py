@@ -1,7 +1,7 @@
 """Chains over real fields and any discrete ones: their starts, sweeps and tuning."""
 
-import collections
 import math
+from itertools import islice
 
 import numpy as np
 
@@ -49,7 +49,8 @@ class RealChains:
             start = start | self.layer.best(start)
         options = Options(self.options.seed, self.options.threads, sweeps=sweeps, start=start)
         search = Search(self.problem, options)
-        collections.deque(zip(range(sweeps or 2**31), search.sweeps(), strict=False), maxlen=0)
+        for _ in islice(search.sweeps(), sweeps):
+            pass
         fields = search.fields()
         # The lowest energy may lie at 0, where draws do not, and which has no scale.
         for name in () if walls else self.coordinates.rooted:

@@ -13,6 +13,7 @@ from gramc.operations import awaited
 from gramc.problem import Array, Fields, Problem
 from gramc.solving import Options
 from gramc_compiler.errors import DataError, NotConverged
+from gramc_compiler.smooth.plan import SmoothPlan
 
 WINDOW = 20
 SETTLED = 1e-7  # of the whole fall in energy, a step
@@ -23,12 +24,9 @@ class ExpectationMaximisation:
 
     def __init__(self, problem: Problem, options: Options) -> None:
         self.problem, self.options = problem, options
-        terms = tuple(term for term in problem.program.terms if term.kind == "observe")
-        likelihood = problem.with_terms(terms)
-        plan = smooth_plan(likelihood, for_map=False)
+        likelihood, plan = _likelihood(problem)
         self.ignores_a_prior = plan.terms != smooth_plan(problem, for_map=False).terms
-        counts = [name for term in plan.terms for name in term.names]
-        _check(likelihood, counts)
+        counts = _counts(plan)
         self.objective = objective = Objective(likelihood, plan, options.threads)
         objective.hold({name: _no_counts(problem.data[name]) for name in counts})
         self._inverse_sensitivity = self._sensitivity()
@@ -97,15 +95,25 @@ def _require(holds: bool | np.bool_, what: str) -> None:
         raise DataError(f"method=em needs {what}. Leave out `method`.")
 
 
+def _likelihood(problem: Problem) -> tuple[Problem, SmoothPlan]:
+    """The observations alone, if EM can serve them."""
+    likelihood = problem.with_terms(t for t in problem.program.terms if t.kind == "observe")
+    plan = smooth_plan(likelihood, for_map=False)
+    _check(likelihood, _counts(plan))
+    return likelihood, plan
+
+
 def may_apply(problem: Problem) -> bool:
     """As far as can be told without data."""
-    observed = (t for t in problem.program.terms if t.kind == "observe")
-    plan = smooth_plan(likelihood := problem.with_terms(observed), for_map=False)
     try:
-        _check(likelihood, [name for term in plan.terms for name in term.names])
+        _likelihood(problem)
     except DataError:
         return False
     return True
+
+
+def _counts(plan: SmoothPlan) -> list[str]:
+    return [name for term in plan.terms for name in term.names]
 
 
 def _check(problem: Problem, counts: list[str]) -> None:

@@ -42,9 +42,12 @@ def _shaken(layer: Layer, fields: Fields, attempt: int) -> Fields:
     reals = {name: fields[name] for name in layer.problem.free_reals}
     symbols = {name: fields[name] for name in layer.problem.free}
     temperature = (layer.typical_gap(reals, symbols) or 1.0) * 2.0 ** (attempt % 4 - 2)
-    chain = ({name: field[None] for name, field in each.items()} for each in (reals, symbols))
-    drawn = layer.redrawn(next(chain), next(chain), temperature, seed=attempt)
+    drawn = layer.redrawn(_as_chain(reals), _as_chain(symbols), temperature, seed=attempt)
     return reals | {name: field[0] for name, field in drawn.items()}
+
+
+def _as_chain(fields: Fields) -> Fields:
+    return {name: field[None] for name, field in fields.items()}
 
 
 def _from_data(problem: Problem, layer: Layer) -> Fields:

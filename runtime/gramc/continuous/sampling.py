@@ -2,12 +2,10 @@
 
 import math
 import time
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from gramc import methods
 from gramc.continuous.chains import RealChains
 from gramc.continuous.layer import Layer, one_hot
 from gramc.continuous.trace import Trace
@@ -15,12 +13,15 @@ from gramc.labels import best_labels
 from gramc.markov.agreement import AGREED, split_r_hat
 from gramc.markov.drive import temperatures
 from gramc.problem import Array, Problem
+from gramc.samplers import gibbs_sampler
 from gramc.solving import Answer, Options, Progress, progress
 from gramc_compiler.errors import NotConverged
 
 FIRST_TUNING = 48
-FEWEST_CHAINS, MOST_CHAINS, NUMBERS_IN_ALL = 4, {"sample": 64, "mean": 512}, 2**15
-MOST_LOOKS, SITES_WATCHED, BANDS = 256, 16, 2
+# Small models get more chains: up to 32 while those hold 2¹⁵ numbers, and more while they hold 2¹³.
+FEWEST_CHAINS, MANY_CHAINS, MOST_CHAINS = 4, 32, {"sample": 64, "simulate": 64, "mean": 512}
+NUMBERS_IN_MANY, NUMBERS_IN_MORE = 2**15, 2**13
+MOST_LOOKS, SITES_WATCHED = 256, 16
 MOST_SWEEPS, MOST_SECONDS, SWEEPS_BEFORE_GIVING_UP = 2**14, 120.0, 512
 # The error of a mean, in standard deviations: the first, unless it takes more work than this.
 PRECISE, PRECISE_ENOUGH, WORK_FOR_PRECISION = 0.01, 0.1, 2**27
@@ -66,17 +67,27 @@ def _watched(chains: RealChains) -> dict[str, Array]:
     """[chain, quantity]: the energy, and each field's level in broad regions and at some sites."""
     found = {"the energy": chains.moves.state.energy[:, None].copy()}
     for name, field in chains.fields().items():
-        flat = field.reshape(len(field), -1).astype(np.float64)
-        bands = [
-            band.reshape(len(field), -1).mean(axis=1)
-            for axis in range(1, field.ndim)
-            for band in np.array_split(field, min(BANDS, field.shape[axis]), axis)
+        flat, sites = field.reshape(len(field), -1), tuple(range(1, field.ndim))
+        halves = [
+            field[*(slice(None),) * axis, half].mean(axis=sites)
+            for axis in sites
+            if (size := field.shape[axis]) > 1
+            for half in (slice(-(size // 2)), slice(-(size // 2), None))
         ]
-        found[f"the broad layout of `{name}`"] = np.stack([flat.mean(axis=1), *bands], axis=1)
+        found[f"the broad layout of `{name}`"] = np.stack([flat.mean(axis=1), *halves], axis=1)
         if name not in chains.problem.free:
-            sites = np.random.default_rng(0).permutation(min(flat.shape[1], SITES_WATCHED))
-            found[f"single sites of `{name}`"] = flat[:, sites * 7919 % flat.shape[1]]
+            scattered = np.arange(min(flat.shape[1], SITES_WATCHED)) * 7919 % flat.shape[1]
+            found[f"single sites of `{name}`"] = flat[:, scattered]
     return found
+
+
+def _chains_to_agree(task: str, problem: Problem, options: Options) -> int:
+    if problem.free and not Layer(problem, options).is_lines():  # their moves are made one by one
+        return FEWEST_CHAINS
+    arrays = (problem.program.reals | problem.program.operations).values()
+    numbers = sum(math.prod(problem.shape_on(each.axes)) for each in arrays)
+    many = min(NUMBERS_IN_MANY // numbers, MANY_CHAINS)
+    return max(FEWEST_CHAINS, many, min(NUMBERS_IN_MORE // numbers, MOST_CHAINS[task]))
 
 
 class Run:
@@ -84,62 +95,77 @@ class Run:
         self.options, self.bar, self.trace = options, bar, Trace(problem, options)
         count = options.draws
         if task == "mean" or not options.sweeps:
-            arrays = (problem.program.reals | problem.program.operations).values()
-            numbers = sum(math.prod(problem.shape_on(each.axes)) for each in arrays)
-            side_by_side = not problem.free or Layer(problem, options).is_lines()
-            most = MOST_CHAINS["mean" if task == "mean" else "sample"] if side_by_side else 0
-            count = max(count, FEWEST_CHAINS, min(NUMBERS_IN_ALL // numbers, most))
+            count = max(count, _chains_to_agree(task, problem, options))
         what = "prior" if task == "simulate" else "distribution"
         self.chains = RealChains(problem, options, count, what)
         self.tallies, self.moments = task == "mean", Moments(self.chains)
         self.checks: dict[str, Any] = {"chains": count}
+        self._accepted: list[float] = []
 
-    def _sweeps(self, count: int, tune: bool) -> Iterator[int]:
-        for done in range(count):
-            heat = temperatures(self.options, np.array([self.chains.sweeps]))[0]
-            self.chains.sweep(float(heat), (count - done) * tune)
-            self.trace.add(self.chains.fields)
-            self.bar.update(1)
-            if not tune:
-                self._accepted.append(self.chains.moves.acceptance)
-                if self.tallies:
-                    self.moments.add(self.chains)
-            yield done
+    def _sweep(self, tuning: int = 0) -> None:
+        """`tuning` counts the sweeps of tuning that are left."""
+        heat = temperatures(self.options, np.array([self.chains.sweeps]))[0]
+        self.chains.sweep(float(heat), tuning)
+        self.trace.add(self.chains.fields)
+        self.bar.update(1)
+        if not tuning:
+            self._accepted.append(self.chains.moves.acceptance)
+            if self.tallies:
+                self.moments.add(self.chains)
 
     def _tune(self, count: int) -> None:
-        for _ in self._sweeps(count, tune=True):
-            pass
-        self.moments = Moments(self.chains)
-        self._accepted: list[float] = []
+        for left in range(count, 0, -1):
+            self._sweep(left)
+        self.moments, self._accepted = Moments(self.chains), []
+
+    def _watch(self, count: int, between: int) -> list[dict[str, Array]]:
+        self.bar.total, looks = self.chains.sweeps + count, []
+        for done in range(count):
+            self._sweep()
+            if done % between == 0:
+                looks.append(_watched(self.chains))
+        return looks
+
+    def _shortfall(self) -> float:
+        """How many times as long the tallies must be, for means that are precise enough."""
+        if not self.tallies:
+            return 0.0
+        chains = self.chains
+        work = chains.moves.leapfrog.leaps * chains.objective.values.size
+        work += WORK_OF_A_GIBBS_MOVE * (chains.layer.single_moves if chains.layer else 0)
+        return (
+            self.moments.error() / (PRECISE_ENOUGH if work > WORK_FOR_PRECISION else PRECISE)
+        ) ** 2
 
     def fixed(self, sweeps: int) -> None:
         self._tune(sweeps // 2)
-        for _ in self._sweeps(sweeps - sweeps // 2, tune=False):
-            pass
+        for _ in range(sweeps - sweeps // 2):
+            self._sweep()
 
     def until_agreed(self) -> None:
-        """Tunes and watches in turn, each time for twice as long."""
+        """Tunes and watches in turn, each time for twice as long. Once the chains agree, the
+        same watch goes on until their means are precise."""
         began, chains = time.perf_counter(), self.chains
         self._tune(FIRST_TUNING)
-        count = FIRST_TUNING
+        count, looks = FIRST_TUNING, list[dict[str, Array]]()
         while True:
-            self.bar.total = chains.sweeps + count
-            between = -(-count // MOST_LOOKS)
-            looks = [_watched(chains) for n in self._sweeps(count, False) if n % between == 0]
+            if not looks:
+                watched, between = 0, -(-count // MOST_LOOKS)
+            looks += self._watch(count, between)
             r_hat, what = max(
                 (float(split_r_hat(np.stack([look[name] for look in looks])).max()), name)
                 for name in looks[0]
             )
-            self.checks["r_hat"] = r_hat
+            self.checks["r_hat"], watched = r_hat, watched + count
             if r_hat < AGREED:
-                work = chains.moves.leapfrog.leaps * chains.objective.values.size
-                work += WORK_OF_A_GIBBS_MOVE * (chains.layer.single_moves if chains.layer else 0)
-                costly = work > WORK_FOR_PRECISION
-                if not self.tallies or self.moments.error() < (
-                    PRECISE_ENOUGH if costly else PRECISE
-                ):
+                if (shortfall := self._shortfall()) < 1:
                     return
-                what = "the means of single sites"
+                what, count = (
+                    "the means of single sites",
+                    math.ceil(watched * min(2, 1.1 * shortfall - 1)),
+                )
+            else:
+                count, looks = 2 * watched, []
             late = 2 * (time.perf_counter() - began) > MOST_SECONDS
             if chains.sweeps > (SWEEPS_BEFORE_GIVING_UP if late else MOST_SWEEPS):
                 raise NotConverged(
@@ -147,11 +173,10 @@ class Run:
                     f"on {what} (R̂ = {r_hat:.2f}; below {AGREED} is agreement). Give `sweeps` to "
                     "take what a run of that length finds."
                 )
-            if r_hat > 1.2:  # too far apart for what was tallied to be worth keeping
-                self._tune(count // 2 + 2)
-            elif r_hat >= AGREED:
+            if r_hat > 1.2:  # too far apart for the tuning to be trusted
+                self._tune(watched // 2 + 2)
+            elif not looks:
                 self.moments = Moments(chains)
-            count *= 2
 
     def answer(self) -> Answer:
         chains, moves = self.chains, self.chains.moves
@@ -187,6 +212,6 @@ def sample(task: str, problem: Problem, options: Options) -> Answer:
     if layer:
         answer.probabilities = {name: moments.mean(name) for name in problem.free}
         given = layer.given(answer.fields)
-        hard = methods.gibbs_sampler(given).hard
+        hard = gibbs_sampler(given).hard
         answer.fields |= best_labels(given, layer.options, answer.probabilities, hard)
     return answer

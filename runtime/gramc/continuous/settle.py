@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gramc.continuous.coordinates import Coordinates
 from gramc.continuous.lbfgs import Descent, dot
-from gramc.continuous.objective import Coordinates
 from gramc.problem import Array
 from gramc_compiler.errors import DataError, NotConverged
 

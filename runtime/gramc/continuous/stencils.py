@@ -131,14 +131,16 @@ class BoundStencil:
         rounds = _tiles(chains, self.sites, self.layout.margin)
         totals = np.zeros((len(rounds[0]), chains))
 
-        def work(member: int, _: Array) -> None:
+        def work(member: int, _: object = None) -> None:
             for number in range(member, len(tiles), members):
                 self.kernel(*arguments, totals[number], wanted.value, *tiles[number])
 
         for tiles in rounds:
-            members = min(self.threads, len(tiles))
-            run_team(work, members)
+            if (members := min(self.threads, len(tiles))) > 1:
+                run_team(work, members)
+            else:
+                work(0)
         if wanted != Wanted.VALUE:
             for copy in self._copies:
                 copy.add_back(out)
-        return np.asarray(totals.sum(axis=0))
+        return np.asarray(totals.sum(axis=0) if len(totals) > 1 else totals[0])

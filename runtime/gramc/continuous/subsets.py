@@ -77,7 +77,7 @@ class Subsets:
             part = Objective(problem, viewed, whole.threads, operators=operators)
             part.hold({}, whole.fields)
             if self._parts:  # they take turns in the room of the first, which is the largest
-                part.values, part.slopes = self._parts[0].values, self._parts[0].slopes
+                part.work_in(self._parts[0].values, self._parts[0].slopes)
             self._parts.append(part)
         # Slopes are kept in the field itself: those in its root go stale as the root moves.
         self._slopes = np.zeros((count, len(point)), np.float32)

@@ -66,14 +66,14 @@ class Convolution(Operator):
             terms = Terms(starts, np.zeros_like(starts), taps.weights.astype(stack.dtype))
             _sum_in_threads(target[margin:-margin], source, margin, terms, self._threads)
             source, target = target, source
-        return source[margin:][:size].reshape(shape)[:, :rows, :columns]
+        return np.asarray(source[margin:][:size].reshape(shape)[:, :rows, :columns])
 
     @cached_property
     def _spectrum(self) -> tuple[Shape, Array]:
         from scipy import fft
 
         shape = tuple(fft.next_fast_len(size, real=True) for size in self._padded)
-        spectrum = np.ones(1)
+        spectrum: Array = np.ones(1)
         for taps in self._passes:
             kernel = np.zeros(shape)
             kernel[-taps.down, -taps.right] = taps.weights
