@@ -6,8 +6,11 @@ import sympy
 from scipy import stats
 
 import gramc
+from gramc.links.binding import bind
 from gramc.links.geometry import evaluate, evaluate_vector, named
-from gramc.links.scene import bind
+from gramc.links.scene import scene_of
+from gramc.links.scorer import accurate_scorer
+from gramc.links.triples import Triples
 from links.grammars import ROOT, angle, model, norm, source
 
 
@@ -79,6 +82,14 @@ def test_a_changed_energy_changes_every_stage():
         assert after.explain(show=view).count("exp(") > before.explain(show=view).count("exp(")
     assert after.energy["curve -> curve"].has(sympy.exp)
     assert all(f"({number})" in before.explain() for number in (4, 6, 13, 14))
+
+
+def test_interpolated_links_cost_what_scored_ones_do():
+    triples = Triples(accurate_scorer(_binding(model("gaps")).law()))
+    scene = scene_of(np.random.default_rng(0).uniform(0, 3, (150, 2)).round(1), None)
+    tails, heads = np.indices((150, 150)).reshape(2, -1)
+    many, few = (triples.link_costs(scene, tails[::n], heads[::n]) for n in (1, 7))
+    assert many[::7] == pytest.approx(few, rel=1e-3, abs=1e-2)
 
 
 def test_gradients_against_differences():

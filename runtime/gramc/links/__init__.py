@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from gramc.links.scene import bind
+from gramc.links.binding import bind
 from gramc.result import Result
 from gramc_compiler.check.declarations import Declarations
-from gramc_compiler.errors import DataError
 
 if TYPE_CHECKING:
     from gramc.explain import Views
@@ -42,24 +41,7 @@ def run(
 def fit(
     declarations: Declarations, data_sets: Sequence[Mapping[str, Any]], given: dict[str, Any]
 ) -> Result:
-    from gramc.links.fitting import estimate
-    from gramc.links.tasks import options_for, plain_params
+    from gramc.links.tasks import fit_all
 
-    bindings = [bind(declarations, data) for data in data_sets]
     names = declarations.to_fit({name: None for data in data_sets for name in data})
-    if not names:
-        raise DataError(
-            "there is nothing to fit: mark a param with `fit`, and do not give its value"
-        )
-    options = options_for("fit", given, None)
-    params, diagnostics = estimate(bindings, names, options)
-    return Result(
-        "fit",
-        "em",
-        {},
-        {},
-        approximate=any(binding.successors is None for binding in bindings),
-        seed=options.seed,
-        params=plain_params(bindings[0].params | params),
-        diagnostics=diagnostics,
-    )
+    return fit_all([bind(declarations, data) for data in data_sets], names, given)

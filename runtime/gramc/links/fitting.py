@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from gramc.links.belief import propagate
+from gramc.links.binding import Binding
 from gramc.links.curves import Curves, broken_rule
 from gramc.links.geometry import norm
 from gramc.links.graph import MOST_PARTNERS, build_graph
 from gramc.links.likelihood import Example, Likelihood
 from gramc.links.nearness import spatial_order, typical_spacing
 from gramc.links.rounding import round_links
-from gramc.links.scene import NEXT, Binding, Scene
+from gramc.links.scene import NEXT, Scene
 from gramc.links.scorer import Scorer, accurate_scorer
-from gramc.links.solve import oriented
 from gramc.links.triples import Triples
 from gramc.links.unknowns import Unknowns
 from gramc.links.walker import Terrain, Walker
@@ -42,11 +42,7 @@ class Data:
         self.unlabelled: list[tuple[int, Scene]] = []
         known: dict[Any, int] = {}
         for binding in bindings:
-            scene, params = binding.scene, binding.params
-            if scene is None:
-                raise DataError(
-                    f"the observation `{binding.visual.dots}` is needed, but was not given"
-                )
+            scene, params = binding.observed(), binding.params
             key = (
                 binding.dimensions,
                 *(params[name].tobytes() for name in params if name not in names),
@@ -80,8 +76,8 @@ class Ascent:
     def __init__(self, data: Data, likelihood: Likelihood, point: Array) -> None:
         self.data, self.likelihood, self.points = data, likelihood, [point]
         self.low, self.high = point - _RANGE, point + _RANGE
-        for members, _, _ in likelihood.unknowns.rules:
-            self.low[members], self.high[members] = -2 * _RANGE, 2 * _RANGE
+        for rule in likelihood.unknowns.rules:
+            self.low[rule.members], self.high[rule.members] = -2 * _RANGE, 2 * _RANGE
         unbounded = ~likelihood.unknowns.positive & (self.high == point + _RANGE)
         self.low[unbounded], self.high[unbounded] = -np.inf, np.inf
         self.scorers = likelihood.scorers(point)
@@ -107,13 +103,13 @@ class Ascent:
             beliefs = propagate(graph, _BP_SWEEPS)
             self.evidence += beliefs.log_evidence
             terrain = Terrain(graph, beliefs)
-            mates = round_links(len(scene), graph.arcs.tails, graph.arcs.heads, beliefs.linked)[0]
+            mates = round_links(len(scene), graph.arcs.tails, graph.arcs.heads, beliefs.linked)
             walker = Walker(terrain, mates, self.rng)
             for _ in range(draws):
                 walker.wander(
                     2 * terrain.sweep, 1.0, not terrain.faithful, 500 * terrain.sweep, in_order=True
                 )
-                curves, energies = oriented(self.scorers[setting], scene, walker.curves(), self.rng)
+                curves, energies = self.scorers[setting].oriented(scene, walker.curves(), self.rng)
                 # A rough draw may have left some curves impossible.
                 examples.append(
                     Example(setting, scene, curves.chosen(energies < np.inf), 1 / draws)

@@ -21,6 +21,7 @@ from gramc.problem import Array
 MOST_PARTNERS = 24
 _FAINTEST = 50.0  # nats; a dot's possible options weigh at most this far below its best
 _BYTES_AN_ARC = 150
+_TURNS_AT_ONCE = 2**17
 
 
 class Arcs(NamedTuple):
@@ -96,23 +97,32 @@ def _look_up_turns(given: Any, points: Array, limits: Array, table: Array) -> No
                         at += 1
 
 
-def _fill_turns(triples: Triples, scene: Scene, arcs: Arcs) -> None:
-    steps = len(triples.steps)
-    if triples.table is not None:
-        at, most = triples.table_lengths[:, : triples.table.shape[1]], np.diff(arcs.first).max()
-        limits = np.column_stack([(at[:, 1:] + at[:, :-1]) / 2, np.full(steps, np.inf)])
-        x, y, z, places = np.zeros((4, most), np.float32)
-        spokes = _Spokes(x, y, z, np.zeros(most * steps, np.int64), places)
-        _look_up_turns((arcs, spokes), scene.points, np.ascontiguousarray(limits), triples.table)
-        return
-    for dot in np.flatnonzero(np.diff(arcs.first) > 1):
-        near = arcs.heads[arcs.first[dot] : arcs.first[dot + 1]]
-        back, onward = np.nonzero(near[:, None] != near)
-        rows = np.column_stack([near[back], np.full(len(back), dot), near[onward]])
-        square = arcs.turns[arcs.squares[dot] : arcs.squares[dot + 1]]
-        square.reshape(len(near), steps, len(near), steps)[back, :, onward] = triples.turn_weights(
-            scene, rows
-        )
+def _turns_from_table(triples: Triples, table: Array, scene: Scene, arcs: Arcs) -> None:
+    steps, most = len(triples.steps), np.diff(arcs.first).max()
+    at = triples.table_lengths[:, : table.shape[1]]
+    limits = np.column_stack([(at[:, 1:] + at[:, :-1]) / 2, np.full(steps, np.inf)])
+    x, y, z, places = np.zeros((4, most), np.float32)
+    spokes = _Spokes(x, y, z, np.zeros(most * steps, np.int64), places)
+    _look_up_turns((arcs, spokes), scene.points, np.ascontiguousarray(limits), table)
+
+
+def _turns_by_scoring(triples: Triples, links: Array, scene: Scene, arcs: Arcs) -> None:
+    """`links` [arc, step] are costs."""
+    steps, degrees = len(triples.steps), np.diff(arcs.first)
+    every = np.arange(len(arcs.tails))
+    for backs in np.array_split(every, 1 + len(arcs.turns) // _TURNS_AT_ONCE):
+        counts = degrees[arcs.tails[backs]]
+        back = np.repeat(backs, counts)
+        place = np.arange(len(back)) - np.repeat(counts.cumsum() - counts, counts)
+        onward = arcs.first[arcs.tails[back]] + place
+        back, onward, place = (each[back != onward] for each in (back, onward, place))
+        dot = arcs.tails[back]
+        rows = np.column_stack([arcs.heads[back], dot, arcs.heads[onward]])
+        weights = triples.turn_weights(scene, rows, links[arcs.twins[back]], links[onward])
+        size = degrees[dot] * steps
+        corner = arcs.squares[dot] + ((back - arcs.first[dot]) * size + place) * steps
+        for s, t in np.ndindex(steps, steps):
+            arcs.turns[corner + s * size + t] = weights[:, s, t]
 
 
 def _arcs(pairs: Array, count: int, steps: int) -> Arcs:
@@ -147,9 +157,12 @@ def build_graph(triples: Triples, scene: Scene, most: int = MOST_PARTNERS) -> Gr
     breaks = -log_sum(-growing, axis=1) - np.log(children * stops[stops > 0].min(initial=1))
     found = find_candidates(triples, scene, breaks, most)
     arcs = _arcs(found.pairs, len(scene), len(triples.steps))
-    _fill_turns(triples, scene, arcs)
     tails = arcs.tails
     links = triples.link_costs(scene, tails, arcs.heads)
+    if triples.table is None:
+        _turns_by_scoring(triples, links, scene, arcs)
+    else:
+        _turns_from_table(triples, triples.table, scene, arcs)
     gauge = starts.min(axis=1)
     np.minimum.at(gauge, arcs.heads, links.min(axis=1, initial=np.inf))
     gauge[gauge == np.inf] = 0

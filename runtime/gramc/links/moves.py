@@ -7,8 +7,6 @@ then by the exact energies of the curves that it changes (delayed acceptance).
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gramc.kernels import Kernel
 from gramc.links.forward import WHOLE
 from gramc.links.lanes import call, pointers
@@ -170,7 +168,7 @@ def try_moves(given: Any, chain: Any, judge: Any, moves: Array, luck: Array) -> 
             weight = 1.0
             for place in range(touched):
                 dot = edits.dots[place]
-                one, other = np.int64(ports[2 * dot]), np.int64(ports[2 * dot + 1])
+                one, other = ports[2 * dot], ports[2 * dot + 1]
                 own = _guide_weight(arcs, guide, dot, one, other)
                 weight *= (own if own > _TINY else _TINY) * (one != other or one < 0)
                 ends += sign * ((one >= 0) + (other >= 0))

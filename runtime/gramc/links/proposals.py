@@ -77,7 +77,7 @@ def propose(
 ) -> tuple[int, float]:
     """Lists a move's edits. Gives their number, and how much likelier the way back is than it."""
     pairs, back = _pairings(arcs, chances, ports, arc, form)
-    forth, count = chances[arc], np.int64(0)
+    forth, count = chances[arc], 0
     for pair in range(4 if back else 0):
         one, other = pairs[2 * pair], pairs[2 * pair + 1]
         found = twin = _EMPTY

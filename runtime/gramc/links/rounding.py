@@ -10,27 +10,22 @@ WORTH_A_LINK = 0.4
 
 
 @Kernel
-def _join(tails: Array, heads: Array, far_ends: Array, mates: Array) -> int:
-    loops = 0
+def _join(tails: Array, heads: Array, far_ends: Array, mates: Array) -> None:
     for pair in range(len(tails)):
         tail, head = tails[pair], heads[pair]
-        if mates[tail, 1] >= 0 or mates[head, 1] >= 0:
-            continue
-        if far_ends[tail] == head:
-            loops += 1
-            continue
-        mates[tail, int(mates[tail, 0] >= 0)], mates[head, int(mates[head, 0] >= 0)] = head, tail
-        one, other = far_ends[tail], far_ends[head]
-        far_ends[one], far_ends[other] = other, one
-    return loops
+        if mates[tail, 1] < 0 and mates[head, 1] < 0 and far_ends[tail] != head:
+            mates[tail, 1], mates[head, 1] = mates[tail, 0], mates[head, 0]
+            mates[tail, 0], mates[head, 0] = head, tail
+            one, other = far_ends[tail], far_ends[head]
+            far_ends[one], far_ends[other] = other, one
 
 
 def round_links(
     count: int, tails: Array, heads: Array, linked: Array, least: float = WORTH_A_LINK
-) -> tuple[Array, int]:
-    """Each dot's two neighbours or −1, taking the likeliest links first; and the loops refused."""
+) -> Array:
+    """Each dot's two neighbours or −1, taking the likeliest links first, and closing no loop."""
     likely = np.flatnonzero((linked > least) & (tails < heads))
     likely = likely[np.argsort(-linked[likely], kind="stable")]
     mates = np.full((count, 2), -1)
-    pairs = (ends[likely].astype(np.int64) for ends in (tails, heads))
-    return mates, _join(*pairs, np.arange(count), mates)
+    _join(*(ends[likely].astype(np.int64) for ends in (tails, heads)), np.arange(count), mates)
+    return mates

@@ -134,6 +134,19 @@ class Scorer:
         ways[1, curves.lengths == 1] = np.inf
         return ways
 
+    def oriented(
+        self,
+        scene: Scene,
+        curves: Curves,
+        rng: np.random.Generator | None = None,
+        temperature: float = 1,
+    ) -> tuple[Curves, Array]:
+        """Each curve the better way, or a way drawn by `rng`; and its energy."""
+        ways = self.both_ways(scene, curves)
+        margin = 1e-9 if rng is None else temperature * rng.logistic(size=len(curves))
+        backwards = ways[1] + margin < ways[0]
+        return curves.flipped(backwards), np.where(backwards, ways[1], ways[0])
+
     def total(self, scene: Scene, curves: Curves) -> float:
         return float(self.energies(scene, curves).sum()) + self.law.order_energy(len(curves))
 

@@ -1,15 +1,17 @@
 """Chooses a method for a scene, and runs it."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gramc.links import enumeration
 from gramc.links.belief import propagate
+from gramc.links.chains import Chains
 from gramc.links.curves import Curves
 from gramc.links.graph import Graph, build_graph
 from gramc.links.nearness import spatial_order
+from gramc.links.network import settle
 from gramc.links.rounding import round_links
 from gramc.links.scene import NEXT, Scene
 from gramc.links.scorer import Scorer
@@ -32,28 +34,20 @@ _CROWDED = 0.05
 _WAYS, _DRAWS = 202, 203  # the purposes of random keys
 
 
+class Pairs(NamedTuple):
+    tails: Array
+    heads: Array
+    linked: Array  # the probability that they are neighbours
+
+
 @dataclass
 class Grouped:
     method: str
     curves: list[Curves]  # one, or one for each draw
     energies: list[Array] = field(default_factory=list)  # of each curve
-    pairs: tuple[Array, Array, Array] | None = None  # tails, heads and probabilities
+    pairs: Pairs | None = None
     approximate: bool = False
     diagnostics: dict[str, Any] = field(default_factory=dict)
-
-
-def oriented(
-    scorer: Scorer,
-    scene: Scene,
-    curves: Curves,
-    rng: np.random.Generator | None = None,
-    temperature: float = 1,
-) -> tuple[Curves, Array]:
-    """Each curve the better way, or a way drawn by `rng`; and its energy."""
-    ways = scorer.both_ways(scene, curves)
-    margin = 1e-9 if rng is None else temperature * rng.logistic(size=len(curves))
-    backwards = ways[1] + margin < ways[0]
-    return curves.flipped(backwards), np.where(backwards, ways[1], ways[0])
 
 
 def default_method(task: str, triples: Triples, count: int) -> tuple[str, str]:
@@ -90,86 +84,88 @@ def _by_enumeration(task: str, scorer: Scorer, scene: Scene, options: Options) -
     grouped = Grouped("exact", [everything.lowest()])
     if task == "mean":
         tails, heads = np.indices((len(scene), len(scene))).reshape(2, -1)
-        grouped.pairs = tails, heads, everything.neighbours().reshape(-1)
-        likeliest = Curves.of_mates(round_links(len(scene), *grouped.pairs, least=0.5)[0])
+        grouped.pairs = Pairs(tails, heads, everything.neighbours().reshape(-1))
+        likeliest = Curves.of_mates(round_links(len(scene), *grouped.pairs, least=0.5))
         if scorer.both_ways(scene, likeliest).min(axis=0).sum() < np.inf:
             grouped.curves = [likeliest]
+        grouped.curves = [scorer.oriented(scene, grouped.curves[0])[0]]
         grouped.diagnostics["log_evidence"] = everything.log_evidence
     return grouped
 
 
-def _by_beliefs(task: str, method: str, graph: Graph, options: Options) -> Grouped:
-    count, ends = len(graph.lone), (graph.arcs.tails, graph.arcs.heads)
-    bp_sweeps = options.sweeps if (task, method) == ("mean", "bp") else None
-    beliefs = propagate(
-        graph, _SWEEPS_BEFORE_DESCENT if task == "map" and count > LARGE else bp_sweeps
-    )
-    linked, grouped = beliefs.linked, Grouped(method, [], approximate=True)
-    grouped.diagnostics = {"bp_sweeps": beliefs.sweeps, "unsettled": beliefs.restless}
-    mates = round_links(count, *ends, linked)[0]
-    if options.start:
-        mates = Curves.of_successors(options.start[NEXT]).mates()
-    if task == "map":
-        terrain = Terrain(graph, beliefs, lowest=True)
-        grouped.curves = [lowest(terrain, mates, options.sweeps, options.temperature)]
-        return grouped
-    if method == "metropolis":
-        from gramc.links.chains import Chains
+def _rounded(method: str, graph: Graph, linked: Array) -> Grouped:
+    pairs = Pairs(graph.arcs.tails, graph.arcs.heads, linked)
+    curves = Curves.of_mates(round_links(len(graph.lone), *pairs))
+    return Grouped(method, [curves], pairs=pairs, approximate=True)
 
-        terrain = Terrain(graph, beliefs)
-        chains = Chains(terrain, mates, options)
-        if task == "sample" or options.method or options.sweeps:
-            grouped.approximate = graph.crowded > _CROWDED
-            linked = chains.run_for(options.sweeps) if options.sweeps else chains.run_to_agreement()
-        elif sweeps := chains.affordable_sweeps():
-            linked = chains.run_for(sweeps, exact=not terrain.faithful)
-        else:
-            grouped.method = "bp"
-            grouped.diagnostics["warning"] = (
-                "these probabilities are rough, since directions persist beyond three dots; "
-                "`method=metropolis` is exact, but slow for this grammar"
-            )
-        grouped.diagnostics |= chains.diagnostics
+
+def _by_chains(task: str, terrain: Terrain, mates: Array, options: Options) -> Grouped:
+    chains, graph = Chains(terrain, mates, options), terrain.graph
+    if task == "sample" or options.method or options.sweeps:
+        linked = chains.run_for(options.sweeps) if options.sweeps else chains.run_to_agreement()
         if task == "sample":
-            grouped.curves = chains.draws(options.draws)
-            return grouped
-    grouped.curves, grouped.pairs = (
-        [Curves.of_mates(round_links(count, *ends, linked)[0])],
-        (*ends, linked),
-    )
+            grouped = Grouped("metropolis", chains.draws(options.draws))
+        else:
+            grouped = _rounded("metropolis", graph, linked)
+        grouped.approximate = graph.crowded > _CROWDED
+    elif sweeps := chains.affordable_sweeps():
+        grouped = _rounded("metropolis", graph, chains.run_for(sweeps, exact=not terrain.faithful))
+    else:
+        grouped = _rounded("bp", graph, terrain.linked)
+        grouped.diagnostics["warning"] = (
+            "these probabilities are rough, since directions persist beyond three dots; "
+            "`method=metropolis` is exact, but slow for this grammar"
+        )
+    grouped.diagnostics |= chains.diagnostics
     return grouped
 
 
+def _from_beliefs(task: str, method: str, graph: Graph, options: Options) -> Grouped:
+    count, alone = len(graph.lone), (task, method) == ("mean", "bp")
+    sweeps = options.sweeps if alone else None
+    beliefs = propagate(
+        graph, _SWEEPS_BEFORE_DESCENT if task == "map" and count > LARGE else sweeps
+    )
+    if alone:
+        grouped = _rounded(method, graph, beliefs.linked)
+    else:
+        terrain = Terrain(graph, beliefs, lowest=task == "map")
+        if options.start:
+            mates = Curves.of_successors(options.start[NEXT]).mates()
+        else:
+            mates = round_links(count, graph.arcs.tails, graph.arcs.heads, beliefs.linked)
+        if task == "map":
+            found = lowest(terrain, mates, options.sweeps, options.temperature)
+            grouped = Grouped(method, [found], approximate=True)
+        else:
+            grouped = _by_chains(task, terrain, mates, options)
+    own = {"bp_sweeps": beliefs.sweeps, "unsettled": beliefs.restless}
+    return replace(grouped, diagnostics=own | grouped.diagnostics)
+
+
 def _on_graph(task: str, method: str, triples: Triples, scene: Scene, options: Options) -> Grouped:
-    order = spatial_order(scene)
+    order, scorer = spatial_order(scene), triples.scorer
     graph = build_graph(triples, scene.reordered(order))
     if options.start:
         start = Curves.of_successors(options.start[NEXT]).renamed(np.argsort(order))
         options = replace(options, start={NEXT: start.successors()})
     if method == "meanfield":
-        from gramc.links.network import settle
-
-        pairs = graph.arcs.tails, graph.arcs.heads, settle(graph, options)
-        rounded = Curves.of_mates(round_links(len(scene), *pairs)[0])
-        grouped = Grouped(method, [rounded], pairs=pairs, approximate=True)
+        grouped = _rounded(method, graph, settle(graph, options))
     else:
-        grouped = _by_beliefs(task, method, graph, options)
+        grouped = _from_beliefs(task, method, graph, options)
     rng = np.random.default_rng(options.key(_WAYS)) if task == "sample" else None
-    turned = [
-        oriented(triples.scorer, graph.scene, each, rng, options.temperature[-1])
-        for each in grouped.curves
-    ]
+    temperature = options.temperature[-1]
+    turned = [scorer.oriented(graph.scene, each, rng, temperature) for each in grouped.curves]
     for trusting in (True, False):
         if task != "sample" and turned[0][1].sum() == np.inf:
             # Rounding broke a hard rule, and a search from there is the likeliest way to mend it.
             terrain = Terrain(graph, propagate(graph), lowest=True)
             terrain.faithful &= trusting
-            mended = lowest(terrain, turned[0][0].mates(), None, ())
-            turned = [oriented(triples.scorer, graph.scene, mended)]
+            turned = [scorer.oriented(graph.scene, lowest(terrain, turned[0][0].mates(), None, ()))]
     grouped.curves = [curves.renamed(order) for curves, _ in turned]
     grouped.energies = [energies for _, energies in turned]
-    if grouped.pairs:
-        grouped.pairs = order[grouped.pairs[0]], order[grouped.pairs[1]], grouped.pairs[2]
+    if pairs := grouped.pairs:
+        grouped.pairs = Pairs(order[pairs.tails], order[pairs.heads], pairs.linked)
     grouped.diagnostics["candidate_pairs"] = len(graph.links) // 2
     if graph.crowded > _CROWDED:
         grouped.diagnostics["warning"] = (
@@ -189,19 +185,13 @@ def solve(task: str, scorer: Scorer, scene: Scene, options: Options) -> Grouped:
         if options.method:
             raise DataError("`bp` takes no temperature under `mean`; `metropolis` does")
         method = "metropolis"
-    if (
-        method == "exact"
-        or len(scene) < 2
-        or (not triples.steps and len(scene) <= enumeration.MOST_DOTS)
-    ):
+    trivial = len(scene) < 2 or (not triples.steps and len(scene) <= enumeration.MOST_DOTS)
+    if method == "exact" or trivial:
         grouped = _by_enumeration(task, scorer, scene, options)
-        if task == "mean":
-            grouped.curves = [oriented(scorer, scene, grouped.curves[0])[0]]
     elif not triples.steps:
         lone = Curves.of_rows(np.arange(len(scene))[:, None])
-        grouped = Grouped(
-            "exact", [lone] * options.draws, pairs=(lone.dots, lone.dots, np.zeros(len(lone)))
-        )
+        pairs = Pairs(lone.dots, lone.dots, np.zeros(len(lone)))
+        grouped = Grouped("exact", [lone] * options.draws, pairs=pairs)
     else:
         grouped = _on_graph(task, method, triples, scene, options)
     grouped.energies = grouped.energies or [scorer.energies(scene, each) for each in grouped.curves]

@@ -2,18 +2,21 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from gramc.links.binding import Binding
 from gramc.links.curves import Curves, broken_rule
+from gramc.links.fitting import estimate
 from gramc.links.law import Law
 from gramc.links.quadrature import log_sum
-from gramc.links.scene import NEXT, Binding, Scene, scene_of, successors_of
+from gramc.links.scene import NEXT, Scene, scene_of, successors_of
 from gramc.links.scorer import Scorer, accurate_scorer
 from gramc.links.simulate import derive, place
+from gramc.links.solve import solve
 from gramc.memory import require_memory
 from gramc.options import check_options
 from gramc.problem import Array
@@ -25,7 +28,7 @@ from gramc_compiler.visual.form import ROOT
 _SIMULATION = 204  # the purpose of a random key
 
 
-def options_for(task: str, given: Mapping[str, Any], count: int | None) -> Options:
+def _options(task: str, given: Mapping[str, Any], count: int | None) -> Options:
     options = check_options(task, None, given)
     if given.get("record"):
         raise DataError("`record` is for models of fields; a visual grammar has no terms to trace")
@@ -128,8 +131,6 @@ def _simulate(binding: Binding, scorer: Scorer, options: Options, stack: bool) -
 
 
 def _infer(task: str, scorer: Scorer, scene: Scene, options: Options) -> Result:
-    from gramc.links.solve import solve
-
     require_memory(50 * options.draws * len(scene), f"{options.draws:,} groupings")
     grouped = solve(task, scorer, scene, options)
     rng = np.random.default_rng(options.key(_SIMULATION)) if task == "sample" else None
@@ -149,39 +150,54 @@ def _infer(task: str, scorer: Scorer, scene: Scene, options: Options) -> Result:
     )
 
 
-def plain_params(params: Mapping[str, Array]) -> dict[str, Any]:
+def _plain(params: Mapping[str, Array]) -> dict[str, Any]:
     return {name: value if value.ndim else float(value) for name, value in params.items()}
 
 
 def run_task(task: str, binding: Binding, to_fit: list[str], given: Mapping[str, Any]) -> Result:
-    began, scene = time.perf_counter(), binding.scene
-    options = options_for(task, given, binding.count)
+    began, options = time.perf_counter(), _options(task, given, binding.count)
     if task in ("score", "simulate") and options.method not in (None, "exact"):
         raise DataError(f"`{task}` of dots has one method, `exact`")
     fitting: dict[str, Any] = {}
     if task == "simulate":
-        result = _simulate(
-            binding, accurate_scorer(binding.law()), options, given.get("draws") is not None
-        )
-    elif scene is None:
-        raise DataError(f"the observation `{binding.visual.dots}` is needed, but was not given")
+        stack = given.get("draws") is not None
+        result = _simulate(binding, accurate_scorer(binding.law()), options, stack)
     elif task == "score":
+        scene = binding.observed()
         result = _score(accurate_scorer(binding.law()), scene, binding.successors)
-    elif binding.successors is not None:
-        raise DataError(
-            f"`{task}` finds `{NEXT}`; to begin from one, give it in the option `start`"
-        )
     else:
+        scene = binding.observed()
+        if binding.successors is not None:
+            raise DataError(
+                f"`{task}` finds `{NEXT}`; to begin from one, give it in the option `start`"
+            )
         if to_fit:
-            from gramc.links.fitting import estimate
-
             params, fitting["fit"] = estimate([binding], to_fit, options)
             binding = replace(binding, params=binding.params | params)
         result = _infer(task, accurate_scorer(binding.law()), scene, options)
     return replace(
         result,
         seed=None if task == "score" else options.seed,
-        params=plain_params(binding.params),
+        params=_plain(binding.params),
         diagnostics=result.diagnostics | fitting,
         timings={"solve": time.perf_counter() - began},
+    )
+
+
+def fit_all(bindings: Sequence[Binding], names: list[str], given: Mapping[str, Any]) -> Result:
+    if not names:
+        raise DataError(
+            "there is nothing to fit: mark a param with `fit`, and do not give its value"
+        )
+    options = _options("fit", given, None)
+    params, diagnostics = estimate(bindings, names, options)
+    return Result(
+        "fit",
+        "em",
+        {},
+        {},
+        approximate=any(binding.successors is None for binding in bindings),
+        seed=options.seed,
+        params=_plain(bindings[0].params | params),
+        diagnostics=diagnostics,
     )

@@ -22,6 +22,7 @@ _LENGTH_LEVELS = (0.003, 0.03, 0.1, 0.22, 0.4, 0.6, 0.78, 0.9, 0.97, 0.997)
 _FINE_TURNS, _COARSE_TURNS = 256, 64
 _MOST_EFFORT_BY_LENGTH = 600
 _LARGEST_LOG = 60.0
+_KNOTS = 2048  # of the cost of a link by its length
 
 
 def _weights(logs: Array) -> Array:
@@ -52,22 +53,35 @@ class Triples:
 
     def link_costs(self, scene: Scene, tails: Array, heads: Array) -> Array:
         """[link, step], from a uniform direction."""
-        law, costs = self.law, np.empty((len(tails), len(self.steps)))
+        costs = np.empty((len(tails), len(self.steps)))
         lengths = norm(*(scene.points.take(heads, axis=0) - scene.points.take(tails, axis=0)).T)
         for column, step in enumerate(self.steps):
-            density, left = law.densities[step], np.arange(len(tails))
-            if density.production.simple and density.production.chart.factors:
-                radial = evaluate(
-                    density.production.chart.factors["r"], {**law.values, ".r": lengths}
-                )
-                log_z = density.profiles["r"].log_total + math.log(all_directions(law.dimensions))
-                with np.errstate(divide="ignore"):
-                    costs[:, column] = radial + (log_z - np.log(law.chances[step]))
-                left = np.flatnonzero(lengths == 0)
-            scored = left[:1] if density.production.simple else left
-            pairs = Curves.of_rows(np.column_stack([tails[scored], heads[scored]]))
+            costs[:, column] = self._by_length(step, lengths)
+            left = np.flatnonzero(np.isnan(costs[:, column]))
+            pairs = Curves.of_rows(np.column_stack([tails[left], heads[left]]))
             costs[left, column] = self.scorer.energies(scene, pairs, (ANY, step), 0)
         return costs
+
+    def _by_length(self, step: int, lengths: Array) -> Array:
+        """The costs of links; NaN for those that must be scored one by one."""
+        law, density = self.law, self.law.densities[step]
+        production = density.production
+        if production.simple and production.chart.factors:
+            radial = evaluate(production.chart.factors["r"], {**law.values, ".r": lengths})
+            log_z = density.profiles["r"].log_total + math.log(all_directions(law.dimensions))
+            with np.errstate(divide="ignore"):
+                return np.where(lengths > 0, radial + (log_z - np.log(law.chances[step])), np.nan)
+        if not (production.rigid and production.chart.centre) or len(lengths) < 8 * _KNOTS:
+            return np.full(len(lengths), np.nan)
+        # Between knots that lie as densely as the links do, wherever the cost changes gently.
+        knots = np.unique(lengths[:: len(lengths) // _KNOTS])
+        line = scene_of(np.column_stack([np.append(0, knots), np.zeros(len(knots) + 1)]), None)
+        rows = np.column_stack([np.zeros(len(knots), np.int64), 1 + np.arange(len(knots))])
+        costs = self.scorer.energies(line, Curves.of_rows(rows), (ANY, step), 0)
+        with np.errstate(invalid="ignore"):
+            gentle = np.abs(np.diff(costs)) < 0.05 + 0.01 * (costs[1:] - costs.min())
+        costs[:-1][~gentle | (knots[:-1] == 0)] = costs[-1] = np.nan
+        return np.asarray(np.interp(lengths, knots, costs, left=np.nan))
 
     def opening_costs(
         self, scene: Scene, tails: Array, heads: Array, links: Array, starts: Array
@@ -84,10 +98,12 @@ class Triples:
             by_step[:, column] = -log_sum(-starts[:, kinds == self.law.sources[step]], axis=1)
         return by_step.take(tails, axis=0)
 
-    def turn_weights(self, scene: Scene, rows: Array) -> Array:
-        """[row of three dots, step, step]: the weight of the whole, over those of its two links."""
+    def turn_weights(self, scene: Scene, rows: Array, first: Array, second: Array) -> Array:
+        """[row of three dots, step, step]: the weight of the whole, over those of its two links.
+
+        `first` and `second` are those links' costs.
+        """
         found = np.zeros((len(rows), *self.follows.shape), np.float32)
-        first, second = (self.link_costs(scene, rows[:, n], rows[:, n + 1]) for n in (0, 1))
         for s, t in np.argwhere(self.follows):
             forced = (ANY, self.steps[s], self.steps[t])
             whole = self.scorer.energies(scene, Curves.of_rows(rows), forced, 0)
@@ -122,7 +138,9 @@ class Triples:
             points[:, 0, 0] = -back.ravel()
             points[:, 2] = np.stack([ahead * np.cos(turn), ahead * np.sin(turn)], -1).reshape(-1, 2)
             rows = np.arange(3 * back.size).reshape(-1, 3)
-            weights = self.turn_weights(scene_of(points.reshape(-1, 2), None), rows)
+            scene = scene_of(points.reshape(-1, 2), None)
+            links = (self.link_costs(scene, rows[:, n], rows[:, n + 1]) for n in (0, 1))
+            weights = self.turn_weights(scene, rows, *links)
             table[s, :, t] = weights[:, s, t].reshape(back.shape)
         return table
 

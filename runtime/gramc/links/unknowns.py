@@ -1,6 +1,7 @@
 """The params to be fitted, as a point that may move freely while they stay in range."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,14 @@ from gramc.problem import Array
 from gramc_compiler.visual.form import Visual
 
 _LEAST_CHANCE = 1e-9
+
+
+class Shares(NamedTuple):
+    """The fitted probabilities of one rule."""
+
+    members: list[int]
+    room: float  # that the rule's other probabilities leave them
+    has_rest: bool  # whether an alternative takes what is left of that
 
 
 class Unknowns:
@@ -34,9 +43,7 @@ class Unknowns:
         in_vector = np.array([name in visual.vectors for name, _ in self.entries], bool)
         self.positive = (self.written > 0) & ~in_vector
         self.units = length**self.powers
-        self.rules: list[
-            tuple[list[int], float, bool]
-        ] = []  # members, their room, and if any is left over
+        self.rules: list[Shares] = []
         taken: set[str] = set()
         for choice in visual.choices:
             reads = [read.name for formula in choice.given for read in formula.reads]
@@ -45,9 +52,8 @@ class Unknowns:
                 taken.update(own)
                 given = sum(float(evaluate(formula, values)) for formula in choice.given)
                 room = 1 - given + sum(values[label] for label in own)
-                self.rules.append(
-                    ([self.labels.index(label) for label in own], room, choice.has_rest)
-                )
+                members = [self.labels.index(label) for label in own]
+                self.rules.append(Shares(members, room, choice.has_rest))
 
     def point(self, scale: float = 1.0) -> Array:
         """For the values as written, with all lengths multiplied by `scale`."""

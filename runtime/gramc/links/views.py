@@ -8,8 +8,8 @@ from typing import Any
 from gramc import compiled
 from gramc.bind import bind_params
 from gramc.explain import Views, param_rows
+from gramc.links.binding import Binding, bind
 from gramc.links.law import Law
-from gramc.links.scene import Binding, bind
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.document.blocks import Block, Code, said, table
 
