@@ -10,11 +10,18 @@ from gramc.blocks.chains import BlockChains
 from gramc.blocks.choice import Choice, Chooser
 from gramc.blocks.connectivity import Verdict
 from gramc.blocks.factors import Block
+from gramc.lines import tables
 from gramc.solving import Options
 from oracle import Oracle, assert_draws_match, random_model
 
 RNG = np.random.default_rng(0)
 DATA = "input g[i, j]\nenergy g[i, j] * x[i, j]\n"
+ROWS_OF_RINGS = f"""{grids.TORUS}
+grammar G over {{0, 1}} {{ forbid "0000", "1111" }}
+field x[i, j] in {{0, 1}}
+x follows G along j
+energy 0.3 * x[i, j] * x[i+1, j]
+"""
 
 
 def noise(*shape):
@@ -129,9 +136,12 @@ def test_strips_that_hold_a_few_columns_of_a_ring(text, data, width):
         (grids.on_both_axes('forbid "0000", "1111"', axes=grids.TORUS), True),
         # No held column would ever let such a line change its phase.
         (f"{grids.TORUS}\nfield x[i, j] in {{0, 1}}\nforbid x[i, j] == x[i, j+1]", False),
+        (ROWS_OF_RINGS, True),
+        (ROWS_OF_RINGS + "energy 9 * (x[i, j] != x[i, j+2])", False),
+        (ROWS_OF_RINGS + "forbid x[i, j] == 1 and j == 3", False),
     ],
 )
-def test_rings_are_opened_only_where_local_moves_were_tested(text, opened):
+def test_rings_are_opened_only_where_that_closes_no_way(text, opened):
     choice = Chooser(gramc.compile(text).problem({"i": 32, "j": 32})).choose()
     assert {len(block.openings) > 1 for block in choice.blocks} == {opened}
 
@@ -158,6 +168,17 @@ def test_draws_depend_on_neither_threads_nor_batches():
         found.append((chains.fields()["x"], chains.tallies()["x"]))
     for other in found[1:]:
         np.testing.assert_equal(other, found[0])
+
+
+def test_a_few_long_blocks_draw_the_same_in_one_lane(monkeypatch):
+    problem, found = gramc.compile(grids.DOMINOES).problem({"i": 4, "j": 60}), []
+    for arcs in (np.inf, 0):
+        monkeypatch.setattr(tables, "ARCS_WORTH_NARROWING", arcs)
+        chains = chains_of(problem, lambda chooser: chooser.strips(2), 2)
+        chains.advance(np.ones(20), False)
+        found.append(chains.fields()["x"])
+    assert {width for _, width in chains._rooms} == {1, 16}
+    np.testing.assert_array_equal(*found)
 
 
 def test_temperature_scales_the_energy():

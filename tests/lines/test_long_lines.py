@@ -7,7 +7,7 @@ import pytest
 from hmmlearn.hmm import GaussianHMM
 
 import gramc
-from gramc.lines import passes, runner
+from gramc.lines import passes, runner, tables
 from gramc.lines.stretch import BELIEFS, PATH
 
 HMM = """
@@ -73,7 +73,7 @@ def test_a_line_that_never_forgets_gives_the_same_in_one_lane(monkeypatch):
     expected = answers()
     monkeypatch.setattr(passes, "SEGMENT", 1000)
     monkeypatch.setattr(passes, "ROOM", 2**19)
-    monkeypatch.setattr(passes, "ARCS_WORTH_NARROWING", 0)
+    monkeypatch.setattr(tables, "ARCS_WORTH_NARROWING", 0)
     widths, kernel = set(), runner.stretch_kernel
     monkeypatch.setattr(runner, "stretch_kernel", lambda *a: widths.add(a[1:]) or kernel(*a))
     for found, wanted in zip(answers(), expected, strict=True):

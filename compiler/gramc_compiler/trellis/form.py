@@ -16,6 +16,7 @@ from gramc_compiler.regular.automaton import Automaton
 
 Array = NDArray[Any]
 LONGEST_CYCLE = 128
+LARGEST_DENSE = 512  # states
 
 # How a line stops: at borders, by closing on itself, or not at all, so that any state may begin it.
 Topology = Literal["free", "ring", "endless"]
@@ -143,6 +144,25 @@ class Trellis:
                 return np.frombuffer(b"".join(seen), bool).reshape(len(seen), -1)[turn]
             seen.append(states.tobytes())
         return np.ones((len(columns), len(self.end)), bool)
+
+    def forgets_within(self, columns: int) -> bool:
+        """Whether, so many columns on, each state is about as likely whatever the first one was.
+
+        It takes the trellis's own costs, past the head. Of a very large trellis it says no.
+        """
+        if self.states > LARGEST_DENSE or not all(len(layer.cost) for layer in self.layers):
+            return False
+        weights = np.eye(len(self.end))
+        for layer in self.layers[-self.phases :]:
+            step = np.zeros((layer.sources, layer.targets))
+            np.add.at(step, (layer.source, layer.target), np.exp(layer.cost.min() - layer.cost))
+            weights = weights @ step
+        with np.errstate(invalid="ignore"):
+            for _ in range(columns.bit_length() - 1):
+                weights = weights @ weights
+                weights /= weights.max()
+            chances = weights / weights.sum(axis=1, keepdims=True)
+        return bool((chances.max(axis=0) < 2 * chances.min(axis=0)).all())
 
     def labels_of(self, phase: int) -> slice:
         return slice(self.first_label[phase], self.first_label[phase + 1])

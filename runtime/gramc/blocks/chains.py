@@ -13,7 +13,17 @@ from gramc.blocks.sweep import DONE, Blocks, Sweep, count_symbols, sweep_kernel
 from gramc.blocks.tabulate import cut_name
 from gramc.lines.semirings import LOG, SUM
 from gramc.lines.sharing import share
-from gramc.lines.tables import REAL, Needs, Room, fits_weights, in_semiring, needs, pack, route_of
+from gramc.lines.tables import (
+    REAL,
+    Needs,
+    Room,
+    fits_weights,
+    in_semiring,
+    needs,
+    pack,
+    route_of,
+    width_for,
+)
 from gramc.memory import aligned, require_memory
 from gramc.problem import Array, Fields, Problem
 from gramc.rules import cuts
@@ -39,6 +49,7 @@ class BlockChains:
         self._grid, self._trellises = choice.grid, [block.trellis for block in choice.blocks]
         pool = Pool()
         self._layouts = [[lay_out(b, pool, at) for at in b.openings] for b in choice.blocks]
+        self._abreast = [int(np.diff(each[0].first_block).max()) for each in self._layouts]
         self._costs = pool.joined()
         self._cells = self._flattened(start)
         self._keys = [options.key(_SWEEPS, shape) for shape in range(len(choice.blocks))]
@@ -46,7 +57,7 @@ class BlockChains:
         self._owed: float | None = None  # the temperature of a sweep that has been put off
         self._semiring = SUM  # until it once cannot hold the weights
         self._packed: dict[tuple[int, float], list[list[Blocks]]] = {}
-        self._rooms: dict[int, tuple[Room, Notes]] = {}
+        self._rooms: dict[tuple[int, int], tuple[Room, Notes]] = {}  # by thread and width
         self._counts: dict[int, Array] = {}
         self._arcs_a_sweep = sum(
             (t.arcs + ARCS_A_CELL * t.phases) * t.length * layouts[0].blocks
@@ -63,19 +74,19 @@ class BlockChains:
             grid.part(cells, name)[...] = values[name]
         return cells
 
-    def _room(self) -> tuple[Room, Notes]:
+    def _room(self, width: int) -> tuple[Room, Notes]:
         each = [needs(trellis, trellis.length, choosing=True) for trellis in self._trellises]
         layouts = [layouts[0] for layouts in self._layouts]
         crossings = np.concatenate([layout.crossings for layout in layouts])
         contexts = 3 * (crossings["stop_state"] - crossings["first_state"]) + crossings["words"]
         places = max(max(len(layout.neighbours), layout.phases) for layout in layouts)
         notes = Notes(
-            blocks=aligned((1, LANES), np.int32),
-            chains=aligned((1, LANES), np.int32),
-            places=aligned((places, LANES), np.int32),
-            contexts=aligned((int(contexts.max(initial=0)), LANES), REAL),
+            blocks=aligned((1, width), np.int32),
+            chains=aligned((1, width), np.int32),
+            places=aligned((places, width), np.int32),
+            contexts=aligned((int(contexts.max(initial=0)), width), REAL),
         )
-        return Needs(*np.max(each, axis=0).tolist()).room(LANES), notes
+        return Needs(*np.max(each, axis=0).tolist()).room(width), notes
 
     def _blocks(self, semiring: int, temperature: float) -> list[list[Blocks]]:
         """For each shape, at each of its openings."""
@@ -94,16 +105,18 @@ class BlockChains:
             self._packed[semiring, temperature] = list(map(list, shapes))
         return self._packed[semiring, temperature]
 
-    def _sweep(
-        self, chains: range, number: int, temperature: float, room: tuple[Room, Notes]
-    ) -> None:
+    def _sweep(self, member: int, chains: range, number: int, temperature: float) -> None:
         cells = self._cells[chains.start : chains.stop]
         for shape, key in enumerate(self._keys):
-            done = 0
+            lines = len(self._cells) * self._abreast[shape]
+            width, done = width_for(self._trellises[shape], lines, passes=number), 0
+            if (member, width) not in self._rooms:
+                self._rooms[member, width] = self._room(width)
+            room = self._rooms[member, width]
             for semiring in dict.fromkeys((self._semiring, LOG)):
                 opened = self._blocks(semiring, temperature)[shape]
                 sweep = Sweep(cells, cells.shape[1], len(chains), chains.start, key, number, done)
-                done = sweep_kernel(semiring)(opened[number % len(opened)], sweep, room)
+                done = sweep_kernel(semiring, width)(opened[number % len(opened)], sweep, room)
                 if done == DONE:
                     break
                 self._semiring = LOG
@@ -123,18 +136,16 @@ class BlockChains:
         count = len(self._cells)
         paying = 1 + count * len(sweeps) * self._arcs_a_sweep // ARCS_A_THREAD
         # A thread with chains of its own gains nothing while lanes are still empty.
-        abreast = min(int(np.diff(each[0].first_block).max()) for each in self._layouts)
+        abreast = min(self._abreast)
         members = max(1, min(self.options.threads, paying, count, count * abreast // LANES))
         most = min(CELLS_IN_CACHE // self._grid.cells, ARCS_A_CALL // self._arcs_a_sweep)
         together = max(-(-LANES // abreast), most // LANES * LANES)
 
         def work(member: int) -> Iterator[None]:
-            if member not in self._rooms:
-                self._rooms[member] = self._room()
             own = range(count * member // members, count * (member + 1) // members)
             for first, sweep in itertools.product(range(0, len(own), together), sweeps):
                 chains = own[first : first + together]
-                self._sweep(chains, sweep, temperature, self._rooms[member])
+                self._sweep(member, chains, sweep, temperature)
                 if tally:
                     self._tally(member, chains)
                 yield

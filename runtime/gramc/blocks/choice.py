@@ -20,6 +20,7 @@ ARCS_FOR_THE_WHOLE, ARCS_FOR_A_BLOCK, ARCS_AT_LAST = 2**11, 2**13, 2**17
 MOST_ROWS = 2**22  # of choices, at 64 bytes each
 MOST_PHASES = 64
 WIDEST_STRIP = 4
+HELD_ONE_IN = 8  # columns of a ring, at most
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,21 @@ class Chooser:
         del sizes[long]
         return [Shape(self.families[0], sizes, long)] if len(self.families) == 1 else []
 
+    def _block(self, shape: Shape, most_arcs: int, apart: bool) -> Block:
+        """Opened, if it lies around a ring and loses no way between configurations by that."""
+        grid, long = self.grid, shape.long
+        if (
+            long is None
+            or long not in grid.periodic
+            or all(shape.spans(grid, a) for a in shape.widths)
+        ):
+            return Block(grid, shape, most_arcs)
+        if not apart:
+            return Block(grid, shape, most_arcs, self.judge.most_held(long))
+        block = Block(grid, shape, most_arcs, grid.sizes[long] // HELD_ONE_IN)
+        suits = len(block.openings) == 1 or block.forgets_its_holds
+        return block if suits else Block(grid, shape, most_arcs)
+
     def built(self, shapes: Sequence[Shape], most_arcs: int = ARCS_FOR_A_BLOCK) -> list[Block]:
         """Nothing, if any is too large."""
         if any(math.prod(s.widths.values()) * len(s.fields) > MOST_PHASES for s in shapes):
@@ -83,9 +99,8 @@ class Chooser:
         # A block has to hold at least its grammars.
         most_arcs = max([most_arcs, *(4 * len(rule.automaton.cost) for rule in self.grid.rules)])
         try:
-            blocks = [
-                Block(self.grid, s, most_arcs, self.judge.most_held(shapes, s.long)) for s in shapes
-            ]
+            apart = self.judge.are_apart(shapes)
+            blocks = [self._block(shape, most_arcs, apart) for shape in shapes]
         except TrellisTooLarge:
             return []
         fit = all(

@@ -87,17 +87,16 @@ class Judge:
             ]
         return self._islands == "none" or connects(listed, shapes, self.joined, held=True)
 
-    def _are_apart(self, shapes: Sequence[Shape]) -> bool:
+    def are_apart(self, shapes: Sequence[Shape]) -> bool:
         """Whether no hard rule joins one block to another."""
         return not self._tangled and all(
             s.spans(self.grid, a) for s in shapes for a in self.joined if a in (*s.widths, s.long)
         )
 
-    def most_held(self, shapes: Sequence[Shape], axis: str | None) -> int:
+    def most_held(self, axis: str) -> int:
         """How many columns of strips along a ring may keep their values, at either of two
-        opposite places, while the strips still make every move that a verdict relies on."""
-        periodic = axis in self.grid.periodic and axis in self.joined
-        if not (axis and periodic) or self._are_apart(shapes) or self._whole:
+        opposite places, while the strips still make every move that a test relies on."""
+        if axis not in self.joined or self._whole:
             return 0
         size = self.grid.sizes[axis]
         tested = [listed.grid.sizes[axis] for each in self._small for listed in each]
@@ -105,7 +104,7 @@ class Judge:
 
     def verdict(self, shapes: Sequence[Shape]) -> Verdict:
         grid, joined = self.grid, self.joined
-        if self._are_apart(shapes):
+        if self.are_apart(shapes):
             return Verdict("proved", "no hard rule joins one block to another", convincing=True)
         if self._whole:
             if not connects(self._whole, shapes, joined):

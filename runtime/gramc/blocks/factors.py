@@ -85,6 +85,12 @@ class Block:
         reaches = [factor.reach for factor in factors]
         return max([0, *known, *reaches]) if known == memories else None
 
+    @property
+    def forgets_its_holds(self) -> bool:
+        """Whether anything can be drawn at one opening, whatever is held at the other."""
+        mild = (len(c.factor.variables) == 1 and not c.clause.hard for c in self.contacts)
+        return all(mild) and self.trellis.forgets_within(self._length // 2 - self._held)
+
     def holds(self, opening: int) -> Iterator[Contact]:
         """What keeps the values of the columns from one of the `openings`."""
         if not (self._held and self.shape.long):

@@ -1,4 +1,4 @@
-"""What the rest of the grid charges for each label of 16 blocks. These are parts of a kernel."""
+"""What the rest of the grid charges for each label of some blocks. These are parts of a kernel."""
 
 import math
 from typing import Any, NamedTuple

@@ -10,11 +10,11 @@ from gramc.blocks.layout import Layout
 from gramc.blocks.surroundings import Notes, add_contact, add_crossing, probe
 from gramc.kernels import Kernel
 from gramc.lines import endings, recursion
-from gramc.lines.pointers import Entries, as_entries, as_rows
+from gramc.lines.pointers import Entries, as_entries, as_rows, lanes_of
 from gramc.lines.tables import Room, Route, Tables
 from gramc.problem import Array
 from gramc.simd.random import subkey
-from gramc.simd.vector import LANES, inlined
+from gramc.simd.vector import inlined
 
 DONE = -1  # else the kernel returns how many sets of lanes it had done when SUM could not go on
 
@@ -48,7 +48,7 @@ def _choose_lanes(
     first, stop = layout.first_block[colour], layout.first_block[colour + 1]
     key, chain = subkey(sweep.key, sweep.number), job // (stop - first)
     block = first + job - chain * (stop - first)
-    for lane in range(LANES):
+    for lane in range(lanes_of(room.keys)):
         own = subkey(key, (sweep.first_chain + chain) * layout.blocks + block)
         room.keys[0, lane], room.keys[1, lane] = own, own >> np.uint64(32)
         notes.chains[0, lane], notes.blocks[0, lane] = chain * sweep.size, block
@@ -60,15 +60,15 @@ def _choose_lanes(
 
 
 @cache
-def sweep_kernel(semiring: int) -> Kernel:
+def sweep_kernel(semiring: int, width: int) -> Kernel:
     def resample(blocks: Blocks, given: Sweep, arrays: tuple[Room, Notes]) -> int:
         """Draws each block of each chain, given all else."""
         (tables, route, start, layout, costs, coldness), sweep = as_entries((blocks, given))
-        room, notes = as_rows(arrays, LANES)
+        room, notes = as_rows(arrays, width)
         done = 0
         for colour in range(layout.colours):
             count = layout.first_block[colour + 1] - layout.first_block[colour]
-            for job in range(0, sweep.chains * count, LANES):
+            for job in range(0, sweep.chains * count, width):
                 done += 1
                 if done <= sweep.skipped:
                     continue

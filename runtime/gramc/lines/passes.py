@@ -14,6 +14,7 @@ from gramc.evaluate import box_shape, pieces
 from gramc.lines.bundle import Bundle, Cutting, NeverForgets
 from gramc.lines.runner import Runner
 from gramc.lines.sharing import share
+from gramc.lines.tables import width_for
 from gramc.simd.vector import LANES
 from gramc.solving import Options, progress
 
@@ -25,9 +26,6 @@ SHARED_ROOM = 2**29  # or where it saves a forward pass for each draw
 STEPS_A_CALL = 2**22  # of such draws
 COSTS_A_CALL = 2**20
 ARCS_A_CALL = 2**25  # a few hundredths of a second, so that Ctrl-C is heard
-FEW_ROWS = 3  # these are quicker one by one than side by side
-ARCS_WORTH_NARROWING = 2**24  # along a line, since that takes a kernel of its own
-ARCS_A_STEP = 16  # what a step costs beside its arcs
 
 Task = TypeVar("Task")
 
@@ -53,8 +51,7 @@ def _longest(runner: Runner, width: int, room: int) -> int:
 
 def _in_turn(runner: Runner, rows: int) -> Cutting:
     trellis = runner.trellis
-    arcs = trellis.length * (trellis.arcs + ARCS_A_STEP * trellis.phases)
-    width = 1 if rows <= FEW_ROWS and arcs >= ARCS_WORTH_NARROWING else LANES
+    width = width_for(trellis, rows)
     size = _longest(runner, width, ROOM)
     return _cut(runner, max(0, trellis.length - trellis.head - 1) // size, size, width)
 

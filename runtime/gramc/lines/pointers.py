@@ -160,3 +160,8 @@ def like_row(typing: Any, value: Any, rows: Any) -> Any:
         return spread(context, builder, values[0], value, vector)
 
     return vector(value, rows), generate
+
+
+@primitive
+def lanes_of(typing: Any, rows: Any) -> Any:
+    return types.intp(rows), lambda *_: cgutils.intp_t(rows.width)

@@ -11,11 +11,15 @@ from gramc.lines.pointers import Entries, Rows
 from gramc.lines.semirings import SUM
 from gramc.memory import aligned
 from gramc.problem import Array
+from gramc.simd.vector import LANES
 from gramc_compiler.trellis import Layer, Trellis
 
 # In float32, a large cost that every path must pay would swallow the differences between them.
 REAL = np.float64
 FAINT = 2 * float(np.cbrt(np.finfo(REAL).tiny))  # no product of three greater weights underflows
+FEW_LINES = 3  # these are quicker one by one than side by side
+ARCS_WORTH_NARROWING = 2**24  # in one lane, since that takes a kernel of its own
+ARCS_A_STEP = 16  # what a step costs beside its arcs
 
 LAYER = np.dtype(
     [(name, np.int64) for name in ("phase", "symbols", "labels", "sources", "targets", "first")]
@@ -51,6 +55,12 @@ class Room(NamedTuple):
     choices: Rows  # an arc into each state of each step
     shares: Rows  # marginals: of the states at two steps, and of the symbols at one
     keys: Rows  # two random words
+
+
+def width_for(trellis: Trellis, lines: int, passes: int = 1) -> int:
+    """How many lanes suit some passes over lines that can run side by side."""
+    arcs = passes * trellis.length * (trellis.arcs + ARCS_A_STEP * trellis.phases)
+    return 1 if lines <= FEW_LINES and arcs >= ARCS_WORTH_NARROWING else LANES
 
 
 def starts(counts: Sequence[int] | Array) -> Array:
