@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from gramc import lines, messages
 from gramc.blocks import legal_starts
+from gramc.markov.mending import mended
 from gramc.problem import Array, Fields, Problem, position_type
 from gramc.score import score
 from gramc.solving import Options
@@ -30,7 +31,9 @@ def best_labels(
     counting = _counting_errors(problem, wrong)
     if lines.why_not_exact(counting) is None:
         return lines.lowest(counting, options).fields
-    rounded = {name: field[0] for name, field in legal_starts(problem, options, 1, wrong).items()}
+    legal = mended(problem, {name: field[None] for name, field in likeliest.items()})
+    legal = legal or legal_starts(problem, options, 1, wrong)
+    rounded = {name: field[0] for name, field in legal.items()}
     return messages.lowest(counting, replace(options, start=rounded)).fields
 
 

@@ -33,19 +33,13 @@ def _count(field: Array, bands: Array, counts: Array) -> None:
 
 def _profiles(field: Array, symbols: int) -> Array:
     """[chain, axis, band, symbol]: the count of each symbol in each band along each axis."""
-    cube = np.ascontiguousarray(
-        field.reshape(len(field), *(1,) * (4 - field.ndim), *field.shape[1:])
-    )
-    bands = np.arange(max(cube.shape[1:3])) * BANDS // np.array(cube.shape[1:3])[:, None]
-    counts = np.zeros(
-        (len(field), *(1 if size == 1 else BANDS for size in cube.shape[1:3]), BANDS, symbols),
-        np.int64,
-    )
-    _count(cube, bands, counts)
-    along = [
-        counts.sum(axis=tuple({1, 2, 3} - {axis})) for axis in (1, 2, 3) if counts.shape[axis] > 1
-    ]
-    return np.stack(along, axis=1)
+    cube = np.ascontiguousarray(np.expand_dims(field, (1, 2)[: 4 - field.ndim]))
+    outer = cube.shape[1:3]
+    bands = np.arange(max(outer)) * BANDS // np.array(outer)[:, None]
+    shape = len(field), *(1 if size == 1 else BANDS for size in outer), BANDS, symbols
+    _count(cube, bands, counts := np.zeros(shape, np.int64))
+    axes = [axis for axis in (1, 2, 3) if shape[axis] > 1]
+    return np.stack([counts.sum(axis=tuple({1, 2, 3} - {axis})) for axis in axes], axis=1)
 
 
 def observer(problem: Problem) -> Callable[[Fields], Observation]:
@@ -66,11 +60,8 @@ def split_r_hat(series: Array) -> Array:
     within = halves.var(axis=0, ddof=1).mean(axis=0)
     between = halves.mean(axis=0).var(axis=0, ddof=1)
     rounding = (1e-11 * np.abs(halves).max(axis=(0, 1))) ** 2 + 1e-300
-    return np.asarray(
-        np.sqrt(
-            (half - 1) / half + np.maximum(between, rounding / half) / np.maximum(within, rounding)
-        )
-    )
+    ratio = np.maximum(between, rounding / half) / np.maximum(within, rounding)
+    return np.asarray(np.sqrt((half - 1) / half + ratio))
 
 
 def disagreement(observations: list[Observation], symmetry: Symmetry) -> tuple[float, str]:
@@ -83,9 +74,7 @@ def disagreement(observations: list[Observation], symmetry: Symmetry) -> tuple[f
     for name, profiles in series.items():
         shares = profiles[:, :, 0].sum(axis=-2)
         waves = profiles[..., :2, :] - profiles[..., 2:, :]  # a cosine and a sine, in steps
-        orbits = symmetry.orbits[name]
-        for first in np.flatnonzero(np.bincount(orbits) > 1):
-            alike = orbits == first
+        for alike in symmetry.alike(name):
             shares[..., alike] = np.sort(shares[..., alike], axis=-1)
             waves[..., alike] = np.linalg.norm(waves[..., alike], axis=-1, keepdims=True)
         common = np.argsort(-shares.sum(axis=(0, 1)), kind="stable")[:MOST_SYMBOLS]

@@ -10,7 +10,7 @@ from gramc.rules import rule_energy
 from gramc.score import term_mean, term_total
 from gramc.solving import Chains, Options, Progress
 
-BATCH_SECONDS = 0.2
+BATCH_SECONDS, LONGEST_BATCH = 0.2, 2**16
 
 
 def recorded(problem: Problem, name: str, fields: Fields) -> float:
@@ -64,17 +64,14 @@ class Run:
                 for name, values in self._trace.items():
                     values.append(recorded(self.problem, name, fields))
             elif batch == self._batch:
-                self._batch = max(
-                    1, min(int(batch * BATCH_SECONDS / (time.perf_counter() - began + 1e-6)), 2**16)
-                )
+                pace = batch / (time.perf_counter() - began + 1e-6)
+                self._batch = max(1, min(int(pace * BATCH_SECONDS), LONGEST_BATCH))
 
     def fields(self) -> Fields:
         each = [chains.fields() for chains in self.sets]
-        return (
-            each[0]
-            if len(each) == 1
-            else {name: np.concatenate([f[name] for f in each]) for name in each[0]}
-        )
+        if len(each) == 1:
+            return each[0]
+        return {name: np.concatenate([fields[name] for fields in each]) for name in each[0]}
 
     @property
     def trace(self) -> dict[str, Array]:

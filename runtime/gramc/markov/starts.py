@@ -1,5 +1,6 @@
 """Where chains begin."""
 
+import itertools
 import math
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from gramc.blocks import legal_starts
 from gramc.evaluate import PIECE, varies
+from gramc.markov.mending import mended
 from gramc.problem import Array, Fields, Problem, position_type
 from gramc.solving import Options
 from gramc.survey import unary_terms
@@ -14,8 +16,12 @@ from gramc.survey import unary_terms
 # A chain with no data leans to one symbol. From an even mix, an ordered phase would grow
 # domains whose walls outlast any run.
 LEANINGS = (0.5, 0.9)
-DOUBT, SMALL_GRID = 0.3, 256
+DOUBT, SMALL_GRID = 0.3, 256  # the power that doubting chains raise beliefs to; and sites
 _STARTS = 121  # the purpose of a random key
+
+
+def has_data(problem: Problem, name: str) -> bool:
+    return any(varies(problem, term.formula) for term in unary_terms(problem, name))
 
 
 def starts(
@@ -30,15 +36,10 @@ def starts(
         if name in options.start:
             fields[name] = np.broadcast_to(options.start[name], shape)
             continue
-        informed = has_data(problem, name)
-        field = _mixed(
-            random, shape, problem.symbols(name), (0.0,) if informed else LEANINGS, opposed
-        )
-        if name in problem.pinned:
-            np.copyto(
-                field, problem.pinned[name], casting="unsafe", where=problem.pinned[name] >= 0
-            )
-        fields[name] = field
+        leanings = (0.0,) if has_data(problem, name) else LEANINGS
+        fields[name] = _mixed(random, shape, problem.symbols(name), leanings, opposed)
+        if (pins := problem.pinned.get(name)) is not None:
+            np.copyto(fields[name], pins, casting="unsafe", where=pins >= 0)
     return fields
 
 
@@ -53,18 +54,10 @@ def dispersed(
         fields = starts(problem, plain, hard, chains, opposed=True)
     else:
         # Beliefs are too sure, so half of the chains doubt them; on a small grid, wholly.
-        sites = problem.free_sites
-        doubting = DOUBT if sites > SMALL_GRID else 0.0
-        each = [
-            _believed(problem, plain, hard, -(-chains // 2), beliefs, power)
-            for power in (1.0, doubting)
-        ]
-        fields = {
-            name: np.stack([half[name] for half in each], 1).reshape(-1, *problem.shape(name))[
-                :chains
-            ]
-            for name in problem.free
-        }
+        powers = 1.0, DOUBT if problem.free_sites > SMALL_GRID else 0.0
+        halves = [_believed(problem, plain, hard, -(-chains // 2), beliefs, p) for p in powers]
+        paired = {name: np.stack([half[name] for half in halves], axis=1) for name in problem.free}
+        fields = {name: a.reshape(-1, *a.shape[2:])[:chains] for name, a in paired.items()}
     if options.start:
         first = {
             name: field[0] if field.ndim > len(problem.shape(name)) else field
@@ -73,10 +66,6 @@ def dispersed(
         for name, field in starts(problem, replace(options, start=first), hard, 1).items():
             fields[name] = np.concatenate([field, fields[name][1:]])
     return fields
-
-
-def has_data(problem: Problem, name: str) -> bool:
-    return any(varies(problem, term.formula) for term in unary_terms(problem, name))
 
 
 def _believed(
@@ -89,25 +78,22 @@ def _believed(
 ) -> Fields:
     """Fields drawn site by site from the beliefs, raised to a power."""
     options = replace(options, seed=int(options.key(_STARTS, chains, power < 1)))
-    weights = {
-        name: np.where(each > 0, np.maximum(each, 1e-30) ** power, 0)
-        for name, each in beliefs.items()
-    }
-    if hard:
-        return legal_starts(
-            problem,
-            options,
-            chains,
-            {name: -np.log(each + 1e-30) for name, each in weights.items()},
-        )
-    random, fields = np.random.default_rng(options.seed), {}
-    for name, each in weights.items():
-        passed = np.cumsum(np.moveaxis(each, -1, 0), axis=0)
-        fields[name] = np.zeros((chains, *passed.shape[1:]), position_type(len(passed)))
-        points = random.random(fields[name].shape, np.float32) * passed[-1]
-        for level in passed[:-1]:
-            fields[name] += level <= points
-    return fields
+    weights = {name: (p > 0) * np.maximum(p, 1e-30) ** power for name, p in beliefs.items()}
+    random = np.random.default_rng(options.seed)
+    fields = {name: _drawn(random, chains, each) for name, each in weights.items()}
+    if not hard:
+        return fields
+    costs = {name: -np.log(each + 1e-30) for name, each in weights.items()}
+    return mended(problem, fields) or legal_starts(problem, options, chains, costs)
+
+
+def _drawn(random: np.random.Generator, chains: int, weights: Array) -> Array:
+    levels = list(itertools.accumulate(np.moveaxis(weights, -1, 0)))
+    field = np.zeros((chains, *weights.shape[:-1]), position_type(len(levels)))
+    points = random.random(field.shape, np.float32) * levels[-1]
+    for level in levels[:-1]:
+        field += level <= points
+    return field
 
 
 def _mixed(
@@ -117,24 +103,20 @@ def _mixed(
     leanings: tuple[float, ...],
     opposed: bool,
 ) -> Array:
+    """Random symbols, of which each chain's leaning turns a share into its favourite."""
     dtype, chains = position_type(symbols), shape[0]
-    turn = random.integers(symbols * len(leanings), size=1 if opposed else chains) + np.arange(
-        chains
-    )
-    favourite: Array = (turn % symbols).astype(dtype)
+    turn = random.integers(symbols * len(leanings), size=1 if opposed else chains)
+    turn = turn + np.arange(chains)
+    favourite: Array = (turn % symbols).astype(dtype)[:, None]
     strength = (turn // symbols if symbols < 3 else turn) % len(leanings)
-    below = (256 * np.take(leanings, strength)).astype(np.uint8)
+    below = (256 * np.take(leanings, strength)).astype(np.uint8)[:, None]
     field = np.empty((chains, math.prod(shape[1:])), dtype)
     rows = max(1, PIECE // field.shape[1])
-    for row in range(0, chains, rows):
-        for first in range(0, field.shape[1], PIECE):
-            part = field[row : row + rows, first : first + PIECE]
-            noise = random.bit_generator.random_raw(part.size // 2 + 1)
-            wide, narrow = (
-                noise.view(np.uint16)[n * part.size :][: part.size].reshape(part.shape)
-                for n in (0, 1)
-            )
-            part[...] = wide * np.uint32(symbols) >> 16
-            leans = narrow.astype(np.uint8) < below[row : row + rows, None]
-            part += leans * (favourite[row : row + rows, None] - part)
+    for row, first in itertools.product(range(0, chains, rows), range(0, field.shape[1], PIECE)):
+        some = slice(row, row + rows)
+        part = field[some, first : first + PIECE]
+        noise = random.bit_generator.random_raw(part.size // 2 + 1).view(np.uint16)
+        wide, narrow = noise[: 2 * part.size].reshape(2, *part.shape)
+        part[...] = wide * np.uint32(symbols) >> 16
+        part += (narrow.astype(np.uint8) < below[some]) * (favourite[some] - part)
     return field.reshape(shape)

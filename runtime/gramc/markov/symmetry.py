@@ -32,20 +32,23 @@ class Symmetry:
             chosen = random.random(draws) < 0.5
             for name, permutation in generator.items():
                 turned[name][chosen] = permutation[turned[name][chosen]]
-        return {
-            name: np.take_along_axis(
-                turned[name].astype(field.dtype), field.reshape(draws, -1), 1
-            ).reshape(field.shape)
-            for name, field in fields.items()
-        }
+        shuffled = {}
+        for name, field in fields.items():
+            tables = turned[name].astype(field.dtype)
+            shuffled[name] = np.take_along_axis(tables, field.reshape(draws, -1), 1).reshape(
+                field.shape
+            )
+        return shuffled
 
     def average(self, name: str, probabilities: Array) -> Array:
-        orbits = self.orbits[name]
-        for first in np.flatnonzero(np.bincount(orbits) > 1):
-            probabilities[..., orbits == first] = probabilities[..., orbits == first].mean(
-                axis=-1, keepdims=True
-            )
+        for alike in self.alike(name):
+            probabilities[..., alike] = probabilities[..., alike].mean(axis=-1, keepdims=True)
         return probabilities
+
+    def alike(self, name: str) -> list[Array]:
+        """A mask of each set of several symbols that can be turned into each other."""
+        orbits = self.orbits[name]
+        return [orbits == first for first in np.flatnonzero(np.bincount(orbits) > 1)]
 
 
 def symmetry_of(problem: Problem) -> Symmetry:
@@ -57,9 +60,8 @@ def symmetry_of(problem: Problem) -> Symmetry:
         alike = tuple(name for name in problem.free if problem.symbols(name) == symbols)
         for names in dict.fromkeys([*((name,) for name in alike), alike]):
             for permutation in _candidates(symbols):
-                joins = any(
-                    (found.orbits[name][permutation] != found.orbits[name]).any() for name in names
-                )
+                orbits = [found.orbits[name] for name in names]
+                joins = any((each[permutation] != each).any() for each in orbits)
                 if joins and _keeps_energy(problem, generator := dict.fromkeys(names, permutation)):
                     found.generators.append(generator)
                     _join_orbits(found)
@@ -93,18 +95,15 @@ def _keeps_energy(problem: Problem, generator: Permutation) -> bool:
         sites, box = problem.unknowns(term), box_of(problem, term.extent)
         if box is None or not any(site.field in generator for site in sites):
             continue
-        varying, choices = (
-            varies(problem, term.formula),
-            math.prod(problem.symbols(site.field) for site in sites),
-        )
+        varying = varies(problem, term.formula)
+        choices = math.prod(problem.symbols(site.field) for site in sites)
         if choices > MOST_CHOICES[varying]:
             return False
         for piece in pieces(box, choices) if varying else [box]:
             turned = table = tabulate(problem, term.formula, sites, piece)
             for axis, site in enumerate(sites):
-                turned = (
-                    turned.take(generator[site.field], axis) if site.field in generator else turned
-                )
+                if site.field in generator:
+                    turned = turned.take(generator[site.field], axis)
             if not np.allclose(turned, table, rtol=1e-13, atol=1e-13):
                 return False
     return True

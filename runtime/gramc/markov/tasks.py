@@ -1,5 +1,6 @@
 """`sample` and `mean` by Markov chains, for a given number of sweeps or until the chains agree."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -71,9 +72,8 @@ def _rounds(run: Run, sampler: Sampler, symmetry: Symmetry, tally: bool) -> Iter
         r_hat, what = disagreement(looks, symmetry)
         yield r_hat
         what = what if r_hat >= AGREED else "the probabilities of single sites"
-        late = (
-            run.sweeps > SWEEPS_BEFORE_GIVING_UP and 2 * (time.thread_time() - began) > MOST_SECONDS
-        )
+        late = 2 * (time.thread_time() - began) > MOST_SECONDS
+        late &= run.sweeps > SWEEPS_BEFORE_GIVING_UP
         if late or 2 * run.sweeps > (sampler.most_sweeps or MOST_SWEEPS):
             raise NotConverged(
                 f"after {run.sweeps:,} sweeps, dispersed chains still disagree on {what} "
@@ -85,29 +85,21 @@ def _rounds(run: Run, sampler: Sampler, symmetry: Symmetry, tally: bool) -> Iter
 def sample(problem: Problem, options: Options, sampler: Sampler) -> Answer:
     with progress(options, options.sweeps) as bar:
 
-        def fresh(sweeps: int) -> Run:
-            start = _starts(
-                problem, options, sampler, options.draws, bool(options.sweeps or options.start)
-            )
-            chains = sampler.make(options, start, False)
-            run = Run(problem, options, [chains], bar)
-            run.advance(sweeps)
-            return run
+        def begun(chains: int, alike: bool) -> Run:
+            start = _starts(problem, options, sampler, chains, alike)
+            return Run(problem, options, [sampler.make(options, start, False)], bar)
 
         if options.sweeps:
-            run = fresh(options.sweeps)
+            run = begun(options.draws, alike=True)
+            run.advance(options.sweeps)
             return _answer(sampler, run, run.fields())
         count, symmetry = _chain_count(problem, "sample"), symmetry_of(problem)
-        run = Run(
-            problem,
-            options,
-            [sampler.make(options, _starts(problem, options, sampler, count, False), False)],
-            bar,
-        )
+        run = begun(count, alike=False)
         r_hat = next(each for each in _rounds(run, sampler, symmetry, tally=False) if each < AGREED)
         if options.draws > count:
-            bar.total = 2 * run.sweeps
-            run = fresh(run.sweeps)
+            sweeps, bar.total = run.sweeps, 2 * run.sweeps
+            run = begun(options.draws, alike=bool(options.start))
+            run.advance(sweeps)
     fields = {name: field[: options.draws] for name, field in run.fields().items()}
     fields = symmetry.shuffle(fields, np.random.default_rng(options.key(_SHUFFLE)))
     return _answer(sampler, run, fields, r_hat=r_hat, chains=count)
@@ -117,40 +109,37 @@ def mean(problem: Problem, options: Options, sampler: Sampler) -> Answer:
     """Two sets of chains are tallied apart, and their difference measures the error."""
     count, symmetry = _chain_count(problem, "mean"), symmetry_of(problem)
     start = _starts(problem, options, sampler, count, bool(options.sweeps and options.start))
-    sets = [
-        sampler.make(
-            replace(options, seed=int(options.key(_HALVES, half))),
-            {name: field[half::2] for name, field in start.items()},
-            True,
-        )
-        for half in range(2)
-    ]
-
-    def estimate() -> tuple[dict[str, Array], float]:
-        first, second = (
-            {n: symmetry.average(n, p) for n, p in chains.tallies().items()} for chains in sets
-        )
-        error = max(
-            float(np.sqrt(np.mean(np.abs(first[n] - second[n]).max(axis=-1) ** 2))) / 2
-            for n in first
-        )
-        return {name: (first[name] + second[name]) / 2 for name in first}, error
-
+    sets = []
+    for half in range(2):
+        own = replace(options, seed=int(options.key(_HALVES, half)))
+        sets.append(sampler.make(own, {name: a[half::2] for name, a in start.items()}, True))
     with progress(options, options.sweeps) as bar:
         run, checks = Run(problem, options, sets, bar), {}
         if options.sweeps:
             run.advance(options.sweeps // 4)
             run.advance(options.sweeps - run.sweeps, tally=True)
-            probabilities, error = estimate()
+            probabilities, error = _estimate(sets, symmetry)
         else:
             for r_hat in _rounds(run, sampler, symmetry, tally=True):
-                (probabilities, error), checks = estimate(), {"r_hat": r_hat}
+                probabilities, error = _estimate(sets, symmetry)
+                checks = {"r_hat": r_hat}
                 if _precise_enough(problem, r_hat, error, run.sweeps * count):
                     break
     answer = _answer(sampler, run, {}, **checks, chains=count, error=error)
     answer.probabilities = probabilities
     answer.approximate |= checks.get("r_hat", 1) >= AGREED
     return answer
+
+
+def _estimate(sets: list[Chains], symmetry: Symmetry) -> tuple[dict[str, Array], float]:
+    """The probabilities since the last estimate, and the error of the field that has the most."""
+    first, second = (chains.tallies() for chains in sets)
+    probabilities, error = {}, 0.0
+    for name in first:
+        a, b = symmetry.average(name, first[name]), symmetry.average(name, second[name])
+        probabilities[name] = (a + b) / 2
+        error = max(error, math.sqrt(np.mean(np.abs(a - b).max(axis=-1) ** 2)) / 2)
+    return probabilities, error
 
 
 def _precise_enough(problem: Problem, r_hat: float, error: float, sweeps_in_all: int) -> bool:

@@ -9,6 +9,7 @@ from gramc.markov.drive import Run
 from gramc.markov.starts import starts
 from gramc.markov.tasks import Sampler
 from gramc.messages.incumbent import Incumbent
+from gramc.messages.network import LARGE
 from gramc.problem import Fields, Problem
 from gramc.samplers import gibbs_sampler
 from gramc.solving import Answer, Chains, Options, progress
@@ -17,7 +18,7 @@ from gramc.survey import survey
 FROZEN = 1e-5  # a temperature, beside costs of order 1
 MOST_MOVES = 16  # sweeps of them
 SITES_IN_ALL, MOST_CHAINS = 2**12, 32  # small grids are annealed several times side by side
-UPDATES, FEWEST_SWEEPS, MOST_SWEEPS = 2**27, 100, 1000
+UPDATES, FEWEST_SWEEPS, MOST_SWEEPS = 2**27, 100, 2**13
 LOOKS = 4  # for the lowest energy, over the second half of a run
 
 
@@ -25,7 +26,10 @@ def by_blocks(problem: Problem) -> Sampler:
     """Lines and strips. Any `sweeps` tells them that they need not reach every legal state."""
 
     def make(options: Options, start: Fields, tally: bool) -> Chains:
-        return block_chains(problem, replace(options, sweeps=1), start)
+        chains = block_chains(problem, replace(options, sweeps=1), start)
+        if problem.free_sites < LARGE:  # they keep the kernel of a frozen sweep, and need no other
+            chains.advance(np.array([FROZEN]), False)
+        return chains
 
     return Sampler("gibbs", True, make)
 

@@ -78,9 +78,8 @@ class _Search:
         self.sweeps += 1
         self.bar.update(1)
         for name, values in self.trace.items():
-            values.append(
-                recorded(self.problem, name, self.network.sheet.labels(self.problem.free))
-            )
+            labels = self.network.sheet.labels(self.problem.free)
+            values.append(recorded(self.problem, name, labels))
 
     def _raise_bound(self, sweeps: int) -> float:
         """Returns the latest bound, which is not always the best."""
@@ -145,17 +144,22 @@ class _Search:
             raise self._failure or NotConverged("no legal fields were found")
 
     def polish(self) -> None:
+        """Single sites anneal a soft grid better than blocks in the same time, unless it is of
+        middling size. On a tiny one they need no help from line moves."""
+        best, network = self.best, self.network
         options = replace(self.options, record=(), temperature=(1.0,))
-        coupling = self.network.coupling
-        self.best.offer_flat(self.network.sheet.labels(self.problem.free))
-        descend(self.best, options, coupling, self.close_enough / 10)
-        if self.gap > WORTH_ANNEALING * self.close_enough:
-            if self.network.sites < SMALL or self.network.hard:
-                sampler = by_blocks(self.problem)
-                options = replace(options, sweeps=SWEEPS_ANNEALING_BLOCKS)
-            else:
-                sampler = gibbs_sampler(self.problem)
-            anneal(self.best, options, sampler, coupling)
+        best.offer_flat(network.sheet.labels(self.problem.free))
+        by_sites = not (network.hard or TINY < network.sites < SMALL)
+        by_lines = not (by_sites and network.sites <= TINY)
+        if by_lines:
+            descend(best, options, network.coupling, self.close_enough / 10)
+            if self.gap <= WORTH_ANNEALING * self.close_enough:
+                return
+        sampler = gibbs_sampler(self.problem) if by_sites else by_blocks(self.problem)
+        sweeps = None if by_sites else SWEEPS_ANNEALING_BLOCKS
+        anneal(best, replace(options, sweeps=sweeps), sampler, network.coupling)
+        if by_lines:
+            descend(best, options, network.coupling, self.close_enough / 10)
 
 
 def lowest(problem: Problem, options: Options) -> Answer:
