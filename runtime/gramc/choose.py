@@ -47,19 +47,15 @@ def choose(
     """The best, and each one's held-out log likelihood. Every one meets the same folds."""
     if task not in ("map", "sample", "mean"):
         raise DataError(f"`choose` is an option of `map`, `sample` and `mean`, not of `{task}`")
-    draws = 1 if task == "map" else DRAWS
+    solver, draws = ("map", 1) if task == "map" else ("sample", DRAWS)
     options = replace(options, draws=draws, record=(), start={})
     if task == "mean":
         options = replace(options, method=None)
     rows = []
     for choice in choices:
         problem = prepare(choice)
-        folds = _folds(problem, options)
         costs = np.concatenate(
-            [
-                _held_out_costs("map" if task == "map" else "sample", problem, held, options)
-                for held in folds
-            ]
+            [_held_out_costs(solver, problem, held, options) for held in _folds(problem, options)]
         )
         impossible = int(np.isinf(costs).sum())
         likelihood = -float(costs[np.isfinite(costs)].sum())
@@ -75,13 +71,13 @@ def _folds(problem: Problem, options: Options) -> list[dict[str, Array]]:
         data = problem.data[observation.name]
         fold = (random.permutation(data.size) % FOLDS).reshape(data.shape)
         numbered[observation.name] = np.where(np.isnan(data), -1, fold)
-        reads = (read for term in problem.all_terms for read in term.formula.reads)
-        own = {read for read in reads if read.name == observation.name}
-        if len(own) > 1 or any(
-            read in own and term.name != observation.name
+        readers = {
+            (term.name, read)
             for term in problem.all_terms
             for read in term.formula.reads
-        ):
+            if read.name == observation.name
+        }
+        if len(readers) > 1:
             raise DataError(
                 f"`choose` cannot hold out `{observation.name}`, since terms read it beside its "
                 "own `observe`. Give those a copy as an `input`."

@@ -9,12 +9,12 @@ import numpy as np
 from gramc.choices import classes_of
 from gramc.evaluate import Box, box_of, box_shape, window
 from gramc.kernels import Kernel
-from gramc.problem import Array, Fields, Problem
+from gramc.problem import Array, Fields, Problem, position_type
 from gramc.rules import fields_of, rule_automaton, rule_energy
 from gramc.score import term_total
 from gramc_compiler.program import LineRule, Term
 
-MOST_CHOICES, MOST_ENTRIES = 2**16, 2**25  # of a term's table
+MOST_CHOICES, MOST_ENTRIES = 2**15, 2**25  # of a term's table
 SUMS = 4  # are kept apart, so that no addition waits for the one before it
 
 Part = Callable[[Fields], Array]
@@ -38,11 +38,11 @@ def _add_up(table: Array, starts: Array, step: int, choices: Array, totals: Arra
 def _looked_up(
     problem: Problem, term: Term, box: Box, table: Array, starts: Array, fields: Fields
 ) -> Array:
-    chains = len(next(iter(fields.values())))
-    choices = np.zeros((chains, *box_shape(box)), np.uint16)
-    for number, site in enumerate(problem.unknowns(term)):
-        if number:
-            choices *= problem.symbols(site.field)
+    chains, (first, *others) = len(next(iter(fields.values()))), problem.unknowns(term)
+    choices = np.empty((chains, *box_shape(box)), position_type(len(starts)))
+    choices[...] = window(problem, fields[first.field], first.slots, box)
+    for site in others:
+        choices *= problem.symbols(site.field)
         choices += window(problem, fields[site.field], site.slots, box)
     totals = np.empty(chains)
     _add_up(table.ravel(), starts, int(table[0].size > 1), choices.reshape(chains, -1), totals)
@@ -50,7 +50,7 @@ def _looked_up(
 
 
 def _term_parts(problem: Problem, term: Term) -> Iterator[Part]:
-    """None if the term is the same for all legal fields."""
+    """Nothing, if the term is the same for all legal fields."""
     sites, box = problem.unknowns(term), box_of(problem, term.extent)
     if term.kind == "forbid" or not sites or box is None:
         return
