@@ -5,7 +5,7 @@ import pytest
 
 import gramc
 from blocks import grids
-from gramc.blocks import legal_starts
+from gramc.blocks import across, legal_starts
 from gramc.blocks.chains import BlockChains
 from gramc.blocks.choice import Choice, Chooser
 from gramc.blocks.connectivity import Verdict
@@ -110,6 +110,14 @@ def assert_fair(text, data, shapes, sweeps=25, most_held=0):
 def test_strips(name):
     text, data, width = MODELS[name]
     assert_fair(text, data, lambda chooser: chooser.strips(width))
+
+
+@pytest.mark.parametrize("name", ["torus, in strips", "weights", "cuts"])
+def test_rules_that_remember_too_much_for_a_table(name, monkeypatch):
+    monkeypatch.setattr(across, "MOST_WINDOWS", 0)
+    text, data, width = MODELS[name]
+    chains = assert_fair(text, data, lambda chooser: chooser.strips(width))
+    assert any(block.crossings for block in chains.choice.blocks)
 
 
 @pytest.mark.parametrize(

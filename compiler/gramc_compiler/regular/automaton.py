@@ -32,6 +32,11 @@ class Automaton:
     def states(self) -> int:
         return len(self.start)
 
+    @property
+    def deterministic(self) -> bool:
+        """Whether no state has two arcs with one symbol."""
+        return bool(((np.diff(self.source) != 0) | (np.diff(self.symbol) != 0)).all())
+
     def unweighted(self) -> "Automaton":
         """The same words, at no cost."""
         cost, start, end = map(only_infinities, (self.cost, self.start, self.end))

@@ -11,6 +11,7 @@ from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.trellis import matches
 
 LONGEST_MEMORY = 400
+MOST_WINDOWS = 2**12  # entries, of each such table
 MOST_DOUBTS = 5_000  # sets of states tried, before a grammar is taken to have no bound on memory
 
 
@@ -80,17 +81,46 @@ def stretches(grid: Grid, rule: Rule, length: int) -> Array:
     return table.reshape(_digits(grid, rule, length))
 
 
-def as_clause(grid: Grid, rule: Rule) -> Clause:
-    """A rule along a short axis, as a table over its whole line."""
-    axes, length = grid.sheets[rule.fields[0]].axes, grid.sizes[rule.axis]
-    words = np.indices((rule.automaton.symbols,) * length, np.uint16).reshape(length, -1)
-    costs = line_energies(rule.automaton, rule.axis in grid.periodic, words, 0)[0]
+def _clause(grid: Grid, rule: Rule, costs: Array, length: int, places: range) -> Clause:
+    """From the costs of all words of a length, which may begin at some places on each line."""
+    axes = grid.sheets[rule.fields[0]].axes
     cells = tuple(
         (name, dict.fromkeys(axes, 0) | {rule.axis: index})
         for index in range(length)
         for name in rule.fields
     )
-    box = {axis: range(1 if axis == rule.axis else grid.sizes[axis]) for axis in axes}
-    return Clause(
-        rule.name, cells, box, costs.reshape(_digits(grid, rule, length) + [1] * len(box))
-    )
+    box = {axis: places if axis == rule.axis else range(grid.sizes[axis]) for axis in axes}
+    table = costs.reshape(_digits(grid, rule, length) + [1] * len(box))
+    return Clause(rule.name, cells, box, table)
+
+
+def as_clause(grid: Grid, rule: Rule) -> Clause:
+    """A rule along a short axis, as a table over its whole line."""
+    length = grid.sizes[rule.axis]
+    words = np.indices((rule.automaton.symbols,) * length, np.uint16).reshape(length, -1)
+    costs = line_energies(rule.automaton, rule.axis in grid.periodic, words, 0)[0]
+    return _clause(grid, rule, costs, length, range(1))
+
+
+def as_windows(grid: Grid, rule: Rule) -> list[Clause]:
+    """A rule with a short memory, as tables over the letters that it remembers. Else nothing."""
+    automaton, size, known = rule.automaton, grid.sizes[rule.axis], memory(rule.automaton)
+    length, letters = known or 1, automaton.symbols
+    large = known is None or length >= size or letters ** (length + 1) > MOST_WINDOWS
+    if large or not automaton.deterministic:
+        return []
+    word, first, state, cost = paths(automaton, np.arange(letters**length), length)
+    steps = np.full((automaton.states, letters), np.inf)
+    steps[automaton.source, automaton.symbol] = automaton.cost
+    onward = np.full((letters**length, letters), np.inf)
+    onward[word] = steps[state]
+    if rule.axis in grid.periodic:
+        return [_clause(grid, rule, onward, length + 1, range(size))]
+    opening, closing = np.full((2, letters**length), np.inf)
+    np.minimum.at(opening, word, automaton.start[first] + cost)
+    closing[word] = automaton.end[state]
+    return [
+        _clause(grid, rule, opening, length, range(1)),
+        _clause(grid, rule, onward, length + 1, range(size - length)),
+        _clause(grid, rule, closing, length, range(size - length, size - length + 1)),
+    ]

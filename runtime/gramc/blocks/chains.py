@@ -50,6 +50,7 @@ class BlockChains:
         pool = Pool()
         self._layouts = [[lay_out(b, pool, at) for at in b.openings] for b in choice.blocks]
         self._abreast = [int(np.diff(each[0].first_block).max()) for each in self._layouts]
+        self._crossed = any(block.crossings for block in choice.blocks)
         self._costs = pool.joined()
         self._cells = self._flattened(start)
         self._keys = [options.key(_SWEEPS, shape) for shape in range(len(choice.blocks))]
@@ -116,7 +117,8 @@ class BlockChains:
             for semiring in dict.fromkeys((self._semiring, LOG)):
                 opened = self._blocks(semiring, temperature)[shape]
                 sweep = Sweep(cells, cells.shape[1], len(chains), chains.start, key, number, done)
-                done = sweep_kernel(semiring, width)(opened[number % len(opened)], sweep, room)
+                kernel = sweep_kernel(semiring, width, self._crossed)
+                done = kernel(opened[number % len(opened)], sweep, room)
                 if done == DONE:
                     break
                 self._semiring = LOG

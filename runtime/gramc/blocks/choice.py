@@ -80,11 +80,8 @@ class Chooser:
     def _block(self, shape: Shape, most_arcs: int, apart: bool) -> Block:
         """Opened, if it lies around a ring and loses no way between configurations by that."""
         grid, long = self.grid, shape.long
-        if (
-            long is None
-            or long not in grid.periodic
-            or all(shape.spans(grid, a) for a in shape.widths)
-        ):
+        whole = all(shape.spans(grid, axis) for axis in shape.widths)
+        if long is None or long not in grid.periodic or whole:
             return Block(grid, shape, most_arcs)
         if not apart:
             return Block(grid, shape, most_arcs, self.judge.most_held(long))

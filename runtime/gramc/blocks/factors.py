@@ -130,8 +130,9 @@ class Block:
         if rule.automaton.symbols ** (size if whole else width) > WORDS_AN_ARC * self._most_arcs:
             raise TrellisTooLarge(self._most_arcs)
         self.reach[axis] = max(self.reach[axis], reach)
-        if whole:
-            self._add_clause(across.as_clause(grid, rule))
+        tables = [across.as_clause(grid, rule)] if whole else across.as_windows(grid, rule)
+        for clause in tables:
+            self._add_clause(clause)
         possible = across.stretches(grid, rule, width)
         for offset in self.shape.offsets():
             if not offset[axis]:
@@ -142,7 +143,7 @@ class Block:
                 for count in range(1, len(line) + 1):
                     beginnings = possible.min(axis=tuple(range(count, len(line))))
                     self._fixed.append(Factor(line[:count], beginnings))
-                if not whole:
+                if not tables:
                     self.crossings.append(Crossing(rule, offset, Factor(line)))
 
     def _shifts(self, clause: Clause) -> Iterator[dict[str, int]]:

@@ -28,12 +28,14 @@ def probe(layout: Layout, number: int, notes: Notes) -> Lanes:
 def add_contact(
     layout: Layout, contact: Any, costs: Entries, cells: Entries, notes: Notes, local: Rows
 ) -> None:
+    first = probe(layout, contact.probe, notes)
+    on_grid = first >= 0
+    if not bits_of(on_grid):
+        return
     neighbours = layout.neighbours + contact.first_neighbour
     count = contact.stop_neighbour - contact.first_neighbour
     for n in range(count):
         notes.places[n] = probe(layout, neighbours[n].probe, notes) + notes.chains[0]
-    first = probe(layout, contact.probe, notes)
-    on_grid = first >= 0
     for column in range(layout.columns):
         by_column = layout.by_column + column * layout.probes
         if by_column[contact.probe] >= 0:

@@ -60,7 +60,9 @@ def _choose_lanes(
 
 
 @cache
-def sweep_kernel(semiring: int, width: int) -> Kernel:
+def sweep_kernel(semiring: int, width: int, crossed: bool) -> Kernel:
+    """Unless it is for blocks that are `crossed`, it leaves out the code for crossings."""
+
     def resample(blocks: Blocks, given: Sweep, arrays: tuple[Room, Notes]) -> int:
         """Draws each block of each chain, given all else."""
         (tables, route, start, layout, costs, coldness), sweep = as_entries((blocks, given))
@@ -77,8 +79,9 @@ def sweep_kernel(semiring: int, width: int) -> Kernel:
                     room.local[row] = 0
                 for n in range(layout.contact_count):
                     add_contact(layout, layout.contacts[n], costs, sweep.cells, notes, room.local)
-                for n in range(layout.crossing_count):
-                    add_crossing(layout, layout.crossings[n], sweep.cells, notes, room.local)
+                if crossed:
+                    for n in range(layout.crossing_count):
+                        add_crossing(layout, layout.crossings[n], sweep.cells, notes, room.local)
                 if not recursion.weigh(semiring, tables, route, room.local, coldness):
                     return done - 1
 

@@ -57,7 +57,7 @@ def _tables(automaton: Automaton) -> tuple[Moves, Moves] | Arcs:
     letters, slots = automaton.symbols, automaton.states * automaton.symbols
     require_memory(32 * slots, "the table of a grammar's arcs")
     slot = automaton.source.astype(np.int64) * letters + automaton.symbol
-    if not np.diff(slot).all():
+    if not automaton.deterministic:
         first = np.searchsorted(slot, np.arange(slots + 1))
         return Arcs(letters, first, np.array(automaton.target), np.array(automaton.cost))
     single = Moves(letters, np.full(slots, -1), np.zeros(slots))
