@@ -24,6 +24,8 @@ ONE = np.uint64(1)
 
 # Called from several places, so inlining it would only slow the compiler.
 subroutine: Callable[[Any], Any] = numba.njit(no_cpython_wrapper=True, **JIT_OPTIONS)
+# Large and called from one place, so compiling it apart would only do that work twice.
+pasted: Callable[[Any], Any] = numba.njit(inline="always", **JIT_OPTIONS)
 
 
 class Work(NamedTuple):
@@ -78,7 +80,7 @@ def _narrow(
             counts[TAIL] = counts[TAIL] + 1 if counts[TAIL] + 1 < work.queue_size else 0
 
 
-@inlined
+@pasted
 def _revise(net: Network, work: Work, constraint: int) -> bool:
     """Removes the values that are in no possible tuple. False if there is none."""
     scope, kind = net.scopes + net.first_scope[constraint], net.kind[constraint]
@@ -162,7 +164,7 @@ def _choose(
     return best, count
 
 
-@inlined
+@pasted
 def _search(
     net: Network, work: Work, plan: Plan, chain: int, key: np.uint64, out: Entries
 ) -> tuple[int, int]:
@@ -204,12 +206,12 @@ def _search(
             if not depth or decisions > plan.decisions:
                 return GAVE_UP if depth else EXHAUSTED, found
             leaping = stalled > patience and plan.solutions == 1
-            depth = depth - 1 if not leaping else depth - leap if depth > leap else 0
+            depth = max(0, depth - leap) if leaping else depth - 1
             made = work.stack[depth]
             place, value = made.place, made.value
             _undo(work, made.trail)
             if leaping:
-                stalled, leap, consistent = 0, leap + (leap >> 1) * (leap < plan.cells + 5), True
+                stalled, leap, consistent = 0, min(leap + leap // 2, plan.cells + 5), True
                 patience += patience // 4 if not depth else 0
             else:
                 consistent = _restrict(net, work, signed(order[place]), value, np.bool_(False))

@@ -107,7 +107,7 @@ def forward(
     there, sums = here + tables.widest, here + 2 * tables.widest
     removed = like_row(0, here)
     scale, nothing = removed + (semiring == SUM), removed + (0 if semiring == SUM else math.inf)
-    step = kept = dead = 0
+    step = kept = dead = signed(0)
     while step < route.steps:
         layer = tables.layers[route.layers[step]]
         targets, first_arc = layer.targets, tables.first_arc + layer.first
