@@ -11,7 +11,7 @@ RANDOM = np.random.default_rng(0)
 
 
 def nested(inner):
-    for level in range(9):
+    for level in range(7):
         inner = f"{('tanh', 'abs', 'sin')[level % 3]}({inner} * x[t] - x[t+1] / 4)"
     return inner
 

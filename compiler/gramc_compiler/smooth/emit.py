@@ -36,19 +36,24 @@ _HEADER = "def stencil(values, out, coefficients, places, totals, wanted, first,
 # Vectors of sites whose outputs wait in `found`. Added at once, those of neighbours would overlap,
 # and each load would have to wait for the store before it.
 _STRETCH = 16
+# Curvature only scales steps, and is most of the code. So past this many pieces it leaves them out.
+_MOST_PIECES_BENT = 16
 
 
 class _Derivatives:
-    """Along one read, by the chain rule through named pieces. Theirs are added to `steps`."""
+    """Along one read, by the chain rule through named pieces."""
 
-    def __init__(self, read: Ref, name: str, pieces: Mapping[Ref, Expr], steps: dict[Expr, Expr]):
-        self.read, self.rates = read, dict[Expr, Expr]()
-        for number, (piece, value) in enumerate(pieces.items()):
-            for prefix in ("d", "dd"):
-                if (value := self.of(value)) == 0:
-                    break
-                self.rates[piece] = rate = sympy.Symbol(f"{prefix}s{number}_{name}", real=True)
-                steps[rate], piece = _guarded(value), rate
+    def __init__(self, read: Ref, name: str) -> None:
+        self.read, self.name, self.rates = read, name, dict[Expr, Expr]()
+
+    def follow(self, piece: Expr, value: Expr, number: int) -> Iterator[tuple[Expr, Expr]]:
+        """Names a piece's first and second derivatives, and gives each with its value."""
+        for prefix in ("d", "dd"):
+            if (value := self.of(value)) == 0:
+                break
+            self.rates[piece] = rate = sympy.Symbol(f"{prefix}s{number}_{self.name}", real=True)
+            piece = rate
+            yield rate, _guarded(value)
 
     def of(self, expression: Expr) -> Expr:
         found = [symbolic.slope(expression, self.read)]
@@ -72,10 +77,15 @@ def module(
         kept = [(part[0], value) for part, value in zip(parts, values, strict=True) if value != 0]
         return symbolic.total(symbolic.Where(applies, _guarded(v), 0) for applies, v in kept)
 
-    steps = {piece: _guarded(value) for piece, value in pieces.items()}
+    derivatives = [_Derivatives(read, f"v{number}") for number, read in enumerate(reads)]
+    steps = {}
+    for number, (piece, value) in enumerate(pieces.items()):
+        steps[piece] = _guarded(value)
+        for along in derivatives:
+            steps.update(along.follow(piece, value, number))
     value, slopes, bends = summed([part for _, part in parts]), [], []
-    for number, read in enumerate(reads):
-        along = _Derivatives(read, f"v{number}", pieces, steps)
+    unbent = pieces.keys() if len(pieces) > _MOST_PIECES_BENT else set()
+    for along in derivatives:
         firsts = [along.of(part) for _, part in parts]
         slope = summed(firsts)
         if is_let:
@@ -83,7 +93,11 @@ def module(
             bends.append(symbolic.multiply(_ABOVE, symbolic.Group(slope**2)))
         else:
             slopes.append(slope)
-            bends.append(_guarded(symbolic.call("abs", summed(list(map(along.of, firsts))))))
+            seconds = [
+                sympy.S.Zero if part.free_symbols & unbent else along.of(first)
+                for (_, part), first in zip(parts, firsts, strict=True)
+            ]
+            bends.append(_guarded(symbolic.call("abs", summed(seconds))))
     writer = _Writer(reads, coefficients, {part[0] for part in parts}, list(pieces), steps)
     with writer.stretches():
         if is_let:

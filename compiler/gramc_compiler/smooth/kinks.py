@@ -10,9 +10,8 @@ from gramc_compiler.smooth.plan import Coefficient, Kink, Wall
 from gramc_compiler.symbolic import Expr, Less, Ref, Where
 
 # Nodes in an argument. A larger one is named, or each level of nesting would multiply the size of
-# rounded corners and of derivatives.
-LARGEST_ARGUMENT = 50
-DEEPEST_EXAMINED = 20  # for corners that need no rounding, which takes a derivative of the whole
+# rounded corners and of derivatives. A deep expression is cut more finely, and not examined whole.
+LARGEST_ARGUMENT, LARGEST_IF_DEEP, DEEP = 50, 8, 20
 
 
 class Softening:
@@ -30,9 +29,10 @@ class Softening:
         Large arguments become variables of their own, and are added to `pieces`.
         """
         done: dict[Expr, Expr] = {}
+        deep = _depth(expression) > DEEP
 
         def named(argument: Expr) -> Expr:
-            small = _size(argument) <= LARGEST_ARGUMENT
+            small = _size(argument) <= (LARGEST_IF_DEEP if deep else LARGEST_ARGUMENT)
             if small or isinstance(argument, symbolic.Condition) or not self.moves(argument):
                 return argument
             piece = Ref(Read("data", f"piece {len(self.variables)}"))
@@ -48,7 +48,9 @@ class Softening:
                 if not node.is_Add:
                     arguments = list(map(named, arguments))
                 done[node] = node if tuple(arguments) == node.args else node.func(*arguments)
-                if isinstance(node, sympy.Abs) and not _is_smoothed_over(node, expression):
+                if isinstance(node, sympy.Abs) and (
+                    deep or not _is_smoothed_over(node, expression)
+                ):
                     done[node] = self._corner(node.args[0], arguments[0], done[node], extent)
                 elif isinstance(node, symbolic.Extreme):
                     done[node] = self._extreme(node, arguments, done[node], extent)
@@ -124,8 +126,6 @@ def _parabola_near(square: Expr, radius: Expr, exact: Expr) -> Expr:
 
 def _is_smoothed_over(corner: Expr, expression: Expr) -> bool:
     """Whether the slope has no jump there, as in d² / (1 + |d|)."""
-    if _depth(expression) > DEEPEST_EXAMINED:
-        return False
     size, inner = sympy.Dummy(positive=True), corner.args[0]
     inner = inner.args[0] if isinstance(inner, symbolic.Group) else inner
     jump = expression.xreplace({corner: size}).diff(size)

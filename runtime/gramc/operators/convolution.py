@@ -15,7 +15,7 @@ from gramc.problem import Array
 from gramc.simd.team import run_team
 
 # A transform costs about as much as so many taps, and importing it as so many multiplications.
-_TAPS_OF_A_TRANSFORM, _WORK_FOR_A_TRANSFORM = 500, 2 * 10**7
+_TAPS_OF_A_TRANSFORM, _WORK_FOR_A_TRANSFORM = 300, 2 * 10**7
 _CLEAR_OF_ROUNDING = 1e3
 
 
