@@ -35,16 +35,17 @@ class Classes:
 
     def table(self) -> Array:
         """[class, point of the box], checked."""
-        require_memory(16 * self.entries, f"the table of `{self.terms[0].name}`")
+        require_memory(8 * self.entries, f"the table of `{self.terms[0].name}`")
         counts = [self.problem.symbols(site.field) for site in self.sites]
         examples = self.examples.reshape(-1, *(1,) * len(self.box))
         chosen = dict(zip(self.sites, np.unravel_index(examples, counts), strict=True))
-        parts = []
+        table = np.zeros((len(examples), *box_shape(self.box)))
         for piece in pieces(self.box, len(examples), COSTS_A_PIECE):
-            total = sum(term_values(self.problem, t, piece, None, chosen) for t in self.terms)
-            whole = np.broadcast_to(total, (len(examples), *box_shape(piece)))
-            parts.append(whole.reshape(len(examples), -1))
-        return np.concatenate(parts, axis=1)
+            ranges = zip(piece.values(), self.box.values(), strict=True)
+            at = [slice(own.start - whole.start, own.stop - whole.start) for own, whole in ranges]
+            for term in self.terms:
+                table[:, *at] += term_values(self.problem, term, piece, None, chosen)
+        return table.reshape(len(examples), -1)
 
 
 def classes_of(problem: Problem, terms: Sequence[Term], box: Box) -> Classes:
@@ -63,40 +64,40 @@ def classes_of(problem: Problem, terms: Sequence[Term], box: Box) -> Classes:
     return Classes(problem, terms, sites, box, of_choice.ravel(), examples)
 
 
+def _names(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
 def _steady_parts(problem: Problem, formula: Formula) -> Iterator[Formula]:
     """The largest parts that read free fields, and nothing else that varies from site to site."""
+    free = [read for read in formula.reads if read.of_field and read.name not in problem.known]
     function, *wrappers = ast.parse(formula.source).body
+    if wrappers:  # they may do anything with the symbols
+        yield from (Formula("def formula(symbol):\n    return symbol\n", (read,)) for read in free)
+        return
     assert isinstance(function, ast.FunctionDef)
-    names = [argument.arg for argument in function.args.args]
-    reads = dict(zip(names, formula.reads, strict=False))
-    symbolic = {n for n, read in reads.items() if read.of_field and read.name not in problem.known}
+    reads = {each.arg: read for each, read in zip(function.args.args, formula.reads, strict=True)}
+    symbolic = {name for name, read in reads.items() if read in free}
     varying = {n for n, read in reads.items() if varies(problem, replace(formula, reads=(read,)))}
-    header, steps = formula.source.splitlines()[0], []
+    steady_lines = formula.source.splitlines()[:1]
 
     def parts(node: ast.AST) -> Iterator[Formula]:
-        used = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-        if used & varying:
+        if _names(node) & varying:
             for child in ast.iter_child_nodes(node):
                 yield from parts(child)
-        elif used & symbolic:
-            source = "\n    ".join([header, *steps, f"return {ast.unparse(node)}"])
+        elif _names(node) & symbolic:
+            source = "\n    ".join([*steady_lines, f"return {ast.unparse(node)}"])
             yield replace(formula, source=source)
 
-    if wrappers:  # they may do anything with the symbols
-        for read in formula.reads:
-            if read.of_field and read.name not in problem.known:
-                yield Formula("def formula(symbol):\n    return symbol\n", (read,))
-        return
     for statement in function.body:
-        assert isinstance(statement, ast.Assign | ast.Return)
-        assert statement.value
-        used = {each.id for each in ast.walk(statement.value) if isinstance(each, ast.Name)}
-        if isinstance(statement, ast.Return) or used & varying:
-            yield from parts(statement.value)
-        if isinstance(statement, ast.Assign):
-            name = ast.unparse(statement.targets[0])
-            if used & varying:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=name)], value=value) if _names(value) & varying:
+                yield from parts(value)
                 varying.add(name)
-            else:
-                steps.append(ast.unparse(statement))
-                symbolic |= {name} if used & symbolic else set()
+            case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                steady_lines.append(ast.unparse(statement))
+                symbolic |= {name} if _names(value) & symbolic else set()
+            case _:
+                assert isinstance(statement, ast.Return)
+                assert statement.value
+                yield from parts(statement.value)

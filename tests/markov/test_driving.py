@@ -12,6 +12,7 @@ from gramc.arrays import positions
 from gramc.markov import tasks
 from gramc.markov.agreement import split_r_hat
 from gramc.markov.energies import energies
+from gramc.markov.mending import mended
 from oracle import Oracle, assert_draws_match, draws_needed, random_model
 
 SMALL = {"i": 16, "j": 16}
@@ -51,6 +52,20 @@ def test_the_energy_that_is_watched_is_the_oracles_up_to_a_constant(seed):
         for name in problem.free
     }
     assert np.ptp(energies(problem)(fields) - oracle.energies[legal]) < 1e-9
+
+
+@pytest.mark.parametrize("periodic", ["", "periodic"])
+def test_a_safe_symbol_mends_only_what_is_broken_and_leaves_pins(periodic):
+    text = f"axis i = 6 {periodic}, j = 7 {periodic}\nfield x[i, j] in {{0..2}}\n"
+    model = gramc.compile(text + "forbid x[i, j] * x[i+1, j-1] == 2 or x[0, j] + x[i, j] == 4")
+    pins = np.full((6, 7), np.nan)
+    drawn = np.random.default_rng(0).integers(3, size=(5, 6, 7), dtype=np.uint8)
+    pins[2, 2] = drawn[:, 2, 2] = 1
+    legal = mended(problem := model.problem({"x": pins}), {"x": drawn})["x"]
+    assert all(model.score({"x": each}).energy == 0 for each in legal)
+    assert (legal[:, 2, 2] == 1).all()
+    assert not legal[legal != drawn].any()
+    assert np.array_equal(mended(problem, {"x": legal})["x"], legal)
 
 
 def test_split_r_hat_agrees_with_arviz():

@@ -33,13 +33,15 @@ def binary_pass(
     stage: int, steps: Array, arcs: Array, costs: Any, line: Any, shares: Array, zero: Lanes
 ) -> tuple[Lanes, Lanes]:
     """Returns the least cost, if the stage is `BOUND`, and the size of what was rounded."""
-    beliefs, messages, chosen, kept = line
+    (beliefs, messages, chosen, kept), varies, last = line, costs[1], len(steps) - 2
     arrived, size, least = zero, zero, cast(0, np.float64)
-    for number in range(len(steps) - 1):
-        site, step = steps[np.uintp(number)].node, steps[np.uintp(number + 1)]
+    a = b = c = d = zero
+    for number in range(last + 1):
+        if varies or number == 0 or last == number:  # the steps between a line's ends are all alike
+            a, b, c, d = _arcs(arcs, steps[np.uintp(number + 1)], costs)
+        site = last - number if stage >= BACK else number
         belief, message, before = beliefs[site], messages[site], kept[site]
         rest, share = belief - message, shares[np.uintp(site)]
-        a, b, c, d = _arcs(arcs, step, costs)
         if stage == DECODE:
             one = rest + before + arrived < 0
             chosen[site], arrived = where(one, zero + 1, zero), where(one, d - b, c - a)
@@ -54,10 +56,9 @@ def binary_pass(
             beliefs[site], messages[site] = rest + (before + arrived), before + arrived
             size += absolute(rest) + absolute(messages[site])
         elif stage == BOUND:
-            size += (
-                absolute(belief * share) + absolute(message) + absolute(arrived) + absolute(first)
-            )
+            taken = belief * share
+            size += absolute(taken) + absolute(message) + absolute(arrived) + absolute(first)
             # As in the other pass, a site's least belief counts as 0.
-            least += cast(first + maximum(-belief * share, zero), np.float64)
+            least += cast(first + maximum(-taken, zero), np.float64)
         arrived = minimum(c, going + d) - first
     return least, size

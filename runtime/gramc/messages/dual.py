@@ -31,7 +31,7 @@ def _shares(network: Network) -> list[Array]:
             for lane in crossing:
                 np.maximum(most, lane, out=most)
             counts = counts + most.reshape(-1, len(counts))
-        return (1 / np.atleast_2d(counts)).astype(sheet.real)
+        return np.asarray(1 / np.atleast_2d(counts), sheet.real)
 
     return [of(family) for family in families]
 

@@ -48,7 +48,7 @@ def kernel_of(algorithm: Algorithm, real: type, width: int, large: bool) -> Kern
         else:
             part, rolling = len(room.rolling) // LANES // 3, room.rolling
             work = vectors(rolling, 0), vectors(rolling, part), vectors(rolling, 2 * part)
-        (here, _, own), rows = work, lines.rows
+        (here, _, own), rows, all_kept = work, lines.rows, room.kept if summing else lines.kept
         for bundle in room.bundles:
             if bundle == MEET:
                 meet(barrier, team)
@@ -59,14 +59,11 @@ def kernel_of(algorithm: Algorithm, real: type, width: int, large: bool) -> Kern
                 if stage >= FETCH:
                     for move in lines.moves:
                         if move.stage == stage:
-                            starts, lie = (
-                                lines.starts[bundle, move.phase],
-                                lines.lies[bundle, move.phase],
-                            )
-                            done = (
-                                move_vectors(move, lie, starts, sheet, room.beliefs) if large else 0
-                            )
-                            move_lanes(move, np.intp(done), starts, sheet, room.beliefs)
+                            starts, done = lines.starts[bundle, move.phase], np.intp(0)
+                            if large:
+                                lie = lines.lies[bundle, move.phase]
+                                done += move_vectors(move, lie, starts, sheet, room.beliefs)
+                            move_lanes(move, done, starts, sheet, room.beliefs)
                     continue
                 steps = walk.steps[np.intp(stage >= BACK)]
                 shares = task.shares[min(bundle, len(task.shares) - 1)]
@@ -89,9 +86,7 @@ def kernel_of(algorithm: Algorithm, real: type, width: int, large: bool) -> Kern
                         vectors(lines.messages, bundle * rows + step.row),
                         vectors(room.beliefs, rows + step.row),
                     )
-                    kept = vectors(
-                        room.kept if summing else lines.kept, bundle * lines.kept_rows + step.kept
-                    )
+                    kept = vectors(all_kept, bundle * lines.kept_rows + step.kept)
                     if step.site and OUT <= stage <= BACK:
                         meet_halfway(summing, width, walk.states, step, kept, work, none)
                     if not step.site:

@@ -7,9 +7,11 @@ import numpy as np
 
 from gramc.costs import COSTS_A_PIECE, site_costs, whole_box
 from gramc.evaluate import box_slices, pieces, place
+from gramc.kernels import Kernel
 from gramc.memory import aligned, require_memory
 from gramc.problem import Array, Fields, Problem, position_type
-from gramc.simd.vector import LANES
+from gramc.simd.memory import load
+from gramc.simd.vector import LANES, cast, total, where
 from gramc_compiler.errors import Infeasible
 from gramc_compiler.program import Term
 
@@ -27,7 +29,16 @@ def _strides(shape: tuple[int, ...]) -> list[int]:
     for axis in sorted(range(len(shape)), key=lambda axis: (shape[axis] < LANES, -axis)):
         strides[axis], stride = stride, stride * shape[axis]
         stride += LANES * (stride % CONFLICTING == 0)
-    return [stride, *strides]
+    return [-(-stride // LANES) * LANES, *strides]
+
+
+@Kernel
+def _negative_sum(values: Array, first: int, last: int) -> float:
+    sums = cast(0, np.float64)
+    for at in range(first, last, LANES):
+        part = load(values, at)
+        sums += cast(where(part > 0, 0, part), np.float64)
+    return float(total(sums))
 
 
 class Sheet:
@@ -73,21 +84,19 @@ class Sheet:
                 if pins is not None:
                     for symbol in range(symbols):
                         costs[symbol][(pins[at] >= 0) & (pins[at] != symbol)] = math.inf
-                least = costs.min(axis=0)
-                self.floor += float(least.sum())
-                if self.floor == math.inf:
-                    site = place(piece, np.isinf(least))
-                    raise Infeasible(f"no symbol of `{name}` is allowed{site}")
-                costs -= least
                 if temperature != 1:
                     costs /= temperature
-                most = costs.max(axis=0).sum()
-                if most == math.inf:
+                least = costs.min(axis=0)
+                if (floor := float(least.sum())) == math.inf:
+                    site = place(piece, np.isinf(least))
+                    raise Infeasible(f"no symbol of `{name}` is allowed{site}")
+                if (most := float(costs.max(axis=0).sum())) == math.inf:
                     self.forbids = True
-                    most = np.where(costs < math.inf, costs, 0).max(axis=0).sum()
-                self.spread += float(most)
+                    most = float(np.where(costs < math.inf, costs, least).max(axis=0).sum())
+                self.floor, self.spread = self.floor + floor, self.spread + max(most - floor, 0.0)
+                kept, base = (costs[1], costs[0]) if binary else (costs, least)
                 with np.errstate(over="ignore"):  # then `spread` tells that `real` will not do
-                    planes[:, *at] = costs[1] - costs[0] if binary else costs
+                    np.subtract(kept, base, out=planes[:, *at])
 
     def costs(self, name: str) -> Array:
         """[symbol, *sites]"""
@@ -96,14 +105,14 @@ class Sheet:
 
     def below_first(self) -> float:
         """By how much the least beliefs lie below those of the first symbol, in a binary sheet."""
-        planes = (self._planes(name)[0] for name in self.problem.free)
-        return -sum(float(np.minimum(plane, 0).sum(dtype=np.float64)) for plane in planes)
+        planes = ((at, at + self.strides[name][0]) for name, at in self._bases.items())
+        return -sum(float(_negative_sum(self.values, *plane)) for plane in planes)
 
     def labels(self, names: list[str]) -> Fields:
         """As last decoded."""
-        kinds = {name: position_type(self.problem.symbols(name)) for name in names}
         return {
-            name: self._planes(name)[-1].astype(kind, order="C") for name, kind in kinds.items()
+            name: self._planes(name)[-1].astype(position_type(self.problem.symbols(name)), "C")
+            for name in names
         }
 
     def label_by_least(self, name: str) -> None:

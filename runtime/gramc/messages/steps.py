@@ -35,7 +35,8 @@ def finite(cost: Lanes) -> Lanes:
 
 @inlined
 def symbol_of(width: int, states: Array, step: Any, state: int) -> int:
-    return state if width else np.intp(states[np.uintp(step.first_state + state)].symbol)
+    symbol: int = state if width else states[np.uintp(step.first_state + state)].symbol
+    return symbol
 
 
 @inlined

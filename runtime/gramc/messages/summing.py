@@ -13,7 +13,7 @@ from gramc.simd.functions import absolute, exp, log, maximum, minimum
 from gramc.simd.vector import Lanes, inlined, where
 
 # No product of four weights above these underflows; in float32, if two are those of soft arcs.
-LEAST_WEIGHT = {np.float32: 1e-12, np.float64: 1e-50}
+LEAST_WEIGHT: dict[type, float] = {np.float32: 1e-12, np.float64: 1e-50}
 
 
 @inlined

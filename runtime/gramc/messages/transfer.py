@@ -129,7 +129,7 @@ def move_vectors(move: Any, lie: int, starts: Array, sheet: Array, rows: Array) 
 
 
 @inlined
-def move_lanes(move: Any, done: int, starts: Array, sheet: Array, rows: Array) -> None:
+def move_lanes(move: Any, done: Any, starts: Array, sheet: Array, rows: Array) -> None:
     """Makes a `MOVE` for the 16 lines that have these `starts`, from the column `done` on."""
     outward = move.outward
     for column in range(done, move.columns):
