@@ -134,6 +134,18 @@ def test_segments_agree_however_bad_their_guesses(name, monkeypatch):
     assert_exact(*MODELS[name])
 
 
+@pytest.mark.parametrize("name", ["fixed positions", "ring"])
+def test_segments_that_run_in_turn(name, monkeypatch):
+    """Each is a column, so some terms are charged in none of its sites."""
+
+    def cutting(runner, rows):
+        borders = [0, *range(runner.trellis.head or 1, runner.trellis.length + 1)]
+        return bundle.Cutting(np.array(borders), 0, 16, 2**14)
+
+    monkeypatch.setattr(passes, "_cutting", cutting)
+    assert_exact(*MODELS[name])
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_random_models(seed):
     rng, axes = np.random.default_rng(seed), 2 if seed % 4 == 3 else 1

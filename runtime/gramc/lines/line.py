@@ -105,19 +105,21 @@ class Line:
     def _parts(self, box: Box) -> Iterator[tuple[tuple[slice, ...], Array]]:
         """The tables that add up to `costs`, and where each belongs."""
         for source in self._sources:
+            if (own := self._own_box(source, box)) is None:
+                continue
             rows = self.trellis.labels_of(source.factor.phase)
             entries = self.trellis.entries(source.factor)
             size = math.prod(self._symbols[v.phase] for v in source.factor.variables)
             in_order = np.array_equal(entries, np.arange(size))
             most = COSTS_A_PIECE if len(self._sources) == 1 else COSTS_IN_CACHE
-            for piece in pieces(self._own_box(source, box), size, most):
+            for piece in pieces(own, size, most):
                 table = source.table(piece)
                 table = table.reshape(size, *table.shape[len(source.factor.variables) :])
                 table = self._on_axes(source, piece, table if in_order else table[entries])
                 yield (rows, *self._charged(source, piece, box)), table
 
-    def _own_box(self, source: Source, box: Box) -> Box:
-        """The part of a source's box that is charged within `box`."""
+    def _own_box(self, source: Source, box: Box) -> Box | None:
+        """The part of a source's box that is charged within `box`, if there is any."""
         own = dict(source.box)
         for axis, shift in source.shift.items():
             first, stop = box[axis].start - shift, box[axis].stop - shift
@@ -125,7 +127,7 @@ class Line:
                 first, stop = max(first, own[axis].start), min(stop, own[axis].stop)
             own[axis] = range(first, stop)
         inside = all(index in box[axis] for axis, index in source.fixed.items())
-        return own if inside else {self.axis: range(0)}
+        return own if inside and all(own.values()) else None
 
     def _on_axes(self, source: Source, piece: Box, table: Array) -> Array:
         """Sums over the axes along which the factor stays put, and orders the rest as `axes`."""
