@@ -7,6 +7,7 @@ fields at a site, or all the sites across a strip. A step of the trellis assigns
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -102,12 +103,12 @@ class Trellis:
     def labels(self) -> int:
         return self.first_label[-1]
 
-    @property
+    @cached_property
     def states(self) -> int:
         """The most at any step."""
         return max(max(layer.sources, layer.targets) for layer in self.layers)
 
-    @property
+    @cached_property
     def arcs(self) -> int:
         """In the last column."""
         return sum(len(layer.cost) for layer in self.layers[-self.phases :])

@@ -11,6 +11,7 @@ from gramc.blocks.layout import Layout, Pool, lay_out
 from gramc.blocks.surroundings import Notes
 from gramc.blocks.sweep import DONE, Blocks, Sweep, count_symbols, sweep_kernel
 from gramc.blocks.tabulate import cut_name
+from gramc.lines.recent import derived
 from gramc.lines.semirings import LOG, SUM
 from gramc.lines.sharing import share
 from gramc.lines.tables import (
@@ -133,7 +134,7 @@ class BlockChains:
 
     def _run(self, sweeps: range, temperature: float, tally: bool) -> None:
         self._packed = {key: held for key, held in self._packed.items() if key[1] == temperature}
-        if not all(fits_weights(trellis, temperature) for trellis in self._trellises):
+        if not all(derived(fits_weights, each, temperature) for each in self._trellises):
             self._semiring = LOG
         count = len(self._cells)
         paying = 1 + count * len(sweeps) * self._arcs_a_sweep // ARCS_A_THREAD
