@@ -51,7 +51,7 @@ class ExpectationMaximisation:
     def _gradient(self, point: Array) -> tuple[float, Array]:
         """In the fields themselves, not their roots."""
         energy, gradient = self.objective(point[None])
-        gradient /= np.maximum(point, 1e-300, dtype=np.float64)
+        np.divide(gradient, point, out=gradient, where=point > 0)  # at 0 it is 0 already
         gradient /= 2
         return float(energy[0]), gradient[0]
 

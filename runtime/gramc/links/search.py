@@ -51,8 +51,16 @@ def lowest(
             cooling = cooling[:0]
         return _cooled(terrain, mates, cooling, moves, work, 0).curves()
     coolings = [cooling[:0], *(cooling * (1 + n / 3) for n in range(_RESTARTS))]
-    walkers = (
-        _cooled(terrain, mates, each, moves, work // _RESTARTS, n)
-        for n, each in enumerate(coolings)
-    )
-    return min(walkers, key=lambda walker: walker.energy(COLD)).curves()
+    work //= _RESTARTS
+    walkers = (_cooled(terrain, mates, each, moves, work, n) for n, each in enumerate(coolings))
+    best = min(walkers, key=_energy)
+    # All attempts share the guide's errors, which only the exact energy can lead out of.
+    last = Walker(terrain, best.mates(), np.random.default_rng(len(coolings)))
+    for temperature in cooling:
+        last.wander(moves // (3 * len(cooling)), temperature, True, work // len(cooling))
+    last.descend(_SLACKS[:2], 1e-6, work)
+    return min(best, last, key=_energy).curves()
+
+
+def _energy(walker: Walker) -> float:
+    return walker.energy(COLD)
