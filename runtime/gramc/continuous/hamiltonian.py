@@ -10,6 +10,7 @@ from gramc.problem import Array
 
 ACCEPTANCE, ACCEPTANCE_OF_ONE_LEAP = 0.8, 0.6
 MOST_LEAPS = 512
+STRETCHED_LEAPS, MOST_STRETCH = 32, 3
 ESCAPES = 0.3  # the share of paths that may end where the energy is infinite
 SHORT_STEPS = 0.1  # the share of paths with much shorter steps, which free a chain that sticks
 
@@ -113,4 +114,6 @@ class Hamiltonian:
                 leaps += 1
                 if np.mean((onward > 0) & (path.energy < np.inf)) < 0.5:
                     break
-        self.length = leaps * step
+        # Broad features turn back later than the rest. Short paths are cheap to stretch for them.
+        stretch = min(max(STRETCHED_LEAPS / leaps, 1), MOST_STRETCH)
+        self.length = leaps * step * (stretch if (path.energy < np.inf).all() else 1)
