@@ -76,7 +76,7 @@ class Density:
         self.profiles: dict[str, Profile] = {}
         self.proposal: Proposal | None = None
         self._heaviest = 0.0
-        if chart.factors and self._axes_exist():
+        if chart.factors and (near.proposal is None if near else self._axes_exist()):
             self.log_z = self._product(chart.factors)
         else:
             self.log_z, self.proposal = self._joint(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,17 @@ def named(**vectors: Array) -> dict[str, Array]:
 def evaluate(formula: Formula, values: Values) -> Array:
     arguments = [np.asarray(values[read.name], np.float64) for read in formula.reads]
     return formulas.apply(formula, arguments, [None] * len(arguments))
+
+
+def number(formula: Formula, values: Values) -> float:
+    """Of a formula of params alone. A fit asks for most of them again and again."""
+    return _number(formula, tuple(values[read.name] for read in formula.reads))
+
+
+@lru_cache(maxsize=256)
+def _number(formula: Formula, arguments: tuple[float, ...]) -> float:
+    names = (read.name for read in formula.reads)
+    return float(evaluate(formula, dict(zip(names, arguments, strict=True))))
 
 
 def evaluate_vector(vector: Vector, values: Values) -> Array:

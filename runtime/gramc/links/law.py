@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from gramc.links.density import Density
-from gramc.links.geometry import evaluate
+from gramc.links.geometry import number
 from gramc.problem import Array
 from gramc_compiler.errors import SourceError
 from gramc_compiler.program import Formula
@@ -57,16 +57,16 @@ class Law:
                 f"the root `{root.name}` has no probability left to finish", root.span
             )
         self.densities: list[Density] = [
-            _density(each, self.values, dimensions, near.densities[number] if near else None)
-            for number, each in enumerate(productions)
+            _density(each, self.values, dimensions, near.densities[n] if near else None)
+            for n, each in enumerate(productions)
         ]
 
     def _chance(self, formula: Formula) -> float:
-        return max(float(evaluate(formula, self.values)), 0.0)
+        return max(number(formula, self.values), 0.0)
 
     def _check_probabilities(self) -> None:
         for choice in self.visual.choices:
-            given = [float(evaluate(formula, self.values)) for formula in choice.given]
+            given = [number(formula, self.values) for formula in choice.given]
             left = 1 - sum(given)
             if (
                 not all(each >= 0 for each in given)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramc.links.geometry import evaluate
+from gramc.links.geometry import number
 from gramc.links.law import entry_values
 from gramc.problem import Array
 from gramc_compiler.visual.form import Visual
@@ -50,7 +50,7 @@ class Unknowns:
             own = [n for n in choice.bare if n in {*self.labels} - taken and reads.count(n) == 1]
             if own:
                 taken.update(own)
-                given = sum(float(evaluate(formula, values)) for formula in choice.given)
+                given = sum(number(formula, values) for formula in choice.given)
                 room = 1 - given + sum(values[label] for label in own)
                 members = [self.labels.index(label) for label in own]
                 self.rules.append(Shares(members, room, choice.has_rest))
