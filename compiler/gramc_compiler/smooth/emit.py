@@ -35,7 +35,7 @@ _ABOVE = sympy.Symbol("above", real=True)  # what the operator over a let has se
 _HEADER = "def stencil(values, out, coefficients, places, totals, wanted, first, last, begin, end):"
 # Vectors of sites whose outputs wait in `found`. Added at once, those of neighbours would overlap,
 # and each load would have to wait for the store before it.
-_STRETCH = 16
+_LONGEST_STRETCH, _MOST_WAITING = 16, 256
 # Curvature only scales steps, and is most of the code. So past this many pieces it leaves them out.
 _MOST_PIECES_BENT = 16
 
@@ -138,6 +138,7 @@ class _Writer:
             live = f"where(lane_numbers(Real) < end - at, {load}, 0.0)"
             self.loads[symbol] = live if symbol in masks else load
         self.count = len(coefficients)
+        self.stretch = min(max(_MOST_WAITING // (len(reads) or 1), 1), _LONGEST_STRETCH)
         self.leaves = {symbol: symbol.name for symbol in (*coefficients, *steps, _ABOVE)}
         self.leaves |= {read: f"v{n}" for n, read in enumerate(reads)}
         self.leaves |= {piece: f"s{n}" for n, piece in enumerate(pieces)}
@@ -148,7 +149,7 @@ class _Writer:
         code, reads = self.code, len(self.reads)
         code.add("", "", "@Kernel")
         with code.inside(_HEADER):
-            code.add(f"found = scratch(cast(0, Real), {max(reads, 1) * _STRETCH})")
+            code.add(f"found = scratch(cast(0, Real), {max(reads, 1) * self.stretch})")
             with code.inside("for chain in range(first, last):"):
                 code.add("row, summed = chain * values.shape[1], cast(0, Real)")
                 code.add(*(f"p{n} = row + places[{n}]" for n in range(reads)))
@@ -156,13 +157,13 @@ class _Writer:
                     at = reads + 3 * n
                     code.add(f"q{n} = places[{at}] + chain * places[{at + 1}]")
                     code.add(f"step{n} = places[{at + 2}]")
-                with code.inside(f"for start in range(begin, end, {16 * _STRETCH}):"):
-                    code.add(f"vectors = min((end - start + 15) >> 4, {_STRETCH})")
+                with code.inside(f"for start in range(begin, end, {16 * self.stretch}):"):
+                    code.add(f"vectors = min((end - start + 15) >> 4, {self.stretch})")
                     yield
                     with code.inside(f"for read in range({reads} * (wanted > 0)):"):
                         code.add("place = row + places[read] + start")
                         with code.inside("for n in range(vectors):"):
-                            code.add(f"added = found[{_STRETCH} * read + n]")
+                            code.add(f"added = found[{self.stretch} * read + n]")
                             code.add(
                                 "store(out, place + 16 * n, load(out, place + 16 * n) + added)"
                             )
@@ -188,5 +189,5 @@ class _Writer:
             )
             self.code.add(*printer.lines, *([] if value is None else [use.format(printed.pop())]))
             self.code.add(
-                *(f"found[{_STRETCH * n} + n] = {text}" for n, text in enumerate(printed))
+                *(f"found[{self.stretch * n} + n] = {text}" for n, text in enumerate(printed))
             )
