@@ -8,8 +8,8 @@ Real fields and the results of operators are read as data, so that discrete meth
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.errors import Span
-from gramc_compiler.regular.automaton import Automaton
 
 Symbol = int | str
 Anchor = Literal["site", "first", "last"]

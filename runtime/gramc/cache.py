@@ -56,6 +56,15 @@ def _sound_content(entry: Path) -> bytes | None:
     return None
 
 
+def _on_a_roomy_stack(build: Callable[[], Built]) -> Built:
+    """CPython maps and unmaps a block of its stack each time that calls cross the block's end,
+    which costs a compiler a sixth of its time. One huge frame makes it map a block that lasts."""
+    return build()
+
+
+_on_a_roomy_stack.__code__ = _on_a_roomy_stack.__code__.replace(co_stacksize=2**16)
+
+
 def remembered(
     kind: Literal["program", "kernel"], key: object, build: Callable[[], Built]
 ) -> Built:
@@ -72,7 +81,7 @@ def remembered(
         if content:
             built: Built = pickle.loads(content)
             return built
-        built = build()
+        built = _on_a_roomy_stack(build)
         content = pickle.dumps(built)
         with suppress(OSError):
             entry.write_bytes(hashlib.sha256(content).digest() + content)

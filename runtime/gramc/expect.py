@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gramc import lines, methods
-from gramc.costs import site_costs
-from gramc.evaluate import box_of, box_shape, constant, pieces, term_values, varies
+from gramc.energy.costs import site_costs
+from gramc.energy.evaluate import box_of, box_shape, constant, pieces, term_values, varies
+from gramc.energy.score import term_mean
 from gramc.problem import Array, Problem
-from gramc.score import term_mean
 from gramc.solving import Options
 from gramc_compiler.errors import DataError, Infeasible, NotConverged
 from gramc_compiler.program import Term

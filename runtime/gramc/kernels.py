@@ -18,7 +18,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from gramc.cache import code_digest, digest, remembered
-from gramc.simd import vector
+from gramc.simd import jit
 
 
 @cache
@@ -27,7 +27,7 @@ def _toolchain() -> str:
     chosen = numba.config.CPU_NAME, numba.config.CPU_FEATURES, numba.config.BOUNDSCHECK
     versions = numba.__version__, llvmlite.__version__, np.__version__
     name = llvmlite.binding.get_host_cpu_name()
-    return digest(versions, name, processor, chosen, code_digest(Path(vector.__file__).parent))
+    return digest(versions, name, processor, chosen, code_digest(Path(jit.__file__).parent))
 
 
 class Kernel:
@@ -84,7 +84,7 @@ class Kernel:
 
 def _compiled(function: Callable[..., Any], arguments: tuple[Any, ...]) -> CompileResult:
     signature = tuple(map(numba.typeof, arguments))
-    return numba.njit(signature, nogil=True, **vector.JIT_OPTIONS)(function).overloads[signature]
+    return numba.njit(signature, nogil=True, **jit.JIT_OPTIONS)(function).overloads[signature]
 
 
 @cache

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from gramc import lines, messages
 from gramc.blocks import legal_starts
+from gramc.energy.score import score
+from gramc.energy.survey import has_finite_data
 from gramc.markov.mending import mended
 from gramc.problem import Array, Fields, Problem, position_type
-from gramc.score import score
 from gramc.solving import Options
-from gramc.survey import has_finite_data
 from gramc_compiler.program import Extent, Formula, Read, Slot, Term
 
 _LOOKED_UP = "def formula(table, position):\n    return lookup(table, position)\n"

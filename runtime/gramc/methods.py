@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gramc import compiled, lines, messages
+from gramc.energy.survey import Survey, survey
 from gramc.labels import best_labels
 from gramc.markov import tasks as markov
 from gramc.markov.drive import recorded
@@ -14,9 +15,8 @@ from gramc.problem import Problem
 from gramc.samplers import by_blocks, by_sites, gibbs_sampler, is_hard, why_blocks
 from gramc.sites.chains import why_not_sites
 from gramc.sites.relax import relax
-from gramc.solving import Answer, Options
-from gramc.survey import Survey, survey
-from gramc_compiler.errors import DataError, NotConverged, did_you_mean
+from gramc.solving import Answer, Options, require_method
+from gramc_compiler.errors import DataError, NotConverged
 
 SWEEPS_A_STEP = 40  # of EM, where beliefs cannot be had
 SWEEPS_BEFORE_BLOCKS = 4000
@@ -152,9 +152,7 @@ def default_method(task: str, problem: Problem) -> tuple[str, str]:
 
 def solve(task: str, problem: Problem, options: Options) -> Answer:
     method, known = options.method or default_method(task, problem)[0], METHODS[task]
-    if not isinstance(method, str) or method not in known:
-        hint = did_you_mean(str(method), known) or f"It has {', '.join(known)}."
-        raise DataError(f"`{task}` has no method `{method}` for discrete fields. {hint}")
+    require_method(method, task, known, "discrete fields")
     if options.device != "cpu" and method not in ON_ANY_DEVICE:
         others = " or ".join(name for name in known if name in ON_ANY_DEVICE)
         raise DataError(f"method={method} is CPU only. Leave out `device`, or use method={others}.")

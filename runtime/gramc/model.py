@@ -126,7 +126,13 @@ class Model:
         sets = [data_sets] if isinstance(data_sets, Mapping) else list(data_sets)
         if not sets:
             raise DataError("`fit` needs at least one data set")
-        result: Result = self._kind.fit(self._declarations, sets, options)
+        for data in sets:
+            bind_params(self._declarations, data)
+        if not (names := self._declarations.to_fit({name for data in sets for name in data})):
+            raise DataError(
+                "there is nothing to fit: mark a param with `fit`, and do not give its value"
+            )
+        result: Result = self._kind.fit(self._declarations, sets, names, options)
         return result
 
     def run(self, task: str, data: Data = None, **options: Any) -> Result:

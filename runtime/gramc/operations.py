@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gramc import arrays
-from gramc.evaluate import box_of, constant, over
+from gramc.energy.evaluate import box_of, constant, over
 from gramc.memory import require_memory
 from gramc.operators import Operator, make_operator
 from gramc.operators.edges import zero_crossing
@@ -130,7 +130,9 @@ def _operand(problem: Problem, operation: Operation[Formula], fields: Fields) ->
         return arrays.values(program.fields[name], positions).astype(np.float64)
     if name not in program.lets:
         return np.asarray(problem.data[name], np.float64)
-    from gramc.score import let_values  # it loads numba, which a check of a model does not need
+    from gramc.energy.score import (
+        let_values,  # it loads numba, which a check of a model does not need
+    )
 
     used = {source: fields[source] for source in fields if source in operation.sources}
     found = let_values(problem, program.lets[name], used)

@@ -1,11 +1,11 @@
 """Which Markov chains suit a model: those that move single sites, or those that move blocks."""
 
 from gramc.blocks import block_chains
+from gramc.energy.survey import Survey, survey
 from gramc.markov.tasks import Sampler
 from gramc.problem import Fields, Problem
 from gramc.sites.chains import SiteChains, why_not_sites
 from gramc.solving import Chains, Options
-from gramc.survey import Survey, survey
 from gramc_compiler.errors import DataError
 from gramc_compiler.signature import Ending
 

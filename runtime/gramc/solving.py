@@ -1,6 +1,6 @@
 """What every method is given, and what it gives back."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gramc.problem import Array, Fields
+from gramc_compiler.errors import DataError, did_you_mean
 
 SECONDS_BEFORE_A_BAR = 1.0
 
@@ -29,6 +30,13 @@ class Options:
         """A key for random streams, of its own for each purpose."""
         seeds = np.random.SeedSequence([self.seed, *purpose])
         return np.uint64(seeds.generate_state(1, np.uint64)[0])
+
+
+def require_method(method: object, task: str, known: Collection[str], kind: str) -> None:
+    """`kind` is what the model is made of."""
+    if not isinstance(method, str) or method not in known:
+        hint = did_you_mean(str(method), known) or f"It has {', '.join(known)}."
+        raise DataError(f"`{task}` has no method `{method}` for {kind}. {hint}")
 
 
 @dataclass

@@ -6,7 +6,7 @@ import pytest
 import gramc
 from blocks import grids
 from gramc.blocks import legal, legal_starts
-from gramc.score import score
+from gramc.energy.score import score
 from gramc.solving import Options
 from oracle import Oracle, random_model
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from gramc.choices import classes_of
-from gramc.evaluate import box_of, term_table
+from gramc.energy.choices import classes_of
+from gramc.energy.evaluate import box_of, term_table
 from messages.images import labelling, noisy_costs
 
 

@@ -8,13 +8,13 @@ import pytest
 from scipy import stats
 
 import gramc
+from gramc.energy.survey import survey
 from gramc.kernels import Kernel
 from gramc.simd import functions as f
 from gramc.simd.memory import for_lookups, load, lookup, store
 from gramc.simd.random import new_stream, normal, random_words, start_stream, uniform
 from gramc.sites.chains import SiteChains
 from gramc.solving import Options
-from gramc.survey import survey
 
 EDGES = [0, -0.0, 1, -1, 2, -2, 3, 0.5, np.inf, -np.inf, np.nan, 1e-20, 80, -80, 1e4, -1e4]
 

@@ -5,9 +5,9 @@ from unittest import mock
 import numpy as np
 
 import gramc
+from gramc.energy.survey import survey
 from gramc.sites.chains import SiteChains
 from gramc.solving import Options
-from gramc.survey import survey
 
 
 def call(task, text, data, **options):

@@ -8,6 +8,7 @@ from itertools import islice
 
 import numpy as np
 
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.document.blocks import (
     MOST_ROWS,
     Arc,
@@ -22,7 +23,6 @@ from gramc_compiler.document.blocks import (
 )
 from gramc_compiler.errors import SourceError
 from gramc_compiler.regular import forbidden
-from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.regular.dfa import NO_ARC
 from gramc_compiler.regular.grammar import Grammar
 from gramc_compiler.regular.spelling import listing, spell, state_labels

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.document import maths
 from gramc_compiler.document.blocks import (
     MOST_ROWS,
@@ -18,7 +19,6 @@ from gramc_compiler.document.blocks import (
 )
 from gramc_compiler.document.templates import typeset
 from gramc_compiler.explain.automaton import compact, first_arcs, heading, state_table
-from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.regular.grammar import Grammar
 from gramc_compiler.regular.spelling import listing
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.errors import Span
 from gramc_compiler.program import Extent, Field, Kind, OpenSlot, Operation
-from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.regular.grammar import Grammar
 from gramc_compiler.symbolic import Expr
 

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import combinations, pairwise
 
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.errors import Span
 from gramc_compiler.limits import STATES
 from gramc_compiler.regular import graph
 from gramc_compiler.regular.arcs import successors
-from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.regular.budget import Budget
 
 Group = tuple[int, ...]  # states that one word reaches

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.regular import graph
-from gramc_compiler.regular.automaton import Automaton
 
 
 def successors(automaton: Automaton) -> graph.Successors:

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.errors import SourceError, Span
 from gramc_compiler.program import Symbol
 from gramc_compiler.regular.ambiguity import ambiguous_word
-from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.regular.avoid import avoid_windows, avoid_words
 from gramc_compiler.regular.dfa import Dfa, every_word, intersect
 from gramc_compiler.regular.grammar import Grammar

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.regular.arcs import successors
-from gramc_compiler.regular.automaton import Automaton
 
 
 def count_words(automaton: Automaton, length: int) -> int:

@@ -7,9 +7,9 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.errors import Span
 from gramc_compiler.limits import STATES
-from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.regular.budget import ARCS, check_size
 
 Key = TypeVar("Key", bound=Hashable)

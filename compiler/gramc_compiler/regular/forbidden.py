@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.errors import Span
 from gramc_compiler.limits import STATES
 from gramc_compiler.regular import arcs
-from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.regular.dfa import NO_ARC, Dfa, every_word, explore, no_word
 from gramc_compiler.regular.minimise import equivalent_states, minimise, representatives
 from gramc_compiler.regular.nfa import START, nfa_of_automaton

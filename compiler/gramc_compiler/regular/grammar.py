@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.errors import GramError, SourceError, Span
 from gramc_compiler.limits import Limit
 from gramc_compiler.program import Symbol
 from gramc_compiler.regular import arcs, forbidden
-from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.regular.code import Code, word_length
 from gramc_compiler.regular.counting import count_words
 from gramc_compiler.regular.dfa import Dfa, TooWide, complement

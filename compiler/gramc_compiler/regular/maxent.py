@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.regular.arcs import components, restrict
-from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.regular.perron import Perron, perron
 
 TIE = 1e-11  # between the logarithms of two eigenvalues

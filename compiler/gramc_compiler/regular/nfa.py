@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.errors import Span
 from gramc_compiler.limits import STATES
-from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.regular.budget import Budget
 from gramc_compiler.regular.terms import (
     Either,

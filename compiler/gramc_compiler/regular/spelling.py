@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.program import Symbol
 from gramc_compiler.regular.arcs import first_words
-from gramc_compiler.regular.automaton import Automaton
 
 EMPTY_WORD = "ε"
 MOST_SYMBOLS_SHOWN = 60

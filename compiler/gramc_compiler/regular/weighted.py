@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.limits import STATES
 from gramc_compiler.regular import graph
 from gramc_compiler.regular.arcs import restrict
-from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.regular.budget import Budget
 from gramc_compiler.regular.dfa import NO_ARC, Dfa
 from gramc_compiler.regular.minimise import refine, representatives

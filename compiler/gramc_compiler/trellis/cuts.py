@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gramc_compiler.regular.automaton import Automaton
+from gramc_compiler.automaton import Automaton
 
 
 def with_cuts(automaton: Automaton) -> Automaton:

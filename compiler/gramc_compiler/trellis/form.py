@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gramc_compiler.regular.automaton import Automaton
+from gramc_compiler.automaton import Automaton
 
 Array = NDArray[Any]
 LONGEST_CYCLE = 128

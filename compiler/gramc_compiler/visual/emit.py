@@ -42,7 +42,7 @@ from math import inf, nan
 import numpy as np
 
 from gramc.kernels import Kernel
-from gramc.links.lanes import angle, norm
+from gramc.simd.geometry import angle, norm
 from gramc.simd.functions import {BUILT_IN}
 from gramc.simd.memory import load, store
 from gramc.simd.vector import LANES, cast, where

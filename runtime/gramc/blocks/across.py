@@ -5,9 +5,9 @@ from functools import lru_cache
 import numpy as np
 
 from gramc.blocks.grid import Clause, Grid, Rule
+from gramc.energy.rules import line_energies
 from gramc.problem import Array
-from gramc.rules import line_energies
-from gramc_compiler.regular.automaton import Automaton
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.trellis import matches
 
 LONGEST_MEMORY = 400

@@ -11,6 +11,7 @@ from gramc.blocks.layout import Layout, Pool, lay_out
 from gramc.blocks.surroundings import Notes
 from gramc.blocks.sweep import DONE, Blocks, Sweep, count_symbols, sweep_kernel
 from gramc.blocks.tabulate import cut_name
+from gramc.energy.rules import cuts
 from gramc.lines.recent import derived
 from gramc.lines.semirings import LOG, SUM
 from gramc.lines.sharing import share
@@ -27,7 +28,6 @@ from gramc.lines.tables import (
 )
 from gramc.memory import aligned, require_memory
 from gramc.problem import Array, Fields, Problem
-from gramc.rules import cuts
 from gramc.simd.vector import LANES
 from gramc.solving import Options
 from gramc_compiler.errors import NotConverged

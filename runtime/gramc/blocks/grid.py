@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gramc.evaluate import (
+from gramc.energy.evaluate import (
     Box,
     box_shape,
 )
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, position_type
-from gramc_compiler.regular.automaton import Automaton
+from gramc_compiler.automaton import Automaton
 
 
 @dataclass(eq=False)

@@ -12,9 +12,9 @@ import numpy as np
 from gramc.blocks import across
 from gramc.blocks.factors import Block, Contact, Crossing
 from gramc.blocks.shapes import coloured_corners
-from gramc.lines.pointers import Entries
 from gramc.memory import require_memory
 from gramc.problem import Array
+from gramc.simd.pointers import Entries
 from gramc_compiler.errors import DataError
 from gramc_compiler.trellis import Factor
 

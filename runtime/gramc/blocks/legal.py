@@ -11,9 +11,9 @@ from gramc.blocks.grid import Grid
 from gramc.blocks.network import network_of
 from gramc.blocks.search import Batch, Plan, Work
 from gramc.blocks.tabulate import grid_of
+from gramc.energy.score import score
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem, position_type
-from gramc.score import score
 from gramc.solving import Options
 from gramc_compiler.errors import DataError, Infeasible, NotConverged
 

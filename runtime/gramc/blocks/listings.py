@@ -10,7 +10,7 @@ from gramc.blocks.grid import Grid
 from gramc.blocks.legal import Solver
 from gramc.blocks.shapes import Shape
 from gramc.blocks.tabulate import grid_of
-from gramc.evaluate import varies
+from gramc.energy.evaluate import varies
 from gramc.problem import Array, Problem
 from gramc_compiler.errors import Infeasible
 

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gramc.blocks.grid import Clause, Grid, Rule
-from gramc.evaluate import box_shape
-from gramc.lines.pointers import Entries
+from gramc.energy.evaluate import box_shape
 from gramc.lines.tables import starts
 from gramc.memory import require_memory
 from gramc.problem import Array
+from gramc.simd.pointers import Entries
 
 WORD_BITS = 6
 WORD = 2**WORD_BITS  # values of a variable in each word of its domain

@@ -1,18 +1,16 @@
 """Propagation and backtracking over a network of constraints."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from gramc.blocks.compiling import kernel_on_lines
 from gramc.blocks.network import WORD, WORD_BITS, Network
-from gramc.lines.pointers import Entries, as_entries, signed
 from gramc.lines.redraws import chance_of
+from gramc.simd.jit import inlined, pasted, subroutine
+from gramc.simd.pointers import Entries, as_entries, signed
 from gramc.simd.random import subkey
-from gramc.simd.vector import JIT_OPTIONS, inlined
 
 FOUND, EXHAUSTED, GAVE_UP = range(3)
 PREFERRED, WEIGHTED, FIXED, RANDOM = range(4)  # the orders in which values are tried
@@ -21,11 +19,6 @@ PATIENCE = 16  # failures without progress before the search first leaps back
 DECISION = np.dtype([("place", np.int64), ("value", np.int64), ("trail", np.int64)])
 TRAIL, HEAD, TAIL, BROKEN = range(4)  # the trail's length, the queue's ends, the last constraint
 ONE = np.uint64(1)
-
-# Called from several places, so inlining it would only slow the compiler.
-subroutine: Callable[[Any], Any] = numba.njit(no_cpython_wrapper=True, **JIT_OPTIONS)
-# Large and called from one place, so compiling it apart would only do that work twice.
-pasted: Callable[[Any], Any] = numba.njit(inline="always", **JIT_OPTIONS)
 
 
 class Work(NamedTuple):
@@ -119,7 +112,7 @@ def _propagate(net: Network, work: Work) -> bool:
 
 
 @subroutine
-def _restrict(net: Network, work: Work, cell: int, value: int, to_it: bool) -> bool:
+def _restrict(net: Network, work: Work, cell: int, value: int, to_it: np.bool_) -> bool:
     """Gives a cell a value, or takes the value away. False if that leads to a contradiction."""
     first, left = net.first_word[cell], np.uint64(0)
     for word in range(first, net.first_word[cell + 1]):

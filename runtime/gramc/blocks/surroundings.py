@@ -4,9 +4,10 @@ import math
 from typing import Any, NamedTuple
 
 from gramc.blocks.layout import NO_BOUND, Layout
-from gramc.lines.pointers import Entries, Rows, like_row
 from gramc.simd.functions import minimum
-from gramc.simd.vector import Lanes, bits_of, inlined, where
+from gramc.simd.jit import inlined
+from gramc.simd.pointers import Entries, Rows, like_row
+from gramc.simd.vector import Lanes, bits_of, where
 
 
 class Notes(NamedTuple):

@@ -10,11 +10,11 @@ from gramc.blocks.layout import Layout
 from gramc.blocks.surroundings import Notes, add_contact, add_crossing, probe
 from gramc.kernels import Kernel
 from gramc.lines import endings, recursion
-from gramc.lines.pointers import Entries, as_entries, as_rows, lanes_of
 from gramc.lines.tables import Room, Route, Tables
 from gramc.problem import Array
+from gramc.simd.jit import inlined
+from gramc.simd.pointers import Entries, as_entries, as_rows, lanes_of
 from gramc.simd.random import subkey
-from gramc.simd.vector import inlined
 
 DONE = -1  # else the kernel returns how many sets of lanes it had done when SUM could not go on
 

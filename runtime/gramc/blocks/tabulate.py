@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from gramc.blocks.grid import Clause, Grid, Rule
-from gramc.evaluate import (
+from gramc.energy.evaluate import (
     Box,
     box_of,
     box_shape,
@@ -19,10 +19,10 @@ from gramc.evaluate import (
     term_table,
     varies,
 )
+from gramc.energy.rules import cut_table, cuts, fields_of, rule_automaton, unless_box
 from gramc.lines.line import MOST_ENTRIES
 from gramc.memory import require_memory
 from gramc.problem import Array, Problem
-from gramc.rules import cut_table, cuts, fields_of, rule_automaton, unless_box
 from gramc_compiler.program import LineRule, Site, Slot, Term
 
 

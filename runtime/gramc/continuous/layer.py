@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gramc import lines, methods
-from gramc.costs import site_costs
+from gramc.energy.costs import site_costs
 from gramc.operations import awaited, worked_out
 from gramc.problem import Array, Fields, Problem
 from gramc.solving import Options

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from gramc.evaluate import fixed_index
+from gramc.energy.evaluate import fixed_index
 from gramc.memory import require_memory
 from gramc.problem import Array, Problem
 from gramc.simd.vector import LANES

@@ -8,9 +8,9 @@ from gramc.continuous.em import ExpectationMaximisation
 from gramc.continuous.layer import Layer
 from gramc.continuous.search import Search
 from gramc.continuous.trace import Trace
+from gramc.energy.score import score
 from gramc.operations import worked_out
 from gramc.problem import Fields, Problem
-from gramc.score import score
 from gramc.solving import Answer, Options, progress
 from gramc_compiler.errors import GramError
 

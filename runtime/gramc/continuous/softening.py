@@ -6,7 +6,7 @@ import numpy as np
 
 from gramc.continuous.objective import Objective
 from gramc.continuous.stencils import coefficient_values
-from gramc.evaluate import box_of, evaluate, over
+from gramc.energy.evaluate import box_of, evaluate, over
 from gramc.operations import worked_out
 from gramc.problem import Array, Fields
 

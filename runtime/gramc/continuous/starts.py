@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from gramc.continuous.objective import Objective
+from gramc.energy.score import term_total
 from gramc.operations import worked_out
 from gramc.problem import Array, Fields
-from gramc.score import term_total
 from gramc_compiler.errors import DataError
 from gramc_compiler.smooth.plan import root_of
 

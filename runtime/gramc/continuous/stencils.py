@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from gramc.continuous.layout import Copy, Layout
-from gramc.evaluate import box_of, box_shape, evaluate, over, pieces
+from gramc.energy.evaluate import box_of, box_shape, evaluate, over, pieces
 from gramc.kernels import emitted_module
 from gramc.problem import Array, Fields, Problem
 from gramc.simd.team import run_team

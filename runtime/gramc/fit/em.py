@@ -4,12 +4,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gramc import methods
+from gramc.energy.score import check_given, score
 from gramc.fit.evidence import Evidence, Pool
 from gramc.fit.guesses import guessed_chances
 from gramc.fit.maximise import maximise
 from gramc.fit.observed import Observed, Params, observed_with
 from gramc.problem import Array, Problem
-from gramc.score import check_given, score
 from gramc.solving import Options, Progress, progress
 from gramc_compiler.errors import GramError
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gramc.evaluate import Box, box_of, box_shape, tabulate, window
+from gramc.energy.evaluate import Box, box_of, box_shape, tabulate, window
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem
 from gramc_compiler.distributions import DISTRIBUTIONS

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gramc.evaluate import Box
+from gramc.energy.evaluate import Box
 from gramc.lines.runner import ANYWHERE, Runner, Stretches
 from gramc.problem import Array
 

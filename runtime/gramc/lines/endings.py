@@ -3,11 +3,12 @@
 import math
 
 from gramc.lines import semirings as ring
-from gramc.lines.pointers import Entries, Rows, like_row, signed
 from gramc.lines.recursion import along, fraction_of, random_bits
 from gramc.lines.semirings import SUM
 from gramc.lines.tables import Room, Route, Tables
-from gramc.simd.vector import Lanes, inlined, where
+from gramc.simd.jit import inlined
+from gramc.simd.pointers import Entries, Rows, like_row, signed
+from gramc.simd.vector import Lanes, where
 
 
 @inlined

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary, proxy
 
+from gramc.energy.rules import fields_of
 from gramc.lines.line import Line, NotLines
 from gramc.problem import Problem
-from gramc.rules import fields_of
 from gramc_compiler.program import LineRule, Term
 
 

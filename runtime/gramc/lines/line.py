@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from gramc.evaluate import (
+from gramc.energy.evaluate import (
     Box,
     box_of,
     box_shape,
@@ -18,9 +18,9 @@ from gramc.evaluate import (
     term_table,
     varies,
 )
+from gramc.energy.rules import cut_table, rule_automaton, unless_box
 from gramc.lines.recent import trellis_of
 from gramc.problem import Array, Problem
-from gramc.rules import cut_table, rule_automaton, unless_box
 from gramc_compiler.program import LineRule, Site, Slot, Term
 from gramc_compiler.trellis import Factor, Topology, Track, TrellisTooLarge, Variable, only_equal
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gramc.evaluate import box_shape, pieces
+from gramc.energy.evaluate import box_shape, pieces
 from gramc.lines.bundle import Bundle, Cutting, NeverForgets
 from gramc.lines.runner import Runner
 from gramc.lines.sharing import share

@@ -14,11 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gramc.lines import semirings as ring
-from gramc.lines.pointers import Rows, like_row, signed
 from gramc.lines.semirings import SUM
 from gramc.lines.tables import FAINT, Room, Route, Tables
 from gramc.simd.functions import exp, maximum, minimum
-from gramc.simd.vector import Lanes, bits_of, inlined, reinterpret, where
+from gramc.simd.jit import inlined
+from gramc.simd.pointers import Rows, like_row, signed
+from gramc.simd.vector import Lanes, bits_of, reinterpret, where
 
 
 class Reached(NamedTuple):

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramc.lines.pointers import Entries, Rows, signed
 from gramc.lines.semirings import SUM
 from gramc.lines.tables import Room, Route, Tables
+from gramc.simd.jit import inlined
+from gramc.simd.pointers import Entries, Rows, signed
 from gramc.simd.random import subkey
-from gramc.simd.vector import inlined
 
 
 class Draw(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from gramc.evaluate import SITES_WORTH_COMPILING, Box, box_shape
+from gramc.energy.evaluate import SITES_WORTH_COMPILING, Box, box_shape
 from gramc.lines import unrolled
 from gramc.lines.line import Line
 from gramc.lines.output import Output, strides_of

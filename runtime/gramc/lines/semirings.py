@@ -12,7 +12,8 @@ from numba import types
 from numba.extending import overload
 
 from gramc.simd.functions import exp, log, maximum, minimum
-from gramc.simd.vector import INLINE_OPTIONS, Lanes, where
+from gramc.simd.jit import INLINE_OPTIONS
+from gramc.simd.vector import Lanes, where
 
 SUM, LOG, MIN = range(3)
 Operation = Callable[..., Any]

@@ -8,13 +8,14 @@ import numpy as np
 from gramc.kernels import Kernel
 from gramc.lines import endings, recursion
 from gramc.lines import semirings as ring
-from gramc.lines.pointers import Entries, Rows, as_entries, as_rows, like_row
 from gramc.lines.redraws import Draw, redraw
 from gramc.lines.semirings import MIN
 from gramc.lines.tables import Room, Route, Tables
 from gramc.lines.transposing import Costs, fetch
+from gramc.simd.jit import inlined
+from gramc.simd.pointers import Entries, Rows, as_entries, as_rows, like_row
 from gramc.simd.random import subkey
-from gramc.simd.vector import Lanes, inlined, where
+from gramc.simd.vector import Lanes, where
 
 PATH, BELIEFS, REDRAWS = range(3)  # the ways back
 DONE, UNFIT = -1, -2

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramc.lines.pointers import Entries, Rows
 from gramc.lines.semirings import SUM
 from gramc.memory import aligned
 from gramc.problem import Array
+from gramc.simd.pointers import Entries, Rows
 from gramc.simd.vector import LANES
 from gramc_compiler.trellis import Layer, Trellis
 

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramc.evaluate import Box, box_shape, over
+from gramc.energy.evaluate import Box, box_shape, over
+from gramc.energy.rules import fields_of
+from gramc.energy.score import constant_energy
 from gramc.lines.groups import lines_of
 from gramc.lines.line import Line, NotLines
 from gramc.lines.passes import run_lines
 from gramc.lines.runner import Runner
 from gramc.problem import Array, Fields, Problem
-from gramc.rules import fields_of
-from gramc.score import constant_energy
 from gramc.solving import Answer, Options
+from gramc_compiler.automaton import Automaton, only_infinities
 from gramc_compiler.errors import DataError
-from gramc_compiler.regular.automaton import Automaton, only_infinities
 from gramc_compiler.trellis import Variable
 
 _DRAWS = 21  # the purpose of a random key

@@ -6,8 +6,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gramc.lines.pointers import Entries, Rows
-from gramc.simd.vector import LANES, Lanes, call_llvm, inlined, primitive
+from gramc.simd.jit import inlined, primitive
+from gramc.simd.pointers import Entries, Rows
+from gramc.simd.vector import LANES, Lanes, call_llvm
 
 SIDE = 4  # of the squares that are transposed in registers
 AHEAD = 64  # columns; the processor does not foresee so many streams by itself

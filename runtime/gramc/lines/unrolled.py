@@ -23,7 +23,7 @@ import math
 import numpy as np
 
 from gramc.lines.endings import last_state
-from gramc.lines.pointers import as_entries, as_rows
+from gramc.simd.pointers import as_entries, as_rows
 from gramc.lines.semirings import MIN
 from gramc.lines.stretch import COSTS, DONE, OUT, UNFIT, of_set, report
 from gramc.lines.transposing import fetch_by_squares

@@ -39,9 +39,11 @@ def run(
 
 
 def fit(
-    declarations: Declarations, data_sets: Sequence[Mapping[str, Any]], given: dict[str, Any]
+    declarations: Declarations,
+    data_sets: Sequence[Mapping[str, Any]],
+    names: list[str],
+    given: dict[str, Any],
 ) -> Result:
     from gramc.links.tasks import fit_all
 
-    names = declarations.to_fit({name: None for data in data_sets for name in data})
     return fit_all([bind(declarations, data) for data in data_sets], names, given)

@@ -15,9 +15,9 @@ import numpy as np
 
 from gramc.kernels import Kernel
 from gramc.links.graph import Graph
-from gramc.links.lanes import pointers
 from gramc.problem import Array
-from gramc.simd.vector import inlined
+from gramc.simd.jit import inlined
+from gramc.simd.pointers import as_entries
 
 MOST_SWEEPS = 60
 _UNDAMPED_SWEEPS = 3
@@ -76,7 +76,7 @@ def _larger(one: float, other: float) -> float:
 def _sweep(given: Any, children: float, damped: bool, backwards: bool) -> None:
     """`given` holds the arcs, the weights and the state."""
     steps, count = len(given[1].stops), len(given[1].lone)
-    arcs, (links, openings, lone, stops), state = pointers(given)
+    arcs, (links, openings, lone, stops), state = as_entries(given)
     comes, goes, onwards, behinds = state.comes, state.goes, state.onwards, state.behinds
     for turn in range(count):
         dot = count - 1 - turn if backwards else turn

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramc.kernels import Kernel
-from gramc.links.lanes import call, pointers
 from gramc.problem import Array
 from gramc.simd.functions import exp, log
+from gramc.simd.jit import inlined
 from gramc.simd.memory import load, store
-from gramc.simd.vector import LANES, bits_of, cast, inlined, where
+from gramc.simd.pointers import as_entries, call
+from gramc.simd.vector import LANES, bits_of, cast, where
 
 NONE, NEW, KEPT = range(3)  # how a production's target comes by its direction
 ROOTED, STOPPED, WHOLE = 1, 2, 3  # what a curve's energy includes of its ends
@@ -68,7 +69,7 @@ def _arrive(
 ) -> Any:
     """The cost of reaching one block of nodes, from every production that may come before."""
     address, params, productions, width = chain
-    count, cells = len(productions), pointers(work)
+    count, cells = len(productions), as_entries(work)
     least, mass = cast(_VAST, np.float64), cast(0.0, np.float64)
     for number in range(count):
         came, slot = productions[number], old * count + number
@@ -132,9 +133,9 @@ def running_energies(
     begins with a uniform direction.
     """
     productions, count, width = chain.productions, len(chain.productions), chain.width
-    sets, points, uniform = pointers((chain.sets, chain.points, chain.uniform))
+    sets, points, uniform = as_entries((chain.sets, chain.points, chain.uniform))
     known = len(forced)
-    dots, bounds, forced, cells, out = pointers((dots, bounds, forced, work, out))
+    dots, bounds, forced, cells, out = as_entries((dots, bounds, forced, work, out))
     for curve in range(curves):
         first, final = bounds[curve], bounds[curve + 1] - 1
         begin = first - 1 if ends & ROOTED else first

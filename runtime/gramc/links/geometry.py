@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gramc import formulas
+from gramc.energy import formulas
 from gramc.problem import Array
 from gramc_compiler.program import Formula
 from gramc_compiler.visual.form import Vector

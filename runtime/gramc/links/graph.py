@@ -11,12 +11,12 @@ import numpy as np
 
 from gramc.kernels import Kernel
 from gramc.links.candidates import find_candidates
-from gramc.links.lanes import pointers
 from gramc.links.quadrature import log_sum
 from gramc.links.scene import Scene
 from gramc.links.triples import Triples
 from gramc.memory import require_memory
 from gramc.problem import Array
+from gramc.simd.pointers import as_entries
 
 MOST_PARTNERS = 24
 _FAINTEST = 50.0  # nats; a dot's possible options weigh at most this far below its best
@@ -63,7 +63,7 @@ class _Spokes(NamedTuple):
 def _look_up_turns(given: Any, points: Array, limits: Array, table: Array) -> None:
     """`given` holds the arcs and the spokes; `limits` [step, bin] the lengths at which bins end."""
     count, (steps, bins), turns = len(points), limits.shape, table.shape[4]
-    (arcs, (x, y, z, rows, places)), points, limits, table = pointers(
+    (arcs, (x, y, z, rows, places)), points, limits, table = as_entries(
         (given, points, limits, table)
     )
     top, half = np.float32(turns - 1.001), np.float32(0.5)

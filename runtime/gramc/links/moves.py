@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from gramc.kernels import Kernel
 from gramc.links.forward import WHOLE
-from gramc.links.lanes import call, pointers
 from gramc.links.proposals import EXCHANGE, FORMS, Edits, mate_of, propose
 from gramc.problem import Array
-from gramc.simd.vector import inlined
+from gramc.simd.jit import inlined
+from gramc.simd.pointers import as_entries, call
 
 ILLEGAL = 1e7  # for each dot of an impossible curve, so that moves can lead out of one
 CURVES, WORK = range(2)  # what `State.counts` holds: the work is what may still be done
@@ -152,7 +152,7 @@ def try_moves(given: Any, chain: Any, judge: Any, moves: Array, luck: Array) -> 
 
     `given` holds the arcs, the guide, the state and the room.
     """
-    arcs, guide, state, room = pointers(given)
+    arcs, guide, state, room = as_entries(given)
     ports, edits, exact = state.ports, room.edits, judge.scorer != 0
     for number in range(len(moves)):
         if state.counts[WORK] < 0:

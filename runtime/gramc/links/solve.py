@@ -19,8 +19,8 @@ from gramc.links.search import LARGE, lowest
 from gramc.links.triples import Triples
 from gramc.links.walker import FAITHFUL, Terrain
 from gramc.problem import Array
-from gramc.solving import Options
-from gramc_compiler.errors import DataError, NotConverged, did_you_mean
+from gramc.solving import Options, require_method
+from gramc_compiler.errors import DataError, NotConverged
 
 METHODS = {
     "map": ("exact", "bp", "meanfield"),
@@ -178,9 +178,7 @@ def _on_graph(task: str, method: str, triples: Triples, scene: Scene, options: O
 def solve(task: str, scorer: Scorer, scene: Scene, options: Options) -> Grouped:
     triples = Triples(scorer)
     method = options.method or default_method(task, triples, len(scene))[0]
-    if method not in METHODS[task]:
-        known = did_you_mean(str(method), METHODS[task]) or f"There are {', '.join(METHODS[task])}."
-        raise DataError(f"there is no method `{method}` for `{task}` of dots. {known}")
+    require_method(method, task, METHODS[task], "dots")
     if task == "mean" and options.temperature != (1.0,) and method == "bp":
         if options.method:
             raise DataError("`bp` takes no temperature under `mean`; `metropolis` does")

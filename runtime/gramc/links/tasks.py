@@ -185,10 +185,6 @@ def run_task(task: str, binding: Binding, to_fit: list[str], given: Mapping[str,
 
 
 def fit_all(bindings: Sequence[Binding], names: list[str], given: Mapping[str, Any]) -> Result:
-    if not names:
-        raise DataError(
-            "there is nothing to fit: mark a param with `fit`, and do not give its value"
-        )
     options = _options("fit", given, None)
     params, diagnostics = estimate(bindings, names, options)
     return Result(

@@ -5,9 +5,9 @@ import time
 
 import numpy as np
 
+from gramc.energy.rules import rule_energy
+from gramc.energy.score import term_mean, term_total
 from gramc.problem import Array, Fields, Problem
-from gramc.rules import rule_energy
-from gramc.score import term_mean, term_total
 from gramc.solving import Chains, Options, Progress
 
 BATCH_SECONDS, LONGEST_BATCH = 0.2, 2**16

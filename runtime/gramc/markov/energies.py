@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from gramc.choices import classes_of
-from gramc.evaluate import Box, box_of, box_shape, window
+from gramc.energy.choices import classes_of
+from gramc.energy.evaluate import Box, box_of, box_shape, window
+from gramc.energy.rules import fields_of, rule_automaton, rule_energy
+from gramc.energy.score import term_total
 from gramc.kernels import Kernel
 from gramc.problem import Array, Fields, Problem, position_type
-from gramc.rules import fields_of, rule_automaton, rule_energy
-from gramc.score import term_total
 from gramc_compiler.program import LineRule, Term
 
 MOST_CHOICES, MOST_ENTRIES = 2**15, 2**25  # of a term's table

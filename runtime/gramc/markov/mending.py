@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from gramc.evaluate import Box, box_of, box_shape, evaluate, fixed_index
+from gramc.energy.evaluate import Box, box_of, box_shape, evaluate, fixed_index
+from gramc.energy.score import score
+from gramc.energy.survey import has_finite_data, local_terms, survey
 from gramc.problem import Array, Fields, Problem
-from gramc.score import score
-from gramc.survey import has_finite_data, local_terms, survey
 from gramc_compiler.program import Site
 
 

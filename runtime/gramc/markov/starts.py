@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from gramc.blocks import legal_starts
-from gramc.evaluate import PIECE, varies
+from gramc.energy.evaluate import PIECE, varies
+from gramc.energy.survey import unary_terms
 from gramc.markov.mending import mended
 from gramc.problem import Array, Fields, Problem, position_type
 from gramc.solving import Options
-from gramc.survey import unary_terms
 
 # A chain with no data leans to one symbol. From an even mix, an ordered phase would grow
 # domains whose walls outlast any run.

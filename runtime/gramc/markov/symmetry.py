@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gramc.evaluate import box_of, pieces, tabulate, varies
+from gramc.energy.evaluate import box_of, pieces, tabulate, varies
+from gramc.energy.survey import MOST_CHOICES, local_terms
 from gramc.problem import Array, Fields, Problem
-from gramc.survey import MOST_CHOICES, local_terms
 
 Permutation = dict[str, Array]  # of the positions of some fields
 MOST_SWAPPED = 12  # in a longer alphabet, only the first two symbols are swapped

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gramc.blocks import block_chains
+from gramc.energy.survey import survey
 from gramc.markov.drive import Run
 from gramc.markov.starts import starts
 from gramc.markov.tasks import Sampler
@@ -13,7 +14,6 @@ from gramc.messages.network import LARGE
 from gramc.problem import Fields, Problem
 from gramc.samplers import gibbs_sampler
 from gramc.solving import Answer, Chains, Options, progress
-from gramc.survey import survey
 
 FROZEN = 1e-5  # a temperature, beside costs of order 1
 MOST_MOVES = 16  # sweeps of them

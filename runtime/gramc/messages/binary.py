@@ -11,8 +11,9 @@ import numpy as np
 from gramc.messages.bundles import BACK, BOUND, DECODE
 from gramc.problem import Array
 from gramc.simd.functions import absolute, maximum, minimum
+from gramc.simd.jit import inlined
 from gramc.simd.memory import scratch
-from gramc.simd.vector import Lanes, cast, inlined, where
+from gramc.simd.vector import Lanes, cast, where
 
 
 @inlined

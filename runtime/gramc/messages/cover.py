@@ -10,14 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramc.choices import classes_of
-from gramc.evaluate import PIECE, Box, box_of, box_shape, pieces, varies
+from gramc.energy.choices import classes_of
+from gramc.energy.evaluate import PIECE, Box, box_of, box_shape, pieces, varies
+from gramc.energy.rules import fields_of
 from gramc.lines.line import Line, NotLines
 from gramc.messages.oblique import Oblique
 from gramc.messages.placing import Lines
 from gramc.messages.sheet import Sheet
 from gramc.problem import Array, Problem
-from gramc.rules import fields_of
 from gramc_compiler.program import LineRule, Site, Term
 
 Part = Term | LineRule

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from gramc.energy.score import score
 from gramc.problem import Fields, Problem
-from gramc.score import score
 
 MOST_FLAT = 16
 

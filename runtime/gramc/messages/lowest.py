@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from gramc.blocks import legal_starts
+from gramc.energy.score import constant_energy
 from gramc.lines.line import NotLines
 from gramc.markov.drive import recorded
 from gramc.messages.annealing import anneal, annealed, by_blocks, descend
@@ -20,7 +21,6 @@ from gramc.messages.incumbent import Incumbent
 from gramc.messages.network import Network
 from gramc.problem import Problem
 from gramc.samplers import gibbs_sampler
-from gramc.score import constant_energy
 from gramc.solving import Answer, Options, Progress, progress
 from gramc_compiler.errors import DataError, NotConverged
 

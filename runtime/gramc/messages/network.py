@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from gramc.energy.rules import rule_automaton
+from gramc.energy.survey import survey
 from gramc.messages.cover import Cover
 from gramc.messages.cuts import with_cut_fields
 from gramc.messages.family import Family
@@ -9,8 +11,6 @@ from gramc.messages.placing import Lines
 from gramc.messages.sheet import Sheet, largest_finite
 from gramc.messages.walk import width_of
 from gramc.problem import Problem
-from gramc.rules import rule_automaton
-from gramc.survey import survey
 
 LARGEST_IN_FLOAT32 = 1000.0  # couplings above this would blur the costs of order 1 beside them
 SPREAD_IN_FLOAT32 = 100.0  # of a site's own costs, on average. More would loosen the bound

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramc.choices import classes_of
-from gramc.evaluate import Box, box_shape, fixed_index
+from gramc.energy.choices import classes_of
+from gramc.energy.evaluate import Box, box_shape, fixed_index
 from gramc.messages.placing import Lines
 from gramc.messages.sheet import Sheet
 from gramc.problem import Array, Problem

@@ -11,7 +11,8 @@ from gramc.messages.bundles import BACK, BOUND
 from gramc.messages.steps import Work, fill, finite, symbol_of
 from gramc.problem import Array
 from gramc.simd.functions import absolute, maximum, minimum
-from gramc.simd.vector import Lanes, inlined, where
+from gramc.simd.jit import inlined
+from gramc.simd.vector import Lanes, where
 
 
 @inlined

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gramc.costs import COSTS_A_PIECE, site_costs, whole_box
-from gramc.evaluate import box_slices, pieces, place
+from gramc.energy.costs import COSTS_A_PIECE, site_costs, whole_box
+from gramc.energy.evaluate import box_slices, pieces, place
 from gramc.kernels import Kernel
 from gramc.memory import aligned, require_memory
 from gramc.problem import Array, Fields, Problem, position_type

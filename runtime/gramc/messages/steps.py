@@ -12,7 +12,8 @@ import numpy as np
 from gramc.messages.walk import Walk
 from gramc.problem import Array
 from gramc.simd.functions import minimum
-from gramc.simd.vector import Lanes, cast, inlined, where
+from gramc.simd.jit import inlined
+from gramc.simd.vector import Lanes, cast, where
 
 # For each state of the node before, `here`; of this node, `there`; and for its symbols, `own`.
 Work = tuple[Lanes, Lanes, Lanes]

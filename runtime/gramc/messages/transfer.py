@@ -8,8 +8,9 @@ from numba import types
 from numba.core import cgutils
 
 from gramc.problem import Array
+from gramc.simd.jit import inlined, primitive
 from gramc.simd.memory import load, store
-from gramc.simd.vector import LANES, inlined, primitive, vector_of
+from gramc.simd.vector import LANES, vector_of
 
 # How a bundle's sites lie in the sheet: side by side, one after another on each line, or anyhow.
 ACROSS, ALONG, SCATTERED = range(3)

@@ -14,8 +14,9 @@ from gramc.operators.profiles import Profile
 from gramc.operators.shear import View
 from gramc.operators.shifts import BLOCK
 from gramc.problem import Array
+from gramc.simd.jit import inlined
 from gramc.simd.memory import load, store
-from gramc.simd.vector import LANES, cast, inlined, total
+from gramc.simd.vector import LANES, cast, total
 
 # Neighbouring bins share samples, and a load that overlaps a recent store in part must wait for it.
 _STRIDE = 16

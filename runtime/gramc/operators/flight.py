@@ -14,8 +14,9 @@ from gramc.operators.profiles import Profile
 from gramc.operators.shear import View
 from gramc.operators.shifts import BLOCK, whole_blocks
 from gramc.problem import Array
+from gramc.simd.jit import inlined
 from gramc.simd.memory import load, store
-from gramc.simd.vector import LANES, cast, inlined, total
+from gramc.simd.vector import LANES, cast, total
 
 # Each of these two misplaces about 1% of a point's peak, and far less of anything wider.
 _SLABS_A_SIGMA = 2.5

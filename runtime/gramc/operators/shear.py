@@ -16,7 +16,7 @@ from gramc.memory import aligned
 from gramc.operators.geometry import centred
 from gramc.operators.shifts import BLOCK, Terms, sum_terms, whole_blocks
 from gramc.problem import Array
-from gramc.simd.vector import inlined
+from gramc.simd.jit import inlined
 
 BATCH = 16  # views whose samples the adjoint holds at once
 

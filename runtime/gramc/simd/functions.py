@@ -10,15 +10,13 @@ import numpy as np
 from numba.core import cgutils
 from numba.extending import overload
 
+from gramc.simd.jit import INLINE_OPTIONS, inlined, primitive
 from gramc.simd.vector import (
     FUSED,
-    INLINE_OPTIONS,
     Lanes,
     Vector,
     call_llvm,
-    inlined,
     llvm_suffix,
-    primitive,
     reinterpret,
     spread,
     where,

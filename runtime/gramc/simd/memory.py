@@ -8,7 +8,8 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from gramc.simd.vector import LANES, Vector, call_llvm, primitive, spread, vector_of
+from gramc.simd.jit import primitive
+from gramc.simd.vector import LANES, Vector, call_llvm, spread, vector_of
 
 LARGEST_PERMUTED, LARGEST_SHUFFLED = 4, 64  # entries; beyond those, loads are quicker
 _PERMUTE, _SHUFFLE = "llvm.x86.avx.vpermilvar.ps.256", "llvm.x86.avx2.pshuf.b"
@@ -65,7 +66,7 @@ def _in_both_halves(builder: Any, address: Any) -> Any:
 def _permute(context: Any, builder: Any, kind: Any, values: Any, indices: Any) -> Any:
     """Chooses among four floats."""
     four = ir.VectorType(ir.FloatType(), LARGEST_PERMUTED)
-    entries = _in_both_halves(builder, _address(context, builder, kind, *values[:2], four))
+    entries = _in_both_halves(builder, _address(context, builder, kind, values[0], values[1], four))
     registers = (
         builder.shuffle_vector(indices, indices, _lanes(*range(start, start + LANES // 2)))
         for start in (0, LANES // 2)

@@ -10,8 +10,9 @@ import numpy as np
 from numba import types
 
 from gramc.simd.functions import cos, log, sqrt
+from gramc.simd.jit import inlined, primitive
 from gramc.simd.memory import scratch
-from gramc.simd.vector import Lanes, cast, inlined, lane_numbers, primitive, reinterpret, vector_of
+from gramc.simd.vector import Lanes, cast, lane_numbers, reinterpret, vector_of
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MIX_FIRST = np.uint64(0xBF58476D1CE4E5B9)

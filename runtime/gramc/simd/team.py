@@ -15,7 +15,8 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from gramc.simd.vector import call_llvm, inlined, primitive
+from gramc.simd.jit import inlined, primitive
+from gramc.simd.vector import call_llvm
 
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 _SPINS_BEFORE_YIELDING = 2000

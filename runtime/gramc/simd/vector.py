@@ -2,36 +2,20 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from gramc.simd.jit import primitive
 
 LANES = 16
 WORDS = 8  # 64-bit words a vector
 FUSED = ("contract",)  # of the fast-math flags only this is safe: hard rules are infinities
 
 Lanes: TypeAlias = Any  # a vector, in the annotations of jitted code
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-# Kernels allocate nothing, so reference counts would only be contention between threads.
-JIT_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-INLINE_OPTIONS = {**JIT_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
-
-
-def inlined(function: Function) -> Function:
-    """A jitted helper that dissolves into the kernel that calls it."""
-    jitted: Function = numba.njit(**INLINE_OPTIONS)(function)
-    return jitted
-
-
-def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """A numba intrinsic: `definition` maps argument types to a signature and a code generator."""
-    operation: Callable[..., Any] = intrinsic(prefer_literal=True)(definition)
-    return operation
 
 
 class Vector(types.Type):  # type: ignore[misc]

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from gramc import compiled
+from gramc.energy.survey import Survey, local_terms
 from gramc.problem import Array, Fields, Problem
 from gramc.sites.lattice import Lattice
 from gramc.sites.loose import stages
 from gramc.sites.tables import MILD
 from gramc.sites.threads import CpuLattice
 from gramc.solving import Options
-from gramc.survey import Survey, local_terms
 from gramc_compiler.signature import AVERAGING, Ending, SiteSignature
 from gramc_compiler.sites.plan import TALLY_UNIT, LatticePlan
 

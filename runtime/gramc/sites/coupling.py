@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gramc.evaluate import Box, box_shape, checked, evaluate, varies, window
+from gramc.energy.evaluate import Box, box_shape, checked, evaluate, varies, window
 from gramc.problem import Array, Problem
 from gramc.sites.lattice import Lattice
 from gramc_compiler.program import Site, Term

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from gramc.evaluate import over
+from gramc.energy.evaluate import over
 from gramc.memory import aligned, require_memory
 from gramc.problem import Array, Problem, position_type
 from gramc.sites.layout import Layout

@@ -16,7 +16,7 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from gramc.evaluate import Box, over
+from gramc.energy.evaluate import Box, over
 from gramc.problem import Array, Problem
 from gramc.simd.vector import LANES
 from gramc_compiler.sites.plan import LatticePlan, Step
@@ -69,7 +69,7 @@ class Layout:
         """Lanes are wasted on padding and on each seam's pass; or else on one part-full vector."""
         wasted = math.prod(padded) / math.prod(self.shape) * 2 ** np.count_nonzero(self.seams)
         few = self.colours <= MOST_INTERLEAVED and self.chains >= lanes
-        return few and wasted > WORTH_IT * (1 + lanes / self.chains)
+        return bool(few and wasted > WORTH_IT * (1 + lanes / self.chains))
 
     def stored(self, flat: Array) -> Array:
         return np.asarray(flat % self.colours * self.length + flat // self.colours)

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from gramc.costs import add_at, placements, site_costs
-from gramc.evaluate import Box, box_of
+from gramc.energy.costs import add_at, placements, site_costs
+from gramc.energy.evaluate import Box, box_of
 from gramc.kernels import Kernel
 from gramc.problem import Array
 from gramc.sites.coupling import Coupling, fits_a_matrix

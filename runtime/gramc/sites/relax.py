@@ -6,11 +6,11 @@ once down the gradient of the mean energy, which ends at a corner: a locally low
 
 import numpy as np
 
+from gramc.energy.survey import Survey
 from gramc.markov.drive import Run
 from gramc.problem import Array, Problem
 from gramc.sites.chains import SiteChains
 from gramc.solving import Answer, Options, progress
-from gramc.survey import Survey
 from gramc_compiler.errors import DataError
 from gramc_compiler.signature import Ending
 

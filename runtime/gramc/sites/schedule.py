@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gramc.evaluate import Box, box_slices, fixed_index
+from gramc.energy.evaluate import Box, box_slices, fixed_index
 from gramc.problem import Array, Problem
 from gramc.simd.vector import LANES, WORDS
 from gramc.sites.layout import Layout
@@ -136,7 +136,7 @@ def _cell_copies(pairs: Array) -> Array:
     length, within = np.repeat(lengths, lengths), np.arange(len(pairs)) - np.repeat(starts, lengths)
     left, long = length - within, length >= LANES
     begins_vector = (left == LANES) | ((left > LANES) & (within % LANES == 0))
-    return np.column_stack([pairs, long])[begins_vector | ~long].astype(np.uint32)
+    return np.asarray(np.column_stack([pairs, long])[begins_vector | ~long], np.uint32)
 
 
 def word_copies(pairs: Array) -> Array:

@@ -7,8 +7,9 @@ import numpy as np
 
 from gramc.kernels import Kernel
 from gramc.problem import Array
+from gramc.simd.jit import inlined
 from gramc.simd.memory import load, store
-from gramc.simd.vector import Lanes, bits_of, inlined
+from gramc.simd.vector import Lanes, bits_of
 
 _ONE = np.uint64(1)
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from gramc.costs import add_at, placements, site_costs
-from gramc.evaluate import Box, box_of, box_shape, box_slices, constant, place, tabulate
+from gramc.energy.costs import add_at, placements, site_costs
+from gramc.energy.evaluate import Box, box_of, box_shape, box_slices, constant, place, tabulate
 from gramc.memory import aligned, require_memory
 from gramc.problem import Array, Problem
 from gramc.simd.memory import for_lookups
@@ -60,7 +60,7 @@ class Tables:
         require_memory(copies * self._planes * layout.span * real().itemsize, "the tables of costs")
         self.planes = aligned((copies, self._planes, layout.span), real)
         with np.errstate(over="ignore"):
-            self.tables = for_lookups(np.concatenate(self._tables or [[]]).astype(real))
+            self.tables = for_lookups(np.concatenate([np.empty(0), *self._tables]).astype(real))
             for number, field in enumerate(plan.fields):
                 if field.costs_vary:
                     self._write_own_costs(number, field)

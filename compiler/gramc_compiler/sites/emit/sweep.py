@@ -24,7 +24,8 @@ from gramc.simd.functions import {functions}
 from gramc.simd.memory import gather, load, lookup, scratch, store
 from gramc.simd.random import new_stream, normal, random_words, start_stream, subkey, uniform
 from gramc.simd.team import meet
-from gramc.simd.vector import cast, inlined, lane_numbers, mask_of, where
+from gramc.simd.vector import cast, lane_numbers, mask_of, where
+from gramc.simd.jit import inlined
 from gramc.sites.steps import any_bit, copy_bits, copy_cells, load_bits, set_thresholds
 """
 

@@ -10,7 +10,7 @@ import numpy as np
 from numba import cuda
 
 from gramc.problem import Array
-from gramc.simd.vector import Function
+from gramc.simd.jit import Function
 from gramc.sites.cuda import SIMULATED
 
 # The simulator runs plain Python, where `math` would raise at infinities and widen to float64.

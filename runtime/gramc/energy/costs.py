@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from gramc.evaluate import (
+from gramc.energy.evaluate import (
     Box,
     box_of,
     box_shape,

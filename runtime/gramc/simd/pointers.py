@@ -19,7 +19,8 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-from gramc.simd.vector import Vector, primitive, spread
+from gramc.simd.jit import primitive
+from gramc.simd.vector import Vector, spread
 
 Entries: TypeAlias = Any  # a pointer to scalars or records; outside a kernel, their array
 Rows: TypeAlias = Any  # the same for vectors, which are an array's last axis
@@ -165,3 +166,20 @@ def like_row(typing: Any, value: Any, rows: Any) -> Any:
 @primitive
 def lanes_of(typing: Any, rows: Any) -> Any:
     return types.intp(rows), lambda *_: cgutils.intp_t(rows.width)
+
+
+@primitive
+def call(typing: Any, where: Any, arguments: Any) -> Any:
+    """Calls the kernel at an address. It returns nothing, and takes exactly this tuple's types.
+
+    A kernel that calls another by its address is compiled once, whatever the grammar.
+    """
+    kinds = tuple(types.unliteral(kind) for kind in arguments)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        shape = context.call_conv.get_function_type(types.none, kinds)
+        function = builder.inttoptr(values[0], shape.as_pointer())
+        given = cgutils.unpack_tuple(builder, values[1])
+        context.call_conv.call_function(builder, function, types.none, kinds, given)
+
+    return types.void(where, arguments), generate

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gramc.evaluate import (
+from gramc.energy.evaluate import (
     Box,
     box_of,
     box_shape,
@@ -17,9 +17,9 @@ from gramc.evaluate import (
     place,
     quick_total,
 )
+from gramc.energy.rules import fields_of, rule_energy
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem
-from gramc.rules import fields_of, rule_energy
 from gramc_compiler.errors import Infeasible
 from gramc_compiler.program import LineRule, Term
 

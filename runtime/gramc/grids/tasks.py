@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from gramc import arrays, methods
+from gramc.energy.score import check_given, leading_shape, let_values, score
+from gramc.grids.simulate import draw_observations
 from gramc.memory import require_memory
 from gramc.operations import awaited, forgetting, refuse_unsolvable, worked_out
 from gramc.problem import Array, Problem
 from gramc.result import Result
-from gramc.score import check_given, leading_shape, let_values, score
-from gramc.simulate import draw_observations
 from gramc.solving import Answer, Options
 from gramc_compiler.errors import DataError, NotConverged
 

@@ -29,7 +29,7 @@ def energy(declarations: Declarations) -> dict[str, Any]:
 
 
 def explain(declarations: Declarations, data: Mapping[str, Any]) -> "Views":
-    from gramc.views import views
+    from gramc.grids.views import views
 
     return views(declarations, data)
 
@@ -37,12 +37,12 @@ def explain(declarations: Declarations, data: Mapping[str, Any]) -> "Views":
 def run(
     task: str, declarations: Declarations, data: Mapping[str, Any], given: dict[str, Any]
 ) -> Result:
+    from gramc.grids.tasks import plain, run_task
     from gramc.options import check_options
-    from gramc.tasks import plain, run_task
 
     given, notes = dict(given), {}
     if (wanted := given.pop("choose", None)) is not None:
-        from gramc.choose import candidates, choose
+        from gramc.grids.choose import candidates, choose
 
         choices = candidates(declarations, data, wanted)
         options = check_options(task, bind(declarations, {**data, **choices[0]}), given)
@@ -106,22 +106,18 @@ def _check_fit(problem: Problem, names: list[str]) -> None:
 
 
 def fit(
-    declarations: Declarations, data_sets: Sequence[Mapping[str, Any]], given: dict[str, Any]
+    declarations: Declarations,
+    data_sets: Sequence[Mapping[str, Any]],
+    names: list[str],
+    given: dict[str, Any],
 ) -> Result:
     from gramc.expect import with_multipliers
     from gramc.fit import estimate
+    from gramc.grids.tasks import plain
     from gramc.options import check_options
-    from gramc.tasks import plain
 
     problems = [bind(declarations, data) for data in data_sets]
     options = check_options("fit", problems[0], given)
-    names = [
-        name for name in declarations.to_fit({}) if all(name not in data for data in data_sets)
-    ]
-    if not names:
-        raise DataError(
-            "there is nothing to fit: mark a param with `fit`, and do not give its value"
-        )
     for problem in problems:
         _check_fit(problem, names)
     params, diagnostics = estimate(

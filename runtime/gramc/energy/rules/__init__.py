@@ -1,7 +1,7 @@
 """`follows` rules under one run's data: their automata, their cuts, and their energy."""
 
-from gramc.rules.binding import cut_table, cuts, fields_of, rule_automaton, unless_box
-from gramc.rules.scoring import line_energies, rule_energy
+from gramc.energy.rules.binding import cut_table, cuts, fields_of, rule_automaton, unless_box
+from gramc.energy.rules.scoring import line_energies, rule_energy
 
 __all__ = [
     "cut_table",

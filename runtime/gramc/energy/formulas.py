@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gramc.fused.split import Fused, Split, Variation, split
+from gramc.energy.fused.split import Fused, Split, Variation, split
 from gramc.problem import Array
 from gramc_compiler.functions import FUNCTIONS, code_name
 from gramc_compiler.program import Formula, Read
@@ -98,7 +98,7 @@ def _fused(
     keep: bool,
 ) -> Fused:
     """The same bits as numpy gives, from one compiled pass."""
-    from gramc.fused.rows import run_rows
+    from gramc.energy.fused.rows import run_rows
 
     @cache
     def by_site(n: int) -> Array:
@@ -132,13 +132,13 @@ class Tabled:
     def values(self, may_compile: bool) -> Array:
         if not may_compile:
             return np.asarray(self.table.take(self.index))
-        from gramc.fused.tables import take
+        from gramc.energy.fused.tables import take
 
         return take(self.table, self.index)
 
     def total(self, may_compile: bool) -> float:
         if may_compile:
-            from gramc.fused.tables import bincount
+            from gramc.energy.fused.tables import bincount
 
             met = bincount(self.index, len(self.table))
         else:

@@ -6,7 +6,8 @@ from numba import types
 from numba.core import cgutils
 
 from gramc.simd import functions
-from gramc.simd.vector import Lanes, inlined, primitive, where
+from gramc.simd.jit import inlined, primitive
+from gramc.simd.vector import Lanes, where
 
 
 @primitive

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramc.energy.rules.binding import cuts, rule_automaton
 from gramc.kernels import Kernel
 from gramc.memory import require_memory
 from gramc.problem import Array, Fields, Problem
-from gramc.rules.binding import cuts, rule_automaton
-from gramc.simd.vector import inlined
+from gramc.simd.jit import inlined
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.program import LineRule
-from gramc_compiler.regular.automaton import Automaton
 
 LEAP = 4  # each lookup waits for the one before, so several letters are read in one
 MOST_LEAPS = 2**14

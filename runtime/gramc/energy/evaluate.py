@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gramc.formulas import applied, summed
+from gramc.energy.formulas import applied, summed
 from gramc.problem import Array, Fields, Problem
 from gramc_compiler.errors import DataError
 from gramc_compiler.program import Extent, Formula, Read, Site, Slot, Term

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gramc.cache import code_digest
-from gramc.fused.split import Fused, Split
+from gramc.energy.fused.split import Fused, Split
 from gramc.kernels import Kernel, emitted_module
 from gramc.problem import Array
 from gramc.simd.vector import LANES
@@ -18,7 +18,7 @@ _PASS = """\
 # {helpers}
 import numpy as np
 
-from gramc.fused.operations import array_at, maximum, minimum, product
+from gramc.energy.fused.operations import array_at, maximum, minimum, product
 from gramc.simd.functions import absolute, sqrt, times
 from gramc.simd.memory import gather, load, store
 from gramc.simd.vector import cast, lane_numbers, total, where

@@ -27,7 +27,7 @@ def views(declarations: Declarations, data: Mapping[str, Any]) -> Views:
 
     def view(name: str) -> Iterator[Block]:
         if name in ("plan", "kernel"):
-            from gramc import plans  # which needs numba
+            from gramc.grids import plans  # which needs numba
 
             task = declarations.run_line()[0] or "sample"
             yield from plans.plan(problem) if name == "plan" else plans.kernels(problem, task)

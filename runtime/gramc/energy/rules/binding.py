@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramc.evaluate import Box, box_of, checked, constant, evaluate, over, pieces, term_table
+from gramc.energy.evaluate import Box, box_of, checked, constant, evaluate, over, pieces, term_table
 from gramc.problem import Array, Fields, Problem
+from gramc_compiler.automaton import Automaton
 from gramc_compiler.errors import DataError
 from gramc_compiler.program import LineRule, Term
-from gramc_compiler.regular.automaton import Automaton
 from gramc_compiler.trellis import with_cuts
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gramc.costs import site_costs
-from gramc.evaluate import Box, box_of, box_shape, checked, evaluate, pieces, varies
+from gramc.energy.costs import site_costs
+from gramc.energy.evaluate import Box, box_of, box_shape, checked, evaluate, pieces, varies
 from gramc.problem import Array, Problem
 from gramc_compiler.program import Site, Term
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from gramc.arrays import numbers
-from gramc.evaluate import box_of, box_shape, evaluate, over
+from gramc.energy.evaluate import box_of, box_shape, evaluate, over
+from gramc.grids.tasks import solved
 from gramc.operations import forgetting, with_gaps_filled, worked_out
 from gramc.problem import Array, Fields, Problem
 from gramc.solving import Options
-from gramc.tasks import solved
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import DataError, did_you_mean
 

@@ -4,10 +4,10 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from gramc.evaluate import Box, box_of, box_shape, evaluate, over
+from gramc.energy.evaluate import Box, box_of, box_shape, evaluate, over
+from gramc.energy.score import leading_shape
 from gramc.operations import worked_out
 from gramc.problem import Array, Fields, Problem
-from gramc.score import leading_shape
 from gramc_compiler.distributions import DISTRIBUTIONS
 from gramc_compiler.errors import DataError
 from gramc_compiler.program import Observation

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gramc.costs import COSTS_A_PIECE
-from gramc.evaluate import Box, box_shape, pieces, tabulate, term_values, varies
+from gramc.energy.costs import COSTS_A_PIECE
+from gramc.energy.evaluate import Box, box_shape, pieces, tabulate, term_values, varies
 from gramc.memory import require_memory
 from gramc.problem import Array, Problem
 from gramc_compiler.program import Formula, Site, Term

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gramc import lines
+from gramc.energy.survey import survey
 from gramc.lines.line import NotLines
 from gramc.lines.tasks import why_not_chain
 from gramc.messages.network import Network
@@ -12,7 +13,6 @@ from gramc.methods import METHODS, default_method
 from gramc.problem import Problem
 from gramc.samplers import why_blocks
 from gramc.sites.chains import site_plans, why_not_sites
-from gramc.survey import survey
 from gramc_compiler.document.blocks import MOST_ROWS, Block, Code, Heading, counted, said, table
 from gramc_compiler.errors import Infeasible
 from gramc_compiler.signature import Ending
