@@ -123,6 +123,7 @@ class Model:
 
     def fit(self, data_sets: Sequence[Mapping[str, Any]], **options: Any) -> Result:
         """The params marked `fit`, from several data sets, with or without their fields."""
+        sets: list[Mapping[str, Any]]
         sets = [data_sets] if isinstance(data_sets, Mapping) else list(data_sets)
         if not sets:
             raise DataError("`fit` needs at least one data set")

@@ -4,7 +4,7 @@ from gramc.continuous.lowest import lowest
 from gramc.continuous.sampling import sample
 from gramc.problem import Problem
 from gramc.solving import Answer, Options, require_method
-from gramc_compiler.errors import DataError, did_you_mean
+from gramc_compiler.errors import DataError
 
 SAMPLERS = ("hamiltonian", "langevin")
 METHODS = {"map": ("lbfgs", "em"), "sample": SAMPLERS, "mean": SAMPLERS, "simulate": SAMPLERS}
