@@ -240,6 +240,8 @@ def call(name: str, *arguments: Expr) -> Expr:
         return _balanced(function, arguments)
     if name == "abs" and not arguments[0].is_real:  # or sympy would take it for complex
         arguments = (Group(arguments[0]),)
+    if name == "abs" and arguments[0].has(function):  # simplifying would take ever longer
+        return function(*arguments, evaluate=False)
     if arguments[0].free_symbols or (name == "log" and arguments[0] == 2 * pi):
         return function(*arguments)
     return _fold(FUNCTIONS[name].numeric, *arguments)

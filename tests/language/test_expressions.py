@@ -108,7 +108,7 @@ def test_names_of_python_and_sympy_are_plain_names():
 def test_the_longest_sum_and_the_deepest_nest():
     long = " + ".join(f"{n} * x[t]" for n in range(10_000))
     assert energy(f"energy {long}") == 4 * sum(range(10_000))
-    assert energy("energy " + "abs(1 + w * " * 30 + "x[0]" + ")" * 30) == 2**30 - 1
+    assert energy("energy " + "abs(1 + w * " * 50 + "x[0]" + ")" * 50) == 2**50 - 1
     assert energy("energy " + "tanh(w * " * 99 + "x[0]" + ")" * 99) == 0
 
 
