@@ -33,6 +33,8 @@ Real = np.float64
 '''
 _ABOVE = sympy.Symbol("above", real=True)  # what the operator over a let has sent back to it
 _HEADER = "def stencil(values, out, coefficients, places, totals, wanted, first, last, begin, end):"
+# LLVM moves what only the sum needs, such as a logarithm, under this test.
+_SUM = f"if wanted == {Wanted.SLOPES_AND_SUM.value}: summed += {{}}"
 # Vectors of sites whose outputs wait in `found`. Added at once, those of neighbours would overlap,
 # and each load would have to wait for the store before it.
 _LONGEST_STRETCH, _MOST_WAITING = 16, 256
@@ -102,7 +104,7 @@ def module(
     with writer.stretches():
         if is_let:
             writer.branch(Wanted.VALUE, value, "store(out, row + places[-1] + at, {})", [])
-        writer.branch(Wanted.SLOPES, None if is_let else value, "summed += {}", slopes)
+        writer.branch(Wanted.SLOPES, None if is_let else value, _SUM, slopes)
         writer.branch(Wanted.CURVATURE, None, "", bends)
     return _HEAD + str(writer.code)
 
@@ -181,7 +183,9 @@ class _Writer:
                 text = printer.print(_by_roots(step))
                 printer.lines.append(f"{self.leaves[symbol]} = {text}")
         printed = printer.print_all(list(map(_by_roots, results)))
-        test = f"if wanted == {wanted.value}:  # {wanted.name.lower()}"
+        served = [wanted, *[Wanted.SLOPES_AND_SUM] * (use == _SUM and value is not None)]
+        test = " or ".join(f"wanted == {each.value}" for each in served)
+        test = f"if {test}:  # {wanted.name.lower()}"
         with self.code.inside(test, "for n in range(vectors):"):
             self.code.add("at = start + 16 * n")
             self.code.add(

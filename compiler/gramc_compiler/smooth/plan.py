@@ -6,6 +6,7 @@ results and operands of the linear operators that rest on them. All else is a co
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 
 from gramc_compiler.program import Extent, Formula, Read
 
@@ -19,9 +20,9 @@ class SmoothSignature:
 
 
 class Wanted(Enum):
-    """What a stencil's kernel is asked for. The slopes of terms come with their sum."""
+    """What a stencil's kernel is asked for."""
 
-    VALUE, SLOPES, CURVATURE = range(3)
+    VALUE, SLOPES, SLOPES_AND_SUM, CURVATURE = range(4)
 
 
 def root_of(field: str) -> str:
@@ -78,3 +79,9 @@ class SmoothPlan:
     kinks: tuple[Kink, ...]
     walls: tuple[Wall, ...]
     curved: bool  # whether any term is other than quadratic
+
+    @cached_property
+    def read(self) -> frozenset[str]:
+        """The variables that its stencils read."""
+        stencils = (each for each in (*self.steps, *self.terms) if isinstance(each, Stencil))
+        return frozenset(read.name for stencil in stencils for read in stencil.reads)

@@ -8,17 +8,19 @@ from gramc.problem import Array, Fields, Problem
 
 
 class Coordinates:
-    """Between points and fields."""
+    """Between points and fields. Without `roots`, every field is as it is."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, roots: bool = True) -> None:
         self.shapes = {name: problem.shape(name) for name in problem.free_reals}
         ends = np.cumsum([0, *map(math.prod, self.shapes.values())]).tolist()
         self.parts = {name: slice(*ends[n : n + 2]) for n, name in enumerate(self.shapes)}
         self.size: int = ends[-1]
-        self.rooted = [name for name in self.shapes if problem.program.reals[name].nonnegative]
+        self.nonnegative = [name for name in self.shapes if problem.program.reals[name].nonnegative]
+        self.rooted = self.nonnegative if roots else []
         self.is_root = np.zeros(self.size, bool)
-        for name in self.rooted:
-            self.is_root[self.parts[name]] = True
+        self.roots = [self.parts[name] for name in self.rooted]
+        for part in self.roots:
+            self.is_root[part] = True
         self._given = problem.pinned_reals
         self.pins = self.point({name: self._given.get(name, np.nan) for name in self.shapes})[0]
         self.pinned = np.flatnonzero(~np.isnan(self.pins))

@@ -13,9 +13,11 @@ from gramc.operations import awaited
 from gramc.problem import Array, Fields, Problem
 from gramc.solving import Options
 from gramc_compiler.errors import DataError, NotConverged
-from gramc_compiler.smooth.plan import SmoothPlan
+from gramc_compiler.smooth.plan import SmoothPlan, root_of
 
 WINDOW = 20
+LOOK_EVERY = 5  # steps; the energy costs more than its gradient does
+LINEAR = "each mean to be linear in the field, with no negative weight"
 SETTLED = 1e-7  # of the whole fall in energy, a step
 
 
@@ -27,60 +29,59 @@ class ExpectationMaximisation:
         likelihood, plan = _likelihood(problem)
         self.ignores_a_prior = plan.terms != smooth_plan(problem, for_map=False).terms
         counts = _counts(plan)
-        self.objective = objective = Objective(likelihood, plan, options.threads)
+        self.objective = objective = Objective(likelihood, plan, options.threads, roots=False)
         objective.hold({name: _no_counts(problem.data[name]) for name in counts})
         self._inverse_sensitivity = self._sensitivity()
         seen = self._inverse_sensitivity > 0
         np.reciprocal(self._inverse_sensitivity, out=self._inverse_sensitivity, where=seen)
         objective.hold({name: problem.data[name] for name in counts})
-        self.point = objective.value("the point")[0]  # a second copy would be one more image
+        self.point = objective.value("the point")  # a second copy would be one more image
         self.point[:] = first_point(objective, options.start)
         self.diagnostics: dict[str, int | float] = {}
 
     def _sensitivity(self) -> Array:
         """The gradient while no counts are held, which must be the same everywhere."""
         size = self.objective.coordinates.size
-        sensitivity = self._gradient(np.broadcast_to(1.0, size))[1]
-        elsewhere = self._gradient(np.linspace(2, 3, size, dtype=np.float32))[1]
-        _require(
-            sensitivity.min() >= 0 and np.allclose(sensitivity, elsewhere, 1e-5, 0),
-            "each mean to be linear in the field, with no negative weight",
-        )
+        sensitivity = self._gradient(np.broadcast_to(1.0, (1, size)))[1].copy()
+        elsewhere = self._gradient(np.linspace(2, 3, size, dtype=np.float32)[None])[1]
+        elsewhere -= sensitivity
+        _require((np.abs(elsewhere, out=elsewhere) <= 1e-5 * sensitivity).all(), LINEAR)
         return sensitivity
 
-    def _gradient(self, point: Array) -> tuple[float, Array]:
-        """In the fields themselves, not their roots."""
-        energy, gradient = self.objective(point[None])
-        np.divide(gradient, point, out=gradient, where=point > 0)  # at 0 it is 0 already
-        gradient /= 2
-        return float(energy[0]), gradient[0]
+    def _gradient(self, point: Array, summed: bool = False) -> tuple[float, Array]:
+        """It is left in the objective's own room, as images are most of EM's memory."""
+        energy, gradient = self.objective(point, self.objective.slope("the point"), summed)
+        return float(energy[0]), gradient
 
-    def _step(self) -> float:
-        """Gives the energy before it. It works in place, as images are most of EM's memory."""
-        energy, factors = self._gradient(self.point)
-        refuse_infinite(self.objective, self.point, energy)
+    def _step(self, summed: bool) -> float:
+        """Gives the energy before it."""
+        energy, factors = self._gradient(self.point, summed)
+        refuse_infinite(self.objective, self.point[0], energy)
         factors *= self._inverse_sensitivity
         np.subtract(1, factors, out=factors)
-        self.point *= np.sqrt(np.maximum(factors, 0, out=factors), out=factors)
+        self.point *= np.maximum(factors, 0, out=factors) if factors.min() < 0 else factors
         return energy
 
     def fields(self) -> Fields:
-        reals = self.objective.coordinates.fields(self.point)
+        reals = self.objective.coordinates.fields(self.point[0])
         return reals | (Layer(self.problem, self.options).best(reals) if self.problem.free else {})
 
     def sweeps(self) -> Iterator[None]:
         energies: list[float] = []
         self.point *= self._inverse_sensitivity > 0
         self.objective.coordinates.with_pins(self.point)
-        for step in range(self.options.sweeps or MOST_STEPS):
-            energy = self._step()
-            last = energies[-1] if energies else math.inf
-            _require(energy <= last + 1e-6 * abs(last) + 1e-9, "weights that are not negative")
-            energies.append(energy)
+        steps = self.options.sweeps or MOST_STEPS
+        for step in range(steps):
+            looks = step < LOOK_EVERY or step % LOOK_EVERY == 0 or step == steps - 1
+            energy = self._step(looks)
+            if looks:
+                last = energies[-1] if energies else math.inf
+                _require(energy <= last + 1e-6 * abs(last) + 1e-9, "weights that are not negative")
+            energies.append(energy if looks else energies[-1])
             yield
-            if step >= WINDOW and not self.options.sweeps:
+            if looks and step >= WINDOW and not self.options.sweeps:
                 fall = (energies[-1 - WINDOW] - energy) / WINDOW
-                if fall <= SETTLED * min(energies[0] - energy, 10 * len(self.point)):
+                if fall <= SETTLED * min(energies[0] - energy, 10 * self.point.size):
                     return
         if not self.options.sweeps:
             raise NotConverged(f"EM still climbs after {MOST_STEPS:,} steps. Give `sweeps`.")
@@ -100,6 +101,7 @@ def _likelihood(problem: Problem) -> tuple[Problem, SmoothPlan]:
     likelihood = problem.with_terms(t for t in problem.program.terms if t.kind == "observe")
     plan = smooth_plan(likelihood, for_map=False)
     _check(likelihood, _counts(plan))
+    _require(plan.read.isdisjoint(map(root_of, problem.free_reals)), LINEAR)
     return likelihood, plan
 
 

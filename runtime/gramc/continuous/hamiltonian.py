@@ -60,8 +60,8 @@ class Hamiltonian:
         self.leapfrog.launch(self.state, path, random)
         with np.errstate(all="ignore"):
             before = _total_energy(path)
-            for _ in range(leaps):
-                self.leapfrog.leap(path, steps)
+            for left in reversed(range(leaps)):
+                self.leapfrog.leap(path, steps, summed=not left)
             chances = np.nan_to_num(np.exp(-np.maximum(_total_energy(path) - before, 0)))
             walled = (path.energy == np.inf) & np.isfinite(path.planes[MOMENTUM].sum(axis=1))
         refused = random.random(chains) >= chances

@@ -4,13 +4,10 @@ import math
 
 import numpy as np
 
+from gramc.continuous.hessian import InverseHessian
 from gramc.continuous.objective import Objective
-from gramc.kernels import Kernel
 from gramc.problem import Array
-from gramc.simd.memory import load, store
-from gramc.simd.vector import LANES, cast, total
 
-MEMORY = 12
 MOST_TRIES = 40  # of one line search
 SUFFICIENT, STILL_STEEP = 1e-4, 0.9  # Wolfe's two constants
 SHRINKING = 0.1  # the most that a root does in one step
@@ -26,17 +23,18 @@ def site_scales(objective: Objective, point: Array, gradient: Array) -> Array:
     """1 / curvature, kept within reach where the energy is nearly straight."""
     bends = objective.curvature()[0]
     for part in objective.coordinates.parts.values():
-        own, reach = bends[part], math.sqrt(np.mean(point[part] ** 2)) or 1.0
+        own = bends[part]
         if objective.plan.curved or not own.all():
-            typical = float(np.median(own[own > 0])) if own.any() else 0.0
+            reach = math.sqrt(dot(point[part], point[part]) / len(own)) or 1.0
+            typical = float(np.median(own[own > 0], overwrite_input=True)) if own.any() else 0.0
             own += 1e-4 * typical + np.abs(gradient[part]) / (10 * reach)
             own[own == 0] = reach**-2
     # A root that is pressed against 0 takes steps of its own size.
-    pressed = objective.coordinates.is_root & (point > 1e-150)
-    np.maximum(
-        bends, np.divide(gradient, point, out=np.zeros(len(point)), where=pressed), out=bends
-    )
-    return np.asarray(1 / np.maximum(bends, 1e-300))
+    for part in objective.coordinates.roots:
+        roots = point[part]
+        pressure = gradient[part] / np.where(roots > 1e-150, roots, np.inf)
+        np.fmax(bends[part], pressure, out=bends[part])
+    return np.reciprocal(np.maximum(bends, 1e-300, out=bends), out=bends)
 
 
 class Descent:
@@ -44,13 +42,8 @@ class Descent:
 
     def __init__(self, objective: Objective, point: Array) -> None:
         self.objective, self.steps = objective, 0
-        self._is_root = objective.coordinates.is_root
-        self._size = len(point)
-        room = -(-len(point) // LANES) * LANES
-        self._pairs = np.zeros((MEMORY, 2, room))  # a move, and the turn of the gradient along it
-        self._products, self._scales = np.zeros(MEMORY), np.zeros(room)
-        self._direction = np.zeros(room)
-        self._kept: list[int] = []  # the newest first
+        self._hessian = InverseHessian(len(point), objective.threads)
+        self.scales = self._hessian.scales
         self._next_scaling = 0
         # Sites that a sharp corner joins move as one, so its curvature would only slow them down.
         self.among_corners = False
@@ -60,11 +53,8 @@ class Descent:
         """Also serves when what the objective holds has changed."""
         self.point, (self.energy, self.gradient) = point, self._at(point)
         if forget:
-            self._kept, self._next_scaling = [], self.steps
-
-    @property
-    def scales(self) -> Array:
-        return self._scales[: self._size]
+            self._hessian.forget()
+            self._next_scaling = self.steps
 
     def step(self) -> bool:
         """False if nothing lower was found, even along the scaled gradient."""
@@ -87,16 +77,14 @@ class Descent:
         return float(energy[0]), gradient[0]
 
     def _search(self) -> bool:
-        direction = self._direction[: self._size]
-        np.negative(self.gradient, out=direction)
-        kept = np.array(self._kept, np.int64)
-        _two_loops(self._direction, self._scales, self._pairs, self._products, kept, 0.0 * kept)
+        direction = self._hessian.direction(self.gradient)
         if not -math.inf < dot(self.gradient, direction) < 0:
             return False
         length, best, shortened = 1.0, None, False
         for _ in range(MOST_TRIES):
-            point = self.point + length * direction
-            np.maximum(point, self.point * SHRINKING, out=point, where=self._is_root)
+            point = self.point + (direction if length == 1 else length * direction)
+            for part in self.objective.coordinates.roots:
+                np.maximum(point[part], self.point[part] * SHRINKING, out=point[part])
             energy, gradient = self._at(point)
             move = point - self.point
             before, after = dot(self.gradient, move), dot(gradient, move)
@@ -104,7 +92,7 @@ class Descent:
             if abs(rise) <= ROUNDING * abs(self.energy):  # the slopes still tell
                 rise = (before + after) / 2
             if before < 0 and rise <= SUFFICIENT * before and (not best or energy < best[1]):
-                best = point, energy, gradient, move
+                best = point, energy, gradient, move, after - before
                 if shortened or after >= STILL_STEEP * before:
                     return self._accept(*best)
                 length *= 4
@@ -120,45 +108,10 @@ class Descent:
             self._at(best[0])  # the curvature is taken where the objective was last
         return bool(best and self._accept(*best))
 
-    def _accept(self, point: Array, energy: float, gradient: Array, move: Array) -> bool:
-        turn = gradient - self.gradient
-        if (product := dot(move, turn)) > 1e-290:
-            row = self._kept.pop() if len(self._kept) == MEMORY else len(self._kept)
-            self._kept.insert(0, row)
-            self._pairs[row, 0, : self._size], self._pairs[row, 1, : self._size] = move, turn
-            self._products[row] = product
+    def _accept(
+        self, point: Array, energy: float, gradient: Array, move: Array, bend: float
+    ) -> bool:
+        if bend > 1e-290:
+            self._hessian.learn(move, self.gradient, gradient, bend)
         self.point, self.energy, self.gradient = point, energy, gradient
         return True
-
-
-@Kernel
-def _two_loops(
-    vector: Array, scales: Array, pairs: Array, products: Array, kept: Array, weights: Array
-) -> None:
-    """Multiplies `vector` by the inverse Hessian that the kept pairs imply.
-
-    Each pass adds one row of `pairs`, and takes the product with the row that the next one needs.
-    """
-    count, room, size = len(kept), len(vector), 1.0
-    if count:
-        summed = cast(0, np.float64)
-        for at in range(0, room, LANES):
-            turn = load(pairs, (2 * kept[0] + 1) * room + at)
-            summed += turn * turn * load(scales, at)
-        size = products[kept[0]] / total(summed)
-    weight, added = 0.0, 2 * kept[0] if count else 0
-    for number in range(2 * count + 1):
-        back = number >= count
-        n = 2 * count - 1 - number if back else number
-        row = 2 * kept[n] + back if n >= 0 else added
-        summed = cast(0, np.float64)
-        for at in range(0, room, LANES):
-            moved = load(vector, at) + weight * load(pairs, added * room + at)
-            if number == count:
-                moved = moved * load(scales, at) * size
-            store(vector, at, moved)
-            summed += moved * load(pairs, row * room + at)
-        if n >= 0:
-            share = total(summed) / products[kept[n]]
-            weight, added = weights[n] - share, row ^ 1
-            weights[n] = share

@@ -44,10 +44,9 @@ class Leapfrog:
         """At rest at those points."""
         planes = aligned((_SLOPE + 1, len(points), self._sites.shape[1]), np.float64)
         u = np.divide(points, self.scales, out=planes[U, :, : self.size])
-        coordinates = self.objective.coordinates
-        for name in coordinates.rooted:
-            ratio = np.maximum(u[:, coordinates.parts[name]], 1e-150)
-            u[:, coordinates.parts[name]] = ratio + np.log(-np.expm1(-ratio))
+        for part in self.objective.coordinates.roots:
+            ratio = np.maximum(u[:, part], 1e-150)
+            u[:, part] = ratio + np.log(-np.expm1(-ratio))
         found = State(planes, np.zeros(len(points)))
         self._move(found, np.zeros(len(points)))
         return found
@@ -61,16 +60,17 @@ class Leapfrog:
             noise, self._sites[_FREE, : self.size], out=path.planes[MOMENTUM, :, : self.size]
         )
 
-    def leap(self, path: State, steps: Array) -> None:
-        self._move(path, steps)
+    def leap(self, path: State, steps: Array, summed: bool = True) -> None:
+        """Unless `summed`, it leaves the path without its energy."""
+        self._move(path, steps, summed)
         self.leaps += 1
 
-    def _move(self, path: State, steps: Array) -> None:
+    def _move(self, path: State, steps: Array, summed: bool = True) -> None:
         planes, energy = path
         arguments = planes, self._sites, steps, energy, 1 / self.temperature
         self._half_leap(*arguments, False)
         points, pulls = planes[POINT, :, : self.size], planes[_PULL, :, : self.size]
-        energy += self.objective(points, pulls)[0] / self.temperature
+        energy += self.objective(points, pulls, summed)[0] / self.temperature
         self._half_leap(*arguments, True)
 
 

@@ -1,7 +1,5 @@
 """The energy of the unknown real fields, with its gradient and the diagonal of its curvature."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from gramc import compiled
@@ -30,6 +28,11 @@ def smooth_plan(problem: Problem, for_map: bool) -> SmoothPlan:
     return plan
 
 
+def _finite(values: Array) -> Array:
+    """With 0 for what is no finite number."""
+    return values if np.isfinite(values).all() else np.nan_to_num(values, posinf=0.0)
+
+
 class Objective:
     """What is no variable is held: `hold` gives discrete fields, and data that change."""
 
@@ -40,9 +43,10 @@ class Objective:
         threads: int,
         chains: int = 1,
         operators: dict[str, Operator] | None = None,
+        roots: bool = True,
     ) -> None:
         self.problem, self.plan, self.threads = problem, plan, threads
-        self.coordinates = coordinates = Coordinates(problem)
+        self.coordinates = coordinates = Coordinates(problem, roots)
         self.fields: Fields = {}
         self.projections = 0.0  # passes through the operators: forward and back is one
         operations = problem.program.operations
@@ -66,6 +70,7 @@ class Objective:
         ]
         self.terms = [BoundStencil(problem, term, layout, threads) for term in plan.terms]
         self.work_in(layout.rows(chains), layout.rows(chains))
+        self._images_of_ones: dict[str, Array] = {}
         self._changed: set[str] | None = None
         self.hold({kink.name: problem.data.get(kink.name, np.zeros(())) for kink in plan.kinks})
 
@@ -89,17 +94,27 @@ class Objective:
     def slope(self, name: str) -> Array:
         return self._slopes[name]
 
-    def __call__(self, point: Array, out: Array | None = None) -> tuple[Array, Array]:
-        """Each chain's energy and gradient. An energy that is not defined counts as infinite."""
+    def __call__(
+        self, point: Array, out: Array | None = None, summed: bool = True
+    ) -> tuple[Array, Array]:
+        """Each chain's energy and gradient. An energy that is not defined counts as infinite.
+
+        Unless `summed`, an energy only says whether the gradient is finite: it is 0 if so.
+        """
         with np.errstate(all="ignore"):
             self.forward(point)
-            energy = self.energy()
-            self._back(Wanted.SLOPES, self.slopes, lambda name, y: self.operators[name].adjoint(y))
-            gradient = np.positive(self.slope("the point"), out=out)
-            for name in self.coordinates.rooted:
-                chained = self.value(root_of(name)) * self.slope(name)
-                chained *= 2
-                gradient[:, self.coordinates.parts[name]] += chained.reshape(len(point), -1)
+            energy = self.energy(summed)
+            self._back(Wanted.SLOPES, self.slopes)
+            gradient = np.empty(point.shape) if out is None else out
+            for name, part in self.coordinates.parts.items():
+                if name in self.coordinates.rooted:
+                    own = gradient[:, part].reshape(self.value(name).shape)
+                    np.multiply(self.value(root_of(name)), self.slope(name), out=own)
+                    own += own
+                    if root_of(name) in self.plan.read:
+                        own += self.slope(root_of(name))
+                else:
+                    gradient[:, part] = self.slope("the point")[:, part]
             if len(self.coordinates.pinned):
                 gradient[:, self.coordinates.pinned] = 0
             energy[~np.isfinite(gradient.sum(axis=1))] = np.inf
@@ -113,35 +128,36 @@ class Objective:
         for step in self.steps:
             if isinstance(step, str):
                 operand = self.value(self.problem.program.operations[step].operand)
-                self.value(step)[:] = self.operators[step].forward(operand)
+                self.operators[step].forward_into(self.value(step), operand)
             else:
                 step.copy_reads(self.values)
                 step.run(Wanted.VALUE, self.values, self.values)
         self.projections += 0.5
 
-    def energy(self) -> Array:
+    def energy(self, summed: bool = True) -> Array:
         """Of the variables as they stand, with the terms' own slopes left in `slopes`."""
         self._refresh()
         energy = np.zeros(len(self.values))
+        wanted = Wanted.SLOPES_AND_SUM if summed else Wanted.SLOPES
         self.slopes.fill(0)
         for term in self.terms:
             term.copy_reads(self.values)
-            energy += term.run(Wanted.SLOPES, self.values, self.slopes)
+            energy += term.run(wanted, self.values, self.slopes)
         return np.fmin(energy, np.inf, out=energy)  # NaN too is infinite
 
     def curvature(self) -> Array:
         """At the point last evaluated; never negative. Through an operator it is an estimate."""
-        bends, chains = np.zeros_like(self.slopes), len(self.values)
+        bends, chains = np.zeros(self.slopes.shape), len(self.values)
         with np.errstate(all="ignore"):
             for term in self.terms:
                 term.run(Wanted.CURVATURE, self.values, bends)
-            self._back(Wanted.CURVATURE, bends, self._curvature_through)
+            self._back(Wanted.CURVATURE, bends)
             found = self.layout.view(bends, "the point").copy()
             for name in self.coordinates.rooted:
                 own = 4 * self.value(name) * self.layout.view(bends, name)
                 own += 2 * np.abs(self.slope(name))
                 found[:, self.coordinates.parts[name]] += own.reshape(chains, -1)
-        return np.nan_to_num(found, posinf=0.0)
+        return _finite(found)
 
     def _refresh(self) -> None:
         if self._changed != set():
@@ -150,28 +166,35 @@ class Objective:
                     each.hold(self.problem, self.fields, self._changed)
             self._changed = set()
 
-    def _back(self, wanted: Wanted, out: Array, through: Callable[[str, Array], Array]) -> None:
+    def _back(self, wanted: Wanted, out: Array) -> None:
         for step in reversed(self.steps):
-            if isinstance(step, str):
-                operand = self.layout.view(out, self.problem.program.operations[step].operand)
-                operand += through(step, self.layout.view(out, step))
-            else:
+            if not isinstance(step, str):
                 step.run(wanted, self.values, out)
+                continue
+            operand = self.layout.view(out, self.problem.program.operations[step].operand)
+            if wanted == Wanted.SLOPES:
+                self.operators[step].add_adjoint(operand, self.layout.view(out, step))
+            else:
+                operand += self._curvature_through(step, self.layout.view(out, step))
         self.projections += 0.5
+
+    def _image_of_ones(self, name: str) -> Array:
+        if name not in self._images_of_ones:
+            operator = self.operators[name]
+            self._images_of_ones[name] = operator.forward(np.ones(operator.operand_shape))
+            self.projections += 0.5
+        return self._images_of_ones[name]
 
     def _curvature_through(self, name: str, bends: Array) -> Array:
         """De Pierro's bound where the operator seems to be nonnegative, as in EM; else probes."""
-        operator, bends = self.operators[name], np.nan_to_num(bends, posinf=0.0)
+        operator, bends = self.operators[name], _finite(bends)
         operand = self.problem.program.operations[name].operand
-        weights, spread = self.value(operand), self.value(name)
-        if operand not in self.coordinates.rooted:
-            weights = np.ones(weights.shape)
-            spread = operator.forward(weights)
-            self.projections += 0.5
+        rooted = operand in self.coordinates.rooted
+        spread = self.value(name) if rooted else self._image_of_ones(name)
         if spread.min() >= 0 and spread.any():
             bound = operator.adjoint(bends * spread)
             if bound.min() >= 0:
-                return np.asarray(bound / np.maximum(weights, 1e-300))
+                return bound / np.maximum(self.value(operand), 1e-300) if rooted else bound
         random, roots = np.random.default_rng(0), np.sqrt(bends)
         self.projections += PROBES / 2
         probes = (roots * random.standard_normal(roots.shape) for _ in range(PROBES))

@@ -38,7 +38,7 @@ def settle(descent: Descent, looseness: float = 1.0, most: int | None = None) ->
     first, marked = descent.energy, (descent.point, descent.energy)
     for step in range(1, (most or MOST_STEPS) + 1):
         moving = descent.step()
-        if descent.energy == -math.inf or np.abs(descent.point).max() > FARTHEST:
+        if descent.energy == -math.inf or max(descent.point.max(), -descent.point.min()) > FARTHEST:
             raise DataError("the energy has no lowest value: it falls without end")
         yield
         if step == due:
@@ -61,10 +61,12 @@ def settle(descent: Descent, looseness: float = 1.0, most: int | None = None) ->
 
 def revived(descent: Descent) -> Array | None:
     """A root near 0 has next to no slope, though its field may have one. This lifts such sites."""
-    point, coordinates = descent.point.copy(), descent.objective.coordinates
+    if not (parts := descent.objective.coordinates.roots):
+        return None
+    point = descent.point.copy()
     growing = -descent.gradient * descent.scales > 0.01 * point
-    for name in coordinates.rooted:
-        roots, part = point[coordinates.parts[name]], coordinates.parts[name]
+    for part in parts:
+        roots = point[part]
         least = 1e-3 * math.sqrt(np.mean(roots**2))
         roots[growing[part] & (roots < least)] = 10 * least
     return None if (point == descent.point).all() else point

@@ -19,26 +19,27 @@ def first_point(objective: Objective, given: Fields) -> Array:
     """A point, with the fields that are `given` as they are."""
     coordinates = objective.coordinates
     levels: dict[str, Array | float] = {
-        name: given.get(name, float(name in coordinates.rooted)) for name in coordinates.parts
+        name: given.get(name, float(name in coordinates.nonnegative)) for name in coordinates.parts
     }
     for name in coordinates.parts:
         if name not in given:
             energy = _energy_of_level(objective, levels, name)
-            if name in coordinates.rooted:
+            if name in coordinates.nonnegative:
                 levels[name] = _best_size(energy)
             elif objective.plan.curved:
                 sizes = _best_size(energy), _best_size(energy, -1)
                 levels[name] = min((0.0, *sizes), key=energy)
     point = coordinates.with_pins(coordinates.point(levels)[0])
-    if objective.plan.curved and not coordinates.rooted and not given:
+    if objective.plan.curved and not coordinates.nonnegative and not given:
         # Where there is no slope at all, this could as well be a summit.
         level = objective(point[None])[1][0] == 0
         nudges = np.random.default_rng(0).normal(0, 1e-2, len(point))
         point += level * nudges * (np.abs(point) + (point == 0))
-    # A root at 0 has no slope, and would stay there.
-    for name in coordinates.rooted:
-        roots = point[coordinates.parts[name]]
-        np.maximum(roots, 1e-3 * (roots.mean() or 1.0), out=roots, where=roots == 0)
+    # A root at 0 has no slope, and would stay there. So would a field under EM.
+    for name in coordinates.nonnegative:
+        own = point[coordinates.parts[name]]
+        if not own.all():
+            own[own == 0] = (1e-3 if coordinates.rooted else 1e-6) * (own.mean() or 1.0)
     return coordinates.with_pins(point)
 
 

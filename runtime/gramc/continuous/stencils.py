@@ -126,7 +126,7 @@ class BoundStencil:
         return values, out, self._coefficients, self._places
 
     def run(self, wanted: Wanted, values: Array, out: Array) -> Array:
-        """Gives each chain's sum of the terms, if their slopes are wanted."""
+        """Gives each chain's sum of the terms, if that is wanted."""
         arguments, chains = self.arguments(values, out), len(values)
         rounds = _tiles(chains, self.sites, self.layout.margin)
         totals = np.zeros((len(rounds[0]), chains))

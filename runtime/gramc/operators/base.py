@@ -39,6 +39,12 @@ class Operator(ABC):
     def adjoint(self, y: ArrayLike) -> Array:
         return self._apply(self._adjoint, floats(y), self.result_shape, self.operand_shape)
 
+    def forward_into(self, out: Array, x: Array) -> None:
+        out[:] = self.forward(x)
+
+    def add_adjoint(self, out: Array, y: Array) -> None:
+        out += self.adjoint(y)
+
     def subset(self, k: int, n: int) -> "Operator":
         """The operator that gives the views `k::n` alone."""
         raise ValueError("an operator without views has no subsets")
