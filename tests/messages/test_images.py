@@ -8,14 +8,11 @@ from scipy import optimize, sparse
 
 import gramc
 from gramc import messages
-from gramc.messages import network
+from gramc.messages import family
+from gramc.messages.dual import Dual
+from gramc.messages.network import Network
 from gramc.solving import Options
 from messages.images import POTTS, labelling, noisy_costs
-
-
-@pytest.fixture(autouse=True)
-def _fast_kernels_for_smaller_images(monkeypatch):
-    monkeypatch.setattr(network, "LARGE", 2**12)
 
 
 def least_cut(own, pairs):
@@ -59,6 +56,36 @@ def test_two_labels_reach_the_least_cut(kind, shape):
         couplings += "\naxis i = 2 periodic, j = 2 periodic"
         pairs += [(at[0], at[-1], 1), (at[:, 0], at[:, -1], 1)]
     assert_reaches(least_cut(data["own"], pairs), labelling(couplings), data)
+
+
+@pytest.mark.parametrize(
+    "coupling",
+    [
+        POTTS + "\naxis i = 2 periodic, j = 2 periodic",
+        "energy 1.5 * C[i, j] * (1 - C[i+1, j-1]) - 0.7 * C[i, j+1] * C[i, j]",
+        "energy own[i, j, 1] * C[i, j] * (1 - 2 * C[i+1, j]) + (C[i, j] < C[i+2, j+1])",
+    ],
+)
+def test_the_kernel_finds_the_energy_of_two_labels(coupling):
+    model, data = labelling(coupling), {"own": noisy_costs((45, 39))}
+    dual = Dual(network := Network(model.problem(data)), 1)
+    for boldness in (0, 0, 0.5):
+        dual.sweep(boldness, decode=True)
+        energy = model.score(data | network.sheet.labels(["C"])).energy
+        assert dual.energy() == pytest.approx(energy, abs=1e-3)
+
+
+@pytest.mark.parametrize("temperature", [None, 1.0])
+@pytest.mark.parametrize(
+    ("labels", "more"),
+    [(2, ""), (3, "forbid abs(C[i, j] - C[i, j+1]) > 1"), (3, "energy C[i, j] * C[i, j+2]")],
+)
+def test_a_model_has_one_kernel_at_all_sizes(labels, more, temperature, monkeypatch):
+    model, asked = labelling(f"{POTTS}\n{more}", labels), set()
+    monkeypatch.setattr(family, "kernel_of", lambda *choices: asked.add(choices))
+    for shape in ((32, 32), (5, 700), (300, 400)):
+        Network(model.problem({"own": noisy_costs(shape, labels)}), temperature)
+    assert len(asked) == 1
 
 
 def test_a_volume_reaches_the_least_cut():

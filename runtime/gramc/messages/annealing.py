@@ -10,7 +10,6 @@ from gramc.markov.drive import Run
 from gramc.markov.starts import starts
 from gramc.markov.tasks import Sampler
 from gramc.messages.incumbent import Incumbent
-from gramc.messages.network import LARGE
 from gramc.problem import Fields, Problem
 from gramc.samplers import gibbs_sampler
 from gramc.solving import Answer, Chains, Options, progress
@@ -26,10 +25,7 @@ def by_blocks(problem: Problem) -> Sampler:
     """Lines and strips. Any `sweeps` tells them that they need not reach every legal state."""
 
     def make(options: Options, start: Fields, tally: bool) -> Chains:
-        chains = block_chains(problem, replace(options, sweeps=1), start)
-        if problem.free_sites < LARGE:  # they keep the kernel of a frozen sweep, and need no other
-            chains.advance(np.array([FROZEN]), False)
-        return chains
+        return block_chains(problem, replace(options, sweeps=1), start)
 
     return Sampler("gibbs", True, make)
 

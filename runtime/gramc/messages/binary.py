@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gramc.messages.bundles import BACK, BOUND, DECODE
+from gramc.messages.bundles import BACK, BOUND, DECODE, SCORE
 from gramc.problem import Array
 from gramc.simd.functions import absolute, maximum, minimum
 from gramc.simd.jit import inlined
@@ -33,7 +33,8 @@ def _arcs(arcs: Array, step: Any, costs: Any) -> tuple[Lanes, Lanes, Lanes, Lane
 def binary_pass(
     stage: int, steps: Array, arcs: Array, costs: Any, line: Any, shares: Array, zero: Lanes
 ) -> tuple[Lanes, Lanes]:
-    """Returns the least cost, if the stage is `BOUND`, and the size of what was rounded."""
+    """Returns the line's least cost under `BOUND`, or that of its labels under `SCORE`; and the
+    size of what was rounded."""
     (beliefs, messages, chosen, kept), varies, last = line, costs[1], len(steps) - 2
     arrived, size, least = zero, zero, cast(0, np.float64)
     a = b = c = d = zero
@@ -43,6 +44,11 @@ def binary_pass(
         site = last - number if stage >= BACK else number
         belief, message, before = beliefs[site], messages[site], kept[site]
         rest, share = belief - message, shares[np.uintp(site)]
+        if stage == SCORE:
+            onward = (beliefs[site + 1] if number < last else zero) > 0
+            paid = where(belief > 0, where(onward, d, b) - message, where(onward, c, a))
+            least += cast(paid, np.float64)
+            continue
         if stage == DECODE:
             one = rest + before + arrived < 0
             chosen[site], arrived = where(one, zero + 1, zero), where(one, d - b, c - a)

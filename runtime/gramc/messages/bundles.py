@@ -11,15 +11,12 @@ import numpy as np
 from gramc.problem import Array
 
 # Passes from a line's start, passes from its end, and moves between the sheet and the room.
-BOUND, OUT, BACK, DECODE, FETCH, STORE, STORE_LABELS = range(7)
+BOUND, SCORE, OUT, BACK, DECODE, FETCH, FETCH_LABELS, STORE, STORE_LABELS = range(9)
 RENEWING = np.array([FETCH, OUT, BACK, STORE])
 DECODING = np.array([FETCH, OUT, DECODE, BACK, STORE, STORE_LABELS])
 BOUNDING = np.array([FETCH, BOUND])
+SCORING = np.array([FETCH_LABELS, SCORE])  # for two symbols. The labels take the beliefs' place
 MEET = -1  # among a thread's bundles: the end of a batch, where it waits for the others
-
-# `least` is infinite if a line has no path. `size` is that of what min-plus rounded, or how far
-# sum-product moved the messages. Both are summed over the lanes that have a bit in `active`.
-REPORT = np.dtype([("least", np.float64), ("size", np.float64), ("active", np.uint16)], align=True)
 
 
 class Bundles(NamedTuple):
@@ -34,6 +31,9 @@ class Bundles(NamedTuple):
     messages: Array
     kept: Array  # for each state, what last reached it from the other way
     local: Array  # the costs that vary from site to site
+    active: Array  # for each bundle, a bit for each lane that is not spare
+    # [2, bundle], summed over those lanes: the least cost, which is infinite if a line has no path;
+    # and the size of what min-plus rounded, or how far sum-product moved the messages.
     reports: Array
 
 

@@ -4,9 +4,10 @@ from collections import Counter
 
 import numpy as np
 
-from gramc.messages.bundles import BOUNDING, DECODING, RENEWING, Task
+from gramc.messages.bundles import BOUNDING, DECODING, RENEWING, SCORING, Task
 from gramc.messages.family import Family
 from gramc.messages.network import Network
+from gramc.messages.placing import most_crossings
 from gramc.problem import Array
 
 ROUNDINGS_A_STEP = 12  # at most, each counted at the size of the largest number there
@@ -18,18 +19,15 @@ def _shares(network: Network) -> list[Array]:
     """For each family, [bundle, node]: one over the most lines through any of a node's sites."""
     families, sheet = network.families, network.sheet
     straight = Counter(name for f in families if not f.lines.oblique for name in f.fields)
-    oblique = [f.lines.sites(f.lines.starts).ravel() for f in families if f.lines.oblique]
-    extra = np.bincount(np.concatenate(oblique), minlength=sheet.size + 1) if oblique else None
+    oblique = any(family.lines.oblique for family in families)
 
     def of(family: Family) -> Array:
         lines, trellis = family.lines, family.lines.trellis
         counts = np.tile([straight[name] if name else 1 for name in lines.fields], trellis.length)
-        if extra is not None:
-            starts = family.bundles.starts.transpose(2, 0, 1)
-            crossing = (extra[lines.sites(lane)] for lane in starts)
-            most = next(crossing)
-            for lane in crossing:
-                np.maximum(most, lane, out=most)
+        if oblique:
+            starts, course = family.bundles.starts, lines.course
+            most = np.empty((len(starts), *course.shape), np.int32)
+            most_crossings(starts, course, sheet.crossings, most)
             counts = counts + most.reshape(-1, len(counts))
         return np.asarray(1 / np.atleast_2d(counts), sheet.real)
 
@@ -50,7 +48,8 @@ class Dual:
             sheet.label_by_least(name)
         self._unit = float(np.finfo(sheet.real).eps) / 2
         self._drift = 2 * self._unit * sheet.spread
-        self._below_first = sheet.below_first() if sheet.binary else 0.0
+        # A binary sheet's beliefs are measured from the first symbol's, not from the least.
+        self._zeros = sheet.floor - sheet.above_zeros(decoded=False) if sheet.binary else 0.0
         # The least energy if every site's own costs were flat. Gaps are measured from here.
         alone = (f.run(threads, Task(BOUNDING, shares * NO_SHARE)) for f, shares in self._families)
         self.flat = sheet.floor + sum(least for least, _ in alone)
@@ -59,9 +58,17 @@ class Dual:
         """With a `boldness` of 1, every line takes whole beliefs, as in max-product propagation.
         That settles ties and near ties, but only at 0 do the sweeps raise the bound."""
         for (family, shares), decodes in zip(self._families, self._decodes, strict=True):
-            task = Task(DECODING if decode and decodes else RENEWING, shares ** (1 - boldness))
-            size = family.run(self.threads, task)[1]
+            bolder = shares ** (1 - boldness) if boldness else shares
+            size = family.run(
+                self.threads, Task(DECODING if decode and decodes else RENEWING, bolder)
+            )[1]
             self._drift += 2 * self._unit * size
+
+    def energy(self) -> float:
+        """Of all that reads free fields, for the labels of a binary sheet. It is as near as the
+        bound's allowance for rounding, and far quicker than a score."""
+        lines = sum(f.run(self.threads, Task(SCORING, shares))[0] for f, shares in self._families)
+        return self._zeros + self.network.sheet.above_zeros(decoded=True) + lines
 
     def bound(self) -> tuple[float, float]:
         """On all that reads free fields, and how far rounding may have raised it.
@@ -70,7 +77,7 @@ class Dual:
         which should stay the sites' own costs plus all their messages, add up over the sweeps.
         """
         sheet, error = self.network.sheet, self._drift
-        bound = sheet.floor + (self._below_first - sheet.below_first() if sheet.binary else 0.0)
+        bound = self._zeros + sheet.above_zeros(decoded=False) if sheet.binary else sheet.floor
         for family, shares in self._families:
             least, size = family.run(self.threads, Task(BOUNDING, shares))
             bound += least

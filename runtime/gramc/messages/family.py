@@ -6,20 +6,27 @@ from itertools import pairwise
 import numpy as np
 
 from gramc.memory import aligned, require_memory
-from gramc.messages.bundles import FETCH, MEET, REPORT, STORE, STORE_LABELS, Bundles, Room, Task
+from gramc.messages.bundles import (
+    FETCH,
+    FETCH_LABELS,
+    MEET,
+    STORE,
+    STORE_LABELS,
+    Bundles,
+    Room,
+    Task,
+)
 from gramc.messages.kernel import Algorithm, kernel_of
 from gramc.messages.placing import Lines, lane_lines, lies_of, slots_of
 from gramc.messages.sheet import Sheet, largest_finite
 from gramc.messages.summing import LEAST_WEIGHT
 from gramc.messages.transfer import MOVE
-from gramc.messages.walk import walk_of, weighed, width_of
+from gramc.messages.walk import walk_of, weighed
 from gramc.problem import Array
 from gramc.simd.team import run_team
 from gramc.simd.vector import LANES
 from gramc_compiler.errors import Infeasible
 
-UNROLLED_WIDTHS = range(2, 17)
-STEPS_WORTH_UNROLLING = 2**11  # with fewer, a kernel of its own would not repay compiling
 ARCS_A_THREAD = 2**15
 
 
@@ -30,24 +37,23 @@ def _moves(lines: Lines, sheet: Sheet, rows: list[int]) -> Array:
         if name:
             plane, stride, first = sheet.strides[name][0], lines.strides[phase], sum(rows[:phase])
             parts = [(stage, n, first + n) for stage in (FETCH, STORE) for n in range(count)]
+            parts += [(FETCH_LABELS, count, first), (STORE_LABELS, count, columns * apart + first)]
             moves += [
-                (stage, stage != FETCH, phase, n * plane, stride, row, apart, columns)
-                for stage, n, row in [*parts, (STORE_LABELS, count, columns * apart + first)]
+                (stage, stage >= STORE, phase, n * plane, stride, row, apart, columns)
+                for stage, n, row in parts
             ]
     return np.array(moves, MOVE)
 
 
 class Family:
-    def __init__(self, lines: Lines, sheet: Sheet, temperature: float | None, large: bool) -> None:
-        """With a temperature it does sum-product, and without one min-plus."""
+    def __init__(self, lines: Lines, sheet: Sheet, temperature: float | None, width: int) -> None:
+        """With a temperature it does sum-product, and without one min-plus. With a `width`,
+        which must be that of the trellis, its kernel is unrolled."""
         self.lines, self.sheet, self.temperature = lines, sheet, temperature
         self.fields = [name for name in lines.fields if name]
         trellis = lines.trellis
-        slots, self._batches = slots_of(lines)
+        slots, self._batches = slots_of(lines, sheet)
         columns = int(self._batches[-1]) * trellis.length
-        unrolls = large and columns >= STEPS_WORTH_UNROLLING
-        width = width_of(trellis) if unrolls and trellis.symbols[0] in UNROLLED_WIDTHS else 0
-        width = 2 if sheet.binary else width
         sites = np.array([name is not None for name in lines.fields])
         walk = walk_of(trellis, sites, width, sharing=lines.local is None and not sheet.binary)
         self._states = walk.steps["states"][0, :-1]
@@ -63,7 +69,7 @@ class Family:
             weight, base = np.split(self._weights(np.append(weight, base)), [len(weight)])
             weight, algorithm = weight - np.repeat(base, walk.states["arcs"]), "summing"
         self._walk = weighed(walk, weight, base, sheet.real)
-        self._kernel = kernel_of(algorithm, sheet.real, width, large)
+        self._kernel = kernel_of(algorithm, sheet.real, width)
         self._teams: dict[int, list[Room]] = {}
 
     def _vectors(self, count: int) -> Array:
@@ -78,8 +84,6 @@ class Family:
         held = count * (trellis.length * sum(rows) + kept_rows + local_rows) + self._states.sum()
         require_memory(held * LANES * sheet.values.itemsize, f"the messages of `{lines.names[0]}`")
         starts = lines.starts[lane_lines(slots, count)].transpose(0, 2, 1)
-        reports = np.zeros(count, REPORT)
-        reports["active"] = np.bincount(slots // LANES, 1 << slots % LANES)
         return Bundles(
             rows=trellis.length * sum(rows),
             local_rows=local_rows,
@@ -90,7 +94,8 @@ class Family:
             messages=self._vectors(count * trellis.length * sum(rows)),
             kept=self._vectors(count * kept_rows),
             local=self._vectors(count * local_rows),
-            reports=reports,
+            active=np.bincount(slots // LANES, 1 << slots % LANES).astype(np.uint16),
+            reports=np.zeros((2, count)),
         )
 
     def _weights(self, costs: Array) -> Array:
@@ -143,10 +148,10 @@ class Family:
             self._kernel(self._walk, self.bundles, room, task, self.sheet.values, barrier, members)
 
         run_team(attend, members)
-        least, size = (self.bundles.reports[name].sum() for name in ("least", "size"))
+        least, size = self.bundles.reports.sum(axis=1).tolist()
         if least == math.inf:
             raise Infeasible(
                 f"no choice of `{'`, `'.join(dict.fromkeys(self.fields))}` obeys "
                 f"`{'`, `'.join(self.lines.names)}` together with the other rules and the data"
             )
-        return float(least), float(size)
+        return least, size

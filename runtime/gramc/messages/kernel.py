@@ -34,8 +34,8 @@ Algorithm = Literal["reweighted", "binary", "summing"]
 
 
 @cache
-def kernel_of(algorithm: Algorithm, real: type, width: int, large: bool) -> Kernel:
-    """Only what these choices need is compiled. If not `large`, values move one at a time."""
+def kernel_of(algorithm: Algorithm, real: type, width: int) -> Kernel:
+    """Only what these choices need is compiled."""
     summing, binary, floor = algorithm == "summing", algorithm == "binary", LEAST_WEIGHT[real]
     unit, nothing, deepest = float(summing), 0.0 if summing else math.inf, math.log(floor)
 
@@ -59,10 +59,9 @@ def kernel_of(algorithm: Algorithm, real: type, width: int, large: bool) -> Kern
                 if stage >= FETCH:
                     for move in lines.moves:
                         if move.stage == stage:
-                            starts, done = lines.starts[bundle, move.phase], np.intp(0)
-                            if large:
-                                lie = lines.lies[bundle, move.phase]
-                                done += move_vectors(move, lie, starts, sheet, room.beliefs)
+                            at = bundle, move.phase
+                            starts, lie = lines.starts[at], lines.lies[at]
+                            done = move_vectors(move, lie, starts, sheet, room.beliefs)
                             move_lanes(move, done, starts, sheet, room.beliefs)
                     continue
                 steps = walk.steps[np.intp(stage >= BACK)]
@@ -109,9 +108,8 @@ def kernel_of(algorithm: Algorithm, real: type, width: int, large: bool) -> Kern
                     elif stage == BOUND:
                         size += absolute(whole) + largest_finite(here, count, zero)
                     least += cast(whole, np.float64)
-            report = lines.reports[bundle]
-            active = mask_of(report.active)
-            report.least = total(where(active, least, 0))
-            report.size = total(where(active, cast(size, np.float64), 0))
+            active = mask_of(lines.active[bundle])
+            lines.reports[0, bundle] = total(where(active, least, 0))
+            lines.reports[1, bundle] = total(where(active, cast(size, np.float64), 0))
 
     return Kernel(run)

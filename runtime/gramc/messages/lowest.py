@@ -26,6 +26,7 @@ from gramc_compiler.errors import DataError, NotConverged
 
 # The gap that is close enough, as a part of the energy. Small models can afford a narrower one.
 LOOSEST_GAP, GAP_A_SITE = 1e-3, 1e-8
+LIKELY_ROUNDING = 1 / 16  # at most, as a part of the allowance for the worst
 LEVEL = 1e-3  # the bound has levelled off, once half as many sweeps again add this part of it
 LONGEST_RISE = 384  # sweeps
 SHORTEST_SETTLING, LOOKS_WHILE_SETTLING = 8, 4
@@ -57,8 +58,12 @@ class _Search:
         return max(0.0, self.bound - self.constant - self.dual.flat)
 
     @property
+    def noise(self) -> float:
+        return LIKELY_ROUNDING * self.error
+
+    @property
     def close_enough(self) -> float:
-        return max(min(LOOSEST_GAP, GAP_A_SITE * self.network.sites) * self.scale, self.error)
+        return max(min(LOOSEST_GAP, GAP_A_SITE * self.network.sites) * self.scale, self.noise)
 
     @property
     def gap(self) -> float:
@@ -93,6 +98,10 @@ class _Search:
     def _look(self, repair: bool) -> None:
         """Offers the decoded labels. If they are illegal, a search can find legal ones nearby."""
         sheet = self.network.sheet
+        if sheet.binary and not self.options.start:  # only a true score can beat a start for sure
+            if (energy := self.constant + self.dual.energy()) < self.best.energy:
+                self.best.energy, self.best.fields = energy, sheet.labels(self.problem.free)
+            return
         if self.best.offer(labels := sheet.labels(self.problem.free)) or not repair:
             return
         preference = {name: np.moveaxis(sheet.costs(name), 0, -1).copy() for name in labels}
@@ -110,7 +119,7 @@ class _Search:
         began, before = self.sweeps, -math.inf
         for look in _looks():
             now = self._raise_bound(began + look - self.sweeps)
-            if abs(now - before) <= max(level * self.scale, self.error) or look >= LONGEST_RISE:
+            if abs(now - before) <= max(level * self.scale, self.noise) or look >= LONGEST_RISE:
                 break
             before = now
         self._look(repair=False)

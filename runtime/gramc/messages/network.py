@@ -15,11 +15,16 @@ from gramc.problem import Problem
 LARGEST_IN_FLOAT32 = 1000.0  # couplings above this would blur the costs of order 1 beside them
 SPREAD_IN_FLOAT32 = 100.0  # of a site's own costs, on average. More would loosen the bound
 LARGEST_WEIGHED_IN_FLOAT32 = 6.0  # sum-product needs range too, and hard rules need the most
-LARGE = 2**16  # sites. Models with fewer all share one kernel, in float64, which compiles soonest
+# Sites. With fewer, float32 would round by more than the gap that is asked for, and all models
+# share one kernel in float64. From here on a model's kernel does not depend on its size.
+FEWEST_IN_FLOAT32 = 2**10
+UNROLLED_WIDTHS = range(2, 17)
 
 
-def _is_pair_chain(lines: Lines) -> bool:
-    return lines.trellis.length > 1 and width_of(lines.trellis) == 2
+def _shared_width(families: list[Lines]) -> int:
+    """The width that one unrolled kernel could serve them all with, or else 0."""
+    widths = {width_of(lines.trellis) if lines.trellis.length > 1 else 0 for lines in families}
+    return max(widths) if len(widths) == 1 and max(widths) in UNROLLED_WIDTHS else 0
 
 
 class Network:
@@ -31,19 +36,19 @@ class Network:
         self.coupling = max([found.largest, *(largest_finite(np.abs(a.cost)) for a in automata)])
         self.hard = found.hard or bool(rules)
         self.sites = problem.free_sites
-        large, narrow = self.sites >= LARGE, self.coupling <= LARGEST_IN_FLOAT32
+        large, narrow = self.sites >= FEWEST_IN_FLOAT32, self.coupling <= LARGEST_IN_FLOAT32
         if temperature is not None:
             narrow = not self.hard and self.coupling <= LARGEST_WEIGHED_IN_FLOAT32 * temperature
         narrow &= large
 
         self.sheet = sheet = Sheet(problem)
         lines = list(cover.lines(sheet))
-        binary = temperature is None and not self.hard and large
+        width = _shared_width(lines) if large else 0
+        binary = temperature is None and not self.hard and width == 2
         binary &= all(problem.symbols(name) == 2 for name in problem.free) and not problem.pinned
-        binary = binary and all(map(_is_pair_chain, lines))
         sheet.fill(cover.unary, temperature or 1.0, np.float32 if narrow else np.float64, binary)
         fits = sheet.spread <= SPREAD_IN_FLOAT32 * self.sites
         if (narrow and not fits) or (binary and sheet.forbids):
             real = np.float32 if narrow and fits else np.float64
             sheet.fill(cover.unary, temperature or 1.0, real, binary and not sheet.forbids)
-        self.families = [Family(each, sheet, temperature, large) for each in lines]
+        self.families = [Family(each, sheet, temperature, width) for each in lines]

@@ -12,11 +12,12 @@ import numpy as np
 
 from gramc.energy.choices import classes_of
 from gramc.energy.evaluate import Box, box_shape, fixed_index
+from gramc.lines.recent import trellis_of
 from gramc.messages.placing import Lines
 from gramc.messages.sheet import Sheet
 from gramc.problem import Array, Problem
 from gramc_compiler.program import Site, Term
-from gramc_compiler.trellis import Factor, Trellis, TrellisTooLarge, Variable, build_trellis
+from gramc_compiler.trellis import Factor, Trellis, TrellisTooLarge, Variable
 from gramc_compiler.trellis.states import row_keys
 
 SLANTING_LENGTHS = (32, 8)  # in pairs. Chains are cut from the first of these that fits
@@ -44,8 +45,8 @@ def _chains(box: Box, inner: Box, step: Offsets, left: Array) -> Iterator[Array]
             # Chains begin on a lattice, so they never overlap, and mostly lie side by side.
             begins = axis != lead or at // step[axis] % length == 0
             heads.append(at[begins & (ends >= 0) & (ends < len(at))] + points[0] - box[axis][0])
-        first = np.ravel_multi_index(np.ix_(*heads), box_shape(box)).reshape(-1, 1)
-        links = first + flat_step * np.arange(length)
+        first = np.ravel_multi_index(np.ix_(*heads), box_shape(box)).ravel()
+        links = first[left[first], None] + flat_step * np.arange(length)
         if len(links := links[left[links].all(axis=1)]):
             yield links
             left[links] = False
@@ -169,7 +170,7 @@ class Oblique:
         firsts = [phases.index(phase) for phase in range(len(strides))]
         counts, length = [self.counts[read] for read in firsts], links.shape[1] + factor.reach
         most_arcs = min(STRIP_ARCS_A_CHOICE * classes.size, MOST_ARCS)
-        trellis, local = build_trellis(counts, [factor], [], length, "free", most_arcs), None
+        trellis, local = trellis_of(counts, [factor], [], length, "free", most_arcs), None
         if not steady:
             met, labels = np.unique(classes.flat[trellis.entries(factor)], return_inverse=True)
             trellis = _with_labels(trellis, factor.phase, labels)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gramc.kernels import Kernel
+from gramc.messages.sheet import Sheet
 from gramc.messages.transfer import ACROSS, ALONG, SCATTERED
 from gramc.problem import Array
 from gramc.simd.vector import LANES
@@ -26,40 +27,63 @@ class Lines:
     local: Iterable[Array] | None  # [label, column, line], for some lines at a time
     oblique: bool = False  # if not, each site of the fields lies on exactly one of them
 
-    def sites(self, starts: Array) -> Array:
-        """[…, column, phase] from `starts` […, phase]."""
-        steps = np.outer(np.arange(self.trellis.length), self.strides)
-        return np.asarray(starts[..., None, :] + steps)
+    @property
+    def course(self) -> Array:
+        """[column, phase]: from a line's starts to its sites."""
+        return np.outer(np.arange(self.trellis.length), self.strides)
 
 
 @Kernel
-def _colour(sites: Array, used: Array, colours: Array) -> None:
+def _colour(starts: Array, course: Array, used: Array, crossings: Array, colours: Array) -> None:
     """Gives each line the first colour that none of its sites has, or else a later one than any.
 
     `used` holds for each site a bit for each of the first colours, and one more than its last.
     """
-    for line in range(len(sites)):
+    for line in range(len(starts)):
         bits = beyond = colour = 0
-        for site in sites[line]:
-            bits, beyond = bits | used[site, 0], max(beyond, used[site, 1])
+        for phase in range(course.shape[1]):
+            for column in range(len(course)):
+                site = np.uintp(starts[line, phase] + course[column, phase])
+                bits, beyond = bits | used[site, 0], max(beyond, used[site, 1])
         while colour < REUSED_COLOURS and bits >> colour & 1:
             colour += 1
         colours[line] = colour = max(colour, beyond) if colour == REUSED_COLOURS else colour
-        for site in sites[line]:
-            used[site, 0] |= 1 << min(colour, REUSED_COLOURS)
-            used[site, 1] = max(used[site, 1], colour + 1)
+        for phase in range(course.shape[1]):
+            for column in range(len(course)):
+                site = np.uintp(starts[line, phase] + course[column, phase])
+                used[site, 0] |= 1 << min(colour, REUSED_COLOURS)
+                used[site, 1] = max(used[site, 1], colour + 1)
+                crossings[site] += 1
 
 
-def slots_of(lines: Lines) -> tuple[Array, Array]:
-    """Each line's lane, counted over all bundles; and the first bundle of each batch."""
+@Kernel
+def most_crossings(starts: Array, course: Array, crossings: Array, most: Array) -> None:
+    """Over the lanes of `starts` [bundle, phase, lane], into `most` [bundle, column, phase]."""
+    for bundle in range(len(starts)):
+        for phase in range(course.shape[1]):
+            for column in range(len(course)):
+                found, step = np.int32(0), course[column, phase]
+                for lane in range(LANES):
+                    found = max(found, crossings[np.uintp(starts[bundle, phase, lane] + step)])
+                most[bundle, column, phase] = found
+
+
+def slots_of(lines: Lines, sheet: Sheet) -> tuple[Array, Array]:
+    """Each line's lane, counted over all bundles; and the first bundle of each batch.
+
+    Oblique lines are counted in the sheet's `crossings`."""
     count = len(lines.starts)
     if not lines.oblique:
         slots = np.empty(count, np.intp)
         slots[np.argsort(lines.starts.max(axis=1), kind="stable")] = np.arange(count)
         return slots, np.array([0, -(-count // LANES)])
-    sites = np.ascontiguousarray(lines.sites(lines.starts).reshape(count, -1))
-    colours = np.empty(count, np.int32)
-    _colour(sites, np.zeros((sites.max() + 1, 2), np.int32), colours)
+    starts, course, colours = (
+        np.ascontiguousarray(lines.starts),
+        lines.course,
+        np.empty(count, np.int32),
+    )
+    used = np.zeros((starts.max() + course.max() + 1, 2), np.int32)
+    _colour(starts, course, used, sheet.crossings, colours)
     counts = np.bincount(colours)
     batches = np.append(0, np.cumsum(-(-counts // LANES)))
     slots, shifts = np.empty(count, np.int64), LANES * batches[:-1] - np.cumsum(counts) + counts

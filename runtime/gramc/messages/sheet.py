@@ -1,6 +1,7 @@
 """The beliefs of all free fields in one flat array, which starts as each site's own costs."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,13 @@ def _strides(shape: tuple[int, ...]) -> list[int]:
 
 
 @Kernel
-def _negative_sum(values: Array, first: int, last: int) -> float:
+def _sum_of_ones(values: Array, first: int, plane: int, decoded: bool) -> float:
+    """Of a binary field's beliefs at the sites whose decoded label, or else best label, is 1."""
     sums = cast(0, np.float64)
-    for at in range(first, last, LANES):
+    for at in range(first, first + plane, LANES):
         part = load(values, at)
-        sums += cast(where(part > 0, 0, part), np.float64)
+        ones = (load(values, at + plane) if decoded else -part) > 0
+        sums += cast(where(ones, part, 0), np.float64)
     return float(total(sums))
 
 
@@ -54,6 +57,11 @@ class Sheet:
         for name, (plane, *_) in self.strides.items():
             self._bases[name] = self.size
             self.size += plane * (problem.symbols(name) + 1)
+
+    @cached_property
+    def crossings(self) -> Array:
+        """How many of the oblique lines that have been placed meet each site."""
+        return np.zeros(self.size, np.int32)
 
     def address(self, name: str, indices: list[Array]) -> Array:
         steps = zip(indices, self.strides[name][1:], strict=True)
@@ -103,10 +111,11 @@ class Sheet:
         planes = self._planes(name)[:-1]
         return np.concatenate([np.zeros_like(planes), planes]) if self.binary else planes
 
-    def below_first(self) -> float:
-        """By how much the least beliefs lie below those of the first symbol, in a binary sheet."""
-        planes = ((at, at + self.strides[name][0]) for name, at in self._bases.items())
-        return -sum(float(_negative_sum(self.values, *plane)) for plane in planes)
+    def above_zeros(self, decoded: bool) -> float:
+        """In a binary sheet, the beliefs of the decoded labels, or else of each site's best label,
+        less those of the first symbol."""
+        planes = ((at, self.strides[name][0]) for name, at in self._bases.items())
+        return sum(float(_sum_of_ones(self.values, *plane, decoded)) for plane in planes)
 
     def labels(self, names: list[str]) -> Fields:
         """As last decoded."""

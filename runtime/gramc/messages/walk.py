@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramc.lines.recent import derived
 from gramc.problem import Array
 from gramc_compiler.trellis import Layer, Trellis
 from gramc_compiler.trellis.states import matches
@@ -32,8 +33,16 @@ def _with_a_head(trellis: Trellis) -> Trellis:
     return trellis if trellis.head else replace(trellis, head=1, layers=trellis.layers * copies)
 
 
-def _by_symbol(trellis: Trellis) -> tuple[list[Layer], Layer, list[Array]]:
-    """The layers with their states split, one that ends the line, and the states' symbols."""
+class Nodes(NamedTuple):
+    """A trellis whose states have been split by the symbol that led to them."""
+
+    layers: list[Layer]  # and then one that ends the line
+    symbols: list[Array]  # of each layer's states
+    width: int  # the number of symbols if a line is one variable whose state is its symbol, or 0
+
+
+def _nodes(trellis: Trellis) -> Nodes:
+    trellis = _with_a_head(trellis)
     layers, radix = trellis.layers, max(trellis.symbols)
     keys = [layer.target.astype(np.int64) * radix + layer.symbol for layer in layers]
     states = [np.unique(np.append(key, 0) if not len(key) else key) for key in keys]
@@ -55,14 +64,13 @@ def _by_symbol(trellis: Trellis) -> tuple[list[Layer], Layer, list[Array]]:
     last = np.arange(len(states[-1]))
     zeros = np.zeros_like(last)
     ending = Layer(len(last), 1, last, zeros, zeros, zeros, trellis.end[states[-1] // radix])
-    return split, ending, [state % radix for state in states]
+    symbols = [state % radix for state in states]
+    plain = trellis.phases == 1 and all(each.tolist() == [*range(radix)] for each in symbols)
+    return Nodes([*split, ending], symbols, radix if plain else 0)
 
 
 def width_of(trellis: Trellis) -> int:
-    """The number of symbols if a line is one variable whose only state is its symbol, or else 0."""
-    symbols, states = np.arange(trellis.symbols[0]), _by_symbol(_with_a_head(trellis))[2]
-    plain = trellis.phases == 1 and all(np.array_equal(each, symbols) for each in states)
-    return len(symbols) if plain else 0
+    return derived(_nodes, trellis).width
 
 
 def _filled(layer: Layer, width: int) -> Layer:
@@ -121,8 +129,8 @@ def walk_of(trellis: Trellis, sites: Array, width: int, sharing: bool) -> Walk:
     With `sharing`, a layer whose changes of state all cost the same has that as its base, and keeps
     only the arcs that stay. That is right for a pass that scales its states' total to 1.
     """
-    layers, ending, symbols = _by_symbol(trellis := _with_a_head(trellis))
-    layers = [_filled(layer, width) if width else layer for layer in (*layers, ending)]
+    layers, symbols, _ = derived(_nodes, trellis)
+    layers = [_filled(layer, width) if width else layer for layer in layers]
     layers += [
         replace(a, sources=a.targets, targets=a.sources, source=a.target, target=a.source)
         for a in layers
@@ -145,7 +153,7 @@ def walk_of(trellis: Trellis, sites: Array, width: int, sharing: bool) -> Walk:
         label=np.concatenate([layer.label for layer in layers]),
         weight=np.concatenate([layer.cost for layer in layers], dtype=np.float64),
     )
-    return Walk(_steps(trellis, layers, sites), states, arcs)
+    return Walk(_steps(_with_a_head(trellis), layers, sites), states, arcs)
 
 
 def weighed(walk: Walk, weight: Array, base: Array, real: type) -> Walk:
@@ -160,4 +168,7 @@ def weighed(walk: Walk, weight: Array, base: Array, real: type) -> Walk:
 
 def _records(**columns: Array) -> Array:
     kinds = [(name, a.dtype if a.dtype.kind == "f" else np.int32) for name, a in columns.items()]
-    return np.asarray(np.rec.fromarrays(list(columns.values()), np.dtype(kinds))).view(kinds)
+    records = np.empty(len(next(iter(columns.values()))), kinds)
+    for name, column in columns.items():
+        records[name] = column
+    return records
