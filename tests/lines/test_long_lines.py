@@ -8,7 +8,7 @@ from hmmlearn.hmm import GaussianHMM
 
 import gramc
 from gramc.lines import passes, runner, tables
-from gramc.lines.stretch import BELIEFS, PATH
+from gramc.lines.stretch import ARGMIN, BELIEFS, DRAW
 
 HMM = """
 param moves = [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
@@ -47,7 +47,7 @@ def test_paths_and_marginals_are_hmmlearns(kind, noise):
 def test_a_draw_does_not_depend_on_segments_or_threads(kind, monkeypatch):
     model, data = gramc.compile(HMM), {"moves": MOVES[kind], "noise": 3}
     data["y"] = model.simulate(data | {"t": 30_000}, seed=4)["y"]
-    monkeypatch.setattr(passes, "COSTS_A_CALL", 1)
+    monkeypatch.setattr(passes, "COSTS_A_PIECE", 1)
     draws = []
     for segment, threads in ((10**6, 1), (500, 1), (700, 3)):
         monkeypatch.setattr(passes, "SEGMENT", segment)
@@ -75,10 +75,10 @@ def test_a_line_that_never_forgets_gives_the_same_in_one_lane(monkeypatch):
     monkeypatch.setattr(passes, "ROOM", 2**19)
     monkeypatch.setattr(tables, "ARCS_WORTH_NARROWING", 0)
     widths, kernel = set(), runner.stretch_kernel
-    monkeypatch.setattr(runner, "stretch_kernel", lambda *a: widths.add(a[1:]) or kernel(*a))
+    monkeypatch.setattr(runner, "stretch_kernel", lambda *a: widths.add(a) or kernel(*a))
     for found, wanted in zip(answers(), expected, strict=True):
         np.testing.assert_allclose(found, wanted, rtol=1e-9, atol=1e-9)
-    assert {(PATH, 1), (BELIEFS, 1)} <= widths
+    assert {(ARGMIN, 1), (DRAW, 1), (BELIEFS, 1)} <= widths
 
 
 def test_a_periodic_grammar_is_decoded_pair_by_pair():
@@ -112,3 +112,8 @@ def test_decoding_takes_a_few_bytes_a_symbol():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20 * len(signal)
+
+
+def test_a_trellis_is_not_reused_under_other_params():
+    model = gramc.compile("param w = 1\nfield x[t] in {0, 1}\nenergy w * (x[t] != x[t+1])")
+    assert [model.map({"t": 5, "w": w}).energy for w in (1, -1, 1, -2)] == [0, -4, 0, -8]

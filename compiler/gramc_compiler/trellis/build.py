@@ -11,6 +11,8 @@ from gramc_compiler.trellis.reshape import paired_with_starts, recurrent, trimme
 from gramc_compiler.trellis.states import StateSpace, Step, TrellisTooLarge, row_keys
 
 HEAD_ALLOWANCE = 8  # all the head's layers may have this many times the arcs of one column
+FEW_STATES = 32  # with no more, a longer head would not repay its making
+MOST_PASSING = 256  # columns
 
 
 def build_trellis(
@@ -41,8 +43,14 @@ def build_trellis(
             states = _add_column(space, steps, states, column, closed=False)
             if sum(len(step.cost) for step, _ in steps) > HEAD_ALLOWANCE * most_arcs * len(symbols):
                 raise TrellisTooLarge(most_arcs)
+        closure = _closure(space, states, length - head)
+        if passing := _passing_columns(space, closure, length - head):
+            for _ in range(passing):
+                states = _add_column(space, steps, states, math.inf, closed=False)
+            head += passing
+            closure = _closure(space, states, length - head)
         if head < length:
-            entering, states = states, _closure(space, states, length - head)
+            entering, states = states, closure
             step, last = steps[-1]
             numbers = np.searchsorted(space.keys(states, 0), space.keys(entering, 0))
             steps[-1] = step, replace(last, targets=len(states), target=numbers[last.target])
@@ -82,6 +90,16 @@ def _closure(space: StateSpace, states: Array, columns: int) -> Array:
         if len(seen) > space.most_arcs:
             raise TrellisTooLarge(space.most_arcs)
     return space.distinct(np.concatenate(found), 0)
+
+
+def _passing_columns(space: StateSpace, states: Array, columns: int) -> int:
+    """How many more the head should take, to be rid of states that occur only near the start."""
+    room = HEAD_ALLOWANCE * space.most_arcs // (max(1, len(states)) * max(space.symbols))
+    most = min(columns // 4, room, MOST_PASSING) if len(states) > FEW_STATES else 0
+    passing, lasting = 0, states
+    while passing < most and len(later := _across(space, lasting)) < len(lasting):
+        passing, lasting = passing + 1, later
+    return passing if len(lasting) < 0.75 * len(states) else 0
 
 
 def _add_column(

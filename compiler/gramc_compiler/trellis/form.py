@@ -79,8 +79,8 @@ class Layer:
 class Trellis:
     """One path for each legal line of `length` columns.
 
-    The first `head` columns have layers of their own, since some factors do not fit there yet.
-    All later columns share the last layers.
+    The first `head` columns have layers of their own, since some factors do not fit there yet,
+    or some states occur only there. All later columns share the last layers.
 
     Each phase has a range of labels. If its run-time factors read its own variable alone, they are
     its symbols in order; otherwise, the combinations of values that those factors can meet.
@@ -123,14 +123,14 @@ class Trellis:
                 targets = layer.target[states[layer.source]]
                 states = np.bincount(targets, minlength=layer.targets) > 0
 
-    def deeper_than(self, columns: int) -> bool:
-        """Whether some state is first reached after so many columns past the head."""
+    def depth(self, most: int) -> int:
+        """The columns past the head in which some state is first reached, counted up to `most`."""
         seen = np.zeros(len(self.end), bool)
-        for states in itertools.islice(self._reached(), columns + 1):
+        for column, states in enumerate(itertools.islice(self._reached(), most)):
             if not (states & ~seen).any():
-                return False
+                return column
             seen |= states
-        return True
+        return most
 
     def reachable(self, columns: Array) -> Array:
         """[column, state]: which states some path reaches before columns that are past the head.

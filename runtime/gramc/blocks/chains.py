@@ -118,7 +118,7 @@ class BlockChains:
             for semiring in dict.fromkeys((self._semiring, LOG)):
                 opened = self._blocks(semiring, temperature)[shape]
                 sweep = Sweep(cells, cells.shape[1], len(chains), chains.start, key, number, done)
-                kernel = sweep_kernel(semiring, width, self._crossed)
+                kernel = sweep_kernel(width, self._crossed)
                 done = kernel(opened[number % len(opened)], sweep, room)
                 if done == DONE:
                     break

@@ -10,6 +10,7 @@ from gramc.blocks.layout import Layout
 from gramc.blocks.surroundings import Notes, add_contact, add_crossing, probe
 from gramc.kernels import Kernel
 from gramc.lines import endings, recursion
+from gramc.lines.semirings import sum_or_log
 from gramc.lines.tables import Room, Route, Tables
 from gramc.problem import Array
 from gramc.simd.jit import inlined
@@ -60,14 +61,14 @@ def _choose_lanes(
 
 
 @cache
-def sweep_kernel(semiring: int, width: int, crossed: bool) -> Kernel:
+def sweep_kernel(width: int, crossed: bool) -> Kernel:
     """Unless it is for blocks that are `crossed`, it leaves out the code for crossings."""
 
     def resample(blocks: Blocks, given: Sweep, arrays: tuple[Room, Notes]) -> int:
         """Draws each block of each chain, given all else."""
         (tables, route, start, layout, costs, coldness), sweep = as_entries((blocks, given))
         room, notes = as_rows(arrays, width)
-        done = 0
+        semiring, done = sum_or_log(tables.semiring), 0
         for colour in range(layout.colours):
             count = layout.first_block[colour + 1] - layout.first_block[colour]
             for job in range(0, sweep.chains * count, width):
@@ -91,11 +92,11 @@ def sweep_kernel(semiring: int, width: int, crossed: bool) -> Kernel:
                 if reached.steps < route.steps:
                     return done - 1
                 total = endings.close(semiring, route, reached.last)
-                last = endings.last_state(semiring, route, room, reached.last, total, room.keys)
+                last = room.choices + reached.choices
+                last[0] = endings.last_state(semiring, route, room, reached.last, total, room.keys)
                 for phase in range(layout.phases):
                     notes.places[phase] = probe(layout, phase, notes) + notes.chains[0]
-                kept = room.choices + reached.choices
-                endings.trace(tables, route, kept, last, sweep.cells, notes.places)
+                endings.trace(tables, route, last, sweep.cells, notes.places)
         return DONE
 
     return kernel_on_lines(resample)

@@ -1,20 +1,17 @@
 """The ways back along a trellis, after `recursion.forward`: to a path, or to marginals."""
 
-import math
-
 from gramc.lines import semirings as ring
 from gramc.lines.recursion import along, fraction_of, random_bits
-from gramc.lines.semirings import SUM
 from gramc.lines.tables import Room, Route, Tables
 from gramc.simd.jit import inlined
-from gramc.simd.pointers import Entries, Rows, like_row, signed
+from gramc.simd.pointers import Entries, Rows, lanes_of, like_row, signed
 from gramc.simd.vector import Lanes, where
 
 
 @inlined
 def close(semiring: int, route: Route, last: Rows) -> Lanes:
     """The sum over the ways to stop."""
-    total = like_row(0 if semiring == SUM else math.inf, last)
+    total = like_row(ring.nothing(semiring), last)
     for state in range(route.targets):
         total = ring.plus(semiring, total, ring.times(semiring, last[state], route.end[state]))
     return total
@@ -27,7 +24,7 @@ def last_state(
     """Drawn in proportion to its part of the total; or with no `keys`, the cheapest."""
     if keys is not None:
         total = fraction_of(semiring, total, random_bits(keys, route.steps), last)
-    running, chosen = like_row(0 if semiring == SUM else math.inf, last), like_row(0, room.choices)
+    running, chosen = like_row(ring.nothing(semiring), last), like_row(0, room.choices)
     for state in range(route.targets - 1):
         running = ring.plus(semiring, running, ring.times(semiring, last[state], route.end[state]))
         chosen += like_row(ring.lighter(semiring, running, total), room.choices)
@@ -35,20 +32,20 @@ def last_state(
 
 
 @inlined
-def trace(
-    tables: Tables, route: Route, choices: Rows, state: Lanes, out: Entries, places: Rows
-) -> Lanes:
-    """Follows the choices back from a last state and from their end. Returns the first state.
+def trace(tables: Tables, route: Route, state: Rows, out: Entries, places: Rows) -> None:
+    """Follows the choices back from the row after them, where the last state becomes the first.
 
     `places` has a row for each phase, which says where in `out` its symbols go.
     """
+    choices = state
     for step in range(route.steps - 1, -1, -1):
         layer = tables.layers[route.layers[step]]
         choices = choices + -layer.targets
-        arc = choices[state]
-        state, symbol = tables.source[arc], tables.symbol[arc]
-        (out + route.shifts[step])[places[layer.phase]] = symbol
-    return state
+        shifted, own = out + route.shifts[step], places + layer.phase
+        bits = layer.bits
+        for lane in range(lanes_of(state)):
+            choice = choices[state[0, lane], lane]
+            state[0, lane], shifted[own[0, lane]] = choice >> bits, choice & (1 << bits) - 1
 
 
 @inlined
@@ -73,7 +70,7 @@ def backward(
             whole, per_total, rivals = later[target], scale, stop > first + 1
             if rivals:
                 per_total = ring.times(semiring, scale, ring.inverse(semiring, there[target]))
-                per_total = where(ring.impossible(semiring, there[target]), scale, per_total)
+                per_total = where(there[target] == ring.nothing(semiring), scale, per_total)
             for arc in range(first, stop):
                 share = whole
                 if rivals:

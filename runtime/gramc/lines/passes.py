@@ -12,19 +12,21 @@ import numpy as np
 
 from gramc.energy.evaluate import box_shape, pieces
 from gramc.lines.bundle import Bundle, Cutting, NeverForgets
+from gramc.lines.line import COSTS_A_PIECE
 from gramc.lines.runner import Runner
 from gramc.lines.sharing import share
 from gramc.lines.tables import width_for
 from gramc.simd.vector import LANES
 from gramc.solving import Options, progress
+from gramc_compiler.trellis import Trellis
 
 SEGMENT = 2000  # columns, roughly
 RUN_UP = 48  # columns, and one more for each state
+DEPTHS = 8  # but no more than so many times the columns that it takes to reach every state
 ROOM = 2**26  # bytes of messages that a thread may use before lines are cut
 GUESSING_ROOM = 2**28  # the same, where a short segment would be mostly run-up
 SHARED_ROOM = 2**29  # or where it saves a forward pass for each draw
 STEPS_A_CALL = 2**22  # of such draws
-COSTS_A_CALL = 2**20
 ARCS_A_CALL = 2**25  # a few hundredths of a second, so that Ctrl-C is heard
 
 Task = TypeVar("Task")
@@ -36,7 +38,7 @@ def _cut(runner: Runner, later: int, size: int, width: int, run_up: int = 0) -> 
     borders = np.array([0, *range(trellis.length - later * size, trellis.length + 1, size)])
     columns = size if later else trellis.length
     per_job = max(columns * trellis.labels, trellis.states)
-    jobs = min(COSTS_A_CALL // per_job, ARCS_A_CALL // (columns * max(1, trellis.arcs)))
+    jobs = min(COSTS_A_PIECE // per_job, ARCS_A_CALL // (columns * max(1, trellis.arcs)))
     return Cutting(borders, run_up if later else 0, width, max(1, jobs // width) * width)
 
 
@@ -56,17 +58,25 @@ def _in_turn(runner: Runner, rows: int) -> Cutting:
     return _cut(runner, max(0, trellis.length - trellis.head - 1) // size, size, width)
 
 
+def _run_up(trellis: Trellis, size: int) -> int:
+    """For segments of some size; or 0 if the line has a past that no run-up sees."""
+    most = min(RUN_UP + trellis.states, max(RUN_UP, size // 4), size)
+    if trellis.states <= min(RUN_UP, most):
+        return most
+    depth = trellis.depth(most + 1)
+    return 0 if depth > most else min(most, RUN_UP + DEPTHS * (trellis.head + depth))
+
+
 def _cutting(runner: Runner, rows: int) -> Cutting:
     trellis = runner.trellis
     if runner.share_forward_passes(SHARED_ROOM):
         return Cutting(np.array([0, trellis.length]), 0, LANES, LANES, shared=True)
     size = min(_longest(runner, LANES, GUESSING_ROOM), max(SEGMENT, _shortest(runner)))
-    run_up = min(RUN_UP + trellis.states, max(RUN_UP, size // 4), size)
+    whole_lines = rows >= LANES and trellis.length <= _longest(runner, LANES, ROOM)
+    run_up = 0 if whole_lines or trellis.length < 2 * size else _run_up(trellis, size)
     body = max(0, trellis.length - trellis.head - run_up)
     later = body // size
-    whole_lines = rows >= LANES and trellis.length <= _longest(runner, LANES, ROOM)
-    # A state that takes longer to reach than a run-up tells of a past that no run-up sees.
-    if later < 2 or whole_lines or (trellis.states > run_up and trellis.deeper_than(run_up)):
+    if later < 2 or not run_up:
         return _in_turn(runner, rows)
     # The first segment runs alone, so it should be short, and the rest should fill the lanes.
     later += -later % LANES if later > LANES else 0

@@ -107,7 +107,7 @@ def forward(
     local, here = room.local, room.messages
     there, sums = here + tables.widest, here + 2 * tables.widest
     removed = like_row(0, here)
-    scale, nothing = removed + (semiring == SUM), removed + (0 if semiring == SUM else math.inf)
+    scale, nothing = removed + (semiring == SUM), removed + ring.nothing(semiring)
     step = kept = dead = signed(0)
     while step < route.steps:
         layer = tables.layers[route.layers[step]]
@@ -119,19 +119,21 @@ def forward(
         best, faintest, stop = nothing, like_row(1, here), signed(first_arc[0])
         for target in range(targets):
             arc, stop = stop, signed(first_arc[target + 1])
-            total, chosen = along(semiring, tables, arc, here, local), like_row(arc, room.choices)
+            total = along(semiring, tables, arc, here, local)
+            chosen = like_row(tables.choice[arc], room.choices)
             for other in range(arc + 1, stop):
                 brought = along(semiring, tables, other, here, local)
                 if keys is None:
-                    chosen = where(brought < total, other, chosen)
+                    chosen = where(brought < total, tables.choice[other], chosen)
                 else:
                     sums[other - arc - 1] = total
                 total = ring.plus(semiring, total, brought)
             if keys is not None and stop > arc + 1:
                 # Each state gets different bits, so that paths from different states soon meet.
                 threshold = fraction_of(semiring, total, bits * (2 * target + 1), here)
-                for number in range(stop - arc - 1):
-                    chosen += like_row(ring.lighter(semiring, sums[number], threshold), choices)
+                for other in range(arc + 1, stop):
+                    short = ring.lighter(semiring, sums[other - arc - 1], threshold)
+                    chosen = where(short, tables.choice[other], chosen)
             if choices is not None:
                 choices[kept + target] = chosen
             # Scaling by the step before keeps values in range, without a second pass.

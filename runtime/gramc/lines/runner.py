@@ -1,6 +1,5 @@
 """One task on one group of lines: its tables, and the calls of its kernel."""
 
-import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,22 +7,23 @@ from typing import Literal
 
 import numpy as np
 
-from gramc.energy.evaluate import SITES_WORTH_COMPILING, Box, box_shape
-from gramc.lines import unrolled
+from gramc.energy.evaluate import Box, box_shape
 from gramc.lines.line import Line
 from gramc.lines.output import Output, strides_of
 from gramc.lines.recent import derived
 from gramc.lines.semirings import LOG, MIN, SUM
 from gramc.lines.stretch import (
+    ARGMIN,
     BEGIN,
     BELIEFS,
     COSTS,
     DONE,
+    DRAW,
     OUT,
-    PATH,
     REDRAWS,
     UNFIT,
     Call,
+    Costs,
     Ends,
     Jobs,
     stretch_kernel,
@@ -38,7 +38,6 @@ from gramc.lines.tables import (
     pack,
     route_of,
 )
-from gramc.lines.transposing import Costs
 from gramc.memory import require_memory
 from gramc.problem import Array
 from gramc.simd.vector import LANES
@@ -114,16 +113,14 @@ class Runner:
         self._temperature, self._key = temperature, np.uint64(key)
         fits = derived(fits_weights, self.trellis, temperature)
         self._semirings = [MIN] if ending == "argmin" else [SUM, LOG] if fits else [LOG]
-        self._way_back = BELIEFS if ending == "marginals" else PATH
-        large = math.prod(box_shape(line.box)) >= SITES_WORTH_COMPILING
-        self._unrolls = ending == "argmin" and large and unrolled.suits(self.trellis)
+        self._way_back = {"argmin": ARGMIN, "draw": DRAW, "marginals": BELIEFS}[ending]
         self.output = Output(line, draws, ending == "marginals")
         self._along = 1 + line.axes.index(line.axis)
         self._column = np.eye(1 + len(line.axes), dtype=np.int64)[self._along]
         self._numbering = strides_of((draws, *box_shape(line.box))) * (1 - self._column)
 
     def _needs(self, columns: int) -> Needs:
-        return needs(self.trellis, columns, choosing=self._way_back == PATH)
+        return needs(self.trellis, columns, choosing=self._way_back <= DRAW)
 
     def bytes_a_column(self, width: int) -> int:
         room = self._needs(1).size(width) - self._needs(0).size(width)
@@ -196,11 +193,12 @@ class Runner:
         )
         entering = trellis.start[None] / self._temperature if entering is None else entering
         end = trellis.end / self._temperature if final else np.zeros_like(trellis.end)
+        kernel = stretch_kernel(self._way_back, self._width)
         for semiring in self._semirings:
             if semiring == SUM and not fit_for_sum(entering):
                 continue
             route = route_of(trellis, begin, shifts, in_semiring(semiring, end))
-            began = 1 if self._way_back == PATH else route.sources
+            began = 1 if self._way_back <= DRAW else route.sources
             ends = Ends(
                 addresses,
                 self._by_lane(in_semiring(semiring, entering)),
@@ -209,7 +207,7 @@ class Runner:
             )
             tables = derived(pack, trellis, semiring, self._temperature)
             call = Call(tables, route, jobs, costs, output.flat)
-            number, dead, done = self._call(semiring, call, ends, begin >= trellis.head)
+            number, dead, done = kernel(call, ends, self._room())
             if number == DONE:
                 ran = Ran(semiring, len(sites), ends)
                 stopping = final and leaving is not None and leaving[:, 0] < 0
@@ -220,14 +218,6 @@ class Runner:
                 job = number * self._width + (dead & -dead).bit_length() - 1
                 raise self._dead_end(sites[job], done // trellis.phases)
         raise AssertionError("only SUM can be unfit")
-
-    def _call(self, semiring: int, call: Call, ends: Ends, past_head: bool) -> tuple[int, int, int]:
-        found: tuple[int, int, int] = UNFIT, 0, 0
-        if self._unrolls and past_head and self._width == LANES:
-            found = derived(unrolled.unrolled_kernel, self.trellis)(call, ends, self._room())
-        if found[0] == UNFIT:
-            found = stretch_kernel(semiring, self._way_back, self._width)(call, ends, self._room())
-        return found
 
     def _dead_end(self, site: Array, columns: int) -> Infeasible:
         line = self.line

@@ -1,57 +1,65 @@
-"""The three ways to add up paths. Each function here takes one as a constant first argument.
+"""The three ways to add up paths. Each function here takes one as its first argument.
 
 SUM holds weights, and is quick but can underflow. LOG holds their costs, and is safe. MIN holds
-costs and keeps only the least.
+costs and keeps only the least. The data decide between the first two, so one kernel serves both.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
-
-from numba import types
-from numba.extending import overload
 
 from gramc.simd.functions import exp, log, maximum, minimum
-from gramc.simd.jit import INLINE_OPTIONS
+from gramc.simd.jit import inlined
 from gramc.simd.vector import Lanes, where
 
 SUM, LOG, MIN = range(3)
-Operation = Callable[..., Any]
 
 
-def _by_semiring(on_weights: Operation, on_costs: Operation, least: Operation | None = None) -> Any:
-    bodies = {SUM: on_weights, LOG: on_costs, MIN: least or on_costs}
-
-    def operation(semiring: int, a: Lanes, b: Lanes = None) -> Lanes:
-        raise TypeError("semirings run only inside kernels")
-
-    def choose(semiring: Any, a: Any, b: Any = None) -> Any:
-        constant = isinstance(semiring, types.IntegerLiteral)
-        return bodies[semiring.literal_value] if constant else None
-
-    for function in (choose, *bodies.values()):
-        function.__annotations__ = {}  # numba wants the signatures to be the same
-    overload(operation, jit_options=INLINE_OPTIONS, prefer_literal=True)(choose)
-    return operation
+@inlined
+def sum_or_log(semiring: int) -> int:
+    """Lets the compiler see that no code for MIN is needed."""
+    return SUM if semiring == SUM else LOG
 
 
-def _add_as_weights(semiring: int, a: Lanes, b: Lanes = None) -> Lanes:
+@inlined
+def nothing(semiring: int) -> float:
+    """The sum over no paths."""
+    return 0.0 if semiring == SUM else math.inf
+
+
+@inlined
+def plus(semiring: int, a: Lanes, b: Lanes) -> Lanes:
+    if semiring == SUM:
+        return a + b
     least = minimum(a, b)
+    if semiring == MIN:
+        return least
     return where(least < math.inf, least - log(1 + exp(least - maximum(a, b))), least)
 
 
-plus = _by_semiring(
-    lambda semiring, a, b=None: a + b, _add_as_weights, lambda semiring, a, b=None: minimum(a, b)
-)
-times = _by_semiring(lambda semiring, a, b=None: a * b, lambda semiring, a, b=None: a + b)
-inverse = _by_semiring(lambda semiring, a, b=None: 1 / a, lambda semiring, a, b=None: -a)
-lighter = _by_semiring(lambda semiring, a, b=None: a < b, lambda semiring, a, b=None: a > b)
-heavier_of = _by_semiring(
-    lambda semiring, a, b=None: maximum(a, b), lambda semiring, a, b=None: minimum(a, b)
-)
-impossible = _by_semiring(
-    lambda semiring, a, b=None: a == 0, lambda semiring, a, b=None: a == math.inf
-)
-from_cost = _by_semiring(lambda semiring, a, b=None: exp(-a), lambda semiring, a, b=None: a)
-from_chance = _by_semiring(lambda semiring, a, b=None: a, lambda semiring, a, b=None: -log(a))
-to_chance = _by_semiring(lambda semiring, a, b=None: a, lambda semiring, a, b=None: exp(-a))
+@inlined
+def times(semiring: int, a: Lanes, b: Lanes) -> Lanes:
+    return a * b if semiring == SUM else a + b
+
+
+@inlined
+def inverse(semiring: int, a: Lanes) -> Lanes:
+    return 1 / a if semiring == SUM else -a
+
+
+@inlined
+def lighter(semiring: int, a: Lanes, b: Lanes) -> Lanes:
+    return a < b if semiring == SUM else a > b
+
+
+@inlined
+def heavier_of(semiring: int, a: Lanes, b: Lanes) -> Lanes:
+    return maximum(a, b) if semiring == SUM else minimum(a, b)
+
+
+@inlined
+def from_chance(semiring: int, chance: Lanes) -> Lanes:
+    return chance if semiring == SUM else -log(chance)
+
+
+@inlined
+def to_chance(semiring: int, a: Lanes) -> Lanes:
+    return a if semiring == SUM else exp(-a)

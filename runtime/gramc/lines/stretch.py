@@ -9,15 +9,14 @@ from gramc.kernels import Kernel
 from gramc.lines import endings, recursion
 from gramc.lines import semirings as ring
 from gramc.lines.redraws import Draw, redraw
-from gramc.lines.semirings import MIN
+from gramc.lines.semirings import MIN, sum_or_log
 from gramc.lines.tables import Room, Route, Tables
-from gramc.lines.transposing import Costs, fetch
 from gramc.simd.jit import inlined
-from gramc.simd.pointers import Entries, Rows, as_entries, as_rows, like_row
+from gramc.simd.pointers import Entries, Rows, as_entries, as_rows, like_row, signed
 from gramc.simd.random import subkey
 from gramc.simd.vector import Lanes, where
 
-PATH, BELIEFS, REDRAWS = range(3)  # the ways back
+ARGMIN, DRAW, BELIEFS, REDRAWS = range(4)  # the ways back
 DONE, UNFIT = -1, -2
 BEGIN, NUMBER, COSTS, OUT = range(4)  # of a job's addresses; those of later phases follow OUT
 
@@ -50,6 +49,13 @@ class Ends(NamedTuple):
     totals: Rows  # found: what was taken out of the messages, and their sum over the ways to stop
 
 
+class Costs(NamedTuple):
+    table: Entries  # [label, site]
+    labels: int
+    sites: int
+    a_column: int  # in sites
+
+
 class Call(NamedTuple):
     tables: Tables
     route: Route
@@ -59,13 +65,22 @@ class Call(NamedTuple):
 
 
 @inlined
-def copy_rows(source: Rows, target: Rows, count: int) -> None:
+def _copy_rows(source: Rows, target: Rows, count: int) -> None:
     for row in range(count):
         target[row] = source[row]
 
 
 @inlined
-def of_set(ends: Ends, call: Call, number: int, began: int) -> Ends:
+def _fetch(costs: Costs, places: Lanes, columns: int, local: Rows) -> None:
+    """`local[column, label, lane] = costs[label, places[lane] + column * a_column]`"""
+    for label in range(costs.labels):
+        for column in range(columns):
+            shifted = costs.table + (label * costs.sites + column * costs.a_column)
+            local[column * costs.labels + label] = shifted[places]
+
+
+@inlined
+def _of_set(ends: Ends, call: Call, number: int, began: int) -> Ends:
     """`began` is how many rows of that each set has."""
     return Ends(
         ends.addresses + number * (OUT + call.jobs.phases),
@@ -75,14 +90,6 @@ def of_set(ends: Ends, call: Call, number: int, began: int) -> Ends:
         ends.began + number * began,
         ends.totals + number * 2,
     )
-
-
-@inlined
-def report(semiring: int, route: Route, ends: Ends, last: Rows, removed: Lanes) -> Lanes:
-    """Says what a forward pass reached, and returns its sum over the ways to stop."""
-    copy_rows(last, ends.reached, route.targets)
-    ends.totals[0], ends.totals[1] = removed, endings.close(semiring, route, last)
-    return ends.totals[1]
 
 
 @inlined
@@ -109,26 +116,27 @@ def _redraws(semiring: int, call: Call, ends: Ends, room: Room, last: Rows, lane
 
 
 @cache
-def stretch_kernel(semiring: int, way_back: int, width: int) -> Kernel:
-    random = way_back == PATH and semiring != MIN
+def stretch_kernel(way_back: int, width: int) -> Kernel:
+    cheapest, random, choosing = way_back == ARGMIN, way_back == DRAW, way_back <= DRAW
 
     def stretches(given: Call, all_ends: Ends, arrays: Room) -> tuple[int, int, int]:
         """Returns DONE or UNFIT; or else a set, its lanes with no path, and the steps done."""
         call, (every, room) = as_entries(given), as_rows((all_ends, arrays), width)
         tables, route, jobs, costs, out = call
-        choices = room.choices if way_back == PATH else None
+        semiring = signed(MIN) if cheapest else sum_or_log(tables.semiring)
+        choices = room.choices if choosing else None
         keys = room.keys if random else None
         for number in range(jobs.sets):
-            ends = of_set(every, call, number, 1 if way_back == PATH else route.sources)
-            copy_rows(ends.entering, room.messages, route.sources)
-            fetch(costs, ends.addresses[COSTS], 0, jobs.columns, room.local)
+            ends = _of_set(every, call, number, 1 if choosing else route.sources)
+            _copy_rows(ends.entering, room.messages, route.sources)
+            _fetch(costs, ends.addresses[COSTS], jobs.columns, room.local)
             if random:
                 # A step's random bits follow from its line and its place in the whole line.
                 for lane in range(width):
                     own = subkey(jobs.key, ends.addresses[NUMBER, lane])
                     room.keys[0, lane], room.keys[1, lane] = own, own >> np.uint64(32)
                 room.keys[0] += like_row(ends.addresses[BEGIN] * jobs.phases, room.keys)
-            if semiring != MIN:
+            if not cheapest:
                 fit = recursion.weigh(semiring, tables, route, room.local, jobs.coldness)
                 if not fit:
                     return UNFIT, 0, 0
@@ -137,21 +145,24 @@ def stretch_kernel(semiring: int, way_back: int, width: int) -> Kernel:
             if reached.steps < route.steps:
                 return number if reached.dead else UNFIT, reached.dead, reached.steps
             last, places = reached.last, ends.addresses + OUT
-            total = report(semiring, route, ends, last, reached.removed)
+            total = endings.close(semiring, route, last)
+            ends.totals[0], ends.totals[1] = reached.removed, total
+            _copy_rows(last, ends.reached, route.targets)
             if not jobs.back:
                 continue
-            if way_back == PATH:
+            if choosing:
                 state = endings.last_state(semiring, route, room, last, total, keys)
-                state = where(ends.leaving[0] < 0, state, like_row(ends.leaving[0], room.choices))
                 kept = room.choices + reached.choices
-                ends.began[0] = endings.trace(tables, route, kept, state, out, places)
+                kept[0] = where(ends.leaving[0] < 0, state, like_row(ends.leaving[0], kept))
+                endings.trace(tables, route, kept, out, places)
+                ends.began[0] = kept[0]
             else:
                 _last_marginals(semiring, call, ends, last, room.shares)
                 local = room.local + jobs.columns * costs.labels
                 at_end = Room(local, room.messages, room.choices, room.shares, room.keys)
                 if way_back == BELIEFS:
                     began = endings.backward(semiring, tables, route, at_end, last, out, places)
-                    copy_rows(began, ends.began, route.sources)
+                    _copy_rows(began, ends.began, route.sources)
                 else:
                     lanes = min(width, jobs.filled - number * width)
                     _redraws(semiring, call, ends, at_end, last, lanes)

@@ -18,23 +18,24 @@ from gramc_compiler.trellis import Layer, Trellis
 REAL = np.float64
 FAINT = 2 * float(np.cbrt(np.finfo(REAL).tiny))  # no product of three greater weights underflows
 FEW_LINES = 3  # these are quicker one by one than side by side
-ARCS_WORTH_NARROWING = 2**24  # in one lane, since that takes a kernel of its own
+ARCS_WORTH_NARROWING = 2**26  # in one lane, which then saves about the time to compile its kernel
 ARCS_A_STEP = 16  # what a step costs beside its arcs
 
-LAYER = np.dtype(
-    [(name, np.int64) for name in ("phase", "symbols", "labels", "sources", "targets", "first")]
-)
+_LAYER_FIELDS = "phase", "symbols", "bits", "labels", "sources", "targets", "first"
+LAYER = np.dtype([(name, np.int64) for name in _LAYER_FIELDS])
 
 
 class Tables(NamedTuple):
     """Arcs by layer, then by target."""
 
+    semiring: int
     widest: int
     layers: Entries  # of `LAYER`, whose `first` is its first target in `first_arc`
     first_arc: Entries  # into each target
     source: Entries
     label: Entries  # among those of its phase
     symbol: Entries
+    choice: Entries  # its source, above its symbol in the layer's `bits`
     weight: Entries  # in the semiring
 
 
@@ -52,7 +53,7 @@ class Route(NamedTuple):
 class Room(NamedTuple):
     local: Rows  # a value for each label of each step
     messages: Rows
-    choices: Rows  # an arc into each state of each step
+    choices: Rows  # the `choice` of an arc into each state of each step
     shares: Rows  # marginals: of the states at two steps, and of the symbols at one
     keys: Rows  # two random words
 
@@ -107,19 +108,23 @@ def pack(trellis: Trellis, semiring: int, temperature: float = 1.0) -> Tables:
     layers = list(map(_with_an_arc_into_each_state, trellis.layers, first_labels))
     records = np.empty(len(layers), LAYER)
     records["phase"], records["symbols"] = phases, np.take(trellis.symbols, phases)
+    records["bits"] = np.frexp(records["symbols"] - 1)[1]
     records["labels"] = np.diff(trellis.first_label)[phases]
     records["sources"] = [layer.sources for layer in layers]
     records["targets"] = [layer.targets for layer in layers]
     records["first"] = starts(records["targets"])[:-1]
     arcs_in = np.concatenate([np.bincount(layer.target) for layer in layers])
     labels = [layer.label - first for layer, first in zip(layers, first_labels, strict=True)]
+    choices = [a.source << n | a.symbol for a, n in zip(layers, records["bits"], strict=True)]
     return Tables(
+        semiring=semiring,
         widest=trellis.states,
         layers=records,
         first_arc=starts(arcs_in).astype(np.int32),
         source=np.concatenate([layer.source for layer in layers]).astype(np.int32),
         label=np.concatenate(labels).astype(np.int32),
         symbol=np.concatenate([layer.symbol for layer in layers]).astype(np.int32),
+        choice=np.concatenate(choices).astype(np.int32),
         weight=np.concatenate([in_semiring(semiring, each.cost / temperature) for each in layers]),
     )
 
