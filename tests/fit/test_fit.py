@@ -48,6 +48,18 @@ def test_a_mixture_reaches_the_maximum_likelihood_at_any_scale(scale, shift):
     )
 
 
+def test_overlapping_classes_reach_the_maximum_likelihood_in_few_steps():
+    y = np.random.default_rng(1).normal([0, 1.5], 1, (2000, 2)).ravel()
+
+    def cost(p):
+        return -special.logsumexp(stats.norm(p[:2], p[2:]).logpdf(y[:, None]), axis=1).sum()
+
+    result = gramc.compile(MIXTURE).fit([{"y": y}])
+    found = np.concatenate([result.params["mu"], result.params["sd"]])
+    assert cost(found) == pytest.approx(optimize.minimize(cost, found).fun, abs=1e-3)
+    assert result.diagnostics["steps"] < 40
+
+
 @pytest.mark.parametrize(("size", "offset"), [(300, "0"), (30_000, "0"), (3000, "g[t]")])
 def test_a_distribution_needs_no_stand_ins(monkeypatch, size, offset):
     random, model = (

@@ -1,7 +1,10 @@
 """The EM loop, from the file's values and from starts that the data suggest."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from gramc import methods
 from gramc.energy.score import check_given, score
@@ -20,6 +23,8 @@ SITES_DRAWN, FEWEST_DRAWS, MOST_DRAWS = 2**20, 4, 2**10
 # Energies that a step may save and yet be the last. ½ is a move of one standard error.
 SETTLED, SETTLED_APPROXIMATELY, SAME_OPTIMUM = 1e-5, 1e-2, 0.5
 M_STEP_TOLERANCE = 1e-2  # as a part of those
+SAME_CLASS = 1e-3  # the energy a datum between two distributions that are 0.045 of a spread apart
+STRAIGHT, LONGEST_LEAP = 1e-2, 30.0  # what a step may stray by, as a part of what it saves; steps
 
 
 @dataclass
@@ -29,13 +34,37 @@ class Trial:
     steps: int = 0
     settled: bool = False
     evidence: list[Evidence] = field(default_factory=list)  # of its last step
+    move: Params = field(default_factory=dict)  # that this step made
+    saved: float = 0.0  # by it
+
+    def _excess(self, *others: Params) -> Array | None:
+        """[other, class]: the expected energies of other params, above those of its own."""
+        if not self.evidence or any(each.observed.observation.table for each in self.evidence):
+            return None
+        guesses = {n: np.stack([p[n] for p in (self.params, *others)], -1) for n in self.params}
+        energies = np.hstack([each.energies(guesses) for each in self.evidence])
+        return np.asarray(energies[1:] - energies[0])
 
     def absorbs(self, other: "Trial") -> bool:
         """Whether the other has come so near that it would end where this one does."""
-        if not self.evidence or any(each.observed.observation.table for each in self.evidence):
+        if (excess := self._excess(other.params)) is None:
             return False
-        excess = sum(each.energy(other.params) - each.energy(self.params) for each in self.evidence)
-        return excess < SAME_OPTIMUM
+        shares = np.concatenate([each.shares for each in self.evidence])
+        return bool(excess.sum() < SAME_OPTIMUM or (np.abs(excess) < SAME_CLASS * shares).all())
+
+    def leap(self, move: Params, saved: float) -> None:
+        """Given the step before its last. Where the two shrink along one line, it goes to where
+        all further ones would lead, provided that the energy is a parabola that far."""
+        if not 0 < self.saved < saved:
+            return
+        ratio = math.sqrt(self.saved / saved)
+        steps = min(ratio / (1 - ratio), LONGEST_LEAP)
+        aside = {n: own + self.move[n] - ratio * move[n] for n, own in self.params.items()}
+        ahead = {n: np.asarray(own + steps * self.move[n]) for n, own in self.params.items()}
+        if (excess := self._excess(aside, ahead)) is not None:
+            strayed, leapt = excess.sum(axis=1) / self.saved
+            if strayed < STRAIGHT and 2 / 3 < leapt / steps**2 < 3 / 2:
+                self.params, self.saved = ahead, 0.0
 
 
 def estimate(
@@ -49,7 +78,10 @@ def estimate(
             return given, {"steps": 0, "approximate": False}
         best = fitting.best_of(fitting.tried([Trial("file", given), *fitting.data_starts(given)]))
         while best.steps < MOST_STEPS and not best.settled:
+            before = best.move, best.saved
             fitting.step(best)
+            if not best.settled:
+                best.leap(*before)
     notes = {"start": best.start, "steps": best.steps, "settled": best.settled}
     return best.params, notes | {"approximate": fitting.approximate}
 
@@ -116,9 +148,10 @@ class _Fitting:
             chances = self._expect(problem.with_data(trial.params), [p.observed for p in pools])
             trial.evidence += map(Pool.evidence, pools, chances)
         least = SETTLED_APPROXIMATELY if self.approximate else SETTLED
-        trial.params, saved = maximise(trial.evidence, trial.params, M_STEP_TOLERANCE * least)
-        numbers = sum(value.size for value in trial.params.values())
-        trial.settled = saved < least + 1e-10 * self._count + self._noise * numbers
+        found, trial.saved = maximise(trial.evidence, trial.params, M_STEP_TOLERANCE * least)
+        trial.params, trial.move = found, {n: found[n] - old for n, old in trial.params.items()}
+        numbers = sum(value.size for value in found.values())
+        trial.settled = trial.saved < least + 1e-10 * self._count + self._noise * numbers
         trial.steps += 1
         self.bar.update(1)
 

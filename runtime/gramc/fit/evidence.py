@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from gramc.energy.evaluate import PIECE
 from gramc.fit.observed import Observed, Params
 from gramc.problem import Array
 from gramc_compiler.distributions import Distribution
@@ -64,7 +65,9 @@ class Pool:
             self._bins = np.searchsorted(np.sort(values)[ranks.astype(np.intp)], self._data.ravel())
 
     def evidence(self, chances: Array) -> "Evidence":
-        weights = np.broadcast_to(chances, (len(chances), *self._data.shape))
+        weights = np.broadcast_to(
+            np.asarray(chances, np.float64, order="C"), (len(chances), *self._data.shape)
+        )
         weights = weights if self.count == self._data.size else weights * self._present
         if self.observed.observation.table:
             return Evidence(self.observed, weights, ())
@@ -120,20 +123,35 @@ class Evidence:
         self.observed, self.weights, self.points = observed, weights, points
         self._numerics = [_Numeric() for _ in points]
 
-    def energy(self, params: Params) -> float:
-        """Infinite for params out of range, also in a class that has no weight."""
-        arguments, distribution = self.observed.arguments(params), self.observed.distribution
-        with np.errstate(all="ignore"):
-            each = sum(
-                f.energy(distribution, y, arguments)
-                for f, y in zip(self._numerics, self.points, strict=True)
-            )
-            total = float((self.weights * each).sum(where=self.weights > 0))
-        return math.inf if np.isnan(each).any() or math.isnan(total) else total
+    @property
+    def shares(self) -> Array:
+        """How many data each choice explains."""
+        return np.asarray(
+            self.weights.reshape(len(self.weights), -1).sum(axis=1) * len(self.points)
+        )
 
-    def table_counts(self, table: Array) -> Array:
+    def energies(self, guesses: Params) -> Array:
+        """[guess, choice], for params with a last axis of guesses. A guess that is out of range is
+        infinite, also in a class that has no weight."""
+        count, step = next(iter(guesses.values())).shape[-1], max(1, PIECE // self.weights.size)
+        distribution, sites = self.observed.distribution, tuple(range(2, self.weights.ndim + 1))
+        totals = np.empty((count, len(self.weights)))
+        for first in range(0, count, step):
+            some = {name: value[..., first : first + step] for name, value in guesses.items()}
+            arguments = self.observed.guessed_arguments(some)
+            with np.errstate(all="ignore"):
+                each = sum(
+                    f.energy(distribution, y, arguments)
+                    for f, y in zip(self._numerics, self.points, strict=True)
+                )
+                counted = (self.weights > 0) | np.isnan(each)
+                totals[first : first + step] = (self.weights * each).sum(sites, where=counted)
+        return np.where(np.isnan(totals), math.inf, totals)
+
+    def table_counts(self, params: Params) -> Array:
         """How often each entry is used, of the table that the data index."""
-        name, numbers = str(self.observed.observation.table), np.arange(table.size)
-        entries = self.observed.arguments({name: numbers.reshape(table.shape)})[0]
+        table = params[name := str(self.observed.observation.table)]
+        numbers = np.arange(table.size).reshape(table.shape)
+        entries = self.observed.arguments(params | {name: numbers})[0]
         entries = np.broadcast_to(entries, self.weights.shape).astype(np.intp)
         return np.bincount(entries.ravel(), self.weights.ravel(), table.size).reshape(table.shape)

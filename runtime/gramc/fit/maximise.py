@@ -22,7 +22,7 @@ def maximise(evidence: list[Evidence], params: Params, tolerance: float) -> tupl
     found, saved = dict(params), 0.0
     for name in params:
         if name in by_table:
-            found[name], less = _best_table(by_table[name], params[name])
+            found[name], less = _best_table(by_table[name], params, name)
             saved += less
     names = [name for name in params if name not in by_table]
     if names and None in by_table:
@@ -31,8 +31,8 @@ def maximise(evidence: list[Evidence], params: Params, tolerance: float) -> tupl
     return found, saved
 
 
-def _best_table(evidence: list[Evidence], table: Array) -> tuple[Array, float]:
-    counts = np.sum([each.table_counts(table) for each in evidence], axis=0)
+def _best_table(evidence: list[Evidence], params: Params, name: str) -> tuple[Array, float]:
+    table, counts = params[name], np.sum([each.table_counts(params) for each in evidence], axis=0)
     rows = counts.sum(axis=-1, keepdims=True)
     best = np.where(rows > EMPTY, (counts + EDGE * rows) / np.maximum(rows, EMPTY), table)
     best /= best.sum(axis=-1, keepdims=True)
@@ -44,23 +44,29 @@ def _best_numbers(
 ) -> tuple[Params, float]:
     ends = np.cumsum([params[name].size for name in names]).tolist()
 
-    def unpacked(point: Array) -> Params:
-        return params | {
-            name: point[end - params[name].size : end].reshape(params[name].shape)
+    def unpacked(points: Array) -> Params:
+        """From [guess, number] to params with a last axis of guesses."""
+        tables = {
+            n: np.repeat(v[..., None], len(points), -1) for n, v in params.items() if n not in names
+        }
+        return tables | {
+            name: points.T[end - params[name].size : end].reshape(*params[name].shape, -1)
             for name, end in zip(names, ends, strict=True)
         }
 
-    def energy(point: Array) -> float:
-        return sum(each.energy(unpacked(point)) for each in evidence)
+    def energies(points: Array) -> Array:
+        return np.hstack([each.energies(unpacked(points)) for each in evidence]).sum(axis=1)
 
     start = np.concatenate([params[name].ravel() for name in names])
-    if (before := energy(start)) == math.inf:
+    if (before := energies(start[None])[0]) == math.inf:
         start = np.where(start == 0, INSIDE, np.where(start == 1, 1 - INSIDE, start))
-        if energy(start) == math.inf:
+        if energies(start[None])[0] == math.inf:
             listed = "`, `".join(names)
             raise DataError(
                 f"the starting values of `{listed}` are out of range for their `observe`"
             )
-    size = max(1.0, sum(float(each.weights.sum()) * len(each.points) for each in evidence))
-    best = descend(energy, start, size, tolerance + 1e-12 * size)
-    return unpacked(best), before - energy(best)
+    size = max(1.0, sum(float(each.shares.sum()) for each in evidence))
+    best, least = descend(energies, start, size, tolerance + 1e-12 * size)
+    return {name: value[..., 0] for name, value in unpacked(best[None]).items()}, float(
+        before - least
+    )
