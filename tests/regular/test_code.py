@@ -67,9 +67,12 @@ def test_dna_words_reach_99_percent_of_capacity():
     assert DNA.decode(words) == data
 
 
-def test_more_words_than_one_batch():
-    data = random.Random(1).randbytes(12_000)
-    assert DNA.decode(DNA.encode(data, 5)) == data
+def test_many_words_are_coded_by_syllables_in_the_same_format():
+    legal = [w for w in all_words("01", 11) if len(w) == 11 and not re.search("0000|1111", w)]
+    data, code = random.Random(1).randbytes(2**14), grammar(HDLC)
+    words = code.encode(data, 11)
+    assert spelt(words, "01") == by_the_manual(b"\x80\x80\x01", data, legal)
+    assert code.decode(words) == data
 
 
 def test_integer_symbols_are_held_as_values():

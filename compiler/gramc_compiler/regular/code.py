@@ -20,7 +20,6 @@ from gramc_compiler.regular.spelling import spell
 
 CHECKSUM_BYTES = 4
 LONGEST_HEADER = 9
-WORDS_A_BATCH = 4096  # their ranks then stay in the processor's cache
 CONTEXT = 12
 FOREIGN = "they were changed, or not written by `encode` with this grammar"
 
@@ -35,17 +34,14 @@ class Code:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise DataError(f"`encode` takes bytes, not {type(data).__name__}")
         ranking, bits = self._ranking(word_length(length))
-        ranks = _cut(_framed(bytes(data)), bits)
-        words = np.empty((len(ranks), ranking.length), np.int64)
-        for batch in _batches(len(ranks)):
-            words[batch] = self.values[ranking.words(ranks[batch])]
-        return words
+        positions = ranking.words(_cut(_framed(bytes(data)), bits))
+        return self.values[np.ascontiguousarray(positions)]
 
     def decode(self, words: ArrayLike) -> bytes:
         positions = self._positions(words)
         self._check_legal(positions)
         ranking, bits = self._ranking(positions.shape[1])
-        ranks = np.concatenate([ranking.ranks(positions[at]) for at in _batches(len(positions))])
+        ranks = ranking.ranks(positions)
         unused = np.flatnonzero(ranks >= 1 << bits)
         if unused.size:
             raise DataError(f"word {unused[0]} is legal, but `encode` never writes it")
@@ -61,7 +57,7 @@ class Code:
             )
         return ranking, ranking.count.bit_length() - 1
 
-    def _positions(self, words: ArrayLike) -> NDArray[np.intp]:
+    def _positions(self, words: ArrayLike) -> Integers:
         try:
             array = np.asarray(words)
         except ValueError:
@@ -74,17 +70,21 @@ class Code:
                 "with integer symbols as their values and named symbols as their positions"
             )
         array = np.atleast_2d(array)
-        positions = np.searchsorted(self.values, array).clip(max=len(self.values) - 1)
-        wrong = np.argwhere(self.values[positions] != array)
-        if wrong.size:
-            word, place = wrong[0]
+        last = len(self.values) - 1
+        if array.dtype.kind != "f" and self.values[0] + last == self.values[-1]:
+            positions = np.subtract(array, self.values[0], dtype=np.int64, casting="unsafe")
+        else:
+            positions = np.searchsorted(self.values, array)
+        positions = positions.clip(0, last, out=positions).astype(np.uint16)
+        if (wrong := self.values[positions] != array).any():
+            word, place = np.unravel_index(wrong.argmax(), wrong.shape)
             raise DataError(
                 f"word {word} has {array[word, place]} at position {place} (counting from 0), "
                 f"which stands for no symbol of `{self.name}`"
             )
-        return positions
+        return np.asfortranarray(positions)  # they are read place by place
 
-    def _check_legal(self, words: NDArray[np.intp]) -> None:
+    def _check_legal(self, words: Integers) -> None:
         whole = self.language.with_sink()
         state = np.zeros(len(words), np.int32)
         survived = np.zeros(len(words), np.intp)
@@ -113,10 +113,6 @@ def word_length(length: int) -> int:
     if whole < 0:
         raise DataError(f"a word's length must be a whole number, 0 or more, not {length!r}")
     return whole
-
-
-def _batches(words: int) -> list[slice]:
-    return [slice(first, first + WORDS_A_BATCH) for first in range(0, words, WORDS_A_BATCH)]
 
 
 def _framed(data: bytes) -> bytes:

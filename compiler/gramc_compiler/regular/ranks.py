@@ -1,9 +1,11 @@
 """Enumerative coding: the words of one length, numbered from 0 in alphabetical order.
 
 Ranks are Python integers in arrays of objects, so each step handles many words in one call.
+A step takes a *syllable* of several symbols, since its cost is that of one sum of long integers.
 """
 
-import math
+from bisect import bisect_right
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ Integers = NDArray[Any]
 
 MOST_TABLE_BYTES = 2**31
 BYTES_AN_INTEGER = 40  # with its pointer, before its digits
+MOST_SYLLABLES = 2**10
 
 
 class Ranking:
@@ -37,35 +40,47 @@ class Ranking:
     def count(self) -> int:
         return int(self.endings[-1][0])
 
-    def words(self, ranks: Integers) -> NDArray[np.intp]:
-        symbols = self.table.shape[1]
-        words = np.empty((len(ranks), self.length), np.intp)
+    def words(self, ranks: Integers) -> Integers:
+        """[word, place], as positions in the alphabet."""
+        columns = np.empty((self.length, len(ranks)), np.uint16)
         state = np.zeros(len(ranks), np.int32)
-        for place in range(self.length):
-            earlier, row = self._earlier(state, place)
-            symbol = np.zeros(len(ranks), np.intp)
-            for bit in reversed(range(math.ceil(math.log2(symbols)))):
-                trial = np.minimum(symbol + (1 << bit), symbols - 1)
-                symbol = np.where(earlier[row, trial] <= ranks, trial, symbol)
-            ranks = ranks - earlier[row, symbol]
-            words[:, place] = symbol
-            state = self.table[state, symbol]
-        return words
+        for places, syllables, table in self._strides(len(ranks)):
+            earlier, row = self._earlier(table, state, places.stop)
+            lists = np.fromiter(earlier[:, 1:].tolist(), object)
+            syllable = np.fromiter(map(bisect_right, lists[row], ranks), np.intp, len(ranks))
+            ranks, state = ranks - earlier[row, syllable], table[state, syllable]
+            columns[places] = syllables.take(syllable, axis=1)
+        return columns.T
 
-    def ranks(self, words: NDArray[np.intp]) -> Integers:
+    def ranks(self, words: Integers) -> Integers:
         """The words must be legal."""
         ranks = np.zeros(len(words), object)
         state = np.zeros(len(words), np.int32)
-        for place, symbol in enumerate(words.T):
-            earlier, row = self._earlier(state, place)
-            ranks += earlier[row, symbol]
-            state = self.table[state, symbol]
+        for places, syllables, table in self._strides(len(words)):
+            radices = (self.table.shape[1],) * len(syllables)
+            syllable = np.ravel_multi_index(tuple(words.T[places]), radices)
+            earlier, row = self._earlier(table, state, places.stop)
+            ranks += earlier[row, syllable]
+            state = table[state, syllable]
         return ranks
 
-    def _earlier(self, state: NDArray[np.int32], place: int) -> tuple[Integers, NDArray[np.intp]]:
-        """For the states in use, how many endings begin below each symbol; and each word's row."""
+    def _strides(self, words: int) -> Iterator[tuple[slice, Integers, Integers]]:
+        """A few places at a time: all syllables that fill them, and where each takes each state.
+
+        The more words there are, the longer the syllables whose tables pay.
+        """
+        (states, symbols), tables = self.table.shape, [self.table]
+        while 1 < tables[-1].shape[1] <= min(MOST_SYLLABLES, words // (4 * states)) // symbols:
+            tables.append(self.table[tables[-1]].reshape(states, -1))
+        for first in range(0, self.length, len(tables)):
+            count = min(len(tables), self.length - first)
+            syllables = np.indices((symbols,) * count, np.uint16).reshape(count, -1)
+            yield slice(first, first + count), syllables, tables[count - 1]
+
+    def _earlier(self, table: Integers, state: Integers, stop: int) -> tuple[Integers, Integers]:
+        """For the states in use, how many endings begin below each syllable; and a word's row."""
         used = np.bincount(state) > 0
-        endings = self.endings[self.length - place - 1][self.table[np.flatnonzero(used)]]
+        endings = self.endings[self.length - stop][table[np.flatnonzero(used)]]
         earlier = np.zeros(endings.shape, object)
         earlier[:, 1:] = np.cumsum(endings[:, :-1], axis=1)
         return earlier, (np.cumsum(used) - 1)[state]
