@@ -69,6 +69,12 @@ MODELS = {
         {"i": 3, "j": 3},
         1,
     ),
+    "a field coupled to whole rings, through data": (
+        ROWS_OF_RINGS + "field z[i] in {0, 1}\ninput g[i, j]\n"
+        "energy g[i, j] * z[i] * (x[i, j-1] + 2 * x[i, j+2]) + 0.5 * z[i] * z[i+1]",
+        noise(2, 5),
+        1,
+    ),
     "three axes": (
         'grammar G over {0, 1} { forbid "11" }\nfield x[i, j, k] in {0, 1}\ninput g[k, i, j]\n'
         "x follows G along i\nx follows G along k\nenergy g[k, i, j] * x[i, j, k] * x[i, j+1, k]",

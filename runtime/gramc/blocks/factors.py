@@ -30,6 +30,8 @@ class Contact:
     shift: dict[str, int]  # its place: from the block's column on the block's axes, else from 0
     inside: tuple[bool, ...]  # for each of its cells
     factor: Factor
+    along: str = ""  # an axis that the block lacks,
+    repeats: int = 1  # on which so many places in a row meet it alike
 
 
 @dataclass(frozen=True)
@@ -146,10 +148,23 @@ class Block:
                 if not tables:
                     self.crossings.append(Crossing(rule, offset, Factor(line)))
 
+    def _runs(self, clause: Clause) -> tuple[str, dict[int, int]]:
+        """The clause's longest axis that the block lacks, if any; and by its first place, the
+        length of each run of places on it within which no index wraps."""
+        lacking = [axis for axis in clause.box if axis not in self.axes]
+        if not lacking:
+            return "", {}
+        axis = max(lacking, key=lambda axis: len(clause.box[axis]))
+        sites, size = clause.box[axis], self.grid.sizes[axis]
+        wraps = {-offsets.get(axis, 0) % size for _, offsets in clause.cells}
+        borders = sorted({sites.start, sites.stop, *(n for n in wraps if n in sites)})
+        return axis, {first: stop - first for first, stop in itertools.pairwise(borders)}
+
     def _shifts(self, clause: Clause) -> Iterator[dict[str, int]]:
         """The clause's places that might touch a column, and lie on the grid for some block."""
         own = [offsets for name, offsets in clause.cells if name in self.shape.fields]
         choices: dict[str, list[int]] = {}
+        along, runs = self._runs(clause)
         for axis, sites in clause.box.items():
             if axis in self.shape.widths:
                 hits = {n - at[axis] for at in own for n in range(self.shape.widths[axis])}
@@ -159,7 +174,9 @@ class Block:
                     hit for hit in sorted(hits) if self._on_grid(clause, axis, hit).any()
                 ]
             else:
-                choices[axis] = [0] if axis == self.shape.long else list(sites)
+                choices[axis] = (
+                    [0] if axis == self.shape.long else list(runs if axis == along else sites)
+                )
         return (dict(zip(choices, at, strict=True)) for at in itertools.product(*choices.values()))
 
     def _on_grid(self, clause: Clause, axis: str, shift: int) -> Array:
@@ -172,6 +189,7 @@ class Block:
         for axis in self.reach:
             self.reach[axis] = max(self.reach[axis], clause.span(axis))
         constant = all(length == 1 for length in clause.table.shape[count:])
+        along, runs = self._runs(clause)
         for shift in self._shifts(clause):
             phases = [
                 self._phase(name, {axis: shift[axis] + n for axis, n in offsets.items()})
@@ -196,4 +214,5 @@ class Block:
                 self._fixed.append(Factor(factor.variables, table))
             else:
                 inside = tuple(phase is not None for phase in phases)
-                self.contacts.append(Contact(clause, shift, inside, factor))
+                repeats = runs[shift[along]] if along else 1
+                self.contacts.append(Contact(clause, shift, inside, factor, along, repeats))

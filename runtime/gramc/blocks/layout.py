@@ -28,8 +28,9 @@ def _record(whole: str, real: str = "") -> np.dtype[Any]:
 
 
 # Each `first_x` and `stop_x` is a range in the table of those.
-CONTACT = _record("first_entry stop_entry probe first_neighbour stop_neighbour")
-NEIGHBOUR = _record("probe stride")
+# `a_repeat` is how far a probe moves from each of a contact's repeats to the next.
+CONTACT = _record("first_entry stop_entry probe first_neighbour stop_neighbour repeats a_repeat")
+NEIGHBOUR = _record("probe stride a_repeat")
 ENTRY = _record("label index")  # which cost, or which word, a label stands for
 CROSSING = _record(
     "first_entry stop_entry first_path stop_path first_arc stop_arc first_state stop_state "
@@ -136,26 +137,25 @@ class _Writer:
         clause, shape = contact.clause, contact.clause.table.shape
         strides = np.array([math.prod(shape[n + 1 :]) * (shape[n] > 1) for n in range(len(shape))])
         parts, count = {}, len(clause.cells)
-        for axis, stride in zip(clause.box, strides[count:], strict=True):
+        by_axis = dict(zip(clause.box, strides[count:], strict=True))
+        for axis, stride in by_axis.items():
             index, on_grid = self.grid.within(clause, axis, self.index(axis, contact.shift[axis]))
             parts[axis] = np.where(on_grid, index * stride, OFF_GRID)
         probe = self.probe(self.pool.place(clause.table), parts)
-        outside = [
-            (self.cell(name, {a: contact.shift[a] + n for a, n in offsets.items()}), stride)
-            for (name, offsets), stride, inside in zip(
-                clause.cells, strides, contact.inside, strict=False
-            )
-            if not inside
-        ]
+        outside = []
+        for number in np.flatnonzero(np.logical_not(contact.inside)):
+            (name, offsets), along = clause.cells[number], contact.along
+            cell = self.cell(name, {a: contact.shift[a] + n for a, n in offsets.items()})
+            a_repeat = self.grid.sheets[name].stride(along) if along in offsets else 0
+            outside.append((cell, strides[number], a_repeat))
         values = self.block.trellis.label_values[contact.factor.phase]
         indices = strides[:count][list(contact.inside)] @ [
             values[v] for v in contact.factor.variables
         ]
-        entries, neighbours = (
-            self.entries(contact.factor, indices),
-            self.extend("neighbours", outside),
-        )
-        self.rows["contacts"].append((*entries, probe, *neighbours))
+        entries = self.entries(contact.factor, indices)
+        neighbours = self.extend("neighbours", outside)
+        repeating = contact.repeats, by_axis.get(contact.along, 0)
+        self.rows["contacts"].append((*entries, probe, *neighbours, *repeating))
 
     def crossing(self, crossing: Crossing) -> None:
         rule, grid = crossing.rule, self.grid

@@ -35,19 +35,22 @@ def add_contact(
         return
     neighbours = layout.neighbours + contact.first_neighbour
     count = contact.stop_neighbour - contact.first_neighbour
-    for n in range(count):
-        notes.places[n] = probe(layout, neighbours[n].probe, notes) + notes.chains[0]
-    for column in range(layout.columns):
-        by_column = layout.by_column + column * layout.probes
-        if by_column[contact.probe] >= 0:
-            index = where(on_grid, first + by_column[contact.probe], 0)
-            for n in range(count):
-                found = (cells + by_column[neighbours[n].probe])[notes.places[n]]
-                index += like_row(found, notes.places) * neighbours[n].stride
-            for number in range(contact.first_entry, contact.stop_entry):
-                entry = layout.entries[number]
-                local[entry.label] += where(on_grid, (costs + entry.index)[index], 0)
-        local = local + layout.labels
+    for repeat in range(contact.repeats):
+        for n in range(count):
+            place = probe(layout, neighbours[n].probe, notes) + repeat * neighbours[n].a_repeat
+            notes.places[n] = place + notes.chains[0]
+        for column in range(layout.columns):
+            by_column = layout.by_column + column * layout.probes
+            if by_column[contact.probe] >= 0:
+                index = where(on_grid, first + by_column[contact.probe], 0)
+                for n in range(count):
+                    found = (cells + by_column[neighbours[n].probe])[notes.places[n]]
+                    index += like_row(found, notes.places) * neighbours[n].stride
+                own = local + column * layout.labels
+                for number in range(contact.first_entry, contact.stop_entry):
+                    entry = layout.entries[number]
+                    own[entry.label] += where(on_grid, (costs + entry.index)[index], 0)
+        first += contact.a_repeat
 
 
 @inlined
