@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import optimize, special, stats
 from scipy.sparse.linalg import aslinearoperator
 
 import gramc
@@ -163,3 +163,22 @@ def test_fit_needs_real_fields_to_be_given():
 def test_what_cannot_be_solved_is_refused(line, error, message):
     with pytest.raises(error, match=message):
         gramc.compile(LINE + line).map({"y": [1, 2, -5]})
+
+
+def test_special_functions_through_an_operator():
+    model = gramc.compile("""
+        field f[t] in real
+        let bounded[t] = tanh(f[t])
+        let seen[t] = convolve(bounded, [1, 1, 1])
+        observe y[t] ~ Gamma(2 + erf(seen[t]), 1.5)
+        energy f[t]^2
+    """)
+    y = np.random.default_rng(0).gamma(2, 1.5, 9)
+
+    def energy(f):
+        shapes = 2 + special.erf(np.convolve(np.tanh(f), [1, 1, 1], "same"))
+        return f @ f - stats.gamma.logpdf(y, shapes, scale=1.5).sum()
+
+    found, expected = model.map({"y": y}), optimize.minimize(energy, 0 * y, tol=1e-9)
+    assert found.energy == pytest.approx(expected.fun, abs=1e-9)
+    np.testing.assert_allclose(found["f"], expected.x, atol=1e-5)

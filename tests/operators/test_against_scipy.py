@@ -92,3 +92,16 @@ def test_a_faulty_linear_operator_is_named():
         operator.adjoint(np.ones(3))
     with pytest.raises(DataError, match="not finite"):
         operator.forward(np.ones(3))
+
+
+@pytest.mark.parametrize("shape", [(3, 411, 263), (40_000, 7), (600_001,)])
+def test_bands_and_threads_leave_no_seam(shape):
+    image, sigma = noise(*shape), 4 / math.sqrt(8 * math.log(2))
+    expected = ndimage.gaussian_filter(image, sigma, mode="constant", axes=(-2, -1)[-len(shape) :])
+    alone, shared = (make_operator("blur", {"fwhm": 4}, shape, shape, n) for n in (1, 3))
+    found = alone.forward(image)
+    np.testing.assert_allclose(found, expected, atol=1e-14)
+    assert np.array_equal(found, shared.forward(image))
+    for out in (np.ones(shape), np.ones((*shape, 2))[..., 0]):
+        shared.add_adjoint(out, image)
+        np.testing.assert_allclose(out, 1 + expected, atol=1e-14)

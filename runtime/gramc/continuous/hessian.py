@@ -59,9 +59,10 @@ class InverseHessian:
 
     def direction(self, gradient: Array) -> Array:
         """Newton's step. The next call overwrites it."""
-        found = np.negative(gradient, out=self._room.vector[: self._size])
+        found: Array = np.negative(gradient, out=self._room.vector[: self._size])
         if not self._kept:
-            return np.multiply(found, self.scales, out=found)
+            found *= self.scales
+            return found
         kept = np.array(self._kept)
         members = min(self._threads, self._size * len(kept) // _LOADS_A_THREAD) or 1
         self._room.vector[self._size :] = 0

@@ -34,7 +34,7 @@ def site_scales(objective: Objective, point: Array, gradient: Array) -> Array:
         roots = point[part]
         pressure = gradient[part] / np.where(roots > 1e-150, roots, np.inf)
         np.fmax(bends[part], pressure, out=bends[part])
-    return np.reciprocal(np.maximum(bends, 1e-300, out=bends), out=bends)
+    return np.asarray(1 / np.maximum(bends, 1e-300, out=bends))
 
 
 class Descent:

@@ -1,0 +1,101 @@
+"""The direct sums of a convolution, in one or two passes over bands that stay in the cache."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gramc.kernels import Kernel
+from gramc.memory import aligned
+from gramc.operators.shifts import Terms, sum_terms, team_size, whole_blocks
+from gramc.problem import Array
+from gramc.simd.jit import inlined
+from gramc.simd.memory import load, store
+from gramc.simd.team import run_team
+from gramc.simd.vector import LANES
+
+_SHORTEST_BAND, _MARGINS_A_BAND = 2**13, 6
+_YES, _NO = np.True_, np.False_  # a helper would be compiled anew for each of Python's
+
+
+class Line(NamedTuple):
+    """All planes as one line, so that short rows fill the vectors too.
+
+    Zeros lie between planes and between rows, and serve the sites on both sides of them.
+    """
+
+    rows: int
+    columns: int
+    padded_rows: int
+    padded_columns: int
+    margin: int  # the reach of both passes
+    last_margin: int  # that of the second
+    first_taps: int  # the terms of the first pass
+
+
+def sum_bands(out: Array, stack: Array, line: Line, terms: Terms, onto: bool, threads: int) -> None:
+    """Into `out` or `onto` it, which must be contiguous."""
+    source = np.require(stack, requirements=["C", "W", "A"])  # one kind of array, so one kernel
+    size = len(stack) * line.padded_rows * line.padded_columns
+    members = team_size(threads, size * len(terms.weight))
+    share = whole_blocks(-(-size // members))
+    band = min(max(_SHORTEST_BAND, _MARGINS_A_BAND * line.margin), share)
+
+    def work(member: int, _: Array) -> None:
+        room = aligned((2, band + 2 * line.margin), source.dtype)
+        begin, end = member * share, (member + 1) * share
+        _sum_bands(out.reshape(-1), source.reshape(-1), onto, line, terms, *room, begin, end)
+
+    run_team(work, members)
+
+
+@inlined
+def _transfer(
+    sites: Array, band: Array, line: Line, low: int, inward: np.bool_, onto: bool | np.bool_
+) -> None:
+    """Between sites without padding, and the band of their line that begins at `low`."""
+    source, target = (sites, band) if inward else (band, sites)
+    high, width = low + len(band), line.padded_columns
+    for number in range(low // width if low > 0 else 0, (high + width - 1) // width):
+        plane = number // line.padded_rows
+        row, start = number - plane * line.padded_rows, number * width
+        site = (plane * line.rows + row) * line.columns
+        if row < line.rows and site < len(sites):
+            read, written = (site, start - low) if inward else (start - low, site)
+            at = low - start if low > start else 0
+            end = line.columns if start + line.columns < high else high - start
+            while at + LANES <= end:
+                values = load(source, read + at)
+                store(target, written + at, values + load(target, written + at) if onto else values)
+                at += LANES
+            while at < end:
+                place, value = np.uintp(written + at), source[np.uintp(read + at)]
+                target[place] = value + target[place] if onto else value
+                at += 1
+
+
+@Kernel
+def _sum_bands(
+    target: Array,
+    source: Array,
+    onto: bool,
+    line: Line,
+    terms: Terms,
+    given: Array,
+    made: Array,
+    begin: int,
+    end: int,
+) -> None:
+    """Of the line's stretch `begin:end`. `given` and `made` are room for one band."""
+    longest, taps = len(given) - 2 * line.margin, len(terms.weight)
+    for low in range(begin, end, longest):
+        length = longest if low + longest < end else end - low
+        for at in range(0, len(given), LANES):
+            store(given, at, 0.0)
+        _transfer(source, given, line, low - line.margin, _YES, _NO)
+        read, written, origin, margin = given, made, line.margin, line.last_margin
+        first, last = 0, line.first_taps
+        for _ in range(1 + (last < taps)):
+            size = length + 2 * margin
+            sum_terms(written[:size], read, origin - margin, size, terms, first, last, False)
+            read, written, origin, margin, first, last = written, read, margin, 0, last, taps
+        _transfer(target, read[origin : origin + length], line, low, _NO, onto)
