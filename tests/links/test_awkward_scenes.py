@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import gramc
+from gramc.links.picture import draw_curves
 from gramc.links.scenes import link_f1, three_curves
 from links import workloads
 from links.brute_force import paths_of
@@ -124,3 +125,16 @@ def test_hard_rules_are_kept():
 def test_faulty_data_are_named(task, data, message):
     with pytest.raises(gramc.DataError, match=message):
         gramc.load("curves").run(task, data)
+
+
+def test_a_picture_of_very_many_dots_joins_them_and_marks_the_lone_ones():
+    line = np.column_stack([np.linspace(0, 1, 40_000) ** 4, np.zeros(40_000)])
+    points, successors = (
+        np.vstack([line, [1, 1], [0, 1]]),
+        np.append(np.arange(1, 40_001), [-1, -1]),
+    )
+    inked = np.asarray(draw_curves(points, successors, size=256)).min(axis=2) < 240
+    assert inked[227:229, 28:228].any(axis=0).all()
+    assert inked[28:228, 227:229].any(axis=1).all()
+    assert inked[27:29, 27:29].any()
+    assert not inked[31:225, :225].any()

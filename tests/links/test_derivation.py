@@ -7,7 +7,7 @@ from scipy import stats
 
 import gramc
 from gramc.links.binding import bind
-from gramc.links.geometry import evaluate, evaluate_vector, named
+from gramc.links.geometry import evaluate, named
 from gramc.links.scene import scene_of
 from gramc.links.scorer import accurate_scorer
 from gramc.links.triples import Triples
@@ -102,7 +102,7 @@ def test_gradients_against_differences():
     expected = [
         (energy(a + step) - energy(a - step)) / 2e-6 for step in 1e-6 * np.eye(3)[..., None]
     ]
-    found = evaluate_vector(visual.network.by_old[1], named(p=p, a=a, q=q, b=b))
+    found = evaluate(visual.network.gradients[1], named(p=p, a=a, q=q, b=b))[:3]
     assert found == pytest.approx(np.array(expected), rel=1e-5)
 
 
@@ -128,3 +128,10 @@ def test_a_coupled_energy_is_simulated_rightly():
     drawn = gramc.compile(_step("norm(q - p)^2 + norm(q - p - a)^2")).simulate({"n": 8000}, seed=0)
     steps = (drawn["dots"][drawn["next"]] - drawn["dots"])[drawn["next"] >= 0]
     assert np.mean(norm(steps) ** 2) == pytest.approx(0.25 + 2 * 0.25, rel=0.05)
+
+
+def test_a_law_is_remembered_only_for_the_same_values():
+    curves = gramc.load("curves")
+    first, again, other = (_binding(curves, step=step).law() for step in (0.3, 0.3, 0.4))
+    assert first is again
+    assert other.values["step"] == 0.4

@@ -52,7 +52,7 @@ Real = np.float64
 
 @Kernel
 def energies(part, params, work, points, olds, count, news, out):
-    """Part 2n holds the terms of production n that read b: one row for each a, with b in lanes.
+    """Part 2n holds the terms of production n that read b, for rows of pairs of a and b.
     Part 2n + 1 holds the others, with a in lanes. All but `params` are offsets into `work`.
     """
 '''
@@ -65,13 +65,15 @@ class _MeasurePrinter(Printer):
         return super()._code(node)
 
 
-def _formula(spelled: Expr) -> Formula:
-    names = {ref: f"a{number}" for number, ref in enumerate(symbolic.refs(spelled))}
+def _formula(*spelled: Expr) -> Formula:
+    """Of one number, or of several as a vector."""
+    refs = dict.fromkeys(ref for each in spelled for ref in symbolic.refs(each))
+    names = {ref: f"a{number}" for number, ref in enumerate(refs)}
     printer, code = _MeasurePrinter(names, infinite_leaves=False, for_numpy=True), Code()
-    value = printer.print(spelled)
-    code.add("from gramc.links.geometry import angle, norm")
+    values = ", ".join(printer.print_all(spelled))
+    code.add("from gramc.links.geometry import angle, norm, stacked")
     with code.inside(f"def formula({', '.join(names.values())}):"):
-        code.add(*printer.lines, f"return {value}")
+        code.add(*printer.lines, f"return stacked({values})" if spelled[1:] else f"return {values}")
     return Formula(str(code), tuple(ref.read for ref in names))
 
 
@@ -80,20 +82,24 @@ def _number(expression: Expr) -> Formula:
 
 
 def _vector(vector: Expr) -> Vector | None:
-    return None if vector is None else tuple(map(_formula, components(vector)))
+    return None if vector is None else _formula(*components(vector))
 
 
 def _add_part(code: Code, energy: Expr, params: Mapping[Expr, str]) -> None:
     spelled = by_components(energy)
-    places = ("points + {0}", "olds + 4 * row + {0}", "points + 3 + {0}", "news + LANES * {0}")
+    places = (
+        "cast(work[points + {0}], Real)",
+        "load(work, olds + LANES * (4 * row + {0}))",
+        "cast(work[points + 3 + {0}], Real)",
+        "load(work, news + LANES * {0})",
+    )
     leaves = {}
     with code.inside("for row in range(count):"):
         for arrow, place in zip(VARIABLES, places, strict=True):
             for number in range(3):
                 if spelled.has(ref := component(arrow, number)):
-                    leaves[ref], at = ref.name.replace(".", ""), place.format(number)
-                    read = f"load(work, {at})" if arrow == B else f"cast(work[{at}], Real)"
-                    code.add(f"{leaves[ref]} = {read}")
+                    leaves[ref] = ref.name.replace(".", "")
+                    code.add(f"{leaves[ref]} = {place.format(number)}")
         printer = _MeasurePrinter({**params, **leaves}, infinite_leaves=False)
         value = printer.print(spelled)
         code.add(*printer.lines, f"store(work, out + LANES * row, {value})")
@@ -136,11 +142,11 @@ def _production(placing: Placing) -> Production:
 
 def _network(rules: Rules) -> Network:
     equations = network.equations(len(rules.kinds) > 1)
-    by_old, by_new = (
-        tuple(tuple(map(_formula, network.gradient(p.energy, direction))) for p in rules.placings)
-        for direction in (A, B)
+    slopes = (network.gradient(p.energy, A) + network.gradient(p.energy, B) for p in rules.placings)
+    return Network(
+        {name: _formula(each) for name, each in equations.items()},
+        tuple(_formula(*own) if any(each != 0 for each in own) else None for own in slopes),
     )
-    return Network({name: _formula(each) for name, each in equations.items()}, by_old, by_new)
 
 
 def plain_form(rules: Rules) -> Visual:

@@ -13,7 +13,7 @@ from gramc_compiler.program import Formula
 
 ROOT = -1  # the source of a production that starts a curve or a lone dot
 Direction = Literal["none", "new", "kept"]
-Vector = tuple[Formula, ...]
+Vector = Formula  # whose value has a first axis of components
 Entry = tuple[str, tuple[int, ...]]  # a param, and an index into it
 
 
@@ -77,11 +77,10 @@ class Network:
     """The mean-field equations (14), by name, and each production's gradients in a and b."""
 
     equations: dict[str, Formula]
-    by_old: tuple[Vector, ...]
-    by_new: tuple[Vector, ...]
+    gradients: tuple[Vector | None, ...]  # of six components; None where all are 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Visual:
     name: str
     dots: str  # the observation

@@ -10,7 +10,7 @@ import numpy as np
 from gramc import compiled
 from gramc.arrays import first_index, numbers
 from gramc.bind import bind_params
-from gramc.links.law import Law
+from gramc.links.law import Law, law_of
 from gramc.links.scene import DOTS, NEXT, Scene, scene_of, successors_of
 from gramc.problem import Array
 from gramc_compiler.check.declarations import Declarations
@@ -37,7 +37,7 @@ class Binding:
 
     def law(self) -> Law:
         with self.blame():
-            return Law(self.visual, self.params, self.dimensions)
+            return law_of(self.visual, self.params, self.dimensions)
 
     @contextmanager
     def blame(self) -> Iterator[None]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gramc.links.nearness import FEW, tree_of
-from gramc.links.scene import Scene, scene_of
+from gramc.links.scene import Scene
 from gramc.links.triples import Triples
 from gramc.problem import Array
 
@@ -30,8 +30,7 @@ def _reach(triples: Triples, scene: Scene, allowed: float) -> float:
     if not (triples.rigid and extent > 0):
         return math.inf
     lengths = np.append(0, np.geomspace(extent * 1e-7, extent * 1.1, 400))
-    line = scene_of(np.column_stack([lengths, 0 * lengths]), None)
-    costs = triples.link_costs(line, np.zeros(400, np.int64), np.arange(1, 401)).min(axis=1)
+    costs = triples.costs_of_lengths(lengths[1:]).min(axis=1)
     last = np.flatnonzero(np.append(True, costs < allowed))[-1]
     longest = max(float(np.quantile(each, 0.99)) for each in triples.lengths)
     return max(float(np.append(lengths, np.inf)[last + 1]), longest)

@@ -1,7 +1,7 @@
 """What a production gives its new variables: exp(−energy)/Z. Finds Z, and draws from it."""
 
 import math
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from gramc.links.geometry import (
     Values,
     about,
     evaluate,
-    evaluate_vector,
     log_girth,
     named,
     random_directions,
@@ -37,7 +36,11 @@ _ORIGIN = np.zeros((3, 1))
 
 @lru_cache(maxsize=256)
 def _profile(
-    energy: Formula, numbers: tuple[float, ...], coordinate: str, dimensions: int
+    energy: Formula,
+    numbers: tuple[float, ...],
+    coordinate: str,
+    dimensions: int,
+    near: Profile | None,
 ) -> Profile:
     values = {read.name: number for read, number in zip(energy.reads, numbers, strict=True)}
 
@@ -45,20 +48,14 @@ def _profile(
         girth = (dimensions - 1) * np.log(at) if coordinate == "r" else log_girth(at, dimensions)
         return np.asarray(girth - evaluate(energy, values | {f".{coordinate}": at}))
 
-    grid = _LENGTHS if coordinate == "r" else _ANGLES
+    grid = near.edges if near else _LENGTHS if coordinate == "r" else _ANGLES
     # A narrow window between hard walls is apt to lie at a param's value, or needs a fine grid.
     grid = np.union1d(grid, [n for n in numbers if grid[0] < n < grid[-1]])
-    found = along_line(log_density, grid)
+    found = along_line(log_density, grid, again=near is not None)
     if found.log_total == -np.inf:
         fine = np.interp(np.arange(0, len(grid) - 1, 0.002), np.arange(len(grid)), grid)
         return along_line(log_density, fine)
     return found
-
-
-def profile(energy: Formula, values: Values, coordinate: str, dimensions: int) -> Profile:
-    """The distribution of one coordinate, whose energy this is."""
-    numbers = tuple(float(values.get(read.name, 0.0)) for read in energy.reads)
-    return _profile(energy, numbers, coordinate, dimensions)
 
 
 class Density:
@@ -77,13 +74,33 @@ class Density:
         self.proposal: Proposal | None = None
         self._heaviest = 0.0
         if chart.factors and (near.proposal is None if near else self._axes_exist()):
-            self.log_z = self._product(chart.factors)
+            self.log_z = self._product(chart.factors, near)
         else:
             self.log_z, self.proposal = self._joint(
                 _ORIGIN, X_AXIS, near.proposal if near else None
             )
             if not (chart.proved or near):
                 self._check_independence()
+
+    def agrees(self, formula: Formula, values: Values) -> bool:
+        """Whether the params that the formula reads are the same in `values`."""
+        return all(self.values.get(read.name) == values.get(read.name) for read in formula.reads)
+
+    @cached_property
+    def closing(self) -> Profile:
+        """Of the turn alone, in a production that is `closed`."""
+        energy, factors = self.production.closing, self.production.chart.factors
+        if factors and self.profiles and factors["turn"] == energy:
+            return self.profiles["turn"]
+        return self._profile(energy, "turn", None)
+
+    def _profile(self, energy: Formula, coordinate: str, near: "Density | None") -> Profile:
+        """The distribution of one coordinate, whose energy this is."""
+        if near and near.agrees(energy, self.values):
+            return near.profiles[coordinate]
+        numbers = tuple(float(self.values.get(read.name, 0.0)) for read in energy.reads)
+        cells = near.profiles[coordinate] if near else None
+        return _profile(energy, numbers, coordinate, self.dimensions, cells)
 
     def _refuse(self, fault: str, hint: str | None = None) -> SourceError:
         message = f"in {self.dimensions} dimensions, `{self.production.name}` {fault}"
@@ -104,16 +121,14 @@ class Density:
         chart, anywhere = self.production.chart, np.array([[0.3], [0.7], [0.0]])
         values = {**self.values, **named(p=anywhere, a=X_AXIS, q=-anywhere, b=-X_AXIS)}
         return all(
-            evaluate_vector(axis, values).any()
-            for axis in (chart.aim_axis, chart.turn_axis)
-            if axis
+            evaluate(axis, values).any() for axis in (chart.aim_axis, chart.turn_axis) if axis
         )
 
-    def _product(self, factors: dict[str, Formula]) -> float:
+    def _product(self, factors: dict[str, Formula], near: "Density | None") -> float:
         log_z = 0.0 if "aim" in self.coordinates else -float(evaluate(factors["r"], self.values))
         for coordinate in ("r", "aim", "turn"):
             if coordinate in self.coordinates or f"log {coordinate}" in self.coordinates:
-                found = profile(factors[coordinate], self.values, coordinate, self.dimensions)
+                found = self._profile(factors[coordinate], coordinate, near)
                 far = (found.nodes > _LENGTHS[-11]) | (found.nodes < 10 * found.edges[0])
                 log_z += self._checked(found.log_total, found.shares[far].sum())
                 self.profiles[coordinate] = found
@@ -124,7 +139,7 @@ class Density:
         chart, known = self.production.chart, {"p": p, "a": a, "q": p, "b": a}
 
         def found(vector: Vector | None) -> Array:
-            return evaluate_vector(vector, {**self.values, **named(**known)}) if vector else a
+            return evaluate(vector, {**self.values, **named(**known)}) if vector else a
 
         for name in ("turn", "aim") if chart.turns_first else ("aim", "turn"):
             if name in at:

@@ -16,7 +16,7 @@ from gramc.links.nearness import spatial_order, typical_spacing
 from gramc.links.rounding import round_links
 from gramc.links.scene import NEXT, Scene
 from gramc.links.scorer import Scorer, accurate_scorer
-from gramc.links.triples import Triples
+from gramc.links.triples import triples_of
 from gramc.links.unknowns import Unknowns
 from gramc.links.walker import Terrain, Walker
 from gramc.problem import Array
@@ -93,7 +93,7 @@ class Ascent:
 
     def _draw(self, partners: int) -> list[Example]:
         data, examples = self.data, list(self.data.labelled)
-        triples = [Triples(scorer) for scorer in self.scorers]
+        triples = [triples_of(scorer) for scorer in self.scorers]
         draws = int(np.clip(_DOTS_DRAWN // data.dots, 1, _MOST_DRAWS))
         self.evidence = -sum(self.scorers[e.setting].total(e.scene, e.curves) for e in examples)
         if self.evidence == -math.inf:
@@ -165,7 +165,7 @@ class Ascent:
 
 def _scales(binding: Binding, unknowns: Unknowns, steps: list[float]) -> list[float]:
     """The factors on the file's lengths from which to start."""
-    lengths = Triples(accurate_scorer(binding.law())).lengths
+    lengths = triples_of(accurate_scorer(binding.law())).lengths
     written = float(np.median(lengths[0])) if lengths else 0.0
     if not (unknowns.powers.any() and written and steps):
         return [1.0]

@@ -15,7 +15,7 @@ from gramc.simd.functions import exp, log
 from gramc.simd.jit import inlined
 from gramc.simd.memory import load, store
 from gramc.simd.pointers import as_entries, call
-from gramc.simd.vector import LANES, bits_of, cast, where
+from gramc.simd.vector import LANES, Lanes, bits_of, cast, where
 
 NONE, NEW, KEPT = range(3)  # how a production's target comes by its direction
 ROOTED, STOPPED, WHOLE = 1, 2, 3  # what a curve's energy includes of its ends
@@ -31,10 +31,11 @@ PRODUCTION = np.dtype(
         *((cost, np.float64) for cost in ("entry", "turn", "stop", "unrooted")),
     ]
 )
-# The work array holds three points, a count of nodes for each slot, rows of energies, and then each
-# slot's nodes: all of them in blocks, and those that matter in a list. A slot is a production at an
-# odd or an even position.
+# The work array holds three points, a count of nodes for each slot, rows of energies, the blocks of
+# old nodes that those rows are for, and then each slot's nodes: all of them in blocks, and those
+# that matter in a list. A slot is a production at an odd or an even position.
 _COUNTS, _ROWS = 16, 80
+_PAIRED, _SLOTS = LANES, 6 * LANES  # where those begin after the rows do, in widths
 _NEGLIGIBLE = 30.0
 _VAST = 1e300
 
@@ -50,7 +51,7 @@ class Chain(NamedTuple):
     uniform: Array
 
     def new_work(self) -> Array:
-        return np.zeros(_ROWS + self.width * (LANES + 16 * len(self.productions)))
+        return np.zeros(_ROWS + self.width * (_SLOTS + 16 * len(self.productions)))
 
 
 @inlined
@@ -63,39 +64,70 @@ def _frame(points: Array, start: int, end: int) -> tuple[float, float, float, fl
     return (x, y, level / length, z / length) if length > 0 else (x, y, 1.0, 0.0)
 
 
+def span_of(nodes: int) -> int:
+    """The lanes after which a small set repeats, so that one vector serves several old nodes."""
+    return 4 if nodes <= 4 else 8 if nodes <= 8 else LANES
+
+
+_span_of = inlined(span_of)
+
+
+@inlined
+def _rotated(work: Array, lanes: Lanes, by: int) -> Lanes:
+    store(work, _ROWS, lanes)
+    store(work, _ROWS + LANES, lanes)
+    return load(work, _ROWS + by)
+
+
 @inlined
 def _arrive(
-    chain: Any, work: Array, old: int, leaving: int, last: bool, at: int, block: int
-) -> Any:
+    chain: Any, work: Array, old: int, leaving: int, last: bool, at: int, block: int, span: int
+) -> Lanes:
     """The cost of reaching one block of nodes, from every production that may come before."""
     address, params, productions, width = chain
-    count, cells = len(productions), as_entries(work)
+    count, cells, paired = len(productions), as_entries(work), _ROWS + width * _PAIRED
     least, mass = cast(_VAST, np.float64), cast(0.0, np.float64)
     for number in range(count):
         came, slot = productions[number], old * count + number
-        rows = int(cells[_COUNTS + slot])
-        if rows and (number == leaving if last else came.target == productions[leaving].source):
-            dense = _ROWS + width * (LANES + 8 * slot)
-            olds = dense + 4 * width
+        olds = int(cells[_COUNTS + slot])
+        if olds and (number == leaving if last else came.target == productions[leaving].source):
+            dense = _ROWS + width * (_SLOTS + 8 * slot)
             turns = came.direction == NEW and not (last and came.closed)
-            if turns:
-                call(address, (2 * number, params, work, 0, olds, rows, at, _ROWS))
             kept = came.direction == KEPT and not last
+            rows = 1 if kept else (olds * span + LANES - 1) // LANES
+            # Each old node fills `span` lanes: a store overwrites the rest of the one before.
+            for part in range(4 * rows):
+                node = (part >> 2) * LANES // span
+                for lane in range(0, LANES, span):
+                    value = cells[dense + 4 * (width + (node if node < olds else 0)) + (part & 3)]
+                    spare = part & 3 == 3 and (lane > 0 if kept else node >= olds)
+                    store(work, paired + LANES * part + lane, np.inf if spare else value)
+                    node += 1
+            if turns:
+                call(address, (2 * number, params, work, 0, paired, rows, at, _ROWS))
             lowest = least
-            for row in range(1 if kept else rows):
-                cost = load(work, at + 3 * LANES) + cells[olds + 4 * row + 3]
+            for row in range(rows):
+                cost = load(work, paired + BLOCK * row + 3 * LANES)
+                if kept:
+                    cost = where(cost < np.inf, load(work, dense + BLOCK * block + 3 * LANES), cost)
+                else:
+                    cost += load(work, at + 3 * LANES)
                 if turns:
                     cost += load(work, _ROWS + LANES * row) + came.turn
-                if kept:
-                    cost = load(work, dense + BLOCK * block + 3 * LANES)
-                store(work, _ROWS + LANES * row, cost)
+                store(work, paired + LANES * row, cost)
                 lowest = where(cost < lowest, cost, lowest)
+            for by in range(span, LANES, span):
+                other = _rotated(work, lowest, by)
+                lowest = where(other < lowest, other, lowest)
             # Row −1 carries what earlier productions gave over to the new lowest cost.
-            for row in range(-1 if bits_of(mass > 0) else 0, 1 if kept else rows):
-                share = exp(lowest - (load(work, _ROWS + LANES * row) if row >= 0 else least))
+            for row in range(-1 if bits_of(mass > 0) else 0, rows):
+                share = exp(lowest - (load(work, paired + LANES * row) if row >= 0 else least))
                 mass = mass + share if row >= 0 else mass * share
             least = lowest
-    return least - log(mass)
+    whole = mass
+    for by in range(span, LANES, span):
+        whole += _rotated(work, mass, by)
+    return least - log(whole)
 
 
 @inlined
@@ -164,7 +196,7 @@ def running_energies(
                     start, end = dots[first], dots[final]
                 elif still:
                     nodes = own.still_nodes
-                dense, size = _ROWS + width * (LANES + 8 * slot), sets[2 * nodes + 1]
+                dense, size = _ROWS + width * (_SLOTS + 8 * slot), sets[2 * nodes + 1]
                 x, y, level, z = _frame(points, start, end)
                 for block in range((size + LANES - 1) // LANES):
                     at, stored = dense + BLOCK * block, BLOCK * (sets[2 * nodes] + block)
@@ -179,7 +211,8 @@ def running_energies(
                         cost += own.unrooted
                     else:
                         needed = chain.energies, chain.params, productions, width
-                        cost = _arrive(needed, work, 1 - new, leaving, last, at, block)
+                        span = _span_of(size)
+                        cost = _arrive(needed, work, 1 - new, leaving, last, at, block, span)
                     if not last:
                         call(
                             chain.energies,

@@ -10,7 +10,6 @@ import numpy as np
 from gramc.energy import formulas
 from gramc.problem import Array
 from gramc_compiler.program import Formula
-from gramc_compiler.visual.form import Vector
 
 Values = Mapping[str, Any]
 X_AXIS = np.array([[1.0], [0.0], [0.0]])
@@ -85,5 +84,8 @@ def _number(formula: Formula, arguments: tuple[float, ...]) -> float:
     return float(evaluate(formula, dict(zip(names, arguments, strict=True))))
 
 
-def evaluate_vector(vector: Vector, values: Values) -> Array:
-    return np.array(np.broadcast_arrays(*(evaluate(f, values) for f in vector))).reshape(3, -1)
+def stacked(*components: Array) -> Array:
+    found = np.empty((len(components), np.broadcast(*components).size))
+    for row, values in zip(found, components, strict=True):
+        row[:] = values
+    return found

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from gramc_compiler.program import Formula
 from gramc_compiler.visual.form import ROOT, Production, Visual
 
 _ROUNDING = 1e-9
+REMEMBERED = 4  # laws, with all that is worked out from them
 
 
 def entry_values(visual: Visual, params: Mapping[str, Array]) -> dict[str, float]:
@@ -26,8 +29,7 @@ def entry_values(visual: Visual, params: Mapping[str, Array]) -> dict[str, float
 def _density(
     production: Production, values: dict[str, float], dimensions: int, near: Density | None
 ) -> Density:
-    names = [read.name for read in production.energy.reads if read.name in values]
-    if near and all(near.values[name] == values[name] for name in names):
+    if near and near.agrees(production.energy, values):
         return near
     return Density(production, values, dimensions, near)
 
@@ -97,3 +99,15 @@ class Law:
         return (
             float(shares @ self.mean_dots()[self.targets[: len(shares)]] / (shares.sum() or 1)) or 1
         )
+
+
+def law_of(visual: Visual, params: Mapping[str, Array], dimensions: int) -> Law:
+    """The same one for the same values, so that a run finds the tables of the run before it."""
+    values = tuple((name, each.shape, *each.flat) for name, each in params.items())
+    return _law(visual, values, dimensions)
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _law(visual: Visual, values: tuple[tuple[Any, ...], ...], dimensions: int) -> Law:
+    params = {name: np.reshape(numbers, shape) for name, shape, *numbers in values}
+    return Law(visual, params, dimensions)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gramc.links.geometry import evaluate, evaluate_vector, named, unit
+from gramc.links.geometry import evaluate, named, unit
 from gramc.links.graph import Graph
 from gramc.problem import Array
 from gramc.solving import Options, progress
@@ -38,6 +38,11 @@ class Network:
         self.starts, self.steps = graph.triples.starts, graph.triples.steps
         self.points, self.uniform = graph.scene.points.T, graph.scene.uniform
         self.tails, self.heads, self.count = graph.arcs.tails, graph.arcs.heads, len(graph.lone)
+        self._dots = np.arange(self.count)
+        self._fixed = [  # for starts, and for steps
+            law.values | named(p=self.points[:, tails], q=self.points[:, heads])
+            for tails, heads in ((self._dots, self._dots), (self.tails, self.heads))
+        ]
         # As in the paper, a curve's stop is charged to its start, so that ζ has no weight.
         stops = np.where(law.stops > 0, law.stops, 1)
         with np.errstate(divide="ignore"):
@@ -61,26 +66,28 @@ class Network:
     def _equation(self, name: str, **values: Any) -> Array:
         return evaluate(self.law.visual.network.equations[name], values | {"N": self.count})
 
+    def _ends(self, production: int) -> tuple[Array, Array]:
+        return (self.tails, self.heads) if production in self.steps else (self._dots, self._dots)
+
     def _variables(self, production: int) -> dict[str, Any]:
-        tails, heads = (self.tails, self.heads) if production in self.steps else (slice(None),) * 2
         kept = self.law.visual.productions[production].direction == "kept"
-        p, q, a = self.points[:, tails], self.points[:, heads], self.directions[:, tails]
-        return self.law.values | named(p=p, q=q, a=a, b=a if kept else self.directions[:, heads])
+        a, b = (self.directions.take(dots, axis=1) for dots in self._ends(production))
+        return self._fixed[production in self.steps] | named(a=a, b=a if kept else b)
 
     def _energy(self, production: int, penalty: float) -> Array:
         each = self.law.visual.productions[production]
         energy = evaluate(each.energy, self._variables(production))
         if each.chart.centre is None:
-            energy = energy + (
-                self.uniform[self.heads] if production in self.steps else self.uniform
-            )
+            energy = energy + self.uniform[self._ends(production)[1]]
         if each.direction == "kept":  # one more constraint, and so one more penalty
             gap = self.directions[:, self.heads] - self.directions[:, self.tails]
             energy = energy + penalty / 2 * (gap**2).sum(axis=0)
         return energy
 
     def _sum(self, dots: Array, values: Array) -> Array:
-        return np.bincount(dots, np.broadcast_to(values, len(dots)), self.count)
+        return np.bincount(
+            dots, values if values.shape == dots.shape else values + 0 * dots, self.count
+        )
 
     def _mbr(self, name: str) -> Array:
         return self._equation(name, u=-np.maximum(np.abs(self.u), _LEAST_U))
@@ -150,15 +157,11 @@ class Network:
         """Descends in each direction, by a step that grows until the gradient reverses."""
         network, slopes = self.law.visual.network, np.zeros((3, self.count))
         for number, shares in enumerate([*self.psi, *self.chi]):
-            values = self._variables(number)
-            ends = (
-                (self.tails, self.heads) if number in self.steps else (np.arange(self.count),) * 2
-            )
-            for dots, gradient in zip(
-                ends, (network.by_old[number], network.by_new[number]), strict=True
-            ):
-                parts = np.nan_to_num(evaluate_vector(gradient, values), posinf=0, neginf=0)
-                slopes += [self._sum(dots, shares * part) for part in parts]
+            if gradient := network.gradients[number]:
+                parts = evaluate(gradient, self._variables(number))
+                parts = shares * np.where(np.isfinite(parts), parts, 0)
+                for dots, own in zip(self._ends(number), (parts[:3], parts[3:]), strict=True):
+                    slopes += [self._sum(dots, part) for part in own]
         slopes -= self.directions * (slopes * self.directions).sum(axis=0)
         onward = (slopes * self.slopes).sum(axis=0) >= 0
         self.turns = np.clip(self.turns * np.where(onward, 1.2, 0.5), 1e-4, _LONGEST_TURN)

@@ -17,13 +17,44 @@ _MARGIN, _TITLE_HEIGHT = 28, 34
 _PAPER, _INK, _LONE, _FRAME = (255, 255, 255), (40, 44, 52), (150, 154, 162), (214, 217, 223)
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _SWING, _TILT = math.radians(16), math.radians(18)  # enough to show the depth of the box
+_MOST_COLOURS, _POINTS_AT_ONCE = 4096, 2**18
 _MOST_DOTS_MARKED = 30_000  # beyond this, a curve's dots would hide its line
 
 
-def _colour(number: int) -> Array:
+def _colours(numbers: Array) -> Array:
     """Hues a golden angle apart, so that no two early curves are alike."""
-    lightness = (0.44, 0.52, 0.36)[number // 3 % 3]
-    return np.multiply(255, colorsys.hls_to_rgb((0.59 + number * _GOLDEN) % 1, lightness, 0.72))
+    palette = [
+        colorsys.hls_to_rgb((0.59 + n * _GOLDEN) % 1, (0.44, 0.52, 0.36)[n // 3 % 3], 0.72)
+        for n in range(min(len(numbers), _MOST_COLOURS))
+    ]
+    return np.asarray(255 * np.reshape(palette, (-1, 3))[numbers % _MOST_COLOURS])
+
+
+def _ink(colour: Array) -> tuple[int, ...]:
+    return tuple(map(int, colour))
+
+
+def _draw_threads(image: Image.Image, starts: Array, ends: Array, inks: Array) -> None:
+    """Thin lines, each over those before it. A pen would take a call for each."""
+    top = np.full(image.height * image.width, -1, np.int32)
+    counts = np.ceil(np.abs(ends - starts).max(axis=1)).astype(np.int64) + 1
+    for part in np.array_split(np.arange(len(counts)), 1 + counts.sum() // _POINTS_AT_ONCE):
+        own = counts[part]
+        lines = np.repeat(part.astype(np.int32), own)
+        along = np.arange(len(lines)) - np.repeat(own.cumsum() - own, own)
+        strides = (ends[part] - starts[part]) / np.maximum(own - 1, 1)[:, None]
+        x, y = (
+            np.repeat(starts[part, n], own) + along * np.repeat(strides[:, n], own) for n in (0, 1)
+        )
+        top[y.astype(np.int64) * image.width + x.astype(np.int64)] = lines
+    for stride in (1, image.width):  # three points wide; the margins keep rows apart
+        middle = top[stride:-stride]
+        np.maximum(np.maximum(top[: -2 * stride], top[2 * stride :]), middle, out=middle)
+    palette = np.zeros((len(inks) + 1, 4), np.uint8)
+    palette[:-1, :3], palette[:-1, 3] = inks, 255
+    pixels = palette.view(np.uint32).take(top).view(np.uint8)
+    drawn = Image.fromarray(pixels.reshape(image.height, image.width, 4))
+    image.paste(drawn, mask=drawn)
 
 
 def _upright(points: Array) -> Array:
@@ -84,35 +115,32 @@ def draw_curves(
     width, height = np.maximum(drawn + 2 * _MARGIN, size / 4).astype(int)
     top = _TITLE_HEIGHT * bool(title)
     flat = (seen[:, :2] - low[:2]) * drawn.max() / (extent[:2].max() or 1) - drawn / 2
-    places = ((flat * (1, -1) + (width / 2, top + height / 2)) * _OVERSAMPLING).tolist()
+    places = (flat * (1, -1) + (width / 2, top + height / 2)) * _OVERSAMPLING
     image = Image.new("RGB", (width * _OVERSAMPLING, (top + height) * _OVERSAMPLING), _PAPER)
     pen = ImageDraw.Draw(image)
-    for first in range(len(dots), len(places), 2):
-        pen.line([*places[first], *places[first + 1]], _FRAME, _OVERSAMPLING)
+    for edge in places[len(dots) :].reshape(-1, 4).tolist():
+        pen.line(edge, _FRAME, _OVERSAMPLING)
     curves = Curves.of_successors(successors)
-    lone = curves.spread(curves.lengths == 1)
     ranks = np.argsort(np.argsort(-curves.lengths, kind="stable"))
-    colours = np.reshape([_colour(int(rank)) for rank in ranks], (-1, 3))[
-        curves.spread(np.arange(len(curves)))
-    ]
-    colours[lone] = _LONE
+    colours = np.where(curves.lengths[:, None] == 1, _LONE, _colours(ranks))
+    colours = colours[curves.spread(np.arange(len(curves)))]
     sure = np.ones(len(dots)) if link is None else np.clip(np.asarray(link, np.float64), 0, 1) ** 2
-    inks = (colours * sure[:, None] + np.outer(1 - sure, _PAPER)).astype(int).tolist()
-    radius = _OVERSAMPLING * float(np.clip(size / 18 / math.sqrt(len(dots) + 1), 0.7, size / 150))
-    for dot in np.lexsort((~lone, seen[: len(dots), 2])).tolist():
-        if successors[dot] >= 0:
-            pen.line(
-                [*places[dot], *places[successors[dot]]],
-                tuple(inks[dot]),
-                max(3, round(radius * 0.7)),
-            )
-        if lone[dot] or len(dots) <= _MOST_DOTS_MARKED:
-            for marked in {dot, successors[dot]} - {-1}:
-                x, y = places[marked]
-                pen.ellipse(
-                    (x - radius, y - radius, x + radius, y + radius),
-                    tuple(colours[dot].astype(int)),
-                )
+    inks = colours * sure[:, None] + np.outer(1 - sure, _PAPER)
+    lone = curves.spread(curves.lengths == 1)
+    order = np.lexsort((~lone, seen[: len(dots), 2]))
+    if len(dots) > _MOST_DOTS_MARKED:
+        ends = np.where(successors < 0, np.arange(len(dots)), successors)
+        order = order[(lone | (successors >= 0))[order]]
+        inks[lone] = _LONE
+        _draw_threads(image, places[order], places[ends[order]], inks[order])
+    else:
+        radius = _OVERSAMPLING * np.clip(size / 18 / math.sqrt(len(dots) + 1), 0.7, size / 150)
+        for dot in order.tolist():
+            ends = places[[dot, successors[dot]] if successors[dot] >= 0 else [dot]].tolist()
+            if ends[1:]:
+                pen.line(ends[0] + ends[1], _ink(inks[dot]), max(3, round(radius * 0.7)))
+            for x, y in ends:
+                pen.ellipse((x - radius, y - radius, x + radius, y + radius), _ink(colours[dot]))
     font = ImageFont.load_default(17 * _OVERSAMPLING)
     pen.text((image.width / 2, 24 * _OVERSAMPLING), title, _INK, font, anchor="mm")
     return image.reduce(_OVERSAMPLING)

@@ -60,7 +60,7 @@ def _pairings(arcs: Any, chances: Array, ports: Array, arc: int, form: int) -> t
     if act == _RELOCATE and mate == near and other >= 0:
         return (near, other, far, no, far ^ 1, no, no, no), chances[arc]
     back = 0.0
-    if used or held < 0 or dot in (mate >> 1, other >> 1):
+    if used or held < 0 or dot == mate >> 1 or dot == other >> 1:
         return (no, no, no, no, no, no, no, no), back
     if act == EXCHANGE:
         behind, side = mate_of(arcs, ports, held ^ 1), 2 * head + (held & 1)

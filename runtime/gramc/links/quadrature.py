@@ -30,7 +30,7 @@ class Profile:
 
     @cached_property
     def nodes(self) -> Array:
-        return np.asarray(self.edges[:-1, None] + np.diff(self.edges)[:, None] * _GAUSS_NODES)
+        return np.asarray(self.edges[:-1] + np.diff(self.edges) * _GAUSS_NODES[:, None]).T
 
     @cached_property
     def _below(self) -> Array:
@@ -40,21 +40,26 @@ class Profile:
         return np.asarray(np.interp(levels, self._below, self.edges))
 
 
-def along_line(log_density: LogDensity, edges: Array) -> Profile:
-    """Splits each cell in which Gauss's and Simpson's rules disagree."""
+def along_line(log_density: LogDensity, edges: Array, again: bool = False) -> Profile:
+    """Splits each cell in which Gauss's and Simpson's rules disagree.
+
+    Cells that are used `again` are left more room, so that a small change splits none.
+    """
+    room = 2 if again else 1
     for _ in range(_ROUNDS):
         widths = np.diff(edges)
-        inner = log_density(edges[:-1, None] + widths[:, None] * _GAUSS_NODES)
+        inner = log_density(edges[:-1] + widths * _GAUSS_NODES[:, None])
         outer = log_density(edges)
         peak = np.maximum(inner.max(), outer.max())
         if not np.isfinite(peak):
-            return Profile(log_density, edges, inner, float(peak))
+            return Profile(log_density, edges, inner.T, float(peak))
         inner, outer = np.exp(inner - peak), np.exp(outer - peak)
-        masses = inner * widths[:, None] * _GAUSS_WEIGHTS
-        cells, simpson = masses.sum(axis=1), widths * (outer[:-1] + 4 * inner[:, 1] + outer[1:]) / 6
+        masses = inner * widths * _GAUSS_WEIGHTS[:, None]
+        cells, simpson = masses.sum(axis=0), widths * (outer[:-1] + 4 * inner[1] + outer[1:]) / 6
         total = max(cells.sum(), 1e-300)
-        found = Profile(log_density, edges, masses / total, float(peak) + math.log(total))
-        rough = (np.abs(cells - simpson) > _TOLERANCE * total) | (cells > _LARGEST_SHARE * total)
+        found = Profile(log_density, edges, masses.T / total, float(peak) + math.log(total))
+        rough = np.abs(cells - simpson) > room * _TOLERANCE * total
+        rough |= cells > room * _LARGEST_SHARE * total
         if not 0 < rough.sum() < _MOST_SPLIT:
             break
         added = edges[:-1][rough, None] + widths[rough, None] * np.arange(1, _SPLIT) / _SPLIT

@@ -8,10 +8,9 @@ import numpy as np
 from gramc.kernels import emitted_module
 from gramc.links import forward
 from gramc.links.curves import Curves
-from gramc.links.density import profile
 from gramc.links.forward import ROOTED, WHOLE, Chain, running_energies
 from gramc.links.geometry import X_AXIS, all_directions
-from gramc.links.law import Law
+from gramc.links.law import REMEMBERED, Law
 from gramc.links.nodes import LEVELS, Lean, Nodes, lean_of, no_lean, nodes_at
 from gramc.links.scene import Scene, scene_of
 from gramc.links.simulate import place
@@ -29,8 +28,9 @@ _SINGLE = Nodes(X_AXIS, np.zeros(1))  # for no direction
 @lru_cache(maxsize=64)
 def _blocks(nodes: Nodes) -> Array:
     rows = np.vstack([nodes.directions, nodes.costs])
-    rows = np.pad(rows, ((0, 0), (0, -rows.shape[1] % LANES)), mode="edge")
-    return rows.reshape(4, -1, LANES).transpose(1, 0, 2)
+    span = forward.span_of(count := rows.shape[1])
+    lanes = np.arange(LANES) % span if span < LANES else np.arange(count + -count % LANES)
+    return rows[:, np.minimum(lanes, count - 1)].reshape(4, -1, LANES).transpose(1, 0, 2)
 
 
 def _leans(law: Law, fixed: Array) -> list[tuple[Lean | None, Lean | None]]:
@@ -67,7 +67,7 @@ def _productions(law: Law) -> Array:
         own["direction"], own["closed"] = _DIRECTIONS[each.direction], each.closed
         own["boxed"] = not each.chart.centre
         if each.direction == "new" and each.closed:
-            own["turn"] = profile(each.closing, law.values, "turn", law.dimensions).log_total
+            own["turn"] = density.closing.log_total
         if each.source != ROOT and law.visual.kinds[each.source].directed:
             own["unrooted"] = math.log(all_directions(law.dimensions))
         own["entry"] = density.log_z - own["turn"]
@@ -151,7 +151,7 @@ class Scorer:
         return float(self.energies(scene, curves).sum()) + self.law.order_energy(len(curves))
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=REMEMBERED)
 def trial_curves(law: Law) -> tuple[Scene, Curves, Array]:
     """Short curves and their derivation, in which every possible production is common."""
     rng = np.random.default_rng(0)
@@ -174,6 +174,7 @@ def trial_curves(law: Law) -> tuple[Scene, Curves, Array]:
     return scene, Curves(np.arange(len(made)), bounds), derivation
 
 
+@lru_cache(maxsize=REMEMBERED)
 def accurate_scorer(law: Law, most_effort: float = math.inf) -> Scorer:
     """The coarsest that the next finer agrees with. More nodes are allowed a larger error."""
     scorer = Scorer(law, 0)

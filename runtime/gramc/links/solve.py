@@ -16,7 +16,7 @@ from gramc.links.rounding import round_links
 from gramc.links.scene import NEXT, Scene
 from gramc.links.scorer import Scorer
 from gramc.links.search import LARGE, lowest
-from gramc.links.triples import Triples
+from gramc.links.triples import Triples, triples_of
 from gramc.links.walker import FAITHFUL, Terrain
 from gramc.problem import Array
 from gramc.solving import Options, require_method
@@ -176,7 +176,7 @@ def _on_graph(task: str, method: str, triples: Triples, scene: Scene, options: O
 
 
 def solve(task: str, scorer: Scorer, scene: Scene, options: Options) -> Grouped:
-    triples = Triples(scorer)
+    triples = triples_of(scorer)
     method = options.method or default_method(task, triples, len(scene))[0]
     require_method(method, task, METHODS[task], "dots")
     if task == "mean" and options.temperature != (1.0,) and method == "bp":

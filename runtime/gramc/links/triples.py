@@ -5,13 +5,14 @@ direction as all the earlier ones do. `memory` measures how far that is from tru
 """
 
 import math
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from gramc.links.curves import Curves
 from gramc.links.forward import ANY, ROOTED
 from gramc.links.geometry import all_directions, evaluate, norm, random_directions
+from gramc.links.law import REMEMBERED
 from gramc.links.quadrature import log_sum
 from gramc.links.scene import Scene, scene_of
 from gramc.links.scorer import Scorer, trial_curves
@@ -22,13 +23,19 @@ _LENGTH_LEVELS = (0.003, 0.03, 0.1, 0.22, 0.4, 0.6, 0.78, 0.9, 0.97, 0.997)
 _FINE_TURNS, _COARSE_TURNS = 256, 64
 _MOST_EFFORT_BY_LENGTH = 600
 _LARGEST_LOG = 60.0
-_KNOTS = 2048  # of the cost of a link by its length
+_KNOTS = 256  # of the cost of a link by its length
+_BETWEEN_KNOTS = 2e-3  # nats by which a line may miss it, for each nat above the lowest
 
 
 def _weights(logs: Array) -> Array:
     """Of turns: kept within float32, and above 0 wherever they are possible."""
     bounded = np.exp(np.clip(np.nan_to_num(logs, nan=0), -_LARGEST_LOG, _LARGEST_LOG))
     return np.where(logs == -np.inf, 0, bounded).astype(np.float32)
+
+
+def _line(lengths: Array) -> Scene:
+    """A dot, and then one at each of these distances from it."""
+    return scene_of(np.column_stack([np.append(0, lengths), np.zeros(len(lengths) + 1)]), None)
 
 
 class Triples:
@@ -62,6 +69,11 @@ class Triples:
             costs[left, column] = self.scorer.energies(scene, pairs, (ANY, step), 0)
         return costs
 
+    def costs_of_lengths(self, lengths: Array) -> Array:
+        """[length, step], of a grammar that is `rigid`."""
+        line, heads = _line(lengths), 1 + np.arange(len(lengths))
+        return self.link_costs(line, 0 * heads, heads)
+
     def _by_length(self, step: int, lengths: Array) -> Array:
         """The costs of links; NaN for those that must be scored one by one."""
         law, density = self.law, self.law.densities[step]
@@ -73,15 +85,17 @@ class Triples:
                 return np.where(lengths > 0, radial + (log_z - np.log(law.chances[step])), np.nan)
         if not (production.rigid and production.chart.centre) or len(lengths) < 8 * _KNOTS:
             return np.full(len(lengths), np.nan)
-        # Between knots that lie as densely as the links do, wherever the cost changes gently.
-        knots = np.unique(lengths[:: len(lengths) // _KNOTS])
-        line = scene_of(np.column_stack([np.append(0, knots), np.zeros(len(knots) + 1)]), None)
+        # Between knots that lie as densely as the links do, wherever a line fits the middle too.
+        ends = np.unique(lengths[:: len(lengths) // _KNOTS])
+        knots = np.interp(np.arange(2 * len(ends) - 1) / 2, np.arange(len(ends)), ends)
         rows = np.column_stack([np.zeros(len(knots), np.int64), 1 + np.arange(len(knots))])
-        costs = self.scorer.energies(line, Curves.of_rows(rows), (ANY, step), 0)
+        costs = self.scorer.energies(_line(knots), Curves.of_rows(rows), (ANY, step), 0)
+        middles = costs[1::2]
         with np.errstate(invalid="ignore"):
-            gentle = np.abs(np.diff(costs)) < 0.05 + 0.01 * (costs[1:] - costs.min())
-        costs[:-1][~gentle | (knots[:-1] == 0)] = costs[-1] = np.nan
-        return np.asarray(np.interp(lengths, knots, costs, left=np.nan))
+            miss = np.abs((costs[:-1:2] + costs[2::2]) / 2 - middles)
+            fits = miss < _BETWEEN_KNOTS * (1 + middles - costs.min())
+        middles[~fits | (ends[:-1] == 0)] = np.nan
+        return np.asarray(np.interp(lengths, knots, costs, left=np.nan, right=np.nan))
 
     def opening_costs(
         self, scene: Scene, tails: Array, heads: Array, links: Array, starts: Array
@@ -131,17 +145,19 @@ class Triples:
         if not self.rigid:
             return None
         turns = 2 * np.arcsin(np.linspace(0, 1, _FINE_TURNS if bins == 1 else _COARSE_TURNS) ** 2)
+        links = [self.costs_of_lengths(own)[:, s] for s, own in enumerate(self.table_lengths)]
         table = np.zeros((steps, bins, steps, bins, len(turns)), np.float32)
         for s, t in np.argwhere(self.follows):
             back, ahead, turn = np.meshgrid(*self.table_lengths[[s, t]], turns, indexing="ij")
             points = np.zeros((back.size, 3, 2))
             points[:, 0, 0] = -back.ravel()
             points[:, 2] = np.stack([ahead * np.cos(turn), ahead * np.sin(turn)], -1).reshape(-1, 2)
-            rows = np.arange(3 * back.size).reshape(-1, 3)
-            scene = scene_of(points.reshape(-1, 2), None)
-            links = (self.link_costs(scene, rows[:, n], rows[:, n + 1]) for n in (0, 1))
-            weights = self.turn_weights(scene, rows, *links)
-            table[s, :, t] = weights[:, s, t].reshape(back.shape)
+            rows = Curves.of_rows(np.arange(3 * back.size).reshape(-1, 3))
+            forced = ANY, self.steps[s], self.steps[t]
+            whole = self.scorer.energies(scene_of(points.reshape(-1, 2), None), rows, forced, 0)
+            with np.errstate(invalid="ignore"):
+                logs = links[s][:, None, None] + links[t][:, None] - whole.reshape(back.shape)
+            table[s, :, t] = _weights(logs)
         return table
 
     @cached_property
@@ -176,3 +192,6 @@ class Triples:
             for each in (rows, rows[:, :-1])
         )
         return np.asarray(whole - shorter)
+
+
+triples_of = lru_cache(maxsize=REMEMBERED)(Triples)
