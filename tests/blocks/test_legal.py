@@ -107,6 +107,40 @@ def test_rounding_changes_little_of_what_is_preferred():
     assert rounded["x"].sum() > 0.75 * wanted.sum()
 
 
+COLUMNS = """
+grammar G over {0..2} { S -> (0{2, 9} 2 @ 2 | 1 0 2 | 1 1 1 2)* }
+field x[i, j] in {0..2}
+field z[j] in {0, 1}
+x follows G along i
+energy z[j] * x[i, j]
+"""
+
+
+def test_lines_are_rounded_as_a_search_would_round_them(monkeypatch):
+    random, given = np.random.default_rng(0), np.full((17, 5), np.nan)
+    given[8, 1:4] = 0, 1, 2
+    problem = gramc.compile(COLUMNS).problem({"x": given})
+    costs = {"x": random.normal(size=(17, 5, 3)), "z": random.normal(size=(5, 2))}
+    with monkeypatch.context() as patch:
+        patch.delattr(legal, "solver_of")
+        walked = legal_starts(problem, OPTIONS, 4000, costs)
+    monkeypatch.setattr(legal, "rounded", lambda *_: None)
+    searched = legal_starts(problem, OPTIONS, 4000, costs)
+    assert score(problem, walked).broken is None
+    assert (walked["x"][:, 8, 1:4] == (0, 1, 2)).all()
+    for name in costs:
+        np.testing.assert_array_equal(walked[name][0], searched[name][0])
+        np.testing.assert_allclose(walked[name].mean(0), searched[name].mean(0), atol=0.07)
+
+
+def test_lines_that_cannot_be_rounded_are_still_named():
+    given = np.full((6, 2), np.nan)
+    given[0, 1] = 2
+    problem = gramc.compile(COLUMNS).problem({"x": given})
+    with pytest.raises(gramc.Infeasible, match="j = 1"):
+        legal_starts(problem, OPTIONS, 2, {"x": np.zeros(3)})
+
+
 def test_a_rule_too_wide_to_tabulate_is_still_obeyed():
     window = " + ".join(f"x[i+{a}, j+{b}]" for a in range(5) for b in range(5))
     problem = square(f"field x[i, j] in {{0, 1}}\nforbid {window} > 2", 8)

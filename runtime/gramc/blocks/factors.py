@@ -173,10 +173,10 @@ class Block:
                 choices[axis] = [
                     hit for hit in sorted(hits) if self._on_grid(clause, axis, hit).any()
                 ]
+            elif axis == self.shape.long:
+                choices[axis] = [0]
             else:
-                choices[axis] = (
-                    [0] if axis == self.shape.long else list(runs if axis == along else sites)
-                )
+                choices[axis] = list(runs if axis == along else sites)
         return (dict(zip(choices, at, strict=True)) for at in itertools.product(*choices.values()))
 
     def _on_grid(self, clause: Clause, axis: str, shift: int) -> Array:

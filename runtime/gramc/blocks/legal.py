@@ -9,6 +9,7 @@ import numpy as np
 from gramc.blocks import search
 from gramc.blocks.grid import Grid
 from gramc.blocks.network import network_of
+from gramc.blocks.rounding import rounded
 from gramc.blocks.search import Batch, Plan, Work
 from gramc.blocks.tabulate import grid_of
 from gramc.energy.score import score
@@ -132,12 +133,19 @@ class Solver:
         )
 
 
+_grids: WeakKeyDictionary[Problem, Grid] = WeakKeyDictionary()
 _solvers: WeakKeyDictionary[Problem, Solver] = WeakKeyDictionary()
+
+
+def _hard_grid(problem: Problem) -> Grid:
+    if problem not in _grids:
+        _grids[problem] = grid_of(problem, hard_only=True)
+    return _grids[problem]
 
 
 def solver_of(problem: Problem) -> Solver:
     if problem not in _solvers:
-        _solvers[problem] = Solver(grid_of(problem, hard_only=True))
+        _solvers[problem] = Solver(_hard_grid(problem))
     return _solvers[problem]
 
 
@@ -192,8 +200,12 @@ def legal_starts(
         cheapest = _cheapest(problem, preference)
         if cheapest and not score(problem, cheapest).broken:
             return cheapest
+    grid = _hard_grid(problem)
+    if preference and not options.start:
+        random = np.random.default_rng(options.key(_STARTS))
+        if (cells := rounded(grid, preference, chains, random)) is not None:
+            return grid.fields(cells, problem.free)
     solver = solver_of(problem)
-    grid = solver.grid
     given = _given_cells(grid, options.start)
     tried = max(chains, 8) if grid.untabulated and not options.start else chains
     tried = min(tried, max(MOST_SEARCHES, len(given)))
