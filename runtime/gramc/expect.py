@@ -5,6 +5,7 @@ exact. Anything else is measured on draws, and solved to within their standard e
 """
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -23,6 +24,7 @@ from gramc_compiler.program import Term
 MOST_STEPS = 60
 TOLERANCE = 1e-9  # of an exact mean, in spreads of its statistic
 SITES_DRAWN, FEWEST_DRAWS, MOST_DRAWS = 2**22, 16, 2**17
+ROUGH = 8  # times fewer draws, while the multipliers are still far off
 CHOICES = 256  # of symbols, that are tried for the spread of a statistic
 _SEED = 0  # the multipliers belong to the model, so no run's seed may change them
 
@@ -39,23 +41,27 @@ def with_multipliers(problem: Problem, options: Options) -> tuple[Problem, dict[
         return problem, {}
     prior = replace(problem.prior(), known={}, pinned={})
     statistics = _Statistics(prior, Options(_SEED, options.threads, progress=options.progress))
-    alpha = dict(zip((each.multiplier for each in expectations), _solve(statistics), strict=True))
+    found = np.zeros(len(expectations))
+    if not statistics.exact and statistics.draws(ROUGH) < statistics.draws(1):
+        with suppress(NotConverged):  # more draws may yet find the way
+            found = _solve(statistics, found, ROUGH)
+    found = _solve(statistics, found, 1)
+    alpha = dict(zip((each.multiplier for each in expectations), found.tolist(), strict=True))
     return problem.with_data({name: np.array(value) for name, value in alpha.items()}), alpha
 
 
-def _solve(statistics: "_Statistics") -> list[float]:
+def _solve(statistics: "_Statistics", alpha: Array, fewer: int) -> Array:
     """Steps are in units of one over each statistic's spread, and stay within a trusted radius."""
     targets, spreads = statistics.targets, statistics.spreads
-    alpha, radius = np.zeros(len(targets)), 1.0
-    now = statistics.at(alpha)
+    now, radius = statistics.at(alpha, fewer), 1.0
     for _ in range(MOST_STEPS):
         miss = (targets - now.means) / spreads
         step = np.linalg.lstsq(now.slopes / np.outer(spreads, spreads), miss, rcond=1e-9)[0]
         length = np.abs(step).max()
         step *= min(1, radius / max(length, 1e-300)) / spreads
         if (np.abs(miss) <= 2 * now.errors / spreads + TOLERANCE).all():
-            return list(map(float, alpha + step))
-        tried = statistics.at(alpha + step)
+            return np.asarray(alpha + step)
+        tried = statistics.at(alpha + step, fewer)
         allowed = np.linalg.norm(miss) + np.linalg.norm(now.errors / spreads)
         if np.linalg.norm((targets - tried.means) / spreads) < allowed:
             alpha, now, radius = alpha + step, tried, min(2 * radius, 4)
@@ -109,15 +115,18 @@ class _Statistics:
         boxes = (box_of(prior, term.extent) or {} for term in self.terms)
         self._sites = np.array([math.prod(box_shape(box)) for box in boxes])
         single = all(len(prior.unknowns(term)) == 1 for term in self.terms)
-        self._exact = single and lines.why_not_exact(prior) is None
+        self.exact = single and lines.why_not_exact(prior) is None
 
-    def at(self, alpha: Array) -> Measured:
-        if self._exact:
+    def draws(self, fewer: int) -> int:
+        full = min(SITES_DRAWN // self.prior.free_sites, MOST_DRAWS)
+        return max(full // fewer, FEWEST_DRAWS * len(self.terms))
+
+    def at(self, alpha: Array, fewer: int) -> Measured:
+        if self.exact:
             now, steps = self._exactly(alpha), np.diag(1e-5 / self.spreads)
             slopes = [(self._exactly(alpha + step) - now) / step.sum() for step in steps]
             return Measured(now, np.transpose(slopes), np.zeros_like(now))
-        problem = self._with(alpha)
-        draws = min(max(SITES_DRAWN // problem.free_sites, FEWEST_DRAWS * len(alpha)), MOST_DRAWS)
+        problem, draws = self._with(alpha), self.draws(fewer)
         fields = methods.solve("sample", problem, replace(self.options, draws=draws)).fields
         means = [np.broadcast_to(term_mean(problem, term, fields), draws) for term in self.terms]
         covariance = np.atleast_2d(np.cov(means))

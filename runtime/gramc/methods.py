@@ -19,7 +19,6 @@ from gramc.solving import Answer, Options, require_method
 from gramc_compiler.errors import DataError, NotConverged
 
 SWEEPS_A_STEP = 40  # of EM, where beliefs cannot be had
-SWEEPS_BEFORE_BLOCKS = 4000
 
 
 def _exact(solver: Callable[[Problem, Options], Answer]) -> Callable[[Problem, Options], Answer]:
@@ -68,7 +67,7 @@ def _gibbs(
     ):
         return task(problem, options, sampler)
     try:
-        return task(problem, options, replace(sampler, most_sweeps=SWEEPS_BEFORE_BLOCKS))
+        return task(problem, options, replace(sampler, on_trial=True))
     except NotConverged:
         return task(problem, options, replace(by_blocks(problem, found), beliefs=sampler.beliefs))
 

@@ -1,10 +1,9 @@
 """Whether chains agree: split R̂ of their energy, symbol shares and lowest spatial frequencies."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from gramc.kernels import Kernel
+from gramc.markov.drive import joined
 from gramc.markov.energies import energies
 from gramc.markov.symmetry import Symmetry
 from gramc.problem import Array, Fields, Problem
@@ -12,8 +11,7 @@ from gramc.problem import Array, Fields, Problem
 AGREED = 1.05
 BANDS = 4  # along each axis
 MOST_SYMBOLS = 8  # the commonest are watched
-
-Observation = dict[str, Array]
+SITES_A_BATCH = 2**19
 
 
 @Kernel
@@ -42,17 +40,6 @@ def _profiles(field: Array, symbols: int) -> Array:
     return np.stack([counts.sum(axis=tuple({1, 2, 3} - {axis})) for axis in axes], axis=1)
 
 
-def observer(problem: Problem) -> Callable[[Fields], Observation]:
-    energy = energies(problem)
-
-    def observe(fields: Fields) -> Observation:
-        profiles = {name: _profiles(each, problem.symbols(name)) for name, each in fields.items()}
-        # "energy" is a keyword, so no field has that name.
-        return profiles | {"energy": energy(fields)}
-
-    return observe
-
-
 def split_r_hat(series: Array) -> Array:
     """For [time, chain, ...]. A quantity that never changes and is the same in all chains has 1."""
     half = len(series) // 2
@@ -64,12 +51,37 @@ def split_r_hat(series: Array) -> Array:
     return np.asarray(np.sqrt((half - 1) / half + ratio))
 
 
-def disagreement(observations: list[Observation], symmetry: Symmetry) -> tuple[float, str]:
-    """The largest R̂, and what has it. States that differ by a symmetry agree."""
-    series = {
-        name: np.stack([seen[name] for seen in observations]).astype(np.float64)
-        for name in observations[0]
-    }
+class Watch:
+    """Keeps what matters of each look at some chains. Small ones are summed up in batches."""
+
+    def __init__(self, problem: Problem, symmetry: Symmetry) -> None:
+        self.problem, self.symmetry, self._energies = problem, symmetry, energies(problem)
+        self._waiting: list[Fields] = []
+        self._seen: list[dict[str, Array]] = []  # each [look, chain, ...]
+
+    def look(self, fields: Fields) -> None:
+        self._waiting.append(fields)
+        if len(self._waiting) * sum(each.size for each in fields.values()) >= SITES_A_BATCH:
+            self._sum_up()
+
+    def forget(self) -> None:
+        self._waiting, self._seen = [], []
+
+    def _sum_up(self) -> None:
+        if looks := len(self._waiting):
+            fields, self._waiting = joined(self._waiting), []
+            seen = {n: _profiles(each, self.problem.symbols(n)) for n, each in fields.items()}
+            seen["energy"] = self._energies(fields)  # a keyword, so no field has that name
+            self._seen.append({n: a.reshape(looks, -1, *a.shape[1:]) for n, a in seen.items()})
+
+    def disagreement(self) -> tuple[float, str]:
+        self._sum_up()
+        series = {name: each.astype(np.float64) for name, each in joined(self._seen).items()}
+        return _largest_r_hat(series, self.symmetry)
+
+
+def _largest_r_hat(series: dict[str, Array], symmetry: Symmetry) -> tuple[float, str]:
+    """And what has it. States that differ by a symmetry agree."""
     watched = {"the energy": series.pop("energy")}
     for name, profiles in series.items():
         shares = profiles[:, :, 0].sum(axis=-2)

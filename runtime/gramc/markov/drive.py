@@ -40,6 +40,13 @@ def temperatures(options: Options, sweeps: Array) -> Array:
     return np.asarray(np.exp(np.interp(sweeps, points, np.log(schedule))))
 
 
+def joined(parts: list[Fields]) -> Fields:
+    """Along their leading axis."""
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 class Run:
     """One or more sets of chains, advanced in step."""
 
@@ -68,10 +75,7 @@ class Run:
                 self._batch = max(1, min(int(pace * BATCH_SECONDS), LONGEST_BATCH))
 
     def fields(self) -> Fields:
-        each = [chains.fields() for chains in self.sets]
-        if len(each) == 1:
-            return each[0]
-        return {name: np.concatenate([fields[name] for fields in each]) for name in each[0]}
+        return joined([chains.fields() for chains in self.sets])
 
     @property
     def trace(self) -> dict[str, Array]:

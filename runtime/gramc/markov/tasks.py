@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gramc.markov.agreement import AGREED, disagreement, observer
+from gramc.markov.agreement import AGREED, Watch
 from gramc.markov.drive import Run
 from gramc.markov.starts import dispersed, starts
 from gramc.markov.symmetry import Symmetry, symmetry_of
@@ -22,6 +22,9 @@ FEWEST_CHAINS = 4
 MOST_CHAINS = {"sample": 64, "mean": 1024}
 SITES_IN_ALL = 2**15
 MOST_SWEEPS, MOST_SECONDS, SWEEPS_BEFORE_GIVING_UP = 2**21, 120.0, 1000
+# A trial has so many sweeps. While R̂ is hopeful it may go on, for about as long as it would take
+# to compile and run another sampler.
+TRIAL_SWEEPS, HOPEFUL, TRIAL_UPDATES = 4000, 3.0, 2**30
 PRECISE, PRECISE_ENOUGH, UPDATES_FOR_PRECISION = 0.01, 0.04, 2**28  # root mean square errors
 LARGE, DRIFTING = 2**12, 1.6  # sites; R̂
 _SHUFFLE, _HALVES = 131, 132  # purposes of random keys
@@ -34,7 +37,7 @@ class Sampler:
     make: Callable[[Options, Fields, bool], Chains]  # from a start; whether it will tally
     approximate: bool = False
     beliefs: dict[str, Array] | None = None  # rough probabilities, for chains to start from
-    most_sweeps: int | None = None  # if it should give up sooner than usual
+    on_trial: bool = False  # a dearer one can take over, so it should give up early
 
 
 def _chain_count(problem: Problem, task: str) -> int:
@@ -55,26 +58,31 @@ def _answer(sampler: Sampler, run: Run, fields: Fields, **diagnostics: Any) -> A
     return Answer(sampler.method, fields, approximate=biased, trace=run.trace, diagnostics=found)
 
 
-def _rounds(run: Run, sampler: Sampler, symmetry: Symmetry, tally: bool) -> Iterator[float]:
+def _rounds(
+    run: Run, sampler: Sampler, symmetry: Symmetry, chains: int, tally: bool
+) -> Iterator[float]:
     """Doubles the run again and again, and yields R̂ each time, until it gives up."""
-    began, observe = time.thread_time(), observer(run.problem)
+    began, watch = time.thread_time(), Watch(run.problem, symmetry)
     run.advance(LOOKS)
     while True:
-        between, looks = run.sweeps // LOOKS, []
+        between = run.sweeps // LOOKS
+        watch.forget()
         run.bar.total = 2 * run.sweeps
         for look in range(1, LOOKS + 1):
             run.advance(between, tally)
-            looks.append(observe(run.fields()))
+            watch.look(run.fields())
             # Looking costs many sweeps, so a round that is plainly lost is not watched to its end.
-            if look == LOOKS // 4 and disagreement(looks, symmetry)[0] > DRIFTING:
+            if look == LOOKS // 4 and watch.disagreement()[0] > DRIFTING:
                 run.advance(between * (LOOKS - look), tally)
                 break
-        r_hat, what = disagreement(looks, symmetry)
+        r_hat, what = watch.disagreement()
         yield r_hat
         what = what if r_hat >= AGREED else "the probabilities of single sites"
         late = 2 * (time.thread_time() - began) > MOST_SECONDS
         late &= run.sweeps > SWEEPS_BEFORE_GIVING_UP
-        if late or 2 * run.sweeps > (sampler.most_sweeps or MOST_SWEEPS):
+        overtime = TRIAL_UPDATES // (chains * run.problem.free_sites) if r_hat < HOPEFUL else 0
+        most = max(TRIAL_SWEEPS, overtime) if sampler.on_trial else MOST_SWEEPS
+        if late or 2 * run.sweeps > most:
             raise NotConverged(
                 f"after {run.sweeps:,} sweeps, dispersed chains still disagree on {what} "
                 f"(R̂ = {r_hat:.2f}; below {AGREED} is agreement). The model may have modes that "
@@ -95,7 +103,9 @@ def sample(problem: Problem, options: Options, sampler: Sampler) -> Answer:
             return _answer(sampler, run, run.fields())
         count, symmetry = _chain_count(problem, "sample"), symmetry_of(problem)
         run = begun(count, alike=False)
-        r_hat = next(each for each in _rounds(run, sampler, symmetry, tally=False) if each < AGREED)
+        r_hat = next(
+            each for each in _rounds(run, sampler, symmetry, count, tally=False) if each < AGREED
+        )
         if options.draws > count:
             sweeps, bar.total = run.sweeps, 2 * run.sweeps
             run = begun(options.draws, alike=bool(options.start))
@@ -120,10 +130,12 @@ def mean(problem: Problem, options: Options, sampler: Sampler) -> Answer:
             run.advance(options.sweeps - run.sweeps, tally=True)
             probabilities, error = _estimate(sets, symmetry)
         else:
-            for r_hat in _rounds(run, sampler, symmetry, tally=True):
+            for r_hat in _rounds(run, sampler, symmetry, count, tally=True):
                 probabilities, error = _estimate(sets, symmetry)
                 checks = {"r_hat": r_hat}
-                if _precise_enough(problem, r_hat, error, run.sweeps * count):
+                # Past its trial, a sampler must do as well as any that could take over.
+                strict = sampler.on_trial and run.sweeps > TRIAL_SWEEPS
+                if _precise_enough(problem, r_hat, error, run.sweeps * count, strict):
                     break
     answer = _answer(sampler, run, {}, **checks, chains=count, error=error)
     answer.probabilities = probabilities
@@ -142,11 +154,13 @@ def _estimate(sets: list[Chains], symmetry: Symmetry) -> tuple[dict[str, Array],
     return probabilities, error
 
 
-def _precise_enough(problem: Problem, r_hat: float, error: float, sweeps_in_all: int) -> bool:
+def _precise_enough(
+    problem: Problem, r_hat: float, error: float, sweeps_in_all: int, strict: bool
+) -> bool:
     """A large image always has a few small regions that no run turns over. They keep R̂ of its
     totals high for ever, so there it is enough that the probabilities themselves agree."""
     sites = problem.free_sites
-    if sites * sweeps_in_all < UPDATES_FOR_PRECISION:
+    if strict or sites * sweeps_in_all < UPDATES_FOR_PRECISION:
         return r_hat < AGREED and error < PRECISE
     steady = r_hat < DRIFTING or sites * sweeps_in_all > 8 * UPDATES_FOR_PRECISION
     return error < PRECISE_ENOUGH and (r_hat < AGREED or (sites >= LARGE and steady))
