@@ -37,7 +37,7 @@ def _shares(network: Network) -> list[Array]:
 class Dual:
     def __init__(self, network: Network, threads: int) -> None:
         self.network, self.threads, sheet = network, threads, network.sheet
-        self._families = list(zip(network.families, _shares(network), strict=True))
+        self._shares = _shares(network)
         # A family need not decode where a later one will write over all its labels.
         self._decodes: list[bool] = []
         covered: set[str] = set()
@@ -51,23 +51,27 @@ class Dual:
         # A binary sheet's beliefs are measured from the first symbol's, not from the least.
         self._zeros = sheet.floor - sheet.above_zeros(decoded=False) if sheet.binary else 0.0
         # The least energy if every site's own costs were flat. Gaps are measured from here.
-        alone = (f.run(threads, Task(BOUNDING, shares * NO_SHARE)) for f, shares in self._families)
+        alone = network.run(threads, [Task(BOUNDING, each * NO_SHARE) for each in self._shares])
         self.flat = sheet.floor + sum(least for least, _ in alone)
+
+    def _run(self, stages: Array) -> list[tuple[float, float]]:
+        return self.network.run(self.threads, [Task(stages, each) for each in self._shares])
 
     def sweep(self, boldness: float, decode: bool) -> None:
         """With a `boldness` of 1, every line takes whole beliefs, as in max-product propagation.
         That settles ties and near ties, but only at 0 do the sweeps raise the bound."""
-        for (family, shares), decodes in zip(self._families, self._decodes, strict=True):
-            bolder = shares ** (1 - boldness) if boldness else shares
-            size = family.run(
-                self.threads, Task(DECODING if decode and decodes else RENEWING, bolder)
-            )[1]
-            self._drift += 2 * self._unit * size
+        tasks = [
+            Task(DECODING if decode and decodes else RENEWING, shares ** (1 - boldness))
+            for shares, decodes in zip(self._shares, self._decodes, strict=True)
+        ]
+        self._drift += (
+            2 * self._unit * sum(size for _, size in self.network.run(self.threads, tasks))
+        )
 
     def energy(self) -> float:
         """Of all that reads free fields, for the labels of a binary sheet. It is as near as the
         bound's allowance for rounding, and far quicker than a score."""
-        lines = sum(f.run(self.threads, Task(SCORING, shares))[0] for f, shares in self._families)
+        lines = sum(least for least, _ in self._run(SCORING))
         return self._zeros + self.network.sheet.above_zeros(decoded=True) + lines
 
     def bound(self) -> tuple[float, float]:
@@ -78,8 +82,7 @@ class Dual:
         """
         sheet, error = self.network.sheet, self._drift
         bound = self._zeros + sheet.above_zeros(decoded=False) if sheet.binary else sheet.floor
-        for family, shares in self._families:
-            least, size = family.run(self.threads, Task(BOUNDING, shares))
+        for family, (least, size) in zip(self.network.families, self._run(BOUNDING), strict=True):
             bound += least
             error += ROUNDINGS_A_STEP * self._unit * (size + family.steps * family.cancelling)
         return bound, error + TOTALLING * (abs(sheet.floor) + abs(bound) + sheet.spread)

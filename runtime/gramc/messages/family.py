@@ -23,11 +23,8 @@ from gramc.messages.summing import LEAST_WEIGHT
 from gramc.messages.transfer import MOVE
 from gramc.messages.walk import walk_of, weighed
 from gramc.problem import Array
-from gramc.simd.team import run_team
 from gramc.simd.vector import LANES
 from gramc_compiler.errors import Infeasible
-
-ARCS_A_THREAD = 2**15
 
 
 def _moves(lines: Lines, sheet: Sheet, rows: list[int]) -> Array:
@@ -59,7 +56,7 @@ class Family:
         self._states = walk.steps["states"][0, :-1]
         self.bundles = self._bundles(slots)
         self.steps = len(slots) * (trellis.length * trellis.phases + 1)
-        self._arcs_a_batch = columns * trellis.arcs // (len(self._batches) - 1)
+        self.arcs, self.batches = columns * trellis.arcs, len(self._batches) - 1
 
         weight, base = walk.arcs["weight"], walk.states["base"]
         # Large costs round coarsely, but that tells only where a negative one cancels them.
@@ -70,7 +67,7 @@ class Family:
             weight, algorithm = weight - np.repeat(base, walk.states["arcs"]), "summing"
         self._walk = weighed(walk, weight, base, sheet.real)
         self._kernel = kernel_of(algorithm, sheet.real, width)
-        self._teams: dict[int, list[Room]] = {}
+        self._rooms: dict[tuple[int, int], Room] = {}
 
     def _vectors(self, count: int) -> Array:
         return aligned((count * LANES,), self.sheet.real)
@@ -137,17 +134,15 @@ class Family:
             rolling=self._vectors(3 * max(self._states.max(), *self.lines.trellis.symbols)),
         )
 
-    def run(self, threads: int, task: Task) -> tuple[float, float]:
-        """Calls the kernel on all lines, and returns the sums of what it reports."""
-        members = max(1, min(threads, self._arcs_a_batch // ARCS_A_THREAD))
-        if members not in self._teams:
-            self._teams[members] = [self._room(member, members) for member in range(members)]
+    def run(self, task: Task, member: int, members: int, barrier: Array) -> None:
+        """A thread's share of the lines. It returns once all members have done theirs."""
+        if (member, members) not in self._rooms:
+            self._rooms[member, members] = self._room(member, members)
+        room = self._rooms[member, members]
+        self._kernel(self._walk, self.bundles, room, task, self.sheet.values, barrier, members)
 
-        def attend(member: int, barrier: Array) -> None:
-            room = self._teams[members][member]
-            self._kernel(self._walk, self.bundles, room, task, self.sheet.values, barrier, members)
-
-        run_team(attend, members)
+    def report(self) -> tuple[float, float]:
+        """The sums of what the last run reported."""
         least, size = self.bundles.reports.sum(axis=1).tolist()
         if least == math.inf:
             raise Infeasible(

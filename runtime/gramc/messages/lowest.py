@@ -15,11 +15,12 @@ from gramc.blocks import legal_starts
 from gramc.energy.score import constant_energy
 from gramc.lines.line import NotLines
 from gramc.markov.drive import recorded
+from gramc.markov.mending import mended
 from gramc.messages.annealing import anneal, annealed, by_blocks, descend
 from gramc.messages.dual import Dual
 from gramc.messages.incumbent import Incumbent
 from gramc.messages.network import Network
-from gramc.problem import Problem
+from gramc.problem import Fields, Problem
 from gramc.samplers import gibbs_sampler
 from gramc.solving import Answer, Options, Progress, progress
 from gramc_compiler.errors import DataError, NotConverged
@@ -33,6 +34,7 @@ SHORTEST_SETTLING, LOOKS_WHILE_SETTLING = 8, 4
 MOST_ROUNDS = 4
 WORTH_ANOTHER_ROUND = 0.7  # if no more of the gap than this was left by the last
 LOOSE = 0.25  # a gap of this part of the energy is the bound's fault, and no round will close it
+FAR = 0.1  # nor will a search for legal labels near the decoded ones close this
 WORTH_ANNEALING = 20  # times the gap that is close enough
 SWEEPS_ANNEALING_BLOCKS = 64
 TINY, SMALL = 2**8, 2**12  # sites
@@ -96,14 +98,22 @@ class _Search:
         return bound
 
     def _look(self, repair: bool) -> None:
-        """Offers the decoded labels. If they are illegal, a search can find legal ones nearby."""
+        """Offers the decoded labels. If they are illegal, it can `repair` them."""
         sheet = self.network.sheet
         if sheet.binary and not self.options.start:  # only a true score can beat a start for sure
             if (energy := self.constant + self.dual.energy()) < self.best.energy:
                 self.best.energy, self.best.fields = energy, sheet.labels(self.problem.free)
             return
-        if self.best.offer(labels := sheet.labels(self.problem.free)) or not repair:
-            return
+        if not self.best.offer(labels := sheet.labels(self.problem.free)) and repair:
+            self._repair(labels)
+
+    def _repair(self, labels: Fields) -> None:
+        """Safe symbols will do if they close the gap, or leave one that only annealing could."""
+        if legal := mended(self.problem, {name: field[None] for name, field in labels.items()}):
+            self.best.offer_each(legal)
+            if self.done or (self.gap > FAR * self.scale and not self.options.sweeps):
+                return
+        sheet = self.network.sheet
         preference = {name: np.moveaxis(sheet.costs(name), 0, -1).copy() for name in labels}
         for name, costs in preference.items():
             np.put_along_axis(costs, labels[name][..., None], DECODED, axis=-1)
@@ -158,17 +168,19 @@ class _Search:
         best, network = self.best, self.network
         options = replace(self.options, record=(), temperature=(1.0,))
         best.offer_flat(network.sheet.labels(self.problem.free))
+        # Under hard rules alone, the sites' own costs set the scale of the temperatures.
+        coupling = network.coupling or network.sheet.spread / network.sites
         by_sites = not (network.hard or TINY < network.sites < SMALL)
         by_lines = not (by_sites and network.sites <= TINY)
         if by_lines:
-            descend(best, options, network.coupling, self.close_enough / 10)
+            descend(best, options, coupling, self.close_enough / 10)
             if self.gap <= WORTH_ANNEALING * self.close_enough:
                 return
         sampler = gibbs_sampler(self.problem) if by_sites else by_blocks(self.problem)
         sweeps = None if by_sites else SWEEPS_ANNEALING_BLOCKS
-        anneal(best, replace(options, sweeps=sweeps), sampler, network.coupling)
+        anneal(best, replace(options, sweeps=sweeps), sampler, coupling)
         if by_lines:
-            descend(best, options, network.coupling, self.close_enough / 10)
+            descend(best, options, coupling, self.close_enough / 10)
 
 
 def lowest(problem: Problem, options: Options) -> Answer:

@@ -1,16 +1,20 @@
 """A model as a sheet of beliefs, and the families of lines that renew them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gramc.energy.rules import rule_automaton
 from gramc.energy.survey import survey
+from gramc.messages.bundles import Task
 from gramc.messages.cover import Cover
 from gramc.messages.cuts import with_cut_fields
 from gramc.messages.family import Family
 from gramc.messages.placing import Lines
 from gramc.messages.sheet import Sheet, largest_finite
 from gramc.messages.walk import width_of
-from gramc.problem import Problem
+from gramc.problem import Array, Problem
+from gramc.simd.team import run_team
 
 LARGEST_IN_FLOAT32 = 1000.0  # couplings above this would blur the costs of order 1 beside them
 SPREAD_IN_FLOAT32 = 100.0  # of a site's own costs, on average. More would loosen the bound
@@ -19,6 +23,7 @@ LARGEST_WEIGHED_IN_FLOAT32 = 6.0  # sum-product needs range too, and hard rules 
 # share one kernel in float64. From here on a model's kernel does not depend on its size.
 FEWEST_IN_FLOAT32 = 2**10
 UNROLLED_WIDTHS = range(2, 17)
+ARCS_A_THREAD, ARCS_A_BARRIER = 2**17, 2**13  # of bundles. With fewer, a thread would not pay
 
 
 def _shared_width(families: list[Lines]) -> int:
@@ -52,3 +57,16 @@ class Network:
             real = np.float32 if narrow and fits else np.float64
             sheet.fill(cover.unary, temperature or 1.0, real, binary and not sheet.forbids)
         self.families = [Family(each, sheet, temperature, width) for each in lines]
+        arcs, batches = sum(f.arcs for f in self.families), sum(f.batches for f in self.families)
+        self._most_threads = max(1, arcs // max(ARCS_A_THREAD, batches * ARCS_A_BARRIER))
+
+    def run(self, threads: int, tasks: Sequence[Task]) -> list[tuple[float, float]]:
+        """Takes each family in turn through its task, and returns their reports."""
+        members = min(threads, self._most_threads)
+
+        def attend(member: int, barrier: Array) -> None:
+            for family, task in zip(self.families, tasks, strict=True):
+                family.run(task, member, members, barrier)
+
+        run_team(attend, members)
+        return [family.report() for family in self.families]

@@ -37,7 +37,9 @@ def beliefs(problem: Problem, options: Options) -> dict[str, Array] | None:
     calm = min(LOOSEST, TOLERANCE_A_SITE * network.sites) * network.sites
     with progress(options, options.sweeps) as bar:
         for sweep in range(options.sweeps or MOST_SWEEPS):
-            moved = sum(family.run(options.threads, task)[1] for family in network.families)
+            moved = sum(
+                size for _, size in network.run(options.threads, [task] * len(network.families))
+            )
             bar.update(1)
             if moved <= calm and not options.sweeps:
                 break
