@@ -127,8 +127,8 @@ class Model:
         sets = [data_sets] if isinstance(data_sets, Mapping) else list(data_sets)
         if not sets:
             raise DataError("`fit` needs at least one data set")
-        for data in sets:
-            bind_params(self._declarations, data)
+        if not all(isinstance(data, Mapping) for data in sets):
+            raise DataError("each data set of `fit` is a mapping from names to values")
         if not (names := self._declarations.to_fit({name for data in sets for name in data})):
             raise DataError(
                 "there is nothing to fit: mark a param with `fit`, and do not give its value"

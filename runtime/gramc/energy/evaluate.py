@@ -116,8 +116,10 @@ def _values(problem: Problem, read: Read) -> Array | None:
     return np.array(symbols, np.float64) if numbers else np.arange(len(symbols), dtype=np.float64)
 
 
-def _worth_compiling(problem: Problem, box: Box) -> bool:
-    return math.prod(problem.sizes[axis] for axis in box) >= SITES_WORTH_COMPILING
+def _worth_compiling(problem: Problem, formula: Formula, box: Box) -> bool:
+    """Only beside the solvers of discrete fields is numpy's share of a run large."""
+    large = math.prod(problem.sizes[axis] for axis in box) >= SITES_WORTH_COMPILING
+    return large and bool(formula.sites)
 
 
 def _applied(
@@ -130,7 +132,7 @@ def _applied(
         for read in formula.reads
     ]
     values = [_values(problem, read) for read in formula.reads]
-    value, sound = applied(formula, arguments, values, _worth_compiling(problem, box))
+    value, sound = applied(formula, arguments, values, _worth_compiling(problem, formula, box))
     return value.reshape((1,) * (len(box) - value.ndim) + value.shape), sound
 
 
@@ -157,7 +159,7 @@ def quick_total(problem: Problem, formula: Formula, box: Box, fields: Fields) ->
     """A formula's sum over a box, if it can be had by counting its arguments, or in one pass."""
     arguments = [_argument(problem, read, box, fields) for read in formula.reads]
     values = [_values(problem, read) for read in formula.reads]
-    found = summed(formula, arguments, values, _worth_compiling(problem, box))
+    found = summed(formula, arguments, values, _worth_compiling(problem, formula, box))
     return found[0] * (math.prod(box_shape(box)) // found[1]) if found else None
 
 
