@@ -146,6 +146,13 @@ def test_segments_that_run_in_turn(name, monkeypatch):
     assert_exact(*MODELS[name])
 
 
+@pytest.mark.parametrize("name", ["run lengths", "ring", "fixed positions", "gaps of 1,000 nats"])
+def test_draws_that_share_a_forward_pass(name, monkeypatch):
+    monkeypatch.setattr("gramc.lines.runner.ARCS_WORTH_SHARING", -np.inf)
+    text, data = MODELS[name]
+    assert_draws_match(Oracle(text, data), gramc.compile(text).sample(data, 40_000, seed=1))
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_random_models(seed):
     rng, axes = np.random.default_rng(seed), 2 if seed % 4 == 3 else 1

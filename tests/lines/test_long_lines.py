@@ -1,5 +1,6 @@
 """Lines that are long enough to be cut into segments, against hmmlearn and against themselves."""
 
+import math
 import tracemalloc
 
 import numpy as np
@@ -112,6 +113,28 @@ def test_decoding_takes_a_few_bytes_a_symbol():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20 * len(signal)
+
+
+def test_states_that_occur_only_near_the_start_are_not_carried_along():
+    text = (
+        "grammar G over {0, 1} { forbid count(1, 9) > 3 }\nfield x[t] in {0, 1}\n"
+        "x follows G along t\nobserve y[t] ~ Normal(x[t], 0.5)"
+    )
+    model = gramc.compile(text)
+    assert model.map({"y": np.ones(90)}).diagnostics["states"] == math.comb(9, 3)
+    assert model.map({"y": np.ones(90)})["x"].sum() == 30
+    # With no evidence, the chance of a first 1 is a ratio of counts of words.
+    rest = gramc.compile("grammar G over {0, 1} { S -> 1 .*\nforbid count(1, 9) > 3 }")
+    chance = model.mean({"y": np.full(90, np.nan)}).probabilities["x"][0, 1]
+    assert chance == pytest.approx(rest.grammars["G"].count(90) / model.grammars["G"].count(90))
+
+
+def test_stronger_data_and_longer_lines_need_no_other_kernel(monkeypatch):
+    used, kernel = set(), runner.stretch_kernel
+    monkeypatch.setattr(runner, "stretch_kernel", lambda *a: used.add(kernel(*a)) or kernel(*a))
+    for length, noise in ((20, 0.5), (20_000, 0.001)):
+        gramc.load("decode").sample({"y": np.zeros(length), "noise": noise}, draws=20)
+    assert len(used) == 1
 
 
 def test_a_trellis_is_not_reused_under_other_params():

@@ -35,7 +35,7 @@ class Code:
             raise DataError(f"`encode` takes bytes, not {type(data).__name__}")
         ranking, bits = self._ranking(word_length(length))
         positions = ranking.words(_cut(_framed(bytes(data)), bits))
-        return self.values[np.ascontiguousarray(positions)]
+        return np.asarray(self.values[np.ascontiguousarray(positions)])
 
     def decode(self, words: ArrayLike) -> bytes:
         positions = self._positions(words)

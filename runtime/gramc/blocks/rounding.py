@@ -34,7 +34,7 @@ def _by_bytes(moves: Array) -> Array:
 def _after(tables: Array, sets: Array) -> Array:
     """[..., symbol]: where each symbol leads from some sets of states."""
     parts = (table.take(np.uint8(sets >> 8 * n), axis=0) for n, table in enumerate(tables))
-    return reduce(np.bitwise_or, parts)
+    return np.asarray(reduce(np.bitwise_or, parts))
 
 
 def _walks(automaton: Automaton, costs: Array, backward: bool) -> Array | None:

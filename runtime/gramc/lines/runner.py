@@ -1,5 +1,6 @@
 """One task on one group of lines: its tables, and the calls of its kernel."""
 
+import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from gramc.lines.stretch import (
     ARGMIN,
     BEGIN,
     BELIEFS,
+    CHOOSING,
     COSTS,
     DONE,
     DRAW,
@@ -45,7 +47,8 @@ from gramc_compiler.errors import Infeasible
 from gramc_compiler.trellis import Trellis
 
 Ending = Literal["draw", "argmin", "marginals"]
-ARCS_WORTH_SHARING = 32  # a step; with fewer, a pass in lanes costs less than one draw alone
+ARCS_A_REDRAW = 96  # what a step of one draw alone costs, in arcs of a pass in lanes
+ARCS_WORTH_SHARING = 2**30  # saved; that takes about as long as compiling the kernel for it
 BYTES_A_STEP = 20  # of a route, while it is made
 ANYWHERE = np.full((1, 1), -1.0)  # in place of the state in which a stretch ends
 
@@ -120,7 +123,7 @@ class Runner:
         self._numbering = strides_of((draws, *box_shape(line.box))) * (1 - self._column)
 
     def _needs(self, columns: int) -> Needs:
-        return needs(self.trellis, columns, choosing=self._way_back <= DRAW)
+        return needs(self.trellis, columns, choosing=self._way_back in CHOOSING)
 
     def bytes_a_column(self, width: int) -> int:
         room = self._needs(1).size(width) - self._needs(0).size(width)
@@ -129,7 +132,9 @@ class Runner:
     def share_forward_passes(self, room: int) -> bool:
         """Makes all draws of a line come from one forward pass, where that pays and fits."""
         trellis = self.trellis
-        pays = self.draws >= LANES and trellis.arcs > ARCS_WORTH_SHARING * trellis.phases
+        columns = self.draws * math.prod(box_shape(self.line.box))
+        saved = columns * (trellis.arcs - ARCS_A_REDRAW * trellis.phases)
+        pays = self.draws >= LANES and saved >= ARCS_WORTH_SHARING
         if pays and needs(trellis, trellis.length, choosing=False).size(LANES) < room:
             self._way_back = REDRAWS
         return self._way_back == REDRAWS
@@ -198,7 +203,7 @@ class Runner:
             if semiring == SUM and not fit_for_sum(entering):
                 continue
             route = route_of(trellis, begin, shifts, in_semiring(semiring, end))
-            began = 1 if self._way_back <= DRAW else route.sources
+            began = 1 if self._way_back in CHOOSING else route.sources
             ends = Ends(
                 addresses,
                 self._by_lane(in_semiring(semiring, entering)),

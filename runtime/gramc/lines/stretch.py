@@ -17,6 +17,7 @@ from gramc.simd.random import subkey
 from gramc.simd.vector import Lanes, where
 
 ARGMIN, DRAW, BELIEFS, REDRAWS = range(4)  # the ways back
+CHOOSING = ARGMIN, DRAW  # these follow the choices of the forward pass, and the rest its messages
 DONE, UNFIT = -1, -2
 BEGIN, NUMBER, COSTS, OUT = range(4)  # of a job's addresses; those of later phases follow OUT
 
@@ -117,7 +118,7 @@ def _redraws(semiring: int, call: Call, ends: Ends, room: Room, last: Rows, lane
 
 @cache
 def stretch_kernel(way_back: int, width: int) -> Kernel:
-    cheapest, random, choosing = way_back == ARGMIN, way_back == DRAW, way_back <= DRAW
+    cheapest, random, choosing = way_back == ARGMIN, way_back == DRAW, way_back in CHOOSING
 
     def stretches(given: Call, all_ends: Ends, arrays: Room) -> tuple[int, int, int]:
         """Returns DONE or UNFIT; or else a set, its lanes with no path, and the steps done."""
