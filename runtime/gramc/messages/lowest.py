@@ -88,10 +88,10 @@ class _Search:
             labels = self.network.sheet.labels(self.problem.free)
             values.append(recorded(self.problem, name, labels))
 
-    def _raise_bound(self, sweeps: int) -> float:
+    def _raise_bound(self, sweeps: int, decode: bool = True) -> float:
         """Returns the latest bound, which is not always the best."""
         for left in reversed(range(sweeps)):
-            self._sweep(0.0, not left)
+            self._sweep(0.0, decode and not left)
         bound, error = self.dual.bound()
         if self.constant + bound - error > self.bound - self.error:
             self.bound, self.error = self.constant + bound, error
@@ -128,7 +128,7 @@ class _Search:
         """Returns the sweeps that it took."""
         began, before = self.sweeps, -math.inf
         for look in _looks():
-            now = self._raise_bound(began + look - self.sweeps)
+            now = self._raise_bound(began + look - self.sweeps, decode=before > -math.inf)
             if abs(now - before) <= max(level * self.scale, self.noise) or look >= LONGEST_RISE:
                 break
             before = now
