@@ -99,7 +99,7 @@ def _newton_step(
     curvatures, axes = np.linalg.eigh(hessian)  # which reads the lower triangle
     curvatures = np.maximum(np.abs(curvatures), 1e-12 * curvatures.max(initial=0))
     step[free] = -axes @ (slopes[free] @ axes / curvatures)
-    return step * probes, math.inf if slopes[~free].any() else -slopes[free] @ step[free] / 2
+    return step * probes, math.inf if slopes[~free].any() else -float(slopes[free] @ step[free]) / 2
 
 
 def _along(

@@ -55,7 +55,8 @@ def _best_numbers(
         }
 
     def energies(points: Array) -> Array:
-        return np.hstack([each.energies(unpacked(points)) for each in evidence]).sum(axis=1)
+        guesses = unpacked(points)
+        return np.asarray(np.hstack([each.energies(guesses) for each in evidence]).sum(axis=1))
 
     start = np.concatenate([params[name].ravel() for name in names])
     if (before := energies(start[None])[0]) == math.inf:
