@@ -92,11 +92,11 @@ def sweep_kernel(width: int, crossed: bool) -> Kernel:
                 if reached.steps < route.steps:
                     return done - 1
                 total = endings.close(semiring, route, reached.last)
-                last = room.choices + reached.choices
-                last[0] = endings.last_state(semiring, route, room, reached.last, total, room.keys)
+                last = endings.last_state(semiring, route, room, reached.last, total, room.keys)
                 for phase in range(layout.phases):
                     notes.places[phase] = probe(layout, phase, notes) + notes.chains[0]
-                endings.trace(tables, route, last, sweep.cells, notes.places)
+                kept = room.choices + reached.choices
+                endings.trace(tables, route, kept, last, sweep.cells, notes.places)
         return DONE
 
     return kernel_on_lines(resample)

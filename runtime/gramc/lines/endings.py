@@ -4,8 +4,10 @@ from gramc.lines import semirings as ring
 from gramc.lines.recursion import along, fraction_of, random_bits
 from gramc.lines.tables import Room, Route, Tables
 from gramc.simd.jit import inlined
-from gramc.simd.pointers import Entries, Rows, lanes_of, like_row, signed
+from gramc.simd.pointers import Entries, Rows, like_row, signed
 from gramc.simd.vector import Lanes, where
+
+FEW_STATES = 8  # trying each in all lanes is then quicker than a lookup for each lane
 
 
 @inlined
@@ -32,20 +34,25 @@ def last_state(
 
 
 @inlined
-def trace(tables: Tables, route: Route, state: Rows, out: Entries, places: Rows) -> None:
-    """Follows the choices back from the row after them, where the last state becomes the first.
+def trace(
+    tables: Tables, route: Route, choices: Rows, state: Lanes, out: Entries, places: Rows
+) -> Lanes:
+    """Follows the choices back from a last state and from their end. Returns the first state.
 
     `places` has a row for each phase, which says where in `out` its symbols go.
     """
-    choices = state
     for step in range(route.steps - 1, -1, -1):
         layer = tables.layers[route.layers[step]]
         choices = choices + -layer.targets
-        shifted, own = out + route.shifts[step], places + layer.phase
-        bits = layer.bits
-        for lane in range(lanes_of(state)):
-            choice = choices[state[0, lane], lane]
-            state[0, lane], shifted[own[0, lane]] = choice >> bits, choice & (1 << bits) - 1
+        if layer.targets <= FEW_STATES:
+            choice = choices[0]
+            for target in range(1, layer.targets):
+                choice = where(state == target, choices[target], choice)
+        else:
+            choice = choices[state]
+        state = choice >> layer.bits
+        (out + route.shifts[step])[places[layer.phase]] = choice & (1 << layer.bits) - 1
+    return state
 
 
 @inlined

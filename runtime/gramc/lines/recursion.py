@@ -137,7 +137,9 @@ def forward(
             if choices is not None:
                 choices[kept + target] = chosen
             # Scaling by the step before keeps values in range, without a second pass.
-            there[target] = total = ring.times(semiring, total, scale)
+            there[target] = ring.times(semiring, total, scale)
+        for target in range(targets):  # apart, since the loop above has no registers to spare
+            total = there[target]
             best = ring.heavier_of(semiring, best, total)
             faintest = minimum(faintest, where(total > 0, total, 1))
         if semiring == SUM and bits_of(faintest < FAINT):

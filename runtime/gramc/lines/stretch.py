@@ -153,10 +153,9 @@ def stretch_kernel(way_back: int, width: int) -> Kernel:
                 continue
             if choosing:
                 state = endings.last_state(semiring, route, room, last, total, keys)
+                state = where(ends.leaving[0] < 0, state, like_row(ends.leaving[0], room.choices))
                 kept = room.choices + reached.choices
-                kept[0] = where(ends.leaving[0] < 0, state, like_row(ends.leaving[0], kept))
-                endings.trace(tables, route, kept, out, places)
-                ends.began[0] = kept[0]
+                ends.began[0] = endings.trace(tables, route, kept, state, out, places)
             else:
                 _last_marginals(semiring, call, ends, last, room.shares)
                 local = room.local + jobs.columns * costs.labels
