@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramc.lines import semirings as ring
-from gramc.lines.semirings import SUM
+from gramc.lines.semirings import MIN, SUM
 from gramc.lines.tables import FAINT, Room, Route, Tables
 from gramc.simd.functions import exp, maximum, minimum
 from gramc.simd.jit import inlined
@@ -137,11 +137,13 @@ def forward(
             if choices is not None:
                 choices[kept + target] = chosen
             # Scaling by the step before keeps values in range, without a second pass.
-            there[target] = ring.times(semiring, total, scale)
-        for target in range(targets):  # apart, since the loop above has no registers to spare
-            total = there[target]
-            best = ring.heavier_of(semiring, best, total)
-            faintest = minimum(faintest, where(total > 0, total, 1))
+            there[target] = total = ring.times(semiring, total, scale)
+            if semiring != MIN:
+                best = ring.heavier_of(semiring, best, total)
+                faintest = minimum(faintest, where(total > 0, total, 1))
+        # Under MIN a second loop is quicker, since the first then keeps all in registers.
+        for target in range(targets if semiring == MIN else 0):
+            best = minimum(best, there[target])
         if semiring == SUM and bits_of(faintest < FAINT):
             break
         dead = bits_of(best == nothing)
