@@ -6,6 +6,7 @@ Real fields and the results of operators are read as data, so that discrete meth
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 
 from gramc_compiler.automaton import Automaton
@@ -80,7 +81,7 @@ class Formula:
     reads: tuple[Read, ...]
     bounded: bool = False  # whether it is finite wherever its data are
 
-    @property
+    @cached_property
     def sites(self) -> tuple[Site, ...]:
         """The places in fields that it reads, each once."""
         return tuple(sorted({read.site for read in self.reads if read.of_field}))

@@ -18,6 +18,8 @@ from typing import Literal, TypeVar
 
 import platformdirs
 
+import gramc_compiler
+
 Built = TypeVar("Built")
 _ENTRY_NAME = re.compile(r"(program|kernel)-[0-9a-f]{32}\.pickle")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -42,10 +44,12 @@ def digest(*parts: object) -> str:
 
 
 @cache
-def code_digest(package: Path) -> str:
-    """Changes with any source file under a folder, so that no upgrade meets a stale entry."""
-    sources = sorted(path for path in package.rglob("*") if path.suffix in (".py", ".lark"))
-    return digest(sys.version, *(hashlib.sha256(path.read_bytes()).digest() for path in sources))
+def code_digest() -> str:
+    """Changes with any of gramc's source, so that no upgrade meets a stale entry."""
+    packages = Path(__file__).parent, Path(gramc_compiler.__file__).parent
+    sources = (path for each in packages for path in sorted(each.rglob("*.*")))
+    code = b"".join(path.read_bytes() for path in sources if path.suffix in (".py", ".lark"))
+    return digest(sys.version, hashlib.sha256(code).digest())
 
 
 def _sound_content(entry: Path) -> bytes | None:
@@ -69,7 +73,7 @@ def remembered(
     kind: Literal["program", "kernel"], key: object, build: Callable[[], Built]
 ) -> Built:
     """What was built for `key`, in this process or an earlier one."""
-    entry = folder() / f"{kind}-{digest(key)}.pickle"
+    entry = folder() / f"{kind}-{digest(code_digest(), key)}.pickle"
     with ExitStack() as held:
         if not (content := _sound_content(entry)):
             import filelock

@@ -3,11 +3,9 @@
 import pkgutil
 import sys
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
-import gramc_compiler
-from gramc.cache import code_digest, remembered
+from gramc.cache import remembered
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import Source
 from gramc_compiler.program import Program
@@ -27,8 +25,7 @@ def compute(name: str, *arguments: object) -> Any:
 @lru_cache(maxsize=64)
 def stage(name: str, *arguments: object) -> Any:
     """What `compute` gave, in this process or an earlier one."""
-    compiler = code_digest(Path(gramc_compiler.__file__).parent)
-    return remembered("program", (compiler, name, arguments), lambda: compute(name, *arguments))
+    return remembered("program", (name, arguments), lambda: compute(name, *arguments))
 
 
 def declarations(source: Source) -> Declarations:

@@ -4,7 +4,6 @@ import pickle
 import sys
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -17,24 +16,24 @@ from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from gramc.cache import code_digest, digest, remembered
+from gramc.cache import digest, remembered
 from gramc.simd import jit
 
 
 @cache
 def _toolchain() -> str:
+    """All that machine code depends on, beside gramc's source."""
     processor = llvmlite.binding.get_host_cpu_features().flatten()
     chosen = numba.config.CPU_NAME, numba.config.CPU_FEATURES, numba.config.BOUNDSCHECK
     versions = numba.__version__, llvmlite.__version__, np.__version__
     name = llvmlite.binding.get_host_cpu_name()
-    return digest(versions, name, processor, chosen, code_digest(Path(jit.__file__).parent))
+    return digest(versions, name, processor, chosen)
 
 
 class Kernel:
     """Decorates a kernel. It releases the interpreter's lock, and may not allocate arrays.
 
-    Its jitted helpers must lie in its own folder or in `gramc.simd`, and it may close over plain
-    constants: those are what the cache's key covers.
+    It may close over plain constants, which the cache's key covers.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -63,11 +62,9 @@ class Kernel:
 
     def _compile(self, arguments: tuple[Any, ...]) -> CompileResult:
         function = self.function
-        emitted = function.__globals__.get("SOURCE")
-        code = emitted or code_digest(Path(function.__code__.co_filename).parent)
         constants = [cell.cell_contents for cell in function.__closure__ or ()]
         signature = str(numba.typeof(arguments))
-        key = digest(_toolchain(), code, function.__qualname__, constants, signature)
+        key = digest(_toolchain(), function.__module__, function.__qualname__, constants, signature)
 
         def machine_code() -> bytes:
             # Code from several processes meets in one table of symbols, so names must differ.
@@ -91,7 +88,6 @@ def _compiled(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Compi
 def emitted_module(source: str) -> ModuleType:
     """Runs source that the compiler emitted. It holds numbers and the compiler's names alone."""
     module = ModuleType(f"gramc_emitted_{digest(source)}")
-    module.__dict__["SOURCE"] = source
     # numba looks the module up by name when it loads a cached kernel.
     sys.modules[module.__name__] = module
     exec(compile(source, module.__name__, "exec"), module.__dict__)

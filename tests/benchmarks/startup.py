@@ -54,6 +54,8 @@ def row(job, weight, folder):
         return Figure(run(job, data)[1], most=0)
 
     data, larger = job.data(), replace(job, shape=tuple(n + 6 for n in job.shape))
+    stretch = round(16 ** (1 / len(job.shape)))
+    much_larger = replace(job, shape=tuple(n * stretch for n in job.shape))
     cold, _ = run(job, data)
     traced, compiled = run(job, data, PYTHONPROFILEIMPORTTIME="1")
     turns = [(python("-c", "import numba"), run(job, data)[0]) for _ in range(2)]
@@ -68,6 +70,7 @@ def row(job, weight, folder):
         "Entries added: warm": Figure(compiled, most=0),
         "New data": None if job.make is sizes else added(job, job.data(seed=1)),
         "Another size": added(larger, larger.data()),
+        "16 times the sites": run(much_larger, much_larger.data())[1],
         "Another weight": added(job, data | weight) if weight else None,
     }
 

@@ -14,6 +14,7 @@ from gramc.blocks.legal import solver_of
 from gramc.blocks.listings import Listing, connects, listing, small_listings
 from gramc.blocks.regions import islands, regions
 from gramc.blocks.shapes import Shape
+from gramc.energy.survey import survey
 from gramc.problem import Problem
 
 # Run-length (2,4), whose rules reach over four sites, first defeats strips of two at 8×8.
@@ -56,6 +57,11 @@ class Judge:
             reach = max([self._span(axis), *(size if n is None else n for n in memories)])
             wanted[axis] = min(size, reach + ROOM_BEYOND_REACH * (reach > 1))
         return wanted
+
+    @cached_property
+    def _has_safe_symbols(self) -> bool:
+        local = all(rule.local is not None for rule in self.problem.program.rules)
+        return local and survey(self.problem).sites_connect
 
     @cached_property
     def _whole(self) -> Listing | None:
@@ -106,6 +112,8 @@ class Judge:
         grid, joined = self.grid, self.joined
         if self.are_apart(shapes):
             return Verdict("proved", "no hard rule joins one block to another", convincing=True)
+        if self._has_safe_symbols:
+            return Verdict("proved", "some symbol is always safe to write", convincing=True)
         if self._whole:
             if not connects(self._whole, shapes, joined):
                 return Verdict("failed", "they leave the legal configurations in separate pieces")

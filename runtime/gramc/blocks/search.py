@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramc.blocks.compiling import kernel_on_lines
 from gramc.blocks.network import WORD, WORD_BITS, Network
+from gramc.kernels import Kernel
 from gramc.lines.redraws import chance_of
 from gramc.simd.jit import inlined, pasted, subroutine
 from gramc.simd.pointers import Entries, as_entries, signed
@@ -210,7 +210,7 @@ def _search(
                 consistent = _restrict(net, work, signed(order[place]), value, np.bool_(False))
 
 
-@kernel_on_lines
+@Kernel
 def solve(arrays: tuple[Network, Work, Plan, Batch]) -> int:
     """Propagates what is queued, for good, and then searches once for each chain.
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramc.blocks.compiling import kernel_on_lines
 from gramc.blocks.layout import Layout
 from gramc.blocks.surroundings import Notes, add_contact, add_crossing, probe
 from gramc.kernels import Kernel
@@ -99,7 +98,7 @@ def sweep_kernel(width: int, crossed: bool) -> Kernel:
                 endings.trace(tables, route, kept, last, sweep.cells, notes.places)
         return DONE
 
-    return kernel_on_lines(resample)
+    return Kernel(resample)
 
 
 @Kernel

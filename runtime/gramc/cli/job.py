@@ -6,8 +6,6 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import gramc
-import gramc_compiler
 from gramc.cache import code_digest, digest
 from gramc.cli.bindings import Bindings
 from gramc.cli.draws import run_in_pieces
@@ -58,5 +56,4 @@ class Job:
 @cache
 def _version() -> str:
     """The code itself counts, since an install from git changes it and not its number."""
-    folders = (Path(str(package.__file__)).parent for package in (gramc, gramc_compiler))
-    return digest(*map(code_digest, folders), versions())
+    return digest(code_digest(), versions())

@@ -1,21 +1,15 @@
 """Sweeps a lattice on the CPU, with a team of threads."""
 
-from pathlib import Path
-
 import numpy as np
 
-from gramc.cache import digest
 from gramc.kernels import emitted_module
 from gramc.problem import Array
 from gramc.simd.team import run_team
-from gramc.sites import steps
 from gramc.sites.lattice import Held, Lattice
 from gramc.sites.schedule import ghost_table
 
 TILES_A_THREAD = 4  # in a pass; with fewer, the barrier costs more than a thread gains
 UPDATES_A_THREAD = 2**18  # in a call; with fewer, starting the thread does
-# An emitted kernel is cached by its source, which must therefore change with what it inlines.
-_STEPS = f"# {digest(Path(steps.__file__).read_bytes())}\n"
 
 
 class CpuLattice(Lattice):
@@ -25,7 +19,7 @@ class CpuLattice(Lattice):
         passes = self.schedule.passes
         self.ghosts, rows = ghost_table(self.layout, self.planes, self.plan.packed)
         passes["first_ghost"], passes["last_ghost"] = rows[passes["field"], passes["colour"]].T
-        self.kernel = emitted_module(self.plan.source + _STEPS).sweep
+        self.kernel = emitted_module(self.plan.source).sweep
 
     def changed(self, what: Held) -> None:
         """The kernel works on the host's own arrays."""

@@ -3,11 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 
-from gramc.cache import code_digest
 from gramc.energy.fused.split import Fused, Split
 from gramc.kernels import Kernel, emitted_module
 from gramc.problem import Array
@@ -15,7 +13,6 @@ from gramc.simd.vector import LANES
 
 _LOADABLE = {np.dtype(kind) for kind in ("u1", "u2", "i1", "i2", "i4", "i8", "f4", "f8")}
 _PASS = """\
-# {helpers}
 import numpy as np
 
 from gramc.energy.fused.operations import array_at, maximum, minimum, product
@@ -61,7 +58,6 @@ def _kernel(
             else:
                 a_vector.append(f"operand{n} = gather(array{n}, 0, {symbols})")
     source = _PASS.format(
-        helpers=code_digest(Path(__file__).parent),  # for the cache's key
         lanes=LANES,
         a_row="\n        ".join(a_row),
         a_vector="\n            ".join([*a_vector, *parts.statements]),
