@@ -95,4 +95,5 @@ def test_new_sizes_weights_and_temperatures_compile_nothing(tmp_path, monkeypatc
     with event.install_listener("numba:compile", compiles):
         model.sample({"h": random.integers(3, size=(301, 200)), "w": 50}, sweeps=2)
         model.sample({"h": random.normal(size=(2, 3))}, temperature=[3, 1], draws=500)
+        model.sample({"h": random.integers(3, size=(900, 800))}, sweeps=2)
     assert not compiles.buffer

@@ -1,6 +1,6 @@
 """Runs a formula on numpy arrays, with the language's rules for zeros and infinities.
 
-Kernels are imported only for a large grid, so that checking a model does not import numba.
+Kernels are imported only where they are used, so that checking a model does not import numba.
 """
 
 import math
@@ -129,20 +129,15 @@ class Tabled:
     table: Array
     index: Array
 
-    def values(self, may_compile: bool) -> Array:
-        if not may_compile:
-            return np.asarray(self.table.take(self.index))
+    def values(self) -> Array:
         from gramc.energy.fused.tables import take
 
         return take(self.table, self.index)
 
-    def total(self, may_compile: bool) -> float:
-        if may_compile:
-            from gramc.energy.fused.tables import bincount
+    def total(self) -> float:
+        from gramc.energy.fused.tables import bincount
 
-            met = bincount(self.index, len(self.table))
-        else:
-            met = np.bincount(self.index.ravel(), minlength=len(self.table))
+        met = bincount(self.index, len(self.table))
         with np.errstate(all="ignore"):
             return float((self.table[met > 0] * met[met > 0]).sum())
 
@@ -190,7 +185,7 @@ def applied(
     An argument that has `values` holds positions in them.
     """
     if table := tabled(formula, arguments, values):
-        return table.values(may_compile), bool(table.table.min() > -math.inf)
+        return table.values(), bool(table.table.min() > -math.inf)
     if may_compile and (parts := _split(formula, arguments, values)):
         found = _fused(formula, parts, arguments, values, keep=True)
         return found.values, found.total > -math.inf
@@ -206,7 +201,7 @@ def summed(
     formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None], may_compile: bool
 ) -> tuple[float, int] | None:
     """The sum of the values, and their number, if those can be had without keeping the values."""
+    if table := tabled(formula, arguments, values):
+        return table.total(), table.index.size
     parts = _split(formula, arguments, values) if may_compile else None
-    if not (parts and parts.whole) and (table := tabled(formula, arguments, values)):
-        return table.total(may_compile), table.index.size
     return _fused(formula, parts, arguments, values, keep=False)[1:] if parts else None

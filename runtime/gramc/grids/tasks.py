@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gramc import arrays, methods
+from gramc.energy.fused import tables
 from gramc.energy.score import check_given, leading_shape, let_values, score
 from gramc.grids.simulate import draw_observations
 from gramc.memory import require_memory
@@ -41,6 +42,8 @@ def run_task(task: str, problem: Problem, options: Options, one_draw: bool) -> R
     began, program = time.perf_counter(), problem.program
     sites = sum(math.prod(problem.shape(name)) for name in program.all_fields)
     require_memory(4 * sites * options.draws, f"{options.draws * sites:,} sites")
+    if program.fields:
+        tables.compile_now()
     free = [*problem.free_reals, *problem.free]
     if task == "score" and free:
         raise DataError(f"`score` needs every site of every field; `{free[0]}` is not given whole")

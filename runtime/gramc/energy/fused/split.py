@@ -30,11 +30,6 @@ class Split:
     operands: tuple[Operand, ...]
     statements: tuple[str, ...]  # from vectors `operand0`, `operand1`, … to `value`
 
-    @property
-    def whole(self) -> bool:
-        """Whether numpy is left nothing to work out site by site."""
-        return all(operand.bare or operand.variation != "free" for operand in self.operands)
-
 
 class Fused(NamedTuple):
     values: Array  # if they were to be kept

@@ -5,29 +5,31 @@ import numpy as np
 from gramc.kernels import Kernel
 from gramc.problem import Array
 
-TALLIES = 4
+TALLIES = 4  # counted into in turn, so that a run of one value does not wait on itself
 
 
 @Kernel
-def _take(table: Array, index: Array, out: Array) -> None:
-    for n in range(len(index)):
-        out[n] = table[index[n]]
-
-
-@Kernel
-def _count(index: Array, counts: Array) -> None:
-    """Into several rows in turn, so that a run of one value does not wait on itself."""
-    for n in range(len(index)):
-        counts[np.uintp(n % TALLIES), index[np.uintp(n)]] += 1
+def _take_or_count(index: Array, table: Array, out: Array, counting: bool) -> None:
+    if counting:
+        for n in range(len(index)):
+            out[np.uintp(index[np.uintp(n)] * TALLIES + n % TALLIES)] += 1
+    else:
+        for n in range(len(index)):
+            out[np.uintp(n)] = table[index[np.uintp(n)]]
 
 
 def take(table: Array, index: Array) -> Array:
     out = np.empty(index.shape)
-    _take(table, index.ravel(), out.ravel())
+    _take_or_count(index.ravel(), table, out.ravel(), False)
     return out
 
 
 def bincount(index: Array, length: int) -> Array:
-    counts = np.zeros((TALLIES, length), np.int64)
-    _count(index.ravel(), counts)
-    return np.asarray(counts.sum(axis=0))
+    counts = np.zeros((length, TALLIES))
+    _take_or_count(index.ravel(), np.empty(0), counts.ravel(), True)
+    return np.asarray(counts.sum(axis=1))
+
+
+def compile_now() -> None:
+    """Only larger grids need the kernel, but a new size should compile nothing."""
+    bincount(np.zeros(1, np.uint16), 1)
