@@ -81,7 +81,7 @@ class Kernel:
 
 def _compiled(function: Callable[..., Any], arguments: tuple[Any, ...]) -> CompileResult:
     signature = tuple(map(numba.typeof, arguments))
-    return numba.njit(signature, nogil=True, **jit.JIT_OPTIONS)(function).overloads[signature]
+    return numba.njit(signature, **jit.KERNEL_OPTIONS)(function).overloads[signature]
 
 
 @cache

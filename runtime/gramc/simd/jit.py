@@ -11,6 +11,23 @@ from numba.extending import intrinsic
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class _KernelCode(JITCodeLibrary):  # type: ignore[misc]
+    def add_ir_module(self, module: Any) -> None:
+        """The wrapper that unpacks Python's arguments is long, and runs only once a call."""
+        for function in module.functions:
+            if function.blocks and function.name.startswith("_ZN7cpython"):
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
+
+
+class _KernelCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _KernelCode(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
 class _HelperCode(JITCodeLibrary):  # type: ignore[misc]
     def _optimize_final_module(self) -> None:
         pass
@@ -31,8 +48,9 @@ class _HelperCompiler(Compiler):  # type: ignore[misc]
 
 
 # Kernels allocate nothing, so reference counts would only be contention between threads.
-JIT_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_HELPER_OPTIONS = {**JIT_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": _HelperCompiler}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+KERNEL_OPTIONS = {**_OPTIONS, "nogil": True, "pipeline_class": _KernelCompiler}
+_HELPER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": _HelperCompiler}
 INLINE_OPTIONS = {**_HELPER_OPTIONS, "forceinline": True}
 
 
@@ -44,7 +62,7 @@ def inlined(function: Function) -> Function:
 
 def pasted(function: Function) -> Function:
     """A large helper with one caller, which compiling apart would only do twice."""
-    jitted: Function = numba.njit(inline="always", **JIT_OPTIONS)(function)
+    jitted: Function = numba.njit(inline="always", **_OPTIONS)(function)
     return jitted
 
 
