@@ -25,7 +25,7 @@ class Hoist:
     sites: tuple[Site, ...]
     extent: Extent
     anchor: Site | None = None  # if it varies over the grid: the site that it is stored beside
-    whole: bool = False  # it is the whole factor, and the first site is the one being updated
+    whole: bool = False  # the factor is a multiple of it, and its first site is being updated
     padded: bool = False  # its last axis has one more entry, 0, for a neighbour off the grid
 
 

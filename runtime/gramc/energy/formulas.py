@@ -178,7 +178,7 @@ def tabled(
 
 
 def applied(
-    formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None], may_compile: bool
+    formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None], may_fuse: bool
 ) -> tuple[Array, bool]:
     """The formula's float64 value, and whether it was seen in passing to hold no NaN or −∞.
 
@@ -186,22 +186,22 @@ def applied(
     """
     if table := tabled(formula, arguments, values):
         return table.values(), bool(table.table.min() > -math.inf)
-    if may_compile and (parts := _split(formula, arguments, values)):
+    if may_fuse and (parts := _split(formula, arguments, values)):
         found = _fused(formula, parts, arguments, values, keep=True)
         return found.values, found.total > -math.inf
     return _call(formula, arguments, values), False
 
 
 def apply(formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None]) -> Array:
-    """The value alone, with nothing compiled for it."""
-    return applied(formula, arguments, values, may_compile=False)[0]
+    """The value alone, with no pass of its own compiled."""
+    return applied(formula, arguments, values, may_fuse=False)[0]
 
 
 def summed(
-    formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None], may_compile: bool
+    formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None], may_fuse: bool
 ) -> tuple[float, int] | None:
     """The sum of the values, and their number, if those can be had without keeping the values."""
     if table := tabled(formula, arguments, values):
         return table.total(), table.index.size
-    parts = _split(formula, arguments, values) if may_compile else None
+    parts = _split(formula, arguments, values) if may_fuse else None
     return _fused(formula, parts, arguments, values, keep=False)[1:] if parts else None

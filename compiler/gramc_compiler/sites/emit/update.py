@@ -130,8 +130,9 @@ class _Body:
         self.whole = is_one_table(self.derivation, touch)
         parts = None if self.averaging or general else hoisting.scale_and_table(residual)
         # The leaf that the factor is a multiple of. A scale is 0 wherever the factor is absent.
-        self.table = expression if self.whole else parts and parts[1]
-        self.scale = parts and parts[0]
+        self.scale: Expr
+        self.table: Expr
+        self.scale, self.table = parts or (None, expression if self.whole else None)
         one_neighbour = len(self.read) == 1 and not self.averaging
         self.padded = self.table is not None and lattice.bordered and one_neighbour
         self.symbols = self.derivation.symbols(touch.target)
@@ -166,10 +167,12 @@ class _Body:
         seen = "n" if self.target else "m"
         code.add(*(f"{seen}{n} = load(state, at + offsets[row + {n}])" for n in range(len(counts))))
         if self.lattice.bordered and not self.padded:
+            on_grid = [f"{seen}{n} < {count}" for n, count in enumerate(counts)]
+            if self.scale is None:
+                code.add(*(f"present {'&=' if n else '='} {on}" for n, on in enumerate(on_grid)))
+                value = f"where(present, {value}, {nothing})"
             for n, count in enumerate(counts):
-                code.add(f"present {'&=' if n else '='} {seen}{n} < {count}")
-                code.add(f"{seen}{n} = where({seen}{n} < {count}, {seen}{n}, {count - 1})")
-            value = value if self.scale is not None else f"where(present, {value}, {nothing})"
+                code.add(f"{seen}{n} = where({on_grid[n]}, {seen}{n}, {count - 1})")
         if self.table is not None and self.by_gap:
             code.add(*statements, f"{lattice.gap} {joined} {value}")
             return
