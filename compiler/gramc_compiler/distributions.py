@@ -20,7 +20,7 @@ class Distribution:
     draw: Callable[..., Any]
     # For `fit`: a few data whose mean energy is, up to a constant, that of any data with this mean
     # and spread. They stay just inside the range, so that no fitted class rules a datum out.
-    stand_ins: Callable[[Any, Any], tuple[Any, ...]] | None = None
+    sufficient_data: Callable[[Any, Any], tuple[Any, ...]] | None = None
     tabular: bool = False  # its argument is a row of probabilities, which `y` indexes
     remedy: str = ""  # for data that it does not accept
 

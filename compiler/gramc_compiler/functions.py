@@ -23,7 +23,7 @@ _TABULATED_COUNTS = 4096
 class Function:
     numeric: Callable[..., Any]  # on numpy arrays
     # The same in arithmetic and other functions, from which kernels are printed for any device.
-    # Only those that `gramc.simd` and `gramc.sites.cuda` have built in go without.
+    # Only those that `gramc.backend.simd` and `gramc.mcmc.gibbs.cuda` have built in go without.
     steps: Callable[[Call, Any], Any] | None = None
     folds: bool = False  # takes two or more arguments, not one
     bounded: bool = True  # is finite wherever its arguments are

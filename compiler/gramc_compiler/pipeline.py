@@ -2,18 +2,18 @@
 
 from functools import lru_cache
 
+from gramc_compiler.automata.grammar import Grammar
 from gramc_compiler.check.declarations import Declarations, declare
-from gramc_compiler.emit import formulas
+from gramc_compiler.codegen import formulas
+from gramc_compiler.codegen.sites.plan import LatticePlan
+from gramc_compiler.codegen.sites.planner import plan_sites
+from gramc_compiler.codegen.stencils.plan import SmoothPlan, SmoothSignature
+from gramc_compiler.codegen.stencils.planner import Planner
 from gramc_compiler.errors import Source
-from gramc_compiler.factors.form import Energy
-from gramc_compiler.factors.lower import lower
-from gramc_compiler.program import Program
-from gramc_compiler.regular.grammar import Grammar
+from gramc_compiler.ir.program import Program
+from gramc_compiler.lower.form import Energy
+from gramc_compiler.lower.statements import lower
 from gramc_compiler.signature import Origin, SiteSignature
-from gramc_compiler.sites.plan import LatticePlan
-from gramc_compiler.sites.planner import plan_sites
-from gramc_compiler.smooth.plan import SmoothPlan, SmoothSignature
-from gramc_compiler.smooth.planner import Planner
 from gramc_compiler.syntax.parse import parse
 from gramc_compiler.visual.emit import plain_form
 from gramc_compiler.visual.form import Visual

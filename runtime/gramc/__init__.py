@@ -4,7 +4,7 @@ model = gramc.load("nuclei")
 mask = model.map({"N": image})["C"]
 """
 
-from gramc import cache
+from gramc.backend import cache
 from gramc.model import Model, bundled, compile, load
 from gramc.result import Result
 from gramc_compiler.errors import DataError, GramError, Infeasible, NotConverged, SourceError

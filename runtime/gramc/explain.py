@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gramc_compiler.document import FORMS, VIEWS
-from gramc_compiler.document.blocks import Block, Document, Section, said
 from gramc_compiler.errors import DataError, did_you_mean
+from gramc_compiler.explain.document import FORMS, VIEWS
+from gramc_compiler.explain.document.blocks import Block, Document, Section, said
 
 GRAMMAR_VIEWS = ("automaton", "matrix", "chain")
 WITH_KERNELS = ("html", "json")  # in the other forms, source would bury the equations

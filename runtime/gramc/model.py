@@ -7,21 +7,21 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from gramc import compiled
-from gramc.bind import BINDABLE, bind, bind_params
+from gramc.backend import compiled
+from gramc.graph.bind import BINDABLE, bind, bind_params
+from gramc.graph.factor_graph import FactorGraph, factor_graph
 from gramc.pictures.backdrop import Backdrop
-from gramc.problem import Problem
 from gramc.result import Result
 from gramc_compiler import limits
+from gramc_compiler.automata.grammar import Grammar
 from gramc_compiler.check.declarations import TASKS
-from gramc_compiler.document import printed
 from gramc_compiler.errors import DataError, Source, SourceError, Span, did_you_mean
-from gramc_compiler.program import Symbol
-from gramc_compiler.regular.grammar import Grammar
+from gramc_compiler.explain.document import printed
+from gramc_compiler.ir.program import Symbol
 from gramc_compiler.syntax import tree
 
 if TYPE_CHECKING:
-    from gramc_compiler.document.blocks import Document
+    from gramc_compiler.explain.document.blocks import Document
 
 Data = Mapping[str, Any] | None
 
@@ -71,7 +71,7 @@ class Model:
 
     def grammars_for(self, data: Data) -> dict[str, Grammar]:
         """The regular grammars, with the params in `data`."""
-        if not self._declarations.all(tree.Grammar):
+        if not self._declarations.all(tree.GrammarDeclaration):
             return {}
         return compiled.grammars(bind_params(self._declarations, data or {})[1])
 
@@ -86,7 +86,7 @@ class Model:
 
     def _repr_html_(self) -> str:
         """A notebook shows the energy; for a file of grammars alone, their state graphs."""
-        from gramc_compiler.document.as_html import as_fragment
+        from gramc_compiler.explain.document.as_html import as_fragment
 
         has_energy = self.dots_name or "field" in self.names.values()
         return as_fragment(self._document({}, "energy" if has_energy else "automaton", "html"))
@@ -98,8 +98,9 @@ class Model:
         views = self._kind.explain(self._declarations, {} if data is None else data)
         return document(Path(self.source.name).name, views, show, form)
 
-    def problem(self, data: Data = None, needs_data: bool = True) -> Problem:
-        return bind(self._declarations, {} if data is None else data, needs_data)
+    def graph(self, data: Data = None, needs_data: bool = True) -> FactorGraph:
+        """The factor graph that solvers read, with these data bound."""
+        return factor_graph(bind(self._declarations, {} if data is None else data, needs_data))
 
     def sample(self, data: Data = None, draws: int = 1, **options: Any) -> Result:
         """Draws of the fields, each from a chain of its own."""
@@ -148,7 +149,7 @@ class Model:
     @property
     def _kind(self) -> ModuleType:
         visual = self._declarations.all(tree.VisualGrammar)
-        return import_module("gramc.links" if visual else "gramc.grids")
+        return import_module("gramc.links" if visual else "gramc.fields")
 
 
 def compile(text: str, name: str = "<text>") -> Model:

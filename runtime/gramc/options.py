@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gramc.arrays import numbers, positions, real_values
-from gramc.problem import Fields, Problem
-from gramc.simd.team import available_threads
+from gramc.backend.arrays import numbers
+from gramc.backend.threads import available_threads
+from gramc.graph.arrays import positions, real_values
+from gramc.graph.problem import Fields, Problem
 from gramc.solving import Options
 from gramc_compiler.errors import DataError, did_you_mean
 

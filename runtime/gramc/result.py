@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from gramc.problem import Array
+from gramc.backend.arrays import Array
 from gramc_compiler.errors import did_you_mean
-from gramc_compiler.program import Field
+from gramc_compiler.ir.program import Field
 
 
 def first_draw(array: Array, rank: int = 1) -> Array:

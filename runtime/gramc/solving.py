@@ -7,7 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gramc.problem import Array, Fields
+from gramc.backend.arrays import Array
+from gramc.graph.problem import Fields
 from gramc_compiler.errors import DataError, did_you_mean
 
 SECONDS_BEFORE_A_BAR = 1.0

@@ -77,9 +77,9 @@ def test_clearing_spares_other_files(tmp_path, monkeypatch):
     monkeypatch.setenv("GRAMC_CACHE", str(tmp_path))
     (tmp_path / "kernel-notes").mkdir()
     gramc.compile("param only_here = 1")
-    assert gramc.cache.entries()
-    gramc.cache.clear()
-    assert not gramc.cache.entries()
+    assert gramc.backend.cache.entries()
+    gramc.backend.cache.clear()
+    assert not gramc.backend.cache.entries()
     assert (tmp_path / "kernel-notes").is_dir()
 
 

@@ -5,10 +5,10 @@ import random
 import numpy as np
 
 from benchmarks.measure import WALL, Figure, Table, installed, missing, race
+from gramc_compiler.automata.build import build_grammar
 
 # The compiler is called directly, since the public API would read the automaton from its cache.
 from gramc_compiler.errors import Source
-from gramc_compiler.regular.build import build_grammar
 from gramc_compiler.syntax.parse import parse
 
 BASES = ("A", "C", "G", "T")

@@ -11,8 +11,8 @@ import gramc
 from benchmarks.measure import Figure, Table
 from gramc.demos.phantoms import coarsened
 from gramc.demos.tomography import heart_scan, nrmse
-from gramc.files.loaded import Request
-from gramc.files.read import read
+from gramc.io.loaded import Request
+from gramc.io.read import read
 from gramc.operators import make_operator
 
 STOPS = (5, 10, 15, 20, 30, 40, 50, 70, 100, 150, 200)

@@ -8,12 +8,13 @@ from scipy import stats
 
 import gramc
 from blocks import grids
-from gramc import blocks
-from gramc.blocks import choice
+from gramc.constraints.legal import legal_starts
+from gramc.mcmc import blocks
+from gramc.mcmc.blocks import choice
 
 
 def plan(text, n, **data):
-    return blocks.describe(gramc.compile(text).problem({"i": n, "j": n, **data}))
+    return blocks.describe(gramc.compile(text).graph({"i": n, "j": n, **data}))
 
 
 @pytest.mark.parametrize(
@@ -109,7 +110,7 @@ def test_a_hole_in_a_tiling_needs_a_block_that_surrounds_it():
 def test_symbols_that_the_data_rule_out_do_not_count_as_a_way_through():
     """Were `outside` allowed everywhere, single lines would connect the diamond's tilings."""
     model = gramc.load("aztec")
-    assert re.match(r"strips of 2.*tested", blocks.describe(model.problem()))
+    assert re.match(r"strips of 2.*tested", blocks.describe(model.graph()))
     draws = model.sample({"order": 3}, 3000, seed=0)["x"]
     seen = np.unique(draws, axis=0, return_counts=True)[1]
     assert len(seen) == 2 ** (3 * 4 // 2)
@@ -117,9 +118,9 @@ def test_symbols_that_the_data_rule_out_do_not_count_as_a_way_through():
 
 
 def test_the_density_of_hard_squares():
-    problem = gramc.compile(grids.HARD_SQUARES_ON_A_TORUS).problem({"i": 64, "j": 64})
+    problem = gramc.compile(grids.HARD_SQUARES_ON_A_TORUS).graph({"i": 64, "j": 64})
     options = gramc.solving.Options(seed=0, threads=1)
-    chains = blocks.block_chains(problem, options, blocks.legal_starts(problem, options, 4))
+    chains = blocks.block_chains(problem, options, legal_starts(problem, options, 4))
     chains.advance(np.ones(50), False)
     chains.advance(np.ones(100), True)
     assert chains.tallies()["x"][..., 1].mean() == pytest.approx(0.226571, abs=0.001)

@@ -5,12 +5,13 @@ import pytest
 
 import gramc
 from blocks import grids
-from gramc.blocks import across, legal_starts
-from gramc.blocks.chains import BlockChains
-from gramc.blocks.choice import Choice, Chooser
-from gramc.blocks.connectivity import Verdict
-from gramc.blocks.factors import Block
-from gramc.lines import tables
+from gramc.constraints.legal import legal_starts
+from gramc.exact.lines import tables
+from gramc.mcmc.blocks import across
+from gramc.mcmc.blocks.chains import BlockChains
+from gramc.mcmc.blocks.choice import BlockChoice, Chooser
+from gramc.mcmc.blocks.connectivity import Verdict
+from gramc.mcmc.blocks.factors import Block
 from gramc.solving import Options
 from oracle import Oracle, assert_draws_match, random_model
 
@@ -93,11 +94,13 @@ def chains_of(problem, shapes, count, threads=1, most_held=0):
     options, chooser = Options(seed=0, threads=threads), Chooser(problem)
     blocks = [Block(chooser.grid, shape, 2**16, most_held) for shape in shapes(chooser)]
     start = legal_starts(problem, options, count)
-    return BlockChains(problem, options, start, Choice(chooser.grid, blocks, Verdict("tested", "")))
+    return BlockChains(
+        problem, options, start, BlockChoice(chooser.grid, blocks, Verdict("tested", ""))
+    )
 
 
 def assert_fair(text, data, shapes, sweeps=25, most_held=0):
-    problem, oracle = gramc.compile(text).problem(data), Oracle(text, data)
+    problem, oracle = gramc.compile(text).graph(data), Oracle(text, data)
     chains = chains_of(problem, shapes, 8000, most_held=most_held)
     chains.advance(np.ones(sweeps), False)
     chains.advance(np.ones(5), True)
@@ -156,7 +159,7 @@ def test_strips_that_hold_a_few_columns_of_a_ring(text, data, width):
     ],
 )
 def test_rings_are_opened_only_where_that_closes_no_way(text, opened):
-    choice = Chooser(gramc.compile(text).problem({"i": 32, "j": 32})).choose()
+    choice = Chooser(gramc.compile(text).graph({"i": 32, "j": 32})).choose()
     assert {len(block.openings) > 1 for block in choice.blocks} == {opened}
 
 
@@ -174,7 +177,7 @@ def test_random_models(seed):
 
 
 def test_draws_depend_on_neither_threads_nor_batches():
-    problem, found = gramc.compile(grids.DOMINOES).problem({"i": 24, "j": 24}), []
+    problem, found = gramc.compile(grids.DOMINOES).graph({"i": 24, "j": 24}), []
     for threads, batches in ((1, [12]), (3, [12]), (2, [1, 7, 4])):
         chains = chains_of(problem, lambda chooser: chooser.strips(2), 40, threads)
         for batch in batches:
@@ -185,7 +188,7 @@ def test_draws_depend_on_neither_threads_nor_batches():
 
 
 def test_a_few_long_blocks_draw_the_same_in_one_lane(monkeypatch):
-    problem, found = gramc.compile(grids.DOMINOES).problem({"i": 4, "j": 60}), []
+    problem, found = gramc.compile(grids.DOMINOES).graph({"i": 4, "j": 60}), []
     for arcs in (np.inf, 0):
         monkeypatch.setattr(tables, "ARCS_WORTH_NARROWING", arcs)
         chains = chains_of(problem, lambda chooser: chooser.strips(2), 2)
@@ -199,6 +202,6 @@ def test_temperature_scales_the_energy():
     text, data, _ = MODELS["weights"]
     oracle = Oracle(text, data)
     oracle.energies = oracle.energies / 0.6
-    chains = chains_of(gramc.compile(text).problem(data), lambda chooser: chooser.strips(1), 20_000)
+    chains = chains_of(gramc.compile(text).graph(data), lambda chooser: chooser.strips(1), 20_000)
     chains.advance(np.array([3.0, 1.0, *[0.6] * 20]), False)
     assert_draws_match(oracle, chains.fields())

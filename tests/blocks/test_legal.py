@@ -5,8 +5,9 @@ import pytest
 
 import gramc
 from blocks import grids
-from gramc.blocks import legal, legal_starts
-from gramc.energy.score import score
+from gramc.constraints import legal
+from gramc.constraints.legal import legal_starts
+from gramc.graph.score import score
 from gramc.solving import Options
 from oracle import Oracle, random_model
 
@@ -14,7 +15,7 @@ OPTIONS = Options(seed=0, threads=1)
 
 
 def square(text, n, **data):
-    return gramc.compile(text).problem({"i": n, "j": n, **data})
+    return gramc.compile(text).graph({"i": n, "j": n, **data})
 
 
 @pytest.mark.parametrize(
@@ -36,7 +37,7 @@ def test_known_counts(text, counts):
 @pytest.mark.parametrize("seed", range(30))
 def test_the_solutions_are_the_oracles(seed):
     text, data = random_model(np.random.default_rng(seed), hard=True, grammars=seed % 3 > 0)
-    problem = gramc.compile(text).problem(data)
+    problem = gramc.compile(text).graph(data)
     solver = legal.solver_of(problem)
     found = solver.solutions(5000)
     assert len(found) == np.isfinite(Oracle(text, data).energies).sum()
@@ -119,7 +120,7 @@ energy z[j] * x[i, j]
 def test_lines_are_rounded_as_a_search_would_round_them(monkeypatch):
     random, given = np.random.default_rng(0), np.full((17, 5), np.nan)
     given[8, 1:4] = 0, 1, 2
-    problem = gramc.compile(COLUMNS).problem({"x": given})
+    problem = gramc.compile(COLUMNS).graph({"x": given})
     costs = {"x": random.normal(size=(17, 5, 3)), "z": random.normal(size=(5, 2))}
     with monkeypatch.context() as patch:
         patch.delattr(legal, "solver_of")
@@ -136,7 +137,7 @@ def test_lines_are_rounded_as_a_search_would_round_them(monkeypatch):
 def test_lines_that_cannot_be_rounded_are_still_named():
     given = np.full((6, 2), np.nan)
     given[0, 1] = 2
-    problem = gramc.compile(COLUMNS).problem({"x": given})
+    problem = gramc.compile(COLUMNS).graph({"x": given})
     with pytest.raises(gramc.Infeasible, match="j = 1"):
         legal_starts(problem, OPTIONS, 2, {"x": np.zeros(3)})
 

@@ -179,7 +179,7 @@ def test_a_warm_run_imports_neither_the_compiler_nor_plotting(tmp_path):
     script = (
         "import sys; from gramc.cli import main; main(['run', 'hdlc'], standalone_mode=False); "
         "print({'sympy', 'lark', 'PIL', 'tifffile', 'dask', 'nibabel',"
-        " 'gramc.files.read', 'gramc.files.write', 'gramc.cli.batch'} & set(sys.modules))"
+        " 'gramc.io.read', 'gramc.io.write', 'gramc.cli.batch'} & set(sys.modules))"
     )
     for _ in range(2):
         done = subprocess.run(

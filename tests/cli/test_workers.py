@@ -58,7 +58,7 @@ def test_a_local_cluster_listens_on_loopback_alone(cluster):
 
 def test_a_killed_worker_is_named_and_its_work_is_done_again(cluster, gramc, scans):
     def die_at_first_sight_of(name, mark):
-        from gramc.files import read as module
+        from gramc.io import read as module
 
         def read(request, read=module.read):
             if request.path.name == name and not os.path.exists(mark):

@@ -81,6 +81,6 @@ def test_an_improper_prior_is_refused(prior):
 
 
 def test_chains_in_different_wells_do_not_agree(monkeypatch):
-    monkeypatch.setattr("gramc.continuous.sampling.MOST_SWEEPS", 300)
+    monkeypatch.setattr("gramc.solvers.real_sampling.MOST_SWEEPS", 300)
     with pytest.raises(gramc.NotConverged, match="still disagree"):
         gramc.compile("field x[t] in real\nenergy 50 * (x[t]^2 - 1)^2").sample({"t": 1}, seed=0)

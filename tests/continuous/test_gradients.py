@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import gramc
-from gramc.continuous.objective import Objective, smooth_plan
-from gramc.continuous.stencils import SITES_A_TILE
+from gramc.graph.reals.objective import Objective, smooth_plan
+from gramc.graph.reals.stencils import SITES_A_TILE
 
 RANDOM = np.random.default_rng(0)
 
@@ -53,7 +53,7 @@ MODELS = {
 
 
 def objective_of(model, data, chains=1, threads=1):
-    problem = model.problem(data)
+    problem = model.graph(data)
     return Objective(problem, smooth_plan(problem, for_map=False), threads, chains)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gramc.continuous.hessian import MEMORY, InverseHessian
+from gramc.optimise.inverse_hessian import MEMORY, InverseHessian
 
 
 def _newton_step(pairs, scales, size, vector):

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import pytest
 
-from gramc.kernels import emitted_module
+from gramc.backend.kernels import emitted_module
 from sites.forms import PACKED, STENCILS
 from sites.short_runs import chains_of
 
@@ -28,8 +28,8 @@ def without_a_driver(monkeypatch):
     device = SimpleNamespace(compute_capability=H100)
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: device)
     monkeypatch.setattr("numba.cuda.to_device", lambda array: array)
-    monkeypatch.setattr("gramc.sites.cuda.require_gpu", lambda: None)
-    monkeypatch.setattr("gramc.sites.cuda.lattice._require_room", lambda arrays: None)
+    monkeypatch.setattr("gramc.mcmc.gibbs.cuda.require_gpu", lambda: None)
+    monkeypatch.setattr("gramc.mcmc.gibbs.cuda.lattice._require_room", lambda arrays: None)
 
 
 @pytest.mark.usefixtures("without_a_driver")

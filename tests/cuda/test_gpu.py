@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gramc
-from gramc.sites.cuda import SIMULATED, require_gpu
+from gramc.mcmc.gibbs.cuda import SIMULATED, require_gpu
 from oracle import Oracle, assert_draws_match, draws_needed, random_model
 from sites.forms import FORMS, PACKED
 from sites.short_runs import call

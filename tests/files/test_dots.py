@@ -5,9 +5,9 @@ import csv
 import numpy as np
 import pytest
 
-from gramc.files import curves
-from gramc.files.loaded import Request
-from gramc.files.read import read
+from gramc.io import curves
+from gramc.io.loaded import Request
+from gramc.io.read import read
 from gramc_compiler.errors import DataError
 
 DOTS = [[0, 0.5], [9, 9], [3, 4.5]]

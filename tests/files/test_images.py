@@ -11,8 +11,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from gramc.files.loaded import Request
-from gramc.files.read import read
+from gramc.io.loaded import Request
+from gramc.io.read import read
 from gramc_compiler.errors import DataError
 
 GREY = np.arange(35, dtype=np.uint8).reshape(5, 7) * 7

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gramc.files.loaded import Request
-from gramc.files.read import read
+from gramc.io.loaded import Request
+from gramc.io.read import read
 from gramc_compiler.errors import DataError
 
 VOLUME = np.arange(24).reshape(2, 3, 4)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from gramc.files import curves, tables
-from gramc.files.loaded import Request
-from gramc.files.read import read
+from gramc.io import curves, tables
+from gramc.io.loaded import Request
+from gramc.io.read import read
 from gramc_compiler.errors import DataError
 
 ROWS = 40

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from gramc.arrays import held_values
-from gramc.files import words
-from gramc.files.loaded import Request
-from gramc.files.read import read
+from gramc.graph.arrays import held_values
+from gramc.io import words
+from gramc.io.loaded import Request
+from gramc.io.read import read
 from gramc_compiler.errors import DataError
 
 TABLE = [[1.5, -2], [3, np.nan], [0.25, 1000]]

@@ -8,15 +8,15 @@ import pytest
 import tifffile
 from PIL import Image
 
-from gramc.files import atomic
-from gramc.files.loaded import Loaded, Request
-from gramc.files.read import read
-from gramc.files.report import read_params, report
-from gramc.files.write import Output
+from gramc.io import atomic
+from gramc.io.loaded import Loaded, Request
+from gramc.io.read import read
+from gramc.io.report import read_params, report
+from gramc.io.write import OutputFolder
 from gramc.pictures import panels
 from gramc.result import Result
 from gramc_compiler.errors import DataError
-from gramc_compiler.program import Field
+from gramc_compiler.ir.program import Field
 
 COUNTS = np.arange(120, dtype=np.uint16).reshape(4, 5, 6) * 9
 LABELS = (COUNTS % 2).astype(np.int64)
@@ -30,7 +30,7 @@ def write(folder, result, source=None):
     """Writes a result of one field, as if its data `N` had come from `source`."""
     ((name, field),) = result.fields.items()
     sources = {"N": read(Request(source, axes=len(field.axes)))} if source else {}
-    output = Output(folder / "out", {name: field.axes, "N": field.axes}, (name,))
+    output = OutputFolder(folder / "out", {name: field.axes, "N": field.axes}, (name,))
     written = output.write(
         result, {name: loaded.array for name, loaded in sources.items()}, sources
     )
@@ -189,7 +189,7 @@ def test_any_data_can_be_pictured(tmp_path, shape, fill):
 def test_an_interfile_image_gives_its_voxel_sizes(tmp_path, part, axes):
     nibabel = pytest.importorskip("nibabel")
     field = COUNTS / 7 if part is None else COUNTS[2] / 7
-    output = Output(tmp_path, {"f": tuple(axes), "g": tuple(axes)}, ("f",))
+    output = OutputFolder(tmp_path, {"f": tuple(axes), "g": tuple(axes)}, ("f",))
     source = Loaded(field, "interfile", [6, 2, 4])
     output.write(result_of(field, axes, (), "f"), {"g": field}, {"g": source})
     with tifffile.TiffFile(tmp_path / "f.tif") as tiff:

@@ -61,7 +61,7 @@ def test_overlapping_classes_reach_the_maximum_likelihood_in_few_steps():
 
 
 @pytest.mark.parametrize(("size", "offset"), [(300, "0"), (30_000, "0"), (3000, "g[t]")])
-def test_a_distribution_needs_no_stand_ins(monkeypatch, size, offset):
+def test_a_distribution_needs_no_sufficient_data(monkeypatch, size, offset):
     random, model = (
         np.random.default_rng(2),
         gramc.compile(MIXTURE.replace("Normal(", f"Normal({offset} + ") + "input g[t]"),
@@ -70,7 +70,9 @@ def test_a_distribution_needs_no_stand_ins(monkeypatch, size, offset):
     y = random.normal([0, 4], [1, 0.3], (size // 2, 2)).ravel() + g * (offset != "0")
     y[::7] = np.nan
     pooled = model.fit([{"y": y, "g": g}]).params
-    monkeypatch.setitem(DISTRIBUTIONS, "Normal", replace(DISTRIBUTIONS["Normal"], stand_ins=None))
+    monkeypatch.setitem(
+        DISTRIBUTIONS, "Normal", replace(DISTRIBUTIONS["Normal"], sufficient_data=None)
+    )
     found = model.fit([{"y": y, "g": g}]).params
     assert [*found["mu"], *found["sd"]] == pytest.approx([*pooled["mu"], *pooled["sd"]], abs=2e-4)
 

@@ -13,8 +13,8 @@ import pytest
 from PIL import Image
 
 import gramc
-from gramc_compiler.document.characters import tex
-from gramc_compiler.document.templates import typeset
+from gramc_compiler.explain.document.characters import tex
+from gramc_compiler.explain.document.templates import typeset
 
 KINDS = ("hdlc", "nuclei", "pet_edges", "curves")
 MARKUP = r"</pre><script>x()</script> \end{document} \input{x} $ % ^^5c ~ & {"

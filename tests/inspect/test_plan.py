@@ -5,7 +5,7 @@ import json
 import pytest
 
 import gramc
-from gramc.methods import METHODS
+from gramc.plan import DISCRETE_METHODS
 
 
 def offered(model, data=None):
@@ -15,7 +15,7 @@ def offered(model, data=None):
 
 
 def every_method_but(*names):
-    return {task: set(known) - set(names) for task, known in METHODS.items()}
+    return {task: set(known) - set(names) for task, known in DISCRETE_METHODS.items()}
 
 
 def test_a_grammar_with_no_list_of_forbidden_words_has_no_site_methods():

@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 import gramc
-from gramc.continuous.objective import Objective, smooth_plan
+from gramc.graph.reals.objective import Objective, smooth_plan
 from gramc_compiler.functions import FUNCTIONS
 
 LINE = np.concatenate([np.linspace(-8, 8, 321), [1e-9, -1e-5, 30, -1e4, 1e12]])
@@ -26,7 +26,7 @@ def test_values_and_slopes(name):
     x, function, slope = REFERENCES[name]
     model = gramc.compile(f"field x[t] in real\nlet y[t] = {name}(x[t])\nenergy y[t]")
     assert model.score({"x": x})["y"] == pytest.approx(function(x), rel=1e-13, abs=1e-13)
-    problem = model.problem({"t": 1})
+    problem = model.graph({"t": 1})
     kernel = Objective(problem, smooth_plan(problem, for_map=False), 1, len(x))
     values, slopes = kernel(x[:, None])
     assert values == pytest.approx(function(x), rel=1e-13, abs=1e-13)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import gramc
-from gramc.bind import bind
-from gramc.energy import evaluate, formulas
-from gramc.energy.fused import rows
+from gramc.graph import evaluate, formulas
+from gramc.graph.bind import bind
+from gramc.graph.fused import rows
 from gramc_compiler.errors import DataError
 
 AWKWARD = [0.0, -0.0, 1.0, -1.0, 0.1, 0.3, 3.0, np.inf, -np.inf, np.nan, 1e308, 5e-324]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import gramc
-from gramc import lines
-from gramc.lines import bundle, passes
+from gramc.exact import lines
+from gramc.exact.lines import bundle, passes
 from oracle import Oracle, assert_draws_match, random_model
 
 RNG = np.random.default_rng(0)
@@ -148,7 +148,7 @@ def test_segments_that_run_in_turn(name, monkeypatch):
 
 @pytest.mark.parametrize("name", ["run lengths", "ring", "fixed positions", "gaps of 1,000 nats"])
 def test_draws_that_share_a_forward_pass(name, monkeypatch):
-    monkeypatch.setattr("gramc.lines.runner.ARCS_WORTH_SHARING", -np.inf)
+    monkeypatch.setattr("gramc.exact.lines.runner.ARCS_WORTH_SHARING", -np.inf)
     text, data = MODELS[name]
     assert_draws_match(Oracle(text, data), gramc.compile(text).sample(data, 40_000, seed=1))
 
@@ -158,7 +158,7 @@ def test_random_models(seed):
     rng, axes = np.random.default_rng(seed), 2 if seed % 4 == 3 else 1
     while True:
         text, data = random_model(rng, axes=axes, hard=seed % 2 == 0, grammars=seed % 5 > 0)
-        if lines.why_not_exact(gramc.compile(text).problem(data)) is None:
+        if lines.why_not_exact(gramc.compile(text).graph(data)) is None:
             return assert_exact(text, data)
 
 

@@ -8,8 +8,8 @@ import pytest
 from hmmlearn.hmm import GaussianHMM
 
 import gramc
-from gramc.lines import passes, runner, tables
-from gramc.lines.stretch import ARGMIN, BELIEFS, DRAW
+from gramc.exact.lines import passes, runner, tables
+from gramc.exact.lines.stretch import ARGMIN, BELIEFS, DRAW
 
 HMM = """
 param moves = [[1, 0, 0], [0, 1, 0], [0, 0, 1]]

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import gramc
-from gramc import lines
+from gramc.exact import lines
 from gramc.solving import Options
 
 
@@ -66,7 +66,7 @@ def test_run_length_words_are_equally_likely():
 
 def test_the_stationary_chain_has_the_papers_transitions():
     model = follower('forbid "0000", "1111"')
-    problem = model.problem({"t": 200_000})
+    problem = model.graph({"t": 200_000})
     chains = {problem.program.rules[0].name: model.grammars["G"].stationary_chain()}
     answer = lines.chain(problem, Options(seed=0, threads=1), chains)
     assert answer.approximate
@@ -77,25 +77,10 @@ def test_the_stationary_chain_has_the_papers_transitions():
 
 
 def test_the_stationary_chain_refuses_other_terms():
-    problem = follower('forbid "11"', "energy tilt = x[t]").problem({"t": 5})
     with pytest.raises(gramc.DataError, match="tilt"):
-        lines.chain(problem, Options(seed=0, threads=1), {})
-
-
-@pytest.mark.parametrize(
-    ("text", "reason"),
-    [
-        ("field x[i, j] in {0, 1}\nenergy x[i, j] * x[i+1, j+1]", "along i and .* along j"),
-        ("field x[i, j] in {0, 1}\nenergy x[i, j] * x[i, j+40]", "more than .* arcs"),
-        ("field x[i, j] in {0, 1}\nfield z[i] in {0, 1}\nenergy x[i, j] * z[i]", "different axes"),
-    ],
-)
-def test_why_a_model_is_not_exact(text, reason):
-    problem = gramc.compile(text).problem({"i": 50, "j": 50})
-    with pytest.raises(gramc.DataError, match=reason):
-        lines.sample(problem, Options(seed=0, threads=1))
+        follower('forbid "11"', "energy tilt = x[t]").sample({"t": 5}, method="chain")
 
 
 def test_cost_follows_arcs():
     text = "field x[t] in {0..199}\nforbid abs(x[t] - x[t+1]) > 1"
-    assert "200 states and 598 arcs" in lines.describe(gramc.compile(text).problem({"t": 10}))
+    assert "200 states and 598 arcs" in lines.describe(gramc.compile(text).graph({"t": 10}))

@@ -8,11 +8,11 @@ import pytest
 
 import gramc
 from gramc import solving
-from gramc.arrays import positions
-from gramc.markov import tasks
-from gramc.markov.agreement import split_r_hat
-from gramc.markov.energies import energies
-from gramc.markov.mending import mended
+from gramc.constraints.mending import mended
+from gramc.graph.arrays import positions
+from gramc.mcmc import tasks
+from gramc.mcmc.diagnostics import split_r_hat
+from gramc.mcmc.energies import energies
 from oracle import Oracle, assert_draws_match, draws_needed, random_model
 
 SMALL = {"i": 16, "j": 16}
@@ -45,7 +45,7 @@ def test_modes_that_no_symmetry_joins_are_not_passed_off_as_converged(monkeypatc
 @pytest.mark.parametrize("seed", range(12))
 def test_the_energy_that_is_watched_is_the_oracles_up_to_a_constant(seed):
     text, data = random_model(np.random.default_rng(seed), hard=seed % 2, grammars=seed % 3 == 0)
-    problem, oracle = gramc.compile(text).problem(data), Oracle(text, data)
+    problem, oracle = gramc.compile(text).graph(data), Oracle(text, data)
     legal = np.isfinite(oracle.energies)
     fields = {
         name: positions(problem.program.fields[name], oracle.states[name][legal])
@@ -61,7 +61,7 @@ def test_a_safe_symbol_mends_only_what_is_broken_and_leaves_pins(periodic):
     pins = np.full((6, 7), np.nan)
     drawn = np.random.default_rng(0).integers(3, size=(5, 6, 7), dtype=np.uint8)
     pins[2, 2] = drawn[:, 2, 2] = 1
-    legal = mended(problem := model.problem({"x": pins}), {"x": drawn})["x"]
+    legal = mended(problem := model.graph({"x": pins}), {"x": drawn})["x"]
     assert all(model.score({"x": each}).energy == 0 for each in legal)
     assert (legal[:, 2, 2] == 1).all()
     assert not legal[legal != drawn].any()

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from gramc.energy.choices import classes_of
-from gramc.energy.evaluate import box_of, term_table
+from gramc.graph.classes import classes_of
+from gramc.graph.evaluate import box_of, term_table
 from messages.images import labelling, noisy_costs
 
 
@@ -20,7 +20,7 @@ from messages.images import labelling, noisy_costs
 )
 def test_each_choice_costs_what_its_class_does(coupling, count):
     data = {"own": noisy_costs((3, 4), 5), "g": np.random.default_rng(0).random((3, 4))}
-    problem = labelling(f"input g[i, j]\nenergy {coupling}", 5).problem(data)
+    problem = labelling(f"input g[i, j]\nenergy {coupling}", 5).graph(data)
     term = problem.program.terms[-1]
     classes = classes_of(problem, [term], box := box_of(problem, term.extent))
     whole = term_table(problem, term, box).reshape(25, -1)

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import gramc
-from gramc import messages
+from gramc.messages.belief_propagation import beliefs
+from gramc.messages.network import why_not_messages
+from gramc.optimise.discrete import lowest
 from gramc.solving import Options
 from messages.images import POTTS, labelling, noisy_costs
 
@@ -29,12 +31,12 @@ def test_a_result_is_no_worse_than_its_start():
     ("labels", "couplings"), [(2, POTTS), (4, POTTS + "\nenergy w * (C[i, j] != C[i+1, j+1])")]
 )
 def test_threads_change_nothing(labels, couplings):
-    problem = labelling(couplings, labels).problem({"own": noisy_costs((512, 530), labels)})
-    one, three = (messages.lowest(problem, Options(0, n, sweeps=3)) for n in (1, 3))
+    problem = labelling(couplings, labels).graph({"own": noisy_costs((512, 530), labels)})
+    one, three = (lowest(problem, Options(0, n, sweeps=3)) for n in (1, 3))
     assert one.bound == three.bound
     assert (one.fields["C"] == three.fields["C"]).all()
     if labels > 2:
-        one, three = (messages.beliefs(problem, Options(0, n, sweeps=3)) for n in (1, 3))
+        one, three = (beliefs(problem, Options(0, n, sweeps=3)) for n in (1, 3))
         assert (one["C"] == three["C"]).all()
 
 
@@ -49,6 +51,6 @@ def test_a_term_too_wide_for_a_trellis_is_annealed():
     model, data = labelling(f"energy ({patch} - 5)^2"), {"own": np.zeros((4, 4, 2))}
     result = model.map(data, seed=0)
     assert (result.method, result.bound, result["C"].sum()) == ("anneal", None, 5)
-    assert messages.beliefs(model.problem(data), Options(0, 1)) is None
+    assert why_not_messages(model.graph(data))
     with pytest.raises(gramc.DataError, match="reads too many sites"):
         model.map(data, method="trw")

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import gramc
-from gramc import messages
+from gramc.messages.belief_propagation import beliefs
+from gramc.optimise.discrete import lowest
 from gramc.solving import Options
 from oracle import Oracle, random_model
 
@@ -13,12 +14,12 @@ from oracle import Oracle, random_model
 def test_the_optimum_is_found_and_no_bound_exceeds_it(seed):
     text, data = random_model(np.random.default_rng(seed), hard=seed % 2, grammars=seed % 3 == 0)
     print(text, data)
-    problem, oracle = (model := gramc.compile(text)).problem(data), Oracle(text, data)
+    problem, oracle = (model := gramc.compile(text)).graph(data), Oracle(text, data)
     result = model.map(data, method="trw", seed=seed)
     assert oracle.energy(result) == pytest.approx(oracle.minimum, abs=1e-6)
     # A result's bound is cut down to its energy, so these are asked of the method itself.
     for sweeps in (1, 9, None):
-        answer = messages.lowest(problem, Options(seed, 1, sweeps=sweeps))
+        answer = lowest(problem, Options(seed, 1, sweeps=sweeps))
         assert answer.bound <= oracle.minimum
     if answer.diagnostics["stopped"] == "gap":
         assert answer.bound == pytest.approx(oracle.minimum, abs=1e-4)
@@ -48,7 +49,7 @@ def test_beliefs_are_exact_on_trees(couplings, temperature):
     oracle = Oracle(text, data)
     weights = np.exp((oracle.minimum - oracle.energies) / temperature)
     options = Options(0, 1, temperature=(temperature,))
-    for name, found in messages.beliefs(gramc.compile(text).problem(data), options).items():
+    for name, found in beliefs(gramc.compile(text).graph(data), options).items():
         chosen = oracle.states[name][..., None] == np.arange(found.shape[-1])
         assert found == pytest.approx(np.tensordot(weights, chosen, 1) / weights.sum(), abs=1e-6)
 

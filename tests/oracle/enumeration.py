@@ -33,7 +33,7 @@ class Oracle:
         self.languages = {
             s.name.text: Language(s, self._scope)
             for s in self._statements
-            if isinstance(s, tree.Grammar)
+            if isinstance(s, tree.GrammarDeclaration)
         }
 
     def energy(self, fields):

@@ -53,9 +53,9 @@ class Scope:
     def __init__(self, statements, data):
         self.data = data
         self.declared = {s.name.text: s for s in statements if getattr(s, "name", None)}
-        self.fields = self._all(tree.Field)
+        self.fields = self._all(tree.FieldDeclaration)
         self.periodic = {name for name, axis in self._all(tree.Axis).items() if axis.periodic}
-        arrays = self._all(tree.Field | tree.Input | tree.Observe | tree.Let)
+        arrays = self._all(tree.FieldDeclaration | tree.Input | tree.Observe | tree.Let)
         self.axes_of = {name: tuple(axis.text for axis in s.axes) for name, s in arrays.items()}
         self.axes = {axis for axes in self.axes_of.values() for axis in axes}
         self.axes |= set(self._all(tree.Axis))
@@ -142,7 +142,7 @@ class Scope:
                 return COMPARISONS[node.operator](left, right)
             case tree.Member():
                 return np.isin(_as_symbol(self.value(node.element, at)), self.symbols(node.symbols))
-            case tree.Not():
+            case tree.LogicalNot():
                 return np.logical_not(self.holds(node.operand, at))
             case tree.Logic():
                 join = np.logical_and if node.operator == "and" else np.logical_or
@@ -164,7 +164,7 @@ class Scope:
             return table[tuple(self._entry(s, table.shape[k], at) for k, s in enumerate(slots))]
         axes = self.axes_of[name]
         index = tuple(self._place(slot, axis, at) for slot, axis in zip(slots, axes, strict=False))
-        if isinstance(statement, tree.Field):
+        if isinstance(statement, tree.FieldDeclaration):
             return Drawn(self.alphabet_of[name], self.positions[name][(slice(None), *index)])
         if isinstance(statement, tree.Let):
             return self.value(statement.body, dict(zip(axes, index, strict=True)))

@@ -204,7 +204,7 @@ class Language:
         match pattern:
             case tree.Weighted(weight=weight):
                 return (Either(((_cost_of(number(weight)), body),)),)
-            case tree.Run(weights=weights):
+            case tree.WeightedRun(weights=weights):
                 lengths = enumerate(number(weights))
                 return (Either(tuple((_cost_of(weight), body * k) for k, weight in lengths)),)
         most = math.inf if pattern.most is None else int(number(pattern.most))

@@ -6,8 +6,8 @@ from collections import defaultdict
 
 import numpy as np
 
+from gramc_compiler.automata.build import build_grammar
 from gramc_compiler.errors import Source, Span
-from gramc_compiler.regular.build import build_grammar
 from gramc_compiler.syntax.parse import parse
 
 BITS = (0, 1)

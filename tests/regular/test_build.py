@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import pytest
 
-from gramc_compiler.regular import minimise
+from gramc_compiler.automata import minimise
 from regular.languages import (
     BASES,
     EVEN_SHIFT,

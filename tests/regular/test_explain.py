@@ -5,10 +5,10 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from gramc_compiler.document.as_text import as_text
-from gramc_compiler.document.blocks import Document, Graph, Section
-from gramc_compiler.document.drawing import draw
 from gramc_compiler.explain.automaton import automaton_blocks, compact
+from gramc_compiler.explain.document.as_text import as_text
+from gramc_compiler.explain.document.blocks import Document, Section, StateDiagram
+from gramc_compiler.explain.document.drawing import draw
 from gramc_compiler.explain.matrices import chain_blocks, matrix_blocks
 from regular.languages import BASES, BITS, CLEAN_DNA, EVEN_SHIFT, HDLC_RULES, grammar
 
@@ -21,7 +21,7 @@ def lines(view, language):
 
 
 def graph_of(language):
-    return next(block for block in automaton_blocks(language) if isinstance(block, Graph))
+    return next(block for block in automaton_blocks(language) if isinstance(block, StateDiagram))
 
 
 def test_the_papers_productions_and_complement():

@@ -7,8 +7,8 @@ import re
 import numpy as np
 import pytest
 
+from gramc_compiler.automata import ambiguity
 from gramc_compiler.errors import SourceError
-from gramc_compiler.regular import ambiguity
 from regular.languages import Paths, all_words, grammar, words_of
 from regular.random_grammars import LETTERS, LONGEST, RUN_WEIGHTS, pattern
 

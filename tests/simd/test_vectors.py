@@ -8,12 +8,11 @@ import pytest
 from scipy import stats
 
 import gramc
-from gramc.energy.survey import survey
-from gramc.kernels import Kernel
-from gramc.simd import functions as f
-from gramc.simd.memory import for_lookups, load, lookup, store
-from gramc.simd.random import new_stream, normal, random_words, start_stream, uniform
-from gramc.sites.chains import SiteChains
+from gramc.backend.kernels import Kernel
+from gramc.backend.random import new_stream, normal, random_words, start_stream, uniform
+from gramc.backend.simd import functions as f
+from gramc.backend.simd.memory import for_lookups, load, lookup, store
+from gramc.mcmc.gibbs.chains import SiteChains
 from gramc.solving import Options
 
 EDGES = [0, -0.0, 1, -1, 2, -2, 3, 0.5, np.inf, -np.inf, np.nan, 1e-20, 80, -80, 1e4, -1e4]
@@ -90,11 +89,11 @@ def test_streams_are_sfc64():
     ("name", "ending"), [("ising", "draw"), ("potts", "tally"), ("potts", "meanfield")]
 )
 def test_site_kernels_are_vectorised(name, ending):
-    problem, options = gramc.load(name).problem({"i": 8, "j": 8}), Options(0, 1)
-    lattice = SiteChains(problem, options, survey(problem), ending, 1).lattices[0]
+    problem, options = gramc.load(name).graph({"i": 8, "j": 8}), Options(0, 1)
+    lattice = SiteChains(problem, options, ending, 1).lattices[0]
     shared = lattice.arguments(lattice.schedule.passes, np.ones(1), np.uint64(0), 0)
     assembly = lattice.kernel.assembly(*shared, 0, 1, 0, 1, *np.zeros((2, 8), np.int64))
-    packed = re.findall(r"\tv?(?:pand|por|mulps|fmadd\d+ps)\t", assembly)
+    packed = re.findall(r"\tv?(?:pand[dq]?|por[dq]?|pternlog[dq]|mulps|fmadd\d+ps)\t", assembly)
     scalar = re.findall(r"\tv?(?:mul|add|fmadd\d+)ss\t", assembly)
     assert len(packed) > 20
     assert not scalar

@@ -5,8 +5,7 @@ from unittest import mock
 import numpy as np
 
 import gramc
-from gramc.energy.survey import survey
-from gramc.sites.chains import SiteChains
+from gramc.mcmc.gibbs.chains import SiteChains
 from gramc.solving import Options
 
 
@@ -15,15 +14,15 @@ def call(task, text, data, **options):
 
 
 def chains_of(text, data, ending, device):
-    problem = gramc.compile(text).problem(data)
+    problem = gramc.compile(text).graph(data)
     options = Options(seed=1, threads=1, device=device)
-    return SiteChains(problem, options, survey(problem), ending, 1)
+    return SiteChains(problem, options, ending, 1)
 
 
 def conditionals(text, data, device):
     """The tallies of one sweep, from the first symbol at every site that is not given."""
     chains = chains_of(text, data, "tally", device)
-    problem = chains.problem
+    problem = chains.graph
     given = {name: problem.pinned.get(name, np.zeros(problem.shape(name))) for name in problem.free}
     chains.begin({name: pins.clip(0).astype(np.uint16)[None] for name, pins in given.items()})
     chains.advance(np.ones(1), tally=False)
@@ -32,13 +31,13 @@ def conditionals(text, data, device):
 
 
 def in_groups(text, sites_a_group, draws):
-    with mock.patch("gramc.sites.cuda.lattice.CudaLattice.GROUP_SITES", sites_a_group):
+    with mock.patch("gramc.mcmc.gibbs.cuda.lattice.CudaLattice.GROUP_SITES", sites_a_group):
         options = {"method": "gibbs", "sweeps": 1, "start": {"x": 0}, "seed": 1}
         return call("sample", text, {}, draws=draws, device="cuda", **options)["x"]
 
 
 def philox(counter, key):
-    from gramc.sites.cuda import random
+    from gramc.mcmc.gibbs.cuda import random
 
     stream = random.new_stream(np.uint64(key), counter[0], *counter[2:])
     return [int(word) for word in random.philox(stream, counter[1])]

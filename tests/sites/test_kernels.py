@@ -13,7 +13,7 @@ def test_draws(name, monkeypatch):
     text, data = FORMS[name]
     model, oracle = gramc.compile(text), Oracle(text, data)
     for gain in (0, np.inf):  # chains are interleaved, and then follow one another
-        monkeypatch.setattr("gramc.sites.layout.WORTH_IT", gain)
+        monkeypatch.setattr("gramc.mcmc.gibbs.layout.WORTH_IT", gain)
         result = model.sample(data, draws=40_000, method="gibbs", sweeps=40, seed=1)
         assert result.diagnostics["storage"] == ("bits" if name in PACKED else "lanes")
         assert_draws_match(oracle, result)
@@ -32,7 +32,7 @@ def test_a_coupling_too_large_for_a_matrix_gives_the_same_draws(name, monkeypatc
     text, data = LOOSE[name]
     model, options = gramc.compile(text), {"draws": 50, "method": "gibbs", "sweeps": 5, "seed": 1}
     expected = model.sample(data, **options)
-    monkeypatch.setattr("gramc.sites.coupling.LARGEST_MATRIX", 0)
+    monkeypatch.setattr("gramc.mcmc.gibbs.coupling.LARGEST_MATRIX", 0)
     found = model.sample(data, **options)
     assert all(np.array_equal(found[field], expected[field]) for field in expected)
 

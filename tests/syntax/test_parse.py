@@ -29,7 +29,7 @@ def pattern(text):
 def grouped(node):
     """An expression's text, with brackets round each operation."""
     operations = (tree.Sum, tree.Product, tree.Power, tree.Negative, tree.Compare, tree.Member)
-    if not isinstance(node, (*operations, tree.Not, tree.Logic, tree.Conditional)):
+    if not isinstance(node, (*operations, tree.LogicalNot, tree.Logic, tree.Conditional)):
         return node.span.text
     text, written, end = node.span.source.text, "", node.span.start
     for child in node.children():
@@ -112,7 +112,7 @@ def test_patterns():
     kinds = [type(item) for item in pattern('-1 1..0 "ab" nothing a{~w} (a | b)').items]
     assert kinds == [
         *(tree.Atom, tree.Atom, tree.AnySymbol, tree.AnySymbol, tree.Atom),
-        *(tree.Spelling, tree.Nothing, tree.Run, tree.Choice),
+        *(tree.Spelling, tree.Nothing, tree.WeightedRun, tree.Choice),
     ]
     assert pattern("-1").value == -1
 

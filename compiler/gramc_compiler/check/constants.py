@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gramc_compiler import limits
 from gramc_compiler.errors import SourceError, did_you_mean
 from gramc_compiler.functions import function_of
-from gramc_compiler.program import Symbol
+from gramc_compiler.ir.program import Symbol
 from gramc_compiler.syntax import tree
 
 Value = NDArray[np.float64]
@@ -79,7 +79,7 @@ class Constants:
                 return _BINARY[node.operator](self(node.left), self(node.right))
             case tree.Logic():
                 return reduce(_BINARY[node.operator], map(self, node.operands))
-            case tree.Not():
+            case tree.LogicalNot():
                 return self(node.operand) == 0
             case tree.Conditional():
                 return self(node.then if self.number(node.condition) else node.otherwise)

@@ -7,23 +7,23 @@ from typing import Any, TypeVar
 
 from gramc_compiler.check.constants import Constants, Value
 from gramc_compiler.errors import Source, SourceError, did_you_mean
-from gramc_compiler.program import Symbol
+from gramc_compiler.ir.program import Symbol
 from gramc_compiler.syntax import tree
 
 TASKS = ("sample", "map", "mean", "simulate", "score")
 OPTIONS = ("draws", "seed", "method", "sweeps", "threads", "device", "temperature", "record")
 REAL_DOMAINS = ("real", "nonnegative")
-_ARRAYS = (tree.Input, tree.Field, tree.Let, tree.Observe)
+_ARRAYS = (tree.Input, tree.FieldDeclaration, tree.Let, tree.Observe)
 _KINDS: dict[type, str] = {
     tree.Param: "param",
     tree.Axis: "axis",
     tree.Alphabet: "alphabet",
     tree.Input: "input",
-    tree.Field: "field",
+    tree.FieldDeclaration: "field",
     tree.Let: "let",
     tree.Energy: "energy",
     tree.Observe: "observation",
-    tree.Grammar: "grammar",
+    tree.GrammarDeclaration: "grammar",
     tree.VisualGrammar: "visual grammar",
 }
 Kind = TypeVar("Kind", bound=tree.Statement)
@@ -162,14 +162,14 @@ def _add_name(declarations: Declarations, name: tree.Name, kind: str) -> None:
 
 
 def _add_axes(
-    declarations: Declarations, array: tree.Input | tree.Field | tree.Let | tree.Observe
+    declarations: Declarations, array: tree.Input | tree.FieldDeclaration | tree.Let | tree.Observe
 ) -> None:
     for number, axis in enumerate(array.axes):
         if axis in array.axes[:number]:
             raise SourceError(f"`{array.name.text}` has the axis `{axis.text}` twice", axis.span)
         if declarations.kinds.get(axis.text) != "axis":
             _add_name(declarations, axis, "axis")
-    if isinstance(array, tree.Field) and not 1 <= len(array.axes) <= 3:
+    if isinstance(array, tree.FieldDeclaration) and not 1 <= len(array.axes) <= 3:
         raise SourceError("a field has one to three axes", array.span)
 
 
@@ -177,7 +177,7 @@ def _add_symbols(declarations: Declarations) -> None:
     lists = [
         node
         for statement in declarations.statements
-        if isinstance(statement, tree.Alphabet | tree.Field | tree.Grammar)
+        if isinstance(statement, tree.Alphabet | tree.FieldDeclaration | tree.GrammarDeclaration)
         for node in statement.children()
         if isinstance(node, tree.SymbolList)
     ]
@@ -204,7 +204,7 @@ def _in_order(definitions: Mapping[str, tree.Expr]) -> tuple[str, ...]:
 
 def _shaping_nodes(declarations: Declarations) -> Iterable[tree.Node]:
     for statement in declarations.statements:
-        if isinstance(statement, tree.Grammar):
+        if isinstance(statement, tree.GrammarDeclaration):
             yield statement
         elif not isinstance(statement, tree.Param | tree.VisualGrammar):
             for node in statement.walk():

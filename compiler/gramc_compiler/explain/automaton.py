@@ -8,24 +8,24 @@ from itertools import islice
 
 import numpy as np
 
-from gramc_compiler.automaton import Automaton
-from gramc_compiler.document.blocks import (
+from gramc_compiler.automata import forbidden
+from gramc_compiler.automata.dfa import NO_ARC
+from gramc_compiler.automata.grammar import Grammar
+from gramc_compiler.automata.spelling import listing, spell, state_labels
+from gramc_compiler.errors import SourceError
+from gramc_compiler.explain.document.blocks import (
     MOST_ROWS,
     Arc,
     Block,
-    Graph,
+    DiagramState,
     Heading,
-    State,
+    StateDiagram,
     counted,
     prose,
     said,
     table,
 )
-from gramc_compiler.errors import SourceError
-from gramc_compiler.regular import forbidden
-from gramc_compiler.regular.dfa import NO_ARC
-from gramc_compiler.regular.grammar import Grammar
-from gramc_compiler.regular.spelling import listing, spell, state_labels
+from gramc_compiler.ir.automaton import Automaton
 
 MOST_DRAWN_STATES, MOST_DRAWN_ARCS = 16, 30
 ARCS_OF_A_PART = 18  # where the whole graph cannot be drawn
@@ -61,7 +61,7 @@ def state_table(header: Sequence[str], rows: Sequence[Sequence[str]], total: int
     return [table(header, rows), *[said(f"… and {counted(more, 'more state')}.")] * (more > 0)]
 
 
-def _graph(grammar: Grammar, labels: list[str]) -> Graph:
+def _graph(grammar: Grammar, labels: list[str]) -> StateDiagram:
     """Of the first states, as many as can be read."""
     automaton = grammar.automaton
     joins: dict[tuple[int, int], list[str]] = defaultdict(list)
@@ -76,8 +76,8 @@ def _graph(grammar: Grammar, labels: list[str]) -> Graph:
     if count < automaton.states:
         caption += f" These are the first {count} of {automaton.states:,} states."
     initial, final = (np.isfinite(c[:count]).tolist() for c in (automaton.start, automaton.end))
-    return Graph(
-        tuple(map(State, map(compact, labels), initial, final)),
+    return StateDiagram(
+        tuple(map(DiagramState, map(compact, labels), initial, final)),
         tuple(Arc(*pair, listing(each)) for pair, each in joins.items() if max(pair) < count),
         caption,
     )

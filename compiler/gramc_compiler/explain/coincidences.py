@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
-from gramc_compiler import symbolic
-from gramc_compiler.program import Extent, Slot
-from gramc_compiler.symbolic import Expr
+from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.symbolic import Expr
+from gramc_compiler.ir.program import Extent, Slot
 
 
 @dataclass(frozen=True)

@@ -4,24 +4,24 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import sympy
 
-from gramc_compiler import symbolic
-from gramc_compiler.document import maths
-from gramc_compiler.document.blocks import (
+from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.symbolic import Expr
+from gramc_compiler.explain.document import maths
+from gramc_compiler.explain.document.blocks import (
     Block,
     Equation,
+    EquationLine,
     Heading,
-    Step,
     equation,
     prose,
     said,
     summed,
 )
-from gramc_compiler.document.maths import Math
-from gramc_compiler.document.templates import typeset
+from gramc_compiler.explain.document.maths import Math
+from gramc_compiler.explain.document.templates import typeset
 from gramc_compiler.explain.gradient import partial
 from gramc_compiler.explain.terms import introduced
 from gramc_compiler.explain.writer import Writer
-from gramc_compiler.symbolic import Expr
 from gramc_compiler.visual.form import ROOT
 from gramc_compiler.visual.polar import AIM, TURN, R, polar, summands
 from gramc_compiler.visual.rules import Placing, Rules
@@ -80,7 +80,7 @@ def energy_blocks(rules: Rules, dimensions: int, values: Sequence[float]) -> Ite
     yield from _change_of_variables(several_kinds=len(rules.kinds) > 1)
     yield Heading("The energy of links (8, 9)")
     yield prose("The $C!$ ways of numbering the curves are summed out.")
-    yield _joint(rules, "Σ_j start_j@", "Σ_ij next_ij@", Step("-", typeset("log C!")))
+    yield _joint(rules, "Σ_j start_j@", "Σ_ij next_ij@", EquationLine("-", typeset("log C!")))
 
 
 def _normaliser(
@@ -109,13 +109,13 @@ def _normaliser(
                 start = typeset("2 ∫_0^π" if dimensions == 2 else "2π ∫_0^π sin(#)", letter)
             parts.append(typeset("# exp(#) {d}#", start, write(-energy), letter))
     total = typeset("# × #" if found.centre is None else "#", maths.number(value), _BOX)
-    steps = [Step("×" if n else "=", part) for n, part in enumerate(parts)]
-    yield Equation(_numbered("Z", number), (*steps, Step("=", total)))
+    steps = [EquationLine("×" if n else "=", part) for n, part in enumerate(parts)]
+    yield Equation(_numbered("Z", number), (*steps, EquationLine("=", total)))
     if meanings:
         yield prose("Here #.", maths.joined(meanings))
 
 
-def _joint(rules: Rules, starts: str, steps: str, *closing: Step) -> Equation:
+def _joint(rules: Rules, starts: str, steps: str, *closing: EquationLine) -> Equation:
     """A sum for each alternative, with `starts` or `steps` as the variable that selects it. Their
     `@` takes the alternative's number, where there are several."""
     lines = []
@@ -127,8 +127,10 @@ def _joint(rules: Rules, starts: str, steps: str, *closing: Step) -> Equation:
         if read := [name for arrow, name in _AT_DOTS.items() if each.energy.has(arrow)]:
             energy = maths.applied(_numbered("E", number), *read)
             cost = typeset("# - log #", energy, _numbered("G", number))
-        lines.append(Step("+", typeset("# [#]", chosen, cost), each.name))
-    stops = Step("-", typeset('Σ log("the probability of a stop")'), "each curve, and the root")
+        lines.append(EquationLine("+", typeset("# [#]", chosen, cost), each.name))
+    stops = EquationLine(
+        "-", typeset('Σ log("the probability of a stop")'), "each curve, and the root"
+    )
     return summed(maths.name("E"), [*lines, stops, *closing])
 
 

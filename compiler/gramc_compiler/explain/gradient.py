@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gramc_compiler import symbolic
-from gramc_compiler.document import maths
-from gramc_compiler.document.blocks import Block, Heading, Step, prose, summed
-from gramc_compiler.document.maths import Math
-from gramc_compiler.document.templates import typeset
+from gramc_compiler.codegen.stencils.planner import variables_of
+from gramc_compiler.derive import symbolic
+from gramc_compiler.explain.document import maths
+from gramc_compiler.explain.document.blocks import Block, EquationLine, Heading, prose, summed
+from gramc_compiler.explain.document.maths import Math
+from gramc_compiler.explain.document.templates import typeset
 from gramc_compiler.explain.indices import at_site, index, seen_from, times
 from gramc_compiler.explain.sites import OFF_THE_GRID
 from gramc_compiler.explain.terms import shown, writer_for
 from gramc_compiler.explain.writer import Writer
-from gramc_compiler.factors.form import Energy, Factor
-from gramc_compiler.program import Slot
-from gramc_compiler.smooth.planner import variables_of
+from gramc_compiler.ir.program import Slot
+from gramc_compiler.lower.form import Energy, SymbolicTerm
 
 
 def partial(of: Math, by: Math) -> Math:
@@ -33,12 +33,12 @@ def gradient_blocks(energy: Energy, unknown: tuple[str, ...]) -> Iterator[Block]
     axes |= {name: let.extent.axes for name, let in lets.items()}
     axes |= {each.name: each.axes for each in operations}
 
-    def steps(name: str) -> Iterator[Step]:
+    def steps(name: str) -> Iterator[EquationLine]:
         for each in operations:
             if each.operand == name:
                 onward = _of_energy(maths.name(each.name))
                 adjoint = typeset("#^⊤(#)", maths.name(each.operator), onward)
-                yield Step("+", adjoint, f"the adjoint, line {each.span.line}")
+                yield EquationLine("+", adjoint, f"the adjoint, line {each.span.line}")
         for factor in energy.factors:
             if factor.kind != "forbid":
                 yield from _slopes(write, factor, name, is_let=False)
@@ -55,7 +55,7 @@ def gradient_blocks(energy: Energy, unknown: tuple[str, ...]) -> Iterator[Block]
     yield from [OFF_THE_GRID] * bool(axes)
 
 
-def _slopes(write: Writer, factor: Factor, name: str, is_let: bool) -> Iterator[Step]:
+def _slopes(write: Writer, factor: SymbolicTerm, name: str, is_let: bool) -> Iterator[EquationLine]:
     """The slope in each of a factor's reads of `name`, as seen from the site that is read."""
     expression, note = shown(factor), f"{factor.name}, line {factor.span.line}"
     reads = (ref for ref in symbolic.refs(expression) if ref.read.name == name)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from itertools import groupby, pairwise
 
-from gramc_compiler.document import maths
-from gramc_compiler.document.maths import GAP, SUM, Math, number, row, sign
-from gramc_compiler.document.templates import typeset
-from gramc_compiler.program import Extent, Slot
+from gramc_compiler.explain.document import maths
+from gramc_compiler.explain.document.maths import GAP, SUM, Math, number, row, sign
+from gramc_compiler.explain.document.templates import typeset
+from gramc_compiler.ir.program import Extent, Slot
 
 _PRIME = "′"
 

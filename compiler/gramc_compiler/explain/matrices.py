@@ -6,9 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gramc_compiler.automaton import Automaton
-from gramc_compiler.document import maths
-from gramc_compiler.document.blocks import (
+from gramc_compiler.automata.grammar import Grammar
+from gramc_compiler.automata.spelling import listing
+from gramc_compiler.explain.automaton import compact, first_arcs, heading, state_table
+from gramc_compiler.explain.document import maths
+from gramc_compiler.explain.document.blocks import (
     MOST_ROWS,
     Block,
     Matrix,
@@ -17,10 +19,8 @@ from gramc_compiler.document.blocks import (
     prose,
     said,
 )
-from gramc_compiler.document.templates import typeset
-from gramc_compiler.explain.automaton import compact, first_arcs, heading, state_table
-from gramc_compiler.regular.grammar import Grammar
-from gramc_compiler.regular.spelling import listing
+from gramc_compiler.explain.document.templates import typeset
+from gramc_compiler.ir.automaton import Automaton
 
 MOST_COLUMNS = 16
 COUNTS_SHOWN = 12

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import sympy
 
-from gramc_compiler import symbolic
-from gramc_compiler.program import Field, Read, Site
-from gramc_compiler.symbolic import Expr, Ref
+from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.symbolic import Expr, Ref
+from gramc_compiler.ir.program import Field, Read, Site
 
 MOST_WRITTEN_OUT = 4  # choices of symbols; a mean over more stays in its brackets
 

@@ -2,9 +2,16 @@
 
 from collections.abc import Iterator
 
-from gramc_compiler.document import maths
-from gramc_compiler.document.blocks import Block, Heading, Step, equation, prose, summed
-from gramc_compiler.document.templates import typeset
+from gramc_compiler.explain.document import maths
+from gramc_compiler.explain.document.blocks import (
+    Block,
+    EquationLine,
+    Heading,
+    equation,
+    prose,
+    summed,
+)
+from gramc_compiler.explain.document.templates import typeset
 from gramc_compiler.explain.gradient import partial
 from gramc_compiler.explain.writer import Writer
 from gramc_compiler.visual import network
@@ -64,7 +71,7 @@ def network_blocks(rules: Rules) -> Iterator[Block]:
         typeset("Σ_i [# - u_i v_i]", entropy["v"]),
         typeset("# - τ σ", entropy["sigma"]),
     ]
-    yield summed(maths.name("S"), (Step("+", each) for each in entropies))
+    yield summed(maths.name("S"), (EquationLine("+", each) for each in entropies))
 
     yield Heading("The mean-field equations (14)")
     yield prose("They set the derivative of $F$ in each variable to 0.")

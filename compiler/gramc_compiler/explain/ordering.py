@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 
 import sympy
 
-from gramc_compiler import symbolic
-from gramc_compiler.document.maths import Math
+from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.symbolic import Expr, Ref
+from gramc_compiler.explain.document.maths import Math
 from gramc_compiler.functions import FUNCTIONS
-from gramc_compiler.symbolic import Expr, Ref
 
 _MOST_AXES = 4
 INFINITY = sympy.Symbol("∞", real=True)  # a hard rule's weight; sympy's own would swallow others

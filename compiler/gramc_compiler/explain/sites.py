@@ -2,19 +2,26 @@
 
 from collections.abc import Callable, Container, Iterator
 
-from gramc_compiler import symbolic
-from gramc_compiler.document import maths
-from gramc_compiler.document.blocks import Block, Heading, Step, equation, prose, summed
-from gramc_compiler.document.templates import typeset
+from gramc_compiler.codegen.sites import diffusion
+from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.symbolic import Expr, Ref
 from gramc_compiler.explain.coincidences import Case, cases
+from gramc_compiler.explain.document import maths
+from gramc_compiler.explain.document.blocks import (
+    Block,
+    EquationLine,
+    Heading,
+    equation,
+    prose,
+    summed,
+)
+from gramc_compiler.explain.document.templates import typeset
 from gramc_compiler.explain.indices import at_site, seen_from
 from gramc_compiler.explain.means import mean
 from gramc_compiler.explain.terms import shown, writer_for
 from gramc_compiler.explain.writer import Writer, symbol
-from gramc_compiler.factors.form import Energy
-from gramc_compiler.program import Field, Read, Site
-from gramc_compiler.sites import diffusion
-from gramc_compiler.symbolic import Expr, Ref
+from gramc_compiler.ir.program import Field, Read, Site
+from gramc_compiler.lower.form import Energy
 
 OFF_THE_GRID = prose("A line is left out where the term that it comes from would leave the grid.")
 PartAt = Callable[[Expr, Site], Expr]  # what a view shows of a term, for one of its sites
@@ -80,7 +87,7 @@ class SiteViews:
                 typeset("{d}t = #", maths.number(float(diffusion.TIME_STEP))),
             )
 
-    def _steps(self, field: Field, each: PartAt) -> Iterator[Step]:
+    def _steps(self, field: Field, each: PartAt) -> Iterator[EquationLine]:
         """A line for each term and each site of the field that it reads, seen from that site."""
         grammars = {line.name: line.grammar.name for line in self.energy.lines}
         for factor in self.factors:
@@ -92,9 +99,11 @@ class SiteViews:
         for line in self.energy.lines:
             if line.field == field.name and line.local is None:
                 part = maths.words(f"(by the automaton of {line.grammar.name})")
-                yield Step("+", part, f"line {line.span.line}")
+                yield EquationLine("+", part, f"line {line.span.line}")
 
-    def _seen_from(self, target: Site, case: Case, each: PartAt, note: str) -> Iterator[Step]:
+    def _seen_from(
+        self, target: Site, case: Case, each: PartAt, note: str
+    ) -> Iterator[EquationLine]:
         centred, before = seen_from(target.slots, case.extent, case.left_out)
         site = Site(target.field, tuple(map(centred, target.slots)))
         letters = dict.fromkeys(_reads(site), maths.name(self.candidate))

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import sympy
 
-from gramc_compiler import symbolic
-from gramc_compiler.automaton import Automaton
+from gramc_compiler.automata.spelling import state_labels
+from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.symbolic import Expr
 from gramc_compiler.explain.automaton import compact
-from gramc_compiler.factors.form import LineFactor
-from gramc_compiler.program import Symbol
-from gramc_compiler.regular.spelling import state_labels
-from gramc_compiler.symbolic import Expr
+from gramc_compiler.ir.automaton import Automaton
+from gramc_compiler.ir.program import Symbol
+from gramc_compiler.lower.form import LineFactor
 
 
 @dataclass(frozen=True)

@@ -5,30 +5,30 @@ from collections.abc import Iterable, Iterator
 
 import sympy
 
-from gramc_compiler import symbolic
-from gramc_compiler.document import maths
-from gramc_compiler.document.blocks import (
+from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.symbolic import Expr, Ref
+from gramc_compiler.errors import Span
+from gramc_compiler.explain.document import maths
+from gramc_compiler.explain.document.blocks import (
     MOST_ROWS,
     Block,
+    EquationLine,
     Heading,
-    Step,
     counted,
     equation,
     excerpt,
     prose,
     summed,
 )
-from gramc_compiler.document.maths import Math, row
-from gramc_compiler.document.templates import typeset
-from gramc_compiler.errors import Span
+from gramc_compiler.explain.document.maths import Math, row
+from gramc_compiler.explain.document.templates import typeset
 from gramc_compiler.explain.indices import at_site, summed_over, times
 from gramc_compiler.explain.ordering import INFINITY
 from gramc_compiler.explain.state_pairs import Move, chain_moves, own_moves, state_pair_energy
 from gramc_compiler.explain.writer import Binds, Writer, symbol
-from gramc_compiler.factors.follows import MOST_WORDS, complement_polynomials
-from gramc_compiler.factors.form import Energy, Factor, LineFactor
-from gramc_compiler.program import Extent, Read
-from gramc_compiler.symbolic import Expr, Ref
+from gramc_compiler.ir.program import Extent, Read
+from gramc_compiler.lower.follows import MOST_WORDS, complement_polynomials
+from gramc_compiler.lower.form import Energy, LineFactor, SymbolicTerm
 
 MOST_IN_ONE_LINE = 8  # terms that the whole energy names
 
@@ -44,7 +44,7 @@ def expressions(energy: Energy) -> dict[str, Expr]:
     return {name: symbolic.total(parts) for name, parts in found.items()}
 
 
-def shown(factor: Factor) -> Expr:
+def shown(factor: SymbolicTerm) -> Expr:
     """A hard rule is ∞ times a count, and a likelihood goes without its test for missing data."""
     if not isinstance(factor.expression, symbolic.Where):
         return factor.expression
@@ -71,8 +71,8 @@ def writer_for(
     return Writer(energy.fields, multipliers | (letters or {}), chance)
 
 
-def _by_name(energy: Energy) -> dict[str, list[Factor]]:
-    found: dict[str, list[Factor]] = {}
+def _by_name(energy: Energy) -> dict[str, list[SymbolicTerm]]:
+    found: dict[str, list[SymbolicTerm]] = {}
     for factor in energy.factors:
         found.setdefault(factor.name, []).append(factor)
     return found
@@ -134,12 +134,14 @@ def _conventions(energy: Energy) -> Iterator[Block]:
     yield prose(text + " Indices wrap around along #." * bool(wrapping), wrapping)
 
 
-def _sums(energy: Energy, write: Writer, parts: Iterable[tuple[Expr, Extent]]) -> Iterator[Step]:
+def _sums(
+    energy: Energy, write: Writer, parts: Iterable[tuple[Expr, Extent]]
+) -> Iterator[EquationLine]:
     for expression, extent in parts:
         yield from write.steps(expression, summed_over(extent, energy.periodic))
 
 
-def _remarks(energy: Energy, write: Writer, factor: Factor) -> Iterator[Block]:
+def _remarks(energy: Energy, write: Writer, factor: SymbolicTerm) -> Iterator[Block]:
     if factor.kind == "observe":
         yield prose("The sum leaves out the sites where `#` is NaN.", factor.name)
     for constraint in energy.constraints:
@@ -177,13 +179,13 @@ def _rule(energy: Energy, write: Writer, line: LineFactor, left: Math) -> Iterat
 
 
 def _state_pairs(write: Writer, line: LineFactor, extent: Extent, left: Math) -> Iterator[Block]:
-    def step(move: Move) -> Step:
+    def step(move: Move) -> EquationLine:
         source, target = (maths.words(f"[{label}]") for label in (move.source, move.target))
         taken = typeset("I(###)", source, maths.arrow(symbol(move.symbol)), target)
         negative = move.cost.is_Number and move.cost < 0
         cost = write(-move.cost if negative else move.cost, Binds.PRODUCT)
         sums = summed_over(extent) or maths.NOTHING
-        return Step("-" if negative else "+", row(sums, times([cost, taken])))
+        return EquationLine("-" if negative else "+", row(sums, times([cost, taken])))
 
     start = (
         "By pairs of states (2.11), where $I$ is 1 if the automaton takes that step at the site, "

@@ -1,16 +1,16 @@
 """The views that need no data, by name. Each is plain blocks, which the runtime caches."""
 
 from gramc_compiler import pipeline
-from gramc_compiler.document.blocks import Block
+from gramc_compiler.derive.symbolic import Expr
 from gramc_compiler.explain import dots
 from gramc_compiler.explain.automaton import automaton_blocks
+from gramc_compiler.explain.document.blocks import Block
 from gramc_compiler.explain.gradient import gradient_blocks
 from gramc_compiler.explain.matrices import chain_blocks, matrix_blocks
 from gramc_compiler.explain.network import network_blocks
 from gramc_compiler.explain.sites import SiteViews
 from gramc_compiler.explain.terms import energy_blocks, expressions
 from gramc_compiler.signature import Origin
-from gramc_compiler.symbolic import Expr
 
 _OF_A_GRAMMAR = {"automaton": automaton_blocks, "matrix": matrix_blocks, "chain": chain_blocks}
 

@@ -5,16 +5,16 @@ from enum import IntEnum
 
 import sympy
 
-from gramc_compiler import symbolic
-from gramc_compiler.document import maths
-from gramc_compiler.document.blocks import Step
-from gramc_compiler.document.maths import Math, fenced, row, sign
-from gramc_compiler.document.templates import typeset
+from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.symbolic import Expr, Ref
 from gramc_compiler.explain import ordering
+from gramc_compiler.explain.document import maths
+from gramc_compiler.explain.document.blocks import EquationLine
+from gramc_compiler.explain.document.maths import Math, fenced, row, sign
+from gramc_compiler.explain.document.templates import typeset
 from gramc_compiler.explain.indices import index, place, times
 from gramc_compiler.explain.means import Chance, Mean
-from gramc_compiler.program import Field
-from gramc_compiler.symbolic import Expr, Ref
+from gramc_compiler.ir.program import Field
 
 MOST_PARTS, DEEPEST = 160, 24  # of one line; the rest becomes "…"
 LONGEST_LINE = 105  # characters of text, beyond which a sum takes a line for each term
@@ -55,7 +55,9 @@ class Writer:
         self._parts = 0
         return self._condition(expression)
 
-    def steps(self, expression: Expr, before: Math | None = None, note: str = "") -> Iterator[Step]:
+    def steps(
+        self, expression: Expr, before: Math | None = None, note: str = ""
+    ) -> Iterator[EquationLine]:
         """Lines of a sum. `before` is what applies to each, such as a Σ."""
         if expression == 0:
             return
@@ -66,12 +68,12 @@ class Writer:
             for part in parts:
                 yield from self.steps(part, before, note)
 
-    def _step(self, expression: Expr, before: Math | None, note: str) -> Step:
+    def _step(self, expression: Expr, before: Math | None, note: str) -> EquationLine:
         first = ordering.summands(expression)[0] if before is None else expression
         negative = ordering.is_negative(first)
         within = Binds.PRODUCT if before or negative or not expression.is_Add else Binds.SUM
         body = self(-expression if negative else expression, within)
-        return Step("-" if negative else "+", row(before, body) if before else body, note)
+        return EquationLine("-" if negative else "+", row(before, body) if before else body, note)
 
     def _within(self, expression: Expr, least: Binds = Binds.SUM) -> Math:
         if self._depth >= DEEPEST:

@@ -97,8 +97,8 @@ class Expressions(Transformer[Lexeme, Any]):
     def member(self, parts: Parts) -> tree.Member:
         return tree.Member(_span(parts), parts[0], parts[2])
 
-    def logical_not(self, parts: Parts) -> tree.Not:
-        return tree.Not(_span(parts), parts[1])
+    def logical_not(self, parts: Parts) -> tree.LogicalNot:
+        return tree.LogicalNot(_span(parts), parts[1])
 
     def logic(self, parts: Parts) -> tree.Logic:
         return tree.Logic(_span(parts), str(parts[1]), tuple(parts[::2]))
@@ -146,9 +146,9 @@ class Grammars(Expressions):
         most = tree.Number(mark.span, 1) if mark == "?" else None
         return tree.Repeat(_span(parts), body, least, most)
 
-    def run(self, parts: Parts) -> tree.Run:
+    def run(self, parts: Parts) -> tree.WeightedRun:
         _check_postfix_chain(parts[0], parts[1].span)
-        return tree.Run(_span(parts), parts[0], parts[3])
+        return tree.WeightedRun(_span(parts), parts[0], parts[3])
 
     def sequence(self, parts: Parts) -> tree.Sequence:
         return tree.Sequence(_span(parts), tuple(parts))
@@ -165,9 +165,11 @@ class Grammars(Expressions):
     def rule(self, parts: Parts) -> tree.Rule:
         return tree.Rule(_span(parts), parts[0], parts[2])
 
-    def grammar(self, parts: Parts) -> tree.Grammar:
+    def grammar(self, parts: Parts) -> tree.GrammarDeclaration:
         forbidden = tuple(part for part in parts if isinstance(part, tree.Pattern | tree.Window))
-        return tree.Grammar(_span(parts), parts[1], parts[3], _all(parts, tree.Rule), forbidden)
+        return tree.GrammarDeclaration(
+            _span(parts), parts[1], parts[3], _all(parts, tree.Rule), forbidden
+        )
 
     def variables(self, parts: Parts) -> tree.Variables:
         return tree.Variables(_span(parts), _all(parts[:-1], tree.Name), parts[-1])
@@ -193,7 +195,7 @@ class Grammars(Expressions):
 def _check_postfix_chain(body: tree.Pattern, mark: Span) -> None:
     """Stops a chain of repeats as it grows, since the parser's stack does not grow with it."""
     length = 1
-    while isinstance(body, tree.Repeat | tree.Run):
+    while isinstance(body, tree.Repeat | tree.WeightedRun):
         body, length = body.body, length + 1
     limits.NESTING.check(length, mark)
 
@@ -221,8 +223,8 @@ class Statements(Grammars):
     def input(self, parts: Parts) -> tree.Input:
         return tree.Input(_span(parts), parts[1], _axes(parts), _after(parts, "="))
 
-    def field(self, parts: Parts) -> tree.Field:
-        return tree.Field(_span(parts), parts[1], _axes(parts), parts[-1])
+    def field(self, parts: Parts) -> tree.FieldDeclaration:
+        return tree.FieldDeclaration(_span(parts), parts[1], _axes(parts), parts[-1])
 
     def let(self, parts: Parts) -> tree.Let:
         return tree.Let(_span(parts), parts[1], _axes(parts), parts[-1])

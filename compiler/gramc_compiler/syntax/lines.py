@@ -12,7 +12,7 @@ COMPARATORS = frozenset({"==", "!=", "<", "<=", ">", ">="})
 BINARY = COMPARATORS | {"+", "-", "*", "/", "%", "^", "in", "and", "or", "if", "else"}
 
 
-class Lines:
+class PostLexer:
     """Filters one source's tokens. `brackets` holds those open at the last token handed on."""
 
     def __init__(self) -> None:

@@ -4,7 +4,7 @@ import re
 
 from gramc_compiler.errors import SourceError, did_you_mean
 from gramc_compiler.syntax.lexemes import Lexeme
-from gramc_compiler.syntax.lines import BINARY, CLOSERS, COMPARATORS, Lines, never_closed
+from gramc_compiler.syntax.lines import BINARY, CLOSERS, COMPARATORS, PostLexer, never_closed
 
 STATEMENT_WORDS = frozenset(
     "param axis alphabet input field let energy observe forbid expect grammar visual run".split()  # noqa: SIM905
@@ -21,7 +21,7 @@ BARE_POINT = re.compile(r"(?<=[0-9])\.|\.(?=[0-9])")
 
 
 def unexpected(
-    token: Lexeme, before: Lexeme | None, accepted: set[str], lines: Lines
+    token: Lexeme, before: Lexeme | None, accepted: set[str], lines: PostLexer
 ) -> SourceError:
     """`accepted` holds what could have stood here: spellings, or keys of DESCRIPTIONS."""
     return (
@@ -37,7 +37,7 @@ def unexpected(
     )
 
 
-def _bracket_fault(token: Lexeme, before: Lexeme | None, lines: Lines) -> SourceError | None:
+def _bracket_fault(token: Lexeme, before: Lexeme | None, lines: PostLexer) -> SourceError | None:
     opening = lines.brackets[-1] if lines.brackets else lines.body
     if token in CLOSERS.values():
         if opening is None or (opening.type == "BODY" and token != "}"):
@@ -56,7 +56,7 @@ def _bracket_fault(token: Lexeme, before: Lexeme | None, lines: Lines) -> Source
 
 
 def _misspelt_statement(
-    token: Lexeme, before: Lexeme | None, accepted: set[str], lines: Lines
+    token: Lexeme, before: Lexeme | None, accepted: set[str], lines: PostLexer
 ) -> SourceError | None:
     """A line that begins with a name is read as `follows` or as a rule, and fails a token later."""
     if before is None or did_you_mean(token, ["follows"]):
@@ -87,7 +87,7 @@ def _reserved_word(token: Lexeme, before: Lexeme | None, accepted: set[str]) -> 
 
 
 def _known_slip(
-    token: Lexeme, before: Lexeme | None, accepted: set[str], lines: Lines
+    token: Lexeme, before: Lexeme | None, accepted: set[str], lines: PostLexer
 ) -> SourceError | None:
     span = token.span
     if token == "." and BARE_POINT.match(span.source.text, span.start):

@@ -11,20 +11,27 @@ from gramc_compiler.errors import Source, Span
 from gramc_compiler.syntax import tree
 from gramc_compiler.syntax.build import Statements
 from gramc_compiler.syntax.lexemes import Lexeme, Lexer
-from gramc_compiler.syntax.lines import Lines
+from gramc_compiler.syntax.lines import PostLexer
 from gramc_compiler.syntax.mistakes import unexpected
 
 # No level of nesting puts this many entries on the parser's stack. Watching the stack stops an
 # endless chain of prefix operators long before its first node is built.
 STACK_PER_LEVEL = 30
-CHAINING = (tree.Negative, tree.Not, tree.Power, tree.Conditional, tree.Repeat, tree.Run)
+CHAINING = (
+    tree.Negative,
+    tree.LogicalNot,
+    tree.Power,
+    tree.Conditional,
+    tree.Repeat,
+    tree.WeightedRun,
+)
 
 
 def parse(source: Source) -> tuple[tree.Statement, ...]:
     """Raises SourceError, and nothing else, for any text that is not in the language."""
     limits.FILE_BYTES.check(len(source.text.encode(errors="replace")), Span(source, 0, 0))
     state: Any = _lark().parse_interactive("").parser_state
-    lines = Lines()
+    lines = PostLexer()
     taken: list[Lexeme] = []  # the statement so far
     for token in lines.filter(_lexer()(source)):
         try:

@@ -126,7 +126,7 @@ class Member(Expr):
     symbols: Symbols
 
 
-class Not(Expr):
+class LogicalNot(Expr):
     operand: Expr
 
 
@@ -200,7 +200,7 @@ class Repeat(Pattern):
     most: Expr | None
 
 
-class Run(Pattern):
+class WeightedRun(Pattern):
     """`body{~weights}`."""
 
     body: Pattern
@@ -279,7 +279,7 @@ class Input(Statement):
     default: Expr | None
 
 
-class Field(Statement):
+class FieldDeclaration(Statement):
     name: Name
     axes: tuple[Name, ...]
     domain: Symbols  # `real` and `nonnegative` are Names
@@ -313,7 +313,7 @@ class Expect(Statement):
     target: Expr
 
 
-class Grammar(Statement):
+class GrammarDeclaration(Statement):
     name: Name
     symbols: Symbols
     rules: tuple[Rule, ...]

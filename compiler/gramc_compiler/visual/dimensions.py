@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import sympy
 
-from gramc_compiler import symbolic
-from gramc_compiler.symbolic import Expr
+from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.symbolic import Expr
 from gramc_compiler.visual.vectors import AXES, A, Angle, B, Norm, P, Q
 
 

@@ -4,20 +4,20 @@ from collections.abc import Mapping, Sequence
 
 import sympy
 
-from gramc_compiler import symbolic
-from gramc_compiler.emit.code import Code
-from gramc_compiler.emit.printer import BUILT_IN, Printer
-from gramc_compiler.program import Formula
-from gramc_compiler.symbolic import Expr, Ref
+from gramc_compiler.codegen.code import CodeWriter
+from gramc_compiler.codegen.printer import BUILT_IN, Printer
+from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.symbolic import Expr, Ref
+from gramc_compiler.ir.program import Formula
 from gramc_compiler.visual import network
 from gramc_compiler.visual.dimensions import length_powers
 from gramc_compiler.visual.form import (
     ROOT,
     Chart,
-    Choice,
     Kind,
-    Network,
+    NetworkEquations,
     Production,
+    RuleProbabilities,
     Vector,
     Visual,
 )
@@ -41,11 +41,11 @@ from math import inf, nan
 
 import numpy as np
 
-from gramc.kernels import Kernel
-from gramc.simd.geometry import angle, norm
-from gramc.simd.functions import {BUILT_IN}
-from gramc.simd.memory import load, store
-from gramc.simd.vector import LANES, cast, where
+from gramc.backend.kernels import Kernel
+from gramc.backend.simd.geometry import angle, norm
+from gramc.backend.simd.functions import {BUILT_IN}
+from gramc.backend.simd.memory import load, store
+from gramc.backend.simd.vector import LANES, cast, where
 
 Real = np.float64
 
@@ -69,7 +69,7 @@ def _formula(*spelled: Expr) -> Formula:
     """Of one number, or of several as a vector."""
     refs = dict.fromkeys(ref for each in spelled for ref in symbolic.refs(each))
     names = {ref: f"a{number}" for number, ref in enumerate(refs)}
-    printer, code = _MeasurePrinter(names, infinite_leaves=False, for_numpy=True), Code()
+    printer, code = _MeasurePrinter(names, infinite_leaves=False, for_numpy=True), CodeWriter()
     values = ", ".join(printer.print_all(spelled))
     code.add("from gramc.links.geometry import angle, norm, stacked")
     with code.inside(f"def formula({', '.join(names.values())}):"):
@@ -85,7 +85,7 @@ def _vector(vector: Expr) -> Vector | None:
     return None if vector is None else _formula(*components(vector))
 
 
-def _add_part(code: Code, energy: Expr, params: Mapping[Expr, str]) -> None:
+def _add_part(code: CodeWriter, energy: Expr, params: Mapping[Expr, str]) -> None:
     spelled = by_components(energy)
     places = (
         "cast(work[points + {0}], Real)",
@@ -111,7 +111,7 @@ def _kernel(placings: Sequence[Placing], labels: Sequence[str]) -> str:
     for number, placing in enumerate(placings):
         numbers.setdefault(turning_part(placing.energy), []).append(2 * number)
         numbers.setdefault(plain_part(placing.energy).xreplace({A: B}), []).append(2 * number + 1)
-    code = Code()
+    code = CodeWriter()
     with code.inside(_HEAD.rstrip()):
         for energy, parts in numbers.items():
             with code.inside(f"if {' or '.join(f'part == {part}' for part in parts)}:"):
@@ -140,10 +140,10 @@ def _production(placing: Placing) -> Production:
     )
 
 
-def _network(rules: Rules) -> Network:
+def _network(rules: Rules) -> NetworkEquations:
     equations = network.equations(len(rules.kinds) > 1)
     slopes = (network.gradient(p.energy, A) + network.gradient(p.energy, B) for p in rules.placings)
-    return Network(
+    return NetworkEquations(
         {name: _formula(each) for name, each in equations.items()},
         tuple(_formula(*own) if any(each != 0 for each in own) else None for own in slopes),
     )
@@ -165,7 +165,7 @@ def plain_form(rules: Rules) -> Visual:
         ),
         productions=tuple(map(_production, rules.placings)),
         choices=tuple(
-            Choice(
+            RuleProbabilities(
                 rule.name,
                 rule.span,
                 tuple(map(_number, rule.given)),

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gramc_compiler.errors import Span
-from gramc_compiler.program import Formula
+from gramc_compiler.ir.program import Formula
 
 ROOT = -1  # the source of a production that starts a curve or a lone dot
 Direction = Literal["none", "new", "kept"]
@@ -62,7 +62,7 @@ class Kind:
 
 
 @dataclass(frozen=True)
-class Choice:
+class RuleProbabilities:
     """The probabilities written in one rule."""
 
     name: str
@@ -73,7 +73,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Network:
+class NetworkEquations:
     """The mean-field equations (14), by name, and each production's gradients in a and b."""
 
     equations: dict[str, Formula]
@@ -88,13 +88,13 @@ class Visual:
     dimension_axis: str
     kinds: tuple[Kind, ...]
     productions: tuple[Production, ...]  # those of the root first
-    choices: tuple[Choice, ...]
+    choices: tuple[RuleProbabilities, ...]
     entries: dict[str, Entry]  # the numbers that formulas read, in the kernel's order
     vectors: tuple[str, ...]  # params that are used as vectors
     literal_lengths: dict[int, Span]  # of vectors that are written as lists
     powers: dict[str, float]  # each entry's dimension, as a power of length
     kernel: str
-    network: Network
+    network: NetworkEquations
 
     @property
     def starts(self) -> tuple[Production, ...]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import sympy
 
-from gramc_compiler.symbolic import Expr
+from gramc_compiler.derive.symbolic import Expr
 from gramc_compiler.visual.vectors import by_components, component, scalar
 
 BETA, PENALTY_A, PENALTY_B, SIGMA, TAU, N = map(scalar, ("beta", "A", "B", "sigma", "tau", "N"))

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import sympy
 
-from gramc_compiler import symbolic
-from gramc_compiler.symbolic import Expr
+from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.symbolic import Expr
 from gramc_compiler.visual.form import ROOT
 from gramc_compiler.visual.rules import Placing
 from gramc_compiler.visual.vectors import (

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 import sympy
 
-from gramc_compiler import limits, symbolic
+from gramc_compiler import limits
 from gramc_compiler.check.constants import Constants
 from gramc_compiler.check.declarations import Declarations
+from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.symbolic import Expr
 from gramc_compiler.errors import SourceError, Span, did_you_mean
-from gramc_compiler.factors.scope import Scope
-from gramc_compiler.symbolic import Expr
+from gramc_compiler.lower.scope import Scope
 from gramc_compiler.syntax import tree
 from gramc_compiler.visual.form import ROOT, Direction
 from gramc_compiler.visual.vectors import A, B, P, Q, VectorLowering, VisualScope
@@ -20,7 +21,7 @@ _ALLOWED = (tree.Param, tree.Axis, tree.Let, tree.Observe, tree.VisualGrammar, t
 
 
 @dataclass
-class Rule:
+class VisualSymbol:
     """The root, or a kind of curve."""
 
     name: str
@@ -58,15 +59,17 @@ class Rules:
             raise SourceError(
                 f"the root `{first.head.name.text}` takes no variables", first.head.span
             )
-        self.root = Rule(first.head.name.text, first.span)
+        self.root = VisualSymbol(first.head.name.text, first.span)
         self.heads = [rule.head for rule in others]
-        self.kinds: list[Rule] = []
+        self.kinds: list[VisualSymbol] = []
         self.placings: list[Placing] = []
         for rule in others:
             name = rule.head.name.text
             if name in (self.root.name, self.terminal.text, *(kind.name for kind in self.kinds)):
                 raise SourceError(f"`{name}` already names a rule or the terminal", rule.head.span)
-            self.kinds.append(Rule(name, rule.span, self._place(rule.head, name)[1] is not None))
+            self.kinds.append(
+                VisualSymbol(name, rule.span, self._place(rule.head, name)[1] is not None)
+            )
 
     def _place(self, part: tree.Part, rule: str) -> tuple[str, str | None]:
         """The names of a part's point and direction."""
@@ -97,7 +100,7 @@ class Rules:
             message = f"in the rule `{rule}`, `{name}` is no curve, and is not observed"
             raise SourceError(message, part.span, hint)
         self.kinds.append(
-            Rule(name, part.span, self._place(part, rule)[1] is not None, sympy.S.One)
+            VisualSymbol(name, part.span, self._place(part, rule)[1] is not None, sympy.S.One)
         )
         return len(self.kinds) - 1
 
@@ -121,7 +124,7 @@ class Rules:
                 raise SourceError(message, energy.span, hint)
 
     def _probabilities(
-        self, rule: Rule, node: tree.VisualRule
+        self, rule: VisualSymbol, node: tree.VisualRule
     ) -> list[tuple[tree.Alternative, Expr]]:
         lowering = VectorLowering(self.shared, {})
         written = [a.probability and lowering.number(a.probability) for a in node.alternatives]
@@ -170,7 +173,7 @@ class Rules:
     def _add_placing(
         self,
         source: int,
-        rule: Rule,
+        rule: VisualSymbol,
         alternative: tree.Alternative,
         child: tree.Part,
         inherited: dict[str, Expr],

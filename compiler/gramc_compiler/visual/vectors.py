@@ -5,13 +5,13 @@ from typing import Any
 
 import sympy
 
-from gramc_compiler import symbolic
+from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.symbolic import Expr, Ref
 from gramc_compiler.errors import SourceError, Span
-from gramc_compiler.factors.expressions import Lowering
-from gramc_compiler.factors.labels import Value
-from gramc_compiler.factors.scope import Scope
-from gramc_compiler.program import Read
-from gramc_compiler.symbolic import Expr, Ref
+from gramc_compiler.ir.program import Read
+from gramc_compiler.lower.expressions import Lowering
+from gramc_compiler.lower.labels import Value
+from gramc_compiler.lower.scope import Scope
 from gramc_compiler.syntax import tree
 from gramc_compiler.visual.form import Entry
 

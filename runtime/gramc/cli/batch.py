@@ -14,9 +14,9 @@ from gramc.cli.failures import Failure
 from gramc.cli.job import Job
 from gramc.cli.summary import columns, one_line, pairs
 from gramc.cli.workers import Workers
-from gramc.files import finished
-from gramc.files.atomic import check_writable, write_bytes
-from gramc.files.report import FORMAT_VERSION, REPORT, as_json, contents_of
+from gramc.io import finished
+from gramc.io.atomic import check_writable, write_bytes
+from gramc.io.report import FORMAT_VERSION, REPORT, as_json, contents_of
 
 Report = dict[str, Any]
 

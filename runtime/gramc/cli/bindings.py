@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
-from gramc import compiled
+from gramc.backend import compiled
 from gramc.cli.values import LOOKS_LIKE_PATH, WILDCARD, parse_file, parse_literal
-from gramc.files import report, words
-from gramc.files.loaded import Loaded, Request
+from gramc.io import report, words
+from gramc.io.loaded import Loaded, Request
 from gramc.model import Model
 from gramc_compiler.check.declarations import OPTIONS, Declarations
 from gramc_compiler.errors import DataError, did_you_mean
@@ -100,8 +100,8 @@ def value_of(
         return words.parse_words(text, symbols, f"`{name}`", gaps=True).squeeze()
     if (literal := parse_literal(text)) is not None:
         return literal
-    from gramc.files import levels
-    from gramc.files.read import read
+    from gramc.io import levels
+    from gramc.io.read import read
 
     file, origin = parse_file(text), f"{name}={text}"
     if not os.path.exists(file.path):

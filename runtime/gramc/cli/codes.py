@@ -9,13 +9,13 @@ import click
 
 import gramc
 from gramc.cli.bindings import assignments_argument, bind, saved_params
-from gramc.files import words
-from gramc.files.atomic import check_writable, write_bytes
-from gramc.files.loaded import read_text
+from gramc.io import words
+from gramc.io.atomic import check_writable, write_bytes
+from gramc.io.loaded import read_text
 from gramc_compiler.errors import DataError, did_you_mean
 
 if TYPE_CHECKING:
-    from gramc_compiler.regular.grammar import Grammar
+    from gramc_compiler.automata.grammar import Grammar
 
 STANDARD_STREAM = Path("-")
 

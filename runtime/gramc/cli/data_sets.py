@@ -7,11 +7,11 @@ from pathlib import Path
 import click
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.cli.bindings import Bindings, split
 from gramc.cli.values import matches, parse_file
-from gramc.files import names
+from gramc.io import names
 from gramc.model import Model
-from gramc.problem import Array
 from gramc_compiler.errors import DataError
 
 
@@ -59,13 +59,13 @@ def with_whole_path(assignment: str) -> str:
 
 
 @dataclass(frozen=True)
-class Scene:
+class SceneRows:
     name: str
     bindings: Bindings
     rows: dict[str, Array]  # those that it takes from each table
 
 
-def scenes(whole: Bindings, by: str, reserved: Sequence[str] = ()) -> list[Scene]:
+def scenes(whole: Bindings, by: str, reserved: Sequence[str] = ()) -> list[SceneRows]:
     """One for each value of the column, from every table that has it."""
     groups = _groups(whole, by)
     labels = list(dict.fromkeys(label for rows in groups.values() for label in rows))
@@ -78,7 +78,7 @@ def scenes(whole: Bindings, by: str, reserved: Sequence[str] = ()) -> list[Scene
             sheet = table.sheet and table.sheet.only(own.tolist())
             bindings.sources[name] = replace(table, array=table.array[own], sheet=sheet)
             bindings.data[name] = whole.data[name][own]
-        found.append(Scene(scene_name, bindings, rows))
+        found.append(SceneRows(scene_name, bindings, rows))
     return found
 
 

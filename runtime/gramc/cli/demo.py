@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from gramc.cli.summary import columns
-from gramc.files.atomic import check_writable, writing
+from gramc.io.atomic import check_writable, writing
 from gramc_compiler.errors import DataError, did_you_mean
 
 

@@ -64,11 +64,11 @@ def piece_sizes(
 
 def _sites(model: Model, data: Mapping[str, Any], options: Mapping[str, Any]) -> int:
     """Those that chains must sweep. Exact draws take less time to make than to send."""
-    from gramc.lines import why_not_exact  # which needs numba
+    from gramc.exact.lines import why_not_exact  # which needs numba
 
     if dots := model.dots_name:
         return len(np.atleast_1d(data.get(dots, ())))
-    problem = model.problem(data)
+    problem = model.graph(data)
     by_chains = problem.free_reals or options.get("method") not in (None, "exact", "chain")
     return problem.free_sites if by_chains or why_not_exact(problem) else 0
 

@@ -6,17 +6,17 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gramc.cache import code_digest, digest
+from gramc.backend.cache import code_digest, digest
 from gramc.cli.bindings import Bindings
 from gramc.cli.draws import run_in_pieces
 from gramc.cli.workers import Workers
-from gramc.files.atomic import check_writable
-from gramc.files.report import as_json, versions
+from gramc.io.atomic import check_writable
+from gramc.io.report import as_json, versions
 from gramc.model import Model
 from gramc.result import Result
 
 if TYPE_CHECKING:
-    from gramc.files.write import Output
+    from gramc.io.write import OutputFolder
 
 CHANGE_NO_RESULT = ("threads", "progress")
 
@@ -27,13 +27,13 @@ class Job:
     task: str
     options: dict[str, Any]
 
-    def output(self, folder: Path) -> "Output":
-        from gramc.files.write import Output
+    def output(self, folder: Path) -> "OutputFolder":
+        from gramc.io.write import OutputFolder
 
         model, dots = self.model, self.model.dots_name
         made = ("field", "observation") if self.task == "simulate" or dots else ("field",)
         names = tuple(name for name, kind in model.names.items() if kind in made)
-        return Output(folder, model.array_axes, names, dots)
+        return OutputFolder(folder, model.array_axes, names, dots)
 
     def run(
         self, bindings: Bindings, folder: Path | None, workers: Workers

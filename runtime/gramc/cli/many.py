@@ -7,8 +7,8 @@ from gramc.cli.bindings import Bindings, bind
 from gramc.cli.data_sets import Assignments, with_whole_path
 from gramc.cli.failures import Failure, attempt
 from gramc.cli.scenes import run_scenes
-from gramc.files import names
-from gramc.files.report import REPORT
+from gramc.io import names
+from gramc.io.report import REPORT
 
 
 def run_many(

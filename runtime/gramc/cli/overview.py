@@ -8,10 +8,10 @@ import click
 import gramc
 from gramc.cli.bindings import assignments_argument, bind, params_option, saved_params
 from gramc.cli.summary import columns
-from gramc.files.atomic import check_writable, write_bytes
-from gramc.files.loaded import read_text
-from gramc_compiler.document import FORMS, VIEWS
+from gramc.io.atomic import check_writable, write_bytes
+from gramc.io.loaded import read_text
 from gramc_compiler.errors import GramError
+from gramc_compiler.explain.document import FORMS, VIEWS
 
 
 @click.command()
@@ -74,9 +74,9 @@ def cache(action: str) -> None:
 
     The environment variable GRAMC_CACHE names its folder.
     """
-    entries = gramc.cache.entries()
+    entries = gramc.backend.cache.entries()
     size = sum(entry.stat().st_size for entry in entries)
     held = f"{len(entries):,} {'entry' if len(entries) == 1 else 'entries'}, {size / 1e6:.1f} MB"
     if action == "clear":
-        gramc.cache.clear()
-    click.echo(f"{gramc.cache.folder()}: {'cleared ' * (action == 'clear')}{held}")
+        gramc.backend.cache.clear()
+    click.echo(f"{gramc.backend.cache.folder()}: {'cleared ' * (action == 'clear')}{held}")

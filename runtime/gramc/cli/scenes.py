@@ -11,12 +11,12 @@ import numpy as np
 
 from gramc.cli.batch import Batch, DataSet, Report
 from gramc.cli.bindings import Bindings, declarations
-from gramc.cli.data_sets import Scene, scenes
+from gramc.cli.data_sets import SceneRows, scenes
 from gramc.cli.failures import Failure, attempt
-from gramc.files import curves, finished
-from gramc.files.atomic import check_writable, write_bytes
-from gramc.files.report import as_json, contents_of
-from gramc.files.write import ARCHIVE
+from gramc.io import curves, finished
+from gramc.io.atomic import check_writable, write_bytes
+from gramc.io.report import as_json, contents_of
+from gramc.io.write import ARCHIVE
 from gramc.result import first_draw
 from gramc_compiler.errors import DataError
 
@@ -29,7 +29,7 @@ def run_scenes(
 ) -> None:
     """`tables` are the data sets to be cut up, by their folders' names. A lone one has "."."""
     reserved = [FIT, *(path.name for path in batch.job.output(Path()).possible_paths())]
-    of_table: dict[str, list[Scene]] = {}
+    of_table: dict[str, list[SceneRows]] = {}
     for table, whole in tables.items():
         cut = partial(scenes, whole, by, reserved)
         found = cut() if table == "." else attempt(cut)
@@ -49,7 +49,7 @@ def run_scenes(
 
 
 def _shared_params(
-    batch: Batch, every: Sequence[Scene], particulars: Sequence[object]
+    batch: Batch, every: Sequence[SceneRows], particulars: Sequence[object]
 ) -> dict[str, Any]:
     job, folder = batch.job, batch.folder
     names = every and declarations(job.model).to_fit(every[0].bindings.data)
@@ -73,10 +73,10 @@ def _shared_params(
     return {name: report["params"][name] for name in names}
 
 
-def _fit(batch: Batch, every: Sequence[Scene], options: Mapping[str, Any]) -> Report:
+def _fit(batch: Batch, every: Sequence[SceneRows], options: Mapping[str, Any]) -> Report:
     """A scene whose data are refused is left out, and the rest are fitted without it."""
 
-    def fit(some: Sequence[Scene]) -> Report:
+    def fit(some: Sequence[SceneRows]) -> Report:
         return contents_of(batch.job.model.fit([s.bindings.data for s in some], **options))
 
     try:
@@ -91,7 +91,9 @@ def _fit(batch: Batch, every: Sequence[Scene], options: Mapping[str, Any]) -> Re
     return fit([scene for scene in every if scene.name not in refused])
 
 
-def _write_whole_table(batch: Batch, table: str, whole: Bindings, found: Sequence[Scene]) -> None:
+def _write_whole_table(
+    batch: Batch, table: str, whole: Bindings, found: Sequence[SceneRows]
+) -> None:
     if batch.folder is None:
         return
     output = batch.job.output(batch.folder / table)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gramc.arrays import positions_of
-from gramc.files.words import as_text
-from gramc.problem import Array
+from gramc.backend.arrays import Array
+from gramc.graph.arrays import positions_of
+from gramc.io.words import as_text
 from gramc.result import Result, first_draw, heading
 
 MOST_SYMBOLS_PRINTED, LONGEST_WORD_PRINTED = 100_000, 10_000

@@ -15,8 +15,8 @@ from gramc.cli.job import Job
 from gramc.cli.options import api_options, run_options
 from gramc.cli.summary import summary
 from gramc.cli.workers import Workers
-from gramc.files.atomic import check_writable, write_bytes
-from gramc.files.report import REPORT, report
+from gramc.io.atomic import check_writable, write_bytes
+from gramc.io.report import REPORT, report
 from gramc.result import Result
 from gramc_compiler.check.declarations import TASKS
 from gramc_compiler.errors import DataError

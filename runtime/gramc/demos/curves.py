@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 import gramc
+from gramc.backend.arrays import Array
 from gramc.demos import Demo
 from gramc.links.picture import draw_curves
 from gramc.links.scenes import link_f1, three_curves
 from gramc.pictures.panels import Panel, side_by_side
-from gramc.problem import Array
 
 
 def _beside_the_truth(dots: Array, true: Array, found: Mapping[str, Array]) -> Demo:

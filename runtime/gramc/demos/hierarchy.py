@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 import gramc
+from gramc.backend.arrays import Array
 from gramc.demos import Demo
 from gramc.operators.edges import zero_crossing
 from gramc.pictures.panels import Panel, grey_panel, side_by_side
-from gramc.problem import Array
 
 SIDE = 32
 RATES = {"high signal": (5, 20), "low signal": (3, 6)}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramc.problem import Array
+from gramc.backend.arrays import Array
 
 
 class Ellipse(NamedTuple):

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 import gramc
+from gramc.backend.arrays import Array
 from gramc.demos import Demo
 from gramc.pictures.panels import grey_panel, label_panel, probability_panel, side_by_side
-from gramc.problem import Array
 
 SIDE = 200
 

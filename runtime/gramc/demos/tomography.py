@@ -9,11 +9,11 @@ import numpy as np
 from PIL import Image
 
 import gramc
+from gramc.backend.arrays import Array
 from gramc.demos import Demo
 from gramc.demos.phantoms import FIELD_OF_VIEW, HEART, coarsened, painted
 from gramc.operators import make_operator
 from gramc.pictures.panels import PALETTE, SIDE, Panel, grey_panel, side_by_side
-from gramc.problem import Array
 from gramc.result import Result
 
 PIXELS, FINER = 128, 4  # scans are simulated on a finer grid than they are reconstructed on

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramc.kernels import Kernel
-from gramc.links.graph import Graph
-from gramc.problem import Array
-from gramc.simd.jit import inlined
-from gramc.simd.pointers import as_entries
+from gramc.backend.arrays import Array
+from gramc.backend.jit import inlined
+from gramc.backend.kernels import Kernel
+from gramc.backend.simd.pointers import as_entries
+from gramc.links.graph import LinkGraph
 
 MOST_SWEEPS = 60
 _UNDAMPED_SWEEPS = 3
@@ -127,14 +127,14 @@ def _sweep(given: Any, children: float, damped: bool, backwards: bool) -> None:
                 state.awake[dot] = damped
 
 
-def _pair_odds(graph: Graph, comes: Array, goes: Array) -> Array:
+def _pair_odds(graph: LinkGraph, comes: Array, goes: Array) -> Array:
     twins = graph.arcs.twins
     onward = goes * comes.take(twins, axis=0) / np.maximum(graph.links, _TINY)
     odds = np.einsum("ij->i", onward)
     return np.asarray(odds + odds.take(twins))
 
 
-def propagate(graph: Graph, sweeps: int | None = None) -> Beliefs:
+def propagate(graph: LinkGraph, sweeps: int | None = None) -> Beliefs:
     arcs, count, children = graph.arcs, len(graph.lone), graph.children
     # A curve's two ways begin in the proportion that its start and its stop will give them.
     ways = np.sqrt(

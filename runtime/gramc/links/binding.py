@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gramc import compiled
-from gramc.arrays import first_index, numbers
-from gramc.bind import bind_params
+from gramc.backend import compiled
+from gramc.backend.arrays import Array, first_index, numbers
+from gramc.graph.bind import bind_params
 from gramc.links.law import Law, law_of
 from gramc.links.scene import DOTS, NEXT, Scene, scene_of, successors_of
-from gramc.problem import Array
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import DataError, SourceError
 from gramc_compiler.syntax import tree

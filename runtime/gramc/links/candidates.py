@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.links.nearness import FEW, tree_of
 from gramc.links.scene import Scene
 from gramc.links.triples import Triples
-from gramc.problem import Array
 
 _SEARCHES = (48, 256)  # nearest dots; a wider search is made where a narrower one falls short
 _BULK = 0.95  # the share of steps that the widest search should cover

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from gramc.backend.arrays import Array
+from gramc.backend.threads import run_team
 from gramc.links.curves import Curves
 from gramc.links.walker import Terrain, Walker
-from gramc.markov.agreement import AGREED, split_r_hat
-from gramc.problem import Array
-from gramc.simd.team import run_team
+from gramc.mcmc.diagnostics import AGREED, split_r_hat
 from gramc.solving import Options, progress
 from gramc_compiler.errors import NotConverged
 
@@ -24,7 +24,7 @@ _FEWEST_SWEEPS = 8
 _CHAINS = 201  # the purpose of a random key
 
 
-class Chains:
+class LinkChains:
     def __init__(self, terrain: Terrain, mates: Array, options: Options) -> None:
         self.terrain, self.mates, self.options = terrain, mates, options
         self.temperature = options.temperature[-1]

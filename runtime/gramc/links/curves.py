@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gramc.kernels import Kernel
-from gramc.problem import Array
+from gramc.backend.arrays import Array
+from gramc.backend.kernels import Kernel
 
 
 @Kernel

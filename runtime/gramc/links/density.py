@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.links.geometry import (
     X_AXIS,
     Values,
@@ -14,10 +15,9 @@ from gramc.links.geometry import (
     named,
     random_directions,
 )
-from gramc.links.quadrature import Profile, Proposal, adapt, along_line, log_sum
-from gramc.problem import Array
+from gramc.links.quadrature import LineDensity, Proposal, adapt, along_line, log_sum
 from gramc_compiler.errors import SourceError
-from gramc_compiler.program import Formula
+from gramc_compiler.ir.program import Formula
 from gramc_compiler.visual.form import Production, Vector
 
 _LENGTHS = np.geomspace(1e-30, 1e30, 601)
@@ -40,8 +40,8 @@ def _profile(
     numbers: tuple[float, ...],
     coordinate: str,
     dimensions: int,
-    near: Profile | None,
-) -> Profile:
+    near: LineDensity | None,
+) -> LineDensity:
     values = {read.name: number for read, number in zip(energy.reads, numbers, strict=True)}
 
     def log_density(at: Array) -> Array:
@@ -70,7 +70,7 @@ class Density:
             *(("log r", "aim", "aim azimuth") if chart.centre else ()),
             *(("turn", "turn azimuth") if production.direction == "new" else ()),
         ]
-        self.profiles: dict[str, Profile] = {}
+        self.profiles: dict[str, LineDensity] = {}
         self.proposal: Proposal | None = None
         self._heaviest = 0.0
         if chart.factors and (near.proposal is None if near else self._axes_exist()):
@@ -87,14 +87,14 @@ class Density:
         return all(self.values.get(read.name) == values.get(read.name) for read in formula.reads)
 
     @cached_property
-    def closing(self) -> Profile:
+    def closing(self) -> LineDensity:
         """Of the turn alone, in a production that is `closed`."""
         energy, factors = self.production.closing, self.production.chart.factors
         if factors and self.profiles and factors["turn"] == energy:
             return self.profiles["turn"]
         return self._profile(energy, "turn", None)
 
-    def _profile(self, energy: Formula, coordinate: str, near: "Density | None") -> Profile:
+    def _profile(self, energy: Formula, coordinate: str, near: "Density | None") -> LineDensity:
         """The distribution of one coordinate, whose energy this is."""
         if near and near.agrees(energy, self.values):
             return near.profiles[coordinate]

@@ -6,11 +6,11 @@ from itertools import combinations, permutations
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.links.curves import Curves
 from gramc.links.quadrature import log_sum
 from gramc.links.scene import Scene
 from gramc.links.scorer import Scorer
-from gramc.problem import Array
 from gramc_compiler.errors import Infeasible
 
 MOST_DOTS = 8

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.links.belief import propagate
 from gramc.links.binding import Binding
 from gramc.links.curves import Curves, broken_rule
@@ -19,7 +20,6 @@ from gramc.links.scorer import Scorer, accurate_scorer
 from gramc.links.triples import triples_of
 from gramc.links.unknowns import Unknowns
 from gramc.links.walker import Terrain, Walker
-from gramc.problem import Array
 from gramc.solving import Options, progress
 from gramc_compiler.errors import DataError, GramError
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramc.kernels import Kernel
-from gramc.problem import Array
-from gramc.simd.functions import exp, log
-from gramc.simd.jit import inlined
-from gramc.simd.memory import load, store
-from gramc.simd.pointers import as_entries, call
-from gramc.simd.vector import LANES, Lanes, bits_of, cast, where
+from gramc.backend.arrays import Array
+from gramc.backend.jit import inlined
+from gramc.backend.kernels import Kernel
+from gramc.backend.simd.functions import exp, log
+from gramc.backend.simd.memory import load, store
+from gramc.backend.simd.pointers import as_entries, call
+from gramc.backend.simd.vector import LANES, Lanes, bits_of, cast, where
 
 NONE, NEW, KEPT = range(3)  # how a production's target comes by its direction
 ROOTED, STOPPED, WHOLE = 1, 2, 3  # what a curve's energy includes of its ends

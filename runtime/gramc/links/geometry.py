@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gramc.energy import formulas
-from gramc.problem import Array
-from gramc_compiler.program import Formula
+from gramc.backend.arrays import Array
+from gramc.graph import formulas
+from gramc_compiler.ir.program import Formula
 
 Values = Mapping[str, Any]
 X_AXIS = np.array([[1.0], [0.0], [0.0]])

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramc.kernels import Kernel
+from gramc.backend.arrays import Array
+from gramc.backend.kernels import Kernel
+from gramc.backend.memory import require_memory
+from gramc.backend.simd.pointers import as_entries
 from gramc.links.candidates import find_candidates
 from gramc.links.quadrature import log_sum
 from gramc.links.scene import Scene
 from gramc.links.triples import Triples
-from gramc.memory import require_memory
-from gramc.problem import Array
-from gramc.simd.pointers import as_entries
 
 MOST_PARTNERS = 24
 _FAINTEST = 50.0  # nats; a dot's possible options weigh at most this far below its best
@@ -34,7 +34,7 @@ class Arcs(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Graph:
+class LinkGraph:
     """Each dot is entered once, by a start or a link, so all groupings share exp(−gauge)."""
 
     scene: Scene
@@ -147,7 +147,7 @@ def _weights(costs: Array, gauge: Array) -> Array:
     return np.asarray(np.exp(np.maximum(gauge - costs, -_FAINTEST)) * (costs < np.inf))
 
 
-def build_graph(triples: Triples, scene: Scene, most: int = MOST_PARTNERS) -> Graph:
+def build_graph(triples: Triples, scene: Scene, most: int = MOST_PARTNERS) -> LinkGraph:
     law = triples.law
     require_memory(10 * _BYTES_AN_ARC * len(scene), f"linking {len(scene):,} dots")
     children = max(1.0, len(scene) / law.dots_a_child())
@@ -166,7 +166,7 @@ def build_graph(triples: Triples, scene: Scene, most: int = MOST_PARTNERS) -> Gr
     gauge = starts.min(axis=1)
     np.minimum.at(gauge, arcs.heads, links.min(axis=1, initial=np.inf))
     gauge[gauge == np.inf] = 0
-    return Graph(
+    return LinkGraph(
         scene,
         triples,
         arcs,

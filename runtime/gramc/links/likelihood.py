@@ -7,13 +7,13 @@ from operator import itemgetter
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.links.binding import Binding
 from gramc.links.curves import Curves
 from gramc.links.law import Law
 from gramc.links.scene import Scene
 from gramc.links.scorer import Scorer, accurate_scorer
 from gramc.links.unknowns import Unknowns
-from gramc.problem import Array
 from gramc_compiler.errors import SourceError
 
 _NUDGE = 2e-3

@@ -7,12 +7,12 @@ then by the exact energies of the curves that it changes (delayed acceptance).
 import math
 from typing import Any, NamedTuple
 
-from gramc.kernels import Kernel
+from gramc.backend.arrays import Array
+from gramc.backend.jit import inlined
+from gramc.backend.kernels import Kernel
+from gramc.backend.simd.pointers import as_entries, call
 from gramc.links.forward import WHOLE
 from gramc.links.proposals import EXCHANGE, FORMS, Edits, mate_of, propose
-from gramc.problem import Array
-from gramc.simd.jit import inlined
-from gramc.simd.pointers import as_entries, call
 
 ILLEGAL = 1e7  # for each dot of an impossible curve, so that moves can lead out of one
 CURVES, WORK = range(2)  # what `State.counts` holds: the work is what may still be done
@@ -32,14 +32,14 @@ class Guide(NamedTuple):
     chances: Array  # [arc]: of being proposed, up to a factor
 
 
-class State(NamedTuple):
+class LinkState(NamedTuple):
     ports: Array  # [2 · dot + port]
     labels: Array  # [dot]: its curve's lesser end
     energies: Array  # [dot]: its curve's
     counts: Array
 
 
-class Room(NamedTuple):
+class MoveWorkspace(NamedTuple):
     """For one move, and the curves that it makes. Each of those is listed both ways."""
 
     edits: Edits
@@ -51,7 +51,7 @@ class Room(NamedTuple):
     work: Array  # the scorer's
 
 
-class Judge(NamedTuple):
+class AcceptanceTest(NamedTuple):
     scorer: int  # the address of the exact energy's kernel, or 0 to judge by the guide alone
     price: int  # of scoring one dot both ways
     temperature: float
@@ -147,8 +147,8 @@ def _summed_ways(room: Any, curve: int, temperature: float) -> float:
 
 
 @Kernel
-def try_moves(given: Any, chain: Any, judge: Any, moves: Array, luck: Array) -> None:
-    """A move is FORMS · arc + its form. Its two stages must gain more than `luck[move]`.
+def try_moves(given: Any, chain: Any, judge: Any, moves: Array, threshold: Array) -> None:
+    """A move is FORMS · arc + its form. Its two stages must gain more than `threshold[move]`.
 
     `given` holds the arcs, the guide, the state and the room.
     """
@@ -176,7 +176,7 @@ def try_moves(given: Any, chain: Any, judge: Any, moves: Array, luck: Array) -> 
                 fairness *= 1.0 if one != other else 2.0 if sign > 0 else 0.5
             ratio = weight / ratio
         gain, links, curves = judge.trust * math.log(ratio), ends >> 1, -1
-        if gain + judge.reversible * judge.temperature * math.log(fairness) > luck[number, 0]:
+        if gain + judge.reversible * judge.temperature * math.log(fairness) > threshold[number, 0]:
             may_loop = form >> 2 < EXCHANGE and (links > 0 or count > 2)
             curves, fall = _list_curves(arcs, state, room, touched * (exact or may_loop), exact)
             if curves > 0:
@@ -189,7 +189,7 @@ def try_moves(given: Any, chain: Any, judge: Any, moves: Array, luck: Array) -> 
                     fall -= room.energies[curve]
                 fewer = state.counts[CURVES] + (links < 0)
                 fall -= links * math.log(fewer if fewer > 1 else 1)
-                if not fall - gain * judge.reversible > luck[number, 1]:
+                if not fall - gain * judge.reversible > threshold[number, 1]:
                     curves = -1
         if curves < 0:
             _swap(ports, edits, count)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.links.scene import Scene
-from gramc.problem import Array
 
 FEW = 300  # dots, for which importing scipy.spatial would take longer than all the searches
 

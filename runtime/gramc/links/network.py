@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.links.geometry import evaluate, named, unit
-from gramc.links.graph import Graph
-from gramc.problem import Array
+from gramc.links.graph import LinkGraph
 from gramc.solving import Options, progress
 
 FIRST_BETA, LAST_BETA, APPROACH = 0.01, 2.0, 0.9
@@ -30,10 +30,10 @@ def _schedule(options: Options) -> Array:
     return np.asarray(stages[(np.arange(1, sweeps + 1) * len(stages) - 1) // sweeps])
 
 
-class Network:
+class MeanFieldNetwork:
     """χ [step, arc], ψ [start, dot], ζ [kind, dot], v [dot], and a direction for each dot."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: LinkGraph) -> None:
         self.law = law = graph.triples.law
         self.starts, self.steps = graph.triples.starts, graph.triples.steps
         self.points, self.uniform = graph.scene.points.T, graph.scene.uniform
@@ -55,7 +55,7 @@ class Network:
         self.directions = self._first_directions(graph)
         self.turns, self.slopes = np.full(self.count, _FIRST_TURN), np.zeros((3, self.count))
 
-    def _first_directions(self, graph: Graph) -> Array:
+    def _first_directions(self, graph: LinkGraph) -> Array:
         """Along each dot's likeliest link, the way that is nearer to a common heading."""
         order = np.argsort(graph.links.sum(axis=1), kind="stable")
         toward = np.arange(self.count)
@@ -169,9 +169,9 @@ class Network:
         self.slopes = slopes
 
 
-def settle(graph: Graph, options: Options) -> Array:
+def settle(graph: LinkGraph, options: Options) -> Array:
     """[arc]: the network's final χ for its pair, both ways together."""
-    network, betas = Network(graph), _schedule(options)
+    network, betas = MeanFieldNetwork(graph), _schedule(options)
     with progress(options, len(betas)) as bar:
         for beta in betas:
             network.sweep(beta, LAST_BETA / max(LAST_BETA - beta, _LEAST_GAP))

@@ -5,11 +5,11 @@ from functools import cache, lru_cache
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.links.density import Density
 from gramc.links.geometry import X_AXIS, about, log_girth, random_directions
 from gramc.links.geometry import angle as angle_between
-from gramc.links.quadrature import LogDensity, Profile, along_line
-from gramc.problem import Array
+from gramc.links.quadrature import LineDensity, LogDensity, along_line
 
 # The first levels are Gauss's rules for the angle's own distribution. The rest are even grids over
 # its range, for a direction that other terms hold more tightly than the step does.
@@ -30,7 +30,7 @@ class Lean:
     """How the angle between a direction and the axis is distributed."""
 
     log_density: LogDensity  # over directions
-    profile: Profile
+    profile: LineDensity
 
 
 def _lean(log_density: LogDensity, dimensions: int) -> Lean:
@@ -46,7 +46,7 @@ def no_lean(dimensions: int) -> Lean:
 
 
 @lru_cache(maxsize=64)
-def _lean_like(profile: Profile, dimensions: int) -> Lean:
+def _lean_like(profile: LineDensity, dimensions: int) -> Lean:
     return Lean(lambda at: profile.log_density(at) - log_girth(at, dimensions), profile)
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
+from gramc.backend.arrays import Array
 from gramc.links.curves import Curves, broken_rule
 from gramc.links.scene import successors_of
-from gramc.problem import Array
 from gramc_compiler.errors import DataError
 
 _OVERSAMPLING = 3  # drawn this much larger and then shrunk, which smooths the lines

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramc.problem import Array
-from gramc.simd.jit import inlined
+from gramc.backend.arrays import Array
+from gramc.backend.jit import inlined
 
 FORMS = 16  # a bit for each port, and two for the act
 EXCHANGE, _RELOCATE = 2, 3  # links are twice as common as either

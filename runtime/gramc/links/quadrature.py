@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gramc.problem import Array
+from gramc.backend.arrays import Array
 
 LogDensity = Callable[[Array], Array]
 _GAUSS_NODES = 0.5 + np.sqrt(0.15) * np.array([-1.0, 0.0, 1.0])
@@ -20,7 +20,7 @@ _TRIAL_POINTS, _FINAL_POINTS = 2**13, 2**16
 
 
 @dataclass(frozen=True, eq=False)
-class Profile:
+class LineDensity:
     """A density along a line. `log_total` is NaN where the integrand is."""
 
     log_density: LogDensity
@@ -40,7 +40,7 @@ class Profile:
         return np.asarray(np.interp(levels, self._below, self.edges))
 
 
-def along_line(log_density: LogDensity, edges: Array, again: bool = False) -> Profile:
+def along_line(log_density: LogDensity, edges: Array, again: bool = False) -> LineDensity:
     """Splits each cell in which Gauss's and Simpson's rules disagree.
 
     Cells that are used `again` are left more room, so that a small change splits none.
@@ -52,12 +52,12 @@ def along_line(log_density: LogDensity, edges: Array, again: bool = False) -> Pr
         outer = log_density(edges)
         peak = np.maximum(inner.max(), outer.max())
         if not np.isfinite(peak):
-            return Profile(log_density, edges, inner.T, float(peak))
+            return LineDensity(log_density, edges, inner.T, float(peak))
         inner, outer = np.exp(inner - peak), np.exp(outer - peak)
         masses = inner * widths * _GAUSS_WEIGHTS[:, None]
         cells, simpson = masses.sum(axis=0), widths * (outer[:-1] + 4 * inner[1] + outer[1:]) / 6
         total = max(cells.sum(), 1e-300)
-        found = Profile(log_density, edges, masses.T / total, float(peak) + math.log(total))
+        found = LineDensity(log_density, edges, masses.T / total, float(peak) + math.log(total))
         rough = np.abs(cells - simpson) > room * _TOLERANCE * total
         rough |= cells > room * _LARGEST_SHARE * total
         if not 0 < rough.sum() < _MOST_SPLIT:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gramc.kernels import Kernel
-from gramc.problem import Array
+from gramc.backend.arrays import Array
+from gramc.backend.kernels import Kernel
 
 # Taking a link raises the expected F1 once its probability passes half of that F1.
 WORTH_A_LINK = 0.4

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gramc.arrays import first_index, numbers
+from gramc.backend.arrays import Array, first_index, numbers
 from gramc.links.geometry import padded
-from gramc.problem import Array
 from gramc_compiler.errors import DataError
 from gramc_compiler.limits import Limit
 

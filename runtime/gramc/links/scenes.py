@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gramc.problem import Array
+from gramc.backend.arrays import Array
 
 _STEP = 0.22
 # Where each curve begins, its heading in degrees, and the turn at each of its dots.

@@ -5,7 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from gramc.kernels import emitted_module
+from gramc.backend.arrays import Array
+from gramc.backend.kernels import emitted_module
+from gramc.backend.simd.vector import LANES
 from gramc.links import forward
 from gramc.links.curves import Curves
 from gramc.links.forward import ROOTED, WHOLE, Chain, running_energies
@@ -14,8 +16,6 @@ from gramc.links.law import REMEMBERED, Law
 from gramc.links.nodes import LEVELS, Lean, Nodes, lean_of, no_lean, nodes_at
 from gramc.links.scene import Scene, scene_of
 from gramc.links.simulate import place
-from gramc.problem import Array
-from gramc.simd.vector import LANES
 from gramc_compiler.errors import DataError
 from gramc_compiler.visual.form import ROOT
 

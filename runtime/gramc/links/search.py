@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.links.curves import Curves
 from gramc.links.walker import COLD, Terrain, Walker
-from gramc.problem import Array
 
 _COOLING = np.linspace(0.8, 0.15, 8)
 LARGE = 2000  # dots

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.links.geometry import X_AXIS, padded
 from gramc.links.law import Law
 from gramc.links.scene import DOTS
-from gramc.problem import Array
 from gramc_compiler.errors import DataError
 from gramc_compiler.visual.form import ROOT
 
@@ -41,11 +41,11 @@ def _chain(law: Law, count: int | None, rng: np.random.Generator) -> Array:
     targets, state = law.targets.tolist(), ROOT
     made: list[int] = []
     while True:
-        for luck in rng.random(_BATCH).tolist():
+        for threshold in rng.random(_BATCH).tolist():
             if len(made) == count:
                 return np.array(made, np.int64)
             for share, production in options[state]:
-                if (luck := luck - share) < 0:
+                if (threshold := threshold - share) < 0:
                     made.append(production)
                     state = targets[production]
                     break

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.links import enumeration
 from gramc.links.belief import propagate
-from gramc.links.chains import Chains
+from gramc.links.chains import LinkChains
 from gramc.links.curves import Curves
-from gramc.links.graph import Graph, build_graph
+from gramc.links.graph import LinkGraph, build_graph
 from gramc.links.nearness import spatial_order
 from gramc.links.network import settle
 from gramc.links.rounding import round_links
@@ -18,7 +19,6 @@ from gramc.links.scorer import Scorer
 from gramc.links.search import LARGE, lowest
 from gramc.links.triples import Triples, triples_of
 from gramc.links.walker import FAITHFUL, Terrain
-from gramc.problem import Array
 from gramc.solving import Options, require_method
 from gramc_compiler.errors import DataError, NotConverged
 
@@ -93,14 +93,14 @@ def _by_enumeration(task: str, scorer: Scorer, scene: Scene, options: Options) -
     return grouped
 
 
-def _rounded(method: str, graph: Graph, linked: Array) -> Grouped:
+def _rounded(method: str, graph: LinkGraph, linked: Array) -> Grouped:
     pairs = Pairs(graph.arcs.tails, graph.arcs.heads, linked)
     curves = Curves.of_mates(round_links(len(graph.lone), *pairs))
     return Grouped(method, [curves], pairs=pairs, approximate=True)
 
 
 def _by_chains(task: str, terrain: Terrain, mates: Array, options: Options) -> Grouped:
-    chains, graph = Chains(terrain, mates, options), terrain.graph
+    chains, graph = LinkChains(terrain, mates, options), terrain.graph
     if task == "sample" or options.method or options.sweeps:
         linked = chains.run_for(options.sweeps) if options.sweeps else chains.run_to_agreement()
         if task == "sample":
@@ -120,7 +120,7 @@ def _by_chains(task: str, terrain: Terrain, mates: Array, options: Options) -> G
     return grouped
 
 
-def _from_beliefs(task: str, method: str, graph: Graph, options: Options) -> Grouped:
+def _from_beliefs(task: str, method: str, graph: LinkGraph, options: Options) -> Grouped:
     count, alone = len(graph.lone), (task, method) == ("mean", "bp")
     sweeps = options.sweeps if alone else None
     beliefs = propagate(

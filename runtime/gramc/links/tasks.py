@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from gramc.backend.arrays import Array
+from gramc.backend.memory import require_memory
 from gramc.links.binding import Binding
 from gramc.links.curves import Curves, broken_rule
 from gramc.links.fitting import estimate
@@ -17,9 +19,7 @@ from gramc.links.scene import NEXT, Scene, scene_of, successors_of
 from gramc.links.scorer import Scorer, accurate_scorer
 from gramc.links.simulate import derive, place
 from gramc.links.solve import solve
-from gramc.memory import require_memory
 from gramc.options import check_options
-from gramc.problem import Array
 from gramc.result import Result
 from gramc.solving import Options
 from gramc_compiler.errors import DataError

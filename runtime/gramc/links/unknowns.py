@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.links.geometry import number
 from gramc.links.law import entry_values
-from gramc.problem import Array
 from gramc_compiler.visual.form import Visual
 
 _LEAST_CHANCE = 1e-9

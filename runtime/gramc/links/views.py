@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from gramc import compiled
-from gramc.bind import bind_params
+from gramc.backend import compiled
 from gramc.explain import Views, param_rows
+from gramc.graph.bind import bind_params
 from gramc.links.binding import Binding, bind
 from gramc.links.law import Law
 from gramc_compiler.check.declarations import Declarations
-from gramc_compiler.document.blocks import Block, Code, said, table
+from gramc_compiler.explain.document.blocks import Block, Verbatim, said, table
 
 STAND_IN_COUNT = 1000
 
@@ -64,4 +64,4 @@ def _kernel(binding: Binding) -> Iterator[Block]:
     yield said(
         "The alternatives' energies are emitted. The solvers that call them are hand-written."
     )
-    yield Code(binding.visual.kernel)
+    yield Verbatim(binding.visual.kernel)

@@ -4,13 +4,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.links.belief import Beliefs
 from gramc.links.curves import Curves
 from gramc.links.forward import running_energies
-from gramc.links.graph import Graph
-from gramc.links.moves import CURVES, ILLEGAL, WORK, Guide, Judge, Room, State, try_moves
+from gramc.links.graph import LinkGraph
+from gramc.links.moves import (
+    CURVES,
+    ILLEGAL,
+    WORK,
+    AcceptanceTest,
+    Guide,
+    LinkState,
+    MoveWorkspace,
+    try_moves,
+)
 from gramc.links.proposals import DISTINCT_FORMS, FORMS, MOST_EDITS, MOST_TOUCHED, Edits
-from gramc.problem import Array
 
 COLD = 1e-6  # a temperature at which a curve takes only its better way
 FAITHFUL = 0.3  # the most memory, in nats, with which costs on triples may stand for the energy
@@ -25,7 +34,7 @@ _PRICE = 200  # of a unit of the scorer's effort, both ways along a curve
 class Terrain:
     """What all walkers on one graph share. With `lowest`, a curve counts once and not both ways."""
 
-    def __init__(self, graph: Graph, beliefs: Beliefs, lowest: bool = False) -> None:
+    def __init__(self, graph: LinkGraph, beliefs: Beliefs, lowest: bool = False) -> None:
         self.graph, self.linked, self.scorer = graph, beliefs.linked, graph.triples.scorer
         self.faithful = graph.triples.memory < FAITHFUL
         comes, goes = beliefs.comes, beliefs.goes
@@ -54,13 +63,13 @@ class Walker:
         for port in (0, 1):
             used = np.flatnonzero(mates[:, port].take(tails) == arcs.heads)
             ports[2 * tails[used] + port] = used
-        self.state = State(
+        self.state = LinkState(
             ports,
             np.zeros(count, np.int64),
             np.zeros(count),
             np.array([count - (ports >= 0).sum() // 2, 0]),
         )
-        self._room = Room(
+        self._room = MoveWorkspace(
             Edits(*np.zeros((3, MOST_EDITS), np.int64)),
             dots=np.zeros(3 * count + 1, np.int64),
             bounds=np.zeros(2 * MOST_TOUCHED + 1, np.int64),
@@ -111,7 +120,7 @@ class Walker:
         return float(own) + self.terrain.scorer.law.order_energy(self.children)
 
     def _try(
-        self, moves: Array, luck: Array, exact: bool, temperature: float, reversible: bool
+        self, moves: Array, threshold: Array, exact: bool, temperature: float, reversible: bool
     ) -> None:
         terrain = self.terrain
         if exact:
@@ -119,7 +128,7 @@ class Walker:
         else:
             self._scored_at = None
         trust = _DOUBTFUL_TRUST if exact and not terrain.faithful else 1.0
-        judge = Judge(
+        judge = AcceptanceTest(
             scorer=terrain.address if exact else 0,
             price=_PRICE * terrain.scorer.effort,
             temperature=float(temperature),
@@ -127,7 +136,7 @@ class Walker:
             reversible=reversible,
         )
         given = terrain.graph.arcs, terrain.guide, self.state, self._room
-        try_moves(given, terrain.chain, judge, moves, luck)
+        try_moves(given, terrain.chain, judge, moves, threshold)
 
     def wander(
         self,
@@ -147,9 +156,9 @@ class Walker:
             drawn = self.rng.integers(len(lottery), size=size, dtype=np.uint32)
             arcs = lottery.take(np.sort(drawn) if in_order else drawn).astype(np.int64)
             moves = FORMS * arcs + self.rng.integers(FORMS, size=size, dtype=np.uint8)
-            luck = self.rng.standard_exponential((size, 2))
-            luck *= -temperature
-            self._try(moves, luck, exact, temperature, reversible=True)
+            threshold = self.rng.standard_exponential((size, 2))
+            threshold *= -temperature
+            self._try(moves, threshold, exact, temperature, reversible=True)
 
     def descend(self, slacks: Sequence[float], least: float, budget: int) -> None:
         """Takes every move that lowers the energy, of those with links at least so probable.
@@ -171,8 +180,8 @@ class Walker:
             chosen = chosen[changed.take(arcs.tails[chosen]) | changed.take(arcs.heads[chosen])]
             for part in np.array_split(chosen, 1 + len(chosen) * FORMS // _MOVES_AT_ONCE):
                 moves = (FORMS * part[:, None] + DISTINCT_FORMS).reshape(-1)
-                luck = np.full((len(moves), 2), 1e-7)
-                luck[:, 0] -= slack
-                self._try(moves, luck, slack > 0, COLD, reversible=False)
+                threshold = np.full((len(moves), 2), 1e-7)
+                threshold[:, 0] -= slack
+                self._try(moves, threshold, slack > 0, COLD, reversible=False)
             changed[:] = False
             changed[np.flatnonzero(self.state.ports != before) >> 1] = True

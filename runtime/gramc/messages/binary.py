@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from gramc.backend.arrays import Array
+from gramc.backend.jit import inlined
+from gramc.backend.simd.functions import absolute, maximum, minimum
+from gramc.backend.simd.memory import scratch
+from gramc.backend.simd.vector import Lanes, cast, where
 from gramc.messages.bundles import BACK, BOUND, DECODE, SCORE
-from gramc.problem import Array
-from gramc.simd.functions import absolute, maximum, minimum
-from gramc.simd.jit import inlined
-from gramc.simd.memory import scratch
-from gramc.simd.vector import Lanes, cast, where
 
 
 @inlined

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramc.problem import Array
+from gramc.backend.arrays import Array
 
 # Passes from a line's start, passes from its end, and moves between the sheet and the room.
 BOUND, SCORE, OUT, BACK, DECODE, FETCH, FETCH_LABELS, STORE, STORE_LABELS = range(9)
@@ -37,7 +37,7 @@ class Bundles(NamedTuple):
     reports: Array
 
 
-class Room(NamedTuple):
+class MessageWorkspace(NamedTuple):
     """A thread's own."""
 
     bundles: Array

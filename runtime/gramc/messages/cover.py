@@ -10,15 +10,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramc.energy.choices import classes_of
-from gramc.energy.evaluate import PIECE, Box, box_of, box_shape, pieces, varies
-from gramc.energy.rules import fields_of
-from gramc.lines.line import Line, NotLines
+from gramc.backend.arrays import Array
+from gramc.exact.lines.line import Line, NotLines
+from gramc.graph.classes import classes_of
+from gramc.graph.evaluate import PIECE, Box, box_of, box_shape, pieces, varies
+from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.rules import fields_of
+from gramc.messages.beliefs import Beliefs
 from gramc.messages.oblique import Oblique
-from gramc.messages.placing import Lines
-from gramc.messages.sheet import Sheet
-from gramc.problem import Array, Problem
-from gramc_compiler.program import LineRule, Site, Term
+from gramc.messages.placing import ParallelLines
+from gramc_compiler.ir.program import LineRule, Site, Term
 
 Part = Term | LineRule
 MOST_SHARED_ARCS = 2**10  # a step, of a trellis that several parts share
@@ -26,9 +27,9 @@ MOST_ARCS = 2**15
 CHOICES_A_CLASS = 4
 
 
-def _axis_of(problem: Problem, term: Term) -> str | None:
+def _axis_of(graph: FactorGraph, term: Term) -> str | None:
     """The axis of the lines that a term stays on."""
-    sites = problem.unknowns(term)
+    sites = graph.unknowns(term)
     slots = {slot for site in sites for slot in site.slots}
     axes = [slot.axis for slot in sites[0].slots]
     if any({slot.axis for slot in site.slots} != set(axes) for site in sites):
@@ -39,10 +40,10 @@ def _axis_of(problem: Problem, term: Term) -> str | None:
     return (joining or axes)[-1]
 
 
-def _connected(problem: Problem, parts: Sequence[Part]) -> list[list[Part]]:
+def _connected(graph: FactorGraph, parts: Sequence[Part]) -> list[list[Part]]:
     groups: list[tuple[set[str], list[Part]]] = []
     for part in parts:
-        names = set(fields_of(problem, part))
+        names = set(fields_of(graph, part))
         met = [group for group in groups if group[0] & names]
         groups = [group for group in groups if not group[0] & names]
         joined = [earlier for _, members in met for earlier in members]
@@ -50,38 +51,38 @@ def _connected(problem: Problem, parts: Sequence[Part]) -> list[list[Part]]:
     return [members for _, members in groups]
 
 
-def _has_few_classes(problem: Problem, parts: Sequence[Part]) -> bool:
+def _has_few_classes(graph: FactorGraph, parts: Sequence[Part]) -> bool:
     """Whether these are one coupling that varies over the grid, but needs few numbers a site."""
     terms = [part for part in parts if isinstance(part, Term)]
-    if len(terms) < len(parts) or len({(problem.unknowns(t), t.extent) for t in terms}) > 1:
+    if len(terms) < len(parts) or len({(graph.unknowns(t), t.extent) for t in terms}) > 1:
         return False
-    sites, box = problem.unknowns(terms[0]), box_of(problem, terms[0].extent)
-    choices = math.prod(problem.symbols(site.field) for site in sites)
-    if not (box and choices <= MOST_ARCS and any(varies(problem, t.formula) for t in terms)):
+    sites, box = graph.unknowns(terms[0]), box_of(graph, terms[0].extent)
+    choices = math.prod(graph.symbols(site.field) for site in sites)
+    if not (box and choices <= MOST_ARCS and any(varies(graph, t.formula) for t in terms)):
         return False
-    return len(classes_of(problem, terms, box).examples) * CHOICES_A_CLASS <= choices
+    return len(classes_of(graph, terms, box).examples) * CHOICES_A_CLASS <= choices
 
 
-def _line(problem: Problem, axis: str, parts: Sequence[Part], most_arcs: int) -> Line:
-    used = {name for part in parts for name in fields_of(problem, part)}
-    fields = [field for field in problem.program.fields.values() if field.name in used]
+def _line(graph: FactorGraph, axis: str, parts: Sequence[Part], most_arcs: int) -> Line:
+    used = {name for part in parts for name in fields_of(graph, part)}
+    fields = [field for field in graph.program.fields.values() if field.name in used]
     if len({frozenset(field.axes) for field in fields}) > 1:
         raise NotLines(f"`{parts[0].name}` joins fields with different axes")
     terms = [part for part in parts if isinstance(part, Term)]
     rules = [part for part in parts if isinstance(part, LineRule)]
-    return Line(problem, axis, [field.name for field in fields], terms, rules, most_arcs)
+    return Line(graph, axis, [field.name for field in fields], terms, rules, most_arcs)
 
 
-def _laid_out(line: Line, sheet: Sheet) -> Lines:
-    problem, trellis, heads = line.problem, line.trellis, line.box | {line.axis: range(1)}
+def _laid_out(line: Line, sheet: Beliefs) -> ParallelLines:
+    graph, trellis, heads = line.graph, line.trellis, line.box | {line.axis: range(1)}
     index = dict(zip(heads, np.indices(box_shape(heads)).reshape(len(heads), -1), strict=True))
-    fields = [name if name in problem.free else None for name in line.fields]
+    fields = [name if name in graph.free else None for name in line.fields]
     fields += [None] * (trellis.phases - len(fields))
     starts = np.zeros((len(index[line.axis]), trellis.phases), np.intp)
     strides = [0] * trellis.phases
     for phase, name in enumerate(fields):
         if name:
-            axes = problem.program.fields[name].axes
+            axes = graph.program.fields[name].axes
             starts[:, phase] = sheet.address(name, [index[axis] for axis in axes])
             strides[phase] = sheet.strides[name][1 + axes.index(line.axis)]
 
@@ -93,29 +94,30 @@ def _laid_out(line: Line, sheet: Sheet) -> Lines:
 
     parts: list[Part] = [*line.rules, *line.terms]
     names = list(dict.fromkeys(part.name for part in parts))
-    return Lines(names, trellis, fields, starts, strides, local() if line.varies else None)
+    return ParallelLines(names, trellis, fields, starts, strides, local() if line.varies else None)
 
 
 class Cover:
     """Raises `NotLines` if some part of the model is too large for a trellis."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = replace(problem, pinned={})  # the sheet has the pins
+    def __init__(self, graph: FactorGraph) -> None:
+        self.whole = graph
+        self.graph = replace(graph, pinned={})  # the sheet has the pins
         self.unary: list[Term] = []
         self._lines: list[Line] = []
         self._oblique: dict[tuple[tuple[Site, ...], tuple[tuple[str, range], ...]], list[Term]] = {}
         along: dict[str, list[Part]] = {}
-        for rule in problem.program.rules:
-            if fields_of(problem, rule):
+        for rule in graph.program.rules:
+            if fields_of(graph, rule):
                 along.setdefault(rule.axis, []).append(rule)
-        for term in problem.program.terms:
-            if len(fields_of(problem, term)) > 1 and (axis := _axis_of(problem, term)):
+        for term in graph.program.terms:
+            if len(fields_of(graph, term)) > 1 and (axis := _axis_of(graph, term)):
                 along.setdefault(axis, []).append(term)
             else:
-                self._add_term(term, box_of(problem, term.extent))
+                self._add_term(term, box_of(graph, term.extent))
         for axis, parts in along.items():
-            for group in _connected(problem, parts):
-                if _has_few_classes(self.problem, group):
+            for group in _connected(graph, parts):
+                if _has_few_classes(self.graph, group):
                     self._add_terms(group)
                 else:
                     self._add_along(axis, group)
@@ -123,33 +125,33 @@ class Cover:
     def _add_terms(self, terms: Sequence[Part]) -> None:
         for term in terms:
             assert isinstance(term, Term)
-            self._add_term(term, box_of(self.problem, term.extent))
+            self._add_term(term, box_of(self.graph, term.extent))
 
     def _add_term(self, term: Term, box: Box | None) -> None:
-        sites = self.problem.unknowns(term)
+        sites = self.graph.unknowns(term)
         if len(sites) == 1:
             self.unary.append(term)
         elif sites and box is not None and all(box.values()):
-            if math.prod(self.problem.symbols(site.field) for site in sites) > MOST_ARCS:
+            if math.prod(self.graph.symbols(site.field) for site in sites) > MOST_ARCS:
                 raise NotLines(f"`{term.name}` reads too many sites to be tabulated")
             self._oblique.setdefault((sites, tuple(box.items())), []).append(term)
 
     def _add_along(self, axis: str, parts: list[Part]) -> None:
-        problem, program = self.problem, self.problem.program
+        graph, program = self.graph, self.graph.program
         # A ring's trellis is many times larger, so terms alone are cut at its seam.
         if axis in program.periodic and all(isinstance(part, Term) for part in parts):
-            problem = replace(problem, program=replace(program, periodic=program.periodic - {axis}))
+            graph = replace(graph, program=replace(program, periodic=program.periodic - {axis}))
         try:
             most_arcs = MOST_ARCS if len(parts) == 1 else MOST_SHARED_ARCS
-            if fitting := [part for part in parts if fields_of(problem, part)]:
-                self._lines.append(_line(problem, axis, fitting, most_arcs))
+            if fitting := [part for part in parts if fields_of(graph, part)]:
+                self._lines.append(_line(graph, axis, fitting, most_arcs))
         except NotLines:
             self._add_apart(axis, parts)
             return
-        for term in parts if problem is not self.problem else ():
-            if isinstance(term, Term) and (whole := box_of(self.problem, term.extent)):
-                inner = (box_of(problem, term.extent) or {axis: range(0)})[axis]
-                for seam in (range(inner.start), range(inner.stop, problem.sizes[axis])):
+        for term in parts if graph is not self.graph else ():
+            if isinstance(term, Term) and (whole := box_of(self.graph, term.extent)):
+                inner = (box_of(graph, term.extent) or {axis: range(0)})[axis]
+                for seam in (range(inner.start), range(inner.stop, graph.sizes[axis])):
                     self._add_term(term, whole | {axis: seam})
 
     def _add_apart(self, axis: str, parts: list[Part]) -> None:
@@ -159,13 +161,13 @@ class Cover:
             return
         part = parts[0]
         terms = [part] if isinstance(part, Term) else part.local
-        if terms is None or not all(self.problem.unknowns(term) for term in terms):
+        if terms is None or not all(self.graph.unknowns(term) for term in terms):
             raise NotLines(f"`{part.name}` has no trellis of workable size")
         self._add_terms(terms)
 
-    def lines(self, sheet: Sheet) -> Iterator[Lines]:
+    def lines(self, sheet: Beliefs) -> Iterator[ParallelLines]:
         """Those with rules come last, since the last paths that are decoded are the ones kept."""
         for (_, box), terms in self._oblique.items():
-            yield from Oblique(self.problem, terms, dict(box), sheet).lines()
+            yield from Oblique(self.graph, terms, dict(box), sheet).lines()
         for line in sorted(self._lines, key=lambda line: len(line.rules)):
             yield _laid_out(line, sheet)

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from gramc.problem import Problem
-from gramc_compiler.program import Field, Formula, LineRule, Read, Slot, Term
+from gramc.graph.factor_graph import FactorGraph
+from gramc_compiler.ir.program import Field, Formula, LineRule, Read, Slot, Term
 
 _TIED = """
 condition = formula
@@ -13,21 +13,21 @@ def formula(cut, *reads):
 """
 
 
-def _reads_off_line(problem: Problem, rule: LineRule, condition: Term) -> bool:
-    axes = problem.program.fields[rule.field].axes
+def _reads_off_line(graph: FactorGraph, rule: LineRule, condition: Term) -> bool:
+    axes = graph.program.fields[rule.field].axes
     return any(
         {slot.axis for slot in site.slots} != set(axes)
         or any(slot != Slot(slot.axis) for slot in site.slots if slot.axis != rule.axis)
-        for site in problem.unknowns(condition)
+        for site in graph.unknowns(condition)
     )
 
 
-def with_cut_fields(problem: Problem) -> Problem:
+def with_cut_fields(graph: FactorGraph) -> FactorGraph:
     """The same energy, with a hard term that ties each new field to its condition."""
-    program = problem.program
+    program = graph.program
     fields, terms, rules = dict(program.fields), list(program.terms), list(program.rules)
     for number, rule in enumerate(program.rules):
-        if (condition := rule.unless) and _reads_off_line(problem, rule, condition):
+        if (condition := rule.unless) and _reads_off_line(graph, rule, condition):
             name, axes = f"the cuts of rule {number + 1}", fields[rule.field].axes
             fields[name], cut = Field(name, axes, (0, 1)), Read("value", name, (*map(Slot, axes),))
             tie = Formula(condition.formula.source + _TIED, (cut, *condition.formula.reads))
@@ -36,6 +36,6 @@ def with_cut_fields(problem: Problem) -> Problem:
             plain = Formula("def formula(cut):\n    return cut\n", (cut,))
             rules[number] = replace(rule, unless=replace(condition, formula=plain), local=None)
     if len(fields) == len(program.fields):
-        return problem
+        return graph
     program = replace(program, fields=fields, terms=tuple(terms), rules=tuple(rules))
-    return replace(problem, program=program)
+    return replace(graph, program=program)

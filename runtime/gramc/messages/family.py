@@ -5,7 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from gramc.memory import aligned, require_memory
+from gramc.backend.arrays import Array
+from gramc.backend.memory import aligned, require_memory
+from gramc.backend.simd.vector import LANES
+from gramc.messages.beliefs import Beliefs, largest_finite
 from gramc.messages.bundles import (
     FETCH,
     FETCH_LABELS,
@@ -13,21 +16,18 @@ from gramc.messages.bundles import (
     STORE,
     STORE_LABELS,
     Bundles,
-    Room,
+    MessageWorkspace,
     Task,
 )
 from gramc.messages.kernel import Algorithm, kernel_of
-from gramc.messages.placing import Lines, lane_lines, lies_of, slots_of
-from gramc.messages.sheet import Sheet, largest_finite
+from gramc.messages.placing import ParallelLines, lane_lines, lies_of, slots_of
 from gramc.messages.summing import LEAST_WEIGHT
 from gramc.messages.transfer import MOVE
 from gramc.messages.walk import walk_of, weighed
-from gramc.problem import Array
-from gramc.simd.vector import LANES
 from gramc_compiler.errors import Infeasible
 
 
-def _moves(lines: Lines, sheet: Sheet, rows: list[int]) -> Array:
+def _moves(lines: ParallelLines, sheet: Beliefs, rows: list[int]) -> Array:
     """For lines whose phases have so many `rows` of beliefs a column."""
     moves, columns, apart = [], lines.trellis.length, sum(rows)
     for phase, (name, count) in enumerate(zip(lines.fields, rows, strict=True)):
@@ -43,7 +43,9 @@ def _moves(lines: Lines, sheet: Sheet, rows: list[int]) -> Array:
 
 
 class Family:
-    def __init__(self, lines: Lines, sheet: Sheet, temperature: float | None, width: int) -> None:
+    def __init__(
+        self, lines: ParallelLines, sheet: Beliefs, temperature: float | None, width: int
+    ) -> None:
         """With a temperature it does sum-product, and without one min-plus. With a `width`,
         which must be that of the trellis, its kernel is unrolled."""
         self.lines, self.sheet, self.temperature = lines, sheet, temperature
@@ -67,7 +69,7 @@ class Family:
             weight, algorithm = weight - np.repeat(base, walk.states["arcs"]), "summing"
         self._walk = weighed(walk, weight, base, sheet.real)
         self._kernel = kernel_of(algorithm, sheet.real, width)
-        self._rooms: dict[tuple[int, int], Room] = {}
+        self._rooms: dict[tuple[int, int], MessageWorkspace] = {}
 
     def _vectors(self, count: int) -> Array:
         return aligned((count * LANES,), self.sheet.real)
@@ -122,12 +124,12 @@ class Family:
             local[bundle, ..., used[bundle] :] = local[bundle, ..., used[bundle] - 1, None]
         return least
 
-    def _room(self, member: int, members: int) -> Room:
+    def _room(self, member: int, members: int) -> MessageWorkspace:
         bundles = [
             np.append(np.array_split(np.arange(*batch), members)[member], MEET)
             for batch in pairwise(self._batches)
         ]
-        return Room(
+        return MessageWorkspace(
             bundles=np.concatenate(bundles),
             beliefs=self._vectors(2 * self.bundles.rows),
             kept=self._vectors(self._states.sum() if self.temperature else 0),

@@ -6,7 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from gramc.kernels import Kernel
+from gramc.backend.arrays import Array
+from gramc.backend.kernels import Kernel
+from gramc.backend.simd.functions import absolute
+from gramc.backend.simd.memory import scratch
+from gramc.backend.simd.vector import LANES, cast, mask_of, total, where
+from gramc.backend.threads import meet
 from gramc.messages.binary import binary_pass
 from gramc.messages.bundles import (
     BACK,
@@ -16,7 +21,7 @@ from gramc.messages.bundles import (
     MEET,
     OUT,
     Bundles,
-    Room,
+    MessageWorkspace,
     Task,
 )
 from gramc.messages.reweighted import decode, largest_finite, reweigh
@@ -24,11 +29,6 @@ from gramc.messages.steps import absorb, carry, fill, meet_halfway
 from gramc.messages.summing import LEAST_WEIGHT, lift, renew, weigh
 from gramc.messages.transfer import move_lanes, move_vectors, vectors
 from gramc.messages.walk import Walk
-from gramc.problem import Array
-from gramc.simd.functions import absolute
-from gramc.simd.memory import scratch
-from gramc.simd.team import meet
-from gramc.simd.vector import LANES, cast, mask_of, total, where
 
 Algorithm = Literal["reweighted", "binary", "summing"]
 
@@ -40,7 +40,13 @@ def kernel_of(algorithm: Algorithm, real: type, width: int) -> Kernel:
     unit, nothing, deepest = float(summing), 0.0 if summing else math.inf, math.log(floor)
 
     def run(
-        walk: Walk, lines: Bundles, room: Room, task: Task, sheet: Array, barrier: Array, team: int
+        walk: Walk,
+        lines: Bundles,
+        room: MessageWorkspace,
+        task: Task,
+        sheet: Array,
+        barrier: Array,
+        team: int,
     ) -> None:
         zero, one, none = cast(0, real), cast(unit, real), cast(nothing, real)
         if width:

@@ -1,20 +1,23 @@
 """A model as a sheet of beliefs, and the families of lines that renew them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gramc.energy.rules import rule_automaton
-from gramc.energy.survey import survey
+from gramc.backend.arrays import Array
+from gramc.backend.threads import run_team
+from gramc.exact.lines.line import NotLines
+from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.rules import rule_automaton
+from gramc.messages.beliefs import Beliefs, largest_finite
 from gramc.messages.bundles import Task
 from gramc.messages.cover import Cover
 from gramc.messages.cuts import with_cut_fields
 from gramc.messages.family import Family
-from gramc.messages.placing import Lines
-from gramc.messages.sheet import Sheet, largest_finite
+from gramc.messages.placing import ParallelLines
 from gramc.messages.walk import width_of
-from gramc.problem import Array, Problem
-from gramc.simd.team import run_team
 
 LARGEST_IN_FLOAT32 = 1000.0  # couplings above this would blur the costs of order 1 beside them
 SPREAD_IN_FLOAT32 = 100.0  # of a site's own costs, on average. More would loosen the bound
@@ -26,31 +29,49 @@ UNROLLED_WIDTHS = range(2, 17)
 ARCS_A_THREAD, ARCS_A_BARRIER = 2**17, 2**13  # of bundles. With fewer, a thread would not pay
 
 
-def _shared_width(families: list[Lines]) -> int:
+def _shared_width(families: list[ParallelLines]) -> int:
     """The width that one unrolled kernel could serve them all with, or else 0."""
     widths = {width_of(lines.trellis) if lines.trellis.length > 1 else 0 for lines in families}
     return max(widths) if len(widths) == 1 and max(widths) in UNROLLED_WIDTHS else 0
 
 
-class Network:
-    def __init__(self, problem: Problem, temperature: float | None = None) -> None:
+_covers: WeakKeyDictionary[FactorGraph, Cover] = WeakKeyDictionary()
+
+
+def cover_of(graph: FactorGraph) -> Cover:
+    if graph not in _covers:
+        _covers[graph] = Cover(replace(with_cut_fields(graph)))
+    return _covers[graph]
+
+
+def why_not_messages(graph: FactorGraph) -> str | None:
+    try:
+        cover_of(graph)
+    except NotLines as reason:
+        return str(reason)
+    return None
+
+
+class MessageNetwork:
+    def __init__(self, graph: FactorGraph, temperature: float | None = None) -> None:
         """With a temperature it is for sum-product, and without for min-plus. Raises `NotLines`."""
-        found, problem = survey(problem), with_cut_fields(problem)
-        cover, rules = Cover(problem), problem.program.rules
-        automata = (rule_automaton(problem, rule) for rule in rules)
+        found, cover = graph.couplings, cover_of(graph)
+        graph = cover.whole
+        rules = graph.program.rules
+        automata = (rule_automaton(graph, rule) for rule in rules)
         self.coupling = max([found.largest, *(largest_finite(np.abs(a.cost)) for a in automata)])
         self.hard = found.hard or bool(rules)
-        self.sites = problem.free_sites
+        self.sites = graph.free_sites
         large, narrow = self.sites >= FEWEST_IN_FLOAT32, self.coupling <= LARGEST_IN_FLOAT32
         if temperature is not None:
             narrow = not self.hard and self.coupling <= LARGEST_WEIGHED_IN_FLOAT32 * temperature
         narrow &= large
 
-        self.sheet = sheet = Sheet(problem)
+        self.sheet = sheet = Beliefs(graph)
         lines = list(cover.lines(sheet))
         width = _shared_width(lines) if large else 0
         binary = temperature is None and not self.hard and width == 2
-        binary &= all(problem.symbols(name) == 2 for name in problem.free) and not problem.pinned
+        binary &= all(graph.symbols(name) == 2 for name in graph.free) and not graph.pinned
         sheet.fill(cover.unary, temperature or 1.0, np.float32 if narrow else np.float64, binary)
         fits = sheet.spread <= SPREAD_IN_FLOAT32 * self.sites
         if (narrow and not fits) or (binary and sheet.forbids):

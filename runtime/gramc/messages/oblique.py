@@ -10,15 +10,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramc.energy.choices import classes_of
-from gramc.energy.evaluate import Box, box_shape, fixed_index
-from gramc.lines.recent import trellis_of
-from gramc.messages.placing import Lines
-from gramc.messages.sheet import Sheet
-from gramc.problem import Array, Problem
-from gramc_compiler.program import Site, Term
-from gramc_compiler.trellis import Factor, Trellis, TrellisTooLarge, Variable
-from gramc_compiler.trellis.states import row_keys
+from gramc.backend.arrays import Array
+from gramc.exact.lines.recent import trellis_of
+from gramc.exact.trellis import Trellis, TrellisFactor, TrellisTooLarge, Variable
+from gramc.exact.trellis.states import row_keys
+from gramc.graph.classes import classes_of
+from gramc.graph.evaluate import Box, box_shape, fixed_index
+from gramc.graph.factor_graph import FactorGraph
+from gramc.messages.beliefs import Beliefs
+from gramc.messages.placing import ParallelLines
+from gramc_compiler.ir.program import Site, Term
 
 SLANTING_LENGTHS = (32, 8)  # in pairs. Chains are cut from the first of these that fits
 MOST_ARCS = 2**16
@@ -64,15 +65,15 @@ def _with_labels(trellis: Trellis, phase: int, classes: Array) -> Trellis:
 class Oblique:
     """For terms that read the same sites over the same box."""
 
-    def __init__(self, problem: Problem, terms: Sequence[Term], box: Box, sheet: Sheet) -> None:
-        self.problem, self.box, self.sheet = problem, box, sheet
+    def __init__(self, graph: FactorGraph, terms: Sequence[Term], box: Box, sheet: Beliefs) -> None:
+        self.graph, self.box, self.sheet = graph, box, sheet
         self.names = list(dict.fromkeys(term.name for term in terms))
-        self.sites = problem.unknowns(terms[0])
-        self.counts = [problem.symbols(site.field) for site in self.sites]
-        classes = classes_of(problem, terms, box)
+        self.sites = graph.unknowns(terms[0])
+        self.counts = [graph.symbols(site.field) for site in self.sites]
+        classes = classes_of(graph, terms, box)
         self._class_of, self._costs = classes.of_choice.reshape(self.counts), classes.table()
 
-    def lines(self) -> Iterator[Lines]:
+    def lines(self) -> Iterator[ParallelLines]:
         sites, left = self.sites, np.ones(math.prod(box_shape(self.box)), bool)
         stencil = all(
             _offsets(site).keys() == self.box.keys() and all(s.anchor == "site" for s in site.slots)
@@ -100,26 +101,26 @@ class Oblique:
 
     def _addresses(self, points: Array) -> Array:
         """[point, site]"""
-        problem, box = self.problem, self.box
+        graph, box = self.graph, self.box
         at = dict(zip(box, np.unravel_index(points, box_shape(box) or 1), strict=False))
         addresses = np.empty((len(points), len(self.sites)), np.intp)
         for number, site in enumerate(self.sites):
             indices = [
-                (at[slot.axis] + box[slot.axis][0] + slot.offset) % problem.sizes[slot.axis]
+                (at[slot.axis] + box[slot.axis][0] + slot.offset) % graph.sizes[slot.axis]
                 if slot.anchor == "site"
-                else np.array(fixed_index(problem, slot))
+                else np.array(fixed_index(graph, slot))
                 for slot in site.slots
             ]
             addresses[:, number] = self.sheet.address(site.field, indices)
         return addresses
 
-    def _chained(self, pair: bool, left: Array) -> Iterator[Lines]:
+    def _chained(self, pair: bool, left: Array) -> Iterator[ParallelLines]:
         """Of the points at which no read wraps around. It strikes them from those `left`."""
         box, sites, offsets = self.box, self.sites, [_offsets(site) for site in self.sites]
         inner = {}
         for axis, points in box.items():
             own = [each[axis] for each in offsets]
-            stop = min(points.stop, self.problem.sizes[axis] - max(own))
+            stop = min(points.stop, self.graph.sizes[axis] - max(own))
             inner[axis] = range(max(points.start, -min(own)), stop)
         if not all(inner.values()):
             return
@@ -160,13 +161,13 @@ class Oblique:
 
     def _lines(
         self, variables: list[Variable], links: Array, starts: Array, strides: list[int]
-    ) -> Lines:
+    ) -> ParallelLines:
         """With a variable for each read, `links` [line, link], and `starts` [line, phase]."""
         distinct, phases = list(dict.fromkeys(variables)), [each.phase for each in variables]
         symbols = np.indices([self.counts[variables.index(each)] for each in distinct])
         classes = self._class_of[tuple(symbols[distinct.index(each)] for each in variables)]
         steady = self._costs.shape[1] == 1
-        factor = Factor(tuple(distinct), self._costs[classes, 0] if steady else None)
+        factor = TrellisFactor(tuple(distinct), self._costs[classes, 0] if steady else None)
         firsts = [phases.index(phase) for phase in range(len(strides))]
         counts, length = [self.counts[read] for read in firsts], links.shape[1] + factor.reach
         most_arcs = min(STRIP_ARCS_A_CHOICE * classes.size, MOST_ARCS)
@@ -176,9 +177,11 @@ class Oblique:
             trellis = _with_labels(trellis, factor.phase, labels)
             local = self._local(trellis, factor, met, links)
         fields: list[str | None] = [self.sites[read].field for read in firsts]
-        return Lines(self.names, trellis, fields, starts, strides, local, oblique=True)
+        return ParallelLines(self.names, trellis, fields, starts, strides, local, oblique=True)
 
-    def _local(self, trellis: Trellis, factor: Factor, met: Array, links: Array) -> Iterator[Array]:
+    def _local(
+        self, trellis: Trellis, factor: TrellisFactor, met: Array, links: Array
+    ) -> Iterator[Array]:
         for first in range(0, len(links), LINES_A_PIECE):
             some = links[first : first + LINES_A_PIECE].T
             costs = np.zeros((trellis.labels, trellis.length, some.shape[1]))

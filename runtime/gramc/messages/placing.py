@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gramc.kernels import Kernel
-from gramc.messages.sheet import Sheet
+from gramc.backend.arrays import Array
+from gramc.backend.kernels import Kernel
+from gramc.backend.simd.vector import LANES
+from gramc.exact.trellis import Trellis
+from gramc.messages.beliefs import Beliefs
 from gramc.messages.transfer import ACROSS, ALONG, SCATTERED
-from gramc.problem import Array
-from gramc.simd.vector import LANES
-from gramc_compiler.trellis import Trellis
 
 REUSED_COLOURS = 30
 
 
 @dataclass
-class Lines:
+class ParallelLines:
     """Lines with one trellis."""
 
     names: list[str]  # of the terms and rules that they carry
@@ -68,7 +68,7 @@ def most_crossings(starts: Array, course: Array, crossings: Array, most: Array) 
                 most[bundle, column, phase] = found
 
 
-def slots_of(lines: Lines, sheet: Sheet) -> tuple[Array, Array]:
+def slots_of(lines: ParallelLines, sheet: Beliefs) -> tuple[Array, Array]:
     """Each line's lane, counted over all bundles; and the first bundle of each batch.
 
     Oblique lines are counted in the sheet's `crossings`."""

@@ -7,12 +7,12 @@ add up to 1 at most, so the lines' least costs add up to a lower bound.
 import math
 from typing import Any
 
+from gramc.backend.arrays import Array
+from gramc.backend.jit import inlined
+from gramc.backend.simd.functions import absolute, maximum, minimum
+from gramc.backend.simd.vector import Lanes, where
 from gramc.messages.bundles import BACK, BOUND
 from gramc.messages.steps import Work, fill, finite, symbol_of
-from gramc.problem import Array
-from gramc.simd.functions import absolute, maximum, minimum
-from gramc.simd.jit import inlined
-from gramc.simd.vector import Lanes, where
 
 
 @inlined

@@ -1,7 +1,7 @@
 """The steps of a pass from node to node, in weights where `summing` and otherwise in costs.
 
 With a `width`, every node has that many states, one a symbol, and the loops over them unroll.
-`gramc.lines` has a recursion too, but it cannot change a site's costs on its way, nor walk back.
+The recursion of `gramc.exact.lines` cannot change a site's costs on its way, nor walk back.
 """
 
 import math
@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from gramc.backend.arrays import Array
+from gramc.backend.jit import inlined
+from gramc.backend.simd.functions import minimum
+from gramc.backend.simd.vector import Lanes, cast, where
 from gramc.messages.walk import Walk
-from gramc.problem import Array
-from gramc.simd.functions import minimum
-from gramc.simd.jit import inlined
-from gramc.simd.vector import Lanes, cast, where
 
 # For each state of the node before, `here`; of this node, `there`; and for its symbols, `own`.
 Work = tuple[Lanes, Lanes, Lanes]

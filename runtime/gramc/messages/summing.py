@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gramc.simd.functions import absolute, exp, log, maximum, minimum
-from gramc.simd.jit import inlined
-from gramc.simd.vector import Lanes, where
+from gramc.backend.jit import inlined
+from gramc.backend.simd.functions import absolute, exp, log, maximum, minimum
+from gramc.backend.simd.vector import Lanes, where
 
 # No product of four weights above these underflows; in float32, if two are those of soft arcs.
 LEAST_WEIGHT: dict[type, float] = {np.float32: 1e-12, np.float64: 1e-50}

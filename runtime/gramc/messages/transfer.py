@@ -7,10 +7,10 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gramc.problem import Array
-from gramc.simd.jit import inlined, primitive
-from gramc.simd.memory import load, store
-from gramc.simd.vector import LANES, vector_of
+from gramc.backend.arrays import Array
+from gramc.backend.jit import inlined, primitive
+from gramc.backend.simd.memory import load, store
+from gramc.backend.simd.vector import LANES, vector_of
 
 # How a bundle's sites lie in the sheet: side by side, one after another on each line, or anyhow.
 ACROSS, ALONG, SCATTERED = range(3)

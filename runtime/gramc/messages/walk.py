@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramc.lines.recent import derived
-from gramc.problem import Array
-from gramc_compiler.trellis import Layer, Trellis
-from gramc_compiler.trellis.states import matches
+from gramc.backend.arrays import Array
+from gramc.exact.lines.recent import derived
+from gramc.exact.trellis import Layer, Trellis
+from gramc.exact.trellis.states import matches
 
 # The arcs that lead to a node, and the node. `row` is its first among the beliefs, `kept` its first
 # among all states of the line, and `local` the first of the costs that these arcs pay.
@@ -33,7 +33,7 @@ def _with_a_head(trellis: Trellis) -> Trellis:
     return trellis if trellis.head else replace(trellis, head=1, layers=trellis.layers * copies)
 
 
-class Nodes(NamedTuple):
+class SplitTrellis(NamedTuple):
     """A trellis whose states have been split by the symbol that led to them."""
 
     layers: list[Layer]  # and then one that ends the line
@@ -41,7 +41,7 @@ class Nodes(NamedTuple):
     width: int  # the number of symbols if a line is one variable whose state is its symbol, or 0
 
 
-def _nodes(trellis: Trellis) -> Nodes:
+def _nodes(trellis: Trellis) -> SplitTrellis:
     trellis = _with_a_head(trellis)
     layers, radix = trellis.layers, max(trellis.symbols)
     keys = [layer.target.astype(np.int64) * radix + layer.symbol for layer in layers]
@@ -66,7 +66,7 @@ def _nodes(trellis: Trellis) -> Nodes:
     ending = Layer(len(last), 1, last, zeros, zeros, zeros, trellis.end[states[-1] // radix])
     symbols = [state % radix for state in states]
     plain = trellis.phases == 1 and all(each.tolist() == [*range(radix)] for each in symbols)
-    return Nodes([*split, ending], symbols, radix if plain else 0)
+    return SplitTrellis([*split, ending], symbols, radix if plain else 0)
 
 
 def width_of(trellis: Trellis) -> int:

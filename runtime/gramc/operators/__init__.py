@@ -5,7 +5,7 @@ from typing import Any
 from gramc.operators.arguments import Arguments
 from gramc.operators.base import Operator, Shape
 from gramc.operators.geometry import Geometry
-from gramc.operators.matrix import Matrix
+from gramc.operators.matrix import MatrixOperator
 
 __all__ = ["Operator", "make_operator"]
 
@@ -22,7 +22,7 @@ def make_operator(
     shapes = tuple(map(int, operand_shape)), tuple(map(int, result_shape))
     given.check_shapes(*shapes)
     if name == "linear":
-        return Matrix(given, *shapes)
+        return MatrixOperator(given, *shapes)
     # Imported late, since numba takes long to load and a user's matrix does not need it.
     from gramc.operators.convolution import Convolution
     from gramc.operators.radon import Radon

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gramc.arrays import first_index, numbers
+from gramc.backend.arrays import Array, first_index, numbers
 from gramc.operators.base import Shape
-from gramc.problem import Array
 from gramc_compiler.errors import DataError
 from gramc_compiler.operators import OPERATORS
 

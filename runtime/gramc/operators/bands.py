@@ -4,20 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramc.kernels import Kernel
-from gramc.memory import aligned
+from gramc.backend.arrays import Array
+from gramc.backend.jit import inlined
+from gramc.backend.kernels import Kernel
+from gramc.backend.memory import aligned
+from gramc.backend.simd.memory import load, store
+from gramc.backend.simd.vector import LANES
+from gramc.backend.threads import run_team
 from gramc.operators.shifts import Terms, sum_terms, team_size, whole_blocks
-from gramc.problem import Array
-from gramc.simd.jit import inlined
-from gramc.simd.memory import load, store
-from gramc.simd.team import run_team
-from gramc.simd.vector import LANES
 
 _SHORTEST_BAND, _MARGINS_A_BAND = 2**13, 6
 _YES, _NO = np.True_, np.False_  # a helper would be compiled anew for each of Python's
 
 
-class Line(NamedTuple):
+class JoinedPlanes(NamedTuple):
     """All planes as one line, so that short rows fill the vectors too.
 
     Zeros lie between planes and between rows, and serve the sites on both sides of them.
@@ -32,7 +32,9 @@ class Line(NamedTuple):
     first_taps: int  # the terms of the first pass
 
 
-def sum_bands(out: Array, stack: Array, line: Line, terms: Terms, onto: bool, threads: int) -> None:
+def sum_bands(
+    out: Array, stack: Array, line: JoinedPlanes, terms: Terms, onto: bool, threads: int
+) -> None:
     """Into `out` or `onto` it, which must be contiguous."""
     source = np.require(stack, requirements=["C", "W", "A"])  # one kind of array, so one kernel
     size = len(stack) * line.padded_rows * line.padded_columns
@@ -50,7 +52,7 @@ def sum_bands(out: Array, stack: Array, line: Line, terms: Terms, onto: bool, th
 
 @inlined
 def _transfer(
-    sites: Array, band: Array, line: Line, low: int, inward: np.bool_, onto: bool | np.bool_
+    sites: Array, band: Array, line: JoinedPlanes, low: int, inward: np.bool_, onto: bool | np.bool_
 ) -> None:
     """Between sites without padding, and the band of their line that begins at `low`."""
     source, target = (sites, band) if inward else (band, sites)
@@ -78,7 +80,7 @@ def _sum_bands(
     target: Array,
     source: Array,
     onto: bool,
-    line: Line,
+    line: JoinedPlanes,
     terms: Terms,
     given: Array,
     made: Array,

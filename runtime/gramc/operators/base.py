@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gramc.problem import Array
+from gramc.backend.arrays import Array
 from gramc_compiler.errors import DataError
 
 Shape: TypeAlias = tuple[int, ...]

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramc.backend.arrays import Array
+from gramc.backend.jit import inlined
+from gramc.backend.simd.memory import load, store
+from gramc.backend.simd.vector import LANES, cast, total
 from gramc.operators.geometry import Geometry
 from gramc.operators.profiles import Profile
 from gramc.operators.shear import View
 from gramc.operators.shifts import BLOCK
-from gramc.problem import Array
-from gramc.simd.jit import inlined
-from gramc.simd.memory import load, store
-from gramc.simd.vector import LANES, cast, total
 
 # Neighbouring bins share samples, and a load that overlaps a recent store in part must wait for it.
 _STRIDE = 16

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.operators.arguments import Arguments
-from gramc.operators.bands import Line, sum_bands
+from gramc.operators.bands import JoinedPlanes, sum_bands
 from gramc.operators.base import Operator, Shape
 from gramc.operators.profiles import SIGMA_PER_FWHM, gaussian_taps
 from gramc.operators.shifts import Terms, whole_blocks
-from gramc.problem import Array
 
 # A transform costs about as much as so many taps, and importing it as so many multiplications.
 _TAPS_OF_A_TRANSFORM, _WORK_FOR_A_TRANSFORM = 300, 2 * 10**7
@@ -46,7 +46,9 @@ class Convolution(Operator):
         self._terms = {sign: Terms(sign * starts, 0 * starts, weights) for sign in (1, -1)}
         last_margin = whole_blocks(left) if len(kernels) > 1 else 0
         margin = whole_blocks(above * width + left) + last_margin
-        self._line = Line(rows, columns, *self._padded, margin, last_margin, len(self._passes[0]))
+        self._line = JoinedPlanes(
+            rows, columns, *self._padded, margin, last_margin, len(self._passes[0])
+        )
 
     def forward_into(self, out: Array, x: Array) -> None:
         self._convolve(out, x, 1, onto=False)

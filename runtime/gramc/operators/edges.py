@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gramc.backend.arrays import Array
 from gramc.operators.arguments import Arguments
 from gramc.operators.base import floats
 from gramc.operators.profiles import gaussian_taps
-from gramc.problem import Array
 
 _ROUNDING = 16  # units in the last place of a plane's largest value, below which a Laplacian is 0
 

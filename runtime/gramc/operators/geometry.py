@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.operators.arguments import Arguments
 from gramc.operators.base import Shape
 from gramc.operators.profiles import SIGMA_PER_FWHM
-from gramc.problem import Array
 
 _NARROWEST_BIN = 1e-4  # a narrower one would give the same line integral, less accurately
 _LONGEST = 1e12

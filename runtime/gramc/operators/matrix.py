@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.operators.arguments import Arguments
 from gramc.operators.base import Operator, Shape
-from gramc.problem import Array
 
 
-class Matrix(Operator):
+class MatrixOperator(Operator):
     """It applies to the whole operand or, if its shape says so, to each of a stack."""
 
     def __init__(self, given: Arguments, operand_shape: Shape, result_shape: Shape) -> None:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gramc.problem import Array
+from gramc.backend.arrays import Array
 
 SIGMA_PER_FWHM = 1 / math.sqrt(8 * math.log(2))
 _TAIL = 4  # sigmas that are kept on each side

@@ -11,8 +11,11 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from gramc.kernels import Kernel
-from gramc.memory import aligned, require_memory
+from gramc.backend.arrays import Array
+from gramc.backend.kernels import Kernel
+from gramc.backend.memory import aligned, require_memory
+from gramc.backend.simd.vector import LANES
+from gramc.backend.threads import meet, run_team
 from gramc.operators.base import Operator, Shape
 from gramc.operators.bins import (
     Bins,
@@ -22,17 +25,10 @@ from gramc.operators.bins import (
     slab_to_bins,
     spreads_to_bins,
 )
-from gramc.operators.flight import (
-    Flight,
-    plan_flight,
-    slab_spacing,
-    slabs_to_spreads,
-    spreads_to_slabs,
-)
 from gramc.operators.geometry import Geometry
 from gramc.operators.shear import (
     BATCH,
-    Lines,
+    RowsAndColumns,
     Shear,
     View,
     plan_shear,
@@ -41,9 +37,13 @@ from gramc.operators.shear import (
     unshear_line,
 )
 from gramc.operators.shifts import team_size, whole_blocks
-from gramc.problem import Array
-from gramc.simd.team import meet, run_team
-from gramc.simd.vector import LANES
+from gramc.operators.time_of_flight import (
+    Flight,
+    plan_flight,
+    slab_spacing,
+    slabs_to_spreads,
+    spreads_to_slabs,
+)
 
 
 class _Plan:
@@ -53,7 +53,7 @@ class _Plan:
         timing = geometry.timing
         side = geometry.rows + geometry.columns
         require_memory(300 * len(geometry.angles) * side, "planning a projection")
-        self.image = Lines(geometry.rows, geometry.columns)
+        self.image = RowsAndColumns(geometry.rows, geometry.columns)
         spacing = slab_spacing(timing) if timing else None
         views = [View(angle, self.image, spacing) for angle in geometry.angles]
         self.bins = plan_bins(views, geometry)

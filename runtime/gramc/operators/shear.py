@@ -12,16 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramc.memory import aligned
+from gramc.backend.arrays import Array
+from gramc.backend.jit import inlined
+from gramc.backend.memory import aligned
 from gramc.operators.geometry import centred
 from gramc.operators.shifts import BLOCK, Terms, sum_terms, whole_blocks
-from gramc.problem import Array
-from gramc.simd.jit import inlined
 
 BATCH = 16  # views whose samples the adjoint holds at once
 
 
-class Lines:
+class RowsAndColumns:
     """An image's rows and then its columns, in one flat array, with zeros between them."""
 
     def __init__(self, rows: int, columns: int) -> None:
@@ -43,7 +43,7 @@ class Lines:
 class View:
     """Where one view's samples and slabs lie, and what each line adds to them."""
 
-    def __init__(self, angle: float, image: Lines, slab_spacing: float | None) -> None:
+    def __init__(self, angle: float, image: RowsAndColumns, slab_spacing: float | None) -> None:
         """Slabs lie `slab_spacing` apart along the rays; at 0 each line is one, at None all are."""
         cos, sin = math.cos(angle), math.sin(angle)
         # How s and t grow along a line, and from one line to the next.
@@ -100,7 +100,7 @@ def slab_shape(views: list[View]) -> tuple[int, int, int]:
     return max(view.slabs for view in views), 2, whole_blocks(most) + BLOCK
 
 
-def plan_shear(views: list[View], image: Lines, adjoint: bool) -> Shear:
+def plan_shear(views: list[View], image: RowsAndColumns, adjoint: bool) -> Shear:
     """A batch at a time, since sorting takes many times the room of what it leaves."""
     shape = slab_shape(views)
     terms, counts = zip(
@@ -121,7 +121,7 @@ def plan_shear(views: list[View], image: Lines, adjoint: bool) -> Shear:
 
 
 def _sorted_terms(
-    batch: list[View], image: Lines, shape: tuple[int, int, int], adjoint: bool
+    batch: list[View], image: RowsAndColumns, shape: tuple[int, int, int], adjoint: bool
 ) -> tuple[Terms, Array]:
     """With how many of them are summed into each line."""
     slabs, phases, room = shape

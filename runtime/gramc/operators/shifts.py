@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramc.problem import Array
-from gramc.simd.jit import inlined
-from gramc.simd.memory import load, store
-from gramc.simd.vector import LANES, cast
+from gramc.backend.arrays import Array
+from gramc.backend.jit import inlined
+from gramc.backend.simd.memory import load, store
+from gramc.backend.simd.vector import LANES, cast
 
 BLOCK = 2 * LANES  # outputs summed at once: enough to hide the latency of an addition
 _WORK_FOR_A_THREAD = 3_000_000  # multiplications that repay starting one

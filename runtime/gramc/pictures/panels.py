@@ -9,9 +9,9 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from gramc.arrays import positions_of
-from gramc.problem import Array
-from gramc_compiler.program import Symbol
+from gramc.backend.arrays import Array
+from gramc.graph.arrays import positions_of
+from gramc_compiler.ir.program import Symbol
 
 Colour = tuple[int, int, int]
 Legend = Sequence[tuple[Colour, str]]

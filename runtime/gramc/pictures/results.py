@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
+from gramc.backend.arrays import Array
 from gramc.pictures import panels, strips
 from gramc.pictures.panels import Panel
-from gramc.problem import Array
 from gramc.result import Result, first_draw, heading
 
 MOST_DATA, MOST_FIELDS, MOST_GRID_DRAWS, MOST_LINE_DRAWS, MOST_SITES = 3, 6, 3, 12, 250

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from gramc.arrays import positions_of
+from gramc.backend.arrays import Array
+from gramc.graph.arrays import positions_of
 from gramc.pictures.panels import FAINT, INK, PAPER, STRIP_WIDTH, Panel, colours, font, legend_of
-from gramc.problem import Array
-from gramc_compiler.program import Symbol
+from gramc_compiler.ir.program import Symbol
 
 ROW_HEIGHT, ROW_GAP, PLOT_HEIGHT = 22, 4, 110
 BACKDROP = (244, 245, 247)

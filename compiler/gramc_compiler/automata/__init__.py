@@ -1,0 +1,1 @@
+"""Regular grammars in; minimal automata, capacities, maxent chains and codes out."""

@@ -1,0 +1,148 @@
+"""A grammar block to a `Grammar`: resolve names, check recursion, then build the automaton."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from gramc_compiler.automata.ambiguity import ambiguous_word
+from gramc_compiler.automata.avoid import avoid_windows, avoid_words
+from gramc_compiler.automata.dfa import Dfa, every_word, intersect
+from gramc_compiler.automata.grammar import Grammar
+from gramc_compiler.automata.minimise import minimise
+from gramc_compiler.automata.nfa import Nfa, nfa_of_term
+from gramc_compiler.automata.recursion import check_finishing, check_tail_recursion
+from gramc_compiler.automata.resolve import Constant, Resolver
+from gramc_compiler.automata.spelling import spell
+from gramc_compiler.automata.subsets import determinise
+from gramc_compiler.automata.terms import (
+    CountWindow,
+    Either,
+    Lengths,
+    Letters,
+    Loop,
+    Series,
+    SymbolSet,
+    Term,
+    Use,
+    walk,
+)
+from gramc_compiler.automata.weighted import derivations, merge_alike
+from gramc_compiler.errors import SourceError, Span
+from gramc_compiler.ir.automaton import Automaton
+from gramc_compiler.ir.program import Symbol
+from gramc_compiler.syntax import tree
+
+
+def build_grammar(
+    declaration: tree.GrammarDeclaration, symbols: tuple[Symbol, ...], constant: Constant
+) -> Grammar:
+    """`constant` gives the value of a count or a weight."""
+    name, span = declaration.name.text, declaration.name.span
+    resolver = Resolver(declaration, symbols, constant)
+    rules = [resolver.term(rule.body) for rule in declaration.rules]
+    patterns, windows = [], []
+    for forbidden in declaration.forbidden:
+        if isinstance(forbidden, tree.Window):
+            windows.append(resolver.window(forbidden))
+        else:
+            patterns.append(resolver.term(forbidden, weights_allowed=False))
+    check_tail_recursion(declaration.rules, rules)
+    is_source = check_finishing(declaration.rules, rules, patterns)
+
+    classes = _SymbolClasses(resolver.everything, [*rules, *patterns], windows)
+    parts = list(_forbidding(patterns, windows, rules, classes, span))
+    if rules:
+        nfa = nfa_of_term(Use(0, span), rules, span)
+        if _has_weights(rules):
+            allowed = _common_words(parts, classes, span)
+            return Grammar(name, symbols, span, _weighted(nfa, allowed, is_source, symbols))
+        if is_source:
+            nfa.stop_anywhere()
+        parts.insert(0, determinise(nfa, classes.columns, classes.count))
+    return Grammar(name, symbols, span, _common_words(parts, classes, span))
+
+
+class _SymbolClasses:
+    """Symbols that the grammar never tells apart share a column until the automaton is minimal."""
+
+    def __init__(
+        self, everything: SymbolSet, terms: list[Term], windows: list[CountWindow]
+    ) -> None:
+        self.everything = everything
+        sets = {everything, *(window.counted for window in windows)}
+        for root in terms:
+            for term, _ in walk(root):
+                if isinstance(term, Letters):
+                    sets.update(term.sets)
+        memberships = defaultdict(list)
+        for number, symbols in enumerate(sets):
+            for symbol in symbols:
+                memberships[symbol].append(number)
+        numbers: dict[tuple[int, ...], int] = {}
+        self.column_of = [
+            numbers.setdefault(tuple(memberships[symbol]), len(numbers))
+            for symbol in range(len(everything))
+        ]
+        self.count = len(numbers)
+        self.columns = {symbols: sorted({self.column_of[s] for s in symbols}) for symbols in sets}
+
+
+def _forbidding(
+    patterns: list[Term],
+    windows: list[CountWindow],
+    rules: list[Term],
+    classes: _SymbolClasses,
+    span: Span,
+) -> Iterator[Dfa]:
+    """Automata whose common words are those that no `forbid` removes."""
+    single = {symbols: of[0] for symbols, of in classes.columns.items() if len(of) == 1}
+    words, others = [], []
+    for pattern in patterns:
+        if isinstance(pattern, Letters) and single.keys() >= set(pattern.sets):
+            words.append([single[symbols] for symbols in pattern.sets])
+        else:
+            others.append(pattern)
+    if words:
+        yield avoid_words(words, classes.count, span)
+    if others:
+        anything = Loop((Letters((classes.everything,)),), 0, None)
+        nfa = nfa_of_term(Series((anything, Either(tuple(others)))), rules, span)
+        yield determinise(nfa, classes.columns, classes.count, avoid=True)
+    for window in windows:
+        counted = set(classes.columns[window.counted])
+        # The binary automaton's symbol 0 stands for the first column, so that states keep order.
+        bits = [int((column in counted) != (0 in counted)) for column in range(classes.count)]
+        bad = window.bad if 0 in counted else window.bad[::-1]
+        yield avoid_windows(bad, max(bits) + 1, window.span).spread(bits, window.span)
+
+
+def _common_words(parts: Sequence[Dfa], classes: _SymbolClasses, span: Span) -> Dfa:
+    """The minimal automaton, over the whole alphabet, of the words that all the parts accept."""
+    common = minimise(parts[0]) if parts else every_word(classes.count)
+    for part in parts[1:]:
+        common = minimise(intersect(common, minimise(part), span))
+    return common.spread(classes.column_of, span)
+
+
+def _has_weights(rules: list[Term]) -> bool:
+    """Whether the first rule, or one that it uses, has a weight."""
+    used, seen = [0], {0}
+    for rule in used:
+        for term, _ in walk(rules[rule]):
+            if isinstance(term, Lengths):
+                return True
+            if isinstance(term, Use) and term.rule not in seen:
+                seen.add(term.rule)
+                used.append(term.rule)
+    return False
+
+
+def _weighted(nfa: Nfa, allowed: Dfa, is_source: bool, symbols: tuple[Symbol, ...]) -> Automaton:
+    automaton, forked = derivations(nfa, allowed, is_source=is_source)
+    word = ambiguous_word(automaton, forked, nfa.span)
+    if word is not None:
+        shown = f"`{spell(word, symbols)}`" if word else "the empty word"
+        hint = "A grammar with weights must derive each word in one way only."
+        if is_source:
+            hint += " This one never finishes, so a word may stop inside any alternative."
+        raise SourceError(f"this grammar derives {shown} in more than one way", nfa.span, hint)
+    return merge_alike(automaton)

@@ -1,0 +1,133 @@
+"""Rounds off corners and softens walls, at which a method that follows slopes would stall."""
+
+import sympy
+
+from gramc_compiler.codegen.formulas import formula
+from gramc_compiler.codegen.stencils.plan import Coefficient, Inequality, Kink
+from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.symbolic import Expr, Less, Ref, Where
+from gramc_compiler.ir.program import Extent, Read, Slot
+from gramc_compiler.lower.form import SymbolicTerm
+
+# Nodes in an argument. A larger one is named, or each level of nesting would multiply the size of
+# rounded corners and of derivatives. A deep expression is cut more finely, and not examined whole.
+LARGEST_ARGUMENT, LARGEST_IF_DEEP, DEEP = 50, 8, 20
+
+
+class Softening:
+    def __init__(self, variables: set[str]) -> None:
+        self.variables = variables
+        self.kinks: list[Kink] = []
+        self.walls: list[Inequality] = []
+
+    def moves(self, expression: Expr) -> bool:
+        return any(ref.read.name in self.variables for ref in expression.atoms(Ref))
+
+    def rounded(self, expression: Expr, extent: Extent, pieces: dict[Ref, Expr]) -> Expr:
+        """Each corner becomes a parabola within a radius of it. A radius of 0 changes nothing.
+
+        Large arguments become variables of their own, and are added to `pieces`.
+        """
+        done: dict[Expr, Expr] = {}
+        deep = _depth(expression) > DEEP
+
+        def named(argument: Expr) -> Expr:
+            small = _size(argument) <= (LARGEST_IF_DEEP if deep else LARGEST_ARGUMENT)
+            if small or isinstance(argument, symbolic.Condition) or not self.moves(argument):
+                return argument
+            piece = Ref(Read("data", f"piece {len(self.variables)}"))
+            self.variables.add(piece.read.name)
+            pieces[piece] = argument
+            return piece
+
+        def visit(node: Expr) -> Expr:
+            if node not in done:
+                if not node.args or isinstance(node, symbolic.Condition) or not self.moves(node):
+                    return node
+                arguments = [visit(argument) for argument in node.args]
+                if not node.is_Add:
+                    arguments = list(map(named, arguments))
+                done[node] = node if tuple(arguments) == node.args else node.func(*arguments)
+                if isinstance(node, sympy.Abs) and (
+                    deep or not _is_smoothed_over(node, expression)
+                ):
+                    done[node] = self._corner(node.args[0], arguments[0], done[node], extent)
+                elif isinstance(node, symbolic.Extreme):
+                    done[node] = self._extreme(node, arguments, done[node], extent)
+                elif node.is_Pow and node.exp.is_Number and 0 < node.exp < 1:
+                    done[node] = self._norm(node, arguments[0], done[node], extent)
+            return done[node]
+
+        return visit(expression)
+
+    def _radius(self, distance: Expr, extent: Extent, floor: Expr = None) -> Expr:
+        name = f"radius {len(self.kinks) + 1}"
+        lowest = None if floor is None else Coefficient(formula(floor), extent)
+        self.kinks.append(Kink(name, Coefficient(formula(distance), extent), lowest))
+        return Ref(Read("data", name))
+
+    def _corner(self, written: Expr, inner: Expr, exact: Expr, extent: Extent) -> Expr:
+        return _parabola_near(inner**2, self._radius(written, extent), exact)
+
+    def _extreme(self, node: Expr, arguments: list[Expr], exact: Expr, extent: Extent) -> Expr:
+        first, second = arguments
+        radius = self._radius(node.args[0] - node.args[1], extent)
+        square, sign = (first - second) ** 2, 1 if symbolic.function_name(node) == "max" else -1
+        near = (first + second + sign * _parabola(square, radius)) / 2
+        return Where(Less(square, radius**2), near, exact)
+
+    def _norm(self, node: Expr, base: Expr, exact: Expr, extent: Extent) -> Expr:
+        """The root of a sum of squares has a corner where all of them are 0."""
+        written = node.base.replace(symbolic.Group, lambda inner: inner)
+        squares = (p for p in written.atoms(sympy.Pow) if p.exp.is_even and p.exp.is_positive)
+        floor = symbolic.total(p for p in sympy.Add.make_args(written) if not self.moves(p))
+        if floor.is_positive or not any(map(self.moves, squares)):
+            return exact
+        radius = self._radius(sympy.sqrt(node.base), extent, floor)
+        return Where(Less(base, radius**2), _parabola(base, radius) ** (2 * node.exp), exact)
+
+    def penalty(self, forbid: SymbolicTerm) -> Expr:
+        """0 for a rule that is no single comparison of real values: the result is checked."""
+        condition = forbid.expression.args[0]
+        parts = condition.args if isinstance(condition, symbolic.And) else (condition,)
+        moving = [part for part in parts if self.moves(part)]
+        test = moving[0].args[0] if isinstance(moving[0], symbolic.Not) else moving[0]
+        if len(moving) > 1 or not isinstance(test, Less | symbolic.AtMost):
+            return sympy.S.Zero
+        excess = (test.args[1] - test.args[0]) * (1 if test is moving[0] else -1)
+        applies = symbolic.And(*(part for part in parts if part not in moving))
+        number, extent = len(self.walls) + 1, forbid.extent
+        wall = Inequality(
+            f"stiffness {number}",
+            f"shift {number}",
+            Coefficient(formula(Where(applies, excess, -sympy.oo)), extent),
+        )
+        self.walls.append(wall)
+        depth = excess + Ref(Read("data", wall.shift, tuple(map(Slot, extent.axes))))
+        pushes = symbolic.And(applies, Less(0, depth))
+        return Where(pushes, Ref(Read("data", wall.stiffness)) * depth**2 / 2, 0)
+
+
+def _size(node: Expr) -> int:
+    return 1 + sum(map(_size, node.args))
+
+
+def _depth(node: Expr) -> int:
+    return 1 + max(map(_depth, node.args), default=0)
+
+
+def _parabola(square: Expr, radius: Expr) -> Expr:
+    return (square / radius + radius) / 2
+
+
+def _parabola_near(square: Expr, radius: Expr, exact: Expr) -> Expr:
+    return Where(Less(square, radius**2), _parabola(square, radius), exact)
+
+
+def _is_smoothed_over(corner: Expr, expression: Expr) -> bool:
+    """Whether the slope has no jump there, as in d² / (1 + |d|)."""
+    size, inner = sympy.Dummy(positive=True), corner.args[0]
+    inner = inner.args[0] if isinstance(inner, symbolic.Group) else inner
+    jump = expression.xreplace({corner: size}).diff(size)
+    vanishing = (factor.as_base_exp() for factor in sympy.Mul.make_args(jump))
+    return any(base in (inner, -inner, size) and power.is_positive for base, power in vanishing)

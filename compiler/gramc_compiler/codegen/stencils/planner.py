@@ -1,0 +1,183 @@
+"""Gathers the terms that read variables into stencils, and parts them from their coefficients."""
+
+import itertools
+import math
+from dataclasses import replace
+
+import sympy
+
+from gramc_compiler.codegen.formulas import formula
+from gramc_compiler.codegen.stencils import emit
+from gramc_compiler.codegen.stencils.kinks import Softening
+from gramc_compiler.codegen.stencils.plan import (
+    Coefficient,
+    SmoothPlan,
+    SmoothSignature,
+    Stencil,
+    chance_of,
+    root_of,
+)
+from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.symbolic import Expr, Ref
+from gramc_compiler.errors import SourceError
+from gramc_compiler.ir.program import Extent, Read
+from gramc_compiler.lower.form import Energy, SymbolicTerm
+from gramc_compiler.operators import OPERATORS
+
+MOST_FACTORS = 12  # in one kernel: compile time grows faster than its length
+MOST_AVERAGED = 16  # choices of symbols in a term; with more, the fields are held
+
+
+def variables_of(energy: Energy, unknown: tuple[str, ...]) -> set[str]:
+    """The unknown fields, and the linear operators through which they act."""
+    found = set(unknown)
+    for name, operation in energy.operations.items():
+        if OPERATORS[operation.operator].linear and operand_reads(energy, name) & found:
+            found.add(name)
+    return found
+
+
+def operand_reads(energy: Energy, operation: str) -> set[str]:
+    operand = energy.operations[operation].operand
+    return _names(energy.lets[operand].expression) if operand in energy.lets else {operand}
+
+
+def _names(expression: Expr) -> set[str]:
+    return {ref.read.name for ref in expression.atoms(Ref)}
+
+
+class Planner:
+    def __init__(self, energy: Energy, signature: SmoothSignature) -> None:
+        self.energy, self.signature = energy, signature
+        self.variables = variables_of(energy, signature.unknown)
+        self.rooted = {name for name in signature.unknown if energy.reals[name].nonnegative}
+        self.softening = Softening(self.variables | set(map(root_of, self.rooted)))
+        self.moves = self.softening.moves
+        self.curved = bool(self.rooted)
+
+    def plan(self) -> SmoothPlan:
+        self._refuse_cuts()
+        groups: dict[object, list[SymbolicTerm]] = {}
+        needed: set[str] = set()
+        for factor in self.energy.factors:
+            if factor.name not in self.signature.without and self.moves(factor.expression):
+                self._refuse_equality(factor)
+                groups.setdefault((factor.extent.axes, factor.kind), []).append(factor)
+                needed |= _names(factor.expression)
+        terms = [
+            self._stencil(alike[first : first + MOST_FACTORS])
+            for alike in groups.values()
+            for first in range(0, len(alike), MOST_FACTORS)
+        ]
+        for name in reversed(self.energy.operations):
+            if name in needed & self.variables:
+                needed |= operand_reads(self.energy, name)
+        steps: dict[str, Stencil | str] = {}
+        for name, operation in self.energy.operations.items():
+            if name in needed & self.variables:
+                if (let := self.energy.lets.get(operation.operand)) and let.name not in steps:
+                    steps[let.name] = self._stencil([let], let.name)
+                steps[name] = name
+        kinks, walls = tuple(self.softening.kinks), tuple(self.softening.walls)
+        return SmoothPlan(tuple(steps.values()), tuple(terms), kinks, walls, self.curved)
+
+    def _refuse_cuts(self) -> None:
+        for line in self.energy.lines:
+            if line.unless and self.moves(line.unless.expression):
+                hint = "Cut it by a discrete field, and tie that to the real one by an `energy`."
+                raise SourceError("an unknown real field cannot cut a line", line.span, hint)
+
+    def _refuse_equality(self, factor: SymbolicTerm) -> None:
+        for test in factor.expression.atoms(symbolic.Equal, symbolic.Unequal):
+            if self.moves(test) and factor.kind != "observe":
+                raise SourceError(
+                    "this tests an unknown real value for equality, which no slope can follow",
+                    factor.span,
+                    "Charge for the distance, or give the values that are fixed as data.",
+                )
+
+    def _stencil(self, factors: list[SymbolicTerm], let: str | None = None) -> Stencil:
+        coefficients: dict[tuple[Expr, Extent], Expr] = {}
+        parts, pieces = [], {}
+        for factor in factors:
+            expression, extent, own = factor.expression, factor.extent, dict[Ref, Expr]()
+            if factor.kind == "forbid" and self.signature.soft_walls:
+                expression = self.softening.penalty(factor)
+            expression = self.softening.rounded(expression, extent, own)
+            if not let and not any(map(symbolic.sites, own.values())):
+                expression = self._averaged(expression)
+            for piece, value in own.items():
+                pieces[piece] = self._hoisted(self._in_roots(value), extent, coefficients)
+            hoisted = self._hoisted(self._in_roots(expression), extent, coefficients)
+            parts.append((_symbol(coefficients, sympy.S.One, extent), hoisted))
+        values = [*pieces.values(), *(part for _, part in parts)]
+        reads = sorted({ref for each in values for ref in each.atoms(Ref)} - {*pieces}, key=str)
+        self.curved |= any(_degree(part, pieces) > (1 if let else 2) for _, part in parts)
+        return Stencil(
+            tuple(dict.fromkeys(factor.name for factor in factors)),
+            factors[0].extent.axes,
+            tuple(ref.read for ref in reads),
+            tuple(Coefficient(formula(value), extent) for value, extent in coefficients),
+            emit.module(parts, pieces, reads, list(coefficients.values()), is_let=bool(let)),
+            let,
+        )
+
+    def _averaged(self, expression: Expr) -> Expr:
+        """The mean over the discrete sites that it reads, each with its own probabilities."""
+        sites = [s for s in symbolic.sites(expression) if s.field in self.signature.averaged]
+        counts = [len(self.energy.fields[site.field].symbols) for site in sites]
+        if not sites or math.prod(counts) > MOST_AVERAGED:
+            return expression
+        summands = []
+        for positions in itertools.product(*map(range, counts)):
+            chosen = dict(zip(sites, positions, strict=True))
+            chance = sympy.Mul(
+                *(Ref(Read("data", chance_of(s.field, n), s.slots)) for s, n in chosen.items())
+            )
+            value = symbolic.with_symbols(expression, self.energy.fields, chosen)
+            if value != 0:
+                summands.append(symbolic.Where(chance, chance * value, 0))
+        return symbolic.total(summands)
+
+    def _in_roots(self, expression: Expr) -> Expr:
+        """Fractional powers of a nonnegative field read its root, whose slope at 0 is finite."""
+        found = {}
+        for node in expression.atoms(sympy.Pow):
+            base, exponent = node.args
+            fractional = exponent.is_Number and not exponent.is_Integer
+            if fractional and isinstance(base, Ref) and base.read.name in self.rooted:
+                root = Ref(replace(base.read, name=root_of(base.read.name)))
+                found[node] = root ** symbolic.number(2 * float(exponent))
+        return expression.xreplace(found)
+
+    def _hoisted(self, node: Expr, extent: Extent, found: dict[tuple[Expr, Extent], Expr]) -> Expr:
+        """Each largest part that reads no variable becomes one coefficient."""
+        if not self.moves(node):
+            return node if node.is_number and not node.has(Ref) else _symbol(found, node, extent)
+        arguments = list(node.args)
+        if node.is_Add or node.is_Mul:
+            still = node.func(*(part for part in arguments if not self.moves(part)))
+            arguments = [still, *filter(self.moves, arguments)]
+        return (
+            node.func(*(self._hoisted(a, extent, found) for a in arguments)) if arguments else node
+        )
+
+
+def _symbol(found: dict[tuple[Expr, Extent], Expr], value: Expr, extent: Extent) -> Expr:
+    return found.setdefault((value, extent), sympy.Symbol(f"c{len(found)}", real=True))
+
+
+def _degree(node: Expr, pieces: dict[Ref, Expr]) -> float:
+    """As a polynomial in the variables, which are all that it still reads."""
+    if not node.has(Ref):
+        return 0
+    if isinstance(node, Ref):
+        return _degree(pieces[node], pieces) if node in pieces else 1
+    linear = node.is_Add or isinstance(node, symbolic.Group)
+    linear |= isinstance(node, symbolic.Where) and not node.args[0].has(Ref)
+    if node.is_Pow and node.exp.is_Integer and node.exp > 0:
+        return _degree(node.base, pieces) * int(node.exp)
+    if linear or node.is_Mul:
+        degrees = [_degree(argument, pieces) for argument in node.args]
+        return max(degrees) if linear else sum(degrees)
+    return math.inf

@@ -1,0 +1,1 @@
+"""Symbolic derivation. This is where trees become sympy expressions, and come back."""

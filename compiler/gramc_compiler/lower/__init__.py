@@ -1,0 +1,1 @@
+"""Lowering: declarations in, a program of terms and automata out."""

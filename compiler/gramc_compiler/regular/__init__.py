@@ -1,1 +1,0 @@
-"""Regular grammars to minimal automata, and what follows from them."""

@@ -1,0 +1,1 @@
+"""What every kernel stands on: vectors, threads, random streams and the cache."""

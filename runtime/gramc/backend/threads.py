@@ -1,0 +1,91 @@
+"""Threads that run one kernel together, and the barrier at which they meet inside it.
+
+They are plain Python threads, started for each call. Unlike numba's own threading layers, those
+survive a fork and may be used from several threads at once.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numpy.typing import NDArray
+
+from gramc.backend.jit import inlined, primitive
+from gramc.backend.simd.vector import call_llvm
+
+_YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+_SPINS_BEFORE_YIELDING = 2000
+
+
+def available_threads() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def run_team(work: Callable[[int, NDArray[np.int64]], object], members: int) -> None:
+    """Calls `work(member, barrier)` on `members` threads, of which this one is the first."""
+    barrier = np.zeros(16, np.int64)[8:]  # a cache line of its own
+    failures: list[BaseException] = []
+
+    def attend(member: int) -> None:
+        try:
+            work(member, barrier)
+        except BaseException as failure:
+            failures.append(failure)
+            barrier[0] = 2**62  # opens every barrier, so that nobody waits for this member
+
+    threads = [threading.Thread(target=attend, args=(n,), daemon=True) for n in range(1, members)]
+    try:
+        for thread in threads:
+            thread.start()
+        attend(0)
+        for thread in threads:
+            thread.join()
+    finally:
+        barrier[0] = 2**62
+    if failures:
+        raise failures[0]
+
+
+@primitive
+def _arrive(typing: Any, barrier: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        counter = context.make_array(barrier)(context, builder, values[0]).data
+        return builder.atomic_rmw("add", counter, counter.type.pointee(1), "acq_rel")
+
+    return types.int64(barrier), generate
+
+
+@primitive
+def _arrivals(typing: Any, barrier: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        counter = context.make_array(barrier)(context, builder, values[0]).data
+        return builder.load_atomic(counter, "acquire", 8)
+
+    return types.int64(barrier), generate
+
+
+@primitive
+def _give_way(typing: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        call_llvm(builder, _YIELD, cgutils.int32_t)
+
+    return types.void(), generate
+
+
+@inlined
+def meet(barrier: NDArray[np.int64], members: int) -> None:
+    """Waits until all members have come here, and makes their writes visible."""
+    if members > 1:
+        everyone = (_arrive(barrier) // members + 1) * members
+        spins = 0
+        while _arrivals(barrier) < everyone:
+            spins += 1
+            if spins > _SPINS_BEFORE_YIELDING:
+                _give_way()

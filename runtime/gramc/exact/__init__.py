@@ -1,0 +1,1 @@
+"""Exact inference by dynamic programming: Viterbi, forward-backward and exact draws."""

@@ -1,0 +1,98 @@
+"""The ways back along a trellis, after `recursion.forward`: to a path, or to marginals."""
+
+from gramc.backend.jit import inlined
+from gramc.backend.simd.pointers import Entries, Rows, like_row, signed
+from gramc.backend.simd.vector import Lanes, where
+from gramc.exact.lines import semirings as ring
+from gramc.exact.lines.recursion import along, fraction_of, random_bits
+from gramc.exact.lines.tables import ArcTables, Route, TrellisWorkspace
+
+FEW_STATES = 8  # trying each in all lanes is then quicker than a lookup for each lane
+
+
+@inlined
+def close(semiring: int, route: Route, last: Rows) -> Lanes:
+    """The sum over the ways to stop."""
+    total = like_row(ring.nothing(semiring), last)
+    for state in range(route.targets):
+        total = ring.plus(semiring, total, ring.times(semiring, last[state], route.end[state]))
+    return total
+
+
+@inlined
+def last_state(
+    semiring: int, route: Route, room: TrellisWorkspace, last: Rows, total: Lanes, keys: Rows | None
+) -> Lanes:
+    """Drawn in proportion to its part of the total; or with no `keys`, the cheapest."""
+    if keys is not None:
+        total = fraction_of(semiring, total, random_bits(keys, route.steps), last)
+    running, chosen = like_row(ring.nothing(semiring), last), like_row(0, room.choices)
+    for state in range(route.targets - 1):
+        running = ring.plus(semiring, running, ring.times(semiring, last[state], route.end[state]))
+        chosen += like_row(ring.lighter(semiring, running, total), room.choices)
+    return chosen
+
+
+@inlined
+def trace(
+    tables: ArcTables, route: Route, choices: Rows, state: Lanes, out: Entries, places: Rows
+) -> Lanes:
+    """Follows the choices back from a last state and from their end. Returns the first state.
+
+    `places` has a row for each phase, which says where in `out` its symbols go.
+    """
+    for step in range(route.steps - 1, -1, -1):
+        layer = tables.layers[route.layers[step]]
+        choices = choices + -layer.targets
+        if layer.targets <= FEW_STATES:
+            choice = choices[0]
+            for target in range(1, layer.targets):
+                choice = where(state == target, choices[target], choice)
+        else:
+            choice = choices[state]
+        state = choice >> layer.bits
+        (out + route.shifts[step])[places[layer.phase]] = choice & (1 << layer.bits) - 1
+    return state
+
+
+@inlined
+def backward(
+    semiring: int,
+    tables: ArcTables,
+    route: Route,
+    room: TrellisWorkspace,
+    last: Rows,
+    out: Entries,
+    places: Rows,
+) -> Rows:
+    """Hands each state's marginal back along the arcs into it, in proportion to what they brought.
+
+    `room.shares` begins with the marginals of the last state, and `room.local` has been moved to
+    its end. Those of the symbols go to `out`, as in `trace`. Returns those of the first state.
+    """
+    local, here, later = room.local, last, room.shares
+    earlier, beliefs = later + tables.widest, later + 2 * tables.widest
+    for step in range(route.steps - 1, -1, -1):
+        layer = tables.layers[route.layers[step]]
+        there, here, local = here, here + (-layer.sources - 1), local + -layer.labels
+        scale, first_arc = there[layer.targets], tables.first_arc + layer.first
+        for source in range(layer.sources):
+            earlier[source] = 0
+        for target in range(layer.targets):
+            first, stop = signed(first_arc[target]), signed(first_arc[target + 1])
+            whole, per_total, rivals = later[target], scale, stop > first + 1
+            if rivals:
+                per_total = ring.times(semiring, scale, ring.inverse(semiring, there[target]))
+                per_total = where(there[target] == ring.nothing(semiring), scale, per_total)
+            for arc in range(first, stop):
+                share = whole
+                if rivals:
+                    brought = along(semiring, tables, arc, here, local)
+                    share *= ring.to_chance(semiring, ring.times(semiring, brought, per_total))
+                earlier[tables.source[arc]] += share
+                beliefs[tables.symbol[arc]] += share
+        for symbol in range(layer.symbols):
+            belief, beliefs[symbol] = beliefs[symbol], 0
+            (out + route.shifts[step] + symbol)[places[layer.phase]] = where(belief < 1, belief, 1)
+        later, earlier = earlier, later
+    return later

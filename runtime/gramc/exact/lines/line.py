@@ -1,0 +1,279 @@
+"""Terms and rules along one axis, as a trellis and the costs that it is given at each site."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.exact.lines.recent import trellis_of
+from gramc.exact.trellis import (
+    Topology,
+    Track,
+    TrellisFactor,
+    TrellisTooLarge,
+    Variable,
+    only_equal,
+)
+from gramc.graph.evaluate import (
+    Box,
+    box_of,
+    box_shape,
+    box_slices,
+    fixed_index,
+    pieces,
+    term_table,
+    varies,
+)
+from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.factors import MOST_ENTRIES
+from gramc.graph.rules import cut_table, rule_automaton, unless_box
+from gramc_compiler.ir.program import LineRule, Site, Slot, Term
+
+MOST_ARCS = 2**19  # a step, unless an automaton is itself that large
+COSTS_A_PIECE = 2**21  # so that those for one call of the kernel are made at once
+COSTS_IN_CACHE = 2**18  # where several tables have to be added up
+NEAR = 8  # fixed positions this close together are simply remembered
+
+
+class NotLines(Exception):
+    """Says why some terms and rules are not independent lines along an axis."""
+
+
+@dataclass(frozen=True)
+class VaryingCosts:
+    """Costs that vary from site to site."""
+
+    factor: TrellisFactor
+    table: Callable[[Box], Array]  # over the factor's variables, then a part of `box`
+    box: Box  # where they apply, in their own coordinates
+    shift: dict[str, int]  # from there to the site at which the factor is charged
+    fixed: dict[str, int]  # where it is charged, on axes along which it does not move
+
+
+class Line:
+    """The lines of some fields along an axis. The fields have the same axes, in any order.
+
+    The first phases of the trellis are the fields. The rest are variables that those decide: where
+    a rule is cut, and copies of the sites at fixed positions, which are carried along the line.
+    """
+
+    def __init__(
+        self,
+        graph: FactorGraph,
+        axis: str,
+        fields: Sequence[str],
+        terms: Sequence[Term],
+        rules: Sequence[LineRule],
+        most_arcs: int = MOST_ARCS,
+    ) -> None:
+        self.graph, self.axis, self.fields = graph, axis, list(fields)
+        self.terms, self.rules = terms, rules
+        self.axes = graph.program.fields[fields[0]].axes
+        self.box = {name: range(graph.sizes[name]) for name in self.axes}
+        self._ring = axis in graph.program.periodic
+        self._symbols = [graph.symbols(name) for name in fields]
+        self._fixed: list[TrellisFactor] = []
+        self._sources: list[VaryingCosts] = []
+        self._copies: dict[tuple[str, int], int] = {}
+        for name in fields:
+            self._add_pins(name)
+        for term in terms:
+            self._add_term(term)
+        tracks = [self._track(rule) for rule in rules]
+        factors = [*self._fixed, *(source.factor for source in self._sources)]
+        most_arcs = max([most_arcs, *(2 * len(track.automaton.cost) for track in tracks)])
+        topology: Topology = "ring" if self._ring else "free"
+        try:
+            self.trellis = trellis_of(
+                self._symbols, factors, tracks, graph.sizes[axis], topology, most_arcs
+            )
+        except TrellisTooLarge as error:
+            raise NotLines(str(error)) from None
+
+    @property
+    def varies(self) -> bool:
+        """Whether any cost is left for `costs` to give."""
+        return bool(self._sources)
+
+    def costs(self, box: Box) -> Array:
+        """[label, *box], in float64: what each label costs at the sites of a box over `axes`."""
+        shape, parts = (self.trellis.labels, *box_shape(box)), self._parts(box)
+        first = next(parts, None)
+        if first and len(self._sources) == 1 and first[1].shape == shape:
+            return np.require(first[1], requirements=["C", "W"])
+        total = np.zeros(shape)
+        for places, table in itertools.chain([first] if first else [], parts):
+            total[places] += table
+        return total
+
+    def _parts(self, box: Box) -> Iterator[tuple[tuple[slice, ...], Array]]:
+        """The tables that add up to `costs`, and where each belongs."""
+        for source in self._sources:
+            if (own := self._own_box(source, box)) is None:
+                continue
+            rows = self.trellis.labels_of(source.factor.phase)
+            entries = self.trellis.entries(source.factor)
+            size = math.prod(self._symbols[v.phase] for v in source.factor.variables)
+            in_order = np.array_equal(entries, np.arange(size))
+            most = COSTS_A_PIECE if len(self._sources) == 1 else COSTS_IN_CACHE
+            for piece in pieces(own, size, most):
+                table = source.table(piece)
+                table = table.reshape(size, *table.shape[len(source.factor.variables) :])
+                table = self._on_axes(source, piece, table if in_order else table[entries])
+                yield (rows, *self._charged(source, piece, box)), table
+
+    def _own_box(self, source: VaryingCosts, box: Box) -> Box | None:
+        """The part of a source's box that is charged within `box`, if there is any."""
+        own = dict(source.box)
+        for axis, shift in source.shift.items():
+            first, stop = box[axis].start - shift, box[axis].stop - shift
+            if axis not in self.graph.program.periodic:
+                first, stop = max(first, own[axis].start), min(stop, own[axis].stop)
+            own[axis] = range(first, stop)
+        inside = all(index in box[axis] for axis, index in source.fixed.items())
+        return own if inside and all(own.values()) else None
+
+    def _on_axes(self, source: VaryingCosts, piece: Box, table: Array) -> Array:
+        """Sums over the axes along which the factor stays put, and orders the rest as `axes`."""
+        own = list(piece)
+        for axis in [axis for axis in own if axis not in source.shift]:
+            dimension = 1 + own.index(axis)
+            table = table.sum(dimension) * (len(piece[axis]) // table.shape[dimension])
+            own.remove(axis)
+        table = table.transpose(0, *(1 + own.index(axis) for axis in self.axes if axis in own))
+        return np.expand_dims(table, [n for n, a in enumerate(self.axes, 1) if a not in own])
+
+    def _charged(self, source: VaryingCosts, piece: Box, box: Box) -> list[slice]:
+        slices = []
+        for axis in self.axes:
+            moves = axis in source.shift
+            first = piece[axis].start + source.shift[axis] if moves else source.fixed[axis]
+            first -= box[axis].start
+            slices.append(slice(first, first + (len(piece[axis]) if moves else 1)))
+        return slices
+
+    def _new_phase(self, symbols: int) -> int:
+        self._symbols.append(symbols)
+        return len(self._symbols) - 1
+
+    def _add_unary(self, phase: int, table: Callable[[Box], Array]) -> None:
+        factor = TrellisFactor((Variable(phase),))
+        self._sources.append(VaryingCosts(factor, table, self.box, dict.fromkeys(self.axes, 0), {}))
+
+    def _add_pins(self, name: str) -> None:
+        given = self.graph.known.get(name, self.graph.pinned.get(name))
+        if given is None:
+            return
+        own_axes = self.graph.program.fields[name].axes
+        given = given.transpose([own_axes.index(axis) for axis in self.axes])
+        symbols = np.arange(self.graph.symbols(name)).reshape(-1, *[1] * len(self.axes))
+
+        def table(box: Box) -> Array:
+            values = given[box_slices(box)]
+            return np.where((values < 0) | (values == symbols), 0.0, np.inf)
+
+        self._add_unary(self.fields.index(name), table)
+
+    def _copy(self, name: str, index: int) -> Variable:
+        """A variable that holds, in every column, what a field has at one position."""
+        if (name, index) not in self._copies:
+            symbols = self.graph.symbols(name)
+            phase = self._copies[name, index] = self._new_phase(symbols)
+            equal = only_equal(symbols)
+            self._fixed.append(TrellisFactor((Variable(phase, 1), Variable(phase)), equal))
+            factor = TrellisFactor((Variable(self.fields.index(name)), Variable(phase)))
+            across = {axis: sites for axis, sites in self.box.items() if axis != self.axis}
+            table = equal.reshape(equal.shape + (1,) * len(across))
+            shift, fixed = dict.fromkeys(across, 0), {self.axis: index}
+            self._sources.append(VaryingCosts(factor, lambda box: table, across, shift, fixed))
+        return Variable(self._copies[name, index])
+
+    def _source(
+        self,
+        name: str,
+        sites: Sequence[Site],
+        phases: Sequence[int],
+        box: Box,
+        table: Callable[[Box], Array],
+    ) -> VaryingCosts:
+        """Places a table over some sites on the line that they share."""
+        if math.prod(self._symbols[phase] for phase in phases) > MOST_ENTRIES:
+            raise NotLines(f"`{name}` reads too many sites to be tabulated")
+        shift, fixed = {}, {}
+        slots = {axis: [_slot(site, axis) for site in sites] for axis in self.axes}
+        along = slots.pop(self.axis)
+        for axis, (slot, *others) in slots.items():
+            if any(other != slot for other in others):
+                raise NotLines(f"`{name}` joins sites along {axis}")
+            if slot.anchor == "site":
+                shift[axis] = slot.offset
+            else:
+                fixed[axis] = fixed_index(self.graph, slot)
+
+        moving = [slot.anchor == "site" for slot in along]
+        at = [s.offset if s.anchor == "site" else fixed_index(self.graph, s) for s in along]
+        if any(moving):
+            direct = moving
+            last = shift[self.axis] = max(n for n, moves in zip(at, moving, strict=True) if moves)
+        else:
+            last = fixed[self.axis] = max(at)
+            direct = [last - index <= NEAR for index in at]
+        variables = tuple(
+            Variable(phase, last - index) if near else self._copy(site.field, index)
+            for site, phase, index, near in zip(sites, phases, at, direct, strict=True)
+        )
+        return VaryingCosts(TrellisFactor(variables), table, box, shift, fixed)
+
+    def _add_term(self, term: Term) -> None:
+        box, sites = box_of(self.graph, term.extent), self.graph.unknowns(term)
+        if box is None:
+            return
+        phases = [self.fields.index(site.field) for site in sites]
+        source = self._source(term.name, sites, phases, box, partial(term_table, self.graph, term))
+        natural = dict(zip(self.axes, box_shape(self.box), strict=True))
+        natural[self.axis] -= 0 if self._ring else source.factor.reach
+        everywhere = not source.fixed and {axis: len(box[axis]) for axis in box} == natural
+        if everywhere and not varies(self.graph, term.formula):
+            table = source.table({axis: sites[:1] for axis, sites in box.items()})
+            self._fixed.append(
+                TrellisFactor(source.factor.variables, table.reshape(table.shape[: len(sites)]))
+            )
+        else:
+            self._sources.append(source)
+
+    def _track(self, rule: LineRule) -> Track:
+        if rule.axis != self.axis:
+            raise NotLines(f"`{rule.name}` runs along {rule.axis}")
+        phase, automaton = self.fields.index(rule.field), rule_automaton(self.graph, rule)
+        if not rule.unless:
+            return Track(automaton, (phase,))
+        cut, condition, box = self._new_phase(2), rule.unless, unless_box(self.graph, rule)
+
+        def uncut_outside(part: Box) -> Array:
+            table = np.zeros((2, *box_shape(part)))
+            for dimension, (axis, sites) in enumerate(part.items()):
+                readable = box[axis] if box else range(0)
+                index = np.arange(sites.start, sites.stop)
+                outside = (index < readable.start) | (index >= readable.stop)
+                np.moveaxis(table[1], dimension, 0)[outside] = np.inf
+            return table
+
+        if box != self.box:
+            self._add_unary(cut, uncut_outside)
+        if box:
+            sites = self.graph.unknowns(condition)
+            here = Site(rule.field, tuple(map(Slot, self.axes)))
+            phases = [cut, *(self.fields.index(site.field) for site in sites)]
+            source = self._source(
+                rule.name, [here, *sites], phases, box, partial(cut_table, self.graph, condition)
+            )
+            self._sources.append(source)
+        return Track(automaton, (phase, cut))
+
+
+def _slot(site: Site, axis: str) -> Slot:
+    return next(slot for slot in site.slots if slot.axis == axis)

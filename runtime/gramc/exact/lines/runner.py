@@ -1,0 +1,237 @@
+"""One task on one group of lines: its tables, and the calls of its kernel."""
+
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.backend.memory import require_memory
+from gramc.backend.simd.vector import LANES
+from gramc.exact.lines.line import Line
+from gramc.exact.lines.output import LineOutput, strides_of
+from gramc.exact.lines.recent import derived
+from gramc.exact.lines.semirings import LOG, MIN, SUM
+from gramc.exact.lines.stretch import (
+    ARGMIN,
+    BEGIN,
+    BELIEFS,
+    CHOOSING,
+    COSTS,
+    DONE,
+    DRAW,
+    OUT,
+    REDRAWS,
+    UNFIT,
+    Costs,
+    Ends,
+    Jobs,
+    StretchArguments,
+    stretch_kernel,
+)
+from gramc.exact.lines.tables import (
+    Needs,
+    TrellisWorkspace,
+    fit_for_sum,
+    fits_weights,
+    in_semiring,
+    needs,
+    pack,
+    route_of,
+)
+from gramc.exact.trellis import Trellis
+from gramc.graph.evaluate import Box, box_shape
+from gramc_compiler.errors import Infeasible
+
+Ending = Literal["draw", "argmin", "marginals"]
+ARCS_A_REDRAW = 96  # what a step of one draw alone costs, in arcs of a pass in lanes
+ARCS_WORTH_SHARING = 2**30  # saved; that takes about as long as compiling the kernel for it
+BYTES_A_STEP = 20  # of a route, while it is made
+ANYWHERE = np.full((1, 1), -1.0)  # in place of the state in which a stretch ends
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """Equal parts of some lines."""
+
+    sites: Array  # [job, (draw, *axes)], where each begins
+    columns: int
+    box: Box  # which holds them all
+    costs: Array  # [label, *box]
+    draws: int = 1  # of each, where they share a forward pass
+
+
+@dataclass(frozen=True)
+class Ran:
+    """What a call found at the ends of its stretches. Each table has a row for each job."""
+
+    semiring: int
+    jobs: int
+    ends: Ends
+
+    def _by_job(self, table: Array) -> Array:
+        return table.swapaxes(1, 2).reshape(-1, table.shape[1])[: self.jobs]
+
+    def _costs(self, table: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return -np.log(table) if self.semiring == SUM else table
+
+    def reached(self) -> Array:
+        """The cost of each last state, of which the least is 0."""
+        costs = self._costs(self.ends.reached)
+        return self._by_job(costs - costs.min(axis=1, keepdims=True))
+
+    def began(self) -> Array:
+        return self._by_job(self.ends.began)
+
+    def least(self, stopping: Array) -> Array:
+        """Under MIN, the least cost of each job, with that of stopping where it is the last."""
+        removed, closed = self._by_job(self.ends.totals).T
+        if not stopping.all():
+            going_on = self._by_job(self.ends.reached.min(axis=1, keepdims=True))[:, 0]
+            closed = np.where(stopping, closed, going_on)
+        return np.asarray(removed + closed)
+
+    def cannot_stop(self) -> Array:
+        nothing = 0 if self.semiring == SUM else np.inf
+        return np.asarray(self.ends.totals[:, 1].ravel()[: self.jobs] == nothing)
+
+
+class Runner:
+    def __init__(
+        self,
+        line: Line,
+        ending: Ending,
+        draws: int = 1,
+        temperature: float = 1.0,
+        key: np.uint64 | int = 0,
+        instead: tuple[Trellis, Callable[[Box], Array]] | None = None,
+    ) -> None:
+        """`instead` gives other costs for the same arcs and labels."""
+        self.line, self.draws, self.ending = line, draws, ending
+        self.trellis, self.costs = instead or (line.trellis, line.costs)
+        self._temperature, self._key = temperature, np.uint64(key)
+        fits = derived(fits_weights, self.trellis, temperature)
+        self._semirings = [MIN] if ending == "argmin" else [SUM, LOG] if fits else [LOG]
+        self._way_back = {"argmin": ARGMIN, "draw": DRAW, "marginals": BELIEFS}[ending]
+        self.output = LineOutput(line, draws, ending == "marginals")
+        self._along = 1 + line.axes.index(line.axis)
+        self._column = np.eye(1 + len(line.axes), dtype=np.int64)[self._along]
+        self._numbering = strides_of((draws, *box_shape(line.box))) * (1 - self._column)
+
+    def _needs(self, columns: int) -> Needs:
+        return needs(self.trellis, columns, choosing=self._way_back in CHOOSING)
+
+    def bytes_a_column(self, width: int) -> int:
+        room = self._needs(1).size(width) - self._needs(0).size(width)
+        return room + BYTES_A_STEP * self.trellis.phases
+
+    def share_forward_passes(self, room: int) -> bool:
+        """Makes all draws of a line come from one forward pass, where that pays and fits."""
+        trellis = self.trellis
+        columns = self.draws * math.prod(box_shape(self.line.box))
+        saved = columns * (trellis.arcs - ARCS_A_REDRAW * trellis.phases)
+        pays = self.draws >= LANES and saved >= ARCS_WORTH_SHARING
+        if pays and needs(trellis, trellis.length, choosing=False).size(LANES) < room:
+            self._way_back = REDRAWS
+        return self._way_back == REDRAWS
+
+    def reserve(self, width: int, columns: int, borders: int, threads: int) -> None:
+        """Prepares for stretches of up to `columns`, in `width` lanes, with some borders kept."""
+        self._width, self._reserved, self._rooms = width, self._needs(columns), threading.local()
+        kept = 4 * 8 * self.trellis.states * borders
+        require_memory(threads * self._reserved.size(width) + kept, "the messages along a line")
+
+    def _room(self) -> TrellisWorkspace:
+        if not hasattr(self._rooms, "room"):
+            self._rooms.room = self._reserved.room(self._width)
+        room: TrellisWorkspace = self._rooms.room
+        return room
+
+    def sites_at(self, sites: Array, columns: Array) -> Array:
+        """Moves rows of a draw and an index for each axis along their lines, to each column."""
+        return np.reshape(sites + columns[:, None, None] * self._column, (-1, len(self._column)))
+
+    def _by_lane(self, table: Array) -> Array:
+        """[set of lanes, entry, lane] from [job, entry]. Spare lanes repeat the last job."""
+        if spare := -len(table) % self._width:
+            table = np.concatenate([table, table[-1:].repeat(spare, axis=0)])
+        return np.ascontiguousarray(table.reshape(-1, self._width, table.shape[1]).swapaxes(1, 2))
+
+    def run(
+        self,
+        stretches: Stretches,
+        entering: Array | None,
+        leaving: Array | None,
+        final: bool = True,
+    ) -> Ran:
+        """With no `entering` they begin their lines, and with no `leaving` they only go forward.
+
+        A run that is not final ends anywhere, and leaves no output.
+        """
+        trellis, output, sites = self.trellis, self.output, stretches.sites
+        in_table = [0, *strides_of(box_shape(stretches.box))]
+        first = np.dot([0, *(sites.start for sites in stretches.box.values())], in_table)
+        steps = np.column_stack([self._column, self._numbering, in_table, output.strides * final])
+        origins = np.concatenate([[0, 0, -first], output.bases if final else output.spare])
+        addresses = steps.T @ self._by_lane(sites) + origins[:, None]
+        sets, begin = len(addresses), int(addresses[0, BEGIN, 0])
+        shifts = np.arange(stretches.columns)[:, None] * steps[self._along, OUT:]
+        table = stretches.costs.reshape(trellis.labels, -1)
+        costs = Costs(table, *table.shape, int(steps[self._along, COSTS]))
+        jobs = Jobs(
+            sets=sets,
+            filled=len(sites),
+            columns=stretches.columns,
+            phases=trellis.phases,
+            entering=0 if entering is None else entering.shape[1],
+            leaving=0 if leaving is None or leaving is ANYWHERE else leaving.shape[1],
+            back=leaving is not None,
+            key=self._key,
+            beta=1 / self._temperature,
+            draws=stretches.draws,
+            a_draw=steps[0],
+            places=np.empty_like(origins),
+        )
+        entering = trellis.start[None] / self._temperature if entering is None else entering
+        end = trellis.end / self._temperature if final else np.zeros_like(trellis.end)
+        kernel = stretch_kernel(self._way_back, self._width)
+        for semiring in self._semirings:
+            if semiring == SUM and not fit_for_sum(entering):
+                continue
+            route = route_of(trellis, begin, shifts, in_semiring(semiring, end))
+            began = 1 if self._way_back in CHOOSING else route.sources
+            ends = Ends(
+                addresses,
+                self._by_lane(in_semiring(semiring, entering)),
+                self._by_lane(ANYWHERE if leaving is None else leaving),
+                *(np.empty((sets, rows, self._width)) for rows in (route.targets, began, 2)),
+            )
+            tables = derived(pack, trellis, semiring, self._temperature)
+            call = StretchArguments(tables, route, jobs, costs, output.flat)
+            number, dead, done = kernel(call, ends, self._room())
+            if number == DONE:
+                ran = Ran(semiring, len(sites), ends)
+                stopping = final and leaving is not None and leaving[:, 0] < 0
+                if (stuck := ran.cannot_stop() & stopping).any():
+                    raise self._dead_end(sites[np.argmax(stuck)], stretches.columns)
+                return ran
+            if number != UNFIT:
+                job = number * self._width + (dead & -dead).bit_length() - 1
+                raise self._dead_end(sites[job], done // trellis.phases)
+        raise AssertionError("only SUM can be unfit")
+
+    def _dead_end(self, site: Array, columns: int) -> Infeasible:
+        line = self.line
+        at = dict(zip(line.axes, site[1:], strict=True))
+        at[line.axis] = min(at[line.axis] + columns, self.trellis.length - 1)
+        names = dict.fromkeys([r.name for r in line.rules] + [t.name for t in line.terms])
+        pinned = " and the sites given" if any(f in line.graph.pinned for f in line.fields) else ""
+        return Infeasible(
+            f"no line of `{'`, `'.join(line.fields)}` along {line.axis} obeys "
+            f"`{'`, `'.join(names)}`{pinned}: every choice has failed by "
+            + ", ".join(f"{axis} = {index}" for axis, index in at.items())
+        )

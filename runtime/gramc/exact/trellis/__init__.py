@@ -1,0 +1,26 @@
+"""Factors and automata along a line in; arcs (from, to, symbol, cost) out, one variable a step."""
+
+from gramc.exact.trellis.build import build_trellis
+from gramc.exact.trellis.form import (
+    Layer,
+    Topology,
+    Track,
+    Trellis,
+    TrellisFactor,
+    Variable,
+    only_equal,
+)
+from gramc.exact.trellis.states import TrellisTooLarge, matches
+
+__all__ = [
+    "Layer",
+    "Topology",
+    "Track",
+    "Trellis",
+    "TrellisFactor",
+    "TrellisTooLarge",
+    "Variable",
+    "build_trellis",
+    "matches",
+    "only_equal",
+]

@@ -1,0 +1,136 @@
+"""What a model of fields does for each call of the API. `gramc.links` does the same for dots."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from gramc.backend import compiled
+from gramc.graph.bind import bind, bind_params
+from gramc.graph.operations import refuse_unsolvable
+from gramc.graph.problem import Problem
+from gramc.result import Result
+from gramc.solving import Options
+from gramc_compiler.check.declarations import Declarations
+from gramc_compiler.errors import DataError, SourceError
+
+if TYPE_CHECKING:
+    from gramc.explain import Views
+
+# Most imports wait for their function, since a model that is only checked has no use for numba.
+
+
+def check(declarations: Declarations) -> None:
+    compiled.program(bind_params(declarations, {})[1])
+
+
+def energy(declarations: Declarations) -> dict[str, Any]:
+    origin = bind_params(declarations, {})[1]
+    return dict(compiled.compute("explain.views:energy_terms", origin))
+
+
+def explain(declarations: Declarations, data: Mapping[str, Any]) -> "Views":
+    from gramc.fields.views import views
+
+    return views(declarations, data)
+
+
+def run(
+    task: str, declarations: Declarations, data: Mapping[str, Any], given: dict[str, Any]
+) -> Result:
+    from gramc.fields.tasks import plain, run_task
+    from gramc.options import check_options
+
+    given, notes = dict(given), {}
+    if (wanted := given.pop("choose", None)) is not None:
+        from gramc.learn.choose import candidates, choose
+
+        choices = candidates(declarations, data, wanted)
+        options = check_options(task, bind(declarations, {**data, **choices[0]}), given)
+        given["seed"] = options.seed
+
+        def prepare(choice: dict[str, Any]) -> Problem:
+            bound = {**data, **choice}
+            return _completed(task, declarations, bound, bind(declarations, bound), options)[0]
+
+        best, notes["choose"] = choose(task, choices, prepare, options)
+        data = {**data, **best}
+    problem = bind(declarations, data, needs_data=task != "simulate")
+    options = check_options(task, problem, given)
+    problem, found = _completed(task, declarations, data, problem, options)
+    result = run_task(task, problem, options, one_draw=given.get("draws") is None)
+    return replace(
+        result,
+        params={name: plain(problem.data[name]) for name in declarations.names("param")},
+        multipliers=found.get("multipliers", {}),
+        diagnostics=result.diagnostics | notes | found,
+    )
+
+
+def _completed(
+    task: str, declarations: Declarations, given: Container[str], problem: Problem, options: Options
+) -> tuple[Problem, dict[str, Any]]:
+    """With its multipliers solved for and its params fitted; and how that went."""
+    found: dict[str, Any] = {}
+    if problem.program.expectations:
+        from gramc.learn.expect import with_multipliers
+
+        if task == "map":
+            hint = "Use `sample` or `mean`, or write a weight of your own in an `energy`."
+            span = problem.program.expectations[0].statistic.span
+            raise SourceError("`expect` binds no single draw, so `map` refuses it", span, hint)
+        refuse_unsolvable(task, replace(problem.prior(), known={}))
+        problem, found["multipliers"] = with_multipliers(problem, options)
+    if task not in ("score", "simulate") and (names := declarations.to_fit(given)):
+        from gramc.learn import estimate
+
+        _check_fit(problem, names)
+        params, found["fit"] = estimate([problem], names, options)
+        problem = problem.with_data(params)
+    return problem, found
+
+
+def _check_fit(problem: Problem, names: list[str]) -> None:
+    remedy = "Give its value, or pick among some with `choose`."
+    if problem.free_reals:
+        raise DataError(
+            f"`{names[0]}` cannot be fitted while the real field `{problem.free_reals[0]}` "
+            f"is unknown. {remedy}"
+        )
+    for operation in problem.program.operations.values():
+        for name in sorted(operation.sources.intersection(names)):
+            raise DataError(
+                f"`{name}` cannot be fitted through `{operation.operator}` ({operation.span}). "
+                + remedy
+            )
+    refuse_unsolvable("fit", problem)
+
+
+def fit(
+    declarations: Declarations,
+    data_sets: Sequence[Mapping[str, Any]],
+    names: list[str],
+    given: dict[str, Any],
+) -> Result:
+    from gramc.fields.tasks import plain
+    from gramc.learn import estimate
+    from gramc.learn.expect import with_multipliers
+    from gramc.options import check_options
+
+    problems = [bind(declarations, data) for data in data_sets]
+    options = check_options("fit", problems[0], given)
+    for problem in problems:
+        _check_fit(problem, names)
+    params, diagnostics = estimate(
+        [with_multipliers(each, options)[0] for each in problems], names, options
+    )
+    found = problems[0].data | params
+    return Result(
+        "fit",
+        "em",
+        {},
+        {},
+        approximate=diagnostics["approximate"],
+        seed=options.seed,
+        params={name: plain(found[name]) for name in declarations.names("param")},
+        diagnostics=diagnostics,
+    )

@@ -1,0 +1,81 @@
+"""Draws a model's observations, given its fields."""
+
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.graph.evaluate import Box, box_of, box_shape, evaluate, over
+from gramc.graph.operations import worked_out
+from gramc.graph.problem import Fields, Problem
+from gramc.graph.score import leading_shape
+from gramc_compiler.distributions import DISTRIBUTIONS
+from gramc_compiler.errors import DataError
+from gramc_compiler.ir.program import Observation
+
+
+def draw_observations(
+    problem: Problem, fields: Fields, random: np.random.Generator
+) -> dict[str, Array]:
+    """Each has the fields' leading axes, and NaN where its distribution reads off the grid."""
+    observations = {observation.name: observation for observation in problem.program.observations}
+    uses = {
+        name: [
+            source
+            for argument in observation.arguments
+            for read in argument.reads
+            for source in problem.program.sources_of(read.name)
+            if source in observations and not (observation.table and source == name)
+        ]
+        for name, observation in observations.items()
+    }
+    try:
+        order = list(TopologicalSorter(uses).static_order())
+    except CycleError as error:
+        raise DataError(
+            f"`{error.args[1][0]}` depends on its own values, so it cannot be simulated"
+        ) from None
+    drawn: dict[str, Array] = {}
+    for name in order:
+        problem = worked_out(problem.with_data(drawn), fields)
+        drawn[name] = _draw(problem, observations[name], fields, random)
+    return drawn
+
+
+def _draw(
+    problem: Problem, observation: Observation, fields: Fields, random: np.random.Generator
+) -> Array:
+    leading = leading_shape(problem, fields)
+    whole = (*leading, *(problem.sizes[axis] for axis in observation.extent.axes))
+    box = box_of(problem, observation.extent)
+    if box is None:
+        return np.full(whole, np.nan)
+
+    def arguments(given: Problem, box: Box) -> list[Array]:
+        shape = (*leading, *box_shape(box))
+        return [
+            np.broadcast_to(evaluate(given, each, box, fields), shape)
+            for each in observation.arguments
+        ]
+
+    if observation.table:
+        categories = range(problem.data[observation.table].shape[-1])
+        each = (np.broadcast_to(n, whole[len(leading) :]) for n in categories)
+        values = [
+            np.concatenate([arguments(problem.with_data({observation.name: y}), box) for y in each])
+        ]
+    else:
+        values = arguments(problem, box)
+    try:
+        if any(not np.isfinite(value).all() for value in values):
+            raise ValueError("an argument is not finite")
+        inside = np.asarray(DISTRIBUTIONS[observation.distribution].draw(random, *values))
+    except ValueError as error:
+        raise DataError(
+            f"`{observation.name}` cannot be drawn from {observation.distribution}: {error}"
+        ) from None
+    if inside.shape == whole:
+        return inside
+    drawn = np.full(whole, np.nan)
+    drawn[over(box)] = inside
+    return drawn

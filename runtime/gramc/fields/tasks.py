@@ -1,0 +1,91 @@
+"""Runs one task on a bound problem, and makes a result of the answer."""
+
+import math
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.backend.memory import require_memory
+from gramc.fields.simulate import draw_observations
+from gramc.graph import arrays
+from gramc.graph.fused import tables
+from gramc.graph.operations import forgetting, worked_out
+from gramc.graph.problem import Problem
+from gramc.graph.score import leading_shape, let_values, score
+from gramc.result import Result
+from gramc.solvers.tasks import solved
+from gramc.solving import Answer, Options
+from gramc_compiler.errors import DataError, NotConverged
+
+_OBSERVATIONS = 101  # the purpose of a random key
+
+
+def run_task(task: str, problem: Problem, options: Options, one_draw: bool) -> Result:
+    """`one_draw` leaves the axis of draws out of a simulation."""
+    began, program = time.perf_counter(), problem.program
+    sites = sum(math.prod(problem.shape(name)) for name in program.all_fields)
+    require_memory(4 * sites * options.draws, f"{options.draws * sites:,} sites")
+    if program.fields:
+        tables.compile_now()
+    free = [*problem.free_reals, *problem.free]
+    if task == "score" and free:
+        raise DataError(f"`score` needs every site of every field; `{free[0]}` is not given whole")
+    answer = Answer("exact", {}) if task == "score" else solved(task, problem, options)
+    given = problem.known | {name: problem.data[name] for name in program.reals if name not in free}
+    if task in ("sample", "simulate"):
+        given = {n: np.broadcast_to(f, (options.draws, *f.shape)) for n, f in given.items()}
+    answer.fields |= given
+    observed: dict[str, Array] = {}
+    if task == "simulate":
+        if one_draw:
+            answer.fields = {name: field[0] for name, field in answer.fields.items()}
+        problem = forgetting(problem, (each.name for each in program.observations))
+        random = np.random.default_rng(options.key(_OBSERVATIONS))
+        observed = draw_observations(problem, answer.fields, random)
+    finished = time.perf_counter()
+    problem = worked_out(problem.with_data(observed), answer.fields, options.threads)
+    result = _result(task, problem, answer, observed)
+    timings = {"solve": finished - began, "score": time.perf_counter() - finished}
+    return replace(result, seed=None if task == "score" else options.seed, timings=timings)
+
+
+def plain(value: Array) -> Any:
+    return value if value.ndim else float(value)
+
+
+def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Array]) -> Result:
+    program, fields = problem.program, answer.fields
+    scored = score(problem, fields)
+    if scored.broken and task != "score":
+        raise NotConverged(f"the method `{answer.method}` found nothing legal: {scored.broken}")
+    if task == "mean":
+        for name, field in problem.known.items():
+            answer.probabilities[name] = np.eye(problem.symbols(name), dtype=np.float32)[field]
+        answer.sd = {name: np.zeros(problem.shape(name)) for name in program.reals} | answer.sd
+    held = {
+        name: arrays.values(field, fields[name]) if field.symbols else np.array(fields[name])
+        for name, field in program.all_fields.items()
+    }
+    lets = {name: let_values(problem, let, fields) for name, let in program.lets.items()}
+    for name, operation in program.operations.items():
+        shape = *leading_shape(problem, fields), *problem.shape_on(operation.axes)
+        found = problem.data[name]
+        lets[name] = found if found.shape == shape else np.broadcast_to(found, shape)
+    return Result(
+        task,
+        answer.method,
+        held | lets | observed,
+        program.all_fields,
+        energy=plain(np.asarray(scored.energy)),
+        terms={name: plain(np.asarray(total)) for name, total in scored.terms.items()},
+        bound=None if answer.bound is None else min(answer.bound, float(scored.energy)),
+        approximate=answer.approximate,
+        probabilities=answer.probabilities,
+        sd=answer.sd,
+        trace=answer.trace,
+        diagnostics=answer.diagnostics | ({"broken": scored.broken} if scored.broken else {}),
+        broken=scored.broken,
+    )

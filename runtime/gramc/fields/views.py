@@ -1,0 +1,72 @@
+"""The views of `gramc inspect` for a model of fields.
+
+Data that were not given are made up; they change no equation.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gramc.backend import compiled
+from gramc.explain import GRAMMAR_VIEWS, Views, param_rows
+from gramc.graph.bind import bind
+from gramc.graph.problem import Problem
+from gramc_compiler.automata.spelling import listing
+from gramc_compiler.check.declarations import Declarations
+from gramc_compiler.explain.document import VIEWS
+from gramc_compiler.explain.document.blocks import Block, table
+
+STAND_IN_SIZE = 64
+
+
+def views(declarations: Declarations, data: Mapping[str, Any]) -> Views:
+    problem = _with_stand_ins(declarations, bind(declarations, data, stand_in_size=STAND_IN_SIZE))
+    unknown = (*problem.free_reals, *problem.free)
+
+    def view(name: str) -> Iterator[Block]:
+        if name in ("plan", "kernel"):
+            from gramc.fields import plans  # which needs numba
+
+            task = declarations.run_line()[0] or "sample"
+            yield from plans.plan(problem) if name == "plan" else plans.kernels(problem, task)
+            return
+        if name == "energy":
+            yield _names(declarations, problem, data)
+        yield from compiled.stage("explain.views:of_fields", problem.origin, name, unknown)
+
+    shown = VIEWS if problem.program.all_fields else GRAMMAR_VIEWS
+    return {name: partial(view, name) for name in shown}
+
+
+def _with_stand_ins(declarations: Declarations, problem: Problem) -> Problem:
+    """For all that is missing but the fields, and the operators that rest on unknown real ones."""
+    operations, unknown = problem.program.operations, set(problem.free_reals)
+    names = declarations.names("input", "observation")
+    names += [name for name, each in operations.items() if not each.sources & unknown]
+    fill = {name: np.nan if declarations.kinds[name] == "observation" else 1.0 for name in names}
+    return problem.with_data(
+        {
+            name: np.full(problem.shape_on(declarations.axes_of(name)), value)
+            for name, value in fill.items()
+            if name not in problem.data
+        }
+    )
+
+
+def _names(declarations: Declarations, problem: Problem, given: Mapping[str, Any]) -> Block:
+    def with_axes(name: str) -> str:
+        axes = ", ".join(declarations.axes_of(name))
+        return f"`{name}[{axes}]`" if axes else f"`{name}`"
+
+    rows = []
+    for name, field in problem.program.all_fields.items():
+        real = "nonnegative" if field.nonnegative else "real"
+        domain = f"{{{listing(field.symbols)}}}" if field.symbols else real
+        rows.append((with_axes(name), f"field in {domain}" + ", given" * (name in given)))
+    rows += [
+        (with_axes(n), declarations.kinds[n]) for n in declarations.names("observation", "input")
+    ]
+    params = {name: problem.data[name] for name in declarations.names("param")}
+    return table(("name", "meaning"), rows + param_rows(params, declarations.to_fit(given)))

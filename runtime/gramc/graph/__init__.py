@@ -1,0 +1,1 @@
+"""A program bound to the data of one run: its factor graph, tables and scores, in float64."""

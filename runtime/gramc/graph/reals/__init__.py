@@ -1,0 +1,1 @@
+"""The factor graph as a function of its unknown real fields, with gradient and curvature."""

@@ -1,0 +1,81 @@
+"""Where variables lie in a chain's row of numbers, and the copies that some reads need there."""
+
+import itertools
+import math
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.backend.memory import require_memory
+from gramc.backend.simd.vector import LANES
+from gramc.graph.evaluate import fixed_index
+from gramc.graph.problem import Problem
+from gramc_compiler.ir.program import Read
+
+
+class VariableLayout:
+    def __init__(self) -> None:
+        self.places: dict[object, tuple[int, tuple[int, ...]]] = {}
+        self.size = 0
+        self.margin = LANES  # on both sides, for what is read off the grid and dropped
+
+    def add(self, name: object, shape: tuple[int, ...], gap: int = LANES) -> None:
+        """Whole vectors are stored, so most variables need a gap after them."""
+        self.places[name] = self.size, shape
+        self.size += math.prod(shape) + gap
+
+    def rows(self, chains: int) -> Array:
+        require_memory(24 * chains * self.size, "the real fields and what is derived from them")
+        return np.zeros((chains, self.size + 2 * self.margin))
+
+    def view(self, rows: Array, name: object) -> Array:
+        first, shape = self.places[name]
+        first += self.margin
+        return rows[:, first : first + math.prod(shape)].reshape(len(rows), *shape)
+
+
+class Copy:
+    """A read that wraps, stays put or lies across a stencil's axes, in a place of its own."""
+
+    def __init__(
+        self, problem: Problem, read: Read, axes: tuple[str, ...], layout: VariableLayout
+    ) -> None:
+        self.layout, self.name = layout, read.name
+        layout.add(self, problem.shape_on(axes))
+        self._fixed = tuple(
+            slice(None)
+            if slot.anchor == "site"
+            else fixed_index(problem, slot) % problem.sizes[slot.axis]
+            for slot in read.placed
+        )
+        offsets = {slot.axis: slot.offset for slot in read.placed if slot.anchor == "site"}
+        self._order = 0, *(1 + list(offsets).index(axis) for axis in axes if axis in offsets)
+        self._lacking = tuple(1 + n for n, axis in enumerate(axes) if axis not in offsets)
+        self._widened = tuple(slice(None) if axis in offsets else None for axis in axes)
+        # The first axis holds the chains.
+        along = [_rolled(0, 1), *(_rolled(offsets.get(a, 0), problem.sizes[a]) for a in axes)]
+        self._blocks = [tuple(zip(*block, strict=True)) for block in itertools.product(*along)]
+
+    def _views(self, rows: Array) -> tuple[Array, Array]:
+        """The copy, and the variable with its axes lined up with the copy's."""
+        source = self.layout.view(rows, self.name)[:, *self._fixed].transpose(self._order)
+        return self.layout.view(rows, self), source[:, *self._widened]
+
+    def fill(self, values: Array) -> None:
+        copy, source = self._views(values)
+        for own, read in self._blocks:
+            copy[own] = source[read]
+
+    def add_back(self, slopes: Array) -> None:
+        copy, source = self._views(slopes)
+        if self._lacking:
+            copy = copy.sum(axis=self._lacking, keepdims=True)
+        for own, read in self._blocks:
+            source[read] += copy[own]
+
+
+def _rolled(offset: int, size: int) -> list[tuple[slice, slice]]:
+    """Stretches of sites along an axis, each with the stretch that it reads."""
+    if not (offset := offset % size):
+        return [(slice(None), slice(None))]
+    return [(slice(-offset), slice(offset, None)), (slice(-offset, None), slice(offset))]

@@ -1,0 +1,202 @@
+"""The energy of the unknown real fields, with its gradient and the diagonal of its curvature."""
+
+import numpy as np
+
+from gramc.backend import compiled
+from gramc.backend.arrays import Array
+from gramc.graph.operations import operator_of
+from gramc.graph.problem import Fields, Problem
+from gramc.graph.reals.coordinates import Coordinates
+from gramc.graph.reals.layout import VariableLayout
+from gramc.graph.reals.stencils import BoundStencil
+from gramc.operators import Operator
+from gramc_compiler.codegen.stencils.plan import SmoothPlan, SmoothSignature, Wanted, root_of
+
+PROBES = 12  # of an operator with entries of both signs, for its curvature
+
+
+def smooth_plan(problem: Problem, for_map: bool) -> SmoothPlan:
+    present = {term.name for term in problem.program.terms}
+    every = {term.name for term in compiled.program(problem.origin).terms}
+    walls = any(term.kind == "forbid" for term in problem.program.terms)
+    signature = SmoothSignature(
+        tuple(problem.free_reals),
+        averaged=tuple(problem.free) if for_map else (),
+        without=tuple(sorted(every - present)),
+        soft_walls=for_map and walls,
+    )
+    plan: SmoothPlan = compiled.stage("pipeline:smooth_plan", problem.origin, signature)
+    return plan
+
+
+def _finite(values: Array) -> Array:
+    """With 0 for what is no finite number."""
+    return values if np.isfinite(values).all() else np.nan_to_num(values, posinf=0.0)
+
+
+class Objective:
+    """What is no variable is held: `hold` gives discrete fields, and data that change."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        plan: SmoothPlan,
+        threads: int,
+        chains: int = 1,
+        operators: dict[str, Operator] | None = None,
+        roots: bool = True,
+    ) -> None:
+        self.problem, self.plan, self.threads = problem, plan, threads
+        self.coordinates = coordinates = Coordinates(problem, roots)
+        self.fields: Fields = {}
+        self.projections = 0.0  # passes through the operators: forward and back is one
+        operations = problem.program.operations
+        self.operators = operators or {
+            step: operator_of(problem, operations[step], threads)
+            for step in plan.steps
+            if isinstance(step, str)
+        }
+        self.layout = layout = VariableLayout()
+        layout.places["the point"] = 0, (coordinates.size,)
+        for name, shape in coordinates.shapes.items():
+            layout.add(root_of(name) if name in coordinates.rooted else name, shape, gap=0)
+        for name in coordinates.rooted:
+            layout.add(name, coordinates.shapes[name])
+        for step in plan.steps:
+            made = (step, operations[step].axes) if isinstance(step, str) else (step.let, step.axes)
+            layout.add(made[0], problem.shape_on(made[1]))
+        self.steps = [
+            step if isinstance(step, str) else BoundStencil(problem, step, layout, threads)
+            for step in plan.steps
+        ]
+        self.terms = [BoundStencil(problem, term, layout, threads) for term in plan.terms]
+        self.work_in(layout.rows(chains), layout.rows(chains))
+        self._images_of_ones: dict[str, Array] = {}
+        self._changed: set[str] | None = None
+        self.hold({kink.name: problem.data.get(kink.name, np.zeros(())) for kink in plan.kinks})
+
+    def work_in(self, values: Array, slopes: Array) -> None:
+        """Rows that are long enough for the layout. Objectives that take turns may share them."""
+        self.values, self.slopes = values, slopes
+        self._values, self._slopes = (
+            {name: self.layout.view(rows, name) for name in self.layout.places}
+            for rows in (values, slopes)
+        )
+
+    def hold(self, data: dict[str, Array], fields: Fields | None = None) -> None:
+        self.problem, self.fields = self.problem.with_data(data), self.fields | (fields or {})
+        if self._changed is not None:
+            self._changed |= {*data, *(fields or {})}
+
+    def value(self, name: str) -> Array:
+        """A variable at the point last evaluated."""
+        return self._values[name]
+
+    def slope(self, name: str) -> Array:
+        return self._slopes[name]
+
+    def __call__(
+        self, point: Array, out: Array | None = None, summed: bool = True
+    ) -> tuple[Array, Array]:
+        """Each chain's energy and gradient. An energy that is not defined counts as infinite.
+
+        Unless `summed`, an energy only says whether the gradient is finite: it is 0 if so.
+        """
+        with np.errstate(all="ignore"):
+            self.forward(point)
+            energy = self.energy(summed)
+            self._back(Wanted.SLOPES, self.slopes)
+            gradient = np.empty(point.shape) if out is None else out
+            for name, part in self.coordinates.parts.items():
+                if name in self.coordinates.rooted:
+                    own = gradient[:, part].reshape(self.value(name).shape)
+                    np.multiply(self.value(root_of(name)), self.slope(name), out=own)
+                    own += own
+                    if root_of(name) in self.plan.read:
+                        own += self.slope(root_of(name))
+                else:
+                    gradient[:, part] = self.slope("the point")[:, part]
+            if len(self.coordinates.pinned):
+                gradient[:, self.coordinates.pinned] = 0
+            energy[~np.isfinite(gradient.sum(axis=1))] = np.inf
+        return energy, gradient
+
+    def forward(self, point: Array) -> None:
+        self._refresh()
+        self.value("the point")[:] = point
+        for name in self.coordinates.rooted:
+            np.square(self.value(root_of(name)), out=self.value(name))
+        for step in self.steps:
+            if isinstance(step, str):
+                operand = self.value(self.problem.program.operations[step].operand)
+                self.operators[step].forward_into(self.value(step), operand)
+            else:
+                step.copy_reads(self.values)
+                step.run(Wanted.VALUE, self.values, self.values)
+        self.projections += 0.5
+
+    def energy(self, summed: bool = True) -> Array:
+        """Of the variables as they stand, with the terms' own slopes left in `slopes`."""
+        self._refresh()
+        energy = np.zeros(len(self.values))
+        wanted = Wanted.SLOPES_AND_SUM if summed else Wanted.SLOPES
+        self.slopes.fill(0)
+        for term in self.terms:
+            term.copy_reads(self.values)
+            energy += term.run(wanted, self.values, self.slopes)
+        return np.fmin(energy, np.inf, out=energy)  # NaN too is infinite
+
+    def curvature(self) -> Array:
+        """At the point last evaluated; never negative. Through an operator it is an estimate."""
+        curvatures, chains = np.zeros(self.slopes.shape), len(self.values)
+        with np.errstate(all="ignore"):
+            for term in self.terms:
+                term.run(Wanted.CURVATURE, self.values, curvatures)
+            self._back(Wanted.CURVATURE, curvatures)
+            found = self.layout.view(curvatures, "the point").copy()
+            for name in self.coordinates.rooted:
+                own = 4 * self.value(name) * self.layout.view(curvatures, name)
+                own += 2 * np.abs(self.slope(name))
+                found[:, self.coordinates.parts[name]] += own.reshape(chains, -1)
+        return _finite(found)
+
+    def _refresh(self) -> None:
+        if self._changed != set():
+            for each in (*self.steps, *self.terms):
+                if not isinstance(each, str):
+                    each.hold(self.problem, self.fields, self._changed)
+            self._changed = set()
+
+    def _back(self, wanted: Wanted, out: Array) -> None:
+        for step in reversed(self.steps):
+            if not isinstance(step, str):
+                step.run(wanted, self.values, out)
+                continue
+            operand = self.layout.view(out, self.problem.program.operations[step].operand)
+            if wanted == Wanted.SLOPES:
+                self.operators[step].add_adjoint(operand, self.layout.view(out, step))
+            else:
+                operand += self._curvature_through(step, self.layout.view(out, step))
+        self.projections += 0.5
+
+    def _image_of_ones(self, name: str) -> Array:
+        if name not in self._images_of_ones:
+            operator = self.operators[name]
+            self._images_of_ones[name] = operator.forward(np.ones(operator.operand_shape))
+            self.projections += 0.5
+        return self._images_of_ones[name]
+
+    def _curvature_through(self, name: str, curvatures: Array) -> Array:
+        """De Pierro's bound where the operator seems to be nonnegative, as in EM; else probes."""
+        operator, curvatures = self.operators[name], _finite(curvatures)
+        operand = self.problem.program.operations[name].operand
+        rooted = operand in self.coordinates.rooted
+        spread = self.value(name) if rooted else self._image_of_ones(name)
+        if spread.min() >= 0 and spread.any():
+            bound = operator.adjoint(curvatures * spread)
+            if bound.min() >= 0:
+                return bound / np.maximum(self.value(operand), 1e-300) if rooted else bound
+        random, roots = np.random.default_rng(0), np.sqrt(curvatures)
+        self.projections += PROBES / 2
+        probes = (roots * random.standard_normal(roots.shape) for _ in range(PROBES))
+        return np.asarray(sum(operator.adjoint(probe) ** 2 for probe in probes) / PROBES)

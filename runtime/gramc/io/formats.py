@@ -1,0 +1,74 @@
+"""Writes one array in the formats that suit it, and the file that its data came from."""
+
+from collections.abc import Callable, Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.io import archives, images, tables, volumes, words
+from gramc.io.atomic import writing
+from gramc.io.loaded import Loaded
+from gramc_compiler.ir.program import Symbol
+
+SUFFIXES = (".txt", ".fasta", ".csv", ".npy", ".png", ".tif", ".nii.gz", ".fits")
+Writer = Callable[[IO[bytes]], object]
+
+
+def write_array(
+    stem: Path, array: Array, rank: int, symbols: Sequence[Symbol], source: Loaded | None
+) -> Iterator[Path]:
+    """An axis beyond `rank` holds draws. An array of numbers has no `symbols`."""
+    array = _compact(array[0] if array.ndim > rank and len(array) == 1 else array)
+    from_words = source is not None and source.format == "words" and array.ndim == 2
+    if symbols and (rank == 1 or from_words):
+        writers = _word_writers(array, symbols, stem.name)
+    else:
+        writers = _number_writers(array, rank, source)
+    for suffix, write in writers.items():
+        with writing(path := Path(f"{stem}{suffix}")) as stream:
+            write(stream)
+        yield path
+
+
+def _word_writers(array: Array, symbols: Sequence[Symbol], name: str) -> dict[str, Writer]:
+    writers: dict[str, Writer] = {".txt": lambda s: s.write(words.as_text(array, symbols))}
+    if words.is_nucleotides(symbols):
+        writers[".fasta"] = lambda s: s.write(words.as_fasta(array, symbols, name))
+    return writers
+
+
+def _number_writers(array: Array, rank: int, source: Loaded | None) -> dict[str, Writer]:
+    kind, geometry = (source.format, source.geometry) if source else (None, None)
+    draws, is_real = array.ndim > rank, array.dtype.kind == "f"
+    if kind == "nifti" and rank <= 3:
+        return {".nii.gz": lambda s: volumes.write_nifti(s, array, draws, geometry)}
+    if kind == "fits":
+        return {".fits": lambda s: volumes.write_fits(s, array, geometry)}
+    if kind == "numpy" or rank > 3:
+        return {".npy": lambda s: archives.write_npy(s, array)}
+    if rank == 1 or (kind == "table" and array.ndim == 2):
+        return {".csv": lambda s: tables.write_table(s, array)}
+    if kind == "png" and array.ndim == 2 and array.dtype.kind == "u":
+        return {".png": lambda s: images.write_png(s, array)}
+    spacing = geometry if kind == "interfile" else None
+    calibration = geometry if kind == "tiff" else spacing and images.calibration(spacing)
+    array = array.astype(np.float32) if is_real else array  # viewers open no wider type
+    writers: dict[str, Writer] = {".tif": lambda s: images.write_tiff(s, array, draws, calibration)}
+    if (is_real or spacing) and kind not in ("png", "tiff") and find_spec("nibabel"):
+        grid = volumes.centred_grid(array.shape[draws:], spacing)
+        writers[".nii.gz"] = lambda s: volumes.write_nifti(s, array, draws, grid)
+    return writers
+
+
+def _compact(array: Array) -> Array:
+    """Integers in the smallest type that holds them and that image viewers open."""
+    if array.dtype.kind == "f":
+        return array
+    low, high = int(array.min(initial=0)), int(array.max(initial=0))
+    for kind in (np.uint8, np.uint16, np.int16, np.int32):
+        if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max:
+            return array.astype(kind, copy=False)
+    return array

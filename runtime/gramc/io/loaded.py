@@ -1,0 +1,50 @@
+"""What every reader is asked for, and what it gives back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from gramc.backend.arrays import Array
+from gramc.io.sheets import Sheet
+from gramc_compiler.errors import DataError
+from gramc_compiler.ir.program import Symbol
+
+Format = Literal["numpy", "png", "tiff", "nifti", "fits", "interfile", "table", "words", "sparse"]
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    part: str | None = None  # what follows a colon: a key, an extension or columns
+    axes: int | None = None  # how many the array should have, where that is known
+    symbols: tuple[Symbol, ...] | None = None  # the alphabet, where a field is read
+    axis_names: tuple[str, ...] = ()
+    dots: bool = False  # whether each row is a point
+    with_sheet: bool = False  # whether a table's other columns will be needed
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(name.strip() for name in self.part.split(",")) if self.part else ()
+
+    @property
+    def wants_sheet(self) -> bool:
+        return self.dots or self.with_sheet
+
+    def fault(self, message: str) -> DataError:
+        return DataError(f"{self.path}: {message}")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    array: Array
+    format: Format
+    geometry: Any = None  # what the writer of this format needs to put a result in the same place
+    sheet: Sheet | None = None  # a table's rows, one for each row of the array
+    beside: tuple[Path, ...] = ()  # other files that were read with it
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise DataError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None

@@ -1,0 +1,104 @@
+"""result.json: all of a result but its arrays, as strict JSON."""
+
+import json
+import math
+import platform
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gramc.io.loaded import read_text
+from gramc.result import Result
+from gramc_compiler.errors import DataError
+
+REPORT, FORMAT_VERSION = "result.json", 1
+PACKAGES = ("gramc", "numpy", "numba")
+
+
+def report(result: Result) -> str:
+    return as_json(contents_of(result))
+
+
+def as_json(contents: object) -> str:
+    return _indented(contents, "") + "\n"
+
+
+def _indented(value: object, margin: str) -> str:
+    """A line for each key. A list stays on one, since it may have a number for each draw."""
+    if not (isinstance(value, Mapping) and value):
+        return json.dumps(_plain(value), allow_nan=False)
+    inner = f"{margin}  "
+    lines = (f"{inner}{json.dumps(str(key))}: {_indented(value[key], inner)}" for key in value)
+    return "{\n" + ",\n".join(lines) + f"\n{margin}}}"
+
+
+def contents_of(result: Result) -> dict[str, Any]:
+    fields = {
+        name: {"axes": field.axes, "symbols": field.symbols, "shape": result[name].shape}
+        for name, field in result.fields.items()
+        if name in result
+    }
+    return {
+        "format": FORMAT_VERSION,
+        "task": result.task,
+        "method": result.method,
+        "approximate": result.approximate,
+        "seed": result.seed,
+        "energy": result.energy,
+        "terms": dict(result.terms),
+        "bound": result.bound,
+        "params": result.params,
+        "fields": fields,
+        "diagnostics": result.diagnostics,
+        "timings": result.timings,
+        "versions": versions(),
+    }
+
+
+@cache
+def versions() -> dict[str, str]:
+    from importlib import metadata
+
+    found = {package: metadata.version(package) for package in PACKAGES}
+    return {**found, "python": platform.python_version()}
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no infinity or NaN. Python and JavaScript both read "Infinity" as a number."""
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind != "f" or np.isfinite(value).all():
+            return value.tolist()
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return value
+
+
+def read_params(path: Path) -> dict[str, Any]:
+    try:
+        contents = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path}: this is not JSON: {error}") from None
+    if not isinstance(contents, dict) or not isinstance(contents.get("params"), dict):
+        raise DataError(f'{path}: there is no "params" object here, as there is in a result.json')
+    if contents.get("format", FORMAT_VERSION) != FORMAT_VERSION:
+        found = json.dumps(contents["format"])
+        raise DataError(f"{path}: this has format {found}, and this gramc reads {FORMAT_VERSION}")
+    return {name: _numeric(value, name, path) for name, value in contents["params"].items()}
+
+
+def _numeric(value: Any, name: str, path: Path) -> Any:
+    try:
+        array = np.asarray(value, dtype=float)
+    except (ValueError, TypeError, OverflowError):
+        array = np.array(math.nan)
+    if np.isnan(array).any():
+        raise DataError(f"{path}: `{name}` is neither a number nor a regular list of numbers")
+    return value if isinstance(value, int) else array.tolist()

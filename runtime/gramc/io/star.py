@@ -1,0 +1,140 @@
+"""RELION's STAR files. Rows stay as text, since a library's round trip would respell numbers."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+from gramc.backend.arrays import Array
+from gramc.io.bulk import bulk_numbers
+from gramc.io.loaded import Loaded, Request, read_text
+from gramc.io.sheets import Row, Sheet, column_number
+from gramc.io.tables import picked_numbers
+
+SUFFIX = ".star"
+VALUE = re.compile(r"""(["']).*?\1(?=\s|$)|\S+""")
+# A row may begin with a name such as data_01.mrc, but then it has more values.
+KEYWORD = re.compile(r"\s*(?:(loop_)|data_\S*)(?:\s+#.*|\s*)$", re.IGNORECASE)
+COORDINATES = (
+    ("rlnCoordinateX", "rlnCoordinateY", "rlnCoordinateZ"),
+    ("rlnCenteredCoordinateXAngst", "rlnCenteredCoordinateYAngst", "rlnCenteredCoordinateZAngst"),
+)
+IMAGE_COLUMNS = ("rlnTomoName", "rlnMicrographName")
+
+
+@dataclass(frozen=True)
+class StarLoop(Sheet):
+    """`above` ends with the line `loop_`."""
+
+    below: Sequence[str] = ()
+    line_numbers: Sequence[int] = ()  # of the rows, until they have been read
+
+    def cells(self, rows: Iterable[str]) -> Iterator[list[str]]:
+        return map(_values, rows)
+
+    def image_column(self) -> str | None:
+        held = filter(self.has, IMAGE_COLUMNS)
+        return next((name for name in held if len(set(self.column(name))) > 1), None)
+
+    def with_columns(self, columns: Mapping[str, Sequence[str]]) -> str:
+        """The file's text, with these columns set. A loop cannot hold two of one name."""
+        rows: Iterable[str] = self.rows
+        new = [name for name in columns if not self.has(name)]
+        for name in filter(self.has, columns):
+            rows = map(partial(_replaced, column_number(name, self.names)), rows, columns[name])
+        if new:
+            added = map(self.separator.join, zip(*map(columns.__getitem__, new), strict=True))
+            rows = map(self._extended, rows, added)
+        lines = [row.text for row in self.above]
+        lines += [f"_{name} #{number}" for number, name in enumerate([*self.names, *new], 1)]
+        return "\n".join([*lines, *rows, *(self.below or [""])])
+
+    def _extended(self, row: str, values: str) -> str:
+        end = [*_matches(row)][-1].end() if "#" in row else len(row.rstrip())
+        return row[:end] + self.separator + values + row[end:]
+
+
+def read_star(request: Request) -> Loaded:
+    """From the one loop that holds the columns asked for, or else coordinates."""
+    loop = _chosen(list(_loops(read_text(request.path).split("\n"))), request)
+    is_regular = loop.rows and all(map(loop.has, loop.picked)) and _is_plain("".join(loop.rows))
+    array = bulk_numbers(loop.rows, replace(loop, separator=" ")) if is_regular else None
+    if array is None:
+        array = _cell_by_cell(loop, request)
+    return Loaded(array, "table", sheet=replace(loop, line_numbers=()))
+
+
+def _chosen(loops: list[StarLoop], request: Request) -> StarLoop:
+    if not loops:
+        raise request.fault("this STAR file has no `loop_`")
+    asked = tuple(name.lstrip("_") for name in request.columns)
+    for wanted in [asked] if asked else COORDINATES:
+        holders = [loop for loop in loops if loop.has(wanted[0])]
+        if len(holders) > 1:
+            raise request.fault(f"{len(holders)} loops have `{wanted[0]}`. Keep one in a file.")
+        if holders:
+            return replace(holders[0], picked=asked or wanted[: 2 + holders[0].has(wanted[2])])
+    return replace(loops[-1], picked=asked or COORDINATES[0])  # reading them names what is there
+
+
+def _cell_by_cell(loop: StarLoop, request: Request) -> Array:
+    assert loop.header is not None
+    rows = list(map(Row, loop.line_numbers, loop.cells(loop.rows)))
+    for row in rows:
+        if len(row.cells) != len(loop.names):
+            raise request.fault(
+                f"line {row.line} has {len(row.cells)} values, and its loop has "
+                f"{len(loop.names)} columns"
+            )
+    return picked_numbers(loop.header, rows, loop.picked, request)
+
+
+def _loops(lines: list[str]) -> Iterator[StarLoop]:
+    initials = [line.lstrip()[:1] for line in lines]
+    keywords = {k: word for k, word in enumerate(map(KEYWORD.match, lines)) if word}
+    for start in (k for k, word in keywords.items() if word[1]):
+        names: list[str] = []
+        numbers: list[int] = []
+        end = start + 1
+        for k in range(start + 1, len(lines)):
+            if initials[k] in ("", "#"):
+                continue
+            if not numbers and initials[k] == "_":
+                names.append(lines[k].split()[0][1:])
+            elif initials[k] == "_" or k in keywords:
+                break
+            else:
+                numbers.append(k + 1)
+            end = k + 1
+        rows = [lines[number - 1] for number in numbers]
+        above = [Row(number, [], line) for number, line in enumerate(lines[: start + 1], 1)]
+        separator = "\t" if rows and "\t" in rows[0] else " "
+        header = Row(start + 1, names)
+        yield StarLoop(
+            SUFFIX, separator, above, header, rows, below=lines[end:], line_numbers=numbers
+        )
+
+
+def _matches(line: str) -> Iterator[re.Match[str]]:
+    for match in VALUE.finditer(line):
+        if match[0].startswith("#"):
+            return
+        yield match
+
+
+def _is_plain(text: str) -> bool:
+    return not ("#" in text or '"' in text or "'" in text)
+
+
+def _values(line: str) -> list[str]:
+    return line.split() if _is_plain(line) else [_unquoted(match[0]) for match in _matches(line)]
+
+
+def _unquoted(value: str) -> str:
+    return value[1:-1] if value[0] in "\"'" and value[0] == value[-1] else value
+
+
+def _replaced(place: int, row: str, value: str) -> str:
+    old = next(islice(_matches(row), place, None))
+    return row[: old.start()] + value + row[old.end() :]

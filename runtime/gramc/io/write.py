@@ -1,0 +1,93 @@
+"""The folder that `-o` writes."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.io import archives, curves, formats
+from gramc.io.atomic import write_bytes, writing
+from gramc.io.loaded import Loaded
+from gramc.io.names import distinct
+from gramc.io.report import REPORT, report
+from gramc.pictures.backdrop import Backdrop
+from gramc.result import Result, first_draw
+
+RESULT = "result"
+ARCHIVE, PICTURE = f"{RESULT}.npz", f"{RESULT}.png"
+SUFFIXES = (*formats.SUFFIXES, ".tsv", ".dat", ".star")
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    folder: Path
+    axes: Mapping[str, tuple[str, ...]]  # of the model's fields, inputs and observations
+    names: tuple[str, ...]  # those that get a file of their own
+    dots: str | None = None  # the one of them that a visual grammar draws
+
+    def possible_paths(self) -> list[Path]:
+        """All that `write` might touch, known before there is a result."""
+        stems = [stem + sd for stem in self._stems.values() for sd in ("", ".sd")]
+        files = [ARCHIVE, PICTURE, REPORT, *(stem + end for stem in stems for end in SUFFIXES)]
+        return [self.folder / file for file in files]
+
+    def write(
+        self, result: Result, data: Mapping[str, Array], sources: Mapping[str, Loaded]
+    ) -> list[Path]:
+        """result.json goes first and comes last, so that it stands only in a finished folder."""
+        (self.folder / REPORT).unlink(missing_ok=True)
+        written = [self.folder / ARCHIVE]
+        with writing(written[0]) as stream:
+            archives.write_npz(stream, _all_arrays(result))
+        for name in self.names:
+            if name == self.dots:
+                dots = first_draw(np.asarray(result[name] if name in result else data[name]), 2)
+                grouping = (first_draw(result[key]) for key in ("curve", "order"))
+                written.append(self.write_curves(sources.get(name), dots, *grouping))
+            elif name in result:
+                written += self._write_field(name, result, sources)
+        if picture := Backdrop(data, self.axes, self.dots).as_png(result):
+            write_bytes(self.folder / PICTURE, picture)
+            written.append(self.folder / PICTURE)
+        write_bytes(self.folder / REPORT, report(result).encode())
+        return [*written, self.folder / REPORT]
+
+    def write_curves(self, source: Loaded | None, dots: Array, *grouping: Array) -> Path:
+        assert self.dots is not None
+        sheet = source.sheet if source else None
+        path = self.folder / (self._stems[self.dots] + curves.suffix_of(sheet))
+        write_bytes(path, curves.table_of_curves(sheet, dots, *grouping).encode())
+        return path
+
+    @property
+    def _stems(self) -> dict[str, str]:
+        return dict(zip(self.names, distinct(self.names, [RESULT]), strict=True))
+
+    def _write_field(
+        self, name: str, result: Result, sources: Mapping[str, Loaded]
+    ) -> Iterator[Path]:
+        stem, rank = self.folder / self._stems[name], len(self.axes[name])
+        symbols = result.fields[name].symbols if name in result.fields else ()
+        source = self._source_like(name, sources)
+        yield from formats.write_array(stem, result[name], rank, symbols, source)
+        if name in result.sd:
+            yield from formats.write_array(Path(f"{stem}.sd"), result.sd[name], rank, (), source)
+
+    def _source_like(self, name: str, sources: Mapping[str, Loaded]) -> Loaded | None:
+        """The first file on the same axes; failing that, the first with further axes after them."""
+        axes = self.axes[name]
+        alike = [other for other in sources if self.axes.get(other, ())[: len(axes)] == axes]
+        return sources[min(alike, key=lambda other: len(self.axes[other]))] if alike else None
+
+
+def _all_arrays(result: Result) -> dict[str, Array]:
+    """A dot is in no name of the language, so these keys cannot clash."""
+    parts = {
+        "probabilities": result.probabilities,
+        "sd": result.sd,
+        "trace": result.trace,
+    }
+    more = {f"{name}.{part}": array for part in parts for name, array in parts[part].items()}
+    return {**result, **more}

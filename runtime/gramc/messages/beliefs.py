@@ -1,0 +1,130 @@
+"""The beliefs of all free fields in one flat array, which starts as each site's own costs."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.backend.kernels import Kernel
+from gramc.backend.memory import aligned, require_memory
+from gramc.backend.simd.memory import load
+from gramc.backend.simd.vector import LANES, cast, total, where
+from gramc.graph.costs import COSTS_A_PIECE, site_costs, whole_box
+from gramc.graph.evaluate import box_slices, pieces, place
+from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.problem import Fields, position_type
+from gramc_compiler.errors import Infeasible
+from gramc_compiler.ir.program import Term
+
+CONFLICTING = 128  # strides that are multiples of this crowd into a few sets of the cache
+
+
+def largest_finite(costs: Array) -> float:
+    largest = costs.max(initial=0)
+    return float(largest if largest < math.inf else costs.max(initial=0, where=costs < math.inf))
+
+
+def _strides(shape: tuple[int, ...]) -> list[int]:
+    """Of the planes, and then of each axis. Axes too short to fill the lanes lie outermost."""
+    strides, stride = [0] * len(shape), 1
+    for axis in sorted(range(len(shape)), key=lambda axis: (shape[axis] < LANES, -axis)):
+        strides[axis], stride = stride, stride * shape[axis]
+        stride += LANES * (stride % CONFLICTING == 0)
+    return [-(-stride // LANES) * LANES, *strides]
+
+
+@Kernel
+def _sum_of_ones(values: Array, first: int, plane: int, decoded: bool) -> float:
+    """Of a binary field's beliefs at the sites whose decoded label, or else best label, is 1."""
+    sums = cast(0, np.float64)
+    for at in range(first, first + plane, LANES):
+        part = load(values, at)
+        ones = (load(values, at + plane) if decoded else -part) > 0
+        sums += cast(where(ones, part, 0), np.float64)
+    return float(total(sums))
+
+
+class Beliefs:
+    """Each field has a plane of costs for each symbol, and then one of labels.
+
+    A `binary` sheet has a single plane of costs: the second symbol's less the first's.
+    """
+
+    def __init__(self, graph: FactorGraph) -> None:
+        self.graph = graph
+        self.strides = {name: _strides(graph.shape(name)) for name in graph.free}
+        self._bases, self.size = {}, 0
+        for name, (plane, *_) in self.strides.items():
+            self._bases[name] = self.size
+            self.size += plane * (graph.symbols(name) + 1)
+
+    @cached_property
+    def crossings(self) -> Array:
+        """How many of the oblique lines that have been placed meet each site."""
+        return np.zeros(self.size, np.int32)
+
+    def address(self, name: str, indices: list[Array]) -> Array:
+        steps = zip(indices, self.strides[name][1:], strict=True)
+        return np.asarray(self._bases[name] + sum(index * stride for index, stride in steps))
+
+    def distance(self, name: str, step: dict[str, int]) -> int:
+        """Between the addresses of two sites that are a step apart."""
+        axes = zip(self.graph.program.fields[name].axes, self.strides[name][1:], strict=True)
+        return sum(step[axis] * stride for axis, stride in axes)
+
+    def _planes(self, name: str) -> Array:
+        shape = 2 if self.binary else self.graph.symbols(name) + 1, *self.graph.shape(name)
+        strides = [stride * self.values.itemsize for stride in self.strides[name]]
+        return np.lib.stride_tricks.as_strided(self.values[self._bases[name] :], shape, strides)
+
+    def fill(self, terms: list[Term], temperature: float, real: Any, binary: bool) -> None:
+        """From the terms that read one site each, and from the pins."""
+        require_memory(3 * self.size * np.dtype(real).itemsize, "the beliefs and messages")
+        self.real, self.binary, self.values = real, binary, aligned((self.size,), real)
+        self.floor = 0.0  # the sum of each site's least cost, which is taken out
+        self.spread = 0.0  # the sum of each site's largest finite cost, after that
+        self.forbids = False  # whether any is infinite
+        for name in self.graph.free:
+            symbols, pins = self.graph.symbols(name), self.graph.pinned.get(name)
+            planes = self._planes(name)[:-1]
+            for piece in pieces(whole_box(self.graph, name), symbols, COSTS_A_PIECE):
+                costs, at = site_costs(self.graph, name, terms, piece), box_slices(piece)
+                if pins is not None:
+                    for symbol in range(symbols):
+                        costs[symbol][(pins[at] >= 0) & (pins[at] != symbol)] = math.inf
+                if temperature != 1:
+                    costs /= temperature
+                least = costs.min(axis=0)
+                if (floor := float(least.sum())) == math.inf:
+                    site = place(piece, np.isinf(least))
+                    raise Infeasible(f"no symbol of `{name}` is allowed{site}")
+                if (most := float(costs.max(axis=0).sum())) == math.inf:
+                    self.forbids = True
+                    most = float(np.where(costs < math.inf, costs, least).max(axis=0).sum())
+                self.floor, self.spread = self.floor + floor, self.spread + max(most - floor, 0.0)
+                kept, base = (costs[1], costs[0]) if binary else (costs, least)
+                with np.errstate(over="ignore"):  # then `spread` tells that `real` will not do
+                    np.subtract(kept, base, out=planes[:, *at])
+
+    def costs(self, name: str) -> Array:
+        """[symbol, *sites]"""
+        planes = self._planes(name)[:-1]
+        return np.concatenate([np.zeros_like(planes), planes]) if self.binary else planes
+
+    def above_zeros(self, decoded: bool) -> float:
+        """In a binary sheet, the beliefs of the decoded labels, or else of each site's best label,
+        less those of the first symbol."""
+        planes = ((at, self.strides[name][0]) for name, at in self._bases.items())
+        return sum(float(_sum_of_ones(self.values, *plane, decoded)) for plane in planes)
+
+    def labels(self, names: list[str]) -> Fields:
+        """As last decoded."""
+        return {
+            name: self._planes(name)[-1].astype(position_type(self.graph.symbols(name)), "C")
+            for name in names
+        }
+
+    def label_by_least(self, name: str) -> None:
+        self._planes(name)[-1] = self.costs(name).argmin(axis=0)

@@ -1,0 +1,88 @@
+"""Tree-reweighted sweeps over a network: the labels that they suggest, and the bound they prove."""
+
+from collections import Counter
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.messages.bundles import BOUNDING, DECODING, RENEWING, SCORING, Task
+from gramc.messages.family import Family
+from gramc.messages.network import MessageNetwork
+from gramc.messages.placing import most_crossings
+
+ROUNDINGS_A_STEP = 12  # at most, each counted at the size of the largest number there
+TOTALLING = 1e-12  # the relative error of the sums over sites, in float64
+NO_SHARE = 1e-20  # unlike 0, it keeps infinite beliefs infinite
+
+
+def _shares(network: MessageNetwork) -> list[Array]:
+    """For each family, [bundle, node]: one over the most lines through any of a node's sites."""
+    families, sheet = network.families, network.sheet
+    straight = Counter(name for f in families if not f.lines.oblique for name in f.fields)
+    oblique = any(family.lines.oblique for family in families)
+
+    def of(family: Family) -> Array:
+        lines, trellis = family.lines, family.lines.trellis
+        counts = np.tile([straight[name] if name else 1 for name in lines.fields], trellis.length)
+        if oblique:
+            starts, course = family.bundles.starts, lines.course
+            most = np.empty((len(starts), *course.shape), np.int32)
+            most_crossings(starts, course, sheet.crossings, most)
+            counts = counts + most.reshape(-1, len(counts))
+        return np.asarray(1 / np.atleast_2d(counts), sheet.real)
+
+    return [of(family) for family in families]
+
+
+class Trws:
+    def __init__(self, network: MessageNetwork, threads: int) -> None:
+        self.network, self.threads, sheet = network, threads, network.sheet
+        self._shares = _shares(network)
+        # A family need not decode where a later one will write over all its labels.
+        self._decodes: list[bool] = []
+        covered: set[str] = set()
+        for family in reversed(network.families):
+            self._decodes.insert(0, not covered >= set(family.fields))
+            covered |= set(() if family.lines.oblique else family.fields)
+        for name in set(sheet.graph.free) - covered:
+            sheet.label_by_least(name)
+        self._unit = float(np.finfo(sheet.real).eps) / 2
+        self._drift = 2 * self._unit * sheet.spread
+        # A binary sheet's beliefs are measured from the first symbol's, not from the least.
+        self._zeros = sheet.floor - sheet.above_zeros(decoded=False) if sheet.binary else 0.0
+        # The least energy if every site's own costs were flat. Gaps are measured from here.
+        alone = network.run(threads, [Task(BOUNDING, each * NO_SHARE) for each in self._shares])
+        self.flat = sheet.floor + sum(least for least, _ in alone)
+
+    def _run(self, stages: Array) -> list[tuple[float, float]]:
+        return self.network.run(self.threads, [Task(stages, each) for each in self._shares])
+
+    def sweep(self, boldness: float, decode: bool) -> None:
+        """With a `boldness` of 1, every line takes whole beliefs, as in max-product propagation.
+        That settles ties and near ties, but only at 0 do the sweeps raise the bound."""
+        tasks = [
+            Task(DECODING if decode and decodes else RENEWING, shares ** (1 - boldness))
+            for shares, decodes in zip(self._shares, self._decodes, strict=True)
+        ]
+        self._drift += (
+            2 * self._unit * sum(size for _, size in self.network.run(self.threads, tasks))
+        )
+
+    def energy(self) -> float:
+        """Of all that reads free fields, for the labels of a binary sheet. It is as near as the
+        bound's allowance for rounding, and far quicker than a score."""
+        lines = sum(least for least, _ in self._run(SCORING))
+        return self._zeros + self.network.sheet.above_zeros(decoded=True) + lines
+
+    def bound(self) -> tuple[float, float]:
+        """On all that reads free fields, and how far rounding may have raised it.
+
+        It holds for any messages, so the errors of this pass count once. Those in the beliefs,
+        which should stay the sites' own costs plus all their messages, add up over the sweeps.
+        """
+        sheet, error = self.network.sheet, self._drift
+        bound = self._zeros + sheet.above_zeros(decoded=False) if sheet.binary else sheet.floor
+        for family, (least, size) in zip(self.network.families, self._run(BOUNDING), strict=True):
+            bound += least
+            error += ROUNDINGS_A_STEP * self._unit * (size + family.steps * family.cancelling)
+        return bound, error + TOTALLING * (abs(sheet.floor) + abs(bound) + sheet.spread)

@@ -1,0 +1,60 @@
+"""Looks for a direction in which the energy stays level, so that there is no distribution."""
+
+import math
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.graph.reals.objective import Objective
+from gramc.optimise.lbfgs import Lbfgs
+from gramc_compiler.errors import DataError
+
+FAR = 1e7  # in a field's own scale
+STEPS_BACK = 200
+
+
+def refuse_improper(objective: Objective, lowest: Array, scales: Array, what: str) -> None:
+    """`lowest` is a point of low energy, and `scales` the sites' spreads there."""
+    coordinates = objective.coordinates
+    reach = np.empty(coordinates.size)
+    for part in coordinates.parts.values():
+        reach[part] = FAR * max(np.abs(lowest[part]).max(), scales[part].max())
+    name = _level_ray(objective, lowest, reach) or _level_valley(objective, lowest, reach)
+    if name:
+        raise DataError(
+            f"the {what} is improper: `{name}` can move without end while the energy stays level, "
+            f"so there is nothing to draw from. Give `{name}`, or add a term that holds it."
+        )
+
+
+def _level_ray(objective: Objective, lowest: Array, reach: Array) -> str | None:
+    """Raises or lowers whole fields. The energy must then outgrow the log of the distance."""
+    coordinates = objective.coordinates
+    names = list(coordinates.parts)
+    for moving in dict.fromkeys([*((name,) for name in names), tuple(names)]):
+        for sign in (1,) if set(moving) & set(coordinates.rooted) else (1, -1):
+            energies = []
+            for distance in (1e-2, 1.0):
+                point, far = lowest.copy(), max(reach[coordinates.parts[n].start] for n in moving)
+                for name in moving:
+                    point[coordinates.parts[name]] = sign * distance * far
+                energies.append(float(objective(coordinates.with_pins(point[None]))[0][0]))
+            rounding = 1e-12 * abs(energies[0])
+            if rounding < 1 and energies[1] - energies[0] <= 1.001 * math.log(100):
+                return moving[0]
+    return None
+
+
+def _level_valley(objective: Objective, lowest: Array, reach: Array) -> str | None:
+    """Descends from far away, to see whether it gets as low without coming back."""
+    coordinates = objective.coordinates
+    floor = float(objective(lowest[None])[0][0])
+    start = lowest + reach * np.random.default_rng(0).uniform(0.5, 1.5, len(reach))
+    descent = Lbfgs(objective, coordinates.with_pins(start))
+    for _ in range(STEPS_BACK):
+        if not math.isfinite(descent.energy) or not descent.step() or descent.energy < floor + 1:
+            break
+    away = np.abs(descent.point - lowest) / reach
+    if descent.energy < floor + 10 and away.max() > 1e-3:
+        return max(coordinates.parts, key=lambda name: away[coordinates.parts[name]].max())
+    return None

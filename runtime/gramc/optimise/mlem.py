@@ -1,0 +1,141 @@
+"""Plain ML-EM, for counts whose means rise linearly with a nonnegative field. It has no prior."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.graph.operations import awaited
+from gramc.graph.problem import Fields, Problem
+from gramc.graph.reals.objective import Objective, smooth_plan
+from gramc.optimise.starts import first_point, refuse_infinite
+from gramc.optimise.stopping import MOST_STEPS
+from gramc.solving import Options
+from gramc_compiler.codegen.stencils.plan import SmoothPlan, root_of
+from gramc_compiler.errors import DataError, NotConverged
+
+WINDOW = 20
+LOOK_EVERY = 5  # steps; the energy costs more than its gradient does
+LINEAR = "each mean to be linear in the field, with no negative weight"
+SETTLED = 1e-7  # of the whole fall in energy, a step
+
+
+class Mlem:
+    """The gradient is the sensitivity less the counts projected back; EM takes their ratio."""
+
+    def __init__(self, problem: Problem, options: Options) -> None:
+        self.problem, self.options = problem, options
+        likelihood, plan = _likelihood(problem)
+        self.ignores_a_prior = plan.terms != smooth_plan(problem, for_map=False).terms
+        counts = _counts(plan)
+        self.objective = objective = Objective(likelihood, plan, options.threads, roots=False)
+        objective.hold({name: _no_counts(problem.data[name]) for name in counts})
+        self._inverse_sensitivity = self._sensitivity()
+        seen = self._inverse_sensitivity > 0
+        np.reciprocal(self._inverse_sensitivity, out=self._inverse_sensitivity, where=seen)
+        objective.hold({name: problem.data[name] for name in counts})
+        self.point = objective.value("the point")  # a second copy would be one more image
+        self.point[:] = first_point(objective, options.start)
+        self.diagnostics: dict[str, int | float] = {}
+
+    def _sensitivity(self) -> Array:
+        """The gradient while no counts are held, which must be the same everywhere."""
+        size = self.objective.coordinates.size
+        sensitivity = self._gradient(np.broadcast_to(1.0, (1, size)))[1].copy()
+        elsewhere = self._gradient(np.linspace(2, 3, size, dtype=np.float32)[None])[1]
+        elsewhere -= sensitivity
+        _require((np.abs(elsewhere, out=elsewhere) <= 1e-5 * sensitivity).all(), LINEAR)
+        return sensitivity
+
+    def _gradient(self, point: Array, summed: bool = False) -> tuple[float, Array]:
+        """It is left in the objective's own room, as images are most of EM's memory."""
+        energy, gradient = self.objective(point, self.objective.slope("the point"), summed)
+        return float(energy[0]), gradient
+
+    def _step(self, summed: bool) -> float:
+        """Gives the energy before it."""
+        energy, factors = self._gradient(self.point, summed)
+        refuse_infinite(self.objective, self.point[0], energy)
+        factors *= self._inverse_sensitivity
+        np.subtract(1, factors, out=factors)
+        self.point *= np.maximum(factors, 0, out=factors) if factors.min() < 0 else factors
+        return energy
+
+    def fields(self) -> Fields:
+        return self.objective.coordinates.fields(self.point[0])
+
+    def sweeps(self) -> Iterator[None]:
+        energies: list[float] = []
+        self.point *= self._inverse_sensitivity > 0
+        self.objective.coordinates.with_pins(self.point)
+        steps = self.options.sweeps or MOST_STEPS
+        for step in range(steps):
+            looks = step < LOOK_EVERY or step % LOOK_EVERY == 0 or step == steps - 1
+            energy = self._step(looks)
+            if looks:
+                last = energies[-1] if energies else math.inf
+                _require(energy <= last + 1e-6 * abs(last) + 1e-9, "weights that are not negative")
+            energies.append(energy if looks else energies[-1])
+            yield
+            if looks and step >= WINDOW and not self.options.sweeps:
+                fall = (energies[-1 - WINDOW] - energy) / WINDOW
+                if fall <= SETTLED * min(energies[0] - energy, 10 * self.point.size):
+                    return
+        if not self.options.sweeps:
+            raise NotConverged(f"EM still climbs after {MOST_STEPS:,} steps. Give `sweeps`.")
+
+
+def _no_counts(counts: Array) -> Array:
+    return np.where(np.isnan(counts), np.float16(np.nan), np.float16(0))
+
+
+class _Unsuited(DataError):
+    def __init__(self, needs: str) -> None:
+        super().__init__(needs)
+        self.needs = needs
+
+    def __str__(self) -> str:
+        return f"method=em needs {self.needs}. Leave out `method`."
+
+
+def _require(holds: bool | np.bool_, what: str) -> None:
+    if not holds:
+        raise _Unsuited(what)
+
+
+def _likelihood(problem: Problem) -> tuple[Problem, SmoothPlan]:
+    """The observations alone, if EM can serve them."""
+    likelihood = problem.with_terms(t for t in problem.program.terms if t.kind == "observe")
+    plan = smooth_plan(likelihood, for_map=False)
+    _check(likelihood, _counts(plan))
+    _require(plan.read.isdisjoint(map(root_of, problem.free_reals)), LINEAR)
+    return likelihood, plan
+
+
+def why_not_mlem(problem: Problem) -> str | None:
+    """As far as can be told without data."""
+    try:
+        _likelihood(problem)
+    except _Unsuited as error:
+        return f"it needs {error.needs}"
+    return None
+
+
+def _counts(plan: SmoothPlan) -> list[str]:
+    return [name for term in plan.terms for name in term.names]
+
+
+def _check(problem: Problem, counts: list[str]) -> None:
+    program = problem.program
+    observed = [each for each in program.observations if each.name in counts]
+    nonnegative = all(program.reals[name].nonnegative for name in problem.free_reals)
+    _require(nonnegative, "`nonnegative` fields")
+    poisson = {each.distribution for each in observed} == {"Poisson"}
+    _require(poisson, "Poisson data, and no other kind")
+    reads = [read for each in observed for mean in each.arguments for read in mean.reads]
+    _require(
+        not any(read.name in problem.free for read in reads), "means that no unknown symbol changes"
+    )
+    operators = {program.operations[name].operator for name in awaited(problem)}
+    _require("zero_crossing" not in operators, "means that no edges change")

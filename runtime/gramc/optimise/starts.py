@@ -1,0 +1,113 @@
+"""Where real fields begin: each at the one level that has the least energy."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.graph.operations import worked_out
+from gramc.graph.problem import Fields
+from gramc.graph.reals.objective import Objective
+from gramc.graph.score import term_total
+from gramc_compiler.codegen.stencils.plan import root_of
+from gramc_compiler.errors import DataError
+
+DECADES, HALVINGS = 30, 4
+
+
+def first_point(objective: Objective, given: Fields) -> Array:
+    """A point, with the fields that are `given` as they are."""
+    coordinates = objective.coordinates
+    levels: dict[str, Array | float] = {
+        name: given.get(name, float(name in coordinates.nonnegative)) for name in coordinates.parts
+    }
+    for name in coordinates.parts:
+        if name not in given:
+            energy = _energy_of_level(objective, levels, name)
+            if name in coordinates.nonnegative:
+                levels[name] = _best_size(energy)
+            elif objective.plan.curved:
+                sizes = _best_size(energy), _best_size(energy, -1)
+                levels[name] = min((0.0, *sizes), key=energy)
+    point = coordinates.with_pins(coordinates.point(levels)[0])
+    if objective.plan.curved and not coordinates.nonnegative and not given:
+        # Where there is no slope at all, this could as well be a summit.
+        level = objective(point[None])[1][0] == 0
+        nudges = np.random.default_rng(0).normal(0, 1e-2, len(point))
+        point += level * nudges * (np.abs(point) + (point == 0))
+    # A root at 0 has no slope, and would stay there. So would a field under EM.
+    for name in coordinates.nonnegative:
+        own = point[coordinates.parts[name]]
+        if not own.all():
+            own[own == 0] = (1e-3 if coordinates.rooted else 1e-6) * (own.mean() or 1.0)
+    return coordinates.with_pins(point)
+
+
+def refuse_infinite(objective: Objective, point: Array, energy: float) -> None:
+    """Says which term leaves a descent with nowhere to begin, and where."""
+    if energy < math.inf:
+        return
+    reals, problem = objective.coordinates.fields(point), objective.problem
+    problem = worked_out(problem, reals, objective.threads)
+    for term in problem.program.terms:
+        if term.kind != "forbid" and (where := term_total(problem, term, objective.fields)[1]):
+            remedy = (
+                "No value there can explain the datum: mark it NaN, or add a background to the mean"
+                if term.kind == "observe"
+                else "Give a `start` at which it is finite"
+            )
+            raise DataError(f"the term `{term.name}` ({term.span}) is infinite{where}. {remedy}.")
+    raise DataError("the energy has no finite slope where the real fields begin; give a `start`")
+
+
+def _energy_of_level(
+    objective: Objective, levels: dict[str, Array | float], name: str
+) -> Callable[[float], float]:
+    coordinates = objective.coordinates
+
+    def go_to(level: float) -> None:
+        point = objective.value("the point")  # so that no copy is held while projecting
+        point[:] = coordinates.point(levels | {name: level})
+        objective.forward(coordinates.with_pins(point))
+
+    # Operators of one field are in proportion to its level, so one pass serves every level.
+    linear = all(isinstance(step, str) for step in objective.steps)
+    proportional = linear and len(levels) == 1 and not len(coordinates.pinned)
+    if proportional:
+        go_to(1.0)
+        unit = objective.values.copy()
+
+    def energy(level: float) -> float:
+        with np.errstate(all="ignore"):
+            if not proportional:
+                go_to(level)
+            else:
+                np.multiply(unit, level, out=objective.values)
+                if coordinates.rooted:
+                    objective.value(root_of(name))[:] = math.sqrt(level)
+            return float(objective.energy()[0])
+
+    return energy
+
+
+def _best_size(energy: Callable[[float], float], sign: float = 1) -> float:
+    """By decades from 1, and then by finer steps. With no best, as for no counts, it stays 1."""
+    seen: dict[float, float] = {}
+
+    def at(decade: float) -> float:
+        if decade not in seen:
+            seen[decade] = energy(sign * 10.0**decade)
+        return seen[decade]
+
+    nearest_first = sorted(range(-DECADES, DECADES + 1), key=abs)
+    first = best = next((float(decade) for decade in nearest_first if at(decade) < math.inf), 0.0)
+    while (lower := min(best, best - 1, best + 1, key=at)) != best:
+        best = lower
+        if abs(best) > DECADES:
+            return float(sign * 10.0**first)
+    if at(best - 1) == at(best) or at(best + 1) == at(best):  # it fell until it was level
+        return float(sign * 10.0**first)
+    for halving in range(1, HALVINGS + 1):
+        best = min(best, best - 0.5**halving, best + 0.5**halving, key=at)
+    return float(sign * 10.0**best)

@@ -1,0 +1,123 @@
+"""The plan of a run: a task and a problem in, the method that will serve and the reason out.
+
+`gramc.solvers` carries a plan out and `gramc inspect` prints it, so the two cannot differ.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from gramc.exact import lines
+from gramc.exact.lines.tasks import why_not_chain
+from gramc.graph.factor_graph import FactorGraph, factor_graph
+from gramc.graph.problem import Problem
+from gramc.mcmc.gibbs.site_plans import why_not_sites
+from gramc.mcmc.samplers import GibbsMoves, gibbs_moves
+from gramc.messages.network import why_not_messages
+from gramc.optimise.mlem import why_not_mlem
+from gramc.solving import require_method
+from gramc_compiler.errors import DataError
+
+Objection = Callable[[FactorGraph], str | None]  # why a method cannot serve, if it cannot
+
+
+def _always(graph: FactorGraph) -> None:
+    return None
+
+
+def _why_not_langevin(graph: FactorGraph) -> str | None:
+    wide = (name for name in graph.free if graph.symbols(name) != 2)
+    needs = (f"it needs binary fields, and `{name}` is not one" for name in wide)
+    return why_not_sites(graph) or next(needs, None)
+
+
+# In the order of preference. The default is the first that can serve.
+DISCRETE_METHODS: dict[str, dict[str, Objection]] = {
+    "sample": {
+        "exact": lines.why_not_exact,
+        "gibbs": _always,
+        "langevin": _why_not_langevin,
+        "chain": why_not_chain,
+    },
+    "mean": {
+        "exact": lines.why_not_exact,
+        "gibbs": _always,
+        "meanfield": why_not_sites,
+        "bp": why_not_messages,
+    },
+    "map": {
+        "exact": lines.why_not_exact,
+        "trw": why_not_messages,
+        "anneal": _always,
+        "descent": why_not_sites,
+    },
+}
+_HMC: dict[str, Objection] = {"hamiltonian": _always, "langevin": _always}
+REAL_METHODS: dict[str, dict[str, Objection]] = {
+    "sample": _HMC,
+    "mean": _HMC,
+    "map": {"lbfgs": _always, "em": why_not_mlem},
+}
+_ON_ANY_DEVICE = ("gibbs", "langevin", "meanfield")
+
+
+@dataclass(frozen=True)
+class Plan:
+    task: str  # "sample", "mean" or "map"
+    graph: FactorGraph
+    method: str
+    reason: str
+
+    @cached_property
+    def moves(self) -> GibbsMoves:
+        """What Gibbs sampling resamples, wherever the method calls on it."""
+        return gibbs_moves(self.graph)
+
+    @property
+    def others(self) -> list[str]:
+        """The methods that could be asked for instead."""
+        known = _methods(self.task, self.graph).items()
+        return [name for name, why in known if name != self.method and not why(self.graph)]
+
+
+def _methods(task: str, graph: FactorGraph) -> dict[str, Objection]:
+    return (REAL_METHODS if graph.free_reals else DISCRETE_METHODS)[task]
+
+
+def make_plan(task: str, problem: Problem, method: str | None = None, device: str = "cpu") -> Plan:
+    """Refuses a `method` or a `device` that cannot serve."""
+    graph = factor_graph(problem)
+    known = _methods(task, graph)
+    if method is None:
+        plan = _real_default(task, graph) if graph.free_reals else _discrete_default(task, graph)
+    else:
+        require_method(method, task, known, f"{'real' if graph.free_reals else 'discrete'} fields")
+        plan = Plan(task, graph, method, "it was asked for")
+    if device != "cpu" and graph.free_reals:
+        raise DataError("real fields are CPU only. Leave out `device`.")
+    if device != "cpu" and plan.method not in _ON_ANY_DEVICE:
+        others = " or ".join(name for name in known if name in _ON_ANY_DEVICE)
+        raise DataError(
+            f"method={plan.method} is CPU only. Leave out `device`, or use method={others}."
+        )
+    if method and (graph.free or graph.free_reals) and (objection := known[method](graph)):
+        raise DataError(f"method={method} does not apply: {objection}. Leave out `method`.")
+    return plan
+
+
+def _discrete_default(task: str, graph: FactorGraph) -> Plan:
+    reason = "the model is independent lines"
+    for method, why_not in DISCRETE_METHODS[task].items():
+        if (objection := why_not(graph)) is None:
+            return Plan(task, graph, method, reason)
+        reason = objection
+    raise AssertionError("each task has a method that always serves")
+
+
+def _real_default(task: str, graph: FactorGraph) -> Plan:
+    if task == "map":
+        roots = ("√" * graph.program.reals[name].nonnegative + name for name in graph.free_reals)
+        moved = ", ".join(f"`{name}`" for name in roots)
+        return Plan(task, graph, "lbfgs", f"it moves {moved}, scaled by the curvature at each site")
+    turns = ", in turn with Gibbs moves of the discrete fields" * bool(graph.free)
+    return Plan(task, graph, "hamiltonian", f"real fields move along the gradient{turns}")

@@ -1,0 +1,1 @@
+"""Carries out a plan, by putting together the methods that it names."""

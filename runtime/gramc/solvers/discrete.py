@@ -1,0 +1,102 @@
+"""Carries out a plan for discrete fields: a plan and options in, an answer out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from gramc.backend import compiled
+from gramc.exact import lines
+from gramc.graph.factor_graph import factor_graph
+from gramc.graph.problem import Problem
+from gramc.graph.score import recorded
+from gramc.mcmc import tasks
+from gramc.mcmc.samplers import by_blocks, by_sites, gibbs_sampler
+from gramc.mcmc.starts import has_data
+from gramc.messages.belief_propagation import beliefs
+from gramc.messages.network import why_not_messages
+from gramc.optimise.annealing import annealed
+from gramc.optimise.discrete import lowest
+from gramc.optimise.mean_field import relax
+from gramc.plan import Plan, make_plan
+from gramc.solvers.labels import best_labels
+from gramc.solving import Answer, Options
+from gramc_compiler.errors import NotConverged
+
+SWEEPS_A_STEP = 40  # of EM, where beliefs cannot be had
+
+
+def _exact(plan: Plan, options: Options) -> Answer:
+    solver = {"sample": lines.sample, "mean": lines.mean, "map": lines.lowest}[plan.task]
+    # It makes no sweeps, so of a schedule only the end matters.
+    answer = solver(plan.graph, replace(options, temperature=options.temperature[-1:]))
+    answer.trace = {
+        name: np.array([recorded(plan.graph, name, answer.fields)]) for name in options.record
+    }
+    return answer
+
+
+def _chain(plan: Plan, options: Options) -> Answer:
+    grammars, rules = compiled.grammars(plan.graph.origin), plan.graph.program.rules
+    chains = {rule.name: grammars[rule.grammar].stationary_chain() for rule in rules}
+    return lines.chain(plan.graph, options, chains)
+
+
+def _gibbs(plan: Plan, options: Options) -> Answer:
+    """Chains start from beliefs about the data. Blocks in reserve take over from slow sites."""
+    graph, task = plan.graph, tasks.mean if plan.task == "mean" else tasks.sample
+    sampler = by_blocks(graph) if plan.moves.why_blocks else by_sites(graph, "gibbs")
+    informed = any(has_data(graph, name) for name in graph.free)
+    if informed and (plan.task == "mean" or not options.sweeps) and not why_not_messages(graph):
+        sampler.beliefs = beliefs(graph, replace(options, sweeps=None, progress=False))
+    if options.sweeps or options.device != "cpu" or not plan.moves.blocks_in_reserve:
+        return task(graph, options, sampler)
+    try:
+        return task(graph, options, replace(sampler, on_trial=True))
+    except NotConverged:
+        return task(graph, options, replace(by_blocks(graph), beliefs=sampler.beliefs))
+
+
+def _langevin(plan: Plan, options: Options) -> Answer:
+    return tasks.sample(plan.graph, options, by_sites(plan.graph, "langevin"))
+
+
+def _propagated(plan: Plan, options: Options) -> Answer:
+    return Answer("bp", {}, beliefs(plan.graph, options), approximate=True)
+
+
+_RUNNERS: dict[str, Callable[[Plan, Options], Answer]] = {
+    "exact": _exact,
+    "chain": _chain,
+    "gibbs": _gibbs,
+    "langevin": _langevin,
+    "bp": _propagated,
+    "meanfield": lambda plan, options: relax(plan.graph, options, "meanfield"),
+    "descent": lambda plan, options: relax(plan.graph, options, "descent"),
+    "trw": lambda plan, options: lowest(plan.graph, options),
+    "anneal": lambda plan, options: annealed(plan.graph, options),
+}
+
+
+def carry_out(plan: Plan, options: Options) -> Answer:
+    if not plan.graph.free:
+        return Answer("exact", {})
+    answer = _RUNNERS[plan.method](plan, options)
+    if not answer.fields:
+        answer.fields = best_labels(plan.graph, options, answer.probabilities)
+    return answer
+
+
+def solve(task: str, problem: Problem, options: Options) -> Answer:
+    """Plans a task on a problem that has no unknown real field, and carries it out."""
+    return carry_out(make_plan(task, problem, options.method, options.device), options)
+
+
+def marginals(problem: Problem, options: Options) -> Answer:
+    """Probabilities by the quickest sound method, for the steps of EM."""
+    graph = factor_graph(problem)
+    if lines.why_not_exact(graph) is None:
+        return Answer("exact", {}, lines.probabilities(graph, options))
+    if why_not_messages(graph) is None:
+        return Answer("bp", {}, beliefs(graph, options), approximate=True)
+    return tasks.mean(graph, replace(options, sweeps=SWEEPS_A_STEP), gibbs_sampler(graph))

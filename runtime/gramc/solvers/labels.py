@@ -1,0 +1,66 @@
+"""From probabilities to the legal fields with the most sites expected to be right."""
+
+from dataclasses import replace
+
+from gramc.backend.arrays import Array
+from gramc.constraints.legal import legal_starts
+from gramc.constraints.mending import mended
+from gramc.exact import lines
+from gramc.graph.evaluate import has_finite_data
+from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.problem import Fields, position_type
+from gramc.graph.score import score
+from gramc.messages.network import why_not_messages
+from gramc.optimise.annealing import annealed
+from gramc.optimise.discrete import lowest
+from gramc.solving import Options
+from gramc_compiler.ir.program import Extent, Formula, Read, Slot, Term
+
+_LOOKED_UP = "def formula(table, position):\n    return lookup(table, position)\n"
+_ONLY_INFINITIES = (
+    "\n\ndef formula(*reads, whole=formula):\n    return where(whole(*reads) == inf, inf, 0.0)\n"
+)
+
+
+def best_labels(graph: FactorGraph, options: Options, probabilities: dict[str, Array]) -> Fields:
+    likeliest = {
+        name: p.argmax(axis=-1).astype(position_type(p.shape[-1]))
+        for name, p in probabilities.items()
+    }
+    if not graph.hard or not score(graph, likeliest).broken:
+        return likeliest
+    options = Options(options.seed, options.threads)
+    wrong = {name: 1 - each for name, each in probabilities.items()}
+    counting = _counting_errors(graph, wrong)
+    if lines.why_not_exact(counting) is None:
+        return lines.lowest(counting, options).fields
+    legal = mended(graph, {name: field[None] for name, field in likeliest.items()})
+    legal = legal or legal_starts(graph, options, 1, wrong)
+    rounded = {name: field[0] for name, field in legal.items()}
+    solver = annealed if why_not_messages(counting) else lowest
+    return solver(counting, replace(options, start=rounded)).fields
+
+
+def _counting_errors(graph: FactorGraph, wrong: dict[str, Array]) -> FactorGraph:
+    """The model with the same hard rules, whose energy is the expected number of wrong sites."""
+    program = graph.program
+    terms = [
+        replace(term, formula=replace(term.formula, source=term.formula.source + _ONLY_INFINITIES))
+        for term in program.terms
+        if not (term.formula.bounded and has_finite_data(graph, term))
+    ]
+    span = (program.terms or program.rules)[0].span
+    for name in wrong:
+        axes = program.fields[name].axes
+        slots = tuple(map(Slot, axes))
+        reads = Read("data", f"wrong {name}", (*slots, None)), Read("position", name, slots)
+        terms.append(
+            Term(f"wrong {name}", "energy", Formula(_LOOKED_UP, reads, True), Extent(axes), span)
+        )
+    rules = tuple(
+        replace(rule, automaton=rule.automaton.unweighted())
+        for rule in program.rules
+        if rule.penalty is None
+    )
+    counting = replace(graph, program=replace(program, terms=tuple(terms), rules=rules))
+    return counting.with_data({f"wrong {name}": each for name, each in wrong.items()})
