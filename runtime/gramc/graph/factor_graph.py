@@ -23,6 +23,12 @@ class FactorGraph(Problem):
         return tuple(factors_of(self._plain, self.program.terms))
 
     @cached_property
+    def local_factors(self) -> tuple[Factor, ...]:
+        """The factors, and those that stand for rules which forbidden words define."""
+        terms = (term for rule in self.program.rules for term in rule.local or ())
+        return (*self.factors, *factors_of(self._plain, terms))
+
+    @cached_property
     def couplings(self) -> Couplings:
         return survey(self._plain)
 
