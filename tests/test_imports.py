@@ -38,7 +38,7 @@ def test_no_package_or_module_is_in_a_cycle(depth):
     for module, imported in IMPORTS.items():
         graph.add(unit(module), *{unit(each) for each in imported} - {unit(module)})
     order = list(graph.static_order())  # raises CycleError
-    assert order.index("gramc_compiler.ir.program") < order.index("gramc.model")
+    assert order.index("gramc_compiler.limits") < order.index("gramc.model")
 
 
 @pytest.mark.parametrize(

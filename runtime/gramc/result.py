@@ -43,6 +43,7 @@ class Result(Mapping[str, Array]):
     sd: dict[str, Array] = field(default_factory=dict)  # of real fields, under `mean`
     trace: dict[str, Array] = field(default_factory=dict)
     diagnostics: dict[str, Any] = field(default_factory=dict)  # plain JSON values
+    notes: list[str] = field(default_factory=list)  # whatever qualifies it, in plain words
     timings: dict[str, float] = field(default_factory=dict)  # seconds
     draw: Callable[["Result"], bytes | None] | None = None  # as a PNG, beside the run's data
 

@@ -50,6 +50,7 @@ class Answer:
     trace: dict[str, Array] = field(default_factory=dict)
     diagnostics: dict[str, Any] = field(default_factory=dict)
     sd: dict[str, Array] = field(default_factory=dict)  # of real fields, under `mean`
+    notes: list[str] = field(default_factory=list)  # sentences that qualify it
 
 
 class Chains(Protocol):

@@ -57,7 +57,7 @@ CHAIN = "let a0 = w\n" + "".join(f"let a{n + 1} = sin(a{n})\n" for n in range(10
         ("let a[i] = a[i-1]", "a → a", "a[i-1]"),
         ("let a[i] = x[i, j]", "no axis of `a`", "let a[i] = x[i, j]"),
         ("field y[i, i] in {0, 1}", "twice", "i"),
-        ("field y[i, j, k, l] in {0, 1}", "one to three axes", None),
+        ("field y[i, j, k, l, m] in {0, 1}", "one to four axes", None),
         ("field y[w] in {0, 1}", "already declared as a param", "w"),
         ("field y[i] in Bases", "Did you mean `Base`", "Bases"),
         ("field y[i] in {1, 0}", "must ascend", "{1, 0}"),

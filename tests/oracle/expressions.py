@@ -54,7 +54,9 @@ class Scope:
         self.data = data
         self.declared = {s.name.text: s for s in statements if getattr(s, "name", None)}
         self.fields = self._all(tree.FieldDeclaration)
-        self.periodic = {name for name, axis in self._all(tree.Axis).items() if axis.periodic}
+        self.periodic = {
+            name for name, axis in self._all(tree.Axis).items() if axis.border == "periodic"
+        }
         arrays = self._all(tree.FieldDeclaration | tree.Input | tree.Observe | tree.Let)
         self.axes_of = {name: tuple(axis.text for axis in s.axes) for name, s in arrays.items()}
         self.axes = {axis for axes in self.axes_of.values() for axis in axes}

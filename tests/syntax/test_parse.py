@@ -134,7 +134,7 @@ def test_declarations():
         "\ufeffaxis i periodic\ninput A\nfield f[i] in real\nlet z[i] = edge(f, along=i)\n"
         'x follows G along i unless e[i] penalty 2\nrun sample draws=4, method="gibbs"'
     )
-    assert (axis.size, axis.periodic, axis.span.text) == (None, True, "i periodic")
+    assert (axis.size, axis.border, axis.span.text) == (None, "periodic", "i periodic")
     assert (matrix.axes, field.domain.text) == ((), "real")
     assert let.body.settings[0].name.text == "along"
     assert (follows.unless.span.text, follows.penalty.value) == ("e[i]", 2)

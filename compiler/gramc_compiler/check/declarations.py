@@ -2,12 +2,13 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
 
 from gramc_compiler.check.constants import Constants, Value
 from gramc_compiler.errors import Source, SourceError, did_you_mean
-from gramc_compiler.ir.program import Symbol
+from gramc_compiler.ir.program import Border, Symbol
 from gramc_compiler.syntax import tree
 
 TASKS = ("sample", "map", "mean", "simulate", "score")
@@ -65,9 +66,16 @@ class Declarations:
         found = self.declared.get(name)
         return tuple(axis.text for axis in found.axes) if isinstance(found, _ARRAYS) else ()
 
-    @property
+    def _axes_that_are(self, border: Border) -> frozenset[str]:
+        return frozenset(axis.name.text for axis in self.all(tree.Axis) if axis.border == border)
+
+    @cached_property
     def periodic(self) -> frozenset[str]:
-        return frozenset(axis.name.text for axis in self.all(tree.Axis) if axis.periodic)
+        return self._axes_that_are("periodic")
+
+    @cached_property
+    def mirrored(self) -> frozenset[str]:
+        return self._axes_that_are("mirrored")
 
     def constants(self, given: Mapping[str, Value] | None = None) -> Constants:
         """Every param's value: as given, or else its default."""
@@ -169,8 +177,8 @@ def _add_axes(
             raise SourceError(f"`{array.name.text}` has the axis `{axis.text}` twice", axis.span)
         if declarations.kinds.get(axis.text) != "axis":
             _add_name(declarations, axis, "axis")
-    if isinstance(array, tree.FieldDeclaration) and not 1 <= len(array.axes) <= 3:
-        raise SourceError("a field has one to three axes", array.span)
+    if isinstance(array, tree.FieldDeclaration) and not 1 <= len(array.axes) <= 4:
+        raise SourceError("a field has one to four axes", array.span)
 
 
 def _add_symbols(declarations: Declarations) -> None:

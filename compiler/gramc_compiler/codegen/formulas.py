@@ -59,6 +59,7 @@ def program(energy: Energy) -> Program:
         ),
         open_slots=tuple(dict.fromkeys(energy.open_slots)),
         reals=energy.reals,
+        mirrored=energy.mirrored,
         operations={
             name: replace(each, numbers={n: formula(value) for n, value in each.numbers.items()})
             for name, each in energy.operations.items()

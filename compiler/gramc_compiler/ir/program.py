@@ -12,6 +12,7 @@ from typing import Any, Generic, Literal, TypeVar
 from gramc_compiler.errors import Span
 from gramc_compiler.ir.automaton import Automaton
 
+Border = Literal["free", "periodic", "mirrored"]  # what lies past the ends of an axis
 Symbol = int | str
 Anchor = Literal["site", "first", "last"]
 
@@ -199,6 +200,12 @@ class Program:
     open_slots: tuple[OpenSlot, ...]
     reals: dict[str, Field]  # `fields` has the discrete ones alone
     operations: dict[str, Operation[Formula]]  # each after those that it uses
+    mirrored: frozenset[str]
+
+    def border(self, axis: str) -> Border:
+        if axis in self.periodic:
+            return "periodic"
+        return "mirrored" if axis in self.mirrored else "free"
 
     @property
     def all_fields(self) -> dict[str, Field]:

@@ -56,6 +56,7 @@ class Energy:
     fields: dict[str, Field]
     grammars: dict[str, Grammar]
     open_slots: list[OpenSlot]
+    mirrored: frozenset[str]
     reals: dict[str, Field] = field(default_factory=dict)
     operations: dict[str, Operation[Expr]] = field(default_factory=dict)
     factors: list[SymbolicTerm] = field(default_factory=list)

@@ -44,7 +44,9 @@ def lower(declarations: Declarations, constants: Constants) -> Energy:
     alphabets += [alphabet(node.symbols) for node in declarations.all(tree.Alphabet)]
     alphabets += [grammar.symbols for grammar in grammars.values()]
     scope = Scope(declarations, constants, fields, alphabets)
-    energy = Energy(declarations.periodic, fields, grammars, scope.open_slots, reals)
+    energy = Energy(
+        declarations.periodic, fields, grammars, scope.open_slots, declarations.mirrored, reals
+    )
     for name in declarations.let_order:
         node = declarations.declared[name]
         assert isinstance(node, tree.Let)

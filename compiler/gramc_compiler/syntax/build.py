@@ -7,6 +7,7 @@ from lark import Transformer
 
 from gramc_compiler import limits
 from gramc_compiler.errors import SourceError, Span
+from gramc_compiler.ir.program import Border
 from gramc_compiler.syntax import tree
 from gramc_compiler.syntax.lexemes import Lexeme, number_value
 
@@ -55,11 +56,25 @@ class Expressions(Transformer[Lexeme, Any]):
         name = _name(parts[0]) if isinstance(parts[0], Lexeme) else parts[0]
         return tree.Setting(_span(parts), name, parts[-1])
 
-    def call(self, parts: Parts) -> tree.Call:
+    def call(self, parts: Parts) -> tree.Call | tree.Reduction:
         arguments, settings = _all(parts[1:], tree.Expr), _all(parts, tree.Setting)
         if arguments and settings and arguments[-1].span.start > settings[0].span.start:
             raise SourceError("a plain argument cannot follow a named one", arguments[-1].span)
-        return tree.Call(_span(parts), parts[0], arguments, settings)
+        if parts[0].text not in tree.REDUCTIONS:
+            return tree.Call(_span(parts), parts[0], arguments, settings)
+        if settings or len(arguments) != 1:
+            hint = f"To name its axes, write `{parts[0].text}(i, j: EXPR)`."
+            raise SourceError(f"`{parts[0].text}` takes one expression", _span(parts), hint)
+        return tree.Reduction(_span(parts), parts[0], (), arguments[0])
+
+    def reduction(self, parts: Parts) -> tree.Reduction:
+        name, axes = parts[0], list(_all(parts[1:-2], tree.Node))
+        if name.text not in tree.REDUCTIONS:
+            raise SourceError("only `sum` and `mean` take axes before a colon", name.span)
+        for axis in axes:
+            if not isinstance(axis, tree.Name):
+                raise SourceError("only names of axes stand before the colon", axis.span)
+        return tree.Reduction(_span(parts), name, _all(axes, tree.Name), parts[-2])
 
     def listing(self, parts: Parts) -> tree.List:
         return tree.List(_span(parts), _all(parts, tree.Expr))
@@ -212,7 +227,10 @@ class Statements(Grammars):
         return tree.Param(_span(parts), parts[1], parts[3], "fit" in parts)
 
     def axis(self, parts: Parts) -> tree.Axis:
-        return tree.Axis(_span(parts), parts[0], _after(parts, "="), "periodic" in parts)
+        border: Border = "free"
+        if isinstance(parts[-1], Lexeme):
+            border = "periodic" if parts[-1] == "periodic" else "mirrored"
+        return tree.Axis(_span(parts), parts[0], _after(parts, "="), border)
 
     def axes(self, parts: Parts) -> tuple[tree.Axis, ...]:
         return _all(parts, tree.Axis)

@@ -71,6 +71,9 @@ class PostLexer:
         elif token == "count" and following == "(":
             if outermost and self.in_pattern and self._last in ("forbid", ","):
                 token.type = "COUNT"
+        elif token == "mirrored" and self.statement == "axis":
+            if outermost and self._last not in ("axis", ",", "=", *BINARY):
+                token.type = "MIRRORED"
         elif token.type == "STRING" and self.statement == "run":
             token.type = "NAME"
         elif token == ".." and self.in_pattern:

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from typing import dataclass_transform
 
 from gramc_compiler.errors import Span
+from gramc_compiler.ir.program import Border
+
+REDUCTIONS = ("sum", "mean")
 
 
 @dataclass_transform(frozen_default=True)
@@ -86,6 +89,14 @@ class Call(Expr):
     name: Name
     arguments: tuple[Expr, ...]
     settings: tuple[Setting, ...]
+
+
+class Reduction(Expr):
+    """`sum(k: body)` or `mean(body)`. With no axes, it is over all that the body mentions."""
+
+    name: Name
+    axes: tuple[Name, ...]
+    body: Expr
 
 
 class List(Expr):
@@ -265,7 +276,7 @@ class Axis(Statement):
 
     name: Name
     size: Expr | None
-    periodic: bool
+    border: Border
 
 
 class Alphabet(Statement):

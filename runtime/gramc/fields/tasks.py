@@ -88,4 +88,5 @@ def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Arr
         trace=answer.trace,
         diagnostics=answer.diagnostics | ({"broken": scored.broken} if scored.broken else {}),
         broken=scored.broken,
+        notes=answer.notes,
     )
