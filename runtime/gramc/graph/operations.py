@@ -40,8 +40,11 @@ def operator_of(problem: Problem, operation: Operation[Formula], threads: int) -
     shapes = problem.shape_on(operation.operand_axes), problem.shape_on(operation.axes)
     if (key := (operation.name, threads)) not in problem.operators:
         arguments = _arguments(problem, operation)
+        borders = [problem.program.border(axis) for axis in operation.operand_axes]
         try:
-            problem.operators[key] = make_operator(operation.operator, arguments, *shapes, threads)
+            problem.operators[key] = make_operator(
+                operation.operator, arguments, *shapes, threads, borders
+            )
         except DataError as error:
             raise DataError(f"in `{operation.name}` ({operation.span}): {error}") from None
     made: Operator = problem.operators[key]
@@ -117,6 +120,7 @@ def _result(problem: Problem, operation: Operation[Formula], fields: Fields, thr
     if values.shape[-own:] != shape:
         raise DataError(f"`{operation.name}` must have the shape of `{operation.operand}`")
     settings = _arguments(problem, operation)
+    settings["borders"] = [problem.program.border(axis) for axis in operation.operand_axes]
     along, values = settings.pop("along"), with_gaps_filled(values, own)
     if own == 1:  # its leading axes are draws, and no part of an image
         lines = values.reshape(-1, *shape)

@@ -1,4 +1,7 @@
-"""The direct sums of a convolution, in one or two passes over bands that stay in the cache."""
+"""The direct sums of a convolution, in one or two passes over bands that stay in the cache.
+
+In come a stack of planes and a kernel's taps. Out comes the stack convolved, with zeros beyond it.
+"""
 
 from typing import NamedTuple
 
@@ -43,9 +46,9 @@ def sum_bands(
     band = min(max(_SHORTEST_BAND, _MARGINS_A_BAND * line.margin), share)
 
     def work(member: int, _: Array) -> None:
-        room = aligned((2, band + 2 * line.margin), source.dtype)
+        workspace = aligned((2, band + 2 * line.margin), source.dtype)
         begin, end = member * share, (member + 1) * share
-        _sum_bands(out.reshape(-1), source.reshape(-1), onto, line, terms, *room, begin, end)
+        _sum_bands(out.reshape(-1), source.reshape(-1), onto, line, terms, *workspace, begin, end)
 
     run_team(work, members)
 
@@ -87,7 +90,7 @@ def _sum_bands(
     begin: int,
     end: int,
 ) -> None:
-    """Of the line's stretch `begin:end`. `given` and `made` are room for one band."""
+    """Of the line's stretch `begin:end`. `given` and `made` are the workspace of one band."""
     longest, taps = len(given) - 2 * line.margin, len(terms.weight)
     for low in range(begin, end, longest):
         length = longest if low + longest < end else end - low

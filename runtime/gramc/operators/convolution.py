@@ -1,6 +1,11 @@
-"""`blur` and `convolve`, by direct sums. A large job takes transforms, where those are sound."""
+"""`blur` and `convolve`: convolution over the last one or two axes, and its adjoint.
+
+In come a width or a kernel, and each axis's border. Out comes an `Operator`, which sums directly,
+or takes FFTs where the job is large and their rounding swamps no value.
+"""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +14,10 @@ from gramc.backend.arrays import Array
 from gramc.operators.arguments import Arguments
 from gramc.operators.bands import JoinedPlanes, sum_bands
 from gramc.operators.base import Operator, Shape
-from gramc.operators.profiles import SIGMA_PER_FWHM, gaussian_taps
+from gramc.operators.borders import Padding, gaussian_on, wrapped
+from gramc.operators.profiles import SIGMA_PER_FWHM
 from gramc.operators.shifts import Terms, whole_blocks
+from gramc_compiler.ir.program import Border
 
 # A transform costs about as much as so many taps, and importing it as so many multiplications.
 _TAPS_OF_A_TRANSFORM, _WORK_FOR_A_TRANSFORM = 300, 2 * 10**7
@@ -21,23 +28,31 @@ _ALIGNED_FROM = 128  # columns, from which rows begin on cache lines
 class Convolution(Operator):
     """A kernel of n entries has its centre at index (n − 1) // 2, as in `scipy.signal`."""
 
-    def __init__(self, given: Arguments, shape: Shape, threads: int) -> None:
+    def __init__(
+        self, given: Arguments, shape: Shape, threads: int, borders: Sequence[Border]
+    ) -> None:
         super().__init__(shape, shape, max(len(shape) - 2, 0))
         self._plane = (1, *shape)[-2:]
+        down: Border = borders[-2] if len(shape) > 1 else "free"
+        across = borders[-1]
         if given.operator == "blur":
             sigma = given.size("fwhm", may_be_zero=True) * SIGMA_PER_FWHM
-            kernels = [gaussian_taps(sigma, shape[-1] - 1)[None, :]]
+            kernels = [gaussian_on(shape[-1], across, sigma)[None, :]]
             if len(shape) > 1:
-                kernels.insert(0, gaussian_taps(sigma, shape[-2] - 1)[:, None])
+                kernels.insert(0, gaussian_on(shape[-2], down, sigma)[:, None])
         else:
             kernel = given.array("kernel")
             if not 1 <= kernel.ndim <= min(len(shape), 2):
                 wanted = "one axis" if len(shape) == 1 else "one or two axes"
                 raise given.fault("kernel", f"must have {wanted}, not {kernel.ndim}")
-            kernels = [np.atleast_2d(kernel)]
-        self._passes, self._threads = [_Taps(kernel, self._plane) for kernel in kernels], threads
+            kernel = wrapped(np.atleast_2d(kernel), 0, self._plane[0], down)
+            kernels = [wrapped(kernel, 1, self._plane[1], across)]
+        # A tap that moves by a whole free axis reads only zeros.
+        farthest = np.subtract(self._plane, [down == "free", across == "free"])
+        self._passes, self._threads = [_Taps(kernel, farthest) for kernel in kernels], threads
         above, left = np.max([each.reach for each in self._passes], axis=0).tolist()
-        rows, columns = self._plane
+        self._padding = Padding(self._plane, (above, left), (down, across))
+        rows, columns = self._padding.plane
         width = columns + left
         width += -width % 8 if width >= _ALIGNED_FROM else 0
         self._padded = rows + above, width
@@ -67,16 +82,18 @@ class Convolution(Operator):
         return found
 
     def _convolve(self, out: Array, given: Array, sign: int, onto: bool) -> None:
-        """With a `sign` of −1 the kernel is mirrored."""
+        """With a `sign` of −1 the kernel is reversed, which gives the adjoint."""
         stack, terms = given.reshape(-1, *self._plane), self._terms[sign]
         taps = len(terms.weight)
         large = taps > _TAPS_OF_A_TRANSFORM and taps * stack[0].size > _WORK_FOR_A_TRANSFORM
+        stack = self._padding.padded(stack, adjoint=sign < 0)
         if (found := self._transformed(stack, sign) if large else None) is None:
-            if out.flags.c_contiguous:
+            if out.flags.c_contiguous and not self._padding:
                 sum_bands(out, stack, self._line, terms, onto, self._threads)
                 return
-            found = np.empty(out.shape, out.dtype)
+            found = np.empty(stack.shape, out.dtype)
             sum_bands(found, stack, self._line, terms, False, self._threads)
+            found = self._padding.cropped(found, adjoint=sign < 0)
         if onto:
             out += found.reshape(out.shape)
         else:
@@ -98,11 +115,11 @@ class Convolution(Operator):
         """None if a value is lost in the rounding of the whole, and so may have the wrong sign."""
         from scipy import fft
 
-        (shape, spectrum), (rows, columns) = self._spectrum, self._plane
+        (shape, spectrum), (rows, columns) = self._spectrum, self._padding.plane
         waves = fft.rfft2(stack.astype(np.float64, copy=False), shape, workers=self._threads)
         waves *= spectrum if sign > 0 else spectrum.conj()
         found = fft.irfft2(waves, shape, overwrite_x=True, workers=self._threads)
-        found = found[:, :rows, :columns]
+        found = self._padding.cropped(found[:, :rows, :columns], adjoint=sign < 0)
         gain = math.prod(np.abs(taps.weights).sum() for taps in self._passes)
         rounding = np.finfo(np.float64).eps * gain * np.abs(stack).max(axis=(1, 2))
         sound = np.abs(found).min(axis=(1, 2)) > _CLEAR_OF_ROUNDING * rounding
@@ -112,10 +129,10 @@ class Convolution(Operator):
 class _Taps:
     """A kernel's entries that are not 0 and can reach the plane, each with where it reads."""
 
-    def __init__(self, kernel: Array, plane: Shape) -> None:
+    def __init__(self, kernel: Array, farthest: Array) -> None:
         places = np.argwhere(kernel)
         moves = (np.array(kernel.shape) - 1) // 2 - places
-        in_reach = (np.abs(moves) < plane).all(axis=1)
+        in_reach = (np.abs(moves) <= farthest).all(axis=1)
         self.down, self.right = moves[in_reach].T
         self.weights = kernel[tuple(places[in_reach].T)].astype(np.float64)
         self.reach = np.abs(moves[in_reach]).max(axis=0, initial=0)
