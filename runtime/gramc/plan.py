@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gramc.exact import lines
-from gramc.exact.lines.tasks import why_not_chain
+from gramc.exact.stationary import why_not_chain
 from gramc.graph.factor_graph import FactorGraph, factor_graph
 from gramc.graph.problem import Problem
 from gramc.mcmc.gibbs.site_plans import why_not_sites

@@ -41,7 +41,7 @@ def test_the_solutions_are_the_oracles(seed):
     solver = legal.solver_of(problem)
     found = solver.solutions(5000)
     assert len(found) == np.isfinite(Oracle(text, data).energies).sum()
-    assert score(problem, solver.grid.fields(found, problem.free)).broken is None
+    assert score(problem, solver.grid.unflattened(found, problem.free)).broken is None
 
 
 @pytest.mark.parametrize(

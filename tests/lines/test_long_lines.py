@@ -73,7 +73,7 @@ def test_a_line_that_never_forgets_gives_the_same_in_one_lane(monkeypatch):
     monkeypatch.setattr(passes, "SEGMENT", 10**6)
     expected = answers()
     monkeypatch.setattr(passes, "SEGMENT", 1000)
-    monkeypatch.setattr(passes, "ROOM", 2**19)
+    monkeypatch.setattr(passes, "MESSAGE_BYTES", 2**19)
     monkeypatch.setattr(tables, "ARCS_WORTH_NARROWING", 0)
     widths, kernel = set(), runner.stretch_kernel
     monkeypatch.setattr(runner, "stretch_kernel", lambda *a: widths.add(a) or kernel(*a))

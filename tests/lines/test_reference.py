@@ -8,6 +8,7 @@ from scipy import stats
 
 import gramc
 from gramc.exact import lines
+from gramc.exact.stationary import sample_chain
 from gramc.solving import Options
 
 
@@ -68,7 +69,7 @@ def test_the_stationary_chain_has_the_papers_transitions():
     model = follower('forbid "0000", "1111"')
     problem = model.graph({"t": 200_000})
     chains = {problem.program.rules[0].name: model.grammars["G"].stationary_chain()}
-    answer = lines.chain(problem, Options(seed=0, threads=1), chains)
+    answer = sample_chain(problem, Options(seed=0, threads=1), chains)
     assert answer.approximate
     runs = np.bincount([len(list(run)) for _, run in itertools.groupby(answer.fields["x"][0])])
     np.testing.assert_allclose(

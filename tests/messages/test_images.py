@@ -8,10 +8,10 @@ from scipy import optimize, sparse
 
 import gramc
 from gramc.messages import family
-from gramc.messages.belief_propagation import beliefs
+from gramc.messages.belief_propagation import belief_propagation
 from gramc.messages.network import MessageNetwork
 from gramc.messages.trws import Trws
-from gramc.optimise.discrete import lowest
+from gramc.optimise.discrete import minimise_by_trws
 from gramc.solving import Options
 from messages.images import POTTS, labelling, noisy_costs
 
@@ -34,7 +34,7 @@ def least_cut(own, pairs):
 
 def assert_reaches(least, model, data):
     """Within 0.1% of the energy, with each pixel's least cost set to 0."""
-    answer = lowest(model.graph(data), Options(0, 1))
+    answer = minimise_by_trws(model.graph(data), Options(0, 1))
     energy, scale = model.score(data | answer.fields).energy, least - data["own"].min(-1).sum()
     assert least - 2e-3 * scale < answer.bound <= least
     assert energy == pytest.approx(least, abs=1e-3 * scale)
@@ -72,7 +72,7 @@ def test_the_kernel_finds_the_energy_of_two_labels(coupling):
     dual = Trws(network := MessageNetwork(model.graph(data)), 1)
     for boldness in (0, 0, 0.5):
         dual.sweep(boldness, decode=True)
-        energy = model.score(data | network.sheet.labels(["C"])).energy
+        energy = model.score(data | network.beliefs.labels(["C"])).energy
         assert dual.energy() == pytest.approx(energy, abs=1e-3)
 
 
@@ -113,11 +113,11 @@ def test_a_volume_reaches_the_least_cut():
 )
 def test_the_fast_kernels_agree_with_exact_lines(labels, couplings):
     model, data = labelling(couplings, labels), {"own": noisy_costs((261, 259), labels)}
-    least, answer = model.map(data).energy, lowest(model.graph(data), Options(0, 1))
+    least, answer = model.map(data).energy, minimise_by_trws(model.graph(data), Options(0, 1))
     assert model.score(data | answer.fields).energy == pytest.approx(least, abs=1e-3)
     assert least - 1e-4 * 261 * 259 < answer.bound <= least
     if labels > 2:
-        found = beliefs(model.graph(data), Options(0, 1))["C"]
+        found = belief_propagation(model.graph(data), Options(0, 1)).probabilities["C"]
         assert np.abs(found - model.mean(data).probabilities["C"]).max() < 1e-4
 
 
@@ -133,7 +133,7 @@ def test_the_fast_kernels_agree_with_exact_lines(labels, couplings):
 def test_couplings_on_lines_of_their_own_close_the_gap(coupling, periodic):
     model = labelling(f"input g[i, j]\nenergy {coupling}\n{periodic}", 4)
     data = {"own": noisy_costs((35, 41), 4), "g": np.random.default_rng(1).random((35, 41))}
-    answer = lowest(model.graph(data), Options(0, 1, sweeps=90))
+    answer = minimise_by_trws(model.graph(data), Options(0, 1, sweeps=90))
     assert 0 <= model.score(data | answer.fields).energy - answer.bound < 0.5
 
 
@@ -178,7 +178,9 @@ def test_extreme_weights(labels):
     assert (model.map({"own": own, "w": 0})["C"] == own.argmin(axis=-1)).all()
     assert (model.map({"own": own, "w": 1e6})["C"] == own.sum(axis=(0, 1)).argmin()).all()
     for weight in (0, 1e6):
-        found = beliefs(model.graph({"own": own, "w": weight}), Options(0, 1))["C"]
+        found = belief_propagation(
+            model.graph({"own": own, "w": weight}), Options(0, 1)
+        ).probabilities["C"]
         assert found.min() >= 0
         assert found.sum(axis=-1) == pytest.approx(1, abs=1e-5)
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import gramc
-from gramc.messages.belief_propagation import beliefs
+from gramc.messages.belief_propagation import belief_propagation
 from gramc.messages.network import why_not_messages
-from gramc.optimise.discrete import lowest
+from gramc.optimise.discrete import minimise_by_trws
 from gramc.solving import Options
 from messages.images import POTTS, labelling, noisy_costs
 
@@ -32,11 +32,13 @@ def test_a_result_is_no_worse_than_its_start():
 )
 def test_threads_change_nothing(labels, couplings):
     problem = labelling(couplings, labels).graph({"own": noisy_costs((512, 530), labels)})
-    one, three = (lowest(problem, Options(0, n, sweeps=3)) for n in (1, 3))
+    one, three = (minimise_by_trws(problem, Options(0, n, sweeps=3)) for n in (1, 3))
     assert one.bound == three.bound
     assert (one.fields["C"] == three.fields["C"]).all()
     if labels > 2:
-        one, three = (beliefs(problem, Options(0, n, sweeps=3)) for n in (1, 3))
+        one, three = (
+            belief_propagation(problem, Options(0, n, sweeps=3)).probabilities for n in (1, 3)
+        )
         assert (one["C"] == three["C"]).all()
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import gramc
-from gramc.messages.belief_propagation import beliefs
-from gramc.optimise.discrete import lowest
+from gramc.messages.belief_propagation import belief_propagation
+from gramc.optimise.discrete import minimise_by_trws
 from gramc.solving import Options
 from oracle import Oracle, random_model
 
@@ -19,7 +19,7 @@ def test_the_optimum_is_found_and_no_bound_exceeds_it(seed):
     assert oracle.energy(result) == pytest.approx(oracle.minimum, abs=1e-6)
     # A result's bound is cut down to its energy, so these are asked of the method itself.
     for sweeps in (1, 9, None):
-        answer = lowest(problem, Options(seed, 1, sweeps=sweeps))
+        answer = minimise_by_trws(problem, Options(seed, 1, sweeps=sweeps))
         assert answer.bound <= oracle.minimum
     if answer.diagnostics["stopped"] == "gap":
         assert answer.bound == pytest.approx(oracle.minimum, abs=1e-4)
@@ -49,7 +49,9 @@ def test_beliefs_are_exact_on_trees(couplings, temperature):
     oracle = Oracle(text, data)
     weights = np.exp((oracle.minimum - oracle.energies) / temperature)
     options = Options(0, 1, temperature=(temperature,))
-    for name, found in beliefs(gramc.compile(text).graph(data), options).items():
+    for name, found in belief_propagation(
+        gramc.compile(text).graph(data), options
+    ).probabilities.items():
         chosen = oracle.states[name][..., None] == np.arange(found.shape[-1])
         assert found == pytest.approx(np.tensordot(weights, chosen, 1) / weights.sum(), abs=1e-6)
 

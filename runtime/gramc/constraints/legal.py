@@ -2,7 +2,6 @@
 
 import itertools
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from gramc.constraints.backtracking import Searches, SearchWorkspace, Strategy
 from gramc.constraints.network import network_of
 from gramc.constraints.rounding import rounded
 from gramc.graph.cells import Grid
-from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.factor_graph import FactorGraph, once_per_graph
 from gramc.graph.problem import Fields, position_type
 from gramc.graph.score import score
 from gramc.graph.tabulate import grid_of
@@ -56,7 +55,7 @@ class ConstraintSolver:
         )
         idle = Strategy(0, np.zeros(0, np.int32), backtracking.RANDOM, _NO_PREFERENCE, 0, 0, 1)
         nobody = Searches(
-            np.uint64(0), 0, np.zeros(0, np.int64), _NOTHING_GIVEN, 0, *self._room(0, 1)
+            np.uint64(0), 0, np.zeros(0, np.int64), _NOTHING_GIVEN, 0, *self._outputs(0, 1)
         )
         broken = backtracking.solve((net, self._work, idle, nobody))
         if broken != backtracking.CONSISTENT:
@@ -67,11 +66,11 @@ class ConstraintSolver:
         self.undecided = np.flatnonzero(left[: grid.cells] > 1)
 
     def _cell(self, cell: int) -> str:
-        name, sheet = [(n, s) for n, s in self.grid.sheets.items() if s.first <= cell][-1]
-        site = np.unravel_index(cell - sheet.first, sheet.shape)
-        return f"{name}[{', '.join(f'{a} = {n}' for a, n in zip(sheet.axes, site, strict=True))}]"
+        name, field = [(n, s) for n, s in self.grid.fields.items() if s.first <= cell][-1]
+        site = np.unravel_index(cell - field.first, field.shape)
+        return f"{name}[{', '.join(f'{a} = {n}' for a, n in zip(field.axes, site, strict=True))}]"
 
-    def _room(self, chains: int, solutions: int) -> tuple[Array, Array]:
+    def _outputs(self, chains: int, solutions: int) -> tuple[Array, Array]:
         require_memory(2 * chains * solutions * self.grid.cells, "the legal fields")
         out = np.empty((chains, solutions, self.grid.cells), self.grid.cell_type)
         return out, np.full((chains, 2), backtracking.GAVE_UP)
@@ -82,17 +81,17 @@ class ConstraintSolver:
 
     def _order(self, variant: int) -> Array:
         """By rows or by columns, forwards or backwards, with the fields at a site together."""
-        sheets, parts = self.grid.sheets.values(), []
-        for axes in dict.fromkeys(frozenset(sheet.axes) for sheet in sheets):
-            alike = [sheet for sheet in sheets if set(sheet.axes) == axes]
+        fields, parts = self.grid.fields.values(), []
+        for axes in dict.fromkeys(frozenset(field.axes) for field in fields):
+            alike = [field for field in fields if set(field.axes) == axes]
             turned = alike[0].axes[:: -1 if variant % 2 else 1]
-            cells = [sheet.cells.transpose(*map(sheet.axes.index, turned)) for sheet in alike]
+            cells = [field.cells.transpose(*map(field.axes.index, turned)) for field in alike]
             parts.append(np.stack(cells, axis=-1).ravel())
         return np.concatenate(parts)[:: -1 if variant // 2 else 1].astype(np.int32)
 
     def solutions(self, most: int) -> Array | None:
         """[solution, cell] of all there are, or None if they are too many to find."""
-        out, ends = self._room(1, most + 1)
+        out, ends = self._outputs(1, most + 1)
         plan = self._plan(0, backtracking.FIXED, _NO_PREFERENCE, 4 * most + self.grid.cells)
         batch = Searches(np.uint64(0), 1, np.zeros(1, np.int64), _NOTHING_GIVEN, 0, out, ends)
         backtracking.solve((self._network, self._work, plan._replace(solutions=most + 1), batch))
@@ -100,7 +99,7 @@ class ConstraintSolver:
 
     def find(self, options: Options, chains: int, given: Array, preference: Array) -> Array | None:
         """[chain, cell], or None on proof that what is given for some chain cannot be completed."""
-        out, ends = self._room(chains, 1)
+        out, ends = self._outputs(chains, 1)
         numbers, cells = np.arange(chains), self.grid.cells
         # Random orders give typical fields, and fixed ones give crystals, far from them.
         own = np.where(numbers % 2, backtracking.FIXED, backtracking.RANDOM)
@@ -137,20 +136,14 @@ class ConstraintSolver:
         )
 
 
-_grids: WeakKeyDictionary[FactorGraph, Grid] = WeakKeyDictionary()
-_solvers: WeakKeyDictionary[FactorGraph, ConstraintSolver] = WeakKeyDictionary()
-
-
+@once_per_graph
 def _hard_grid(graph: FactorGraph) -> Grid:
-    if graph not in _grids:
-        _grids[graph] = grid_of(graph, hard_only=True)
-    return _grids[graph]
+    return grid_of(graph, hard_only=True)
 
 
+@once_per_graph
 def solver_of(graph: FactorGraph) -> ConstraintSolver:
-    if graph not in _solvers:
-        _solvers[graph] = ConstraintSolver(_hard_grid(graph))
-    return _solvers[graph]
+    return ConstraintSolver(_hard_grid(graph))
 
 
 def _for_each_chain(graph: FactorGraph, fields: Fields, chains: int) -> Fields:
@@ -161,7 +154,7 @@ def _for_each_chain(graph: FactorGraph, fields: Fields, chains: int) -> Fields:
 def _given_cells(grid: Grid, start: Fields) -> Array:
     if not start:
         return _NOTHING_GIVEN
-    rows = max(field.size // grid.sheets[name].size for name, field in start.items())
+    rows = max(field.size // grid.fields[name].size for name, field in start.items())
     given = np.full((rows, grid.cells), -1, np.int16)
     for name, field in start.items():
         grid.part(given, name)[...] = field
@@ -171,11 +164,11 @@ def _given_cells(grid: Grid, start: Fields) -> Array:
 def _preference_table(grid: Grid, preference: dict[str, Array] | None) -> Array:
     if not preference:
         return _NO_PREFERENCE
-    table = np.zeros((grid.cells, max(sheet.symbols for sheet in grid.sheets.values())), np.float32)
+    table = np.zeros((grid.cells, max(field.symbols for field in grid.fields.values())), np.float32)
     for name, costs in preference.items():
-        sheet = grid.sheets[name]
-        costs = np.broadcast_to(costs, (*sheet.shape, sheet.symbols)).reshape(sheet.size, -1)
-        table[sheet.first : sheet.first + sheet.size, : sheet.symbols] = costs
+        field = grid.fields[name]
+        costs = np.broadcast_to(costs, (*field.shape, field.symbols)).reshape(field.size, -1)
+        table[field.first : field.first + field.size, : field.symbols] = costs
     return table
 
 
@@ -206,7 +199,7 @@ def legal_starts(
     if preference and not options.start:
         random = np.random.default_rng(options.key(_STARTS))
         if (cells := rounded(grid, preference, chains, random)) is not None:
-            return grid.fields(cells, graph.free)
+            return grid.unflattened(cells, graph.free)
     solver = solver_of(graph)
     given = _given_cells(grid, options.start)
     tried = max(chains, 8) if grid.untabulated and not options.start else chains
@@ -219,7 +212,7 @@ def legal_starts(
         )
     if cells is None:
         raise Infeasible(f"a complete search shows that no fields obey {solver.rules}")
-    fields = grid.fields(cells, graph.free)
+    fields = grid.unflattened(cells, graph.free)
     if not grid.untabulated:
         return _for_each_chain(graph, fields, chains)
     scored = score(graph, fields)

@@ -82,11 +82,11 @@ def _clause_kind(grid: Grid, clause: Clause) -> _Kind:
 
 def _rule_kind(grid: Grid, rule: CellRule, first: int) -> tuple[_Kind, Array]:
     """With the domains of its states, which are numbered from `first`."""
-    sheet, automaton = grid.sheets[rule.fields[0]], rule.automaton
-    ring, along = rule.axis in grid.periodic, sheet.axes.index(rule.axis)
+    field, automaton = grid.fields[rule.fields[0]], rule.automaton
+    ring, along = rule.axis in grid.periodic, field.axes.index(rule.axis)
     shape = [
         n + (axis == rule.axis and not ring)
-        for axis, n in zip(sheet.axes, sheet.shape, strict=True)
+        for axis, n in zip(field.axes, field.shape, strict=True)
     ]
     require_memory(13 * math.prod(shape) * automaton.states, f"a search for `{rule.name}`")
     states = np.arange(first, first + math.prod(shape)).reshape(shape)
@@ -94,10 +94,10 @@ def _rule_kind(grid: Grid, rule: CellRule, first: int) -> tuple[_Kind, Array]:
     if not ring:
         np.moveaxis(domains, along, 0)[0] = _as_words(automaton.start < np.inf)
         np.moveaxis(domains, along, 0)[-1] = _as_words(automaton.end < np.inf)
-    sites = np.arange(sheet.shape[along])
+    sites = np.arange(field.shape[along])
     before, after = states.take(sites, along), states.take(sites + 1, along, mode="wrap")
-    cells = [grid.sheets[name].cells for name in rule.fields]
-    digits = np.unravel_index(automaton.symbol, [grid.sheets[name].symbols for name in rule.fields])
+    cells = [grid.fields[name].cells for name in rule.fields]
+    digits = np.unravel_index(automaton.symbol, [grid.fields[name].symbols for name in rule.fields])
     tuples = np.column_stack([automaton.source, *digits, automaton.target])[automaton.cost < np.inf]
     return _Kind(rule.name, _stacked([before, *cells, after]), tuples), domains.reshape(
         states.size, -1
@@ -124,10 +124,10 @@ def network_of(grid: Grid) -> tuple[ConstraintNetwork, Array, list[str]]:
     """With the domains before any propagation, and the name of each kind of constraint."""
     kinds = [_clause_kind(grid, clause) for clause in grid.clauses if clause.hard]
     domains = []
-    for sheet in grid.sheets.values():
-        words = _as_words(np.moveaxis(sheet.costs < np.inf, 0, -1))
+    for field in grid.fields.values():
+        words = _as_words(np.moveaxis(field.costs < np.inf, 0, -1))
         domains.append(
-            np.broadcast_to(words, (*sheet.shape, words.shape[-1])).reshape(sheet.size, -1)
+            np.broadcast_to(words, (*field.shape, words.shape[-1])).reshape(field.size, -1)
         )
     for rule in grid.rules:
         if rule.hard:

@@ -62,7 +62,7 @@ def _walks(automaton: Automaton, costs: Array, backward: bool) -> Array | None:
 
 def _suits(grid: Grid, rule: CellRule, chains: int) -> bool:
     length = grid.sizes[rule.axis]
-    lines = chains * grid.sheets[rule.fields[0]].size // length
+    lines = chains * grid.fields[rule.fields[0]].size // length
     plain = len(rule.fields) == 1 and rule.axis not in grid.periodic
     return plain and 0 < rule.automaton.states <= MOST_STATES and (length <= LONG or lines >= MANY)
 
@@ -77,13 +77,13 @@ def _shaken(costs: Array, chains: Array, random: np.random.Generator) -> Array:
     return np.asarray(np.log(noise + 1e-30) + costs)
 
 
-def _chosen(sheet: FieldCells, rule: CellRule | None, costs: Array, backward: bool) -> Array | None:
+def _chosen(field: FieldCells, rule: CellRule | None, costs: Array, backward: bool) -> Array | None:
     """[chain, *sites], by costs [chain, *sites, symbol]."""
     if rule is None:
         return costs.argmin(axis=-1) if (costs[0].min(axis=-1) < np.inf).all() else None
-    along = 1 + sheet.axes.index(rule.axis)
+    along = 1 + field.axes.index(rule.axis)
     costs = np.moveaxis(costs, along, 0)
-    words = _walks(rule.automaton, costs.reshape(*costs.shape[:2], -1, sheet.symbols), backward)
+    words = _walks(rule.automaton, costs.reshape(*costs.shape[:2], -1, field.symbols), backward)
     return None if words is None else np.moveaxis(words.reshape(costs.shape[:-1]), 0, along)
 
 
@@ -97,18 +97,18 @@ def rounded(
         return None
     require_memory(2 * chains * grid.cells, "the legal fields")
     cells = np.empty((chains, grid.cells), grid.cell_type)
-    for name, sheet in grid.sheets.items():
-        require_memory(24 * sheet.size * sheet.symbols, f"the costs of `{name}`")
+    for name, field in grid.fields.items():
+        require_memory(24 * field.size * field.symbols, f"the costs of `{name}`")
         liked = np.fmin(preference.get(name, 0), 1e30).astype(np.float32)
-        costs = np.where(np.moveaxis(sheet.costs, 0, -1) < np.inf, liked, np.float32(np.inf))
-        costs = np.broadcast_to(costs, (*sheet.shape, sheet.symbols))
+        costs = np.where(np.moveaxis(field.costs, 0, -1) < np.inf, liked, np.float32(np.inf))
+        costs = np.broadcast_to(costs, (*field.shape, field.symbols))
         # A walk leans to what it meets first, so pairs of chains go each way in turn.
         for backward in (False, True):
             own = np.flatnonzero(np.arange(chains) // 2 % 2 == backward)
             for these in np.array_split(own, 1 + len(own) * costs.size // COSTS_AT_ONCE):
                 if len(these):
                     shaken = _shaken(costs, these, random)
-                    if (found := _chosen(sheet, rules.get(name), shaken, backward)) is None:
+                    if (found := _chosen(field, rules.get(name), shaken, backward)) is None:
                         return None
                     grid.part(cells, name)[these] = found
     return cells

@@ -4,9 +4,10 @@ The cells of all fields lie in one flat array. Where a rule has `unless`, its cu
 field, tied to the condition by a hard clause.
 """
 
+import dataclasses
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -75,24 +76,26 @@ class CellRule:
 class Grid:
     sizes: dict[str, int]
     periodic: frozenset[str]
-    sheets: dict[str, FieldCells] = field(default_factory=dict)
-    clauses: list[Clause] = field(default_factory=list)
-    rules: list[CellRule] = field(default_factory=list)
-    untabulated: list[str] = field(default_factory=list)  # terms that read too many sites
+    fields: dict[str, FieldCells] = dataclasses.field(default_factory=dict)
+    clauses: list[Clause] = dataclasses.field(default_factory=list)
+    rules: list[CellRule] = dataclasses.field(default_factory=list)
+    untabulated: list[str] = dataclasses.field(
+        default_factory=list
+    )  # terms that read too many sites
 
     @property
     def cells(self) -> int:
-        return sum(sheet.size for sheet in self.sheets.values())
+        return sum(field.size for field in self.fields.values())
 
     @property
     def cell_type(self) -> type[np.uint8] | type[np.uint16]:
-        return position_type(max((sheet.symbols for sheet in self.sheets.values()), default=1))
+        return position_type(max((field.symbols for field in self.fields.values()), default=1))
 
     def index(self, name: str, at: dict[str, Array]) -> Array:
         """The flat index of a field's cells, from an array for each axis. Indices wrap."""
-        sheet = self.sheets[name]
-        parts = (at[axis] % self.sizes[axis] * sheet.stride(axis) for axis in sheet.axes)
-        return np.asarray(sheet.first + sum(parts))
+        field = self.fields[name]
+        parts = (at[axis] % self.sizes[axis] * field.stride(axis) for axis in field.axes)
+        return np.asarray(field.first + sum(parts))
 
     def within(self, clause: Clause, axis: str, index: Array) -> tuple[Array, Array]:
         """Places on an axis, counted from the start of a clause's box, and which are in it."""
@@ -101,19 +104,19 @@ class Grid:
         return index, (index >= 0) & (index < len(sites))
 
     def unary(self, name: str) -> Clause:
-        sheet = self.sheets[name]
-        box = {axis: range(self.sizes[axis]) for axis in sheet.axes}
-        return Clause(name, ((name, dict.fromkeys(sheet.axes, 0)),), box, sheet.costs)
+        field = self.fields[name]
+        box = {axis: range(self.sizes[axis]) for axis in field.axes}
+        return Clause(name, ((name, dict.fromkeys(field.axes, 0)),), box, field.costs)
 
     def part(self, cells: Array, name: str) -> Array:
         """One field, from flat arrays [chain, cell]."""
-        sheet = self.sheets[name]
-        return cells[:, sheet.first : sheet.first + sheet.size].reshape(len(cells), *sheet.shape)
+        field = self.fields[name]
+        return cells[:, field.first : field.first + field.size].reshape(len(cells), *field.shape)
 
-    def fields(self, cells: Array, names: Sequence[str]) -> Fields:
-        return {n: self.part(cells, n).astype(position_type(self.sheets[n].symbols)) for n in names}
+    def unflattened(self, cells: Array, names: Sequence[str]) -> Fields:
+        return {n: self.part(cells, n).astype(position_type(self.fields[n].symbols)) for n in names}
 
-    def add_sheet(
+    def add_field(
         self, name: str, axes: tuple[str, ...], symbols: int, given: Array | None
     ) -> None:
         costs = np.zeros((symbols, *[1] * len(axes)))
@@ -122,22 +125,22 @@ class Grid:
             choices = np.arange(symbols).reshape(costs.shape)
             costs = np.where((given < 0) | (given == choices), 0.0, np.inf)
         shape = tuple(self.sizes[axis] for axis in axes)
-        self.sheets[name] = FieldCells(axes, shape, symbols, self.cells, costs)
+        self.fields[name] = FieldCells(axes, shape, symbols, self.cells, costs)
 
     def add(self, clause: Clause) -> None:
         if len(clause.cells) > 1:
             self.clauses.append(clause)
             return
         name, offsets = clause.cells[0]
-        sheet, box = self.sheets[name], clause.box
-        table = clause.table.transpose(0, *(1 + list(box).index(axis) for axis in sheet.axes))
-        if table.size == sheet.symbols and math.prod(box_shape(box)) == sheet.size:
-            sheet.costs = sheet.costs + table
+        field, box = self.fields[name], clause.box
+        table = clause.table.transpose(0, *(1 + list(box).index(axis) for axis in field.axes))
+        if table.size == field.symbols and math.prod(box_shape(box)) == field.size:
+            field.costs = field.costs + table
             return
-        require_memory(8 * sheet.symbols * sheet.size, f"the costs of `{name}`")
-        moved = [(np.array(box[axis]) + offsets[axis]) % self.sizes[axis] for axis in sheet.axes]
+        require_memory(8 * field.symbols * field.size, f"the costs of `{name}`")
+        moved = [(np.array(box[axis]) + offsets[axis]) % self.sizes[axis] for axis in field.axes]
         whole = all(
-            np.array_equal(m, np.arange(n)) for m, n in zip(moved, sheet.shape, strict=True)
+            np.array_equal(m, np.arange(n)) for m, n in zip(moved, field.shape, strict=True)
         )
-        sheet.costs = np.array(np.broadcast_to(sheet.costs, (sheet.symbols, *sheet.shape)))
-        sheet.costs[:, *(() if whole else np.ix_(*moved))] += table
+        field.costs = np.array(np.broadcast_to(field.costs, (field.symbols, *field.shape)))
+        field.costs[:, *(() if whole else np.ix_(*moved))] += table

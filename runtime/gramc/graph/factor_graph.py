@@ -1,12 +1,16 @@
 """The factor graph of the free discrete fields: the one form that every discrete method reads."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import Any, TypeVar
 
 from gramc.graph.couplings import Couplings, survey
 from gramc.graph.factors import Factor, factors_of
 from gramc.graph.problem import Problem
 from gramc.graph.rewrite import for_solvers
+
+Derived = TypeVar("Derived")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +36,30 @@ class FactorGraph(Problem):
     def couplings(self) -> Couplings:
         return survey(self._plain)
 
+    @cached_property
+    def derived(self) -> dict[object, Any]:
+        """What `once_per_graph` keeps."""
+        return {}
+
     @property
     def hard(self) -> bool:
         """Whether a hard rule joins sites, so that legal fields must be searched for."""
         rules = self.program.rules
         return self.couplings.hard or any(r.local is None and r.penalty is None for r in rules)
+
+
+def once_per_graph(derive: Callable[[FactorGraph], Derived]) -> Callable[[FactorGraph], Derived]:
+    """Keeps a function's result on the graph. That result may hold factors and bound rules, but
+    not the graph itself: the cycle would keep the run's data alive until the next collection."""
+
+    @wraps(derive)
+    def kept(graph: FactorGraph) -> Derived:
+        if derive not in graph.derived:
+            graph.derived[derive] = derive(graph)
+        found: Derived = graph.derived[derive]
+        return found
+
+    return kept
 
 
 def factor_graph(problem: Problem) -> FactorGraph:

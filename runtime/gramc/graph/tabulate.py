@@ -82,12 +82,12 @@ class _Tabulator:
         given = graph.known.get(name, graph.pinned.get(name))
         if given is not None:
             given = given[tuple(map(slice, graph.shape(name)))]
-        self.grid.add_sheet(name, graph.program.fields[name].axes, graph.symbols(name), given)
+        self.grid.add_field(name, graph.program.fields[name].axes, graph.symbols(name), given)
 
     def add_table(
         self, term: Term, sites: Sequence[Site], box: Box, table: Callable[[Box], Array]
     ) -> None:
-        entries = math.prod(self.grid.sheets[site.field].symbols for site in sites)
+        entries = math.prod(self.grid.fields[site.field].symbols for site in sites)
         if entries > MOST_ENTRIES:
             self.grid.untabulated.append(term.name)
             return
@@ -106,7 +106,7 @@ class _Tabulator:
         given = np.zeros(graph.shape(rule.field), np.int8)
         if box:
             given[box_slices(box)] = -1 if unknowns else cuts(graph, rule, {})[box_slices(box)]
-        self.grid.add_sheet(name, axes, 2, given)
+        self.grid.add_field(name, axes, 2, given)
         if box and unknowns:
             sites = [Site(name, tuple(map(Slot, axes))), *unknowns]
             self.add_table(condition, sites, box, partial(cut_table, graph, condition))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.exact import lines
+from gramc.exact import forward_backward, lines
 from gramc.graph.costs import site_costs
 from gramc.graph.evaluate import box_of, box_shape, constant, pieces, term_values, varies
 from gramc.graph.factor_graph import factor_graph
@@ -142,7 +142,7 @@ class _Statistics:
 
     def _exactly(self, alpha: Array) -> Array:
         problem = self._with(alpha)
-        probabilities, totals = lines.probabilities(factor_graph(problem), self.options), []
+        probabilities, totals = forward_backward.marginals(factor_graph(problem), self.options), []
         for term in self.terms:
             name = problem.unknowns(term)[0].field
             by_symbol = np.moveaxis(probabilities[name], -1, 0)

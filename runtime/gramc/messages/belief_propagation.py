@@ -8,7 +8,7 @@ from gramc.backend.arrays import Array
 from gramc.graph.factor_graph import FactorGraph
 from gramc.messages.bundles import RENEWING, Task
 from gramc.messages.network import MessageNetwork
-from gramc.solving import Options, progress
+from gramc.solving import Answer, Options, progress
 
 # How far a site's messages may still move in a sweep, in nats. Small models can afford less.
 LOOSEST, TOLERANCE_A_SITE = 2e-3, 1e-8
@@ -23,8 +23,8 @@ def _probabilities(costs: Array) -> Array:
     return np.moveaxis(weights, 0, -1)
 
 
-def beliefs(graph: FactorGraph, options: Options) -> dict[str, Array]:
-    """[*sites, symbol] for each free field.
+def belief_propagation(graph: FactorGraph, options: Options) -> Answer:
+    """Beliefs [*sites, symbol] for each free field, as the answer's probabilities.
 
     They are the marginals on a tree. On a grid they are surer than the marginals, most of all
     where the data say little. Without `sweeps`, it gives up settling after `MOST_SWEEPS`.
@@ -32,6 +32,7 @@ def beliefs(graph: FactorGraph, options: Options) -> dict[str, Array]:
     network = MessageNetwork(graph, options.temperature[-1])
     task, before = Task(RENEWING), math.inf
     calm = min(LOOSEST, TOLERANCE_A_SITE * network.sites) * network.sites
+    moved = 0.0
     with progress(options, options.sweeps) as bar:
         for sweep in range(options.sweeps or MOST_SWEEPS):
             moved = sum(
@@ -43,4 +44,11 @@ def beliefs(graph: FactorGraph, options: Options) -> dict[str, Array]:
             if moved >= before and sweep >= SWEEPS_AT_FULL_PACE:
                 task = Task(RENEWING, pace=DAMPED)
             before = moved
-    return {name: _probabilities(network.sheet.costs(name)) for name in graph.free}
+    found = {name: _probabilities(network.beliefs.costs(name)) for name in graph.free}
+    answer = Answer("bp", {}, found, approximate=True)
+    if moved > calm:
+        answer.notes.append(
+            f"Belief propagation had not settled after {options.sweeps or MOST_SWEEPS:,} sweeps: "
+            f"the last moved the messages by {moved / network.sites:.2g} nats a site."
+        )
+    return answer

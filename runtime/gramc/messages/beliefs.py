@@ -49,7 +49,7 @@ def _sum_of_ones(values: Array, first: int, plane: int, decoded: bool) -> float:
 class Beliefs:
     """Each field has a plane of costs for each symbol, and then one of labels.
 
-    A `binary` sheet has a single plane of costs: the second symbol's less the first's.
+    If `binary`, there is a single plane of costs: the second symbol's less the first's.
     """
 
     def __init__(self, graph: FactorGraph) -> None:
@@ -114,7 +114,7 @@ class Beliefs:
         return np.concatenate([np.zeros_like(planes), planes]) if self.binary else planes
 
     def above_zeros(self, decoded: bool) -> float:
-        """In a binary sheet, the beliefs of the decoded labels, or else of each site's best label,
+        """If `binary`, the beliefs of the decoded labels, or else of each site's best label,
         less those of the first symbol."""
         planes = ((at, self.strides[name][0]) for name, at in self._bases.items())
         return sum(float(_sum_of_ones(self.values, *plane, decoded)) for plane in planes)

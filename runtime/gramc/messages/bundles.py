@@ -10,7 +10,7 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 
-# Passes from a line's start, passes from its end, and moves between the sheet and the room.
+# Passes from a line's start, passes from its end, and moves between the planes and a workspace.
 BOUND, SCORE, OUT, BACK, DECODE, FETCH, FETCH_LABELS, STORE, STORE_LABELS = range(9)
 RENEWING = np.array([FETCH, OUT, BACK, STORE])
 DECODING = np.array([FETCH, OUT, DECODE, BACK, STORE, STORE_LABELS])
@@ -26,7 +26,7 @@ class Bundles(NamedTuple):
     local_rows: int  # a bundle, or 0 where all costs are in the arcs
     kept_rows: int  # a bundle
     moves: Array
-    starts: Array  # [bundle, phase, lane]: where in the sheet each line begins
+    starts: Array  # [bundle, phase, lane]: where in the planes of beliefs each line begins
     lies: Array  # [bundle, phase]
     messages: Array
     kept: Array  # for each state, what last reached it from the other way

@@ -73,7 +73,7 @@ def _line(graph: FactorGraph, axis: str, parts: Sequence[Part], most_arcs: int) 
     return Line(graph, axis, [field.name for field in fields], terms, rules, most_arcs)
 
 
-def _laid_out(line: Line, sheet: Beliefs) -> ParallelLines:
+def _laid_out(line: Line, beliefs: Beliefs) -> ParallelLines:
     graph, trellis, heads = line.graph, line.trellis, line.box | {line.axis: range(1)}
     index = dict(zip(heads, np.indices(box_shape(heads)).reshape(len(heads), -1), strict=True))
     fields = [name if name in graph.free else None for name in line.fields]
@@ -83,8 +83,8 @@ def _laid_out(line: Line, sheet: Beliefs) -> ParallelLines:
     for phase, name in enumerate(fields):
         if name:
             axes = graph.program.fields[name].axes
-            starts[:, phase] = sheet.address(name, [index[axis] for axis in axes])
-            strides[phase] = sheet.strides[name][1 + axes.index(line.axis)]
+            starts[:, phase] = beliefs.address(name, [index[axis] for axis in axes])
+            strides[phase] = beliefs.strides[name][1 + axes.index(line.axis)]
 
     def local() -> Iterator[Array]:
         for some in pieces(heads, min(PIECE // 16, trellis.length * trellis.labels)):
@@ -102,7 +102,7 @@ class Cover:
 
     def __init__(self, graph: FactorGraph) -> None:
         self.whole = graph
-        self.graph = replace(graph, pinned={})  # the sheet has the pins
+        self.graph = replace(graph, pinned={})  # the beliefs have the pins
         self.unary: list[Term] = []
         self._lines: list[Line] = []
         self._oblique: dict[tuple[tuple[Site, ...], tuple[tuple[str, range], ...]], list[Term]] = {}
@@ -165,9 +165,9 @@ class Cover:
             raise NotLines(f"`{part.name}` has no trellis of workable size")
         self._add_terms(terms)
 
-    def lines(self, sheet: Beliefs) -> Iterator[ParallelLines]:
+    def lines(self, beliefs: Beliefs) -> Iterator[ParallelLines]:
         """Those with rules come last, since the last paths that are decoded are the ones kept."""
         for (_, box), terms in self._oblique.items():
-            yield from Oblique(self.graph, terms, dict(box), sheet).lines()
+            yield from Oblique(self.graph, terms, dict(box), beliefs).lines()
         for line in sorted(self._lines, key=lambda line: len(line.rules)):
-            yield _laid_out(line, sheet)
+            yield _laid_out(line, beliefs)

@@ -27,12 +27,12 @@ from gramc.messages.walk import walk_of, weighed
 from gramc_compiler.errors import Infeasible
 
 
-def _moves(lines: ParallelLines, sheet: Beliefs, rows: list[int]) -> Array:
+def _moves(lines: ParallelLines, beliefs: Beliefs, rows: list[int]) -> Array:
     """For lines whose phases have so many `rows` of beliefs a column."""
     moves, columns, apart = [], lines.trellis.length, sum(rows)
     for phase, (name, count) in enumerate(zip(lines.fields, rows, strict=True)):
         if name:
-            plane, stride, first = sheet.strides[name][0], lines.strides[phase], sum(rows[:phase])
+            plane, stride, first = beliefs.strides[name][0], lines.strides[phase], sum(rows[:phase])
             parts = [(stage, n, first + n) for stage in (FETCH, STORE) for n in range(count)]
             parts += [(FETCH_LABELS, count, first), (STORE_LABELS, count, columns * apart + first)]
             moves += [
@@ -44,17 +44,17 @@ def _moves(lines: ParallelLines, sheet: Beliefs, rows: list[int]) -> Array:
 
 class Family:
     def __init__(
-        self, lines: ParallelLines, sheet: Beliefs, temperature: float | None, width: int
+        self, lines: ParallelLines, beliefs: Beliefs, temperature: float | None, width: int
     ) -> None:
         """With a temperature it does sum-product, and without one min-plus. With a `width`,
         which must be that of the trellis, its kernel is unrolled."""
-        self.lines, self.sheet, self.temperature = lines, sheet, temperature
+        self.lines, self.beliefs, self.temperature = lines, beliefs, temperature
         self.fields = [name for name in lines.fields if name]
         trellis = lines.trellis
-        slots, self._batches = slots_of(lines, sheet)
+        slots, self._batches = slots_of(lines, beliefs)
         columns = int(self._batches[-1]) * trellis.length
         sites = np.array([name is not None for name in lines.fields])
-        walk = walk_of(trellis, sites, width, sharing=lines.local is None and not sheet.binary)
+        walk = walk_of(trellis, sites, width, sharing=lines.local is None and not beliefs.binary)
         self._states = walk.steps["states"][0, :-1]
         self.bundles = self._bundles(slots)
         self.steps = len(slots) * (trellis.length * trellis.phases + 1)
@@ -63,31 +63,38 @@ class Family:
         weight, base = walk.arcs["weight"], walk.states["base"]
         # Large costs round coarsely, but that tells only where a negative one cancels them.
         self.cancelling = -self._store_local(slots) - float(weight.min(initial=0))
-        algorithm: Algorithm = "binary" if sheet.binary else "reweighted"
+        algorithm: Algorithm = "binary" if beliefs.binary else "reweighted"
         if temperature is not None:
             weight, base = np.split(self._weights(np.append(weight, base)), [len(weight)])
             weight, algorithm = weight - np.repeat(base, walk.states["arcs"]), "summing"
-        self._walk = weighed(walk, weight, base, sheet.real)
-        self._kernel = kernel_of(algorithm, sheet.real, width)
-        self._rooms: dict[tuple[int, int], MessageWorkspace] = {}
+        self._walk = weighed(walk, weight, base, beliefs.real)
+        self._kernel = kernel_of(algorithm, beliefs.real, width)
+        self._workspaces: dict[tuple[int, int], MessageWorkspace] = {}
 
     def _vectors(self, count: int) -> Array:
-        return aligned((count * LANES,), self.sheet.real)
+        return aligned((count * LANES,), self.beliefs.real)
 
     def _bundles(self, slots: Array) -> Bundles:
-        lines, sheet, trellis, count = self.lines, self.sheet, self.lines.trellis, self._batches[-1]
-        rows = [1] if sheet.binary else list(trellis.symbols)
-        kept_rows = trellis.length if sheet.binary else int(self._states.sum())
+        lines, beliefs, trellis, count = (
+            self.lines,
+            self.beliefs,
+            self.lines.trellis,
+            self._batches[-1],
+        )
+        rows = [1] if beliefs.binary else list(trellis.symbols)
+        kept_rows = trellis.length if beliefs.binary else int(self._states.sum())
         kept_rows *= self.temperature is None
         local_rows = 0 if lines.local is None else (trellis.length + 1) * trellis.labels
         held = count * (trellis.length * sum(rows) + kept_rows + local_rows) + self._states.sum()
-        require_memory(held * LANES * sheet.values.itemsize, f"the messages of `{lines.names[0]}`")
+        require_memory(
+            held * LANES * beliefs.values.itemsize, f"the messages of `{lines.names[0]}`"
+        )
         starts = lines.starts[lane_lines(slots, count)].transpose(0, 2, 1)
         return Bundles(
             rows=trellis.length * sum(rows),
             local_rows=local_rows,
             kept_rows=kept_rows,
-            moves=_moves(lines, sheet, rows),
+            moves=_moves(lines, beliefs, rows),
             starts=np.ascontiguousarray(starts),
             lies=np.ascontiguousarray(lies_of(starts, lines.strides)),
             messages=self._vectors(count * trellis.length * sum(rows)),
@@ -102,7 +109,7 @@ class Family:
         least = np.fmin.reduce(costs, initial=np.finfo(float).max)
         with np.errstate(over="ignore"):
             weights = np.exp((least - costs) / self.temperature)
-        return np.where(costs == math.inf, 0, np.maximum(weights, LEAST_WEIGHT[self.sheet.real]))
+        return np.where(costs == math.inf, 0, np.maximum(weights, LEAST_WEIGHT[self.beliefs.real]))
 
     def _store_local(self, slots: Array) -> float:
         """Returns the least cost, or 0."""
@@ -112,7 +119,7 @@ class Family:
         local = self.bundles.local.reshape(-1, trellis.length + 1, trellis.labels, LANES)
         for costs in self.lines.local:
             least = min(least, float(costs.min(initial=0)))
-            if largest_finite(costs) > (most := float(np.finfo(self.sheet.real).max) / 2**20):
+            if largest_finite(costs) > (most := float(np.finfo(self.beliefs.real).max) / 2**20):
                 np.minimum(costs, most, out=costs, where=costs < math.inf)
             for phase in range(trellis.phases if self.temperature else 0):
                 costs[trellis.labels_of(phase)] = self._weights(costs[trellis.labels_of(phase)])
@@ -124,7 +131,7 @@ class Family:
             local[bundle, ..., used[bundle] :] = local[bundle, ..., used[bundle] - 1, None]
         return least
 
-    def _room(self, member: int, members: int) -> MessageWorkspace:
+    def _workspace(self, member: int, members: int) -> MessageWorkspace:
         bundles = [
             np.append(np.array_split(np.arange(*batch), members)[member], MEET)
             for batch in pairwise(self._batches)
@@ -138,10 +145,12 @@ class Family:
 
     def run(self, task: Task, member: int, members: int, barrier: Array) -> None:
         """A thread's share of the lines. It returns once all members have done theirs."""
-        if (member, members) not in self._rooms:
-            self._rooms[member, members] = self._room(member, members)
-        room = self._rooms[member, members]
-        self._kernel(self._walk, self.bundles, room, task, self.sheet.values, barrier, members)
+        if (member, members) not in self._workspaces:
+            self._workspaces[member, members] = self._workspace(member, members)
+        workspace = self._workspaces[member, members]
+        self._kernel(
+            self._walk, self.bundles, workspace, task, self.beliefs.values, barrier, members
+        )
 
     def report(self) -> tuple[float, float]:
         """The sums of what the last run reported."""

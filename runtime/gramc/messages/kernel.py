@@ -42,9 +42,9 @@ def kernel_of(algorithm: Algorithm, real: type, width: int) -> Kernel:
     def run(
         walk: Walk,
         lines: Bundles,
-        room: MessageWorkspace,
+        workspace: MessageWorkspace,
         task: Task,
-        sheet: Array,
+        planes: Array,
         barrier: Array,
         team: int,
     ) -> None:
@@ -52,10 +52,10 @@ def kernel_of(algorithm: Algorithm, real: type, width: int) -> Kernel:
         if width:
             work = scratch(zero, width), scratch(zero, width), scratch(zero, width)
         else:
-            part, rolling = len(room.rolling) // LANES // 3, room.rolling
+            part, rolling = len(workspace.rolling) // LANES // 3, workspace.rolling
             work = vectors(rolling, 0), vectors(rolling, part), vectors(rolling, 2 * part)
-        (here, _, own), rows, all_kept = work, lines.rows, room.kept if summing else lines.kept
-        for bundle in room.bundles:
+        (here, _, own), rows, all_kept = work, lines.rows, workspace.kept if summing else lines.kept
+        for bundle in workspace.bundles:
             if bundle == MEET:
                 meet(barrier, team)
                 continue
@@ -67,16 +67,16 @@ def kernel_of(algorithm: Algorithm, real: type, width: int) -> Kernel:
                         if move.stage == stage:
                             at = bundle, move.phase
                             starts, lie = lines.starts[at], lines.lies[at]
-                            done = move_vectors(move, lie, starts, sheet, room.beliefs)
-                            move_lanes(move, done, starts, sheet, room.beliefs)
+                            done = move_vectors(move, lie, starts, planes, workspace.beliefs)
+                            move_lanes(move, done, starts, planes, workspace.beliefs)
                     continue
                 steps = walk.steps[np.intp(stage >= BACK)]
                 shares = task.shares[min(bundle, len(task.shares) - 1)]
                 if binary:
                     line = (
-                        vectors(room.beliefs, 0),
+                        vectors(workspace.beliefs, 0),
                         vectors(lines.messages, bundle * rows),
-                        vectors(room.beliefs, rows),
+                        vectors(workspace.beliefs, rows),
                         vectors(lines.kept, bundle * rows),
                     )
                     least, size = binary_pass(stage, steps, walk.arcs, costs, line, shares, zero)
@@ -87,9 +87,9 @@ def kernel_of(algorithm: Algorithm, real: type, width: int) -> Kernel:
                     carry(summing, width, walk, step, costs, work)
                     symbols, count = (width, width) if width else (step.symbols, step.states)
                     site = (
-                        vectors(room.beliefs, step.row),
+                        vectors(workspace.beliefs, step.row),
                         vectors(lines.messages, bundle * rows + step.row),
-                        vectors(room.beliefs, rows + step.row),
+                        vectors(workspace.beliefs, rows + step.row),
                     )
                     kept = vectors(all_kept, bundle * lines.kept_rows + step.kept)
                     if step.site and OUT <= stage <= BACK:

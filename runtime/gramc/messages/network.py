@@ -1,4 +1,4 @@
-"""A model as a sheet of beliefs, and the families of lines that renew them."""
+"""A model as beliefs about each site, and the families of lines that renew them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -67,17 +67,17 @@ class MessageNetwork:
             narrow = not self.hard and self.coupling <= LARGEST_WEIGHED_IN_FLOAT32 * temperature
         narrow &= large
 
-        self.sheet = sheet = Beliefs(graph)
-        lines = list(cover.lines(sheet))
+        self.beliefs = beliefs = Beliefs(graph)
+        lines = list(cover.lines(beliefs))
         width = _shared_width(lines) if large else 0
         binary = temperature is None and not self.hard and width == 2
         binary &= all(graph.symbols(name) == 2 for name in graph.free) and not graph.pinned
-        sheet.fill(cover.unary, temperature or 1.0, np.float32 if narrow else np.float64, binary)
-        fits = sheet.spread <= SPREAD_IN_FLOAT32 * self.sites
-        if (narrow and not fits) or (binary and sheet.forbids):
+        beliefs.fill(cover.unary, temperature or 1.0, np.float32 if narrow else np.float64, binary)
+        fits = beliefs.spread <= SPREAD_IN_FLOAT32 * self.sites
+        if (narrow and not fits) or (binary and beliefs.forbids):
             real = np.float32 if narrow and fits else np.float64
-            sheet.fill(cover.unary, temperature or 1.0, real, binary and not sheet.forbids)
-        self.families = [Family(each, sheet, temperature, width) for each in lines]
+            beliefs.fill(cover.unary, temperature or 1.0, real, binary and not beliefs.forbids)
+        self.families = [Family(each, beliefs, temperature, width) for each in lines]
         arcs, batches = sum(f.arcs for f in self.families), sum(f.batches for f in self.families)
         self._most_threads = max(1, arcs // max(ARCS_A_THREAD, batches * ARCS_A_BARRIER))
 

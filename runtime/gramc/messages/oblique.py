@@ -65,8 +65,10 @@ def _with_labels(trellis: Trellis, phase: int, classes: Array) -> Trellis:
 class Oblique:
     """For terms that read the same sites over the same box."""
 
-    def __init__(self, graph: FactorGraph, terms: Sequence[Term], box: Box, sheet: Beliefs) -> None:
-        self.graph, self.box, self.sheet = graph, box, sheet
+    def __init__(
+        self, graph: FactorGraph, terms: Sequence[Term], box: Box, beliefs: Beliefs
+    ) -> None:
+        self.graph, self.box, self.beliefs = graph, box, beliefs
         self.names = list(dict.fromkeys(term.name for term in terms))
         self.sites = graph.unknowns(terms[0])
         self.counts = [graph.symbols(site.field) for site in self.sites]
@@ -111,7 +113,7 @@ class Oblique:
                 else np.array(fixed_index(graph, slot))
                 for slot in site.slots
             ]
-            addresses[:, number] = self.sheet.address(site.field, indices)
+            addresses[:, number] = self.beliefs.address(site.field, indices)
         return addresses
 
     def _chained(self, pair: bool, left: Array) -> Iterator[ParallelLines]:
@@ -129,7 +131,7 @@ class Oblique:
             return
         phases, reach = [each.phase for each in variables], max(each.lag for each in variables)
         firsts = [phases.index(phase) for phase in range(max(phases) + 1)]
-        strides = [self.sheet.distance(sites[read].field, step) for read in firsts]
+        strides = [self.beliefs.distance(sites[read].field, step) for read in firsts]
         before = np.multiply(strides, [reach - variables[read].lag for read in firsts])
         try:
             for links in _chains(box, inner, step, left):

@@ -22,7 +22,7 @@ class ParallelLines:
     names: list[str]  # of the terms and rules that they carry
     trellis: Trellis
     fields: list[str | None]  # of each phase. None is a variable that no other line sees
-    starts: Array  # [line, phase]: addresses in the sheet
+    starts: Array  # [line, phase]: addresses in the beliefs
     strides: list[int]  # of each phase
     local: Iterable[Array] | None  # [label, column, line], for some lines at a time
     oblique: bool = False  # if not, each site of the fields lies on exactly one of them
@@ -68,10 +68,10 @@ def most_crossings(starts: Array, course: Array, crossings: Array, most: Array) 
                 most[bundle, column, phase] = found
 
 
-def slots_of(lines: ParallelLines, sheet: Beliefs) -> tuple[Array, Array]:
+def slots_of(lines: ParallelLines, beliefs: Beliefs) -> tuple[Array, Array]:
     """Each line's lane, counted over all bundles; and the first bundle of each batch.
 
-    Oblique lines are counted in the sheet's `crossings`."""
+    Oblique lines are counted in `beliefs.crossings`."""
     count = len(lines.starts)
     if not lines.oblique:
         slots = np.empty(count, np.intp)
@@ -83,7 +83,7 @@ def slots_of(lines: ParallelLines, sheet: Beliefs) -> tuple[Array, Array]:
         np.empty(count, np.int32),
     )
     used = np.zeros((starts.max() + course.max() + 1, 2), np.int32)
-    _colour(starts, course, used, sheet.crossings, colours)
+    _colour(starts, course, used, beliefs.crossings, colours)
     counts = np.bincount(colours)
     batches = np.append(0, np.cumsum(-(-counts // LANES)))
     slots, shifts = np.empty(count, np.int64), LANES * batches[:-1] - np.cumsum(counts) + counts
@@ -101,6 +101,6 @@ def lane_lines(slots: Array, bundles: int) -> Array:
 
 
 def lies_of(starts: Array, strides: list[int]) -> Array:
-    """How each phase of each bundle lies in the sheet, from its starts [bundle, phase, lane]."""
+    """How each phase of each bundle lies in a plane, from its starts [bundle, phase, lane]."""
     lies = np.where(np.equal(strides, 1), ALONG, SCATTERED)
     return np.where((np.diff(starts) == 1).all(axis=2), ACROSS, lies).astype(np.uint8)

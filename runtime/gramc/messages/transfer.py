@@ -1,4 +1,4 @@
-"""Moves values between the sheet, which lies as the grid does, and rows of one value a lane."""
+"""Moves values between planes of beliefs, laid out as the grid is, and rows of one value a lane."""
 
 from typing import Any
 
@@ -12,10 +12,10 @@ from gramc.backend.jit import inlined, primitive
 from gramc.backend.simd.memory import load, store
 from gramc.backend.simd.vector import LANES, vector_of
 
-# How a bundle's sites lie in the sheet: side by side, one after another on each line, or anyhow.
+# How a bundle's sites lie in a plane: side by side, one after another on each line, or anyhow.
 ACROSS, ALONG, SCATTERED = range(3)
 QUAD = 4
-# One plane of the sheet, at `offset + column * stride` from the starts of a phase, to or from the
+# One plane of beliefs, at `offset + column * stride` from the starts of a phase, to or from the
 # rows `row + column * apart`.
 _MOVE = "stage", "outward", "phase", "offset", "stride", "row", "apart", "columns"
 MOVE = np.dtype([(name, np.int64) for name in _MOVE])
@@ -61,13 +61,13 @@ def _turned(builder: Any, rows: list[Any]) -> list[Any]:
 
 def _quad_mover(outward: bool) -> Any:
     def definition(
-        typing: Any, sheet: Any, offset: Any, starts: Any, rows: Any, row: Any, step: Any
+        typing: Any, planes: Any, offset: Any, starts: Any, rows: Any, row: Any, step: Any
     ) -> Any:
         """Four columns of 16 lines, by loads and stores of four values and cheap shuffles."""
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            whole = context.get_value_type(vector_of(sheet.dtype))
-            base = _data(context, builder, sheet, *values[:2])
+            whole = context.get_value_type(vector_of(planes.dtype))
+            base = _data(context, builder, planes, *values[:2])
             first = _data(context, builder, starts, values[2], cgutils.intp_t(0))
             quad = ir.VectorType(whole.element, QUAD).as_pointer()
             begins = [builder.load(builder.gep(first, [cgutils.intp_t(n)])) for n in range(LANES)]
@@ -93,7 +93,7 @@ def _quad_mover(outward: bool) -> Any:
                 builder.store(value, column)
 
         whole = types.intp
-        return types.void(sheet, whole, starts, rows, whole, whole), generate
+        return types.void(planes, whole, starts, rows, whole, whole), generate
 
     return primitive(definition)
 
@@ -102,7 +102,7 @@ _read_quads, _write_quads = _quad_mover(False), _quad_mover(True)
 
 
 @inlined
-def move_vectors(move: Any, lie: int, starts: Array, sheet: Array, rows: Array) -> int:
+def move_vectors(move: Any, lie: int, starts: Array, planes: Array, rows: Array) -> int:
     """As `move_lanes`, for as many columns as lie well. Returns their number."""
     offset, stride, row, apart, outward = (
         move.offset,
@@ -116,21 +116,21 @@ def move_vectors(move: Any, lie: int, starts: Array, sheet: Array, rows: Array) 
         for column in range(move.columns):
             there, here = first + column * stride, (row + column * apart) * LANES
             if outward:
-                store(sheet, there, load(rows, here))
+                store(planes, there, load(rows, here))
             else:
-                store(rows, here, load(sheet, there))
+                store(rows, here, load(planes, there))
         return int(move.columns)
     done: int = move.columns // QUAD * QUAD * (lie == ALONG)
     for column in range(0, done, QUAD):
         if outward:
-            _write_quads(sheet, offset + column, starts, rows, row + column * apart, apart)
+            _write_quads(planes, offset + column, starts, rows, row + column * apart, apart)
         else:
-            _read_quads(sheet, offset + column, starts, rows, row + column * apart, apart)
+            _read_quads(planes, offset + column, starts, rows, row + column * apart, apart)
     return done
 
 
 @inlined
-def move_lanes(move: Any, done: Any, starts: Array, sheet: Array, rows: Array) -> None:
+def move_lanes(move: Any, done: Any, starts: Array, planes: Array, rows: Array) -> None:
     """Makes a `MOVE` for the 16 lines that have these `starts`, from the column `done` on."""
     outward = move.outward
     for column in range(done, move.columns):
@@ -138,6 +138,6 @@ def move_lanes(move: Any, done: Any, starts: Array, sheet: Array, rows: Array) -
         for lane in range(LANES):
             there, here = np.uintp(starts[lane] + offset), np.uintp(first + lane)
             if outward:
-                sheet[there] = rows[here]
+                planes[there] = rows[here]
             else:
-                rows[here] = sheet[there]
+                rows[here] = planes[there]

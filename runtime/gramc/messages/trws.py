@@ -17,7 +17,7 @@ NO_SHARE = 1e-20  # unlike 0, it keeps infinite beliefs infinite
 
 def _shares(network: MessageNetwork) -> list[Array]:
     """For each family, [bundle, node]: one over the most lines through any of a node's sites."""
-    families, sheet = network.families, network.sheet
+    families, beliefs = network.families, network.beliefs
     straight = Counter(name for f in families if not f.lines.oblique for name in f.fields)
     oblique = any(family.lines.oblique for family in families)
 
@@ -27,16 +27,16 @@ def _shares(network: MessageNetwork) -> list[Array]:
         if oblique:
             starts, course = family.bundles.starts, lines.course
             most = np.empty((len(starts), *course.shape), np.int32)
-            most_crossings(starts, course, sheet.crossings, most)
+            most_crossings(starts, course, beliefs.crossings, most)
             counts = counts + most.reshape(-1, len(counts))
-        return np.asarray(1 / np.atleast_2d(counts), sheet.real)
+        return np.asarray(1 / np.atleast_2d(counts), beliefs.real)
 
     return [of(family) for family in families]
 
 
 class Trws:
     def __init__(self, network: MessageNetwork, threads: int) -> None:
-        self.network, self.threads, sheet = network, threads, network.sheet
+        self.network, self.threads, beliefs = network, threads, network.beliefs
         self._shares = _shares(network)
         # A family need not decode where a later one will write over all its labels.
         self._decodes: list[bool] = []
@@ -44,15 +44,15 @@ class Trws:
         for family in reversed(network.families):
             self._decodes.insert(0, not covered >= set(family.fields))
             covered |= set(() if family.lines.oblique else family.fields)
-        for name in set(sheet.graph.free) - covered:
-            sheet.label_by_least(name)
-        self._unit = float(np.finfo(sheet.real).eps) / 2
-        self._drift = 2 * self._unit * sheet.spread
-        # A binary sheet's beliefs are measured from the first symbol's, not from the least.
-        self._zeros = sheet.floor - sheet.above_zeros(decoded=False) if sheet.binary else 0.0
+        for name in set(beliefs.graph.free) - covered:
+            beliefs.label_by_least(name)
+        self._unit = float(np.finfo(beliefs.real).eps) / 2
+        self._drift = 2 * self._unit * beliefs.spread
+        # Binary beliefs are measured from the first symbol's, not from the least.
+        self._zeros = beliefs.floor - beliefs.above_zeros(decoded=False) if beliefs.binary else 0.0
         # The least energy if every site's own costs were flat. Gaps are measured from here.
         alone = network.run(threads, [Task(BOUNDING, each * NO_SHARE) for each in self._shares])
-        self.flat = sheet.floor + sum(least for least, _ in alone)
+        self.flat = beliefs.floor + sum(least for least, _ in alone)
 
     def _run(self, stages: Array) -> list[tuple[float, float]]:
         return self.network.run(self.threads, [Task(stages, each) for each in self._shares])
@@ -69,10 +69,10 @@ class Trws:
         )
 
     def energy(self) -> float:
-        """Of all that reads free fields, for the labels of a binary sheet. It is as near as the
+        """Of all that reads free fields, for the labels of binary beliefs. It is as near as the
         bound's allowance for rounding, and far quicker than a score."""
         lines = sum(least for least, _ in self._run(SCORING))
-        return self._zeros + self.network.sheet.above_zeros(decoded=True) + lines
+        return self._zeros + self.network.beliefs.above_zeros(decoded=True) + lines
 
     def bound(self) -> tuple[float, float]:
         """On all that reads free fields, and how far rounding may have raised it.
@@ -80,9 +80,11 @@ class Trws:
         It holds for any messages, so the errors of this pass count once. Those in the beliefs,
         which should stay the sites' own costs plus all their messages, add up over the sweeps.
         """
-        sheet, error = self.network.sheet, self._drift
-        bound = self._zeros + sheet.above_zeros(decoded=False) if sheet.binary else sheet.floor
+        beliefs, error = self.network.beliefs, self._drift
+        bound = (
+            self._zeros + beliefs.above_zeros(decoded=False) if beliefs.binary else beliefs.floor
+        )
         for family, (least, size) in zip(self.network.families, self._run(BOUNDING), strict=True):
             bound += least
             error += ROUNDINGS_A_STEP * self._unit * (size + family.steps * family.cancelling)
-        return bound, error + TOTALLING * (abs(sheet.floor) + abs(bound) + sheet.spread)
+        return bound, error + TOTALLING * (abs(beliefs.floor) + abs(bound) + beliefs.spread)

@@ -123,7 +123,7 @@ def _steps(trellis: Trellis, layers: list[Layer], sites: Array) -> Array:
 
 
 def walk_of(trellis: Trellis, sites: Array, width: int, sharing: bool) -> Walk:
-    """With float64 costs for weights. `sites` marks the phases that the sheet holds, and `width`
+    """With float64 costs for weights. `sites` marks the phases that have beliefs, and `width`
     is 0 or that of `width_of`.
 
     With `sharing`, a layer whose changes of state all cost the same has that as its base, and keeps

@@ -86,7 +86,7 @@ class _Search:
         self.sweeps += 1
         self.bar.update(1)
         for name, values in self.trace.items():
-            labels = self.network.sheet.labels(self.graph.free)
+            labels = self.network.beliefs.labels(self.graph.free)
             values.append(recorded(self.graph, name, labels))
 
     def _raise_bound(self, sweeps: int, decode: bool = True) -> float:
@@ -100,12 +100,12 @@ class _Search:
 
     def _look(self, repair: bool) -> None:
         """Offers the decoded labels. If they are illegal, it can `repair` them."""
-        sheet = self.network.sheet
-        if sheet.binary and not self.options.start:  # only a true score can beat a start for sure
+        beliefs = self.network.beliefs
+        if beliefs.binary and not self.options.start:  # only a true score can beat a start for sure
             if (energy := self.constant + self.dual.energy()) < self.best.energy:
-                self.best.energy, self.best.fields = energy, sheet.labels(self.graph.free)
+                self.best.energy, self.best.fields = energy, beliefs.labels(self.graph.free)
             return
-        if not self.best.offer(labels := sheet.labels(self.graph.free)) and repair:
+        if not self.best.offer(labels := beliefs.labels(self.graph.free)) and repair:
             self._repair(labels)
 
     def _repair(self, labels: Fields) -> None:
@@ -114,8 +114,8 @@ class _Search:
             self.best.offer_each(legal)
             if self.done or (self.gap > FAR * self.scale and not self.options.sweeps):
                 return
-        sheet = self.network.sheet
-        preference = {name: np.moveaxis(sheet.costs(name), 0, -1).copy() for name in labels}
+        beliefs = self.network.beliefs
+        preference = {name: np.moveaxis(beliefs.costs(name), 0, -1).copy() for name in labels}
         for name, costs in preference.items():
             np.put_along_axis(costs, labels[name][..., None], DECODED, axis=-1)
         try:
@@ -168,9 +168,9 @@ class _Search:
         middling size. On a tiny one they need no help from line moves."""
         best, network = self.best, self.network
         options = replace(self.options, record=(), temperature=(1.0,))
-        best.offer_flat(network.sheet.labels(self.graph.free))
+        best.offer_flat(network.beliefs.labels(self.graph.free))
         # Under hard rules alone, the sites' own costs set the scale of the temperatures.
-        coupling = network.coupling or network.sheet.spread / network.sites
+        coupling = network.coupling or network.beliefs.spread / network.sites
         by_sites = not (network.hard or TINY < network.sites < SMALL)
         by_lines = not (by_sites and network.sites <= TINY)
         if by_lines:
@@ -184,7 +184,7 @@ class _Search:
             descend(best, options, coupling, self.close_enough / 10)
 
 
-def lowest(graph: FactorGraph, options: Options) -> Answer:
+def minimise_by_trws(graph: FactorGraph, options: Options) -> Answer:
     network = MessageNetwork(graph)
     with progress(options, options.sweeps) as bar:
         search = _Search(graph, options, network, bar)

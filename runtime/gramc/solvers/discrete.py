@@ -6,17 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from gramc.backend import compiled
-from gramc.exact import lines
+from gramc.exact import forward_backward, lines
+from gramc.exact.stationary import sample_chain
+from gramc.exact.viterbi import viterbi
 from gramc.graph.factor_graph import factor_graph
 from gramc.graph.problem import Problem
 from gramc.graph.score import recorded
 from gramc.mcmc import tasks
 from gramc.mcmc.samplers import by_blocks, by_sites, gibbs_sampler
 from gramc.mcmc.starts import has_data
-from gramc.messages.belief_propagation import beliefs
+from gramc.messages.belief_propagation import belief_propagation
 from gramc.messages.network import why_not_messages
 from gramc.optimise.annealing import annealed
-from gramc.optimise.discrete import lowest
+from gramc.optimise.discrete import minimise_by_trws
 from gramc.optimise.mean_field import relax
 from gramc.plan import Plan, make_plan
 from gramc.solvers.labels import best_labels
@@ -27,7 +29,9 @@ SWEEPS_A_STEP = 40  # of EM, where beliefs cannot be had
 
 
 def _exact(plan: Plan, options: Options) -> Answer:
-    solver = {"sample": lines.sample, "mean": lines.mean, "map": lines.lowest}[plan.task]
+    solver = {"sample": forward_backward.sample, "mean": forward_backward.mean, "map": viterbi}[
+        plan.task
+    ]
     # It makes no sweeps, so of a schedule only the end matters.
     answer = solver(plan.graph, replace(options, temperature=options.temperature[-1:]))
     answer.trace = {
@@ -39,7 +43,7 @@ def _exact(plan: Plan, options: Options) -> Answer:
 def _chain(plan: Plan, options: Options) -> Answer:
     grammars, rules = compiled.grammars(plan.graph.origin), plan.graph.program.rules
     chains = {rule.name: grammars[rule.grammar].stationary_chain() for rule in rules}
-    return lines.chain(plan.graph, options, chains)
+    return sample_chain(plan.graph, options, chains)
 
 
 def _gibbs(plan: Plan, options: Options) -> Answer:
@@ -48,7 +52,9 @@ def _gibbs(plan: Plan, options: Options) -> Answer:
     sampler = by_blocks(graph) if plan.moves.why_blocks else by_sites(graph, "gibbs")
     informed = any(has_data(graph, name) for name in graph.free)
     if informed and (plan.task == "mean" or not options.sweeps) and not why_not_messages(graph):
-        sampler.beliefs = beliefs(graph, replace(options, sweeps=None, progress=False))
+        sampler.beliefs = belief_propagation(
+            graph, replace(options, sweeps=None, progress=False)
+        ).probabilities
     if options.sweeps or options.device != "cpu" or not plan.moves.blocks_in_reserve:
         return task(graph, options, sampler)
     try:
@@ -61,19 +67,15 @@ def _langevin(plan: Plan, options: Options) -> Answer:
     return tasks.sample(plan.graph, options, by_sites(plan.graph, "langevin"))
 
 
-def _propagated(plan: Plan, options: Options) -> Answer:
-    return Answer("bp", {}, beliefs(plan.graph, options), approximate=True)
-
-
 _RUNNERS: dict[str, Callable[[Plan, Options], Answer]] = {
     "exact": _exact,
     "chain": _chain,
     "gibbs": _gibbs,
     "langevin": _langevin,
-    "bp": _propagated,
+    "bp": lambda plan, options: belief_propagation(plan.graph, options),
     "meanfield": lambda plan, options: relax(plan.graph, options, "meanfield"),
     "descent": lambda plan, options: relax(plan.graph, options, "descent"),
-    "trw": lambda plan, options: lowest(plan.graph, options),
+    "trw": lambda plan, options: minimise_by_trws(plan.graph, options),
     "anneal": lambda plan, options: annealed(plan.graph, options),
 }
 
@@ -96,7 +98,7 @@ def marginals(problem: Problem, options: Options) -> Answer:
     """Probabilities by the quickest sound method, for the steps of EM."""
     graph = factor_graph(problem)
     if lines.why_not_exact(graph) is None:
-        return Answer("exact", {}, lines.probabilities(graph, options))
+        return Answer("exact", {}, forward_backward.marginals(graph, options))
     if why_not_messages(graph) is None:
-        return Answer("bp", {}, beliefs(graph, options), approximate=True)
+        return belief_propagation(graph, options)
     return tasks.mean(graph, replace(options, sweeps=SWEEPS_A_STEP), gibbs_sampler(graph))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.exact import lines
+from gramc.exact import forward_backward, lines
 from gramc.graph.costs import site_costs
 from gramc.graph.factor_graph import factor_graph
 from gramc.graph.operations import awaited, worked_out
@@ -71,7 +71,10 @@ class DiscretePart:
         by_chain = problem.data.keys() - self.problem.data.keys()
         stacked = factor_graph(_stacked(problem, by_chain, chains))
         if lines.why_not_exact(stacked) is None:
-            return {name: field[0] for name, field in lines.sample(stacked, options).fields.items()}
+            return {
+                name: field[0]
+                for name, field in forward_backward.sample(stacked, options).fields.items()
+            }
         drawn = []
         for chain in range(chains):
             own = self.given({name: field[chain] for name, field in reals.items()})

@@ -6,13 +6,14 @@ from gramc.backend.arrays import Array
 from gramc.constraints.legal import legal_starts
 from gramc.constraints.mending import mended
 from gramc.exact import lines
+from gramc.exact.viterbi import viterbi
 from gramc.graph.evaluate import has_finite_data
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields, position_type
 from gramc.graph.score import score
 from gramc.messages.network import why_not_messages
 from gramc.optimise.annealing import annealed
-from gramc.optimise.discrete import lowest
+from gramc.optimise.discrete import minimise_by_trws
 from gramc.solving import Options
 from gramc_compiler.ir.program import Extent, Formula, Read, Slot, Term
 
@@ -33,11 +34,11 @@ def best_labels(graph: FactorGraph, options: Options, probabilities: dict[str, A
     wrong = {name: 1 - each for name, each in probabilities.items()}
     counting = _counting_errors(graph, wrong)
     if lines.why_not_exact(counting) is None:
-        return lines.lowest(counting, options).fields
+        return viterbi(counting, options).fields
     legal = mended(graph, {name: field[None] for name, field in likeliest.items()})
     legal = legal or legal_starts(graph, options, 1, wrong)
     rounded = {name: field[0] for name, field in legal.items()}
-    solver = annealed if why_not_messages(counting) else lowest
+    solver = annealed if why_not_messages(counting) else minimise_by_trws
     return solver(counting, replace(options, start=rounded)).fields
 
 

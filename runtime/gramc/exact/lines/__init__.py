@@ -1,14 +1,8 @@
-"""Exact inference along lines, by one recursion over a trellis."""
+"""Dynamic programming along lines: the one recursion behind Viterbi and forward-backward.
+
+A factor graph goes in. Its lines come out, each with a trellis, and the kernels that run over them.
+"""
 
 from gramc.exact.lines.groups import describe, why_not_exact
-from gramc.exact.lines.tasks import chain, lowest, mean, probabilities, sample
 
-__all__ = [
-    "chain",
-    "describe",
-    "lowest",
-    "mean",
-    "probabilities",
-    "sample",
-    "why_not_exact",
-]
+__all__ = ["describe", "why_not_exact"]

@@ -21,15 +21,20 @@ def close(semiring: int, route: Route, last: Rows) -> Lanes:
 
 @inlined
 def last_state(
-    semiring: int, route: Route, room: TrellisWorkspace, last: Rows, total: Lanes, keys: Rows | None
+    semiring: int,
+    route: Route,
+    workspace: TrellisWorkspace,
+    last: Rows,
+    total: Lanes,
+    keys: Rows | None,
 ) -> Lanes:
     """Drawn in proportion to its part of the total; or with no `keys`, the cheapest."""
     if keys is not None:
         total = fraction_of(semiring, total, random_bits(keys, route.steps), last)
-    running, chosen = like_row(ring.nothing(semiring), last), like_row(0, room.choices)
+    running, chosen = like_row(ring.nothing(semiring), last), like_row(0, workspace.choices)
     for state in range(route.targets - 1):
         running = ring.plus(semiring, running, ring.times(semiring, last[state], route.end[state]))
-        chosen += like_row(ring.lighter(semiring, running, total), room.choices)
+        chosen += like_row(ring.lighter(semiring, running, total), workspace.choices)
     return chosen
 
 
@@ -60,17 +65,17 @@ def backward(
     semiring: int,
     tables: ArcTables,
     route: Route,
-    room: TrellisWorkspace,
+    workspace: TrellisWorkspace,
     last: Rows,
     out: Entries,
     places: Rows,
 ) -> Rows:
     """Hands each state's marginal back along the arcs into it, in proportion to what they brought.
 
-    `room.shares` begins with the marginals of the last state, and `room.local` has been moved to
+    `workspace.shares` begins with the marginals of the last state, and `workspace.local` points to
     its end. Those of the symbols go to `out`, as in `trace`. Returns those of the first state.
     """
-    local, here, later = room.local, last, room.shares
+    local, here, later = workspace.local, last, workspace.shares
     earlier, beliefs = later + tables.widest, later + 2 * tables.widest
     for step in range(route.steps - 1, -1, -1):
         layer = tables.layers[route.layers[step]]

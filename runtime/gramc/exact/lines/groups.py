@@ -5,7 +5,10 @@ from weakref import WeakKeyDictionary, proxy
 
 from gramc.exact.lines.line import Line, NotLines
 from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.problem import Fields
 from gramc.graph.rules import fields_of
+from gramc.solving import Answer
+from gramc_compiler.errors import DataError
 from gramc_compiler.ir.program import LineRule, Term
 
 
@@ -85,4 +88,23 @@ def describe(graph: FactorGraph) -> str:
         f"lines of {', '.join(line.fields)} along {line.axis}, on a trellis of "
         f"{line.trellis.states:,} states and {line.trellis.arcs:,} arcs a site"
         for line in lines_of(graph)
+    )
+
+
+def required_lines(graph: FactorGraph) -> list[Line]:
+    """As `lines_of`, with an error for the user."""
+    try:
+        return lines_of(graph)
+    except NotLines as reason:
+        raise DataError(f"this model cannot be solved exactly: {reason}") from None
+
+
+def exact_answer(lines: list[Line], fields: Fields) -> Answer:
+    """With the size of the largest trellis as its diagnostics."""
+    sizes = {
+        "states": [li.trellis.states for li in lines],
+        "arcs": [li.trellis.arcs for li in lines],
+    }
+    return Answer(
+        "exact", fields, diagnostics={n: int(max(v, default=0)) for n, v in sizes.items()}
     )

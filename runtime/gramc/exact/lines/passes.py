@@ -23,9 +23,9 @@ from gramc.solving import Options, progress
 SEGMENT = 2000  # columns, roughly
 RUN_UP = 48  # columns, and one more for each state
 DEPTHS = 8  # but no more than so many times the columns that it takes to reach every state
-ROOM = 2**26  # bytes of messages that a thread may use before lines are cut
-GUESSING_ROOM = 2**28  # the same, where a short segment would be mostly run-up
-SHARED_ROOM = 2**29  # or where it saves a forward pass for each draw
+MESSAGE_BYTES = 2**26  # bytes of messages that a thread may use before lines are cut
+GUESSING_BYTES = 2**28  # the same, where a short segment would be mostly run-up
+SHARED_BYTES = 2**29  # or where it saves a forward pass for each draw
 STEPS_A_CALL = 2**22  # of such draws
 ARCS_A_CALL = 2**25  # a few hundredths of a second, so that Ctrl-C is heard
 
@@ -47,14 +47,14 @@ def _shortest(runner: Runner) -> int:
     return max(1, math.isqrt(runner.trellis.length) // 2)
 
 
-def _longest(runner: Runner, width: int, room: int) -> int:
-    return max(room // runner.bytes_a_column(width), _shortest(runner))
+def _longest(runner: Runner, width: int, most_bytes: int) -> int:
+    return max(most_bytes // runner.bytes_a_column(width), _shortest(runner))
 
 
 def _in_turn(runner: Runner, rows: int) -> Cutting:
     trellis = runner.trellis
     width = width_for(trellis, rows)
-    size = _longest(runner, width, ROOM)
+    size = _longest(runner, width, MESSAGE_BYTES)
     return _cut(runner, max(0, trellis.length - trellis.head - 1) // size, size, width)
 
 
@@ -69,10 +69,10 @@ def _run_up(trellis: Trellis, size: int) -> int:
 
 def _cutting(runner: Runner, rows: int) -> Cutting:
     trellis = runner.trellis
-    if runner.share_forward_passes(SHARED_ROOM):
+    if runner.share_forward_passes(SHARED_BYTES):
         return Cutting(np.array([0, trellis.length]), 0, LANES, LANES, shared=True)
-    size = min(_longest(runner, LANES, GUESSING_ROOM), max(SEGMENT, _shortest(runner)))
-    whole_lines = rows >= LANES and trellis.length <= _longest(runner, LANES, ROOM)
+    size = min(_longest(runner, LANES, GUESSING_BYTES), max(SEGMENT, _shortest(runner)))
+    whole_lines = rows >= LANES and trellis.length <= _longest(runner, LANES, MESSAGE_BYTES)
     run_up = 0 if whole_lines or trellis.length < 2 * size else _run_up(trellis, size)
     body = max(0, trellis.length - trellis.head - run_up)
     later = body // size

@@ -99,17 +99,17 @@ def forward(
     semiring: int,
     tables: ArcTables,
     route: Route,
-    room: TrellisWorkspace,
+    workspace: TrellisWorkspace,
     choices: Rows | None,
     keys: Rows | None,
 ) -> Reached:
-    """Sums over paths, state by state, from the first rows of `room.messages`.
+    """Sums over paths, state by state, from the first rows of `workspace.messages`.
 
     With `choices`, it keeps only the latest messages, and for each state an arc into it: one drawn
     in proportion to what it brings, or with no `keys` the cheapest. With None, it keeps all
     messages, each step's with their scale.
     """
-    local, here = room.local, room.messages
+    local, here = workspace.local, workspace.messages
     there, sums = here + tables.widest, here + 2 * tables.widest
     removed = like_row(0, here)
     scale, nothing = removed + (semiring == SUM), removed + ring.nothing(semiring)
@@ -125,7 +125,7 @@ def forward(
         for target in range(targets):
             arc, stop = stop, signed(first_arc[target + 1])
             total = along(semiring, tables, arc, here, local)
-            chosen = like_row(tables.choice[arc], room.choices)
+            chosen = like_row(tables.choice[arc], workspace.choices)
             for other in range(arc + 1, stop):
                 brought = along(semiring, tables, other, here, local)
                 if keys is None:

@@ -21,18 +21,24 @@ class Draw(NamedTuple):
 
 @inlined
 def redraw(
-    semiring: int, tables: ArcTables, route: Route, room: TrellisWorkspace, last: Rows, draw: Draw
+    semiring: int,
+    tables: ArcTables,
+    route: Route,
+    workspace: TrellisWorkspace,
+    last: Rows,
+    draw: Draw,
 ) -> None:
     """Draws one lane's whole line back from its end.
 
-    `room.shares` has the running sums of the last state's marginals. `room.local` is at its end.
+    `workspace.shares` has the running sums of the last state's marginals, and `workspace.local`
+    points to its end.
     """
-    (lane, key, out, places), local, here = draw, room.local, last
+    (lane, key, out, places), local, here = draw, workspace.local, last
     state, latest = 0, route.targets - 1
-    threshold = chance_of(key) * room.shares[latest, lane]
+    threshold = chance_of(key) * workspace.shares[latest, lane]
     while state < latest:
         middle = (state + latest) >> 1
-        short = room.shares[middle, lane] < threshold
+        short = workspace.shares[middle, lane] < threshold
         state, latest = (middle + 1, latest) if short else (state, middle)
     for step in range(route.steps - 1, -1, -1):
         layer = tables.layers[route.layers[step]]

@@ -126,30 +126,34 @@ class Runner:
         return needs(self.trellis, columns, choosing=self._way_back in CHOOSING)
 
     def bytes_a_column(self, width: int) -> int:
-        room = self._needs(1).size(width) - self._needs(0).size(width)
-        return room + BYTES_A_STEP * self.trellis.phases
+        messages = self._needs(1).size(width) - self._needs(0).size(width)
+        return messages + BYTES_A_STEP * self.trellis.phases
 
-    def share_forward_passes(self, room: int) -> bool:
+    def share_forward_passes(self, most_bytes: int) -> bool:
         """Makes all draws of a line come from one forward pass, where that pays and fits."""
         trellis = self.trellis
         columns = self.draws * math.prod(box_shape(self.line.box))
         saved = columns * (trellis.arcs - ARCS_A_REDRAW * trellis.phases)
         pays = self.draws >= LANES and saved >= ARCS_WORTH_SHARING
-        if pays and needs(trellis, trellis.length, choosing=False).size(LANES) < room:
+        if pays and needs(trellis, trellis.length, choosing=False).size(LANES) < most_bytes:
             self._way_back = REDRAWS
         return self._way_back == REDRAWS
 
     def reserve(self, width: int, columns: int, borders: int, threads: int) -> None:
         """Prepares for stretches of up to `columns`, in `width` lanes, with some borders kept."""
-        self._width, self._reserved, self._rooms = width, self._needs(columns), threading.local()
+        self._width, self._reserved, self._of_thread = (
+            width,
+            self._needs(columns),
+            threading.local(),
+        )
         kept = 4 * 8 * self.trellis.states * borders
         require_memory(threads * self._reserved.size(width) + kept, "the messages along a line")
 
-    def _room(self) -> TrellisWorkspace:
-        if not hasattr(self._rooms, "room"):
-            self._rooms.room = self._reserved.room(self._width)
-        room: TrellisWorkspace = self._rooms.room
-        return room
+    def _workspace(self) -> TrellisWorkspace:
+        if not hasattr(self._of_thread, "workspace"):
+            self._of_thread.workspace = self._reserved.allocate(self._width)
+        workspace: TrellisWorkspace = self._of_thread.workspace
+        return workspace
 
     def sites_at(self, sites: Array, columns: Array) -> Array:
         """Moves rows of a draw and an index for each axis along their lines, to each column."""
@@ -212,7 +216,7 @@ class Runner:
             )
             tables = derived(pack, trellis, semiring, self._temperature)
             call = StretchArguments(tables, route, jobs, costs, output.flat)
-            number, dead, done = kernel(call, ends, self._room())
+            number, dead, done = kernel(call, ends, self._workspace())
             if number == DONE:
                 ran = Ran(semiring, len(sites), ends)
                 stopping = final and leaving is not None and leaving[:, 0] < 0

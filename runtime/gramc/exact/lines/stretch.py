@@ -36,7 +36,7 @@ class Jobs(NamedTuple):
     beta: float
     draws: int  # of each job, under REDRAWS
     a_draw: Entries  # how far the addresses move
-    places: Entries  # room for the addresses of one draw
+    places: Entries  # to hold the addresses of one draw
 
 
 class Ends(NamedTuple):
@@ -110,19 +110,21 @@ def _redraws(
     semiring: int,
     call: StretchArguments,
     ends: Ends,
-    room: TrellisWorkspace,
+    workspace: TrellisWorkspace,
     last: Rows,
     lanes: int,
 ) -> None:
     tables, route, jobs, _, out = call
     for state in range(1, route.targets):
-        room.shares[state] += room.shares[state - 1]
+        workspace.shares[state] += workspace.shares[state - 1]
     for lane in range(lanes):
         for draw in range(jobs.draws):
             for row in range(OUT + jobs.phases):
                 jobs.places[row] = ends.addresses[row, lane] + draw * jobs.a_draw[row]
             key = subkey(jobs.key, jobs.places[NUMBER])
-            redraw(semiring, tables, route, room, last, Draw(lane, key, out, jobs.places + OUT))
+            redraw(
+                semiring, tables, route, workspace, last, Draw(lane, key, out, jobs.places + OUT)
+            )
 
 
 @cache
@@ -133,27 +135,27 @@ def stretch_kernel(way_back: int, width: int) -> Kernel:
         given: StretchArguments, all_ends: Ends, arrays: TrellisWorkspace
     ) -> tuple[int, int, int]:
         """Returns DONE or UNFIT; or else a set, its lanes with no path, and the steps done."""
-        call, (every, room) = as_entries(given), as_rows((all_ends, arrays), width)
+        call, (every, workspace) = as_entries(given), as_rows((all_ends, arrays), width)
         tables, route, jobs, costs, out = call
         semiring = signed(MIN) if cheapest else sum_or_log(tables.semiring)
-        choices = room.choices if choosing else None
-        keys = room.keys if random else None
+        choices = workspace.choices if choosing else None
+        keys = workspace.keys if random else None
         for number in range(jobs.sets):
             ends = _of_set(every, call, number, 1 if choosing else route.sources)
-            _copy_rows(ends.entering, room.messages, route.sources)
-            _fetch(costs, ends.addresses[COSTS], jobs.columns, room.local)
+            _copy_rows(ends.entering, workspace.messages, route.sources)
+            _fetch(costs, ends.addresses[COSTS], jobs.columns, workspace.local)
             if random:
                 # A step's random bits follow from its line and its place in the whole line.
                 for lane in range(width):
                     own = subkey(jobs.key, ends.addresses[NUMBER, lane])
-                    room.keys[0, lane], room.keys[1, lane] = own, own >> np.uint64(32)
-                room.keys[0] += like_row(ends.addresses[BEGIN] * jobs.phases, room.keys)
+                    workspace.keys[0, lane], workspace.keys[1, lane] = own, own >> np.uint64(32)
+                workspace.keys[0] += like_row(ends.addresses[BEGIN] * jobs.phases, workspace.keys)
             if not cheapest:
-                fit = recursion.weigh(semiring, tables, route, room.local, jobs.beta)
+                fit = recursion.weigh(semiring, tables, route, workspace.local, jobs.beta)
                 if not fit:
                     return UNFIT, 0, 0
 
-            reached = recursion.forward(semiring, tables, route, room, choices, keys)
+            reached = recursion.forward(semiring, tables, route, workspace, choices, keys)
             if reached.steps < route.steps:
                 return number if reached.dead else UNFIT, reached.dead, reached.steps
             last, places = reached.last, ends.addresses + OUT
@@ -163,15 +165,17 @@ def stretch_kernel(way_back: int, width: int) -> Kernel:
             if not jobs.back:
                 continue
             if choosing:
-                state = endings.last_state(semiring, route, room, last, total, keys)
-                state = where(ends.leaving[0] < 0, state, like_row(ends.leaving[0], room.choices))
-                kept = room.choices + reached.choices
+                state = endings.last_state(semiring, route, workspace, last, total, keys)
+                state = where(
+                    ends.leaving[0] < 0, state, like_row(ends.leaving[0], workspace.choices)
+                )
+                kept = workspace.choices + reached.choices
                 ends.began[0] = endings.trace(tables, route, kept, state, out, places)
             else:
-                _last_marginals(semiring, call, ends, last, room.shares)
-                local = room.local + jobs.columns * costs.labels
+                _last_marginals(semiring, call, ends, last, workspace.shares)
+                local = workspace.local + jobs.columns * costs.labels
                 at_end = TrellisWorkspace(
-                    local, room.messages, room.choices, room.shares, room.keys
+                    local, workspace.messages, workspace.choices, workspace.shares, workspace.keys
                 )
                 if way_back == BELIEFS:
                     began = endings.backward(semiring, tables, route, at_end, last, out, places)

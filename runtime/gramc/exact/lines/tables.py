@@ -1,4 +1,4 @@
-"""A trellis as the flat arrays that the recursion reads, and the room that the recursion needs."""
+"""Packs a trellis for the kernels: flat arrays of its arcs, and the workspace of a pass."""
 
 import math
 from collections.abc import Sequence
@@ -150,14 +150,14 @@ class Needs(NamedTuple):
 
     def size(self, width: int) -> int:
         """In bytes."""
-        sizes = (np.dtype(kind).itemsize for kind in _ROOM_TYPES)
+        sizes = (np.dtype(kind).itemsize for kind in _WORKSPACE_TYPES)
         return width * sum(map(math.prod, zip(self, sizes, strict=True)))
 
-    def room(self, width: int) -> TrellisWorkspace:
-        return TrellisWorkspace(*map(aligned, [(rows, width) for rows in self], _ROOM_TYPES))
+    def allocate(self, width: int) -> TrellisWorkspace:
+        return TrellisWorkspace(*map(aligned, [(rows, width) for rows in self], _WORKSPACE_TYPES))
 
 
-_ROOM_TYPES = REAL, REAL, np.int32, REAL, np.uint32
+_WORKSPACE_TYPES = REAL, REAL, np.int32, REAL, np.uint32
 
 
 def needs(trellis: Trellis, columns: int, choosing: bool) -> Needs:

@@ -94,8 +94,8 @@ def _closure(space: StateSpace, states: Array, columns: int) -> Array:
 
 def _passing_columns(space: StateSpace, states: Array, columns: int) -> int:
     """How many more the head should take, to be rid of states that occur only near the start."""
-    room = HEAD_ALLOWANCE * space.most_arcs // (max(1, len(states)) * max(space.symbols))
-    most = min(columns // 4, room, MOST_PASSING) if len(states) > FEW_STATES else 0
+    affordable = HEAD_ALLOWANCE * space.most_arcs // (max(1, len(states)) * max(space.symbols))
+    most = min(columns // 4, affordable, MOST_PASSING) if len(states) > FEW_STATES else 0
     passing, lasting = 0, states
     while passing < most and len(later := _across(space, lasting)) < len(lasting):
         passing, lasting = passing + 1, later

@@ -110,7 +110,7 @@ def _read(arcs: ArcIndex, word: Array, states: Array, costs: Array, count: int) 
     """Moves the `count` states in `states[0]`, with their `costs[0]`, along a word.
 
     Returns how many states are left, and how many letters had been read when none was.
-    `costs[1]` is room for a cost for each state, and is infinite before and after.
+    `costs[1]` can hold a cost for each state, and is infinite before and after.
     """
     at = 0
     while at < len(word) and count:
@@ -138,10 +138,10 @@ def _follow_all_paths(
     words: Array,
     energy: Array,
     stopped: Array,
-    room: tuple[Array, Array],
+    workspace: tuple[Array, Array],
 ) -> None:
     """The same for an automaton that is not deterministic."""
-    (states, costs), (ring, origins, start, end), inners = room, borders, words.shape[2]
+    (states, costs), (ring, origins, start, end), inners = workspace, borders, words.shape[2]
     for line in range(len(energy)):
         tried, ends = -1, 0  # first all the origins; on a ring, then each state where that ended
         while tried < ends:
@@ -175,8 +175,11 @@ def line_energies(
     origins = np.flatnonzero(np.isfinite(automaton.start) | ring)
     borders = Borders(ring, origins, np.array(automaton.start), np.array(automaton.end))
     if isinstance(tables := _tables(automaton), ArcIndex):
-        room = np.zeros((3, automaton.states), np.int64), np.full((2, automaton.states), np.inf)
-        _follow_all_paths(tables, borders, words, energy, stopped, room)
+        workspace = (
+            np.zeros((3, automaton.states), np.int64),
+            np.full((2, automaton.states), np.inf),
+        )
+        _follow_all_paths(tables, borders, words, energy, stopped, workspace)
     else:
         _follow_one_path(tables, borders, words, energy, stopped)
     return energy.reshape(before + after), stopped.clip(0, length - 1).reshape(before + after)

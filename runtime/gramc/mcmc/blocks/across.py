@@ -65,7 +65,7 @@ def paths(automaton: Automaton, words: Array, length: int) -> tuple[Array, Array
 
 
 def _digits(grid: Grid, rule: CellRule, length: int) -> list[int]:
-    return [grid.sheets[name].symbols for name in rule.fields] * length
+    return [grid.fields[name].symbols for name in rule.fields] * length
 
 
 def stretches(grid: Grid, rule: CellRule, length: int) -> Array:
@@ -83,7 +83,7 @@ def stretches(grid: Grid, rule: CellRule, length: int) -> Array:
 
 def _clause(grid: Grid, rule: CellRule, costs: Array, length: int, places: range) -> Clause:
     """From the costs of all words of a length, which may begin at some places on each line."""
-    axes = grid.sheets[rule.fields[0]].axes
+    axes = grid.fields[rule.fields[0]].axes
     cells = tuple(
         (name, dict.fromkeys(axes, 0) | {rule.axis: index})
         for index in range(length)

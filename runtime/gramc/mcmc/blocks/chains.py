@@ -78,7 +78,7 @@ class BlockChains:
         cut = {cut_name(r): cuts(graph, r, start) for r in graph.program.rules if r.unless}
         values = graph.known | start | cut
         cells = np.empty((chains, grid.cells), grid.cell_type)
-        for name in grid.sheets:
+        for name in grid.fields:
             grid.part(cells, name)[...] = values[name]
         return cells
 
@@ -94,7 +94,7 @@ class BlockChains:
             places=aligned((places, width), np.int32),
             contexts=aligned((int(contexts.max(initial=0)), width), REAL),
         )
-        return Needs(*np.max(each, axis=0).tolist()).room(width), notes
+        return Needs(*np.max(each, axis=0).tolist()).allocate(width), notes
 
     def _blocks(self, semiring: int, temperature: float) -> list[list[Blocks]]:
         """For each shape, at each of its openings."""
@@ -134,7 +134,7 @@ class BlockChains:
 
     def _tally(self, member: int, chains: range) -> None:
         if member not in self._counts:
-            symbols = max(sheet.symbols for sheet in self._grid.sheets.values())
+            symbols = max(field.symbols for field in self._grid.fields.values())
             self._counts[member] = np.zeros((self._grid.cells, symbols), np.int64)
         count_symbols(self._cells[chains.start : chains.stop], self._counts[member])
 
@@ -174,7 +174,7 @@ class BlockChains:
         if self._owed is not None:
             self._run(range(self._sweeps - 1, self._sweeps), self._owed, False)
             self._owed = None
-        return self._grid.fields(self._cells, self.graph.free)
+        return self._grid.unflattened(self._cells, self.graph.free)
 
     def tallies(self) -> dict[str, Array]:
         shares = np.sum(list(self._counts.values()), axis=0) / (self._tallied * len(self._cells))

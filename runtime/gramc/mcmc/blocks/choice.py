@@ -3,12 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from weakref import WeakKeyDictionary
 
 from gramc.exact.lines.tables import needs
 from gramc.exact.trellis import TrellisTooLarge
 from gramc.graph.cells import Grid
-from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.factor_graph import FactorGraph, once_per_graph
 from gramc.graph.tabulate import grid_of
 from gramc.mcmc.blocks.connectivity import ConnectivityTest, Verdict
 from gramc.mcmc.blocks.factors import Block
@@ -49,14 +48,14 @@ class Chooser:
                 f"`{grid.untabulated[0]}` reads too many sites to be resampled in blocks"
             )
         families: dict[frozenset[str], list[str]] = {}
-        for name, sheet in grid.sheets.items():
-            families.setdefault(frozenset(sheet.axes), []).append(name)
+        for name, field in grid.fields.items():
+            families.setdefault(frozenset(field.axes), []).append(name)
         self.families = [tuple(names) for names in families.values()]
         self.judge = ConnectivityTest(graph, grid)
         self.joined = self.judge.joined
 
     def _widths(self, names: tuple[str, ...], width: int) -> dict[str, int]:
-        axes, sizes = self.grid.sheets[names[0]].axes, self.grid.sizes
+        axes, sizes = self.grid.fields[names[0]].axes, self.grid.sizes
         return {axis: min(width, sizes[axis]) if axis in self.joined else 1 for axis in axes}
 
     def strips(self, width: int) -> list[Shape]:
@@ -72,7 +71,7 @@ class Chooser:
 
     def whole(self) -> list[Shape]:
         """One strip, along a free axis if it can, since a ring squares the states."""
-        sizes = {axis: self.grid.sizes[axis] for axis in self.grid.sheets[self.families[0][0]].axes}
+        sizes = {axis: self.grid.sizes[axis] for axis in self.grid.fields[self.families[0][0]].axes}
         long = max(sizes, key=lambda axis: sizes[axis] * (1 if axis in self.grid.periodic else 2))
         del sizes[long]
         return [Shape(self.families[0], sizes, long)] if len(self.families) == 1 else []
@@ -145,13 +144,9 @@ class Chooser:
         return failed
 
 
-_choices: WeakKeyDictionary[FactorGraph, BlockChoice] = WeakKeyDictionary()
-
-
+@once_per_graph
 def choice_for(graph: FactorGraph) -> BlockChoice:
-    if graph not in _choices:
-        _choices[graph] = Chooser(graph).choose()
-    return _choices[graph]
+    return Chooser(graph).choose()
 
 
 def describe(graph: FactorGraph) -> str:

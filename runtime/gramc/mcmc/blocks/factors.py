@@ -52,7 +52,7 @@ class Block:
 
     def __init__(self, grid: Grid, shape: Shape, most_arcs: int, most_held: int = 0) -> None:
         self.grid, self.shape, self._most_arcs = grid, shape, most_arcs
-        self.axes = grid.sheets[shape.fields[0]].axes
+        self.axes = grid.fields[shape.fields[0]].axes
         self._length = grid.sizes[shape.long] if shape.long else 1
         self.cells = [(name, offset) for offset in shape.offsets() for name in shape.fields]
         self._phases = {(name, *at.values()): n for n, (name, at) in enumerate(self.cells)}
@@ -72,7 +72,7 @@ class Block:
         self._held = held if ring and held and held <= most_held else 0
         self.openings = [0, self._length // 2] if self._held else [0]  # sweeps take them in turn
         self.trellis = build_trellis(
-            [grid.sheets[name].symbols for name, _ in self.cells],
+            [grid.fields[name].symbols for name, _ in self.cells],
             self._fixed + varying,
             self._tracks,
             self._length + self._held,
@@ -100,7 +100,7 @@ class Block:
         box = {axis: range(self.grid.sizes[axis]) for axis in self.axes}
         box[self.shape.long] = range(opening, opening + self._held)
         for phase, (name, offset) in enumerate(self.cells):
-            cell, symbols = (name, dict.fromkeys(self.axes, 0)), self.grid.sheets[name].symbols
+            cell, symbols = (name, dict.fromkeys(self.axes, 0)), self.grid.fields[name].symbols
             table = only_equal(symbols).reshape(symbols, symbols, *[1] * len(box))
             clause = Clause(name, (cell, cell), box, table)
             yield Contact(

@@ -121,13 +121,13 @@ class _ProbeWriter:
         return len(self.by_block) - 1
 
     def cell(self, name: str, shift: dict[str, int], leave_out: str = "") -> int:
-        sheet = self.grid.sheets[name]
+        field = self.grid.fields[name]
         parts = {
-            axis: self.index(axis, shift.get(axis, 0)) % self.grid.sizes[axis] * sheet.stride(axis)
-            for axis in sheet.axes
+            axis: self.index(axis, shift.get(axis, 0)) % self.grid.sizes[axis] * field.stride(axis)
+            for axis in field.axes
             if axis != leave_out
         }
-        return self.probe(sheet.first, parts)
+        return self.probe(field.first, parts)
 
     def entries(self, factor: TrellisFactor, indices: Array) -> tuple[int, int]:
         first = self.block.trellis.first_label[factor.phase]
@@ -146,7 +146,7 @@ class _ProbeWriter:
         for number in np.flatnonzero(np.logical_not(contact.inside)):
             (name, offsets), along = clause.cells[number], contact.along
             cell = self.cell(name, {a: contact.shift[a] + n for a, n in offsets.items()})
-            a_repeat = self.grid.sheets[name].stride(along) if along in offsets else 0
+            a_repeat = self.grid.fields[name].stride(along) if along in offsets else 0
             outside.append((cell, strides[number], a_repeat))
         values = self.block.trellis.label_values[contact.factor.phase]
         indices = strides[:count][list(contact.inside)] @ [
@@ -159,7 +159,7 @@ class _ProbeWriter:
 
     def crossing(self, crossing: Crossing) -> None:
         rule, grid = crossing.rule, self.grid
-        automaton, sheet, axis = rule.automaton, grid.sheets[rule.fields[0]], rule.axis
+        automaton, field, axis = rule.automaton, grid.fields[rule.fields[0]], rule.axis
         width, memory = self.block.shape.widths[axis], across.memory(automaton)
         words, numbers = np.unique(self.block.trellis.entries(crossing.factor), return_inverse=True)
         word, source, target, cost = across.paths(automaton, words, width)
@@ -175,8 +175,8 @@ class _ProbeWriter:
                 self.cell(rule.fields[0], crossing.offset, leave_out=axis),
                 self.probe(0, {axis: self.index(axis, 0)}),
                 grid.sizes[axis],
-                sheet.stride(axis),
-                grid.sheets[rule.fields[-1]].first - sheet.first,
+                field.stride(axis),
+                grid.fields[rule.fields[-1]].first - field.first,
                 width,
                 NO_BOUND if memory is None else memory,
                 axis in grid.periodic,

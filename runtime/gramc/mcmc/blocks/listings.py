@@ -66,8 +66,8 @@ def small_listings(
     for sizes in _growing({axis: graph.sizes[axis] for axis in wanted}):
         grid = grid_of(replace(bare, sizes=graph.sizes | single | sizes), hard_only=True)
         for name in graph.free:
-            costs = np.moveaxis(grid.sheets[name].costs, 0, -1)
-            grid.sheets[name].costs = np.moveaxis(np.where(allowed[name], costs, np.inf), -1, 0)
+            costs = np.moveaxis(grid.fields[name].costs, 0, -1)
+            grid.fields[name].costs = np.moveaxis(np.where(allowed[name], costs, np.inf), -1, 0)
         try:
             listed = listing(ConstraintSolver(grid))
         except Infeasible:
@@ -116,8 +116,8 @@ def connects(
     """With `held`, they must do so while a middle cell and a corner keep their values."""
     grid, solutions = listed.grid, listed.solutions
     middle = {axis: np.array([0, size // 2]) for axis, size in grid.sizes.items()}
-    fixed = np.isin(listed.cells, [grid.index(name, middle) for name in grid.sheets if held])
-    symbols = max(sheet.symbols for sheet in grid.sheets.values())
+    fixed = np.isin(listed.cells, [grid.index(name, middle) for name in grid.fields if held])
+    symbols = max(field.symbols for field in grid.fields.values())
     marks = np.random.default_rng(0).integers(
         2**63, size=(len(listed.cells), symbols), dtype=np.uint64
     )

@@ -10,21 +10,21 @@ from gramc.graph.cells import FieldCells, Grid
 MOST_REGIONS = 4
 
 
-def _kinds(sheet: FieldCells) -> tuple[Array, Array]:
+def _kinds(field: FieldCells) -> tuple[Array, Array]:
     """The sets of symbols that sites allow, and each site's. The first is the commonest choice."""
-    allowed = np.moveaxis(sheet.costs < np.inf, 0, -1)
-    rows = np.ascontiguousarray(allowed).reshape(-1, sheet.symbols)
+    allowed = np.moveaxis(field.costs < np.inf, 0, -1)
+    rows = np.ascontiguousarray(allowed).reshape(-1, field.symbols)
     if rows.all():
-        return rows[:1], np.broadcast_to(0, sheet.shape)
+        return rows[:1], np.broadcast_to(0, field.shape)
     _, first, kind, counts = np.unique(
-        rows.view(f"V{sheet.symbols}").ravel(),
+        rows.view(f"V{field.symbols}").ravel(),
         return_index=True,
         return_inverse=True,
         return_counts=True,
     )
     order = np.argsort(-counts * (rows[first].sum(axis=1) > 1), kind="stable")
     kind = np.argsort(order)[kind].reshape(allowed.shape[:-1])
-    return rows[first[order]], np.broadcast_to(kind, sheet.shape)
+    return rows[first[order]], np.broadcast_to(kind, field.shape)
 
 
 def _neighbours(flags: Array) -> Array:
@@ -35,8 +35,8 @@ def _neighbours(flags: Array) -> Array:
 def regions(grid: Grid) -> list[dict[str, Array]]:
     """For the commonest kinds of area that leave a choice, the symbols that each field may have."""
     each = {}
-    for name, sheet in grid.sheets.items():
-        allowed, kind = _kinds(sheet)
+    for name, field in grid.fields.items():
+        allowed, kind = _kinds(field)
         each[name] = [
             symbols
             for number, symbols in enumerate(allowed[:MOST_REGIONS])
@@ -56,12 +56,12 @@ def islands(grid: Grid) -> Literal["none", "specks", "large"]:
     A hole in a tiling, like a torus, can have a winding number around it.
     """
     most_neighbours = -1
-    for sheet in grid.sheets.values():
-        unusual = _kinds(sheet)[1] > 0
+    for field in grid.fields.values():
+        unusual = _kinds(field)[1] > 0
         if not unusual.any():
             continue
-        border = [(int(axis not in grid.periodic),) * 2 for axis in sheet.axes]
-        linked = np.pad(np.zeros(sheet.shape, bool), border, constant_values=True)
+        border = [(int(axis not in grid.periodic),) * 2 for axis in field.axes]
+        linked = np.pad(np.zeros(field.shape, bool), border, constant_values=True)
         unusual, count = np.pad(unusual, border, constant_values=True), -1
         while count != (count := int(linked.sum())):
             linked |= unusual & (_neighbours(linked) > 0)
