@@ -1,5 +1,6 @@
 """The cache, as other processes meet it."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -97,3 +98,14 @@ def test_new_sizes_weights_and_temperatures_compile_nothing(tmp_path, monkeypatc
         model.sample({"h": random.normal(size=(2, 3))}, temperature=[3, 1], draws=500)
         model.sample({"h": random.integers(3, size=(900, 800))}, sweeps=2)
     assert not compiles.buffer
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_a_failed_build_leaves_the_garbage_collector_as_it_was(enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        with pytest.raises(ZeroDivisionError):
+            gramc.backend.cache.remembered("program", "never built", lambda: 1 / 0)
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()

@@ -139,7 +139,7 @@ class Oracle:
         costs = {}
         for statement in self._statements:
             match statement:
-                case tree.Energy():
+                case tree.EnergyLine():
                     cost = terms.energy(scope, statement)
                 case tree.Forbid():
                     cost = terms.forbid(scope, statement)

@@ -22,7 +22,7 @@ _KINDS: dict[type, str] = {
     tree.Input: "input",
     tree.FieldDeclaration: "field",
     tree.Let: "let",
-    tree.Energy: "energy",
+    tree.EnergyLine: "energy",
     tree.Observe: "observation",
     tree.GrammarDeclaration: "grammar",
     tree.VisualGrammar: "visual grammar",

@@ -63,7 +63,7 @@ def lower(declarations: Declarations, constants: Constants) -> Energy:
 
     for statement in declarations.statements:
         match statement:
-            case tree.Energy():
+            case tree.EnergyLine():
                 name = statement.name.text if statement.name else numbered("energy")
                 _add_energy(scope, energy, statement, name)
             case tree.Forbid():
@@ -104,7 +104,7 @@ def _let(scope: Scope, node: tree.Let) -> SymbolicTerm:
     )
 
 
-def _add_energy(scope: Scope, energy: Energy, node: tree.Energy, name: str) -> None:
+def _add_energy(scope: Scope, energy: Energy, node: tree.EnergyLine, name: str) -> None:
     if isinstance(node.body, tree.Compare | tree.Member):
         hint = (
             "A comparison binds last: write `w * (a != b)`, or bracket the whole if that is meant."

@@ -247,8 +247,8 @@ class Statements(Grammars):
     def let(self, parts: Parts) -> tree.Let:
         return tree.Let(_span(parts), parts[1], _axes(parts), parts[-1])
 
-    def energy(self, parts: Parts) -> tree.Energy:
-        return tree.Energy(_span(parts), parts[1] if "=" in parts else None, parts[-1])
+    def energy(self, parts: Parts) -> tree.EnergyLine:
+        return tree.EnergyLine(_span(parts), parts[1] if "=" in parts else None, parts[-1])
 
     def observe(self, parts: Parts) -> tree.Observe:
         return tree.Observe(_span(parts), parts[1], _axes(parts), parts[-1])

@@ -302,7 +302,7 @@ class Let(Statement):
     body: Expr
 
 
-class Energy(Statement):
+class EnergyLine(Statement):
     name: Name | None
     body: Expr
 

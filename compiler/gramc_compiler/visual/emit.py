@@ -14,7 +14,7 @@ from gramc_compiler.visual.dimensions import length_powers
 from gramc_compiler.visual.form import (
     ROOT,
     Chart,
-    Kind,
+    CurveKind,
     NetworkEquations,
     Production,
     RuleProbabilities,
@@ -158,7 +158,7 @@ def plain_form(rules: Rules) -> Visual:
         rules.observe.axes[0].text,
         rules.observe.axes[1].text,
         kinds=tuple(
-            Kind(
+            CurveKind(
                 kind.name, kind.span, kind.directed, _number(kind.stop), n not in sources | reached
             )
             for n, kind in enumerate(rules.kinds)

@@ -51,7 +51,7 @@ class Production:
 
 
 @dataclass(frozen=True)
-class Kind:
+class CurveKind:
     """A rule for curves. Lone dots of the root are a kind that can only stop."""
 
     name: str
@@ -86,7 +86,7 @@ class Visual:
     dots: str  # the observation
     count_axis: str
     dimension_axis: str
-    kinds: tuple[Kind, ...]
+    kinds: tuple[CurveKind, ...]
     productions: tuple[Production, ...]  # those of the root first
     choices: tuple[RuleProbabilities, ...]
     entries: dict[str, Entry]  # the numbers that formulas read, in the kernel's order

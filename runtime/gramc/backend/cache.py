@@ -1,17 +1,20 @@
 """The disk cache of compiled programs and kernels.
 
+In come a key and a way to build. Out comes what was built, in this process or an earlier one.
+
 An entry is a file named by a hash of all that went into it. It is built under a file lock and
 begins with a checksum, so one that was cut short or damaged is built again. Where the cache cannot
 be written, each process builds what it needs.
 """
 
+import gc
 import hashlib
 import os
 import pickle
 import re
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -60,13 +63,20 @@ def _sound_content(entry: Path) -> bytes | None:
     return None
 
 
-def _on_a_roomy_stack(build: Callable[[], Built]) -> Built:
-    """CPython maps and unmaps a block of its stack each time that calls cross the block's end,
-    which costs a compiler a sixth of its time. One huge frame makes it map a block that lasts."""
-    return build()
-
-
-_on_a_roomy_stack.__code__ = _on_a_roomy_stack.__code__.replace(co_stacksize=2**16)
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A compile makes many objects that last, which each collection would search again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():  # else the caller has a plan of its own
+            # Thawed objects join the oldest generation, and so skip the young ones' searches.
+            gc.freeze()
+            gc.unfreeze()
+        if was_enabled:
+            gc.enable()
 
 
 def remembered(
@@ -85,7 +95,8 @@ def remembered(
         if content:
             built: Built = pickle.loads(content)
             return built
-        built = _on_a_roomy_stack(build)
+        with _no_garbage_collection():
+            built = build()
         content = pickle.dumps(built)
         with suppress(OSError):
             entry.write_bytes(hashlib.sha256(content).digest() + content)

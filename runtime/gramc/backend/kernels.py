@@ -1,6 +1,8 @@
-"""Kernels, written by hand or emitted: compiled at their first call, and kept in the cache."""
+"""Kernels, written by hand or emitted: compiled at their first call, and kept in the cache.
 
-import pickle
+In comes a Python function, or emitted source. Out comes a `Kernel`, which is called like one.
+"""
+
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -10,14 +12,9 @@ from typing import Any
 import llvmlite.binding
 import numba
 import numpy as np
-from numba._dispatcher import compute_fingerprint
-from numba.core import serialize
-from numba.core.compiler import CompileResult
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 
-from gramc.backend import jit
 from gramc.backend.cache import digest, remembered
+from gramc.backend.numba_internals import MachineCode, compiler_lock, fingerprint
 
 
 @cache
@@ -38,29 +35,28 @@ class Kernel:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self._compiled: dict[bytes, CompileResult] = {}
+        self._compiled: dict[bytes, MachineCode] = {}
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._compiled_for(arguments).entry_point(*arguments)
+        return self._compiled_for(arguments).run(*arguments)
 
     def address(self, *arguments: Any) -> int:
         """Where the code for arguments like these begins, so that another kernel can call it."""
-        compiled = self._compiled_for(arguments)
-        return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+        return self._compiled_for(arguments).address()
 
     def assembly(self, *arguments: Any) -> str:
         """Compiled afresh, since the cache holds no assembly."""
-        return str(_compiled(self.function, arguments).library.get_asm_str())
+        return MachineCode.compiled(self.function, arguments).assembly()
 
-    def _compiled_for(self, arguments: tuple[Any, ...]) -> CompileResult:
-        kinds = compute_fingerprint(arguments)  # of their types, and far quicker to find
+    def _compiled_for(self, arguments: tuple[Any, ...]) -> MachineCode:
+        kinds = fingerprint(arguments)
         if kinds not in self._compiled:
-            with global_compiler_lock:
+            with compiler_lock:
                 if kinds not in self._compiled:
                     self._compiled[kinds] = self._compile(arguments)
         return self._compiled[kinds]
 
-    def _compile(self, arguments: tuple[Any, ...]) -> CompileResult:
+    def _compile(self, arguments: tuple[Any, ...]) -> MachineCode:
         function = self.function
         constants = [cell.cell_contents for cell in function.__closure__ or ()]
         signature = str(numba.typeof(arguments))
@@ -72,16 +68,10 @@ class Kernel:
                 function.__code__, function.__globals__, closure=function.__closure__
             )
             named.__qualname__ = f"{function.__name__}_{key}"
-            return bytes(serialize.dumps(_compiled(named, arguments)._reduce()))
+            return MachineCode.compiled(named, arguments).to_bytes()
 
         # numba's own cache has no lock, and loads only after importing all that compiling needs.
-        stored = pickle.loads(remembered("kernel", key, machine_code))
-        return CompileResult._rebuild(cpu_target.target_context, *stored)
-
-
-def _compiled(function: Callable[..., Any], arguments: tuple[Any, ...]) -> CompileResult:
-    signature = tuple(map(numba.typeof, arguments))
-    return numba.njit(signature, **jit.KERNEL_OPTIONS)(function).overloads[signature]
+        return MachineCode.from_bytes(remembered("kernel", key, machine_code))
 
 
 @cache

@@ -1,4 +1,7 @@
-"""Room for the arrays of kernels; and refusing a run that would not fit, before it allocates."""
+"""Aligned arrays for kernels, and the check that refuses a run too large for the memory.
+
+In comes a shape or a number of bytes. Out come zeros on a cache line, or a `DataError`.
+"""
 
 import contextlib
 import math
@@ -39,6 +42,6 @@ def require_memory(needed: float, what: str) -> None:
 def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     """Zeros that begin on a cache line, since a vector that straddles two costs two accesses."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    require_memory(size, "a kernel's work space")
-    room = np.zeros(size + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, room, offset=-room.ctypes.data % CACHE_LINE)
+    require_memory(size, "a kernel's workspace")
+    buffer = np.zeros(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, buffer, offset=-buffer.ctypes.data % CACHE_LINE)

@@ -1,4 +1,6 @@
-"""Random vectors. A stream is keyed by the piece of work that it serves, never by its thread.
+"""Streams of random vectors. In comes a key; out come bits, uniforms and normals.
+
+A stream is keyed by the piece of work that it serves, never by its thread.
 
 A stream is eight SFC64 generators side by side, started from a SplitMix64 hash of the key. SFC64
 needs no multiplication, so a word costs about a third of what Philox's does on AVX2.
@@ -10,6 +12,7 @@ import numpy as np
 from numba import types
 
 from gramc.backend.jit import inlined, primitive
+from gramc.backend.numba_internals import definition_of
 from gramc.backend.simd.functions import cos, log, sqrt
 from gramc.backend.simd.memory import scratch
 from gramc.backend.simd.vector import Lanes, cast, lane_numbers, reinterpret, vector_of
@@ -21,9 +24,9 @@ _MIX_SECOND = np.uint64(0x94D049BB133111EB)
 
 @primitive
 def new_stream(typing: Any) -> Any:
-    """Room for a stream, on the stack of the kernel that calls this."""
+    """A stream's state, on the stack of the kernel that calls this."""
     words, count = vector_of(types.uint64), types.literal(4)
-    signature, generate = scratch._defn(typing, words, count)  # type: ignore[attr-defined]
+    signature, generate = definition_of(scratch)(typing, words, count)
     return signature.return_type(), generate
 
 

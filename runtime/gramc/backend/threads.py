@@ -1,5 +1,7 @@
 """Threads that run one kernel together, and the barrier at which they meet inside it.
 
+In comes a function of a member's number. It has run on every member when `run_team` returns.
+
 They are plain Python threads, started for each call. Unlike numba's own threading layers, those
 survive a fork and may be used from several threads at once.
 """
@@ -12,11 +14,13 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core import cgutils
 from numpy.typing import NDArray
 
 from gramc.backend.jit import inlined, primitive
-from gramc.backend.simd.vector import call_llvm
+from gramc.backend.numba_internals import (
+    array_parts,
+)
+from gramc.backend.simd.vector import INT32, call_llvm
 
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 _SPINS_BEFORE_YIELDING = 2000
@@ -56,7 +60,7 @@ def run_team(work: Callable[[int, NDArray[np.int64]], object], members: int) -> 
 @primitive
 def _arrive(typing: Any, barrier: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        counter = context.make_array(barrier)(context, builder, values[0]).data
+        counter = array_parts(context, builder, barrier, values[0]).data
         return builder.atomic_rmw("add", counter, counter.type.pointee(1), "acq_rel")
 
     return types.int64(barrier), generate
@@ -65,7 +69,7 @@ def _arrive(typing: Any, barrier: Any) -> Any:
 @primitive
 def _arrivals(typing: Any, barrier: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        counter = context.make_array(barrier)(context, builder, values[0]).data
+        counter = array_parts(context, builder, barrier, values[0]).data
         return builder.load_atomic(counter, "acquire", 8)
 
     return types.int64(barrier), generate
@@ -74,7 +78,7 @@ def _arrivals(typing: Any, barrier: Any) -> Any:
 @primitive
 def _give_way(typing: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        call_llvm(builder, _YIELD, cgutils.int32_t)
+        call_llvm(builder, _YIELD, INT32)
 
     return types.void(), generate
 

@@ -28,7 +28,7 @@ _ROUNDING, _TINY, _HUGE = 1e-13, 1e-60, 1e40
 
 
 @dataclass
-class Beliefs:
+class LinkBeliefs:
     """Messages [arc, step] into an arc's tail: the odds that the curve comes, or goes, that way."""
 
     comes: Array
@@ -134,7 +134,7 @@ def _pair_odds(graph: LinkGraph, comes: Array, goes: Array) -> Array:
     return np.asarray(odds + odds.take(twins))
 
 
-def propagate(graph: LinkGraph, sweeps: int | None = None) -> Beliefs:
+def propagate(graph: LinkGraph, sweeps: int | None = None) -> LinkBeliefs:
     arcs, count, children = graph.arcs, len(graph.lone), graph.children
     # A curve's two ways begin in the proportion that its start and its stop will give them.
     ways = np.sqrt(
@@ -158,4 +158,4 @@ def propagate(graph: LinkGraph, sweeps: int | None = None) -> Beliefs:
     odds, restless = _pair_odds(graph, comes, goes), float(awake.mean())
     evidence = np.log(totals).sum() - np.log1p(odds).sum() / 2 + root - graph.gauge
     linked = np.clip((linked + linked.take(arcs.twins)) / 2, 0, 1)
-    return Beliefs(comes, goes, odds, linked, children, evidence, sweep + 1, restless)
+    return LinkBeliefs(comes, goes, odds, linked, children, evidence, sweep + 1, restless)

@@ -12,7 +12,7 @@ from gramc.links.binding import Binding
 from gramc.links.curves import Curves, broken_rule
 from gramc.links.geometry import norm
 from gramc.links.graph import MOST_PARTNERS, build_graph
-from gramc.links.likelihood import Example, Likelihood
+from gramc.links.likelihood import DotLikelihood, Example
 from gramc.links.nearness import spatial_order, typical_spacing
 from gramc.links.rounding import round_links
 from gramc.links.scene import NEXT, Scene
@@ -73,7 +73,7 @@ class Data:
 class Ascent:
     """EM from one start."""
 
-    def __init__(self, data: Data, likelihood: Likelihood, point: Array) -> None:
+    def __init__(self, data: Data, likelihood: DotLikelihood, point: Array) -> None:
         self.data, self.likelihood, self.points = data, likelihood, [point]
         self.low, self.high = point - _RANGE, point + _RANGE
         for rule in likelihood.unknowns.rules:
@@ -184,7 +184,7 @@ def estimate(
     scales = _scales(first, unknowns, steps)
     if data.dots < _LEAST_DOTS or not unknowns.labels:
         return {name: first.params[name] for name in names}, {"rounds": 0, "converged": False}
-    likelihood = Likelihood(unknowns, data.settings)
+    likelihood = DotLikelihood(unknowns, data.settings)
     with progress(options, None, "round") as bar, first.blame():
         ascents = [Ascent(data, likelihood, unknowns.point(scale)) for scale in scales]
         for ascent in ascents * _TRIAL_ROUNDS:

@@ -61,7 +61,7 @@ class _Pool:
         return np.append(added, list(map(scorer.law.order_energy, self.children)))
 
 
-class Likelihood:
+class DotLikelihood:
     """`settings` are bindings that differ in dimensions, or in params that are not fitted."""
 
     def __init__(self, unknowns: Unknowns, settings: Sequence[Binding]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.links.belief import Beliefs
+from gramc.links.belief import LinkBeliefs
 from gramc.links.curves import Curves
 from gramc.links.forward import running_energies
 from gramc.links.graph import LinkGraph
@@ -34,7 +34,7 @@ _PRICE = 200  # of a unit of the scorer's effort, both ways along a curve
 class Terrain:
     """What all walkers on one graph share. With `lowest`, a curve counts once and not both ways."""
 
-    def __init__(self, graph: LinkGraph, beliefs: Beliefs, lowest: bool = False) -> None:
+    def __init__(self, graph: LinkGraph, beliefs: LinkBeliefs, lowest: bool = False) -> None:
         self.graph, self.linked, self.scorer = graph, beliefs.linked, graph.triples.scorer
         self.faithful = graph.triples.memory < FAITHFUL
         comes, goes = beliefs.comes, beliefs.goes

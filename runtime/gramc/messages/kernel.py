@@ -9,7 +9,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.backend.kernels import Kernel
 from gramc.backend.simd.functions import absolute
-from gramc.backend.simd.memory import scratch
+from gramc.backend.simd.memory import scratch, vectors
 from gramc.backend.simd.vector import LANES, cast, mask_of, total, where
 from gramc.backend.threads import meet
 from gramc.messages.binary import binary_pass
@@ -27,7 +27,7 @@ from gramc.messages.bundles import (
 from gramc.messages.reweighted import decode, largest_finite, reweigh
 from gramc.messages.steps import absorb, carry, fill, meet_halfway
 from gramc.messages.summing import LEAST_WEIGHT, lift, renew, weigh
-from gramc.messages.transfer import move_lanes, move_vectors, vectors
+from gramc.messages.transfer import move_lanes, move_vectors
 from gramc.messages.walk import Walk
 
 Algorithm = Literal["reweighted", "binary", "summing"]

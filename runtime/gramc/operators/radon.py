@@ -46,7 +46,7 @@ from gramc.operators.time_of_flight import (
 )
 
 
-class _Plan:
+class _Tables:
     """Tables whose size goes with the views times the image's side, not its area."""
 
     def __init__(self, geometry: Geometry) -> None:
@@ -83,8 +83,8 @@ class Radon(Operator):
         )
 
     @cached_property
-    def _plan(self) -> _Plan:
-        return _Plan(self._geometry)
+    def _plan(self) -> _Tables:
+        return _Tables(self._geometry)
 
     def _forward(self, stack: Array) -> Array:
         return self._each_plane(self._project, stack, self._geometry.result_shape)

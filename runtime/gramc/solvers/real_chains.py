@@ -12,7 +12,7 @@ from gramc.mcmc.hmc import MOST_LEAPS, Hmc
 from gramc.optimise.improper import refuse_improper
 from gramc.optimise.lbfgs import site_scales
 from gramc.solvers.discrete_part import DiscretePart
-from gramc.solvers.real_search import Search
+from gramc.solvers.real_search import RealSearch
 from gramc.solving import Options
 from gramc_compiler.errors import DataError, GramError
 
@@ -49,7 +49,7 @@ class RealChains:
         if self.layer and start:
             start = start | self.layer.best(start)
         options = Options(self.options.seed, self.options.threads, sweeps=sweeps, start=start)
-        search = Search(self.problem, options)
+        search = RealSearch(self.problem, options)
         for _ in islice(search.sweeps(), sweeps):
             pass
         fields = search.fields()

@@ -9,7 +9,7 @@ from gramc.graph.problem import Fields, Problem
 from gramc.graph.score import score
 from gramc.optimise.mlem import Mlem
 from gramc.solvers.discrete_part import DiscretePart
-from gramc.solvers.real_search import Search
+from gramc.solvers.real_search import RealSearch
 from gramc.solvers.trace import Trace
 from gramc.solving import Answer, Options, progress
 from gramc_compiler.errors import GramError
@@ -20,10 +20,10 @@ STEPS_ON_DATA = 20
 
 
 def lowest(problem: Problem, options: Options) -> Answer:
-    search = (Mlem if options.method == "em" else Search)(problem, options)
+    search = (Mlem if options.method == "em" else RealSearch)(problem, options)
     answer = _answer(search, options)
     size = search.objective.coordinates.size
-    layer = search.layer if isinstance(search, Search) else None
+    layer = search.layer if isinstance(search, RealSearch) else None
     if layer is None or size > SMALL or options.start or options.sweeps:
         return answer
     for attempt in range(1 + SHAKES * (size <= TINY)):
@@ -32,7 +32,7 @@ def lowest(problem: Problem, options: Options) -> Answer:
             start = (
                 _shaken(layer, answer.fields, attempt) if attempt else _from_data(problem, layer)
             )
-            other = _answer(Search(problem, replace(options, start=start)), options)
+            other = _answer(RealSearch(problem, replace(options, start=start)), options)
             answer = min(answer, other, key=lambda each: _energy(problem, each.fields))
     return answer
 
@@ -54,7 +54,7 @@ def _from_data(problem: Problem, layer: DiscretePart) -> Fields:
     """The real fields that the observations alone suggest, and the best symbols for those."""
     options = replace(layer.options, sweeps=STEPS_ON_DATA)
     alone = problem.with_terms(term for term in problem.program.terms if term.kind == "observe")
-    fields = _answer(Search(alone, options), options).fields
+    fields = _answer(RealSearch(alone, options), options).fields
     reals = {name: fields[name] for name in problem.free_reals}
     return reals | layer.best(reals)
 
@@ -63,7 +63,7 @@ def _energy(problem: Problem, fields: Fields) -> float:
     return float(score(worked_out(problem, fields), fields).energy)
 
 
-def _answer(search: Search | Mlem, options: Options) -> Answer:
+def _answer(search: RealSearch | Mlem, options: Options) -> Answer:
     problem = search.problem
     trace, sweeps = Trace(problem, options), 0
 

@@ -26,7 +26,7 @@ MOST_PUSHES, MOST_REVIVALS = 40, 3
 ROUGHLY = 100  # tolerances
 
 
-class Search:
+class RealSearch:
     def __init__(self, problem: Problem, options: Options) -> None:
         self.problem, self.options = problem, options
         self.objective = objective = Objective(problem, smooth_plan(problem, True), options.threads)

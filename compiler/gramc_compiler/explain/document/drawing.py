@@ -60,7 +60,7 @@ class Drawing:
 def draw(graph: StateDiagram) -> Drawing:
     labels = [_shortened(arc.label, LONGEST_ARC) for arc in graph.arcs]
     ovals = _ovals(graph, gap=max(96, 44 + LETTER * max(map(len, labels), default=0)))
-    sheet = _Sheet(ovals)
+    sheet = _Canvas(ovals)
     arcs = [
         (ovals[arc.source], ovals[arc.target], label)
         for arc, label in zip(graph.arcs, labels, strict=True)
@@ -133,7 +133,7 @@ def _near(points: Points, others: Points, reach: float) -> int:
     return int((abs(points[:, None] - others) < reach).any(axis=1).sum())
 
 
-class _Sheet:
+class _Canvas:
     """What has been drawn so far."""
 
     def __init__(self, ovals: list[Oval]) -> None:

@@ -1,4 +1,7 @@
-"""The language's functions on real vectors, right at infinities and NaN."""
+"""The language's functions on real vectors, right at infinities and NaN.
+
+Vectors of float32 or float64 go in, and vectors of the same precision come out.
+"""
 
 import math
 from collections.abc import Callable
@@ -7,10 +10,12 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils
 from numba.extending import overload
 
 from gramc.backend.jit import INLINE_OPTIONS, inlined, primitive
+from gramc.backend.numba_internals import (
+    unpack_tuple,
+)
 from gramc.backend.simd.vector import (
     FUSED,
     Lanes,
@@ -48,7 +53,7 @@ def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
         step = values[0]
         parts = [
             spread(context, builder, coefficient, coefficients.dtype, x)
-            for coefficient in cgutils.unpack_tuple(builder, values[1])
+            for coefficient in unpack_tuple(builder, values[1])
         ]
         while len(parts) > 1:
             odd = parts[-1:] if len(parts) % 2 else []
@@ -59,6 +64,16 @@ def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
         return parts[0]
 
     return x(x, coefficients), generate
+
+
+@primitive
+def product(typing: Any, a: Any, b: Any) -> Any:
+    """A product that is never fused with a sum: another rounding could turn a comparison."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fmul(*values)
+
+    return a(a, b), generate
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""Lengths and angles in space, with a vector of lanes for each coordinate."""
+"""Lengths and angles in space, with a vector of lanes for each coordinate.
+
+Coordinates go in; a length, or an angle in radians, comes out for each lane.
+"""
 
 import math
 

@@ -10,17 +10,22 @@ pointer is one. Nothing is checked, and no index wraps.
 """
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 from numba import types
-from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 from gramc.backend.jit import primitive
-from gramc.backend.simd.vector import Vector, spread
+from gramc.backend.numba_internals import (
+    array_parts,
+    call_at,
+    intp_t,
+    type_operator,
+    unpack_tuple,
+)
+from gramc.backend.simd.vector import INT32, Vector, spread
 
 Entries: TypeAlias = Any  # a pointer to scalars or records; outside a kernel, their array
 Rows: TypeAlias = Any  # the same for vectors, which are an array's last axis
@@ -47,23 +52,15 @@ class PointerModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, pointer, held.as_pointer())
 
 
-def _typed(function: Callable[..., Any], result: Callable[..., Any]) -> None:
-    class Template(AbstractTemplate):  # type: ignore[misc]
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            return result(*arguments)(*arguments) if isinstance(arguments[0], Pointer) else None
-
-    infer_global(function)(Template)
-
-
-_typed(operator.getitem, Pointer.item)
-_typed(operator.setitem, lambda pointer, index, value: types.void)
-_typed(operator.add, lambda pointer, count: pointer)
+type_operator(operator.getitem, Pointer, Pointer.item)
+type_operator(operator.setitem, Pointer, lambda pointer, index, value: types.void)
+type_operator(operator.add, Pointer, lambda pointer, count: pointer)
 
 
 def _address(context: Any, builder: Any, pointer: Pointer, base: Any, row: Any, kind: Any) -> Any:
     index = context.cast(builder, row, kind, types.intp)
     if pointer.width:
-        index = builder.mul(index, cgutils.intp_t(pointer.width))
+        index = builder.mul(index, intp_t(pointer.width))
     return builder.gep(base, [index], inbounds=True)
 
 
@@ -71,12 +68,12 @@ def _addresses(context: Any, builder: Any, signature: Any, values: Any) -> Itera
     """Of the item, or of each lane's if the index is a vector."""
     (pointer, kind, *_), (base, index, *_) = signature.args, values
     if isinstance(kind, Vector):
-        for lane in map(cgutils.int32_t, range(kind.count)):
+        for lane in map(INT32, range(kind.count)):
             row = builder.extract_element(index, lane)
             first = _address(context, builder, pointer, base, row, kind.element)
             yield builder.gep(first, [lane]) if pointer.width else first
     elif isinstance(kind, types.BaseTuple):
-        row, lane = cgutils.unpack_tuple(builder, index)
+        row, lane = unpack_tuple(builder, index)
         yield builder.gep(_address(context, builder, pointer, base, row, kind[0]), [lane])
     else:
         first = _address(context, builder, pointer, base, index, kind)
@@ -95,7 +92,7 @@ def _read(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return context.unpack_value(builder, item, next(addresses), align=1)
     found = context.get_value_type(item)(None)
     for lane, address in enumerate(addresses):
-        found = builder.insert_element(found, builder.load(address), cgutils.int32_t(lane))
+        found = builder.insert_element(found, builder.load(address), INT32(lane))
     return found
 
 
@@ -109,7 +106,7 @@ def _write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         value = context.cast(builder, values[2], given, item)
     if isinstance(index, Vector):
         for lane, address in enumerate(addresses):
-            builder.store(builder.extract_element(value, cgutils.int32_t(lane)), address)
+            builder.store(builder.extract_element(value, INT32(lane)), address)
     else:
         context.pack_value(builder, item, value, next(addresses), align=1)
     return context.get_dummy_value()
@@ -127,10 +124,10 @@ def _bare_type(kind: Any, width: int | None) -> Any:
 
 def _bare(context: Any, builder: Any, kind: Any, bare: Any, value: Any) -> Any:
     if isinstance(kind, types.BaseTuple):
-        members = zip(kind, bare, cgutils.unpack_tuple(builder, value), strict=True)
+        members = zip(kind, bare, unpack_tuple(builder, value), strict=True)
         return context.make_tuple(builder, bare, [_bare(context, builder, *m) for m in members])
     if isinstance(kind, types.Array):
-        return context.make_array(kind)(context, builder, value).data
+        return array_parts(context, builder, kind, value).data
     return value
 
 
@@ -146,7 +143,7 @@ def as_entries(typing: Any, arrays: Any) -> Any:
 
 @primitive
 def as_rows(typing: Any, arrays: Any, width: Any) -> Any:
-    """The same with pointers to vectors, of a constant number of lanes."""
+    """As `as_entries`, but with pointers to vectors of a constant number of lanes."""
     if not isinstance(width, types.IntegerLiteral):
         return None
     return _bare_type(arrays, width.literal_value)(arrays, width), _generate_bare
@@ -165,7 +162,7 @@ def like_row(typing: Any, value: Any, rows: Any) -> Any:
 
 @primitive
 def lanes_of(typing: Any, rows: Any) -> Any:
-    return types.intp(rows), lambda *_: cgutils.intp_t(rows.width)
+    return types.intp(rows), lambda *_: intp_t(rows.width)
 
 
 @primitive
@@ -177,9 +174,6 @@ def call(typing: Any, where: Any, arguments: Any) -> Any:
     kinds = tuple(types.unliteral(kind) for kind in arguments)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        shape = context.call_conv.get_function_type(types.none, kinds)
-        function = builder.inttoptr(values[0], shape.as_pointer())
-        given = cgutils.unpack_tuple(builder, values[1])
-        context.call_conv.call_function(builder, function, types.none, kinds, given)
+        call_at(context, builder, values[0], kinds, unpack_tuple(builder, values[1]))
 
     return types.void(where, arguments), generate

@@ -1,4 +1,7 @@
-"""The vector type, its operators, and the conversions between vectors, masks and scalars."""
+"""The vector type, its operators, and the conversions between vectors, masks and scalars.
+
+Importing this teaches numba the type. Its primitives take and give vectors inside kernels.
+"""
 
 import operator
 from collections.abc import Callable
@@ -6,13 +9,17 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from gramc.backend.jit import primitive
+from gramc.backend.numba_internals import (
+    declared_function,
+    intp_t,
+)
 
 LANES = 16
 WORDS = 8  # 64-bit words a vector
+INT32 = ir.IntType(32)  # the type of a lane's number
 FUSED = ("contract",)  # of the fast-math flags only this is safe: hard rules are infinities
 
 Lanes: TypeAlias = Any  # a vector, in the annotations of jitted code
@@ -48,8 +55,8 @@ def spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) ->
     held = context.get_value_type(vector)
     if not isinstance(kind, Vector):
         scalar = context.cast(builder, value, kind, vector.element)
-        first = builder.insert_element(held(ir.Undefined), scalar, cgutils.int32_t(0))
-        everywhere = ir.VectorType(cgutils.int32_t, vector.count)(None)
+        first = builder.insert_element(held(ir.Undefined), scalar, INT32(0))
+        everywhere = ir.VectorType(INT32, vector.count)(None)
         return builder.shuffle_vector(first, first, everywhere)
     if kind == vector:
         return value
@@ -68,7 +75,7 @@ def spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) ->
 
 def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+    return builder.call(declared_function(builder.module, signature, name), arguments)
 
 
 def llvm_suffix(vector: Vector) -> str:
@@ -219,7 +226,7 @@ def bits_of(typing: Any, mask: Any) -> Any:
     """The integer whose bit n is lane n of a mask; so 0 where no lane is set."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.count)), cgutils.intp_t)
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.count)), intp_t)
 
     return types.intp(mask), generate
 
@@ -232,12 +239,12 @@ def total(typing: Any, vector: Any) -> Any:
         value, count = values[0], vector.count
         while count > 1:
             count //= 2
-            half = ir.VectorType(cgutils.int32_t, count)
+            half = ir.VectorType(INT32, count)
             low, high = (
                 builder.shuffle_vector(value, value, half(list(range(first, first + count))))
                 for first in (0, count)
             )
             value = (builder.fadd if vector.real else builder.add)(low, high)
-        return builder.extract_element(value, cgutils.int32_t(0))
+        return builder.extract_element(value, INT32(0))
 
     return vector.element(vector), generate

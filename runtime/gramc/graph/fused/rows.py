@@ -15,9 +15,9 @@ _LOADABLE = {np.dtype(kind) for kind in ("u1", "u2", "i1", "i2", "i4", "i8", "f4
 _PASS = """\
 import numpy as np
 
-from gramc.graph.fused.operations import array_at, maximum, minimum, product
-from gramc.backend.simd.functions import absolute, sqrt, times
-from gramc.backend.simd.memory import gather, load, store
+from gramc.graph.fused.operations import maximum, minimum
+from gramc.backend.simd.functions import absolute, product, sqrt, times
+from gramc.backend.simd.memory import array_at, gather, load, store
 from gramc.backend.simd.vector import cast, lane_numbers, total, where
 
 
