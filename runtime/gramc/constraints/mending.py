@@ -1,12 +1,14 @@
-"""Makes fields legal without a search, where some symbol is always safe to write."""
+"""Makes fields legal without a search, where some symbol is always safe to write.
+
+A factor graph and fields go in. They come out with that symbol wherever a factor was broken.
+"""
 
 import math
 
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.graph.couplings import local_terms
-from gramc.graph.evaluate import Box, box_of, box_shape, evaluate, fixed_index, has_finite_data
+from gramc.graph.evaluate import Box, box_shape, fixed_index
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields
 from gramc.graph.score import score
@@ -14,18 +16,16 @@ from gramc_compiler.ir.program import Site
 
 
 def mended(graph: FactorGraph, chains: Fields) -> Fields | None:
-    """With a safe symbol where a term was broken; or None if that does not make all legal."""
+    """With a safe symbol where a factor was broken; or None if that does not make all legal."""
     found = graph.couplings
     if not (found.hard and found.sites_connect):
         return None
     chains = {name: field.copy() for name, field in chains.items()}
     count = len(next(iter(chains.values())))
-    for term in local_terms(graph):
-        box = box_of(graph, term.extent)
-        if box is None or (term.formula.bounded and has_finite_data(graph, term)):
-            continue
-        for site in (site for site in graph.unknowns(term) if site.field in found.safe):
-            broken = evaluate(graph, term.formula, box, chains) == math.inf
+    for factor in (factor for factor in graph.local_factors if not factor.finite):
+        box = factor.box
+        for site in (site for site in factor.sites if site.field in found.safe):
+            broken = factor.values(box, None, chains) == math.inf
             if not broken.any():
                 break
             chain, *points = np.nonzero(np.broadcast_to(broken, (count, *box_shape(box))))

@@ -15,8 +15,9 @@ from gramc.backend.arrays import Array
 from gramc.backend.memory import require_memory
 from gramc.backend.simd.pointers import Entries
 from gramc.exact.lines.tables import starts
-from gramc.graph.cells import CellRule, Clause, Grid
+from gramc.graph.cells import Clause, Grid
 from gramc.graph.evaluate import box_shape
+from gramc.graph.rules import BoundRule
 
 WORD_BITS = 6
 WORD = 2**WORD_BITS  # values of a variable in each word of its domain
@@ -80,7 +81,7 @@ def _clause_kind(grid: Grid, clause: Clause) -> _Kind:
     return _Kind(clause.name, scopes[binding], tuples, masks[somewhere][:, binding].T)
 
 
-def _rule_kind(grid: Grid, rule: CellRule, first: int) -> tuple[_Kind, Array]:
+def _rule_kind(grid: Grid, rule: BoundRule, first: int) -> tuple[_Kind, Array]:
     """With the domains of its states, which are numbered from `first`."""
     field, automaton = grid.fields[rule.fields[0]], rule.automaton
     ring, along = rule.axis in grid.periodic, field.axes.index(rule.axis)

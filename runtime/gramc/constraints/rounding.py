@@ -10,7 +10,8 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.backend.memory import require_memory
-from gramc.graph.cells import CellRule, FieldCells, Grid
+from gramc.graph.cells import FieldCells, Grid
+from gramc.graph.rules import BoundRule
 from gramc_compiler.ir.automaton import Automaton
 
 MOST_STATES = 64  # so that a set of them is one word
@@ -60,7 +61,7 @@ def _walks(automaton: Automaton, costs: Array, backward: bool) -> Array | None:
     return words[::-1] if backward else words
 
 
-def _suits(grid: Grid, rule: CellRule, chains: int) -> bool:
+def _suits(grid: Grid, rule: BoundRule, chains: int) -> bool:
     length = grid.sizes[rule.axis]
     lines = chains * grid.fields[rule.fields[0]].size // length
     plain = len(rule.fields) == 1 and rule.axis not in grid.periodic
@@ -77,7 +78,9 @@ def _shaken(costs: Array, chains: Array, random: np.random.Generator) -> Array:
     return np.asarray(np.log(noise + 1e-30) + costs)
 
 
-def _chosen(field: FieldCells, rule: CellRule | None, costs: Array, backward: bool) -> Array | None:
+def _chosen(
+    field: FieldCells, rule: BoundRule | None, costs: Array, backward: bool
+) -> Array | None:
     """[chain, *sites], by costs [chain, *sites, symbol]."""
     if rule is None:
         return costs.argmin(axis=-1) if (costs[0].min(axis=-1) < np.inf).all() else None

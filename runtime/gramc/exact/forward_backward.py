@@ -6,7 +6,7 @@ A factor graph that is independent lines goes in, and exact marginals or exact d
 from dataclasses import replace
 
 from gramc.backend.arrays import Array
-from gramc.exact.lines.groups import exact_answer, required_lines
+from gramc.exact.lines.groups import exact_answer, lines_of
 from gramc.exact.lines.line import Line
 from gramc.exact.lines.passes import run_lines
 from gramc.exact.lines.runner import Runner
@@ -20,7 +20,7 @@ _DRAWS = 21  # the purpose of a random key
 
 def sample(graph: FactorGraph, options: Options) -> Answer:
     """Independent exact draws."""
-    lines, fields = required_lines(graph), Fields()
+    lines, fields = lines_of(graph), Fields()
     for number, line in enumerate(lines):
         key = options.key(_DRAWS, number)
         runner = Runner(line, "draw", options.draws, options.temperature[-1], key)
@@ -37,12 +37,12 @@ def _marginals(line: Line, options: Options) -> dict[str, Array]:
 
 def marginals(graph: FactorGraph, options: Options) -> dict[str, Array]:
     """[*sites, symbol] for each free field: `mean`, without the pass that chooses its labels."""
-    return {n: p for line in required_lines(graph) for n, p in _marginals(line, options).items()}
+    return {n: p for line in lines_of(graph) for n, p in _marginals(line, options).items()}
 
 
 def mean(graph: FactorGraph, options: Options) -> Answer:
     """The marginals, and the legal fields with the most sites expected to be right."""
-    lines, fields, found = required_lines(graph), Fields(), Fields()
+    lines, fields, found = lines_of(graph), Fields(), Fields()
     for line in lines:
         own = _marginals(line, options)
         found |= own

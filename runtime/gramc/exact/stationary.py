@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from gramc.exact.forward_backward import sample
 from gramc.graph.factor_graph import FactorGraph
-from gramc.graph.rules import fields_of
 from gramc.solving import Answer, Options
 from gramc_compiler.ir.automaton import Automaton
 
@@ -16,7 +15,7 @@ from gramc_compiler.ir.automaton import Automaton
 def why_not_chain(graph: FactorGraph) -> str | None:
     program = graph.program
     rules = [rule for rule in program.rules if rule.field not in graph.known]
-    faults = [f"`{term.name}` adds to it" for term in program.terms if fields_of(graph, term)]
+    faults = [f"`{factor.name}` adds to it" for factor in graph.factors]
     faults += [f"some sites of `{name}` are given" for name in graph.pinned]
     faults += [f"`{rule.name}` has `unless`" for rule in program.rules if rule.unless]
     faults += [f"`{rule.name}` has a `penalty`" for rule in rules if rule.penalty]

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.exact.lines.groups import exact_answer, required_lines
+from gramc.exact.lines.groups import exact_answer, lines_of
 from gramc.exact.lines.line import Line
 from gramc.exact.lines.passes import run_lines
 from gramc.exact.lines.runner import Runner
@@ -24,7 +24,7 @@ from gramc_compiler.ir.automaton import only_infinities
 
 def viterbi(graph: FactorGraph, options: Options) -> Answer:
     """The fields of lowest energy, with that energy as the bound."""
-    lines, fields, energy = required_lines(graph), Fields(), constant_energy(graph)
+    lines, fields, energy = lines_of(graph), Fields(), constant_energy(graph)
     for line in lines:
         runner = Runner(line, "argmin")
         energy += run_lines(runner, options)
@@ -34,7 +34,7 @@ def viterbi(graph: FactorGraph, options: Options) -> Answer:
 
 def posterior_decoding(line: Line, probabilities: dict[str, Array], options: Options) -> Fields:
     """The legal lines with the most sites expected to be right."""
-    trellis, program = line.trellis, line.graph.program
+    trellis, program = line.trellis, line.problem.program
     legal = replace(
         trellis,
         layers=tuple(replace(layer, cost=np.zeros_like(layer.cost)) for layer in trellis.layers),

@@ -1,7 +1,7 @@
-"""A problem in the one form that searches and blocks work on: tables and automata over cells.
+"""A factor graph over numbered cells, as searches and blocks read it: tables and automata.
 
-The cells of all fields lie in one flat array. Where a rule has `unless`, its cuts are one more
-field, tied to the condition by a hard clause.
+Fields, clauses and rules are added to a grid, and the cells of all its fields lie in one flat
+array. The cuts of a rule with `unless` are one of those fields.
 """
 
 import dataclasses
@@ -18,7 +18,7 @@ from gramc.graph.evaluate import (
     box_shape,
 )
 from gramc.graph.problem import Fields, position_type
-from gramc_compiler.ir.automaton import Automaton
+from gramc.graph.rules import BoundRule
 
 
 @dataclass(eq=False)
@@ -61,24 +61,15 @@ class Clause:
         return max(offsets) - min(offsets) if offsets else 0
 
 
-@dataclass(frozen=True, eq=False)
-class CellRule:
-    """An automaton along an axis, whose letters have a digit from each of some fields."""
-
-    name: str
-    fields: tuple[str, ...]
-    axis: str
-    automaton: Automaton
-    hard: bool
-
-
 @dataclass(eq=False)
 class Grid:
+    """The cells of all fields, and the clauses and rules that join them."""
+
     sizes: dict[str, int]
     periodic: frozenset[str]
     fields: dict[str, FieldCells] = dataclasses.field(default_factory=dict)
     clauses: list[Clause] = dataclasses.field(default_factory=list)
-    rules: list[CellRule] = dataclasses.field(default_factory=list)
+    rules: list[BoundRule] = dataclasses.field(default_factory=list)
     untabulated: list[str] = dataclasses.field(
         default_factory=list
     )  # terms that read too many sites

@@ -1,4 +1,7 @@
-"""The factor graph of the free discrete fields: the one form that every discrete method reads."""
+"""The factor graph of the free discrete fields: the one form that every discrete method reads.
+
+A bound problem goes in. Its factors and rules come out, each bound to the data once.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +12,7 @@ from gramc.graph.couplings import Couplings, survey
 from gramc.graph.factors import Factor, factors_of
 from gramc.graph.problem import Problem
 from gramc.graph.rewrite import for_solvers
+from gramc.graph.rules import BoundRule, bind_rules
 
 Derived = TypeVar("Derived")
 
@@ -33,8 +37,26 @@ class FactorGraph(Problem):
         return (*self.factors, *factors_of(self._plain, terms))
 
     @cached_property
+    def _lowered(self) -> tuple[Problem, tuple[BoundRule, ...]]:
+        return bind_rules(self._plain)
+
+    @property
+    def with_cuts(self) -> Problem:
+        """The problem that also has the rules' hidden fields, which no result shows."""
+        return self._lowered[0]
+
+    @property
+    def rules(self) -> tuple[BoundRule, ...]:
+        return self._lowered[1]
+
+    @property
+    def ties(self) -> tuple[Factor, ...]:
+        """The hard factors that decide the hidden fields."""
+        return tuple(rule.tie for rule in self.rules if rule.tie)
+
+    @cached_property
     def couplings(self) -> Couplings:
-        return survey(self._plain)
+        return survey(self._plain, self.local_factors)
 
     @cached_property
     def derived(self) -> dict[object, Any]:
@@ -44,8 +66,7 @@ class FactorGraph(Problem):
     @property
     def hard(self) -> bool:
         """Whether a hard rule joins sites, so that legal fields must be searched for."""
-        rules = self.program.rules
-        return self.couplings.hard or any(r.local is None and r.penalty is None for r in rules)
+        return self.couplings.hard or any(r.rule.local is None and r.hard for r in self.rules)
 
 
 def once_per_graph(derive: Callable[[FactorGraph], Derived]) -> Callable[[FactorGraph], Derived]:

@@ -1,4 +1,7 @@
-"""The beliefs of all free fields in one flat array, which starts as each site's own costs."""
+"""The beliefs of message passing, for all fields in one flat array.
+
+The factors that read one site go in, as each site's first costs. Costs and labels come out.
+"""
 
 import math
 from functools import cached_property
@@ -13,10 +16,9 @@ from gramc.backend.simd.memory import load
 from gramc.backend.simd.vector import LANES, cast, total, where
 from gramc.graph.costs import COSTS_A_PIECE, site_costs, whole_box
 from gramc.graph.evaluate import box_slices, pieces, place
-from gramc.graph.factor_graph import FactorGraph
-from gramc.graph.problem import Fields, position_type
+from gramc.graph.factors import Factor
+from gramc.graph.problem import Fields, Problem, position_type
 from gramc_compiler.errors import Infeasible
-from gramc_compiler.ir.program import Term
 
 CONFLICTING = 128  # strides that are multiples of this crowd into a few sets of the cache
 
@@ -52,13 +54,13 @@ class Beliefs:
     If `binary`, there is a single plane of costs: the second symbol's less the first's.
     """
 
-    def __init__(self, graph: FactorGraph) -> None:
-        self.graph = graph
-        self.strides = {name: _strides(graph.shape(name)) for name in graph.free}
+    def __init__(self, problem: Problem, fields: list[str]) -> None:
+        self.problem, self.fields = problem, fields
+        self.strides = {name: _strides(problem.shape(name)) for name in fields}
         self._bases, self.size = {}, 0
         for name, (plane, *_) in self.strides.items():
             self._bases[name] = self.size
-            self.size += plane * (graph.symbols(name) + 1)
+            self.size += plane * (problem.symbols(name) + 1)
 
     @cached_property
     def crossings(self) -> Array:
@@ -71,26 +73,27 @@ class Beliefs:
 
     def distance(self, name: str, step: dict[str, int]) -> int:
         """Between the addresses of two sites that are a step apart."""
-        axes = zip(self.graph.program.fields[name].axes, self.strides[name][1:], strict=True)
+        axes = zip(self.problem.program.fields[name].axes, self.strides[name][1:], strict=True)
         return sum(step[axis] * stride for axis, stride in axes)
 
     def _planes(self, name: str) -> Array:
-        shape = 2 if self.binary else self.graph.symbols(name) + 1, *self.graph.shape(name)
+        shape = 2 if self.binary else self.problem.symbols(name) + 1, *self.problem.shape(name)
         strides = [stride * self.values.itemsize for stride in self.strides[name]]
         return np.lib.stride_tricks.as_strided(self.values[self._bases[name] :], shape, strides)
 
-    def fill(self, terms: list[Term], temperature: float, real: Any, binary: bool) -> None:
-        """From the terms that read one site each, and from the pins."""
+    def fill(self, unary: list[Factor], temperature: float, real: Any, binary: bool) -> None:
+        """From the factors that read one site each, and from the pins."""
+        terms = [factor.term for factor in unary]
         require_memory(3 * self.size * np.dtype(real).itemsize, "the beliefs and messages")
         self.real, self.binary, self.values = real, binary, aligned((self.size,), real)
         self.floor = 0.0  # the sum of each site's least cost, which is taken out
         self.spread = 0.0  # the sum of each site's largest finite cost, after that
         self.forbids = False  # whether any is infinite
-        for name in self.graph.free:
-            symbols, pins = self.graph.symbols(name), self.graph.pinned.get(name)
+        for name in self.fields:
+            symbols, pins = self.problem.symbols(name), self.problem.pinned.get(name)
             planes = self._planes(name)[:-1]
-            for piece in pieces(whole_box(self.graph, name), symbols, COSTS_A_PIECE):
-                costs, at = site_costs(self.graph, name, terms, piece), box_slices(piece)
+            for piece in pieces(whole_box(self.problem, name), symbols, COSTS_A_PIECE):
+                costs, at = site_costs(self.problem, name, terms, piece), box_slices(piece)
                 if pins is not None:
                     for symbol in range(symbols):
                         costs[symbol][(pins[at] >= 0) & (pins[at] != symbol)] = math.inf
@@ -122,7 +125,7 @@ class Beliefs:
     def labels(self, names: list[str]) -> Fields:
         """As last decoded."""
         return {
-            name: self._planes(name)[-1].astype(position_type(self.graph.symbols(name)), "C")
+            name: self._planes(name)[-1].astype(position_type(self.problem.symbols(name)), "C")
             for name in names
         }
 

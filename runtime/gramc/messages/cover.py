@@ -1,35 +1,35 @@
-"""Covers a model with families of lines, so that each coupling lies on exactly one line.
+"""Covers a factor graph with chains, so that each coupling lies on exactly one of them.
 
-Rules, and terms that stay on a line along an axis, share a trellis while it is small. Any other
-term gets oblique lines of its own.
+A factor graph goes in, and sets of parallel lines come out. Rules, and factors that stay on a line
+along an axis, share a trellis while it is small. Any other factor gets oblique lines of its own.
 """
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.exact.lines.line import Line, NotLines
-from gramc.graph.classes import classes_of
-from gramc.graph.evaluate import PIECE, Box, box_of, box_shape, pieces, varies
+from gramc.graph.evaluate import PIECE, box_shape, pieces
 from gramc.graph.factor_graph import FactorGraph
-from gramc.graph.rules import fields_of
+from gramc.graph.factors import Factor, factors_of, joint_classes
+from gramc.graph.problem import Problem
+from gramc.graph.rules import BoundRule
 from gramc.messages.beliefs import Beliefs
 from gramc.messages.oblique import Oblique
 from gramc.messages.placing import ParallelLines
-from gramc_compiler.ir.program import LineRule, Site, Term
+from gramc_compiler.ir.program import Slot
 
-Part = Term | LineRule
+Part = Factor | BoundRule
 MOST_SHARED_ARCS = 2**10  # a step, of a trellis that several parts share
 MOST_ARCS = 2**15
 CHOICES_A_CLASS = 4
 
 
-def _axis_of(graph: FactorGraph, term: Term) -> str | None:
-    """The axis of the lines that a term stays on."""
-    sites = graph.unknowns(term)
+def _axis_of(factor: Factor) -> str | None:
+    """The axis of the lines that a factor stays on."""
+    sites = factor.sites
     slots = {slot for site in sites for slot in site.slots}
     axes = [slot.axis for slot in sites[0].slots]
     if any({slot.axis for slot in site.slots} != set(axes) for site in sites):
@@ -40,10 +40,27 @@ def _axis_of(graph: FactorGraph, term: Term) -> str | None:
     return (joining or axes)[-1]
 
 
-def _connected(graph: FactorGraph, parts: Sequence[Part]) -> list[list[Part]]:
+def _own_ties(rule: BoundRule) -> list[Factor]:
+    """A rule's tie, if it lies on the rule's lines. Those then carry it, and keep its cuts."""
+    if rule.tie is None:
+        return []
+    across = [{slot for slot in site.slots if slot.axis != rule.axis} for site in rule.tie.sites]
+    axes = rule.problem.program.fields[rule.fields[0]].axes
+    on_line = all(len(site.slots) == len(axes) for site in rule.tie.sites) and all(
+        slots == {Slot(axis) for axis in axes if axis != rule.axis} for slots in across
+    )
+    return [rule.tie] if on_line else []
+
+
+def _fields_of(part: Part) -> set[str]:
+    ties = _own_ties(part) if isinstance(part, BoundRule) else []
+    return set(part.fields).union(*(tie.fields for tie in ties))
+
+
+def _connected(parts: Sequence[Part]) -> list[list[Part]]:
     groups: list[tuple[set[str], list[Part]]] = []
     for part in parts:
-        names = set(fields_of(graph, part))
+        names = _fields_of(part)
         met = [group for group in groups if group[0] & names]
         groups = [group for group in groups if not group[0] & names]
         joined = [earlier for _, members in met for earlier in members]
@@ -51,38 +68,54 @@ def _connected(graph: FactorGraph, parts: Sequence[Part]) -> list[list[Part]]:
     return [members for _, members in groups]
 
 
-def _has_few_classes(graph: FactorGraph, parts: Sequence[Part]) -> bool:
+def _has_few_classes(factors: Sequence[Factor]) -> bool:
     """Whether these are one coupling that varies over the grid, but needs few numbers a site."""
-    terms = [part for part in parts if isinstance(part, Term)]
-    if len(terms) < len(parts) or len({(graph.unknowns(t), t.extent) for t in terms}) > 1:
+    first = factors[0]
+    if any((each.sites, each.box) != (first.sites, first.box) for each in factors):
         return False
-    sites, box = graph.unknowns(terms[0]), box_of(graph, terms[0].extent)
-    choices = math.prod(graph.symbols(site.field) for site in sites)
-    if not (box and choices <= MOST_ARCS and any(varies(graph, t.formula) for t in terms)):
+    if first.choices > MOST_ARCS or not any(each.varies for each in factors):
         return False
-    return len(classes_of(graph, terms, box).examples) * CHOICES_A_CLASS <= choices
+    return len(joint_classes(factors).examples) * CHOICES_A_CLASS <= first.choices
 
 
-def _line(graph: FactorGraph, axis: str, parts: Sequence[Part], most_arcs: int) -> Line:
-    used = {name for part in parts for name in fields_of(graph, part)}
-    fields = [field for field in graph.program.fields.values() if field.name in used]
+def _line(problem: Problem, axis: str, parts: Sequence[Part], most_arcs: int) -> Line:
+    used = set().union(*map(_fields_of, parts))
+    fields = [field for field in problem.program.fields.values() if field.name in used]
     if len({frozenset(field.axes) for field in fields}) > 1:
         raise NotLines(f"`{parts[0].name}` joins fields with different axes")
-    terms = [part for part in parts if isinstance(part, Term)]
-    rules = [part for part in parts if isinstance(part, LineRule)]
-    return Line(graph, axis, [field.name for field in fields], terms, rules, most_arcs)
+    rules = [part for part in parts if isinstance(part, BoundRule)]
+    factors = [*_factors_among(parts), *(tie for rule in rules for tie in _own_ties(rule))]
+    return Line(problem, axis, [field.name for field in fields], factors, rules, most_arcs)
+
+
+def _factors_among(parts: Sequence[Part]) -> list[Factor]:
+    return [part for part in parts if isinstance(part, Factor)]
+
+
+def _opened(
+    free: Problem, axis: str, factors: Sequence[Factor]
+) -> tuple[list[Factor], list[Factor]]:
+    """Factors on a ring, where they fit a `free` axis in its place; and where they wrap around."""
+    inner, seams = [], []
+    for factor in factors:
+        fitting = list(factors_of(free, [factor.term]))
+        inner += fitting
+        kept = fitting[0].box[axis] if fitting else range(0)
+        ends = range(kept.start), range(kept.stop, free.sizes[axis])
+        seams += [replace(factor, box=factor.box | {axis: end}) for end in ends if end]
+    return inner, seams
 
 
 def _laid_out(line: Line, beliefs: Beliefs) -> ParallelLines:
-    graph, trellis, heads = line.graph, line.trellis, line.box | {line.axis: range(1)}
+    problem, trellis, heads = line.problem, line.trellis, line.box | {line.axis: range(1)}
     index = dict(zip(heads, np.indices(box_shape(heads)).reshape(len(heads), -1), strict=True))
-    fields = [name if name in graph.free else None for name in line.fields]
+    fields = [name if name in beliefs.fields else None for name in line.fields]
     fields += [None] * (trellis.phases - len(fields))
     starts = np.zeros((len(index[line.axis]), trellis.phases), np.intp)
     strides = [0] * trellis.phases
     for phase, name in enumerate(fields):
         if name:
-            axes = graph.program.fields[name].axes
+            axes = problem.program.fields[name].axes
             starts[:, phase] = beliefs.address(name, [index[axis] for axis in axes])
             strides[phase] = beliefs.strides[name][1 + axes.index(line.axis)]
 
@@ -92,82 +125,78 @@ def _laid_out(line: Line, beliefs: Beliefs) -> ParallelLines:
             costs = np.moveaxis(costs, 1 + line.axes.index(line.axis), 1)
             yield costs.reshape(trellis.labels, trellis.length, -1)
 
-    parts: list[Part] = [*line.rules, *line.terms]
-    names = list(dict.fromkeys(part.name for part in parts))
-    return ParallelLines(names, trellis, fields, starts, strides, local() if line.varies else None)
+    return ParallelLines(
+        line.names, trellis, fields, starts, strides, local() if line.varies else None
+    )
 
 
 class Cover:
     """Raises `NotLines` if some part of the model is too large for a trellis."""
 
     def __init__(self, graph: FactorGraph) -> None:
-        self.whole = graph
-        self.graph = replace(graph, pinned={})  # the beliefs have the pins
-        self.unary: list[Term] = []
+        problem = graph.with_cuts
+        shared = {r.cut: r.tie for r in graph.rules if r.cut and r.tie and not _own_ties(r)}
+        self.fields = [*graph.free, *shared]  # those that have beliefs, which hold their pins
+        pinned = {name: pins for name, pins in problem.pinned.items() if name not in self.fields}
+        self._problem = replace(problem, pinned=pinned)
+        self.unary: list[Factor] = []
         self._lines: list[Line] = []
-        self._oblique: dict[tuple[tuple[Site, ...], tuple[tuple[str, range], ...]], list[Term]] = {}
+        self._oblique: dict[Hashable, list[Factor]] = {}  # by their sites and box
         along: dict[str, list[Part]] = {}
-        for rule in graph.program.rules:
-            if fields_of(graph, rule):
-                along.setdefault(rule.axis, []).append(rule)
-        for term in graph.program.terms:
-            if len(fields_of(graph, term)) > 1 and (axis := _axis_of(graph, term)):
-                along.setdefault(axis, []).append(term)
+        for rule in graph.rules:
+            along.setdefault(rule.axis, []).append(rule)
+        for factor in (*graph.factors, *shared.values()):
+            if len(factor.sites) > 1 and (axis := _axis_of(factor)):
+                along.setdefault(axis, []).append(factor)
             else:
-                self._add_term(term, box_of(graph, term.extent))
+                self._add_alone([factor])
         for axis, parts in along.items():
-            for group in _connected(graph, parts):
-                if _has_few_classes(self.graph, group):
-                    self._add_terms(group)
+            for group in _connected(parts):
+                factors = _factors_among(group)
+                if factors == group and _has_few_classes(factors):
+                    self._add_alone(factors)
                 else:
                     self._add_along(axis, group)
 
-    def _add_terms(self, terms: Sequence[Part]) -> None:
-        for term in terms:
-            assert isinstance(term, Term)
-            self._add_term(term, box_of(self.graph, term.extent))
+    def _add_alone(self, factors: Iterable[Factor]) -> None:
+        for factor in factors:
+            if len(factor.sites) == 1:
+                self.unary.append(factor)
+            elif factor.choices > MOST_ARCS:
+                raise NotLines(f"`{factor.name}` reads too many sites to be tabulated")
+            else:
+                self._oblique.setdefault((factor.sites, *factor.box.items()), []).append(factor)
 
-    def _add_term(self, term: Term, box: Box | None) -> None:
-        sites = self.graph.unknowns(term)
-        if len(sites) == 1:
-            self.unary.append(term)
-        elif sites and box is not None and all(box.values()):
-            if math.prod(self.graph.symbols(site.field) for site in sites) > MOST_ARCS:
-                raise NotLines(f"`{term.name}` reads too many sites to be tabulated")
-            self._oblique.setdefault((sites, tuple(box.items())), []).append(term)
-
-    def _add_along(self, axis: str, parts: list[Part]) -> None:
-        graph, program = self.graph, self.graph.program
-        # A ring's trellis is many times larger, so terms alone are cut at its seam.
-        if axis in program.periodic and all(isinstance(part, Term) for part in parts):
-            graph = replace(graph, program=replace(program, periodic=program.periodic - {axis}))
+    def _add_along(self, axis: str, parts: Sequence[Part]) -> None:
+        problem, program, inner = self._problem, self._problem.program, parts
+        seams: list[Factor] = []
+        # A ring's trellis is many times larger, so factors alone are cut at its seam.
+        if axis in program.periodic and (factors := _factors_among(parts)) == list(parts):
+            problem = replace(problem, program=replace(program, periodic=program.periodic - {axis}))
+            inner, seams = _opened(problem, axis, factors)
         try:
             most_arcs = MOST_ARCS if len(parts) == 1 else MOST_SHARED_ARCS
-            if fitting := [part for part in parts if fields_of(graph, part)]:
-                self._lines.append(_line(graph, axis, fitting, most_arcs))
+            if inner:
+                self._lines.append(_line(problem, axis, inner, most_arcs))
         except NotLines:
             self._add_apart(axis, parts)
-            return
-        for term in parts if graph is not self.graph else ():
-            if isinstance(term, Term) and (whole := box_of(self.graph, term.extent)):
-                inner = (box_of(graph, term.extent) or {axis: range(0)})[axis]
-                for seam in (range(inner.start), range(inner.stop, graph.sizes[axis])):
-                    self._add_term(term, whole | {axis: seam})
+        else:
+            self._add_alone(seams)
 
-    def _add_apart(self, axis: str, parts: list[Part]) -> None:
+    def _add_apart(self, axis: str, parts: Sequence[Part]) -> None:
         if len(parts) > 1:
             for half in (parts[: len(parts) // 2], parts[len(parts) // 2 :]):
                 self._add_along(axis, half)
             return
         part = parts[0]
-        terms = [part] if isinstance(part, Term) else part.local
-        if terms is None or not all(self.graph.unknowns(term) for term in terms):
+        factors = [part] if isinstance(part, Factor) else part.local
+        if factors is None:
             raise NotLines(f"`{part.name}` has no trellis of workable size")
-        self._add_terms(terms)
+        self._add_alone(factors)
 
     def lines(self, beliefs: Beliefs) -> Iterator[ParallelLines]:
         """Those with rules come last, since the last paths that are decoded are the ones kept."""
-        for (_, box), terms in self._oblique.items():
-            yield from Oblique(self.graph, terms, dict(box), beliefs).lines()
+        for factors in self._oblique.values():
+            yield from Oblique(factors, beliefs).lines()
         for line in sorted(self._lines, key=lambda line: len(line.rules)):
             yield _laid_out(line, beliefs)

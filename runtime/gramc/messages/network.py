@@ -1,20 +1,20 @@
-"""A model as beliefs about each site, and the families of lines that renew them."""
+"""What TRW-S and belief propagation share: beliefs at each site, and the lines that renew them.
 
+A factor graph goes in. Sweeps over its lines change the beliefs, and report on each family.
+"""
+
+import math
 from collections.abc import Sequence
-from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.backend.threads import run_team
 from gramc.exact.lines.line import NotLines
-from gramc.graph.factor_graph import FactorGraph
-from gramc.graph.rules import rule_automaton
+from gramc.graph.factor_graph import FactorGraph, once_per_graph
 from gramc.messages.beliefs import Beliefs, largest_finite
 from gramc.messages.bundles import Task
 from gramc.messages.cover import Cover
-from gramc.messages.cuts import with_cut_fields
 from gramc.messages.family import Family
 from gramc.messages.placing import ParallelLines
 from gramc.messages.walk import width_of
@@ -35,39 +35,35 @@ def _shared_width(families: list[ParallelLines]) -> int:
     return max(widths) if len(widths) == 1 and max(widths) in UNROLLED_WIDTHS else 0
 
 
-_covers: WeakKeyDictionary[FactorGraph, Cover] = WeakKeyDictionary()
-
-
-def cover_of(graph: FactorGraph) -> Cover:
-    if graph not in _covers:
-        _covers[graph] = Cover(replace(with_cut_fields(graph)))
-    return _covers[graph]
+@once_per_graph
+def _cover_or_reason(graph: FactorGraph) -> Cover | str:
+    try:
+        return Cover(graph)
+    except NotLines as reason:
+        return str(reason)
 
 
 def why_not_messages(graph: FactorGraph) -> str | None:
-    try:
-        cover_of(graph)
-    except NotLines as reason:
-        return str(reason)
-    return None
+    found = _cover_or_reason(graph)
+    return found if isinstance(found, str) else None
 
 
 class MessageNetwork:
     def __init__(self, graph: FactorGraph, temperature: float | None = None) -> None:
         """With a temperature it is for sum-product, and without for min-plus. Raises `NotLines`."""
-        found, cover = graph.couplings, cover_of(graph)
-        graph = cover.whole
-        rules = graph.program.rules
-        automata = (rule_automaton(graph, rule) for rule in rules)
-        self.coupling = max([found.largest, *(largest_finite(np.abs(a.cost)) for a in automata)])
-        self.hard = found.hard or bool(rules)
-        self.sites = graph.free_sites
-        large, narrow = self.sites >= FEWEST_IN_FLOAT32, self.coupling <= LARGEST_IN_FLOAT32
+        if isinstance(cover := _cover_or_reason(graph), str):
+            raise NotLines(cover)
+        found, problem = graph.couplings, graph.with_cuts
+        of_rules = [largest_finite(np.abs(rule.automaton.cost)) for rule in graph.rules]
+        self.coupling, largest = max([found.scale, *of_rules]), max([found.largest, *of_rules])
+        self.hard = found.hard or bool(graph.rules)
+        self.sites = sum(math.prod(problem.shape(name)) for name in cover.fields)
+        large, narrow = self.sites >= FEWEST_IN_FLOAT32, largest <= LARGEST_IN_FLOAT32
         if temperature is not None:
-            narrow = not self.hard and self.coupling <= LARGEST_WEIGHED_IN_FLOAT32 * temperature
+            narrow = not self.hard and largest <= LARGEST_WEIGHED_IN_FLOAT32 * temperature
         narrow &= large
 
-        self.beliefs = beliefs = Beliefs(graph)
+        self.beliefs = beliefs = Beliefs(problem, cover.fields)
         lines = list(cover.lines(beliefs))
         width = _shared_width(lines) if large else 0
         binary = temperature is None and not self.hard and width == 2

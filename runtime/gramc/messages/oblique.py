@@ -1,7 +1,8 @@
-"""Lines for a term on its own: chains of it where it overlaps itself, and else one column each.
+"""Lines for a factor on its own: chains of it where it overlaps itself, and else one column each.
 
-A pair makes chains in its own direction. A larger term makes strips along an axis, with a phase of
-the trellis for each row that it reads.
+Factors over the same sites go in, and sets of parallel lines come out. A pair makes chains in its
+own direction. A larger factor makes strips along an axis, with a phase of the trellis for each row
+that it reads.
 """
 
 import math
@@ -14,12 +15,11 @@ from gramc.backend.arrays import Array
 from gramc.exact.lines.recent import trellis_of
 from gramc.exact.trellis import Trellis, TrellisFactor, TrellisTooLarge, Variable
 from gramc.exact.trellis.states import row_keys
-from gramc.graph.classes import classes_of
 from gramc.graph.evaluate import Box, box_shape, fixed_index
-from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.factors import Factor, joint_classes
 from gramc.messages.beliefs import Beliefs
 from gramc.messages.placing import ParallelLines
-from gramc_compiler.ir.program import Site, Term
+from gramc_compiler.ir.program import Site
 
 SLANTING_LENGTHS = (32, 8)  # in pairs. Chains are cut from the first of these that fits
 MOST_ARCS = 2**16
@@ -63,16 +63,14 @@ def _with_labels(trellis: Trellis, phase: int, classes: Array) -> Trellis:
 
 
 class Oblique:
-    """For terms that read the same sites over the same box."""
+    """The lines of some factors that have the same sites and the same box."""
 
-    def __init__(
-        self, graph: FactorGraph, terms: Sequence[Term], box: Box, beliefs: Beliefs
-    ) -> None:
-        self.graph, self.box, self.beliefs = graph, box, beliefs
-        self.names = list(dict.fromkeys(term.name for term in terms))
-        self.sites = graph.unknowns(terms[0])
-        self.counts = [graph.symbols(site.field) for site in self.sites]
-        classes = classes_of(graph, terms, box)
+    def __init__(self, factors: Sequence[Factor], beliefs: Beliefs) -> None:
+        first, self.beliefs = factors[0], beliefs
+        self.problem, self.box = first.problem, first.box
+        self.sites, self.counts = first.sites, first.counts
+        self.names = list(dict.fromkeys(factor.name for factor in factors))
+        classes = joint_classes(factors)
         self._class_of, self._costs = classes.of_choice.reshape(self.counts), classes.table()
 
     def lines(self) -> Iterator[ParallelLines]:
@@ -103,14 +101,14 @@ class Oblique:
 
     def _addresses(self, points: Array) -> Array:
         """[point, site]"""
-        graph, box = self.graph, self.box
+        problem, box = self.problem, self.box
         at = dict(zip(box, np.unravel_index(points, box_shape(box) or 1), strict=False))
         addresses = np.empty((len(points), len(self.sites)), np.intp)
         for number, site in enumerate(self.sites):
             indices = [
-                (at[slot.axis] + box[slot.axis][0] + slot.offset) % graph.sizes[slot.axis]
+                (at[slot.axis] + box[slot.axis][0] + slot.offset) % problem.sizes[slot.axis]
                 if slot.anchor == "site"
-                else np.array(fixed_index(graph, slot))
+                else np.array(fixed_index(problem, slot))
                 for slot in site.slots
             ]
             addresses[:, number] = self.beliefs.address(site.field, indices)
@@ -122,7 +120,7 @@ class Oblique:
         inner = {}
         for axis, points in box.items():
             own = [each[axis] for each in offsets]
-            stop = min(points.stop, self.graph.sizes[axis] - max(own))
+            stop = min(points.stop, self.problem.sizes[axis] - max(own))
             inner[axis] = range(max(points.start, -min(own)), stop)
         if not all(inner.values()):
             return

@@ -44,7 +44,7 @@ class Trws:
         for family in reversed(network.families):
             self._decodes.insert(0, not covered >= set(family.fields))
             covered |= set(() if family.lines.oblique else family.fields)
-        for name in set(beliefs.graph.free) - covered:
+        for name in set(beliefs.fields) - covered:
             beliefs.label_by_least(name)
         self._unit = float(np.finfo(beliefs.real).eps) / 2
         self._drift = 2 * self._unit * beliefs.spread

@@ -65,6 +65,6 @@ def anneal(best: Incumbent, options: Options, sampler: Sampler, coupling: float)
 def annealed(graph: FactorGraph, options: Options) -> Answer:
     """The lowest energy that annealing finds, with no bound."""
     best = Incumbent(graph)
-    run = anneal(best, options, gibbs_sampler(graph), graph.couplings.largest)
+    run = anneal(best, options, gibbs_sampler(graph), graph.couplings.scale)
     diagnostics = {**run.sets[0].diagnostics, "stopped": "sweeps", "sweeps": run.sweeps}
     return Answer("anneal", best.fields, trace=run.trace, diagnostics=diagnostics)

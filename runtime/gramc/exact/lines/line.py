@@ -1,10 +1,12 @@
-"""Terms and rules along one axis, as a trellis and the costs that it is given at each site."""
+"""Parallel lines of a factor graph.
+
+Factors and rules along one axis go in. Out come a trellis, and the costs that vary along it.
+"""
 
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -20,18 +22,15 @@ from gramc.exact.trellis import (
 )
 from gramc.graph.evaluate import (
     Box,
-    box_of,
     box_shape,
     box_slices,
     fixed_index,
     pieces,
-    term_table,
-    varies,
 )
-from gramc.graph.factor_graph import FactorGraph
-from gramc.graph.factors import MOST_ENTRIES
-from gramc.graph.rules import cut_table, rule_automaton, unless_box
-from gramc_compiler.ir.program import LineRule, Site, Slot, Term
+from gramc.graph.factors import MOST_ENTRIES, Factor
+from gramc.graph.problem import Problem
+from gramc.graph.rules import BoundRule
+from gramc_compiler.ir.program import Site, Slot
 
 MOST_ARCS = 2**19  # a step, unless an automaton is itself that large
 COSTS_A_PIECE = 2**21  # so that those for one call of the kernel are made at once
@@ -40,7 +39,7 @@ NEAR = 8  # fixed positions this close together are simply remembered
 
 
 class NotLines(Exception):
-    """Says why some terms and rules are not independent lines along an axis."""
+    """Says why some factors and rules are not independent lines along an axis."""
 
 
 @dataclass(frozen=True)
@@ -57,39 +56,42 @@ class VaryingCosts:
 class Line:
     """The lines of some fields along an axis. The fields have the same axes, in any order.
 
-    The first phases of the trellis are the fields. The rest are variables that those decide: where
-    a rule is cut, and copies of the sites at fixed positions, which are carried along the line.
+    The first phases of the trellis are the fields, with the cuts of rules among them. The rest are
+    copies of the sites at fixed positions, which are carried along the line.
     """
 
     def __init__(
         self,
-        graph: FactorGraph,
+        problem: Problem,
         axis: str,
         fields: Sequence[str],
-        terms: Sequence[Term],
-        rules: Sequence[LineRule],
+        factors: Sequence[Factor],
+        rules: Sequence[BoundRule],
         most_arcs: int = MOST_ARCS,
     ) -> None:
-        self.graph, self.axis, self.fields = graph, axis, list(fields)
-        self.terms, self.rules = terms, rules
-        self.axes = graph.program.fields[fields[0]].axes
-        self.box = {name: range(graph.sizes[name]) for name in self.axes}
-        self._ring = axis in graph.program.periodic
-        self._symbols = [graph.symbols(name) for name in fields]
+        self.problem, self.axis, self.fields = problem, axis, list(fields)
+        self.rules = rules
+        self.names = list(dict.fromkeys([*(r.name for r in rules), *(f.name for f in factors)]))
+        cuts = {rule.cut for rule in rules}
+        self.shown = [name for name in fields if name not in cuts and name not in problem.known]
+        self.axes = problem.program.fields[fields[0]].axes
+        self.box = {name: range(problem.sizes[name]) for name in self.axes}
+        self._ring = axis in problem.program.periodic
+        self._symbols = [problem.symbols(name) for name in fields]
         self._fixed: list[TrellisFactor] = []
         self._sources: list[VaryingCosts] = []
         self._copies: dict[tuple[str, int], int] = {}
         for name in fields:
             self._add_pins(name)
-        for term in terms:
-            self._add_term(term)
+        for factor in factors:
+            self._add_factor(factor)
         tracks = [self._track(rule) for rule in rules]
-        factors = [*self._fixed, *(source.factor for source in self._sources)]
+        placed = [*self._fixed, *(source.factor for source in self._sources)]
         most_arcs = max([most_arcs, *(2 * len(track.automaton.cost) for track in tracks)])
         topology: Topology = "ring" if self._ring else "free"
         try:
             self.trellis = trellis_of(
-                self._symbols, factors, tracks, graph.sizes[axis], topology, most_arcs
+                self._symbols, placed, tracks, problem.sizes[axis], topology, most_arcs
             )
         except TrellisTooLarge as error:
             raise NotLines(str(error)) from None
@@ -131,7 +133,7 @@ class Line:
         own = dict(source.box)
         for axis, shift in source.shift.items():
             first, stop = box[axis].start - shift, box[axis].stop - shift
-            if axis not in self.graph.program.periodic:
+            if axis not in self.problem.program.periodic:
                 first, stop = max(first, own[axis].start), min(stop, own[axis].stop)
             own[axis] = range(first, stop)
         inside = all(index in box[axis] for axis, index in source.fixed.items())
@@ -156,33 +158,27 @@ class Line:
             slices.append(slice(first, first + (len(piece[axis]) if moves else 1)))
         return slices
 
-    def _new_phase(self, symbols: int) -> int:
-        self._symbols.append(symbols)
-        return len(self._symbols) - 1
-
-    def _add_unary(self, phase: int, table: Callable[[Box], Array]) -> None:
-        factor = TrellisFactor((Variable(phase),))
-        self._sources.append(VaryingCosts(factor, table, self.box, dict.fromkeys(self.axes, 0), {}))
-
     def _add_pins(self, name: str) -> None:
-        given = self.graph.known.get(name, self.graph.pinned.get(name))
+        given = self.problem.known.get(name, self.problem.pinned.get(name))
         if given is None:
             return
-        own_axes = self.graph.program.fields[name].axes
+        own_axes = self.problem.program.fields[name].axes
         given = given.transpose([own_axes.index(axis) for axis in self.axes])
-        symbols = np.arange(self.graph.symbols(name)).reshape(-1, *[1] * len(self.axes))
+        symbols = np.arange(self.problem.symbols(name)).reshape(-1, *[1] * len(self.axes))
 
         def table(box: Box) -> Array:
             values = given[box_slices(box)]
             return np.where((values < 0) | (values == symbols), 0.0, np.inf)
 
-        self._add_unary(self.fields.index(name), table)
+        factor = TrellisFactor((Variable(self.fields.index(name)),))
+        self._sources.append(VaryingCosts(factor, table, self.box, dict.fromkeys(self.axes, 0), {}))
 
     def _copy(self, name: str, index: int) -> Variable:
         """A variable that holds, in every column, what a field has at one position."""
         if (name, index) not in self._copies:
-            symbols = self.graph.symbols(name)
-            phase = self._copies[name, index] = self._new_phase(symbols)
+            symbols = self.problem.symbols(name)
+            phase = self._copies[name, index] = len(self._symbols)
+            self._symbols.append(symbols)
             equal = only_equal(symbols)
             self._fixed.append(TrellisFactor((Variable(phase, 1), Variable(phase)), equal))
             factor = TrellisFactor((Variable(self.fields.index(name)), Variable(phase)))
@@ -192,16 +188,10 @@ class Line:
             self._sources.append(VaryingCosts(factor, lambda box: table, across, shift, fixed))
         return Variable(self._copies[name, index])
 
-    def _source(
-        self,
-        name: str,
-        sites: Sequence[Site],
-        phases: Sequence[int],
-        box: Box,
-        table: Callable[[Box], Array],
-    ) -> VaryingCosts:
-        """Places a table over some sites on the line that they share."""
-        if math.prod(self._symbols[phase] for phase in phases) > MOST_ENTRIES:
+    def _source(self, factor: Factor) -> VaryingCosts:
+        """Places a factor on the line that its sites share."""
+        name, sites, phases = factor.name, factor.sites, map(self.fields.index, factor.fields)
+        if factor.choices > MOST_ENTRIES:
             raise NotLines(f"`{name}` reads too many sites to be tabulated")
         shift, fixed = {}, {}
         slots = {axis: [_slot(site, axis) for site in sites] for axis in self.axes}
@@ -212,10 +202,10 @@ class Line:
             if slot.anchor == "site":
                 shift[axis] = slot.offset
             else:
-                fixed[axis] = fixed_index(self.graph, slot)
+                fixed[axis] = fixed_index(self.problem, slot)
 
         moving = [slot.anchor == "site" for slot in along]
-        at = [s.offset if s.anchor == "site" else fixed_index(self.graph, s) for s in along]
+        at = [s.offset if s.anchor == "site" else fixed_index(self.problem, s) for s in along]
         if any(moving):
             direct = moving
             last = shift[self.axis] = max(n for n, moves in zip(at, moving, strict=True) if moves)
@@ -226,53 +216,23 @@ class Line:
             Variable(phase, last - index) if near else self._copy(site.field, index)
             for site, phase, index, near in zip(sites, phases, at, direct, strict=True)
         )
-        return VaryingCosts(TrellisFactor(variables), table, box, shift, fixed)
+        return VaryingCosts(TrellisFactor(variables), factor.table, factor.box, shift, fixed)
 
-    def _add_term(self, term: Term) -> None:
-        box, sites = box_of(self.graph, term.extent), self.graph.unknowns(term)
-        if box is None:
-            return
-        phases = [self.fields.index(site.field) for site in sites]
-        source = self._source(term.name, sites, phases, box, partial(term_table, self.graph, term))
+    def _add_factor(self, factor: Factor) -> None:
+        source, box = self._source(factor), factor.box
         natural = dict(zip(self.axes, box_shape(self.box), strict=True))
         natural[self.axis] -= 0 if self._ring else source.factor.reach
         everywhere = not source.fixed and {axis: len(box[axis]) for axis in box} == natural
-        if everywhere and not varies(self.graph, term.formula):
-            table = source.table({axis: sites[:1] for axis, sites in box.items()})
-            self._fixed.append(
-                TrellisFactor(source.factor.variables, table.reshape(table.shape[: len(sites)]))
-            )
+        if everywhere and not factor.varies:
+            table = factor.whole_table().reshape(factor.counts)
+            self._fixed.append(TrellisFactor(source.factor.variables, table))
         else:
             self._sources.append(source)
 
-    def _track(self, rule: LineRule) -> Track:
+    def _track(self, rule: BoundRule) -> Track:
         if rule.axis != self.axis:
             raise NotLines(f"`{rule.name}` runs along {rule.axis}")
-        phase, automaton = self.fields.index(rule.field), rule_automaton(self.graph, rule)
-        if not rule.unless:
-            return Track(automaton, (phase,))
-        cut, condition, box = self._new_phase(2), rule.unless, unless_box(self.graph, rule)
-
-        def uncut_outside(part: Box) -> Array:
-            table = np.zeros((2, *box_shape(part)))
-            for dimension, (axis, sites) in enumerate(part.items()):
-                readable = box[axis] if box else range(0)
-                index = np.arange(sites.start, sites.stop)
-                outside = (index < readable.start) | (index >= readable.stop)
-                np.moveaxis(table[1], dimension, 0)[outside] = np.inf
-            return table
-
-        if box != self.box:
-            self._add_unary(cut, uncut_outside)
-        if box:
-            sites = self.graph.unknowns(condition)
-            here = Site(rule.field, tuple(map(Slot, self.axes)))
-            phases = [cut, *(self.fields.index(site.field) for site in sites)]
-            source = self._source(
-                rule.name, [here, *sites], phases, box, partial(cut_table, self.graph, condition)
-            )
-            self._sources.append(source)
-        return Track(automaton, (phase, cut))
+        return Track(rule.automaton, tuple(map(self.fields.index, rule.fields)))
 
 
 def _slot(site: Site, axis: str) -> Slot:

@@ -1,4 +1,4 @@
-"""Where the results of a group of lines are written."""
+"""The array that kernels write into: a `Line` goes in, and its fields or marginals come out."""
 
 import math
 from collections.abc import Sequence
@@ -15,15 +15,14 @@ def strides_of(shape: Sequence[int]) -> list[int]:
 
 
 class LineOutput:
-    """One flat array holds all the free fields, and then a spare place for what is not wanted."""
+    """One flat array holds the fields that are shown, and then a spare place for all others."""
 
     def __init__(self, line: Line, draws: int, marginals: bool) -> None:
         self._line, self._marginals = line, marginals
-        graph, symbols = line.graph, line.trellis.symbols
+        problem, symbols = line.problem, line.trellis.symbols
         self._shapes = {
-            name: (draws, *graph.shape(name), graph.symbols(name) if marginals else 1)
-            for name in line.fields
-            if name not in graph.known
+            name: (draws, *problem.shape(name), problem.symbols(name) if marginals else 1)
+            for name in line.shown
         }
         size = sum(map(math.prod, self._shapes.values()))
         kind = np.float64 if marginals else position_type(max(symbols))
@@ -33,7 +32,7 @@ class LineOutput:
         self.bases, base = self.spare.copy(), 0  # of each phase
         self.strides = np.zeros((1 + len(line.axes), len(symbols)), np.int64)  # draws, then axes
         for name, shape in self._shapes.items():
-            phase, axes = line.fields.index(name), graph.program.fields[name].axes
+            phase, axes = line.fields.index(name), problem.program.fields[name].axes
             self.bases[phase], base = base, base + math.prod(shape)
             rows = [0, *(1 + line.axes.index(axis) for axis in axes)]
             self.strides[rows, phase] = strides_of(shape)[:-1]
@@ -44,6 +43,6 @@ class LineOutput:
         for name, shape in self._shapes.items():
             base = self.bases[self._line.fields.index(name)]
             part = self.flat[base : base + math.prod(shape)].reshape(shape)
-            kind = position_type(self._line.graph.symbols(name))
+            kind = position_type(self._line.problem.symbols(name))
             found[name] = part[0] if self._marginals else part[..., 0].astype(kind, copy=False)
         return found

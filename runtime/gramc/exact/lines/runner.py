@@ -232,10 +232,9 @@ class Runner:
         line = self.line
         at = dict(zip(line.axes, site[1:], strict=True))
         at[line.axis] = min(at[line.axis] + columns, self.trellis.length - 1)
-        names = dict.fromkeys([r.name for r in line.rules] + [t.name for t in line.terms])
-        pinned = " and the sites given" if any(f in line.graph.pinned for f in line.fields) else ""
+        pinned = " and the sites given" if any(f in line.problem.pinned for f in line.shown) else ""
         return Infeasible(
-            f"no line of `{'`, `'.join(line.fields)}` along {line.axis} obeys "
-            f"`{'`, `'.join(names)}`{pinned}: every choice has failed by "
+            f"no line of `{'`, `'.join(line.shown or line.fields[:1])}` along {line.axis} obeys "
+            f"`{'`, `'.join(line.names)}`{pinned}: every choice has failed by "
             + ", ".join(f"{axis} = {index}" for axis, index in at.items())
         )

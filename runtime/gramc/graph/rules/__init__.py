@@ -1,14 +1,15 @@
-"""`follows` rules under one run's data: their automata, their cuts, and their energy."""
+"""`follows` rules: a problem goes in, and their automata, cuts and energies come out."""
 
-from gramc.graph.rules.binding import cut_table, cuts, fields_of, rule_automaton, unless_box
+from gramc.graph.rules.binding import cuts, fields_of, rule_automaton
+from gramc.graph.rules.lowering import BoundRule, bind_rules
 from gramc.graph.rules.scoring import line_energies, rule_energy
 
 __all__ = [
-    "cut_table",
+    "BoundRule",
+    "bind_rules",
     "cuts",
     "fields_of",
     "line_energies",
     "rule_automaton",
     "rule_energy",
-    "unless_box",
 ]

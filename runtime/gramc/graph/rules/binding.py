@@ -1,4 +1,7 @@
-"""What a rule comes to under one run's data: the fields that it joins, its automaton, its cuts."""
+"""What a `follows` rule comes to under one run's data.
+
+A problem and a rule go in. Out come the fields that it joins, its automaton, and its cuts.
+"""
 
 import math
 from dataclasses import replace
@@ -6,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.graph.evaluate import Box, box_of, checked, constant, evaluate, over, pieces, term_table
+from gramc.graph.evaluate import Box, box_of, checked, constant, evaluate, over, pieces
 from gramc.graph.problem import Fields, Problem
 from gramc_compiler.automata.cuts import with_cuts
 from gramc_compiler.errors import DataError
@@ -21,12 +24,6 @@ def fields_of(problem: Problem, part: Term | LineRule) -> list[str]:
         return [site.field for site in problem.unknowns(part) if applies]
     cutting = fields_of(problem, part.unless) if part.unless else []
     return [part.field, *cutting] if cutting or part.field not in problem.known else []
-
-
-def cut_table(problem: Problem, condition: Term, box: Box) -> Array:
-    """Costs [cut, *unknowns, *box], which forbid a cut to differ from its condition."""
-    holds = term_table(problem, condition, box) != 0
-    return np.where(np.stack([~holds, holds]), 0.0, np.inf)
 
 
 def rule_automaton(problem: Problem, rule: LineRule) -> Automaton:

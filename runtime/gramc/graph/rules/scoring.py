@@ -1,4 +1,4 @@
-"""The energy of a line rule, for fields that are given."""
+"""Runs automata over lines: a rule and given fields go in, and their energy comes out."""
 
 import math
 from functools import lru_cache

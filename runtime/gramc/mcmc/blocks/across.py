@@ -6,8 +6,8 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.exact.trellis import matches
-from gramc.graph.cells import CellRule, Clause, Grid
-from gramc.graph.rules import line_energies
+from gramc.graph.cells import Clause, Grid
+from gramc.graph.rules import BoundRule, line_energies
 from gramc_compiler.ir.automaton import Automaton
 
 LONGEST_MEMORY = 400
@@ -64,11 +64,11 @@ def paths(automaton: Automaton, words: Array, length: int) -> tuple[Array, Array
     return place, first, state, cost
 
 
-def _digits(grid: Grid, rule: CellRule, length: int) -> list[int]:
+def _digits(grid: Grid, rule: BoundRule, length: int) -> list[int]:
     return [grid.fields[name].symbols for name in rule.fields] * length
 
 
-def stretches(grid: Grid, rule: CellRule, length: int) -> Array:
+def stretches(grid: Grid, rule: BoundRule, length: int) -> Array:
     """A table, with an axis for each cell, that forbids what occurs in no line."""
     automaton = rule.automaton
     table = np.full(automaton.symbols**length, np.inf)
@@ -81,7 +81,7 @@ def stretches(grid: Grid, rule: CellRule, length: int) -> Array:
     return table.reshape(_digits(grid, rule, length))
 
 
-def _clause(grid: Grid, rule: CellRule, costs: Array, length: int, places: range) -> Clause:
+def _clause(grid: Grid, rule: BoundRule, costs: Array, length: int, places: range) -> Clause:
     """From the costs of all words of a length, which may begin at some places on each line."""
     axes = grid.fields[rule.fields[0]].axes
     cells = tuple(
@@ -94,7 +94,7 @@ def _clause(grid: Grid, rule: CellRule, costs: Array, length: int, places: range
     return Clause(rule.name, cells, box, table)
 
 
-def as_clause(grid: Grid, rule: CellRule) -> Clause:
+def as_clause(grid: Grid, rule: BoundRule) -> Clause:
     """A rule along a short axis, as a table over its whole line."""
     length = grid.sizes[rule.axis]
     words = np.indices((rule.automaton.symbols,) * length, np.uint16).reshape(length, -1)
@@ -102,7 +102,7 @@ def as_clause(grid: Grid, rule: CellRule) -> Clause:
     return _clause(grid, rule, costs, length, range(1))
 
 
-def as_windows(grid: Grid, rule: CellRule) -> list[Clause]:
+def as_windows(grid: Grid, rule: BoundRule) -> list[Clause]:
     """A rule with a short memory, as tables over the letters that it remembers. Else nothing."""
     automaton, size, known = rule.automaton, grid.sizes[rule.axis], memory(rule.automaton)
     length, letters = known or 1, automaton.symbols

@@ -27,7 +27,6 @@ from gramc.exact.trellis import Trellis
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields
 from gramc.graph.rules import cuts
-from gramc.graph.tabulate import cut_name
 from gramc.mcmc.blocks.choice import BlockChoice, choice_for
 from gramc.mcmc.blocks.layout import BlockLayout, CostPool, lay_out
 from gramc.mcmc.blocks.surroundings import BlockWorkspace
@@ -75,7 +74,7 @@ class BlockChains:
     def _flattened(self, start: Fields) -> Array:
         graph, grid, chains = self.graph, self._grid, len(next(iter(start.values())))
         require_memory(2 * chains * grid.cells, f"{chains:,} chains")
-        cut = {cut_name(r): cuts(graph, r, start) for r in graph.program.rules if r.unless}
+        cut = {r.cut: cuts(graph, r.rule, start) for r in graph.rules if r.cut}
         values = graph.known | start | cut
         cells = np.empty((chains, grid.cells), grid.cell_type)
         for name in grid.fields:

@@ -60,7 +60,7 @@ class ConnectivityTest:
     @cached_property
     def _has_safe_symbols(self) -> bool:
         local = all(rule.local is not None for rule in self.graph.program.rules)
-        return local and self.graph.couplings.sites_connect
+        return local and self.graph.couplings.connectivity == "proved"
 
     @cached_property
     def _whole(self) -> Listing | None:

@@ -15,7 +15,8 @@ from gramc.exact.trellis import (
     build_trellis,
     only_equal,
 )
-from gramc.graph.cells import CellRule, Clause, Grid
+from gramc.graph.cells import Clause, Grid
+from gramc.graph.rules import BoundRule
 from gramc.mcmc.blocks import across
 from gramc.mcmc.blocks.shapes import Shape
 
@@ -38,7 +39,7 @@ class Contact:
 class Crossing:
     """One line of a rule, which passes through a column of the block."""
 
-    rule: CellRule
+    rule: BoundRule
     offset: dict[str, int]  # of its first cell in the block
     factor: TrellisFactor
 
@@ -117,7 +118,7 @@ class Block:
         )
         return self._phases.get((name, *wrapped))
 
-    def _add_rule(self, rule: CellRule) -> None:
+    def _add_rule(self, rule: BoundRule) -> None:
         grid, axis = self.grid, rule.axis
         if axis == self.shape.long:
             for offset in self.shape.offsets():
