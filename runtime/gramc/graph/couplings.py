@@ -24,6 +24,7 @@ from gramc_compiler.ir.program import Site, Term
 # which takes about as long as a short run of Gibbs sampling.
 VALUES_A_POINT = 2**8
 MOST_SORTED = 2**18  # choices that are sorted into classes, which takes about a tenth of a second
+MOST_CHOICES = {False: 2**18, True: 2**8}
 SAMPLED_A_POINT = 2**6  # choices, beyond the limit; and more, where the points are few
 
 
