@@ -118,7 +118,7 @@ def test_edges_of_the_field_itself_follow_it_and_define_no_distribution():
 
 def test_sweeps_are_recorded():
     result = gramc.compile(SMOOTH).map({"y": Y}, sweeps=500, record=["rough"])
-    assert len(result.trace["rough"]) == 500
+    assert len(result.trace["rough"]) == result.diagnostics["sweeps"]
     assert result.trace["rough"][-1] * len(Y) == pytest.approx(result.terms["rough"])
 
 
@@ -182,3 +182,23 @@ def test_special_functions_through_an_operator():
     found, expected = model.map({"y": y}), optimize.minimize(energy, 0 * y, tol=1e-9)
     assert found.energy == pytest.approx(expected.fun, abs=1e-9)
     np.testing.assert_allclose(found["f"], expected.x, atol=1e-5)
+
+
+def test_a_descent_that_stops_early_reports_the_steps_that_ran():
+    model = gramc.compile(SMOOTH)
+    ample, short = (model.map({"y": Y}, sweeps=n, record=["rough"]) for n in (20_000, 3))
+    steps = ample.diagnostics["sweeps"]
+    assert 3 < steps <= ample.diagnostics["gradients"] < 200
+    assert len(ample.trace["rough"]) == steps
+    assert np.array_equal(model.map({"y": Y}, sweeps=steps)["x"], ample["x"])
+    assert short.diagnostics["sweeps"] == len(short.trace["rough"]) == 3
+    assert ample.notes == short.notes == []
+
+
+def test_edges_that_never_rest_are_noted():
+    model = gramc.compile(
+        LINE + "let edge[t] = zero_crossing(x, t, sigma=0)\nenergy w * edge[t] * (x[t] - 50)^2"
+    )
+    assert "`edge` did not come to rest" in model.map({"y": Y}).notes[0]
+    assert not model.map({"y": Y, "w": 0}).notes
+    assert not model.map({"y": Y}, sweeps=8).notes

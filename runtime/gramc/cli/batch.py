@@ -78,6 +78,8 @@ class Batch:
         if self.folder is not None:
             write_bytes(self.folder / REPORT, text.encode())
         click.echo(text if print_json else self._summary(done), nl=False)
+        for note in (*self.shared.get("fit", {}).get("notes", ()), *_notes(done)):
+            click.echo(f"note: {note}", err=True)
         if failed:
             click.echo(f"error: there is no result for {', '.join(failed)}", err=True)
         return max((failure.status for failure in self.failures.values()), default=0)
@@ -88,6 +90,18 @@ class Batch:
         old, failed = len(self.unchanged), len(self.failures)
         counts = f"{len(done) - old:,} done, {old:,} unchanged, {failed:,} failed"
         return f"{columns(lines)}{shared}{counts}{f', in {self.folder}' * bool(self.folder)}\n"
+
+
+def _notes(reports: dict[str, Report]) -> list[str]:
+    """Each distinct note once, after the names of its data sets unless it holds for them all."""
+    holders: dict[str, list[str]] = {}
+    for name, report in reports.items():
+        for note in report.get("notes", ()):  # the first release wrote none
+            holders.setdefault(note, []).append(name)
+    return [
+        f"{', '.join(names)}: " * (len(names) < len(reports)) + note
+        for note, names in holders.items()
+    ]
 
 
 def _run_one(job: Job, data_set: DataSet, folder: Path | None, settings: str) -> Report:

@@ -83,6 +83,7 @@ def _joined(pieces: Sequence[Result]) -> Result:
         energy=np.concatenate([piece.energy for piece in pieces]),
         terms={name: np.concatenate([p.terms[name] for p in pieces]) for name in first.terms},
         approximate=any(piece.approximate for piece in pieces),
+        notes=list(dict.fromkeys(note for piece in pieces for note in piece.notes)),
         diagnostics={"pieces": len(pieces), "each": [piece.diagnostics for piece in pieces]},
         timings=dict(timings),
     )

@@ -15,14 +15,18 @@ MOST_SYMBOLS_PRINTED, LONGEST_WORD_PRINTED = 100_000, 10_000
 MOST_SHARES, MOST_PARAM_ENTRIES = 10, 24
 
 
-def summary(result: Result, written: Sequence[Path] = ()) -> str:
-    """Words stand on lines of their own, unless files hold them."""
+def summary(result: Result, written: Sequence[Path] = (), scalars: Sequence[str] = ()) -> str:
+    """The text that a run prints. `scalars` names the `let`s that have no axes.
+
+    Words stand on lines of their own, unless files hold them.
+    """
     lines = [heading(result.task, result.method, result.approximate, result.seed)]
     if not result.fields and "curve" in result:
         lines.append(_curves(first_draw(result["curve"])))
     for name in result:
         if name in result.fields:
             lines += _field(name, result, with_words=not written and result.task != "score")
+    lines += [f"{name}: {_mean(result[name])}" for name in scalars if name in result]
     if result.energy is not None:
         lines.append(f"energy: {_mean(result.energy)}")
         if len(result.terms) > 1:

@@ -17,6 +17,7 @@ from gramc.cli.summary import summary
 from gramc.cli.workers import Workers
 from gramc.io.atomic import check_writable, write_bytes
 from gramc.io.report import REPORT, report
+from gramc.model import Model
 from gramc.result import Result
 from gramc_compiler.check.declarations import TASKS
 from gramc_compiler.errors import DataError
@@ -67,7 +68,7 @@ def run(
             status = batch.finish(as_json)
         else:
             _note_doubts(job, shared, workers)
-            _print(*job.run(shared, output, workers), as_json)
+            _print(model, *job.run(shared, output, workers), as_json)
             status = 0
     for death in workers.deaths:
         click.echo(f"error: {death}", err=True)
@@ -118,8 +119,11 @@ def fit(
     result = model.fit([bindings.data for bindings in every], **options)
     for path in written:
         write_bytes(path, report(result).encode())
-    _print(result, written, as_json)
+    _print(model, result, written, as_json)
 
 
-def _print(result: Result, written: Sequence[Path], as_json: bool) -> None:
-    click.echo(report(result) if as_json else summary(result, written), nl=False)
+def _print(model: Model, result: Result, written: Sequence[Path], as_json: bool) -> None:
+    scalars = [n for n, kind in model.names.items() if kind == "let" and not model.axes_of(n)]
+    click.echo(report(result) if as_json else summary(result, written, scalars), nl=False)
+    for note in result.notes:
+        click.echo(f"note: {note}", err=True)

@@ -43,11 +43,12 @@ def _word_writers(array: Array, symbols: Sequence[Symbol], name: str) -> dict[st
 def _number_writers(array: Array, rank: int, source: Loaded | None) -> dict[str, Writer]:
     kind, geometry = (source.format, source.geometry) if source else (None, None)
     draws, is_real = array.ndim > rank, array.dtype.kind == "f"
-    if kind == "nifti" and rank <= 3:
+    if kind == "nifti" and rank <= 4:
         return {".nii.gz": lambda s: volumes.write_nifti(s, array, draws, geometry)}
     if kind == "fits":
         return {".fits": lambda s: volumes.write_fits(s, array, geometry)}
-    if kind == "numpy" or rank > 3:
+    is_series = rank == 4 and kind in ("tiff", "interfile") and geometry  # of volumes
+    if kind == "numpy" or (rank > 3 and not is_series):
         return {".npy": lambda s: archives.write_npy(s, array)}
     if rank == 1 or (kind == "table" and array.ndim == 2):
         return {".csv": lambda s: tables.write_table(s, array)}
@@ -57,7 +58,7 @@ def _number_writers(array: Array, rank: int, source: Loaded | None) -> dict[str,
     calibration = geometry if kind == "tiff" else spacing and images.calibration(spacing)
     array = array.astype(np.float32) if is_real else array  # viewers open no wider type
     writers: dict[str, Writer] = {".tif": lambda s: images.write_tiff(s, array, draws, calibration)}
-    if (is_real or spacing) and kind not in ("png", "tiff") and find_spec("nibabel"):
+    if (is_real or spacing) and kind not in ("png", "tiff") and rank <= 3 and find_spec("nibabel"):
         grid = volumes.centred_grid(array.shape[draws:], spacing)
         writers[".nii.gz"] = lambda s: volumes.write_nifti(s, array, draws, grid)
     return writers

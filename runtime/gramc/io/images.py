@@ -49,6 +49,11 @@ def read_tiff(request: Request) -> Loaded:
         array, axes = first.asarray(), first.axes
         if len(tiff.series) > 1:
             array, axes = np.stack([series.asarray() for series in tiff.series]), f"I{axes}"
+        # ImageJ drops every axis of length 1, as from a series with a single frame.
+        wanted = "TZYX"[-(request.axes or 1) :]
+        if tiff.is_imagej and set(axes) < set(wanted):
+            array = np.expand_dims(array, [n for n, axis in enumerate(wanted) if axis not in axes])
+            axes = wanted
         # ImageJ's palette is only a way to show the values.
         is_paletted = page.photometric == tifffile.PHOTOMETRIC.PALETTE and not tiff.is_imagej
         if is_paletted and page.colormap is not None:
@@ -97,11 +102,17 @@ def calibration(spacing: Sequence[float]) -> dict[str, Any]:
 
 
 def write_tiff(stream: IO[bytes], array: Array, draws: bool, geometry: Any = None) -> None:
-    """An ImageJ hyperstack, in which draws are frames."""
+    """An ImageJ hyperstack, in which draws are frames.
+
+    Four axes are frames, slices, rows and columns; beside draws, the first two become slices and
+    channels.
+    """
     import tifffile
 
     options = dict(geometry or {})
     axes = "T" * draws + "ZYX"[draws - array.ndim :]
+    if array.ndim - draws == 4:
+        axes = "TZCYX" if draws else "TZYX"
     options["metadata"] = {**options.get("metadata", {}), "axes": axes}
     imagej = array.dtype in IMAGEJ_TYPES
     tifffile.imwrite(stream, array, imagej=imagej, photometric="minisblack", **options)

@@ -46,6 +46,7 @@ def contents_of(result: Result) -> dict[str, Any]:
         "task": result.task,
         "method": result.method,
         "approximate": result.approximate,
+        "notes": list(result.notes),
         "seed": result.seed,
         "energy": result.energy,
         "terms": dict(result.terms),

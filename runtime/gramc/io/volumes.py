@@ -45,10 +45,14 @@ def centred_grid(shape: Sequence[int], spacing: Sequence[float] | None) -> Any:
 
 
 def write_nifti(stream: IO[bytes], array: Array, draws: bool, geometry: Any) -> None:
-    """Gzipped, with any draws along the fourth axis."""
-    space = (*geometry.shape, 1, 1)[:3]
-    if np.prod(array.shape[draws:]) != np.prod(space):
-        space = (*array.shape[draws:], 1, 1)[:3]
+    """Gzipped, with any draws along the fourth axis, or the next if the field has a fourth."""
+    shape = array.shape[draws:]
+    count = max(3, len(shape))
+    space = (*geometry.shape, 1, 1)[:count]
+    if np.prod(shape) != np.prod(space):
+        space = (*shape, 1, 1)[:count]
+    if len(shape) == 4 and np.prod(shape) == np.prod(geometry.shape):
+        space = geometry.shape  # a file of vectors has a fourth axis of length 1, and a fifth
     if draws:
         array = np.moveaxis(array, 0, -1).reshape(*space, -1)
     else:

@@ -18,6 +18,10 @@ from gramc_compiler.errors import DataError, NotConverged
 WINDOW = 20
 LOOK_EVERY = 5  # steps; the energy costs more than its gradient does
 LINEAR = "each mean to be linear in the field, with no negative weight"
+WITHOUT_PRIOR = (
+    "ML-EM follows the counts alone and leaves the model's prior out, so this is not the minimum "
+    "of the energy. Leave out `method` for that."
+)
 SETTLED = 1e-7  # of the whole fall in energy, a step
 
 
@@ -28,6 +32,7 @@ class Mlem:
         self.problem, self.options = problem, options
         likelihood, plan = _likelihood(problem)
         self.ignores_a_prior = plan.terms != smooth_plan(problem, for_map=False).terms
+        self.notes = [WITHOUT_PRIOR] if self.ignores_a_prior else []
         counts = _counts(plan)
         self.objective = objective = Objective(likelihood, plan, options.threads, roots=False)
         objective.hold({name: _no_counts(problem.data[name]) for name in counts})

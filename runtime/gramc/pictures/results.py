@@ -86,12 +86,13 @@ def _probabilities(title: str, array: Array, axes: Axes, symbols: tuple[int | st
 
 
 def _view(title: str, array: Array, axes: Axes) -> tuple[str, Array]:
-    """The start of a long line, or the middle of a volume across its shortest axis."""
+    """The start of a long line, or the plane of the two longest axes, at the middle of the rest."""
     if len(axes) == 1 and len(array) > MOST_SITES:
         return f"{title}, first {MOST_SITES} of {len(array):,} sites", array[:MOST_SITES]
-    if len(axes) <= 2:
-        return title, array
-    across = int(np.argmin(array.shape[: len(axes)]))
-    middle = array.shape[across] // 2
-    others = axes[:across] + axes[across + 1 :]
-    return _view(f"{title} at {axes[across]} = {middle}", array.take(middle, across), others)
+    left, places = list(axes), []
+    while len(left) > 2:
+        across = int(np.argmin(array.shape[: len(left)]))
+        middle = array.shape[across] // 2
+        places.append(f"{left.pop(across)} = {middle}")
+        array = array[(slice(None),) * across + (middle,)]
+    return f"{title} at {', '.join(places)}" if places else title, array

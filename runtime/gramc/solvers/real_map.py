@@ -77,13 +77,14 @@ def _answer(search: RealSearch | Mlem, options: Options) -> Answer:
             sweeps += 1
             trace.add(fields)
             bar.update(1)
-    work = {"sweeps": options.sweeps or sweeps, "projections": search.objective.projections}
+    work = {"sweeps": sweeps, "projections": search.objective.projections}
     if not search.objective.operators:
         work["gradients"] = work.pop("projections")
     return Answer(
         options.method or "lbfgs",
         fields(),
         approximate=isinstance(search, Mlem) and search.ignores_a_prior,
-        trace=trace.series(options.sweeps),
+        notes=search.notes,
+        trace=trace.series(),
         diagnostics=work | search.diagnostics,
     )

@@ -41,6 +41,7 @@ class RealSearch:
         self._descent: Lbfgs | None = None
         self._point = first_point(objective, options.start)
         self.first = self.reals
+        self.notes: list[str] = []
         self.diagnostics: dict[str, int | float] = {}
 
     @property
@@ -118,15 +119,22 @@ class RealSearch:
 
     def _follow_edges(self, descent: Lbfgs) -> Iterator[None]:
         """Edges of a field have no energy, so they may never rest. They are then held."""
-        seen = set()
+        seen: list[bytes] = []
         for _ in range(self._share(MOST_ROUNDS, 4)):
             data = worked_out(self.problem, self.reals, self.options.threads).data
             if (edges := b"".join(data[name].tobytes() for name in self._edges)) in seen:
+                if edges == seen[-1]:
+                    return
                 break
-            seen.add(edges)
+            seen.append(edges)
             self.objective.hold({name: data[name] for name in self._edges})
             descent.restart(descent.point, forget=True)
             yield from settle(descent, ROUGHLY, self._share(STEPS_A_ROUND, 2 * MOST_ROUNDS))
+        if not self.options.sweeps:
+            self.notes.append(
+                f"The edges in {', '.join(f'`{name}`' for name in self._edges)} did not come to "
+                f"rest, so the fields are the lowest for the edges of round {len(seen)}."
+            )
 
     def _hold_first_symbols(self) -> None:
         """Those of the start; else every symbol is as likely as any other."""
