@@ -53,21 +53,6 @@ class Answer:
     notes: list[str] = field(default_factory=list)  # sentences that qualify it
 
 
-class Chains(Protocol):
-    """Markov chains side by side, which start from legal fields and stay legal."""
-
-    diagnostics: dict[str, Any]
-
-    def advance(self, temperatures: Array, tally: bool) -> None:
-        """One sweep for each temperature. How sweeps are split among calls changes nothing."""
-
-    def fields(self) -> Fields:
-        """The free fields now, with a leading axis of chains."""
-
-    def tallies(self) -> dict[str, Array]:
-        """Each site's mean probabilities over chains and tallied sweeps, which then start anew."""
-
-
 class Progress(Protocol):
     total: Any
 

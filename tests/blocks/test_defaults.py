@@ -11,6 +11,7 @@ from blocks import grids
 from gramc.constraints.legal import legal_starts
 from gramc.mcmc import blocks
 from gramc.mcmc.blocks import choice
+from gramc.mcmc.chains import Chains
 
 
 def plan(text, n, **data):
@@ -120,7 +121,7 @@ def test_symbols_that_the_data_rule_out_do_not_count_as_a_way_through():
 def test_the_density_of_hard_squares():
     problem = gramc.compile(grids.HARD_SQUARES_ON_A_TORUS).graph({"i": 64, "j": 64})
     options = gramc.solving.Options(seed=0, threads=1)
-    chains = blocks.block_chains(problem, options, legal_starts(problem, options, 4))
+    chains = Chains([blocks.block_gibbs(problem, options, legal_starts(problem, options, 4))], 4)
     chains.advance(np.ones(50), False)
     chains.advance(np.ones(100), True)
     assert chains.tallies()["x"][..., 1].mean() == pytest.approx(0.226571, abs=0.001)

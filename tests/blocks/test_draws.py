@@ -8,10 +8,11 @@ from blocks import grids
 from gramc.constraints.legal import legal_starts
 from gramc.exact.lines import tables
 from gramc.mcmc.blocks import across
-from gramc.mcmc.blocks.chains import BlockChains
 from gramc.mcmc.blocks.choice import BlockChoice, Chooser
 from gramc.mcmc.blocks.connectivity import Verdict
 from gramc.mcmc.blocks.factors import Block
+from gramc.mcmc.blocks.move import BlockGibbs
+from gramc.mcmc.chains import Chains
 from gramc.solving import Options
 from oracle import Oracle, assert_draws_match, random_model
 
@@ -94,9 +95,8 @@ def chains_of(problem, shapes, count, threads=1, most_held=0):
     options, chooser = Options(seed=0, threads=threads), Chooser(problem)
     blocks = [Block(chooser.grid, shape, 2**16, most_held) for shape in shapes(chooser)]
     start = legal_starts(problem, options, count)
-    return BlockChains(
-        problem, options, start, BlockChoice(chooser.grid, blocks, Verdict("tested", ""))
-    )
+    choice = BlockChoice(chooser.grid, blocks, Verdict("tested", ""))
+    return Chains([BlockGibbs(problem, options, start, choice)], count)
 
 
 def assert_fair(text, data, shapes, sweeps=25, most_held=0):
@@ -126,7 +126,7 @@ def test_rules_that_remember_too_much_for_a_table(name, monkeypatch):
     monkeypatch.setattr(across, "MOST_WINDOWS", 0)
     text, data, width = MODELS[name]
     chains = assert_fair(text, data, lambda chooser: chooser.strips(width))
-    assert any(block.crossings for block in chains.choice.blocks)
+    assert any(block.crossings for block in chains.moves[0].choice.blocks)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_rules_that_remember_too_much_for_a_table(name, monkeypatch):
 )
 def test_strips_that_hold_a_few_columns_of_a_ring(text, data, width):
     chains = assert_fair(text, data, lambda chooser: chooser.strips(width), 40, most_held=2)
-    assert any(len(block.openings) == 2 for block in chains.choice.blocks)
+    assert any(len(block.openings) == 2 for block in chains.moves[0].choice.blocks)
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,7 @@ def test_a_few_long_blocks_draw_the_same_in_one_lane(monkeypatch):
         chains = chains_of(problem, lambda chooser: chooser.strips(2), 2)
         chains.advance(np.ones(20), False)
         found.append(chains.fields()["x"])
-    assert {width for _, width in chains._rooms} == {1, 16}
+    assert {width for _, width in chains.moves[0]._workspaces} == {1, 16}
     np.testing.assert_array_equal(*found)
 
 
@@ -203,5 +203,5 @@ def test_temperature_scales_the_energy():
     oracle = Oracle(text, data)
     oracle.energies = oracle.energies / 0.6
     chains = chains_of(gramc.compile(text).graph(data), lambda chooser: chooser.strips(1), 20_000)
-    chains.advance(np.array([3.0, 1.0, *[0.6] * 20]), False)
+    chains.advance(1 / np.array([3.0, 1.0, *[0.6] * 20]), False)
     assert_draws_match(oracle, chains.fields())

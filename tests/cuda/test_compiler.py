@@ -9,7 +9,7 @@ import pytest
 
 from gramc.backend.kernels import emitted_module
 from sites.forms import PACKED, STENCILS
-from sites.short_runs import chains_of
+from sites.short_runs import site_updates
 
 pytest.importorskip("numba_cuda")
 
@@ -37,8 +37,8 @@ def without_a_driver(monkeypatch):
 def test_it_compiles_with_nothing_that_a_gpu_is_slow_at(name, ending):
     from numba import cuda
 
-    (lattice,) = chains_of(*(PACKED | STENCILS)[name], ending, "cuda").lattices
-    types = tuple(map(numba.typeof, next(lattice.launches(range(1), np.ones(1), 0))))
+    (lattice,) = site_updates(*(PACKED | STENCILS)[name], ending, "cuda").lattices
+    types = tuple(map(numba.typeof, next(lattice.launches(range(1), np.ones((1, 1)), 0))))
     ptx, _ = cuda.compile_ptx(emitted_module(lattice.plan.source).sweep, types, cc=H100)
     assert ".target sm_90" in ptx
     assert not re.search(r"(div|rem)\.[su]64", ptx)

@@ -11,7 +11,8 @@ from gramc import solving
 from gramc.constraints.mending import mended
 from gramc.graph.arrays import positions
 from gramc.mcmc import tasks
-from gramc.mcmc.diagnostics import split_r_hat
+from gramc.mcmc.diagnostics import band_counts, split_r_hat
+from gramc.mcmc.driver import StoppingRule
 from gramc.mcmc.energies import energies
 from oracle import Oracle, assert_draws_match, draws_needed, random_model
 
@@ -40,6 +41,52 @@ def test_modes_that_no_symmetry_joins_are_not_passed_off_as_converged(monkeypatc
     for task in ("sample", "mean"):
         with pytest.raises(gramc.NotConverged, match="disagree"):
             gramc.compile(TILTED).run(task, seed=1)
+
+
+def test_a_run_gives_up_by_its_work_at_the_same_sweep_on_any_threads(monkeypatch):
+    rule = StoppingRule(2**21, most_work=1e8, fewest_sweeps=0)
+    monkeypatch.setattr(tasks, "_stopping_rule", lambda *given: rule)
+    messages = set()
+    for threads in (1, 3):
+        with pytest.raises(gramc.NotConverged, match=r"after [\d,]{3,6} sweeps") as raised:
+            gramc.compile(TILTED).sample(seed=1, threads=threads)
+        messages.add(str(raised.value))
+    assert len(messages) == 1
+
+
+@pytest.mark.parametrize("shape", [(9,), (5, 2), (4, 1, 7), (5, 2, 6, 9)])
+def test_bands_are_counted_along_any_number_of_axes(shape):
+    field = np.random.default_rng(0).integers(3, size=(2, *shape), dtype=np.uint8)
+    found = band_counts(field, 3)
+    for place, axis in enumerate(np.flatnonzero(np.array(shape) > 1)):
+        bands = np.arange(shape[axis]) * 4 // shape[axis]
+        for band, symbol in np.ndindex(4, 3):
+            inside = field.compress(bands == band, axis + 1) == symbol
+            assert (found[:, place, band, symbol] == inside.sum(tuple(range(1, field.ndim)))).all()
+
+
+@pytest.mark.parametrize("rule", ["energy -0.3 * ", "forbid 0 < "])
+def test_a_default_mean_on_four_axes(rule):
+    steps = ("t+1, z, y, x", "t, z+1, y, x", "t, z, y+1, x", "t, z, y, x+1")
+    text = "axis t = 2, z = 2, y = 2, x = 2\nfield s[t, z, y, x] in {0, 1}\n"
+    text += "".join(f"{rule}s[t, z, y, x] * s[{step}]\n" for step in steps)
+    result = gramc.compile(text).mean(method="gibbs", seed=0)
+    assert result.probabilities["s"] == pytest.approx(Oracle(text).marginals("s"), abs=0.02)
+    assert not result.notes
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "words"),
+    [
+        ("mean", {"method": "meanfield"}, "too sure"),
+        ("mean", {"method": "meanfield", "sweeps": 2}, "not converged after 2 sweeps"),
+        ("mean", {"method": "bp"}, "only on trees"),
+        ("map", {"method": "descent"}, "local minimum"),
+        ("map", {"method": "anneal", "sweeps": 9}, "no bound"),
+    ],
+)
+def test_a_note_says_what_qualifies_a_result(task, options, words):
+    assert words in " ".join(gramc.compile(TILTED).run(task, seed=0, **options).notes)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -12,7 +12,7 @@ from gramc.backend.kernels import Kernel
 from gramc.backend.random import new_stream, normal, random_words, start_stream, uniform
 from gramc.backend.simd import functions as f
 from gramc.backend.simd.memory import for_lookups, load, lookup, store
-from gramc.mcmc.gibbs.chains import SiteChains
+from gramc.mcmc.gibbs.move import SiteUpdates
 from gramc.solving import Options
 
 EDGES = [0, -0.0, 1, -1, 2, -2, 3, 0.5, np.inf, -np.inf, np.nan, 1e-20, 80, -80, 1e4, -1e4]
@@ -90,7 +90,7 @@ def test_streams_are_sfc64():
 )
 def test_site_kernels_are_vectorised(name, ending):
     problem, options = gramc.load(name).graph({"i": 8, "j": 8}), Options(0, 1)
-    lattice = SiteChains(problem, options, ending, 1).lattices[0]
+    lattice = SiteUpdates(problem, options, ending, 1).lattices[0]
     shared = lattice.arguments(lattice.schedule.passes, np.ones(1), np.uint64(0), 0)
     assembly = lattice.kernel.assembly(*shared, 0, 1, 0, 1, *np.zeros((2, 8), np.int64))
     packed = re.findall(r"\tv?(?:pand[dq]?|por[dq]?|pternlog[dq]|mulps|fmadd\d+ps)\t", assembly)

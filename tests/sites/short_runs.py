@@ -5,7 +5,8 @@ from unittest import mock
 import numpy as np
 
 import gramc
-from gramc.mcmc.gibbs.chains import SiteChains
+from gramc.mcmc.chains import Chains
+from gramc.mcmc.gibbs.move import SiteUpdates
 from gramc.solving import Options
 
 
@@ -13,18 +14,18 @@ def call(task, text, data, **options):
     return getattr(gramc.compile(text), task)(data, **options)
 
 
-def chains_of(text, data, ending, device):
+def site_updates(text, data, ending, device):
     problem = gramc.compile(text).graph(data)
     options = Options(seed=1, threads=1, device=device)
-    return SiteChains(problem, options, ending, 1)
+    return SiteUpdates(problem, options, ending, 1)
 
 
 def conditionals(text, data, device):
     """The tallies of one sweep, from the first symbol at every site that is not given."""
-    chains = chains_of(text, data, "tally", device)
-    problem = chains.graph
+    move = site_updates(text, data, "tally", device)
+    problem, chains = move.graph, Chains([move], 1)
     given = {name: problem.pinned.get(name, np.zeros(problem.shape(name))) for name in problem.free}
-    chains.begin({name: pins.clip(0).astype(np.uint16)[None] for name, pins in given.items()})
+    move.load({name: pins.clip(0).astype(np.uint16)[None] for name, pins in given.items()})
     chains.advance(np.ones(1), tally=False)
     chains.advance(np.ones(2), tally=True)
     return chains.tallies()

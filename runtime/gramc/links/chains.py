@@ -1,134 +1,145 @@
-"""Metropolis chains on links, which run until they agree."""
+"""Metropolis sampling of links: a terrain and a grouping in, draws or link probabilities out."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import itertools
 
 import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.backend.threads import run_team
+from gramc.graph.problem import Fields
 from gramc.links.curves import Curves
 from gramc.links.walker import Terrain, Walker
-from gramc.mcmc.diagnostics import AGREED, split_r_hat
-from gramc.solving import Options, progress
-from gramc_compiler.errors import NotConverged
+from gramc.mcmc.chains import Batch, Chains, Move
+from gramc.mcmc.diagnostics import Monitor
+from gramc.mcmc.driver import Run, StoppingRule
+from gramc.solving import Answer, Options, Progress
 
-WATCHED = 4
+MATES = "mates"  # the field of these chains: [chain, dot, 2], a dot's neighbours or −1
+WATCHED = 4  # chains
+# Exact energies of long curves are dear, so these chains get more work than those on fields.
+RULE = StoppingRule(most_sweeps=2**16, burn_in=32, looks=32, most_work=2**40, fewest_sweeps=0)
 _HEATS = (1.0, 1.5, 2.0, 3.0)  # at which the chains are dispersed
 _DISPERSING_SWEEPS = 4
-_LOOKS = 32  # in each run whose agreement is judged
-_MOST_SWEEPS, _MOST_MOVES = 2**14, 2**28
 _MOST_DOTS_ALWAYS_EXACT = 300
-_WORK_A_DOT, _LEAST_WORK, _PRICE_OF_A_MOVE = 1_000_000, 4_000_000_000, 250  # see `moves`
-_FEWEST_SWEEPS = 8
+_WORK_A_DOT, _LEAST_WORK, _WORK_A_MOVE = 1_000_000, 4_000_000_000, 250  # see `moves`
+_FEWEST_SWEEPS, _MOST_AFFORDED = 8, 2048
+_CHAINS_AT_ONCE = 64  # for further draws, which bounds their memory
 _CHAINS = 201  # the purpose of a random key
 
 
-class LinkChains:
-    def __init__(self, terrain: Terrain, mates: Array, options: Options) -> None:
-        self.terrain, self.mates, self.options = terrain, mates, options
-        self.temperature = options.temperature[-1]
-        self.history: list[tuple[int, float, bool]] = []  # what every chain goes through
-        self.diagnostics: dict[str, Any] = {"sweeps": 0}
-        self.walkers = [self._started(number) for number in range(WATCHED)]
+class LinkMetropolis(Move):
+    """Metropolis moves on the links of the chains that have the given `numbers`.
 
-    def _started(self, number: int) -> Walker:
-        walker = Walker(
-            self.terrain, self.mates, np.random.default_rng([self.options.seed, _CHAINS, number])
-        )
-        if not self.options.start:
-            heat = _HEATS[number % len(_HEATS)] * self.temperature
-            walker.wander(_DISPERSING_SWEEPS * self.terrain.sweep, heat, exact=False)
-        return walker
+    Unless `exact`, moves are judged by the guide alone.
+    """
 
-    def _in_threads(self, work: Callable[[int], object], numbers: Sequence[int]) -> None:
-        members = min(self.options.threads, len(numbers)) if len(self.mates) > 100 else 1
-        run_team(lambda member, _: [work(number) for number in numbers[member::members]], members)
+    writes = (MATES,)
 
-    def _advance(
-        self, sweeps: int, temperatures: Sequence[float], exact: bool
-    ) -> tuple[Array, Array]:
-        """What is watched [look, chain, quantity], and each arc's share of the looks."""
-        looks = min(sweeps, _LOOKS)
-        lengths = np.diff(np.arange(looks + 1) * sweeps // looks)
-        heats = np.interp(
-            np.linspace(0, 1, looks), np.linspace(0, 1, len(temperatures)), temperatures
-        )
-        seen, tallies = np.zeros((looks, WATCHED, 2)), np.zeros((WATCHED, len(self.terrain.linked)))
+    def __init__(self, terrain: Terrain, mates: Array, options: Options, numbers: range) -> None:
+        self.terrain, self.exact = terrain, True
+        self._threads = min(options.threads, len(numbers)) if len(mates) > 100 else 1
+        self._temperatures = np.full(len(numbers), options.temperature[-1])
+        self.walkers = []
+        for number in numbers:
+            walker = Walker(terrain, mates, np.random.default_rng([options.seed, _CHAINS, number]))
+            if not options.start:
+                heat = _HEATS[number % len(_HEATS)] * options.temperature[-1]
+                walker.wander(_DISPERSING_SWEEPS * terrain.sweep, heat, exact=False)
+            self.walkers.append(walker)
+        self.clear_tallies()
 
-        def advance(number: int) -> None:
-            walker = self.walkers[number]
-            for _ in range(lengths[look]):
-                walker.wander(self.terrain.sweep, heats[look], exact)
-                tallies[number, walker.used] += 1
-            seen[look, number] = walker.energy(heats[look]), walker.children
+    def load(self, changed: Fields) -> None:
+        pairs = zip(changed[MATES], self.walkers, strict=True)
+        self.walkers = [Walker(self.terrain, mates, walker.rng) for mates, walker in pairs]
 
-        with progress(self.options, sweeps) as bar:
-            for look in range(looks):
-                self._in_threads(advance, range(WATCHED))
-                bar.update(lengths[look])
-        self.history += [
-            (int(n), float(heat), exact) for n, heat in zip(lengths, heats, strict=True)
-        ]
-        self.diagnostics["sweeps"] += sweeps
-        return seen, tallies.mean(axis=0) / sweeps
+    def fields(self) -> Fields:
+        return {MATES: np.stack([walker.mates() for walker in self.walkers])}
 
-    def affordable_sweeps(self) -> int:
-        """For a default, which must answer in a time that is in proportion to the scene."""
-        work, terrain = max(_WORK_A_DOT * len(self.mates), _LEAST_WORK), self.terrain
-        pilot = Walker(terrain, self.mates, np.random.default_rng(0))
-        allowed = work // WATCHED // _FEWEST_SWEEPS
-        pilot.wander(terrain.sweep, self.temperature, not terrain.faithful, allowed)
-        if pilot.work_left < 0:
-            return 0
-        spent = allowed - pilot.work_left + _PRICE_OF_A_MOVE * terrain.sweep
-        return min(work // WATCHED // spent, _MOST_SWEEPS // 8)
+    def advance(self, batch: Batch) -> None:
+        count, moves = len(self.walkers), self.terrain.sweep
+        temperatures = np.broadcast_to(1 / batch.betas, (len(batch.betas), count))
+        spent = [0] * count
 
-    def run_for(self, sweeps: int, exact: bool = True) -> Array:
-        """Gives each arc's probability, from the later half of the run."""
-        schedule = self.options.temperature
-        early, late = np.array_split(schedule if len(schedule) > 1 else schedule * 2, 2)
-        if sweeps > 1:
-            self._advance(sweeps // 2, early.tolist(), exact)
-        seen, linked = self._advance(sweeps - sweeps // 2, late.tolist(), exact)
-        if len(seen) > 3:
-            self.diagnostics["r_hat"] = min(float(split_r_hat(seen).max()), 1e6)
-        return linked
+        def walk(member: int, barrier: Array) -> None:
+            for number in range(member, count, self._threads):
+                walker, tallied = self.walkers[number], number < batch.tallied
+                for temperature, alike in itertools.groupby(temperatures[:, number].tolist()):
+                    sweeps = len(list(alike))
+                    for length in [1] * sweeps if tallied else [sweeps]:
+                        spent[number] += walker.wander(length * moves, temperature, self.exact)
+                        if tallied:
+                            self._counts[member, walker.used] += 1
 
-    def run_to_agreement(self) -> Array:
-        # On a large scene a faithful guide finds the equilibrium, and exact sweeps then correct it.
-        exact = len(self.mates) <= _MOST_DOTS_ALWAYS_EXACT or not self.terrain.faithful
-        length = _LOOKS
-        self._advance(length, [self.temperature], exact)
-        while True:
-            seen, linked = self._advance(length, [self.temperature], exact)
-            self.diagnostics["r_hat"] = r_hat = float(split_r_hat(seen).max())
-            if r_hat < AGREED:
-                break
-            length *= 2
-            if length > _MOST_SWEEPS or length * self.terrain.sweep > _MOST_MOVES:
-                raise NotConverged(
-                    f"after {self.diagnostics['sweeps']:,} sweeps the chains on links still "
-                    f"disagree (R̂ = {r_hat:.2f}); give `sweeps` to take them as they are"
-                )
-        if not exact:
-            self._advance(max(length // 16, 8), [self.temperature], True)
-        return linked
+        run_team(walk, self._threads)
+        self._temperatures = temperatures[-1]
+        self._tallied += len(temperatures) * batch.tallied
+        self.work += sum(spent) + _WORK_A_MOVE * moves * temperatures.size
+
+    def tallies(self) -> dict[str, Array]:
+        """The probability of each arc."""
+        return {MATES: self._counts.sum(axis=0) / self._tallied}
+
+    def clear_tallies(self) -> None:
+        self._counts, self._tallied = np.zeros((self._threads, len(self.terrain.linked))), 0
+
+    def watched(self) -> dict[str, Array]:
+        """What the chains must agree on."""
+        energies = list(map(Walker.energy, self.walkers, self._temperatures.tolist()))
+        curves = [walker.children for walker in self.walkers]
+        return {"the energy": np.array(energies), "the number of curves": np.array(curves, float)}
+
+
+def affordable_sweeps(terrain: Terrain, mates: Array, temperature: float) -> int:
+    """The length of a default run, whose time must be in proportion to the scene. It may be 0."""
+    work = max(_WORK_A_DOT * len(mates), _LEAST_WORK) // WATCHED
+    pilot, allowed = Walker(terrain, mates, np.random.default_rng(0)), work // _FEWEST_SWEEPS
+    spent = pilot.wander(terrain.sweep, temperature, not terrain.faithful, allowed)
+    if spent > allowed:
+        return 0
+    return min(work // (spent + _WORK_A_MOVE * terrain.sweep), _MOST_AFFORDED)
+
+
+class LinkRun:
+    """A run of the watched chains: for `options.sweeps`, or else until they agree."""
+
+    def __init__(
+        self, terrain: Terrain, mates: Array, options: Options, bar: Progress, exact: bool = True
+    ) -> None:
+        self.terrain, self.mates, self.options, self.bar = terrain, mates, options, bar
+        self._move, run = self._begun(range(WATCHED))
+        monitor, checks = Monitor(self._move.watched), {}
+        if options.sweeps:
+            self._move.exact = exact
+            run.burn_in(options.sweeps // 2)
+            window = options.sweeps - run.sweeps
+            run.watch(monitor, window, max(window // RULE.looks, 1), tally=True)
+            if window > 3:  # two looks in each half
+                checks["r_hat"] = min(monitor.disagreement()[0], 1e6)
+        else:
+            # On a large scene a faithful guide finds the equilibrium, and exact sweeps correct it.
+            self._move.exact = len(mates) <= _MOST_DOTS_ALWAYS_EXACT or not terrain.faithful
+            checks["r_hat"] = run.converge(monitor, RULE, tally=True)
+        self._guided = 0 if self._move.exact else run.sweeps
+        if self._guided and not options.sweeps:
+            self._move.exact = True
+            run.advance(max(run.sweeps // 32, _FEWEST_SWEEPS))
+        self._sweeps, self.linked = run.sweeps, self._move.tallies()[MATES]
+        self.answer: Answer = run.answer("metropolis", {}, **checks)
+
+    def _begun(self, numbers: range) -> tuple[LinkMetropolis, Run]:
+        move = LinkMetropolis(self.terrain, self.mates, self.options, numbers)
+        return move, Run([Chains([move], len(numbers))], self.options, self.bar)
 
     def draws(self, count: int) -> list[Curves]:
         """Each from a chain of its own, which has run as those that were watched."""
-        found = {number: walker.curves() for number, walker in enumerate(self.walkers)}
-        runs: list[tuple[int, float, bool]] = []
-        for sweeps, heat, exact in self.history:
-            same = runs and runs[-1][1:] == (heat, exact)
-            runs.append((sweeps + (runs.pop()[0] if same else 0), heat, exact))
-
-        def draw(number: int) -> None:
-            walker = self._started(number)
-            for sweeps, heat, exact in runs:
-                walker.wander(sweeps * self.terrain.sweep, heat, exact)
-            found[number] = walker.curves()
-
-        if count > WATCHED:
-            self._in_threads(draw, range(WATCHED, count))
-        return [found[number] for number in range(count)]
+        found = [walker.curves() for walker in self._move.walkers[:count]]
+        firsts = range(WATCHED, count, _CHAINS_AT_ONCE)
+        self.bar.total = self._sweeps * (1 + len(firsts))
+        for first in firsts:
+            move, run = self._begun(range(first, min(first + _CHAINS_AT_ONCE, count)))
+            move.exact = False
+            run.advance(self._guided)
+            move.exact = True
+            run.advance(self._sweeps - run.sweeps)
+            found += [walker.curves() for walker in move.walkers]
+        return found

@@ -107,14 +107,16 @@ def _walk(arcs: Any, state: Any, start: int, dots: Array, at: int) -> int:
 
 
 @inlined
-def _list_curves(arcs: Any, state: Any, room: Any, touched: int, exact: bool) -> tuple[int, float]:
+def _list_curves(
+    arcs: Any, state: Any, workspace: Any, touched: int, exact: bool
+) -> tuple[int, float]:
     """The number of curves through the touched dots, and the energy of those that they replace.
 
     There are −1 if one is a loop. Unless `exact`, that is all that is looked for.
     """
-    dots, bounds, curves, replaced = room.dots, room.bounds, 0, 0.0
+    dots, bounds, curves, replaced = workspace.dots, workspace.bounds, 0, 0.0
     for number in range(touched):
-        dot, at = room.edits.dots[number], bounds[2 * curves]
+        dot, at = workspace.edits.dots[number], bounds[2 * curves]
         stop, dots[at] = at + 1, dot
         for _ in range(1 + exact):  # to one end, and from there to the other
             stop = _walk(arcs, state, dots[stop - 1], dots, at)
@@ -122,7 +124,7 @@ def _list_curves(arcs: Any, state: Any, room: Any, touched: int, exact: bool) ->
                 return -1, 0.0
         old = new = exact
         for earlier in range(number):
-            old &= state.labels[room.edits.dots[earlier]] != state.labels[dot]
+            old &= state.labels[workspace.edits.dots[earlier]] != state.labels[dot]
         for earlier in range(2 * curves):
             new &= dots[bounds[earlier]] != dots[at]
         replaced += state.energies[dot] if old else 0.0
@@ -135,10 +137,10 @@ def _list_curves(arcs: Any, state: Any, room: Any, touched: int, exact: bool) ->
 
 
 @inlined
-def _summed_ways(room: Any, curve: int, temperature: float) -> float:
-    stop = room.bounds[2 * curve + 1]
-    length = stop - room.bounds[2 * curve]
-    forth, back = room.running[stop - 1], room.running[stop + length - 1]
+def _summed_ways(workspace: Any, curve: int, temperature: float) -> float:
+    stop = workspace.bounds[2 * curve + 1]
+    length = stop - workspace.bounds[2 * curve]
+    forth, back = workspace.running[stop - 1], workspace.running[stop + length - 1]
     energy = forth if forth < back else back
     if energy > ILLEGAL * length:
         return float(ILLEGAL * length)
@@ -147,18 +149,18 @@ def _summed_ways(room: Any, curve: int, temperature: float) -> float:
 
 
 @Kernel
-def try_moves(given: Any, chain: Any, judge: Any, moves: Array, threshold: Array) -> None:
-    """A move is FORMS · arc + its form. Its two stages must gain more than `threshold[move]`.
+def try_moves(given: Any, chain: Any, test: Any, moves: Array, threshold: Array) -> None:
+    """A move is FORMS · arc + its form. `threshold[move]` has each stage's acceptance threshold.
 
-    `given` holds the arcs, the guide, the state and the room.
+    `given` holds the arcs, the guide, the state and the workspace.
     """
-    arcs, guide, state, room = as_entries(given)
-    ports, edits, exact = state.ports, room.edits, judge.scorer != 0
+    arcs, guide, state, workspace = as_entries(given)
+    ports, edits, exact = state.ports, workspace.edits, test.scorer != 0
     for number in range(len(moves)):
         if state.counts[WORK] < 0:
             break
         arc, form = moves[number] // FORMS, moves[number] % FORMS
-        count, fairness = propose(arcs, guide.chances, ports, edits, arc, form, judge.reversible)
+        count, fairness = propose(arcs, guide.chances, ports, edits, arc, form, test.reversible)
         if count == 0:
             continue
         touched, ratio, ends = _list_touched(edits, count), 1.0, 0
@@ -175,29 +177,31 @@ def try_moves(given: Any, chain: Any, judge: Any, moves: Array, threshold: Array
                 # A dot with links has two ways to hold them in its ports, and a lone dot one.
                 fairness *= 1.0 if one != other else 2.0 if sign > 0 else 0.5
             ratio = weight / ratio
-        gain, links, curves = judge.trust * math.log(ratio), ends >> 1, -1
-        if gain + judge.reversible * judge.temperature * math.log(fairness) > threshold[number, 0]:
+        gain, links, curves = test.trust * math.log(ratio), ends >> 1, -1
+        if gain + test.reversible * test.temperature * math.log(fairness) > threshold[number, 0]:
             may_loop = form >> 2 < EXCHANGE and (links > 0 or count > 2)
-            curves, fall = _list_curves(arcs, state, room, touched * (exact or may_loop), exact)
+            curves, fall = _list_curves(
+                arcs, state, workspace, touched * (exact or may_loop), exact
+            )
             if curves > 0:
                 whole = given[3]
                 listed = whole.dots, whole.bounds, 2 * curves, whole.forced
-                call(judge.scorer, (chain, *listed, WHOLE, whole.work, whole.running))
-                state.counts[WORK] -= judge.price * (room.bounds[2 * curves] >> 1)
+                call(test.scorer, (chain, *listed, WHOLE, whole.work, whole.running))
+                state.counts[WORK] -= test.price * (workspace.bounds[2 * curves] >> 1)
                 for curve in range(curves):
-                    room.energies[curve] = _summed_ways(room, curve, judge.temperature)
-                    fall -= room.energies[curve]
+                    workspace.energies[curve] = _summed_ways(workspace, curve, test.temperature)
+                    fall -= workspace.energies[curve]
                 fewer = state.counts[CURVES] + (links < 0)
                 fall -= links * math.log(fewer if fewer > 1 else 1)
-                if not fall - gain * judge.reversible > threshold[number, 1]:
+                if not fall - gain * test.reversible > threshold[number, 1]:
                     curves = -1
         if curves < 0:
             _swap(ports, edits, count)
             continue
         state.counts[CURVES] -= links
         for curve in range(curves):
-            first, stop = room.bounds[2 * curve], room.bounds[2 * curve + 1]
-            one, other = room.dots[first], room.dots[stop - 1]
+            first, stop = workspace.bounds[2 * curve], workspace.bounds[2 * curve + 1]
+            one, other = workspace.dots[first], workspace.dots[stop - 1]
             for place in range(first, stop):
-                state.labels[room.dots[place]] = one if one < other else other
-                state.energies[room.dots[place]] = room.energies[curve]
+                state.labels[workspace.dots[place]] = one if one < other else other
+                state.energies[workspace.dots[place]] = workspace.energies[curve]

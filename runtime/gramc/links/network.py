@@ -11,6 +11,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.links.geometry import evaluate, named, unit
 from gramc.links.graph import LinkGraph
+from gramc.mcmc.driver import temperatures
 from gramc.solving import Options, progress
 
 FIRST_BETA, LAST_BETA, APPROACH = 0.01, 2.0, 0.9
@@ -23,10 +24,10 @@ _FIRST_TURN, _LONGEST_TURN = 0.1, 0.5
 
 def _schedule(options: Options) -> Array:
     """β for each sweep."""
-    stages = LAST_BETA - (LAST_BETA - FIRST_BETA) * APPROACH ** np.arange(STAGES)
-    if options.temperature != (1.0,):
-        stages = 1 / np.array(options.temperature)
     sweeps = options.sweeps or STAGES * SWEEPS_A_STAGE
+    if options.temperature != (1.0,):
+        return 1 / temperatures(options, np.arange(sweeps))
+    stages = LAST_BETA - (LAST_BETA - FIRST_BETA) * APPROACH ** np.arange(STAGES)
     return np.asarray(stages[(np.arange(1, sweeps + 1) * len(stages) - 1) // sweeps])
 
 

@@ -5,6 +5,8 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.links.curves import Curves
 from gramc.links.walker import COLD, Terrain, Walker
+from gramc.mcmc.driver import temperatures
+from gramc.solving import Options
 
 _COOLING = np.linspace(0.8, 0.15, 8)
 LARGE = 2000  # dots
@@ -36,16 +38,15 @@ def _cooled(
     return walker
 
 
-def lowest(
-    terrain: Terrain, mates: Array, sweeps: int | None, schedule: tuple[float, ...]
-) -> Curves:
+def lowest(terrain: Terrain, mates: Array, options: Options) -> Curves:
     """The best of several attempts, where the scene is small enough for that."""
-    count = len(mates)
+    count, sweeps, cooling = len(mates), options.sweeps, _COOLING
     moves = min(_MOVES_A_DOT * count, _MOST_MOVES)
     work = max(_WORK_A_DOT * count, _LEAST_WORK)
     if sweeps:
         moves, work = sweeps * terrain.sweep, sweeps * work
-    cooling = np.array(schedule) if len(schedule) > 1 else _COOLING
+        if len(options.temperature) > 1:
+            cooling = temperatures(options, np.arange(sweeps))
     if count > _MOST_DOTS_RESTARTED:
         if moves < _FEWEST_MOVES_A_DOT * count and terrain.faithful:
             cooling = cooling[:0]

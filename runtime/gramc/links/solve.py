@@ -1,4 +1,4 @@
-"""Chooses a method for a scene, and runs it."""
+"""Groups dots into curves: a task, a scorer and a scene in, groupings by the best method out."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.links import enumeration
 from gramc.links.belief import propagate
-from gramc.links.chains import LinkChains
+from gramc.links.chains import LinkRun, affordable_sweeps
 from gramc.links.curves import Curves
 from gramc.links.graph import LinkGraph, build_graph
 from gramc.links.nearness import spatial_order
@@ -19,7 +19,7 @@ from gramc.links.scorer import Scorer
 from gramc.links.search import LARGE, lowest
 from gramc.links.triples import Triples, triples_of
 from gramc.links.walker import FAITHFUL, Terrain
-from gramc.solving import Options, require_method
+from gramc.solving import Options, progress, require_method
 from gramc_compiler.errors import DataError, NotConverged
 
 METHODS = {
@@ -42,12 +42,19 @@ class Pairs(NamedTuple):
 
 @dataclass
 class Grouped:
+    """What a method found for a scene."""
+
     method: str
     curves: list[Curves]  # one, or one for each draw
     energies: list[Array] = field(default_factory=list)  # of each curve
     pairs: Pairs | None = None
     approximate: bool = False
     diagnostics: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def warn(self, warning: str) -> None:
+        self.diagnostics["warning"] = warning
+        self.notes.append(f"{warning[0].upper()}{warning[1:]}.")
 
 
 def default_method(task: str, triples: Triples, count: int) -> tuple[str, str]:
@@ -100,23 +107,31 @@ def _rounded(method: str, graph: LinkGraph, linked: Array) -> Grouped:
 
 
 def _by_chains(task: str, terrain: Terrain, mates: Array, options: Options) -> Grouped:
-    chains, graph = LinkChains(terrain, mates, options), terrain.graph
-    if task == "sample" or options.method or options.sweeps:
-        linked = chains.run_for(options.sweeps) if options.sweeps else chains.run_to_agreement()
+    graph, exact = terrain.graph, True
+    if afforded := task == "mean" and not (options.method or options.sweeps):
+        sweeps = affordable_sweeps(terrain, mates, options.temperature[-1])
+        if not sweeps:
+            grouped = _rounded("bp", graph, terrain.linked)
+            grouped.warn(
+                "these probabilities are rough, since directions persist beyond three dots; "
+                "`method=metropolis` is exact, but slow for this grammar"
+            )
+            grouped.diagnostics["sweeps"] = 0
+            return grouped
+        options, exact = replace(options, sweeps=sweeps), not terrain.faithful
+    with progress(options, options.sweeps) as bar:
+        run = LinkRun(terrain, mates, options, bar, exact)
         if task == "sample":
-            grouped = Grouped("metropolis", chains.draws(options.draws))
+            grouped = Grouped("metropolis", run.draws(options.draws))
         else:
-            grouped = _rounded("metropolis", graph, linked)
-        grouped.approximate = graph.crowded > _CROWDED
-    elif sweeps := chains.affordable_sweeps():
-        grouped = _rounded("metropolis", graph, chains.run_for(sweeps, exact=not terrain.faithful))
-    else:
-        grouped = _rounded("bp", graph, terrain.linked)
-        grouped.diagnostics["warning"] = (
-            "these probabilities are rough, since directions persist beyond three dots; "
-            "`method=metropolis` is exact, but slow for this grammar"
+            grouped = _rounded("metropolis", graph, run.linked)
+    grouped.diagnostics, grouped.notes = run.answer.diagnostics, run.answer.notes
+    if not exact:
+        grouped.notes.append(
+            "Moves were judged by costs on three dots at a time, which are close to the energy "
+            "but not equal to it; `method=metropolis` judges them exactly."
         )
-    grouped.diagnostics |= chains.diagnostics
+    grouped.approximate = afforded or graph.crowded > _CROWDED or run.answer.approximate
     return grouped
 
 
@@ -128,6 +143,10 @@ def _from_beliefs(task: str, method: str, graph: LinkGraph, options: Options) ->
     )
     if alone:
         grouped = _rounded(method, graph, beliefs.linked)
+        grouped.notes.append(
+            "These probabilities come from belief propagation, which ignores loops among the "
+            "candidate links and sees three dots at a time."
+        )
     else:
         terrain = Terrain(graph, beliefs, lowest=task == "map")
         if options.start:
@@ -135,7 +154,7 @@ def _from_beliefs(task: str, method: str, graph: LinkGraph, options: Options) ->
         else:
             mates = round_links(count, graph.arcs.tails, graph.arcs.heads, beliefs.linked)
         if task == "map":
-            found = lowest(terrain, mates, options.sweeps, options.temperature)
+            found = lowest(terrain, mates, options)
             grouped = Grouped(method, [found], approximate=True)
         else:
             grouped = _by_chains(task, terrain, mates, options)
@@ -151,6 +170,7 @@ def _on_graph(task: str, method: str, triples: Triples, scene: Scene, options: O
         options = replace(options, start={NEXT: start.successors()})
     if method == "meanfield":
         grouped = _rounded(method, graph, settle(graph, options))
+        grouped.notes.append("Mean field treats links as independent, so it is too sure of them.")
     else:
         grouped = _from_beliefs(task, method, graph, options)
     rng = np.random.default_rng(options.key(_WAYS)) if task == "sample" else None
@@ -161,14 +181,15 @@ def _on_graph(task: str, method: str, triples: Triples, scene: Scene, options: O
             # Rounding broke a hard rule, and a search from there is the likeliest way to mend it.
             terrain = Terrain(graph, propagate(graph), lowest=True)
             terrain.faithful &= trusting
-            turned = [scorer.oriented(graph.scene, lowest(terrain, turned[0][0].mates(), None, ()))]
+            plain = Options(options.seed, options.threads)
+            turned = [scorer.oriented(graph.scene, lowest(terrain, turned[0][0].mates(), plain))]
     grouped.curves = [curves.renamed(order) for curves, _ in turned]
     grouped.energies = [energies for _, energies in turned]
     if pairs := grouped.pairs:
         grouped.pairs = Pairs(order[pairs.tails], order[pairs.heads], pairs.linked)
     grouped.diagnostics["candidate_pairs"] = len(graph.links) // 2
     if graph.crowded > _CROWDED:
-        grouped.diagnostics["warning"] = (
+        grouped.warn(
             f"{graph.crowded:.0%} of the dots have far more likely partners than were tried; "
             "check that the params suit the scale of the data"
         )

@@ -146,7 +146,11 @@ def _infer(task: str, scorer: Scorer, scene: Scene, options: Options) -> Result:
     result = _result(task, grouped.method, draws, task == "sample")
     bound = result.energy if (task, grouped.method) == ("map", "exact") else None
     return replace(
-        result, bound=bound, approximate=grouped.approximate, diagnostics=grouped.diagnostics
+        result,
+        bound=bound,
+        approximate=grouped.approximate,
+        diagnostics=grouped.diagnostics,
+        notes=grouped.notes,
     )
 
 

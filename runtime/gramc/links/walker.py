@@ -1,4 +1,4 @@
-"""One grouping under moves on links."""
+"""The state of one chain on links, with the Metropolis moves and the descent that change it."""
 
 from collections.abc import Sequence
 
@@ -55,6 +55,8 @@ class Terrain:
 
 
 class Walker:
+    """One grouping of the dots, with its own random stream."""
+
     def __init__(self, terrain: Terrain, mates: Array, rng: np.random.Generator) -> None:
         """Links in `mates` that are no candidates are left out."""
         self.terrain, self.rng = terrain, rng
@@ -69,7 +71,7 @@ class Walker:
             np.zeros(count),
             np.array([count - (ports >= 0).sum() // 2, 0]),
         )
-        self._room = MoveWorkspace(
+        self._workspace = MoveWorkspace(
             Edits(*np.zeros((3, MOST_EDITS), np.int64)),
             dots=np.zeros(3 * count + 1, np.int64),
             bounds=np.zeros(2 * MOST_TOUCHED + 1, np.int64),
@@ -89,11 +91,6 @@ class Walker:
     def children(self) -> int:
         """The number of curves and lone dots."""
         return int(self.state.counts[CURVES])
-
-    @property
-    def work_left(self) -> int:
-        """Of the last budget; below 0 if that ran out."""
-        return int(self.state.counts[WORK])
 
     def mates(self) -> Array:
         heads = np.append(self.terrain.graph.arcs.heads, -1)
@@ -128,15 +125,15 @@ class Walker:
         else:
             self._scored_at = None
         trust = _DOUBTFUL_TRUST if exact and not terrain.faithful else 1.0
-        judge = AcceptanceTest(
+        test = AcceptanceTest(
             scorer=terrain.address if exact else 0,
             price=_PRICE * terrain.scorer.effort,
             temperature=float(temperature),
             trust=trust,
             reversible=reversible,
         )
-        given = terrain.graph.arcs, terrain.guide, self.state, self._room
-        try_moves(given, terrain.chain, judge, moves, threshold)
+        given = terrain.graph.arcs, terrain.guide, self.state, self._workspace
+        try_moves(given, terrain.chain, test, moves, threshold)
 
     def wander(
         self,
@@ -145,8 +142,8 @@ class Walker:
         exact: bool,
         budget: int = _UNLIMITED,
         in_order: bool = False,
-    ) -> None:
-        """Metropolis moves. `budget` bounds the work on whole curves.
+    ) -> int:
+        """Makes Metropolis moves. Returns the work on whole curves, which `budget` bounds.
 
         Moves that are made `in_order` of place are quicker, but sample nothing exactly.
         """
@@ -159,6 +156,7 @@ class Walker:
             threshold = self.rng.standard_exponential((size, 2))
             threshold *= -temperature
             self._try(moves, threshold, exact, temperature, reversible=True)
+        return budget - int(self.state.counts[WORK])
 
     def descend(self, slacks: Sequence[float], least: float, budget: int) -> None:
         """Takes every move that lowers the energy, of those with links at least so probable.

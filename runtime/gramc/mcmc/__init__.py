@@ -1,1 +1,1 @@
-"""Drives Markov chains of any kind: their starts, their sweeps, and when to stop."""
+"""Markov chain Monte Carlo. A sampler is a list of moves (`chains`), which one `driver` runs."""

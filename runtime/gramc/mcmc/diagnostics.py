@@ -1,4 +1,7 @@
-"""Whether chains agree: split R̂ of their energy, symbol shares and lowest spatial frequencies."""
+"""Convergence diagnostics: looks at some chains in, the worst split R̂ and what has it out."""
+
+import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -6,44 +9,19 @@ from gramc.backend.arrays import Array
 from gramc.backend.kernels import Kernel
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields
-from gramc.mcmc.driver import joined
+from gramc.mcmc.chains import joined
 from gramc.mcmc.energies import energies
 from gramc.mcmc.symmetry import Symmetry
 
-AGREED = 1.05
-BANDS = 4  # along each axis
+AGREED, DRIFTING = 1.05, 1.6  # R̂ below which chains agree, and above which they plainly do not
+BANDS = 4  # along each axis: the fewest that hold a cosine and a sine
 MOST_SYMBOLS = 8  # the commonest are watched
-SITES_A_BATCH = 2**19
-
-
-@Kernel
-def _count(field: Array, bands: Array, counts: Array) -> None:
-    """Counts [chain, a, b, c] into [chain, band of a, band of b, band of c, symbol]."""
-    for chain in range(field.shape[0]):
-        for a in range(field.shape[1]):
-            for b in range(field.shape[2]):
-                row, into = field[chain, a, b], counts[chain, bands[0, a], bands[1, b]]
-                # Bands take turns, so that no increment waits for the one before it.
-                for step in range(-(-len(row) // BANDS)):
-                    for band in range(BANDS):
-                        c = -(-len(row) * band // BANDS) + step
-                        if c * BANDS < len(row) * (band + 1):
-                            into[band, row[np.uint64(c)]] += 1
-
-
-def _profiles(field: Array, symbols: int) -> Array:
-    """[chain, axis, band, symbol]: the count of each symbol in each band along each axis."""
-    cube = np.ascontiguousarray(np.expand_dims(field, (1, 2)[: 4 - field.ndim]))
-    outer = cube.shape[1:3]
-    bands = np.arange(max(outer)) * BANDS // np.array(outer)[:, None]
-    shape = len(field), *(1 if size == 1 else BANDS for size in outer), BANDS, symbols
-    _count(cube, bands, counts := np.zeros(shape, np.int64))
-    axes = [axis for axis in (1, 2, 3) if shape[axis] > 1]
-    return np.stack([counts.sum(axis=tuple({1, 2, 3} - {axis})) for axis in axes], axis=1)
+SITES_WATCHED = 16  # of a real field
+SITES_A_BATCH = 2**19  # looks at small fields wait until they hold so many
 
 
 def split_r_hat(series: Array) -> Array:
-    """For [time, chain, ...]. A quantity that never changes and is the same in all chains has 1."""
+    """Gelman and Rubin's R̂ on half chains, for [look, chain, ...]. A constant has 1."""
     half = len(series) // 2
     halves = np.concatenate([series[:half], series[half : 2 * half]], axis=1)
     within = halves.var(axis=0, ddof=1).mean(axis=0)
@@ -53,45 +31,113 @@ def split_r_hat(series: Array) -> Array:
     return np.asarray(np.sqrt((half - 1) / half + ratio))
 
 
-class Watch:
-    """Keeps what matters of each look at some chains. Small ones are summed up in batches."""
+class Monitor:
+    """The quantities on which chains must agree. `observe` gives them by name, each [chain, …]."""
 
-    def __init__(self, graph: FactorGraph, symmetry: Symmetry) -> None:
-        self.graph, self.symmetry, self._energies = graph, symmetry, energies(graph)
-        self._waiting: list[Fields] = []
-        self._seen: list[dict[str, Array]] = []  # each [look, chain, ...]
+    def __init__(self, observe: Callable[[], dict[str, Array]]) -> None:
+        self._observe = observe
+        self._looks: list[dict[str, Array]] = []
 
-    def look(self, fields: Fields) -> None:
-        self._waiting.append(fields)
-        if len(self._waiting) * sum(each.size for each in fields.values()) >= SITES_A_BATCH:
-            self._sum_up()
+    def look(self) -> None:
+        self._looks.append(self._observe())
 
     def forget(self) -> None:
-        self._waiting, self._seen = [], []
+        self._looks = []
 
-    def _sum_up(self) -> None:
-        if looks := len(self._waiting):
-            fields, self._waiting = joined(self._waiting), []
-            seen = {n: _profiles(each, self.graph.symbols(n)) for n, each in fields.items()}
-            seen["energy"] = self._energies(fields)  # a keyword, so no field has that name
-            self._seen.append({n: a.reshape(looks, -1, *a.shape[1:]) for n, a in seen.items()})
+    def series(self) -> dict[str, Array]:
+        """Each quantity as [look, chain, ...], under words that name it in a message."""
+        return {name: np.stack([look[name] for look in self._looks]) for name in self._looks[0]}
 
     def disagreement(self) -> tuple[float, str]:
-        self._sum_up()
-        series = {name: each.astype(np.float64) for name, each in joined(self._seen).items()}
-        return _largest_r_hat(series, self.symmetry)
+        """The largest split R̂, and the quantity that has it."""
+        return max((float(split_r_hat(each).max()), what) for what, each in self.series().items())
 
 
-def _largest_r_hat(series: dict[str, Array], symmetry: Symmetry) -> tuple[float, str]:
-    """And what has it. States that differ by a symmetry agree."""
-    watched = {"the energy": series.pop("energy")}
-    for name, profiles in series.items():
-        shares = profiles[:, :, 0].sum(axis=-2)
-        waves = profiles[..., :2, :] - profiles[..., 2:, :]  # a cosine and a sine, in steps
-        for alike in symmetry.alike(name):
-            shares[..., alike] = np.sort(shares[..., alike], axis=-1)
-            waves[..., alike] = np.linalg.norm(waves[..., alike], axis=-1, keepdims=True)
-        common = np.argsort(-shares.sum(axis=(0, 1)), kind="stable")[:MOST_SYMBOLS]
-        watched[f"the symbol shares of `{name}`"] = shares[..., common]
-        watched[f"the broad layout of `{name}`"] = waves[..., common]
-    return max((float(split_r_hat(values).max()), what) for what, values in watched.items())
+class SymbolMonitor(Monitor):
+    """Watches the energy of discrete fields, their symbol shares and lowest spatial frequencies.
+
+    States that differ by a symmetry agree.
+    """
+
+    def __init__(self, fields: Callable[[], Fields], graph: FactorGraph, symmetry: Symmetry):
+        super().__init__(fields)
+        self.graph, self.symmetry, self._energies = graph, symmetry, energies(graph)
+        self._summaries: list[dict[str, Array]] = []  # each [look, chain, ...]
+
+    def look(self) -> None:
+        super().look()
+        if len(self._looks) * sum(each.size for each in self._looks[0].values()) >= SITES_A_BATCH:
+            self._summarise()
+
+    def forget(self) -> None:
+        self._looks, self._summaries = [], []
+
+    def _summarise(self) -> None:
+        if looks := len(self._looks):
+            fields, self._looks = joined(self._looks), []
+            seen = {n: band_counts(each, self.graph.symbols(n)) for n, each in fields.items()}
+            seen["energy"] = self._energies(fields)  # a keyword, so no field has that name
+            self._summaries.append({n: a.reshape(looks, -1, *a.shape[1:]) for n, a in seen.items()})
+
+    def series(self) -> dict[str, Array]:
+        self._summarise()
+        series = {name: each.astype(np.float64) for name, each in joined(self._summaries).items()}
+        watched = {"the energy": series.pop("energy")}
+        for name, counts in series.items():
+            shares = counts[:, :, 0].sum(axis=-2)
+            waves = counts[..., :2, :] - counts[..., 2:, :]  # a cosine and a sine, in steps
+            for alike in self.symmetry.alike(name):
+                shares[..., alike] = np.sort(shares[..., alike], axis=-1)
+                waves[..., alike] = np.linalg.norm(waves[..., alike], axis=-1, keepdims=True)
+            common = np.argsort(-shares.sum(axis=(0, 1)), kind="stable")[:MOST_SYMBOLS]
+            watched[f"the symbol shares of `{name}`"] = shares[..., common]
+            watched[f"the broad layout of `{name}`"] = waves[..., common]
+        return watched
+
+
+@Kernel
+def _count(field: Array, boxes: Array, counts: Array) -> None:
+    """Counts [chain, row, site] into [chain, the row's box, the site's band, symbol]."""
+    for chain in range(field.shape[0]):
+        for number in range(field.shape[1]):
+            row, into = field[chain, number], counts[chain, boxes[number]]
+            # Bands take turns, so that no increment waits for the one before it.
+            for step in range(-(-len(row) // BANDS)):
+                for band in range(BANDS):
+                    site = -(-len(row) * band // BANDS) + step
+                    if site * BANDS < len(row) * (band + 1):
+                        into[band, row[np.uint64(site)]] += 1
+
+
+def band_counts(field: Array, symbols: int) -> Array:
+    """[chain, axis, band, symbol]: how often each symbol is in each band along each axis."""
+    chains, outer = len(field), [size for size in field.shape[1:-1] if size > 1]
+    sides, boxes = [min(size, BANDS) for size in outer], np.zeros(1, np.int64)
+    for size, side in zip(outer, sides, strict=True):
+        boxes = np.add.outer(boxes * side, np.arange(size) * side // size).ravel()
+    counts = np.zeros((chains, math.prod(sides), BANDS, symbols), np.int64)
+    _count(np.ascontiguousarray(field).reshape(chains, len(boxes), -1), boxes, counts)
+    counts = counts.reshape(chains, *sides, BANDS, symbols)
+    found = np.zeros((chains, len(sides) + 1, BANDS, symbols), np.int64)
+    for axis, side in enumerate([*sides, BANDS]):
+        others = tuple(n + 1 for n in range(len(sides) + 1) if n != axis)
+        found[:, axis, np.arange(side) * BANDS // side] = counts.sum(axis=others)
+    return found
+
+
+def broad_levels(field: Array) -> Array:
+    """[chain, region]: a field's mean over the whole grid, and over each half along each axis."""
+    sites = tuple(range(1, field.ndim))
+    halves = [
+        field[*(slice(None),) * axis, half].mean(axis=sites)
+        for axis in sites
+        if (size := field.shape[axis]) > 1
+        for half in (slice(-(size // 2)), slice(-(size // 2), None))
+    ]
+    return np.stack([field.mean(axis=sites), *halves], axis=1)
+
+
+def scattered_sites(field: Array) -> Array:
+    """[chain, site]: a field at some sites, which a prime stride spreads over the grid."""
+    flat = field.reshape(len(field), -1)
+    return flat[:, np.arange(min(flat.shape[1], SITES_WATCHED)) * 7919 % flat.shape[1]]

@@ -8,15 +8,15 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.backend.kernels import Kernel
-from gramc.graph.classes import classes_of
-from gramc.graph.evaluate import Box, box_of, box_shape, window
+from gramc.graph.evaluate import box_shape, window
 from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.factors import Factor
 from gramc.graph.problem import Fields, position_type
 from gramc.graph.rules import fields_of, rule_automaton, rule_energy
 from gramc.graph.score import term_total
-from gramc_compiler.ir.program import LineRule, Term
+from gramc_compiler.ir.program import LineRule
 
-MOST_CHOICES, MOST_ENTRIES = 2**15, 2**25  # of a term's table
+MOST_CHOICES, MOST_ENTRIES = 2**15, 2**25  # of a factor's table
 SUMS = 4  # are kept apart, so that no addition waits for the one before it
 
 Part = Callable[[Fields], Array]
@@ -38,9 +38,9 @@ def _add_up(table: Array, starts: Array, step: int, choices: Array, totals: Arra
 
 
 def _looked_up(
-    graph: FactorGraph, term: Term, box: Box, table: Array, starts: Array, fields: Fields
+    graph: FactorGraph, factor: Factor, table: Array, starts: Array, fields: Fields
 ) -> Array:
-    chains, (first, *others) = len(next(iter(fields.values()))), graph.unknowns(term)
+    chains, (first, *others), box = len(next(iter(fields.values()))), factor.sites, factor.box
     choices = np.empty((chains, *box_shape(box)), position_type(len(starts)))
     choices[...] = window(graph, fields[first.field], first.slots, box)
     for site in others:
@@ -51,19 +51,16 @@ def _looked_up(
     return totals
 
 
-def _term_parts(graph: FactorGraph, term: Term) -> Iterator[Part]:
-    """Nothing, if the term is the same for all legal fields."""
-    sites, box = graph.unknowns(term), box_of(graph, term.extent)
-    if term.kind == "forbid" or not sites or box is None:
+def _factor_parts(graph: FactorGraph, factor: Factor) -> Iterator[Part]:
+    """Nothing, if the factor is the same for all legal fields."""
+    if factor.term.kind == "forbid":
         return
-    if math.prod(graph.symbols(site.field) for site in sites) <= MOST_CHOICES:
-        classes = classes_of(graph, [term], box)
-        if classes.entries <= MOST_ENTRIES:
-            table = classes.table()
-            starts = (classes.of_choice * table.shape[1]).astype(np.uintp)
-            yield partial(_looked_up, graph, term, box, table, starts)
-            return
-    yield lambda fields: term_total(graph, term, fields)[0]
+    if factor.choices <= MOST_CHOICES and factor.classes.entries <= MOST_ENTRIES:
+        table = factor.classes.table()
+        starts = (factor.classes.of_choice * table.shape[1]).astype(np.uintp)
+        yield partial(_looked_up, graph, factor, table, starts)
+    else:
+        yield lambda fields: term_total(graph, factor.term, fields)[0]
 
 
 def _rule_parts(graph: FactorGraph, rule: LineRule) -> Iterator[Part]:
@@ -75,7 +72,7 @@ def _rule_parts(graph: FactorGraph, rule: LineRule) -> Iterator[Part]:
 
 def energies(graph: FactorGraph) -> Part:
     """A function from legal fields, with a leading axis of chains, to the energy of each."""
-    parts = [part for term in graph.program.terms for part in _term_parts(graph, term)]
+    parts = [part for factor in graph.factors for part in _factor_parts(graph, factor)]
     parts += [part for rule in graph.program.rules for part in _rule_parts(graph, rule)]
     return lambda fields: sum(
         (part(fields) for part in parts), np.zeros(len(next(iter(fields.values()))))

@@ -24,14 +24,18 @@ _SCALE, _FREE, _ROOTED, _PIN = range(4)  # the rows of the table of sites
 
 
 class PhasePoint(NamedTuple):
+    """The position and momentum of each chain."""
+
     planes: Array  # with each row in whole vectors
-    energy: Array  # less the log Jacobian
+    energy: Array  # times β, less the log Jacobian
 
 
 class Leapfrog:
+    """The integrator, with a diagonal mass matrix of 1 / `scales`², and a β for each chain."""
+
     def __init__(self, objective: Objective, scales: Array) -> None:
         self.objective, self.size = objective, len(scales)
-        self.temperature, self.leaps = 1.0, 0
+        self.betas, self.leaps = np.ones(len(objective.values)), 0
         coordinates = objective.coordinates
         free = np.isnan(coordinates.pins)
         self._sites = aligned((4, -(-self.size // LANES) * LANES), np.float64)
@@ -67,10 +71,10 @@ class Leapfrog:
 
     def _move(self, path: PhasePoint, steps: Array, summed: bool = True) -> None:
         planes, energy = path
-        arguments = planes, self._sites, steps, energy, 1 / self.temperature
+        arguments = planes, self._sites, steps, energy, self.betas
         self._half_leap(*arguments, False)
         points, pulls = planes[POINT, :, : self.size], planes[_PULL, :, : self.size]
-        energy += self.objective(points, pulls, summed)[0] / self.temperature
+        energy += self.objective(points, pulls, summed)[0] * self.betas
         self._half_leap(*arguments, True)
 
 
@@ -78,16 +82,16 @@ class Leapfrog:
 def _kernel(rooted: bool) -> Kernel:
     @Kernel
     def half_leap(
-        planes: Array, sites: Array, steps: Array, energy: Array, beta: float, second: bool
+        planes: Array, sites: Array, steps: Array, energy: Array, betas: Array, second: bool
     ) -> None:
         """The first half moves the points, and leaves −log Jacobian in `energy`. The second
         turns the objective's gradient there into one in u. Both give half a kick."""
-        room = planes.shape[2]
-        plane = planes.shape[1] * room
+        width = planes.shape[2]
+        plane = planes.shape[1] * width
         for chain in range(len(steps)):
-            step, jacobian = steps[chain], cast(0, np.float64)
-            for site in range(0, room, LANES):
-                at = chain * room + site
+            step, beta, jacobian = steps[chain], betas[chain], cast(0, np.float64)
+            for site in range(0, width, LANES):
+                at = chain * width + site
                 gradient = load(planes, GRADIENT * plane + at)
                 if second:
                     pull = load(planes, _PULL * plane + at) * beta
@@ -101,7 +105,7 @@ def _kernel(rooted: bool) -> Kernel:
                     store(planes, U * plane + at, u)
                     value, slope, gradient = u, cast(1, np.float64), cast(0, np.float64)
                     if rooted:
-                        is_root = load(sites, _ROOTED * room + site) > 0
+                        is_root = load(sites, _ROOTED * width + site) > 0
                         if bits_of(is_root):
                             small = exp(-absolute(u))
                             whole = 1 + small
@@ -112,9 +116,9 @@ def _kernel(rooted: bool) -> Kernel:
                             value, slope = where(is_root, soft, u), where(is_root, rise, 1)
                             gradient = where(is_root, rise - rise / soft - 1, 0)
                             jacobian += where(is_root, log(soft * rise), 0)
-                    scale = load(sites, _SCALE * room + site) * load(sites, _FREE * room + site)
+                    scale = load(sites, _SCALE * width + site) * load(sites, _FREE * width + site)
                     store(
-                        planes, POINT * plane + at, value * scale + load(sites, _PIN * room + site)
+                        planes, POINT * plane + at, value * scale + load(sites, _PIN * width + site)
                     )
                     store(planes, _SLOPE * plane + at, slope * scale)
                 store(planes, GRADIENT * plane + at, gradient)

@@ -1,17 +1,30 @@
-"""Which Markov chains suit a model: those that move single sites, or those that move blocks."""
+"""Samplers of discrete fields: a factor graph in, the moves that suit it out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from gramc.backend.arrays import Array
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields
-from gramc.mcmc.blocks import block_chains
-from gramc.mcmc.gibbs.chains import SiteChains
+from gramc.mcmc.blocks import block_gibbs
+from gramc.mcmc.chains import Chains
+from gramc.mcmc.gibbs.move import SiteUpdates
 from gramc.mcmc.gibbs.site_plans import why_not_sites
 from gramc.mcmc.starts import SMALL_GRID, has_data
-from gramc.mcmc.tasks import Sampler
-from gramc.solving import Chains, Options
+from gramc.solving import Options
 from gramc_compiler.errors import DataError
 from gramc_compiler.signature import Ending
+
+
+@dataclass
+class Sampler:
+    """A recipe for chains: their moves, and how they start."""
+
+    method: str
+    hard: bool  # whether a start must be searched for
+    make: Callable[[Options, Fields, bool], Chains]  # from a start; whether it will tally
+    beliefs: dict[str, Array] | None = None  # rough probabilities, for chains to start from
+    on_trial: bool = False  # a dearer one can take over, so it should give up early
 
 
 @dataclass(frozen=True)
@@ -38,9 +51,11 @@ def gibbs_moves(graph: FactorGraph) -> GibbsMoves:
 def by_sites(graph: FactorGraph, method: str) -> Sampler:
     def make(options: Options, start: Fields, tally: bool) -> Chains:
         ending: Ending = "langevin" if method == "langevin" else "tally" if tally else "draw"
-        return SiteChains(graph, options, ending, len(start[graph.free[0]])).begin(start)
+        move = SiteUpdates(graph, options, ending, count := len(start[graph.free[0]]))
+        move.load(start)
+        return Chains([move], count)
 
-    return Sampler(method, graph.hard, make, approximate=not graph.couplings.sites_connect)
+    return Sampler(method, graph.hard, make)
 
 
 def by_blocks(graph: FactorGraph) -> Sampler:
@@ -48,7 +63,7 @@ def by_blocks(graph: FactorGraph) -> Sampler:
         if options.device != "cpu":
             reason = gibbs_moves(graph).why_blocks
             raise DataError(f"this model is CPU only: its Gibbs moves are blocks, since {reason}")
-        return block_chains(graph, options, start)
+        return Chains([block_gibbs(graph, options, start)], len(start[graph.free[0]]))
 
     return Sampler("gibbs", graph.hard, make)
 

@@ -1,4 +1,4 @@
-"""Where chains begin."""
+"""Starts for chains: a factor graph in, legal fields for each chain out, alike or dispersed."""
 
 import itertools
 import math
@@ -9,8 +9,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.constraints.legal import legal_starts
 from gramc.constraints.mending import mended
-from gramc.graph.couplings import unary_terms
-from gramc.graph.evaluate import PIECE, varies
+from gramc.graph.evaluate import PIECE
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields, position_type
 from gramc.solving import Options
@@ -23,7 +22,9 @@ _STARTS = 121  # the purpose of a random key
 
 
 def has_data(graph: FactorGraph, name: str) -> bool:
-    return any(varies(graph, term.formula) for term in unary_terms(graph, name))
+    """Whether a field's own costs differ from site to site."""
+    own = (each for each in graph.local_factors if [site.field for site in each.sites] == [name])
+    return any(factor.varies for factor in own)
 
 
 def starts(

@@ -1,24 +1,25 @@
 """Permutations of symbols that leave the energy as it is, such as flipping every Ising spin."""
 
 import itertools
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.graph.couplings import MOST_CHOICES, local_terms
-from gramc.graph.evaluate import box_of, pieces, tabulate, varies
+from gramc.graph.evaluate import pieces
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields
 
 Permutation = dict[str, Array]  # of the positions of some fields
 MOST_SWAPPED = 12  # in a longer alphabet, only the first two symbols are swapped
 SHUFFLES = 12
+MOST_CHOICES = {False: 2**18, True: 2**8}  # that are compared, by whether the factor varies
 
 
 @dataclass
 class Symmetry:
+    """A group of such permutations."""
+
     generators: list[Permutation]
     orbits: dict[str, Array]  # for each symbol, the first that it can be turned into
 
@@ -54,7 +55,7 @@ class Symmetry:
 
 
 def symmetry_of(graph: FactorGraph) -> Symmetry:
-    """Those found among swaps, the shift and the reversal, of one field or of all of a size."""
+    """The symmetries among swaps, the shift and the reversal, of one field or of all of a size."""
     found = Symmetry([], {name: np.arange(graph.symbols(name)) for name in graph.free})
     if any(rule.local is None for rule in graph.program.rules):
         return found
@@ -93,17 +94,14 @@ def _keeps_energy(graph: FactorGraph, generator: Permutation) -> bool:
         pins = graph.pinned.get(name, np.array(-1))
         if (permutation[pins[pins >= 0]] != pins[pins >= 0]).any():
             return False
-    for term in sorted(local_terms(graph), key=lambda term: len(graph.unknowns(term))):
-        sites, box = graph.unknowns(term), box_of(graph, term.extent)
-        if box is None or not any(site.field in generator for site in sites):
+    for factor in sorted(graph.local_factors, key=lambda factor: len(factor.sites)):
+        if not any(site.field in generator for site in factor.sites):
             continue
-        varying = varies(graph, term.formula)
-        choices = math.prod(graph.symbols(site.field) for site in sites)
-        if choices > MOST_CHOICES[varying]:
+        if factor.choices > MOST_CHOICES[factor.varies]:
             return False
-        for piece in pieces(box, choices) if varying else [box]:
-            turned = table = tabulate(graph, term.formula, sites, piece)
-            for axis, site in enumerate(sites):
+        for piece in pieces(factor.box, factor.choices) if factor.varies else [factor.box]:
+            turned = table = factor.table(piece)
+            for axis, site in enumerate(factor.sites):
                 if site.field in generator:
                     turned = turned.take(generator[site.field], axis)
             if not np.allclose(turned, table, rtol=1e-13, atol=1e-13):

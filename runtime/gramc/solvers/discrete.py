@@ -43,7 +43,9 @@ def _exact(plan: Plan, options: Options) -> Answer:
 def _chain(plan: Plan, options: Options) -> Answer:
     grammars, rules = compiled.grammars(plan.graph.origin), plan.graph.program.rules
     chains = {rule.name: grammars[rule.grammar].stationary_chain() for rule in rules}
-    return sample_chain(plan.graph, options, chains)
+    answer = sample_chain(plan.graph, options, chains)
+    answer.notes.append("The stationary chain ignores the ends of a line, so it is biased there.")
+    return answer
 
 
 def _gibbs(plan: Plan, options: Options) -> Answer:
@@ -67,12 +69,18 @@ def _langevin(plan: Plan, options: Options) -> Answer:
     return tasks.sample(plan.graph, options, by_sites(plan.graph, "langevin"))
 
 
+def _propagated(plan: Plan, options: Options) -> Answer:
+    answer = belief_propagation(plan.graph, options)
+    answer.notes.insert(0, "Belief propagation is exact only on trees; around loops it is biased.")
+    return answer
+
+
 _RUNNERS: dict[str, Callable[[Plan, Options], Answer]] = {
     "exact": _exact,
     "chain": _chain,
     "gibbs": _gibbs,
     "langevin": _langevin,
-    "bp": lambda plan, options: belief_propagation(plan.graph, options),
+    "bp": _propagated,
     "meanfield": lambda plan, options: relax(plan.graph, options, "meanfield"),
     "descent": lambda plan, options: relax(plan.graph, options, "descent"),
     "trw": lambda plan, options: minimise_by_trws(plan.graph, options),

@@ -37,7 +37,8 @@ class DiscretePart:
         if not awaited(alone):
             alone = replace(alone, program=replace(alone.program, operations={}))
         self.problem, self.options = alone, Options(options.seed, options.threads)
-        self.approximate, self.single_moves = False, 0
+        self.single_moves = 0  # problems that `redrawn` has solved for one chain alone
+        self.notes: dict[str, bool] = {}  # theirs, and whether each tells of a bias
 
     def given(self, reals: Fields) -> Problem:
         return worked_out(self.problem, reals, self.options.threads)
@@ -83,7 +84,7 @@ class DiscretePart:
                 "sample", own, replace(options, seed=int(options.key(chain)), sweeps=1, start=start)
             )
             self.single_moves += 1
-            self.approximate |= answer.approximate
+            self.notes |= dict.fromkeys(answer.notes, answer.approximate)
             drawn.append(answer.fields)
         return {name: np.concatenate([each[name] for each in drawn]) for name in fields}
 

@@ -1,4 +1,4 @@
-"""Chains over real fields and any discrete ones: their starts, sweeps and tuning."""
+"""The sampler of a model with real fields: a problem in, its moves at dispersed starts out."""
 
 import math
 from itertools import islice
@@ -8,6 +8,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.reals.objective import Objective, smooth_plan
+from gramc.mcmc.chains import Batch, Move
 from gramc.mcmc.hmc import MOST_LEAPS, Hmc
 from gramc.optimise.improper import refuse_improper
 from gramc.optimise.lbfgs import site_scales
@@ -18,15 +19,52 @@ from gramc_compiler.errors import DataError, GramError
 
 STEPS_TO_A_START = 40
 MOST_STARTS = 8
+WORK_A_SOLVE, WORK_A_LABEL = 2e6, 50.0  # nanoseconds: to set a discrete problem up, and a site
 _MOVES, _STARTS, _SYMBOLS = 201, 202, 203  # purposes of random keys
 
 
-class RealChains:
+class LabelGibbs(Move):
+    """A Gibbs move of a mixed model's discrete fields, given its real ones."""
+
+    def __init__(self, part: DiscretePart, options: Options, start: Fields) -> None:
+        self.part, self.options, self.writes = part, options, part.problem.free
+        self._fields = dict(start)
+
+    def load(self, changed: Fields) -> None:
+        self._fields |= changed
+
+    def fields(self) -> Fields:
+        return {name: self._fields[name] for name in self.writes}
+
+    def advance(self, batch: Batch) -> None:
+        for (betas,), number, _, _ in batch.sweeps():
+            drawn = {name: np.empty_like(field) for name, field in self.fields().items()}
+            for rung, beta in enumerate(dict.fromkeys(betas.tolist())):
+                chains = betas == beta if len(betas) > 1 else slice(None)
+                reals = {name: field[chains] for name, field in self._fields.items()}
+                labels = {name: reals.pop(name) for name in self.writes}
+                seed, solved = self.options.key(_SYMBOLS, number + 1, rung), self.part.single_moves
+                for name, field in self.part.redrawn(reals, labels, 1 / beta, int(seed)).items():
+                    drawn[name][chains] = field
+                self.work += WORK_A_SOLVE * (1 + self.part.single_moves - solved)
+            self._fields |= drawn
+            self.work += WORK_A_LABEL * sum(field.size for field in drawn.values())
+
+    def biases(self) -> list[str]:
+        return [note for note, biased in self.part.notes.items() if biased]
+
+    def doubts(self) -> list[str]:
+        return [note for note, biased in self.part.notes.items() if not biased]
+
+
+class RealSampler:
+    """HMC, after a Gibbs move of any discrete fields. Chains begin near several low points."""
+
     def __init__(self, problem: Problem, options: Options, chains: int, what: str) -> None:
         """`what` is "prior" or "distribution", for the error if it is improper."""
-        self.problem, self.options, self.sweeps = problem, options, 0
+        self.problem, self.options = problem, options
         plan = smooth_plan(problem, for_map=False)
-        self.layer = DiscretePart(problem, options) if problem.free else None
+        self.labels = DiscretePart(problem, options) if problem.free else None
         self.objective = Objective(problem, plan, options.threads, chains)
         self.coordinates = coordinates = self.objective.coordinates
         single, low = Objective(problem, plan, options.threads), self._low({})
@@ -38,16 +76,20 @@ class RealChains:
         points = self._begin(low, scales, chains)
         random = np.random.default_rng(options.key(_MOVES))
         leaps = 1 if options.method == "langevin" else MOST_LEAPS
-        self.moves = Hmc(self.objective, points, scales, random, leaps)
-        if not np.isfinite(self.moves.state.energy).all():
+        self.hmc = Hmc(self.objective, points, scales, random, leaps)
+        self.moves: list[Move] = [self.hmc]
+        if self.labels:
+            start = self.hmc.fields() | self.objective.fields
+            self.moves.insert(0, LabelGibbs(self.labels, options, start))
+        if not np.isfinite(self.hmc.state.energy).all():
             raise DataError("the energy is infinite where the chains begin; give a legal `start`")
 
     def _low(self, start: Fields) -> Fields:
-        """Fields of low energy. Walls hold only once the search has ended."""
+        """Fields of low energy. Hard rules hold only once the search has ended."""
         walls = smooth_plan(self.problem, for_map=True).walls
         sweeps = None if walls else STEPS_TO_A_START
-        if self.layer and start:
-            start = start | self.layer.best(start)
+        if self.labels and start:
+            start = start | self.labels.best(start)
         options = Options(self.options.seed, self.options.threads, sweeps=sweeps, start=start)
         search = RealSearch(self.problem, options)
         for _ in islice(search.sweeps(), sweeps):
@@ -68,7 +110,7 @@ class RealChains:
         reach = np.empty_like(centre)
         for part in coordinates.parts.values():
             reach[part] = 2 * max(math.sqrt(np.mean(centre[part] ** 2)), np.median(scales[part]))
-        if self.objective.plan.curved or self.layer:
+        if self.objective.plan.curved or self.labels:
             for number in range(1, min(chains, MOST_STARTS)):
                 away = reach * ((-1) ** number + random.standard_normal(len(centre)))
                 far = np.where(coordinates.is_root, (centre + scales) * 2 ** (away / reach), away)
@@ -96,26 +138,3 @@ class RealChains:
                 break
             noise[~legal] *= -0.5
         return np.where(legal[:, None], shaken, points)
-
-    def fields(self) -> Fields:
-        return self.coordinates.fields(self.moves.points) | self.objective.fields
-
-    def sweep(self, temperature: float, tuning: int) -> None:
-        """`tuning` counts the sweeps of tuning that are left, with this one."""
-        moves, self.sweeps = self.moves, self.sweeps + 1
-        if self.layer:
-            seed, reals = int(self.options.key(_SYMBOLS, self.sweeps)), moves.points
-            drawn = self.layer.redrawn(
-                self.coordinates.fields(reals), self.objective.fields, temperature, seed
-            )
-            self.objective.hold({}, drawn)
-        if self.layer or temperature != moves.leapfrog.temperature:
-            moves.leapfrog.temperature = temperature
-            moves.refresh()
-        moves.move(tune=tuning > 0)
-        # Scales come from windows that double, and the step is given time to follow the last.
-        window_ends = self.sweeps >= 4 and self.sweeps.bit_count() == 1
-        if window_ends and tuning > min(self.sweeps // 2, 8):
-            moves.rescale()
-        if tuning and self.sweeps > 2 and ((self.sweeps - 3).bit_count() == 1 or tuning == 4):
-            moves.measure_length()

@@ -7,10 +7,10 @@ from itertools import islice
 from gramc.graph.operations import worked_out
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.score import score
+from gramc.mcmc.trace import Trace
 from gramc.optimise.mlem import Mlem
 from gramc.solvers.discrete_part import DiscretePart
 from gramc.solvers.real_search import RealSearch
-from gramc.solvers.trace import Trace
 from gramc.solving import Answer, Options, progress
 from gramc_compiler.errors import GramError
 

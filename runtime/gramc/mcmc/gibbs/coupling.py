@@ -10,43 +10,43 @@ from collections.abc import Mapping
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.graph.evaluate import Box, box_shape, checked, evaluate, varies, window
-from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.evaluate import Box, box_shape, window
+from gramc.graph.factors import Factor
 from gramc.mcmc.gibbs.lattice import Lattice
 from gramc_compiler.codegen.sites.plan import SOFTENED
-from gramc_compiler.ir.program import Site, Term
+from gramc_compiler.ir.program import Site
 
 LARGEST_MATRIX = 2**26  # values
 
 
-def fits_a_matrix(graph: FactorGraph, term: Term, box: Box, chains: int) -> bool:
+def fits_a_matrix(factor: Factor, chains: int) -> bool:
     """Whether its table and the indicators that it multiplies are both small enough to hold."""
-    sites = graph.unknowns(term)
-    choices = math.prod(graph.symbols(site.field) for site in sites)
+    sites, box, choices = factor.sites, factor.box, factor.choices
     moving = [{slot.axis for slot in site.slots if slot.anchor == "site"} for site in sites]
-    alike = set() if varies(graph, term.formula) else set.intersection(*moving)
+    alike = set() if factor.varies else set.intersection(*moving)
     table = choices * math.prod(len(box[axis]) for axis in box if axis not in alike)
     indicators = (
         choices
-        // graph.symbols(site.field)
+        // count
         * math.prod(len(box[axis]) for axis in set().union(*moving[:n], *moving[n + 1 :]))
-        for n, site in enumerate(sites)
+        for n, count in enumerate(factor.counts)
     )
     return max(table, chains * max(indicators)) <= LARGEST_MATRIX
 
 
 class Coupling:
-    """What a term, over a box, costs its site `target`. `lattices` has each field's."""
+    """What a factor, over a box, costs its site `target`. `lattices` has each field's."""
 
-    def __init__(self, lattices: Mapping[str, Lattice], term: Term, target: Site, box: Box) -> None:
+    def __init__(
+        self, lattices: Mapping[str, Lattice], factor: Factor, target: Site, box: Box
+    ) -> None:
         self.lattices, lattice = lattices, lattices[target.field]
         self.graph, self.averaging = lattice.graph, lattice.averaging
         self.real = lattice.tables.planes.dtype
         self.chains = lattice.chains
         self.symbols = self.graph.symbols(target.field)
-        sites = self.graph.unknowns(term)
-        self.others = {site: self._places(site, box) for site in sites if site != target}
-        table = self._tabulate(term, target, box)
+        self.others = {site: self._places(site, box) for site in factor.sites if site != target}
+        table = self._tabulate(factor, target, box)
         # Costs are taken from the first symbol's; then come the broken rules of every symbol.
         broken = np.isinf(table)
         if broken.any():
@@ -66,7 +66,7 @@ class Coupling:
         }
         return layout.places([index[axis] for axis in layout.axes])
 
-    def _tabulate(self, term: Term, target: Site, box: Box) -> Array:
+    def _tabulate(self, factor: Factor, target: Site, box: Box) -> Array:
         """[symbol, choice of the others, *box], with length 1 where it does not vary."""
         places = {target: self._places(target, box)} | self.others
         counts = [self.graph.symbols(site.field) for site in places]
@@ -81,7 +81,7 @@ class Coupling:
                 if earlier == target and site < target:
                     counted = counted & ~same
             chosen[site] = symbol
-        table = checked(term, box, evaluate(self.graph, term.formula, box, None, chosen))
+        table = factor.values(box, chosen)
         table = table if counted.all() else np.where(counted, table, 0)
         shape = table.shape[table.ndim - len(box) :]
         return np.broadcast_to(table, (*counts, *shape)).reshape(counts[0], -1, *shape)
@@ -110,6 +110,7 @@ class Coupling:
         }
         self._product_shape = [sizes.get(n, 1) for n in order]
         self._product_order = np.argsort(order)
+        self.multiplications = math.prod(self._product_shape) * self.matrix.shape[-1]
 
     def _indicators(self) -> Array:
         """[choice of the others but the first, chain, *box]."""

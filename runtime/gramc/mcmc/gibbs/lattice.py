@@ -1,7 +1,6 @@
 """The fields of one lattice, in the form that their kernel sweeps."""
 
 import itertools
-import math
 from abc import ABC, abstractmethod
 from typing import ClassVar, Literal
 
@@ -21,6 +20,8 @@ from gramc_compiler.errors import DataError
 from gramc_compiler.signature import AVERAGING
 
 MOST_CELLS = 2**32
+# Nanoseconds, as timed on the bundled models: for a vector and a symbol, for 512 bits, for a pass.
+WORK_A_READ, WORK_A_READ_OF_BITS, WORK_A_PASS = 1.0, 10.0, 200.0
 Held = Literal["state", "extra", "planes"]  # the arrays that change, each [group, plane, span]
 
 
@@ -28,6 +29,7 @@ class Lattice(ABC):
     """A subclass sweeps it on a device. Arrays are read by `fetch`; `changed` follows a write."""
 
     GROUP_SITES: ClassVar[int]  # small grids are laid side by side up to this
+    CORES: ClassVar[int]  # of a CPU, that the device is worth
 
     def __init__(
         self,
@@ -35,15 +37,14 @@ class Lattice(ABC):
         plan: LatticePlan,
         options: Options,
         ending: str,
-        chains: int,
+        groups: int,
+        seats: int,
         key: np.uint64,
-        mild: bool,
+        weighed_at: float | None,
     ) -> None:
         self.graph, self.plan, self.options, self.key = graph, plan, options, key
-        sites = max(math.prod(graph.shape(name)) for name in graph.free)
-        self.groups = -(-chains // max(1, self.GROUP_SITES // sites))
-        self.layout = LatticeLayout(graph, plan, -(-chains // self.groups))
-        self.chains = self.groups * self.layout.chains  # spare ones fill up the last group
+        self.groups, self.chains = groups, groups * seats
+        self.layout = LatticeLayout(graph, plan, seats)
         self.names = [field.name for field in plan.fields]
         self.symbols = [graph.symbols(name) for name in self.names]
         self.averaging = ending in AVERAGING
@@ -52,7 +53,7 @@ class Lattice(ABC):
         self.planes = self.symbol_planes if self.averaging else _runs([1] * len(self.names))
         self._allocate(ending)
         self.schedule = schedule(graph, plan, self.layout)
-        weighed_at = options.temperature[0] if mild and plan.may_multiply else None
+        weighed_at = weighed_at if plan.may_multiply else None
         self.tables = HoistedTables(graph, plan, self.layout, ending, weighed_at, self.groups)
         self._find_places()
         self.prepare()
@@ -63,11 +64,18 @@ class Lattice(ABC):
 
     @abstractmethod
     def sweep(self, passes: range, betas: Array, first_sweep: int) -> None:
-        """Runs some of the schedule's passes, once for each β."""
+        """Runs some of the schedule's passes, once for each β of [group or 1, sweep]."""
 
     @abstractmethod
     def changed(self, what: Held) -> None:
         """Hears that the host's array was written."""
+
+    def work_a_sweep(self) -> float:
+        """An estimate, from the vectors that are visited and the neighbours that each reads."""
+        passes = self.schedule.passes
+        reads = (passes["last"] - passes["first"]) @ passes["entries"]
+        price = WORK_A_READ_OF_BITS if self.plan.packed else WORK_A_READ * max(self.symbols)
+        return float(self.groups * (reads * price / self.CORES + len(passes) * WORK_A_PASS))
 
     def fetch(self, what: Held) -> Array:
         return {"state": self.state, "extra": self.extra, "planes": self.tables.planes}[what]

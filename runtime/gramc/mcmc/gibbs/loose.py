@@ -3,6 +3,7 @@
 They hold while the sites that they read stand still, which is for a whole phase as a rule.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -10,11 +11,15 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.backend.kernels import Kernel
 from gramc.graph.costs import add_at, placements, site_costs
-from gramc.graph.evaluate import Box, box_of
+from gramc.graph.evaluate import Box, box_shape
+from gramc.graph.factors import factors_of
 from gramc.mcmc.gibbs.coupling import Coupling, fits_a_matrix
 from gramc.mcmc.gibbs.lattice import Lattice
 from gramc.mcmc.gibbs.schedule import Phase
 from gramc_compiler.ir.program import Site, Term
+
+# Nanoseconds: for a step made from Python, a value that numpy works out, and a multiplication.
+WORK_A_CALL, WORK_A_VALUE, WORK_A_PRODUCT = 3e4, 5.0, 0.1
 
 
 @Kernel
@@ -28,7 +33,7 @@ def _scatter(planes: Array, first: int, places: Array, costs: Array) -> None:
 
 
 class LooseCosts:
-    """Those of one phase. `lattices` has each field's."""
+    """The costs that such couplings put on the sites of one phase. `lattices` has each field's."""
 
     def __init__(self, lattices: Mapping[str, Lattice], lattice: Lattice, phase: Phase) -> None:
         self.lattices, self.lattice, self.box = lattices, lattice, phase.box
@@ -37,24 +42,28 @@ class LooseCosts:
         self.couplings: list[tuple[Coupling, Site, Box]] = []
         self.untabled: list[Term] = []  # too large for a matrix, so evaluated at each use
         graph, chains = lattice.graph, lattice.chains
-        for term in self.field.loose if phase.passes else ():
-            if (box := box_of(graph, term.extent)) is None:
-                continue
-            if not fits_a_matrix(graph, term, box, chains):
-                self.untabled.append(term)
+        self.work = WORK_A_CALL  # of a refresh, and of the kernel's call that follows it
+        for factor in factors_of(graph, self.field.loose if phase.passes else ()):
+            if not fits_a_matrix(factor, chains):
+                self.untabled.append(factor.term)
+                points = chains * math.prod(box_shape(factor.box))
+                self.work += WORK_A_VALUE * points * sum(factor.counts)
                 continue
             self.couplings += [
-                (Coupling(lattices, term, site, part), site, places)
-                for site in graph.unknowns(term)
+                (Coupling(lattices, factor, site, part), site, places)
+                for site in factor.sites
                 if site.field == self.field.name
-                for part, places in placements(graph, site, box, phase.box)
+                for part, places in placements(graph, site, factor.box, phase.box)
             ]
+        for coupling, _, _ in self.couplings:
+            self.work += WORK_A_CALL + WORK_A_PRODUCT * coupling.multiplications
         if self.couplings or self.untabled:
             self.places = lattice.layout.places(np.ix_(*phase.box.values())).ravel()
             with np.errstate(over="ignore"):
                 own = lattice.tables.own_costs(self.field, phase.box)
                 self.own = own[:, None].astype(lattice.tables.planes.dtype)
             self.costs = np.repeat(self.own, chains, axis=1)
+            self.work += WORK_A_VALUE * self.costs.size
 
     def refresh(self) -> None:
         if not (self.couplings or self.untabled):

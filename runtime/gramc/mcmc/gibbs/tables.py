@@ -71,7 +71,7 @@ class HoistedTables:
 
     def betas(self, betas: Array) -> Array:
         """As the kernel takes them: 0 tells it that they are in the tables."""
-        return (betas * (not self.multiplied)).astype(self.tables.dtype)
+        return (betas * (not self.multiplied)).astype(self.tables.dtype, order="C")
 
     def _add_table(self, kind: str, number: int, table: Array) -> None:
         self.starts[kind, number] = self._filled, False

@@ -14,6 +14,7 @@ UPDATES_A_THREAD = 2**18  # in a call; with fewer, starting the thread does
 
 class CpuLattice(Lattice):
     GROUP_SITES = 2**15  # enough to fill the lanes, and few enough to stay in the cache
+    CORES = 1
 
     def prepare(self) -> None:
         passes = self.schedule.passes
@@ -34,7 +35,7 @@ class CpuLattice(Lattice):
             *(array.reshape(len(array), array[0].size) for array in held),
             *(tables.tables, self.layout.span, passes, schedule.work, schedule.masks),
             *(self.entries, self.places, self.ghosts),
-            *(tables.betas(betas), key, first_sweep),
+            *(tables.betas(np.atleast_2d(betas)), key, first_sweep),
         )
 
     def sweep(self, passes: range, betas: Array, first_sweep: int) -> None:
@@ -43,18 +44,18 @@ class CpuLattice(Lattice):
             return
         chosen = self.schedule.passes[passes.start : passes.stop]
         shared = self.arguments(chosen, betas, self.key, first_sweep)
-        updates = self.groups * len(betas) * self.layout.span
+        updates = self.groups * betas.shape[1] * self.layout.span
         threads = max(1, min(self.options.threads, updates // UPDATES_A_THREAD))
         sharing = min(threads, int(chosen["tiles"].max()) // TILES_A_THREAD)
         apart = min(threads, self.groups)
         by_groups = self.groups / -(-self.groups // apart) >= 0.85 * sharing
 
         def work(member: int, barrier: Array) -> None:
-            room = np.empty(len(self.entries), np.int64)
+            offsets = np.empty(len(self.entries), np.int64)
             if by_groups:
                 first, last = (self.groups * n // apart for n in (member, member + 1))
-                self.kernel(*shared, first, last, 0, 1, barrier, room)
+                self.kernel(*shared, first, last, 0, 1, barrier, offsets)
             else:
-                self.kernel(*shared, 0, self.groups, member, sharing, barrier, room)
+                self.kernel(*shared, 0, self.groups, member, sharing, barrier, offsets)
 
         run_team(work, apart if by_groups else sharing)

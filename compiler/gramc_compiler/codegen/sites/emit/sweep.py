@@ -65,18 +65,21 @@ def module(updates: Updates) -> str:
         "@Kernel",
         "def sweep(",
         "    states, extras, all_planes, tables, span, passes, work, masks, entries, places,",
-        "    ghosts, betas, key, first_sweep, first_group, last_group, member, members, barrier,",
-        "    room,",
+        "    ghosts, all_betas, key, first_sweep, first_group, last_group, member, members,",
+        "    barrier, workspace,",
     )
     with code.inside("):"):
         code.add("stream = new_stream()")
         on_stack = updates.entries <= LARGEST_ON_STACK
-        code.add(f"offsets = scratch(span, {updates.entries})" if on_stack else "offsets = room")
+        code.add(
+            f"offsets = scratch(span, {updates.entries})" if on_stack else "offsets = workspace"
+        )
         if updates.thresholds:
             code.add(f"thresholds = scratch(key, {64 * updates.thresholds})")
         with code.inside("for group in range(first_group, last_group):"):
             code.add("state, extra = states[group], extras[group % len(extras)]")
             code.add("planes = all_planes[group % len(all_planes)]")
+            code.add("betas = all_betas[group % len(all_betas)]")
             with code.inside("for step in range(len(betas)):", "for p in range(len(passes)):"):
                 _pass(code, updates)
     return "\n\n".join([updates.head(_IMPORTS), *updates.sources, str(code)])

@@ -32,6 +32,7 @@ def _dispatcher(source: str) -> Any:
 
 class CudaLattice(Lattice):
     GROUP_SITES = 2**26  # a group is one launch, so it should fill the GPU
+    CORES = 256
 
     def prepare(self) -> None:
         self._held: dict[Held, list[Any]] = {}
@@ -74,14 +75,15 @@ class CudaLattice(Lattice):
 
     def launches(self, passes: range, betas: Array, first_sweep: int) -> Iterator[tuple[Any, ...]]:
         """The kernel's arguments for each group."""
-        steady = bool((betas == betas[0]).all())
-        heats = cuda.to_device(self._heats(betas[:1] if steady else betas))
+        steady = bool((betas == betas[:, :1]).all())
+        sent = [cuda.to_device(self._heats(row[:1] if steady else row)) for row in betas]
         for group in range(self.groups):
+            heats = sent[group % len(sent)]
             yield (
                 *(self._on_device(what, group) for what in ("state", "extra", "planes")),
                 *(self._tables, self.layout.span, *self._fixed, heats, int(not steady), self.key),
                 *(group * len(self.schedule.passes), passes.start, passes.stop),
-                *(first_sweep, len(betas)),
+                *(first_sweep, betas.shape[1]),
             )
 
     def sweep(self, passes: range, betas: Array, first_sweep: int) -> None:
@@ -90,7 +92,7 @@ class CudaLattice(Lattice):
         threads = int(self._threads[passes].max())
         for arguments in self.launches(passes, betas, first_sweep):
             _launch(_dispatcher(self.plan.source).specialize(*arguments), threads, arguments)
-            # What was sent must outlive the launch, and batches of sweeps are sized by their time.
+            # What was sent must outlive the launch.
             cuda.synchronize()
         self._fetched.clear()
 

@@ -1,4 +1,4 @@
-"""Markov chains that resample one block at a time, exactly, given all the rest."""
+"""Block Gibbs sampling: the move that redraws each block exactly, given all the rest."""
 
 import itertools
 from collections.abc import Iterator
@@ -31,6 +31,7 @@ from gramc.mcmc.blocks.choice import BlockChoice, choice_for
 from gramc.mcmc.blocks.layout import BlockLayout, CostPool, lay_out
 from gramc.mcmc.blocks.surroundings import BlockWorkspace
 from gramc.mcmc.blocks.sweep import DONE, Blocks, Sweep, count_symbols, sweep_kernel
+from gramc.mcmc.chains import Batch, Move
 from gramc.solving import Options
 from gramc_compiler.errors import NotConverged
 
@@ -39,17 +40,17 @@ ARCS_A_CALL = 2**27  # about a tenth of a second, so that Ctrl-C is heard
 ARCS_A_CELL = 32  # what reading a cell's surroundings costs, in arcs
 ARCS_A_THREAD = 2**22  # with less work than this, starting a thread does not pay
 CELLS_IN_CACHE = 2**17
+WORK_AN_ARC, WORK_A_CALL = 0.2, 3e4  # nanoseconds, as timed on the bundled models
 
 
-class BlockChains:
+class BlockGibbs(Move):
+    """Neighbouring chains that share a β also share the lanes of a vector."""
+
     def __init__(
         self, graph: FactorGraph, options: Options, start: Fields, choice: BlockChoice
     ) -> None:
         self.graph, self.options, self.choice = graph, options, choice
-        self.diagnostics: dict[str, Any] = {
-            "block": choice.name,
-            "connectivity": choice.verdict.connectivity,
-        }
+        self.writes = graph.free
         self._grid, self._trellises = choice.grid, [block.trellis for block in choice.blocks]
         pool = CostPool()
         self._layouts = [[lay_out(b, pool, at) for at in b.openings] for b in choice.blocks]
@@ -59,12 +60,11 @@ class BlockChains:
         self._cells = self._flattened(start)
         self._keys = [options.key(_SWEEPS, shape) for shape in range(len(choice.blocks))]
         self._sweeps = self._tallied = 0
-        self._owed: float | None = None  # the temperature of a sweep that has been put off
+        self._owed: Array | None = None  # the βs of a sweep that has been put off
         self._semiring = SUM  # until it once cannot hold the weights
         self._packed: dict[tuple[int, float], list[list[Blocks]]] = {}
-        self._rooms: dict[
-            tuple[int, int], tuple[TrellisWorkspace, BlockWorkspace]
-        ] = {}  # by thread and width
+        # By thread and width.
+        self._workspaces: dict[tuple[int, int], tuple[TrellisWorkspace, BlockWorkspace]] = {}
         self._counts: dict[int, Array] = {}
         self._arcs_a_sweep = sum(
             (t.arcs + ARCS_A_CELL * t.phases) * t.length * layouts[0].blocks
@@ -81,7 +81,7 @@ class BlockChains:
             grid.part(cells, name)[...] = values[name]
         return cells
 
-    def _room(self, width: int) -> tuple[TrellisWorkspace, BlockWorkspace]:
+    def _workspace(self, width: int) -> tuple[TrellisWorkspace, BlockWorkspace]:
         each = [needs(trellis, trellis.length, choosing=True) for trellis in self._trellises]
         layouts = [layouts[0] for layouts in self._layouts]
         crossings = np.concatenate([layout.crossings for layout in layouts])
@@ -112,19 +112,22 @@ class BlockChains:
             self._packed[semiring, temperature] = list(map(list, shapes))
         return self._packed[semiring, temperature]
 
-    def _sweep(self, member: int, chains: range, number: int, temperature: float) -> None:
+    def _sweep(
+        self, member: int, chains: range, alike: int, number: int, temperature: float
+    ) -> None:
+        """`alike` chains have this temperature, in all threads together."""
         cells = self._cells[chains.start : chains.stop]
         for shape, key in enumerate(self._keys):
-            lines = len(self._cells) * self._abreast[shape]
+            lines = alike * self._abreast[shape]
             width, done = width_for(self._trellises[shape], lines, passes=number), 0
-            if (member, width) not in self._rooms:
-                self._rooms[member, width] = self._room(width)
-            room = self._rooms[member, width]
+            if (member, width) not in self._workspaces:
+                self._workspaces[member, width] = self._workspace(width)
+            workspace = self._workspaces[member, width]
             for semiring in dict.fromkeys((self._semiring, LOG)):
                 opened = self._blocks(semiring, temperature)[shape]
                 sweep = Sweep(cells, cells.shape[1], len(chains), chains.start, key, number, done)
                 kernel = sweep_kernel(width, self._crossed)
-                done = kernel(opened[number % len(opened)], sweep, room)
+                done = kernel(opened[number % len(opened)], sweep, workspace)
                 if done == DONE:
                     break
                 self._semiring = LOG
@@ -137,11 +140,20 @@ class BlockChains:
             self._counts[member] = np.zeros((self._grid.cells, symbols), np.int64)
         count_symbols(self._cells[chains.start : chains.stop], self._counts[member])
 
-    def _run(self, sweeps: range, temperature: float, tally: bool) -> None:
-        self._packed = {key: held for key, held in self._packed.items() if key[1] == temperature}
+    def _run(self, sweeps: range, betas: Array, tallied: int) -> None:
+        """Sweeps in which each chain's β stays the same."""
+        ends = [0, *(np.flatnonzero(np.diff(betas)) + 1).tolist(), len(self._cells)]
+        temperatures = (1 / betas[ends[:-1]]).tolist()
+        self._packed = {key: held for key, held in self._packed.items() if key[1] in temperatures}
+        for span, temperature in zip(itertools.pairwise(ends), temperatures, strict=True):
+            self._run_alike(sweeps, range(*span), temperature, tallied)
+        arcs = len(self._cells) * self._arcs_a_sweep
+        self.work += len(sweeps) * (arcs * WORK_AN_ARC + len(temperatures) * WORK_A_CALL)
+
+    def _run_alike(self, sweeps: range, alike: range, temperature: float, tallied: int) -> None:
         if not all(derived(fits_weights, each, temperature) for each in self._trellises):
             self._semiring = LOG
-        count = len(self._cells)
+        count = len(alike)
         paying = 1 + count * len(sweeps) * self._arcs_a_sweep // ARCS_A_THREAD
         # A thread with chains of its own gains nothing while lanes are still empty.
         abreast = min(self._abreast)
@@ -150,41 +162,60 @@ class BlockChains:
         together = max(-(-LANES // abreast), most // LANES * LANES)
 
         def work(member: int) -> Iterator[None]:
-            own = range(count * member // members, count * (member + 1) // members)
+            own = alike[count * member // members : count * (member + 1) // members]
             for first, sweep in itertools.product(range(0, len(own), together), sweeps):
                 chains = own[first : first + together]
-                self._sweep(member, chains, sweep, temperature)
-                if tally:
-                    self._tally(member, chains)
+                self._sweep(member, chains, count, sweep, temperature)
+                if chains.start < tallied:
+                    self._tally(member, chains[: tallied - chains.start])
                 yield
 
         share([work(member) for member in range(members)])
 
-    def advance(self, temperatures: Array, tally: bool) -> None:
-        for temperature, alike in itertools.groupby(map(float, temperatures)):
-            first, self._sweeps = self._sweeps, self._sweeps + len(list(alike))
+    def load(self, changed: Fields) -> None:
+        self._cells = self._flattened(self.fields() | changed)
+
+    def advance(self, batch: Batch) -> None:
+        changes = np.flatnonzero(np.diff(batch.betas, axis=0).any(axis=1)) + 1
+        for first, stop in itertools.pairwise([0, *changes.tolist(), len(batch.betas)]):
+            betas, sweeps = batch.betas[first], range(self._sweeps + first, self._sweeps + stop)
             # An exact sweep forgets the one before, so only the last one that is seen need be made.
-            self._owed = temperature if self.choice.exact and not tally else None
+            self._owed = betas if self.choice.exact and not batch.tallied else None
             if self._owed is None:
-                self._run(range(first, self._sweeps), temperature, tally)
-        self._tallied += len(temperatures) * tally
+                self._run(sweeps, betas, batch.tallied)
+        self._sweeps += len(batch.betas)
+        self._tallied += len(batch.betas) * batch.tallied
 
     def fields(self) -> Fields:
         if self._owed is not None:
-            self._run(range(self._sweeps - 1, self._sweeps), self._owed, False)
+            self._run(range(self._sweeps - 1, self._sweeps), self._owed, 0)
             self._owed = None
         return self._grid.unflattened(self._cells, self.graph.free)
 
     def tallies(self) -> dict[str, Array]:
-        shares = np.sum(list(self._counts.values()), axis=0) / (self._tallied * len(self._cells))
-        self._counts, self._tallied = {}, 0
+        """Each symbol's share at each site, [*sites, symbol]."""
+        shares = np.sum(list(self._counts.values()), axis=0) / self._tallied
         return {
             name: np.moveaxis(self._grid.part(shares.T[: self.graph.symbols(name)], name), 0, -1)
             for name in self.graph.free
         }
 
+    def clear_tallies(self) -> None:
+        self._counts, self._tallied = {}, 0
 
-def block_chains(graph: FactorGraph, options: Options, start: Fields) -> BlockChains:
+    def diagnostics(self) -> dict[str, Any]:
+        return {"block": self.choice.name, "connectivity": self.choice.verdict.connectivity}
+
+    def biases(self) -> list[str]:
+        if self.choice.verdict.connectivity != "failed":
+            return []
+        return [
+            f"The largest blocks tried are {self.choice.name}, and {self.choice.verdict.reason}. "
+            "The result is legal, but may depend on the start."
+        ]
+
+
+def block_gibbs(graph: FactorGraph, options: Options, start: Fields) -> BlockGibbs:
     """Unless `sweeps` was given, refuses blocks that may not reach every legal configuration."""
     choice = choice_for(graph)
     if choice.verdict.connectivity == "failed" and options.sweeps is None:
@@ -193,4 +224,4 @@ def block_chains(graph: FactorGraph, options: Options, start: Fields) -> BlockCh
             f"{choice.name}, and {choice.verdict.reason}. "
             "Give `sweeps` for draws that are legal, but depend on their start."
         )
-    return BlockChains(graph, options, start, choice)
+    return BlockGibbs(graph, options, start, choice)

@@ -1,4 +1,4 @@
-"""Keeps the means that `record` asks for."""
+"""Traces for `record`: the fields after each sweep in, a series of means for each name out."""
 
 from collections.abc import Callable
 
