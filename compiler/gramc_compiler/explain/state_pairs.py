@@ -15,18 +15,18 @@ from gramc_compiler.lower.form import LineFactor
 
 
 @dataclass(frozen=True)
-class Move:
+class PairArc:
     source: str
     symbol: Symbol
     target: str
     cost: Expr
 
 
-def _moves(line: LineFactor, automaton: Automaton, labels: Sequence[str]) -> Iterator[Move]:
+def _moves(line: LineFactor, automaton: Automaton, labels: Sequence[str]) -> Iterator[PairArc]:
     for source, symbol, target, cost in zip(
         automaton.source, automaton.symbol, automaton.target, automaton.cost, strict=True
     ):
-        yield Move(
+        yield PairArc(
             compact(labels[source]),
             line.grammar.symbols[symbol],
             compact(labels[target]),
@@ -34,14 +34,14 @@ def _moves(line: LineFactor, automaton: Automaton, labels: Sequence[str]) -> Ite
         )
 
 
-def own_moves(line: LineFactor) -> Iterator[Move]:
+def own_moves(line: LineFactor) -> Iterator[PairArc]:
     """With the costs that the model charges: −log of the weights, or the penalty."""
     labels = state_labels(line.automaton, line.grammar.symbols)
     for move in _moves(line, line.automaton, labels):
         yield move if line.penalty is None else replace(move, cost=move.cost * line.penalty)
 
 
-def chain_moves(line: LineFactor) -> Iterator[Move]:
+def chain_moves(line: LineFactor) -> Iterator[PairArc]:
     """With the paper's costs (2.12), which are −log Q."""
     return _moves(line, line.grammar.stationary_chain(), line.grammar.states)
 

@@ -24,7 +24,7 @@ from gramc_compiler.explain.document.maths import Math, row
 from gramc_compiler.explain.document.templates import typeset
 from gramc_compiler.explain.indices import at_site, summed_over, times
 from gramc_compiler.explain.ordering import INFINITY
-from gramc_compiler.explain.state_pairs import Move, chain_moves, own_moves, state_pair_energy
+from gramc_compiler.explain.state_pairs import PairArc, chain_moves, own_moves, state_pair_energy
 from gramc_compiler.explain.writer import Binds, Writer, symbol
 from gramc_compiler.ir.program import Extent, Read
 from gramc_compiler.lower.follows import MOST_WORDS, complement_polynomials
@@ -179,7 +179,7 @@ def _rule(energy: Energy, write: Writer, line: LineFactor, left: Math) -> Iterat
 
 
 def _state_pairs(write: Writer, line: LineFactor, extent: Extent, left: Math) -> Iterator[Block]:
-    def step(move: Move) -> EquationLine:
+    def step(move: PairArc) -> EquationLine:
         source, target = (maths.words(f"[{label}]") for label in (move.source, move.target))
         taken = typeset("I(###)", source, maths.arrow(symbol(move.symbol)), target)
         negative = move.cost.is_Number and move.cost < 0

@@ -9,7 +9,7 @@ from gramc.backend.threads import run_team
 from gramc.graph.problem import Fields
 from gramc.links.curves import Curves
 from gramc.links.walker import Terrain, Walker
-from gramc.mcmc.chains import Batch, Chains, Move
+from gramc.mcmc.chains import Chains, Move, SweepBatch
 from gramc.mcmc.diagnostics import Monitor
 from gramc.mcmc.driver import Run, StoppingRule
 from gramc.solving import Answer, Options, Progress
@@ -55,7 +55,7 @@ class LinkMetropolis(Move):
     def fields(self) -> Fields:
         return {MATES: np.stack([walker.mates() for walker in self.walkers])}
 
-    def advance(self, batch: Batch) -> None:
+    def advance(self, batch: SweepBatch) -> None:
         count, moves = len(self.walkers), self.terrain.sweep
         temperatures = np.broadcast_to(1 / batch.betas, (len(batch.betas), count))
         spent = [0] * count

@@ -14,7 +14,7 @@ from gramc.backend.arrays import Array
 from gramc.graph.problem import Fields
 
 
-class Batch(NamedTuple):
+class SweepBatch(NamedTuple):
     """Consecutive sweeps, for a move to make."""
 
     betas: Array  # [sweep, chain], with one column if all chains share it
@@ -22,10 +22,10 @@ class Batch(NamedTuple):
     tuning: int  # sweeps of burn-in that are left; while there are any, a move may adapt
     tallied: int  # how many of the first chains add to the tallies
 
-    def sweeps(self) -> Iterator["Batch"]:
+    def sweeps(self) -> Iterator["SweepBatch"]:
         """A batch for each of its sweeps."""
         for n, betas in enumerate(self.betas):
-            yield Batch(betas[None], self.first + n, max(self.tuning - n, 0), self.tallied)
+            yield SweepBatch(betas[None], self.first + n, max(self.tuning - n, 0), self.tallied)
 
 
 class Move(ABC):
@@ -45,7 +45,7 @@ class Move(ABC):
         """Takes the fields that other moves have changed, each [chain, *sites]."""
 
     @abstractmethod
-    def advance(self, batch: Batch) -> None:
+    def advance(self, batch: SweepBatch) -> None:
         """Moves every chain, once for each sweep."""
 
     def fields(self) -> Fields:
@@ -90,9 +90,9 @@ class Chains:
         leader, *others = self.moves
         done, tallied = 0, self.count * tally
 
-        def batch(start: int, stop: int) -> Batch:
+        def batch(start: int, stop: int) -> SweepBatch:
             scaled = betas[start:stop, None] * self.ladder
-            return Batch(scaled, first + start, max(tuning - start, 0), tallied)
+            return SweepBatch(scaled, first + start, max(tuning - start, 0), tallied)
 
         first = self.sweeps
         while done < len(betas):
@@ -104,7 +104,7 @@ class Chains:
                     self._make(move, batch(done - 1, done))
         self.sweeps += done
 
-    def _make(self, move: Move, batch: Batch) -> None:
+    def _make(self, move: Move, batch: SweepBatch) -> None:
         if stale := self._stale[move]:
             move.load({name: self._field(name) for name in self._last_writer if name in stale})
         move.advance(batch)

@@ -8,7 +8,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.graph.problem import Fields
 from gramc.graph.reals.objective import Objective
-from gramc.mcmc.chains import Batch, Move
+from gramc.mcmc.chains import Move, SweepBatch
 from gramc.mcmc.leapfrog import GRADIENT, MOMENTUM, POINT, Leapfrog, PhasePoint, U
 
 ACCEPTANCE, ACCEPTANCE_OF_ONE_LEAP = 0.8, 0.6
@@ -72,7 +72,7 @@ class Hmc(Move):
     def diagnostics(self) -> dict[str, Any]:
         return {"gradients": self.leapfrog.leaps, "acceptance": float(np.mean(self._accepted))}
 
-    def advance(self, batch: Batch) -> None:
+    def advance(self, batch: SweepBatch) -> None:
         leapfrog = self.leapfrog
         for (betas,), number, tuning, _ in batch.sweeps():
             if self._moved is not None or (betas != leapfrog.betas).any():

@@ -8,7 +8,7 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.graph.problem import Fields
-from gramc.mcmc.chains import Batch, Move
+from gramc.mcmc.chains import Move, SweepBatch
 
 
 class Moments(Move):
@@ -32,7 +32,7 @@ class Moments(Move):
     def load(self, changed: Fields) -> None:
         self._fields |= changed
 
-    def advance(self, batch: Batch) -> None:
+    def advance(self, batch: SweepBatch) -> None:
         if not batch.tallied:
             return
         self._count += 1

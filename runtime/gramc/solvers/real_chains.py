@@ -8,7 +8,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.reals.objective import Objective, smooth_plan
-from gramc.mcmc.chains import Batch, Move
+from gramc.mcmc.chains import Move, SweepBatch
 from gramc.mcmc.hmc import MOST_LEAPS, Hmc
 from gramc.optimise.improper import refuse_improper
 from gramc.optimise.lbfgs import site_scales
@@ -36,7 +36,7 @@ class LabelGibbs(Move):
     def fields(self) -> Fields:
         return {name: self._fields[name] for name in self.writes}
 
-    def advance(self, batch: Batch) -> None:
+    def advance(self, batch: SweepBatch) -> None:
         for (betas,), number, _, _ in batch.sweeps():
             drawn = {name: np.empty_like(field) for name, field in self.fields().items()}
             for rung, beta in enumerate(dict.fromkeys(betas.tolist())):

@@ -31,7 +31,7 @@ from gramc.mcmc.blocks.choice import BlockChoice, choice_for
 from gramc.mcmc.blocks.layout import BlockLayout, CostPool, lay_out
 from gramc.mcmc.blocks.surroundings import BlockWorkspace
 from gramc.mcmc.blocks.sweep import DONE, Blocks, Sweep, count_symbols, sweep_kernel
-from gramc.mcmc.chains import Batch, Move
+from gramc.mcmc.chains import Move, SweepBatch
 from gramc.solving import Options
 from gramc_compiler.errors import NotConverged
 
@@ -175,7 +175,7 @@ class BlockGibbs(Move):
     def load(self, changed: Fields) -> None:
         self._cells = self._flattened(self.fields() | changed)
 
-    def advance(self, batch: Batch) -> None:
+    def advance(self, batch: SweepBatch) -> None:
         changes = np.flatnonzero(np.diff(batch.betas, axis=0).any(axis=1)) + 1
         for first, stop in itertools.pairwise([0, *changes.tolist(), len(batch.betas)]):
             betas, sweeps = batch.betas[first], range(self._sweeps + first, self._sweeps + stop)

@@ -8,7 +8,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields
-from gramc.mcmc.chains import Batch, Move
+from gramc.mcmc.chains import Move, SweepBatch
 from gramc.mcmc.gibbs.lattice import Lattice
 from gramc.mcmc.gibbs.loose import stages
 from gramc.mcmc.gibbs.site_plans import site_plans
@@ -118,7 +118,7 @@ class SiteUpdates(Move):
                     lattice.put(latent, name, np.where(values, sizes, -sizes))
                     lattice.changed("extra")
 
-    def advance(self, batch: Batch) -> None:
+    def advance(self, batch: SweepBatch) -> None:
         betas, tallying = self._group_betas(batch.betas), self.ending == "tally"
         most = TALLIES_IN_INT32 if tallying else MOST_SWEEPS_A_CALL
         for first in range(0, len(batch.betas), most):
