@@ -33,7 +33,7 @@ def folder() -> Path:
 
 
 def entries() -> list[Path]:
-    """Only files that gramc made, since the cache may have been pointed at a user's own folder."""
+    """The cache's files: only those that gramc made, since the folder may be a user's own."""
     return sorted(path for path in folder().glob("*") if _ENTRY_NAME.fullmatch(path.name))
 
 
@@ -48,7 +48,7 @@ def digest(*parts: object) -> str:
 
 @cache
 def code_digest() -> str:
-    """Changes with any of gramc's source, so that no upgrade meets a stale entry."""
+    """A hash of all of gramc's source, so that no upgrade meets a stale entry."""
     packages = Path(__file__).parents[1], Path(gramc_compiler.__file__).parent
     sources = (path for each in packages for path in sorted(each.rglob("*.*")))
     code = b"".join(path.read_bytes() for path in sources if path.suffix in (".py", ".lark"))

@@ -45,7 +45,7 @@ class Kernel:
         return self._compiled_for(arguments).address()
 
     def assembly(self, *arguments: Any) -> str:
-        """Compiled afresh, since the cache holds no assembly."""
+        """The kernel's assembly. It is compiled afresh, since the cache holds none."""
         return MachineCode.compiled(self.function, arguments).assembly()
 
     def _compiled_for(self, arguments: tuple[Any, ...]) -> MachineCode:

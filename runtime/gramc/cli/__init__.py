@@ -1,4 +1,7 @@
-"""The `gramc` command. To add a subcommand, write it in a module here and list it in `main`."""
+"""The `gramc` command. To add a subcommand, write it in a module here and list it in `main`.
+
+In come the command's words. Out come text, files and an exit status.
+"""
 
 import atexit
 import gc

@@ -1,4 +1,7 @@
-"""Runs a job on many data sets, each into a folder of its own. No failure costs the others."""
+"""Runs a job on many data sets, each into a folder of its own. No failure costs the others.
+
+In come a job and its data sets. Out come the folders, a report of them all, and an exit status.
+"""
 
 import json
 from collections.abc import Sequence
@@ -42,7 +45,7 @@ class Batch:
     shared: Report = field(default_factory=dict)  # the params that were fitted to them all
 
     def check_folders(self, names: Sequence[str]) -> None:
-        """One data set's result must not replace the input of another."""
+        """Refuses a batch in which one data set's result would replace the input of another."""
         if self.folder is not None:
             outputs = (self.job.output(self.folder / name) for name in names)
             paths = [path for output in outputs for path in output.possible_paths()]

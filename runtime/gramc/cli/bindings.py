@@ -1,4 +1,7 @@
-"""NAME=VALUE arguments to the mapping that a model takes."""
+"""Binds the command's NAME=VALUE arguments, reading any files that they name.
+
+Out come `Bindings`: the mapping that a model takes, and where each array came from.
+"""
 
 import os
 from collections.abc import Sequence

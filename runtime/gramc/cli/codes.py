@@ -1,4 +1,4 @@
-"""`gramc encode` and `gramc decode`."""
+"""`gramc encode` and `gramc decode`: bytes to legal words of a grammar, and back."""
 
 import sys
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""The data sets that one command stands for: the files of a glob, and the scenes of `--by`."""
+"""The data sets that one command stands for: the files of a glob, and the scenes of `--by`.
+
+In come the assignments. Out come those that all sets share, and a row of the others for each set.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +28,7 @@ class Assignments:
 
 
 def expand(model: Model, assignments: Sequence[str], repeats: bool = False) -> Assignments:
-    """A name varies if its value is a glob or, with `repeats`, if it is given again."""
+    """Parts the assignments into shared and varying: globs and, with `repeats`, repeated names."""
     values: dict[str, list[str]] = {}
     varying = set()
     for name, text in (split(model, assignment) for assignment in assignments):
@@ -51,7 +54,7 @@ def _path_of(assignment: str) -> Path:
 
 
 def with_whole_path(assignment: str) -> str:
-    """For a worker, which may have another working folder."""
+    """The assignment with an absolute path, since a worker may have another working folder."""
     name, _, text = assignment.partition("=")
     value = parse_file(text)
     is_file = bool(value.path.suffix) and value.path.is_file()
@@ -66,7 +69,7 @@ class SceneRows:
 
 
 def scenes(whole: Bindings, by: str, reserved: Sequence[str] = ()) -> list[SceneRows]:
-    """One for each value of the column, from every table that has it."""
+    """A data set for each value of the column, from every table that has it."""
     groups = _groups(whole, by)
     labels = list(dict.fromkeys(label for rows in groups.values() for label in rows))
     found = []

@@ -1,4 +1,4 @@
-"""`gramc demo`."""
+"""`gramc demo`: in comes a demonstration's name, and out come its picture and its figures."""
 
 import inspect
 from pathlib import Path
@@ -36,6 +36,6 @@ def demo(name: str | None, seed: int, output: Path) -> None:
 
 
 def _first_line(function: object) -> str:
-    """Of its docstring, or else its module's. A `partial` stands for the function in it."""
+    """The first line of a demo's docstring, or else of its module's. It looks into a `partial`."""
     function = getattr(function, "func", function)
     return (function.__doc__ or inspect.getmodule(function).__doc__ or "").partition("\n")[0]

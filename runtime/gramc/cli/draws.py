@@ -1,4 +1,7 @@
-"""Many draws as pieces that can run anywhere. The pieces do not depend on who runs them."""
+"""Many draws as pieces that can run anywhere. The pieces do not depend on who runs them.
+
+In comes a request for draws. Out comes one `Result`, joined from those of the pieces.
+"""
 
 import secrets
 from collections import Counter
@@ -24,7 +27,7 @@ FEWEST_DRAWS, FEWEST_SITES = 16, 2**20
 def run_in_pieces(
     model: Model, task: str, data: Mapping[str, Any], options: Mapping[str, Any], workers: Workers
 ) -> Result:
-    """With one piece this is `model.run`. Of several, the first has the seed itself."""
+    """Runs a task, with many draws cut into pieces. The first piece has the seed itself."""
     sizes = piece_sizes(model, task, data, options)
     if len(sizes) < 2:
         return model.run(task, data, **options)
@@ -63,7 +66,7 @@ def piece_sizes(
 
 
 def _sites(model: Model, data: Mapping[str, Any], options: Mapping[str, Any]) -> int:
-    """Those that chains must sweep. Exact draws take less time to make than to send."""
+    """The number of sites that chains must sweep. Exact draws are quicker made than sent."""
     from gramc.exact.lines import why_not_exact  # which needs numba
 
     if dots := model.dots_name:

@@ -1,4 +1,7 @@
-"""What a user is told of an error, and the exit status that goes with it."""
+"""What a user is told of an error, and the exit status that goes with it.
+
+In comes an exception. Out comes a `Failure`, which can be sent between processes.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,7 +32,7 @@ def failure_of(error: BaseException) -> Failure:
 
 
 def attempt(call: Callable[[], Done]) -> Done | Failure:
-    """For one of many pieces of work, where no fault in it may cost the others."""
+    """The call's value, or its `Failure`, so that one piece's fault costs no other."""
     try:
         return call()
     except Exception as error:

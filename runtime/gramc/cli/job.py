@@ -1,4 +1,7 @@
-"""One task on one model, ready for any data set. It is what a worker is sent."""
+"""One task on one model, ready for any data set. It is what a worker is sent.
+
+In come bindings and a folder. Out come a `Result` and its files.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -55,5 +58,5 @@ class Job:
 
 @cache
 def _version() -> str:
-    """The code itself counts, since an install from git changes it and not its number."""
+    """A digest of the versions and the code, which an install from git changes alone."""
     return digest(code_digest(), versions())

@@ -1,4 +1,7 @@
-"""`gramc run` on many data sets: names them, and hands them to a batch."""
+"""`gramc run` on many data sets: names them, and hands them to a batch.
+
+In come the expanded assignments. The results and failures are left in the `Batch`.
+"""
 
 from functools import partial
 
@@ -14,7 +17,7 @@ from gramc.io.report import REPORT
 def run_many(
     batch: Batch, sets: Assignments, base: Bindings, shared: Bindings, by: str | None
 ) -> None:
-    """`base` is what comes before any assignment, and `shared` adds those that do not vary."""
+    """Runs the batch. `base` precedes any assignment, and `shared` adds those that do not vary."""
     model, common = batch.job.model, list(map(with_whole_path, sets.shared))
     rows: dict[str, list[str]] = {}
     if sets.varying:

@@ -1,4 +1,7 @@
-"""The options of a run, from the command line to the API."""
+"""The options of a run, from the command line to the API.
+
+In come click's values and the file's `run` line. Out come the keywords of a task.
+"""
 
 import sys
 from collections.abc import Callable
@@ -61,7 +64,7 @@ def run_options(command: Command) -> Command:
 def api_options(
     model: Model, task: str, given: dict[str, Any], bindings: Bindings
 ) -> dict[str, Any]:
-    """Those of the file's `run` line, if it is for this task, under those that were given."""
+    """A task's options: those given, over those of the file's `run` line if it is for this task."""
     starts = Bindings(bindings.data, files=bindings.files)
     start = {}
     for name, text in (split(model, assignment) for assignment in given["start"]):

@@ -1,4 +1,7 @@
-"""`gramc inspect`, `check`, `list` and `cache`: the commands that run nothing."""
+"""`gramc inspect`, `check`, `list` and `cache`: the commands that run nothing.
+
+In comes a model's file or name. Out comes text, or a saved document.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

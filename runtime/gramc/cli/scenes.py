@@ -1,4 +1,8 @@
-"""`run --by`: the scenes of a table share their fitted params, and give one table back."""
+"""`run --by`: the scenes of a table share their fitted params, and give one table back.
+
+In come tables and a column. Out come a folder for each scene, the shared fit, and each whole table
+with its curves.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -27,7 +31,7 @@ OPTIONS_OF_FIT = ("seed", "threads", "device", "progress")
 def run_scenes(
     batch: Batch, tables: Mapping[str, Bindings], by: str, particulars: Sequence[object]
 ) -> None:
-    """`tables` are the data sets to be cut up, by their folders' names. A lone one has "."."""
+    """Cuts tables into scenes, and runs them. `tables` go by folder, and a lone one by "."."""
     reserved = [FIT, *(path.name for path in batch.job.output(Path()).possible_paths())]
     of_table: dict[str, list[SceneRows]] = {}
     for table, whole in tables.items():
@@ -74,7 +78,7 @@ def _shared_params(
 
 
 def _fit(batch: Batch, every: Sequence[SceneRows], options: Mapping[str, Any]) -> Report:
-    """A scene whose data are refused is left out, and the rest are fitted without it."""
+    """Fits the params to all scenes, leaving out any whose data are refused."""
 
     def fit(some: Sequence[SceneRows]) -> Report:
         return contents_of(batch.job.model.fit([s.bindings.data for s in some], **options))

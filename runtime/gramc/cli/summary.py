@@ -1,4 +1,4 @@
-"""A result in a few lines of text."""
+"""The summary that a run prints: in comes a `Result`, and out come a few lines of text."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -43,7 +43,7 @@ def summary(result: Result, written: Sequence[Path] = (), scalars: Sequence[str]
 
 
 def one_line(report: Mapping[str, Any]) -> str:
-    """From a report's contents, which may have been read back from its file."""
+    """A batch's line for one report, which may have been read back from its file."""
     how = heading(*(report[key] for key in ("task", "method", "approximate", "seed")))
     return f"{how}; energy {_mean(np.array(report['energy'], float))}"
 

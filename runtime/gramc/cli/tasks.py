@@ -1,4 +1,7 @@
-"""`gramc run` and `gramc fit`."""
+"""`gramc run` and `gramc fit`: the commands that run a task on a model.
+
+In come a model, assignments and options. Out come a summary or a report, any notes, and files.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

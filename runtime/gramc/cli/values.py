@@ -1,4 +1,7 @@
-"""The forms that a VALUE takes: a number, a list, or a file with its part and its levels."""
+"""The forms that a VALUE takes: a number, a list, or a file with its part and its levels.
+
+In comes the text after `=`. Out comes a number, an array, a `FileValue`, or the files of a glob.
+"""
 
 import glob
 import json
@@ -29,7 +32,7 @@ class FileValue(NamedTuple):
 
 
 def parse_file(text: str) -> FileValue:
-    """Shells leave a `~` after `=` alone, so it is expanded here."""
+    """A file's path, part and levels. Shells leave a `~` after `=` alone, so this expands it."""
     text = os.path.expanduser(text)
     if os.path.exists(text) or not (match := LEVELS.fullmatch(text)):
         return FileValue(Path(text))
@@ -70,6 +73,6 @@ def matches(text: str) -> list[FileValue] | None:
 
 
 def _natural_order(path: str) -> tuple[list[tuple[str, int]], str]:
-    """Plain order would put 1.png before 10.png, but 10_mask.png before 1_mask.png."""
+    """A key that sorts numbers by value, so that images and their masks fall in one order."""
     pieces = re.findall(r"([^\W\d_]+)|(\d+)", path)
     return [(letters, int(digits or 0)) for letters, digits in pieces], path

@@ -1,4 +1,7 @@
-"""Where pieces of work run: in this process, or on the workers of a dask.distributed cluster."""
+"""Where pieces of work run: in this process, or on the workers of a dask.distributed cluster.
+
+In come calls by name. Out comes each one's value or `Failure`, as it ends.
+"""
 
 import logging
 import secrets
@@ -27,7 +30,7 @@ Done = TypeVar("Done")
 
 
 class Workers(ExitStack):
-    """With neither a count nor an address, that is this process. A cluster starts when needed."""
+    """This process, or a cluster if there is a count or an address. It starts when needed."""
 
     def __init__(self, count: int | None = None, address: str | None = None) -> None:
         super().__init__()
@@ -38,7 +41,7 @@ class Workers(ExitStack):
         self.deaths: list[str] = []  # a sentence on each worker that died at work
 
     def options_for_a_piece(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        """Pieces share one progress bar, and workers share the cores."""
+        """A piece's options: pieces share one progress bar, and workers share the cores."""
         return {**({"threads": 1} if self.are_elsewhere else {}), **options, "progress": False}
 
     def each(
@@ -72,7 +75,7 @@ class Workers(ExitStack):
     def _on_cluster(
         self, calls: Mapping[str, Callable[[], Done]]
     ) -> Iterator[tuple[str, Done | Failure | None]]:
-        """None is the outcome of a call whose worker died."""
+        """Runs calls on the cluster. None is the outcome of one whose worker died."""
         client, token = self._client, secrets.token_hex(8)
         distributed = _distributed()
         names = {f"gramc-{token}-{number}": name for number, name in enumerate(calls)}

@@ -1,4 +1,7 @@
-"""Dots in no order, grouped into curves by the bundled visual grammars."""
+"""Dots in no order, grouped into curves by the bundled visual grammars.
+
+In comes a seed. Out come a picture and the figures that were measured.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -32,7 +35,7 @@ def curves(seed: int) -> Demo:
 
 
 def _cropped(dots: Array, successors: Array, box: Array) -> tuple[Array, Array]:
-    """A microscope sees only the parts of curves that lie in its field."""
+    """The dots in a microscope's field, which holds only parts of the curves."""
     inside = ((dots >= box[0]) & (dots <= box[1])).all(axis=1)
     new_rows = np.append(np.where(inside, inside.cumsum() - 1, -1), -1)
     return dots[inside], new_rows[successors[inside]]

@@ -1,4 +1,7 @@
-"""The first paper's figures 1 and 2: regions under edge sites, beside Marr and Hildreth's edges."""
+"""The first paper's figures 1 and 2: regions under edge sites, beside Marr and Hildreth's edges.
+
+In comes a seed. Out come a picture and the figures that were measured.
+"""
 
 import itertools
 from collections.abc import Callable
@@ -39,12 +42,12 @@ def two_objects() -> Array:
 
 
 def borders(regions: Array) -> Array:
-    """[across or down, i, j]."""
+    """The edge sites between regions, as [across or down, i, j]."""
     return np.stack([np.diff(regions, axis=a, append=regions.take([-1], a)) != 0 for a in (1, 0)])
 
 
 def edge_f1(found: Array, truth: Array) -> float:
-    """An edge site counts only in its exact place. `found` may have a leading axis of images."""
+    """The F1 score of edge sites in their exact places. `found` may have an axis of images."""
     found, truth = np.broadcast_arrays(found != 0, truth)
     return float(2 * (found & truth).sum() / (found.sum() + truth.sum()))
 
@@ -57,7 +60,7 @@ def hierarchy(
 
 
 def best_marr_hildreth(images: Array, truth: Array) -> Array:
-    """With the width and threshold that suit these very images best, which only the truth tells."""
+    """Marr-Hildreth edges, with the width and threshold that the truth shows to be best."""
     tried = (
         np.stack([zero_crossing(images, axis, sigma, threshold) for axis in (-1, -2)], axis=1)
         for sigma, threshold in itertools.product(SIGMAS, THRESHOLDS)

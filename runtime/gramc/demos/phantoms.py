@@ -1,4 +1,4 @@
-"""Made-up objects, drawn from ellipses at any resolution."""
+"""Phantoms: made-up objects, drawn from ellipses. In comes a resolution, and out comes an image."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from gramc.backend.arrays import Array
 
 
 class Ellipse(NamedTuple):
-    """Painted over those before it. Lengths are in cm, with y upward."""
+    """An ellipse, painted over those before it. Lengths are in cm, with y upward."""
 
     value: float
     x: float

@@ -1,4 +1,7 @@
-"""Made-up tissue and a noisy classifier's view of it, put right by the bundled rules."""
+"""Made-up tissue and a noisy classifier's view of it, put right by the bundled rules.
+
+In comes a seed. Out come a picture and the figures that were measured.
+"""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,7 @@
-"""Made-up scans of a heart, reconstructed by the bundled models; and a blurred image of it."""
+"""Made-up scans of a heart, reconstructed by the bundled models; and a blurred image of it.
+
+In comes a seed. Out come a picture and the figures that were measured.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -47,7 +50,7 @@ def nrmse(image: Array, truth: Array) -> float:
 
 
 def _panel(title: str, image: Array, truth: Array, result: Result | None = None) -> Panel:
-    """On the truth's scale, so that panels can be compared; with any edge sites drawn in."""
+    """An image on the truth's scale, so that panels can be compared, with any edge sites."""
     white, zoom = 1.2 * truth.max(), SIDE // len(image)
     levels = (np.clip(image / white, 0, 1) ** 0.7 * 255).astype(np.uint8)
     pixels = np.repeat(levels.repeat(zoom, 0).repeat(zoom, 1)[..., None], 3, axis=-1)

@@ -1,4 +1,4 @@
-"""NumPy's .npy and .npz. Nothing is ever unpickled."""
+"""Reads and writes NumPy's .npy and .npz: files to arrays, and back. Nothing is ever unpickled."""
 
 import zipfile
 from collections.abc import Mapping
@@ -51,7 +51,7 @@ def write_npy(stream: IO[bytes], array: Array) -> None:
 
 
 def write_npz(stream: IO[bytes], arrays: Mapping[str, Array]) -> None:
-    """Unlike `np.savez`, this takes any name, `file` included."""
+    """Writes a .npz. Unlike `np.savez`, this takes any name, `file` included."""
     with zipfile.ZipFile(stream, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

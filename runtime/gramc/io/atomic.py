@@ -1,4 +1,7 @@
-"""Writing that loses nothing: a file appears whole or not at all, and never replaces an input."""
+"""Atomic writing: a file appears whole or not at all, and never replaces an input.
+
+In comes a path. Out comes a stream, whose bytes take that name when it closes.
+"""
 
 import os
 import secrets
@@ -11,7 +14,7 @@ from gramc_compiler.errors import DataError
 
 
 def check_writable(outputs: Iterable[Path], inputs: Collection[Path]) -> None:
-    """To be called before the work, so that none of it is wasted."""
+    """Refuses paths that cannot be written or are inputs, before any work is spent."""
     taken = {_identity(path) for path in inputs if path.exists()}
     for output in outputs:
         if output.is_dir():
@@ -48,11 +51,11 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 
 def _identity(path: Path) -> tuple[int, int]:
-    """The same for every name and link of one file."""
+    """A key that is the same for every name and link of one file."""
     state = path.stat()
     return state.st_dev, state.st_ino
 
 
 def _is_device(path: Path) -> bool:
-    """Such as a pipe, which must be written to and not replaced."""
+    """Whether this is a device or a pipe, which must be written to and not replaced."""
     return path.exists() and not path.is_file()

@@ -1,4 +1,7 @@
-"""The numbers of a long table, by numpy's parser. Any doubt leaves it to be read cell by cell."""
+"""The numbers of a long table, by numpy's parser. Any doubt leaves it to be read cell by cell.
+
+In come a table's text and its columns. Out comes an array, or None.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""The curves that a visual grammar found, as further columns of the dots' own table."""
+"""The curves that a visual grammar found, as further columns of the dots' own table.
+
+In come the table, and each dot's curve and order. Out comes the new table's text.
+"""
 
 import io
 from collections.abc import Iterable
@@ -17,7 +20,7 @@ def suffix_of(sheet: Sheet | None) -> str:
 
 
 def table_of_curves(sheet: Sheet | None, dots: Array, curve: Array, order: Array) -> str:
-    """Dots that came from no table get a new one."""
+    """The dots' table with their curves. Dots that came from no table get a new one."""
     sheet = sheet or _new_sheet(dots)
     if not isinstance(sheet, star.StarLoop):
         missing = curve == NOT_GROUPED

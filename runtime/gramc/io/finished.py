@@ -1,4 +1,7 @@
-"""The record, in a folder of results, of what they were made from. A rerun goes by it."""
+"""The record, in a folder of results, of what they were made from. A rerun goes by it.
+
+In come digests of the settings and the files. Out comes whether the folder is still up to date.
+"""
 
 import hashlib
 import json
@@ -12,7 +15,7 @@ RECORD = ".finished"
 
 
 def mark_finished(folder: Path, settings: str, read: dict[str, str], written: list[Path]) -> None:
-    """`read` holds the inputs' digests, from before the work."""
+    """Writes the record. `read` holds the inputs' digests, from before the work."""
     own = {path.name: _digest(path) for path in written}
     write_bytes(folder / RECORD, json.dumps({"settings": settings, "files": read | own}).encode())
 
@@ -39,6 +42,6 @@ def _digest(path: Path) -> str:
 
 @lru_cache(maxsize=256)
 def _hashed(path: Path, state: tuple[int, ...]) -> str:
-    """A table that holds a thousand scenes is hashed once."""
+    """A file's hash, kept so that a table of a thousand scenes is hashed once."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,4 +1,7 @@
-"""Writes one array in the formats that suit it, and the file that its data came from."""
+"""Chooses the formats for one array of a result, after the file that its data came from.
+
+In come the array and that source. Out come the paths that were written.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
@@ -20,7 +23,7 @@ Writer = Callable[[IO[bytes]], object]
 def write_array(
     stem: Path, array: Array, rank: int, symbols: Sequence[Symbol], source: Loaded | None
 ) -> Iterator[Path]:
-    """An axis beyond `rank` holds draws. An array of numbers has no `symbols`."""
+    """Writes an array, and yields its paths. An axis beyond `rank` holds draws."""
     array = _compact(array[0] if array.ndim > rank and len(array) == 1 else array)
     from_words = source is not None and source.format == "words" and array.ndim == 2
     if symbols and (rank == 1 or from_words):

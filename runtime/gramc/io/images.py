@@ -1,4 +1,7 @@
-"""PNG and TIFF."""
+"""Reads PNG, JPEG, BMP and TIFF, and writes PNG and TIFF.
+
+A `Request` gives the values as stored, with any calibration. An array gives a file's bytes.
+"""
 
 from collections.abc import Sequence
 from typing import IO, Any
@@ -96,7 +99,7 @@ def write_png(stream: IO[bytes], array: Array) -> None:
 
 
 def calibration(spacing: Sequence[float]) -> dict[str, Any]:
-    """For `write_tiff`, from a voxel's size along z, y and x in millimetres."""
+    """The geometry for `write_tiff`, from a voxel's size along z, y and x in millimetres."""
     depth, height, width = spacing
     return {"resolution": (1 / width, 1 / height), "metadata": {"spacing": depth, "unit": "mm"}}
 

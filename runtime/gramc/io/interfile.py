@@ -1,4 +1,7 @@
-"""Interfile images and sinograms: a header of `key := value` lines, beside a file of raw values."""
+"""Interfile images and sinograms: a header of `key := value` lines, beside a file of raw values.
+
+In comes a `Request` for the header. Out comes the array, with an image's voxel sizes.
+"""
 
 import math
 import re

@@ -1,4 +1,7 @@
-"""Label images whose values are not the field's own, as in a mask of 0 and 255."""
+"""Label images whose values are not the field's own, as in a mask of 0 and 255.
+
+In come an array and the value that stands for each symbol. Out come the field's own labels.
+"""
 
 from collections.abc import Sequence
 
@@ -14,7 +17,7 @@ MOST_SHOWN = 8
 
 
 def relabelled(array: Array, levels: str, symbols: Sequence[Symbol], origin: str) -> Array:
-    """`levels` lists the value that stands for each symbol. `other` is any value not listed."""
+    """An array as labels. `levels` lists each symbol's value, and `other` is any not listed."""
     listed = [level if level == OTHER else int(level) for level in levels.split(",")]
     if len(set(listed)) != len(listed) or len(listed) != len(symbols):
         raise DataError(f"{origin}: list one different value for each of {_shown(symbols)}")

@@ -1,4 +1,4 @@
-"""What every reader is asked for, and what it gives back."""
+"""The interface of every reader: a `Request` goes in, and a `Loaded` array comes out."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""Names for files and folders, from names in a model, labels in a table and users' paths."""
+"""Names for files and folders, from names in a model, labels in a table and users' paths.
+
+In comes any text. Out come plain names that differ from one another.
+"""
 
 import os
 import re
@@ -9,7 +12,7 @@ LONGEST = 60  # characters, which may take four bytes each
 
 
 def distinct(names: Iterable[str], reserved: Iterable[str] = ()) -> list[str]:
-    """Each is one plain name, and differs from the rest even where letter case is ignored."""
+    """Plain names, each of which differs from the rest even where letter case is ignored."""
     found, taken = [], {name.casefold() for name in reserved}
     for name in names:
         plain = unique = re.sub(r"[^\w.+-]+", "_", name)[-LONGEST:].strip(".") or "_"
@@ -22,7 +25,7 @@ def distinct(names: Iterable[str], reserved: Iterable[str] = ()) -> list[str]:
 
 
 def of_paths(paths: Sequence[Path]) -> list[str]:
-    """Their stems; or, where those repeat, as much of their paths as tells them apart."""
+    """The paths' stems; or, where those repeat, as much of each as tells them apart."""
     common = os.path.commonpath([path.parent for path in paths])
     whole = [path.relative_to(common) for path in paths]
     bare = [Path(str(path).removesuffix(".gz")).with_suffix("") for path in whole]

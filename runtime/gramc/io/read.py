@@ -1,4 +1,7 @@
-"""Picks a reader by a file's name, and turns whatever goes wrong into a DataError."""
+"""Picks a reader by a file's name, and turns whatever goes wrong into a DataError.
+
+In comes a `Request`. Out comes a `Loaded` array of real numbers.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -80,7 +83,7 @@ def _reader_for(request: Request) -> Reader:
 
 
 def _without_spare_axes(array: Array, axes: int | None) -> Array:
-    """Formats pad with axes of length 1, as when NIfTI stores a slice as a volume."""
+    """Drops surplus axes of length 1, as when NIfTI stores a slice as a volume."""
     spare = 0 if axes is None else array.ndim - axes
     single = [axis for axis, size in enumerate(array.shape) if size == 1]
     return np.squeeze(array, tuple(single[-spare:])) if 0 < spare <= len(single) else array

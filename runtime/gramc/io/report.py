@@ -1,4 +1,7 @@
-"""result.json: all of a result but its arrays, as strict JSON."""
+"""result.json: all of a result but its arrays, as strict JSON.
+
+In comes a `Result`, and out comes text. A saved report gives back its params.
+"""
 
 import json
 import math
@@ -27,7 +30,7 @@ def as_json(contents: object) -> str:
 
 
 def _indented(value: object, margin: str) -> str:
-    """A line for each key. A list stays on one, since it may have a number for each draw."""
+    """JSON with a line for each key. A list stays on one, as it may have a number a draw."""
     if not (isinstance(value, Mapping) and value):
         return json.dumps(_plain(value), allow_nan=False)
     inner = f"{margin}  "
@@ -68,7 +71,7 @@ def versions() -> dict[str, str]:
 
 
 def _plain(value: Any) -> Any:
-    """JSON has no infinity or NaN. Python and JavaScript both read "Infinity" as a number."""
+    """A value as strict JSON holds it. Python and JavaScript both read "Infinity" as a number."""
     if isinstance(value, np.ndarray | np.generic):
         if value.dtype.kind != "f" or np.isfinite(value).all():
             return value.tolist()

@@ -1,4 +1,7 @@
-"""Cuts a table's text into rows and cells, and tells its headings from its data."""
+"""Cuts a table's text into rows and cells, and tells its headings from its data.
+
+In come lines of text. Out come rows of cells, the comments and the separator.
+"""
 
 import re
 from itertools import islice
@@ -34,7 +37,7 @@ def split_rows(text: str) -> tuple[list[Row], list[Row], str]:
 
 
 def _separator(lines: list[str]) -> str:
-    """The first that most lines hold, so that a title has no say; failing all, a space."""
+    """The first separator that most lines hold, so that a title has no say; else a space."""
     filled = (line for line in reversed(lines) if line.strip(f'{SEPARATORS} "'))
     sample = [QUOTED.sub("", line) for line in islice(filled, LINES_SAMPLED)]
     common = (m for m in SEPARATORS if 2 * sum(m in line for line in sample) > len(sample))
@@ -42,7 +45,7 @@ def _separator(lines: list[str]) -> str:
 
 
 def _commented_header(rows: list[Row], comments: list[Row], separator: str) -> Row | None:
-    """NumPy and gnuplot name their columns in the comment just above the numbers."""
+    """The header in the comment just above the numbers, where NumPy and gnuplot put it."""
     first = next((row for row in rows if any(row.cells)), None)
     if first is None or not is_data(first):
         return None
@@ -55,7 +58,7 @@ def _commented_header(rows: list[Row], comments: list[Row], separator: str) -> R
 
 
 def is_data(row: Row) -> bool:
-    """A row that is half numbers is data even if it is faulty, so that it is never dropped."""
+    """Whether a row is at least half numbers. A faulty one is then refused, and never dropped."""
     filled = [cell.lower() for cell in row.cells if cell]
     numbers = sum(cell in MISSING or bool(BEGINS_AS_NUMBER.match(cell)) for cell in filled)
     return bool(filled) and 2 * numbers >= len(filled)

@@ -1,4 +1,7 @@
-"""A table's rows as they were written, so that they can be given back with further columns."""
+"""A table's rows as they were written, so that they can be given back with further columns.
+
+In come the rows and new columns. Out comes text in which no cell runs as a formula.
+"""
 
 import csv
 import io
@@ -85,7 +88,7 @@ def read_cells(lines: Iterable[str], separator: str) -> Iterator[tuple[list[str]
 
 
 def column_number(name: str, names: Sequence[str]) -> int:
-    """Letter case is ignored, unless it tells two columns apart."""
+    """The position of a named column. Letter case is ignored, unless it tells two apart."""
     found = [k for k, other in enumerate(names) if other == name]
     found = found or [k for k, other in enumerate(names) if other.casefold() == name.casefold()]
     if len(found) > 1:

@@ -1,4 +1,7 @@
-"""RELION's STAR files. Rows stay as text, since a library's round trip would respell numbers."""
+"""RELION's STAR files. Rows stay as text, since a library's round trip would respell numbers.
+
+In comes a `Request`. Out come coordinates, with the loop that they can be written back into.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,7 +28,7 @@ IMAGE_COLUMNS = ("rlnTomoName", "rlnMicrographName")
 
 @dataclass(frozen=True)
 class StarLoop(Sheet):
-    """`above` ends with the line `loop_`."""
+    """A STAR file's loop. `above` ends with the line `loop_`."""
 
     below: Sequence[str] = ()
     line_numbers: Sequence[int] = ()  # of the rows, until they have been read
@@ -56,7 +59,7 @@ class StarLoop(Sheet):
 
 
 def read_star(request: Request) -> Loaded:
-    """From the one loop that holds the columns asked for, or else coordinates."""
+    """The columns asked for, or else the coordinates, from the one loop that holds them."""
     loop = _chosen(list(_loops(read_text(request.path).split("\n"))), request)
     is_regular = loop.rows and all(map(loop.has, loop.picked)) and _is_plain("".join(loop.rows))
     array = bulk_numbers(loop.rows, replace(loop, separator=" ")) if is_regular else None

@@ -1,4 +1,7 @@
-"""Numbers in CSV and plain text."""
+"""Reads and writes tables of numbers, in CSV and plain text.
+
+A `Request` gives an array of [row, column], with NaN where a value is missing. An array gives CSV.
+"""
 
 import math
 import re
@@ -47,7 +50,7 @@ def read_table(request: Request) -> Loaded:
 
 
 def _in_bulk(text: str, request: Request) -> tuple[Array, Sheet] | None:
-    """For a long table that goes on as it opens, with a row on each line and nothing else."""
+    """The fast reading of a long table that goes on as it opens, with one row on each line."""
     if len(text) <= OPENING or not (opening := WHOLE_LINES_OR_CELLS.match(text, 0, OPENING)):
         return None
     try:
@@ -97,7 +100,7 @@ def _cell_by_cell(text: str, request: Request) -> tuple[Array, Sheet, int]:
 
 
 def _without_margins(data: list[Row], rows: list[Row]) -> list[Row]:
-    """Spreadsheets save empty columns round a table, which have no heading."""
+    """Drops the empty columns with no heading that spreadsheets save round a table."""
     if all(len(row.cells) <= 1 for row in data):
         return data
     filled = {k for row in rows for k, cell in enumerate(row.cells) if cell}
@@ -160,7 +163,7 @@ def _under_header(rows: list[Row], names: Sequence[str], request: Request) -> tu
 
 
 def _without_blanks(rows: list[Row], width: int = 1) -> list[Row]:
-    """Within a single column a blank is kept, since it could be a missing value."""
+    """Drops blank rows, but within a single column, where one could be a missing value."""
     if width > 1 or any(len(row.cells) > 1 for row in rows):
         return [row for row in rows if any(row.cells)]
     while rows and not any(rows[-1].cells):
@@ -176,7 +179,7 @@ def _ragged(row: Row, model: Row, request: Request) -> Exception:
 
 
 def _check_no_summary(rows: Sequence[Row], request: Request) -> None:
-    """Its label stands in a column that was not picked, so it would pass for data."""
+    """Refuses a row such as `Total`, whose label in an unpicked column would go unseen."""
     for row in rows[-SUMMARY_ROWS:]:
         for label in (cell for cell in row.cells[:2] if cell.casefold().rstrip(":") in SUMMARIES):
             if sum(label in other.cells[:2] for other in rows) == 1:
@@ -197,7 +200,7 @@ def _check_rectangle(rows: list[Row], request: Request) -> None:
 
 
 def _check_decimal_marks(rows: list[Row], request: Request) -> None:
-    """A comma within a cell is a decimal mark, unless it could as well group thousands."""
+    """Refuses a comma in a cell that could group thousands as well as mark decimals."""
     commas = [(row.line, cell) for row in rows for cell in row.cells if "," in cell]
     if not commas:
         return

@@ -1,4 +1,7 @@
-"""NIfTI and FITS, whose headers place an array in space. Both need an extra."""
+"""NIfTI and FITS, whose headers place an array in space. Both need an extra.
+
+A `Request` gives an array and its header. An array and such a header give a file's bytes.
+"""
 
 import gzip
 import importlib
@@ -45,7 +48,7 @@ def centred_grid(shape: Sequence[int], spacing: Sequence[float] | None) -> Any:
 
 
 def write_nifti(stream: IO[bytes], array: Array, draws: bool, geometry: Any) -> None:
-    """Gzipped, with any draws along the fourth axis, or the next if the field has a fourth."""
+    """Writes gzipped NIfTI. Any draws lie on the fourth axis, or after the field's own fourth."""
     shape = array.shape[draws:]
     count = max(3, len(shape))
     space = (*geometry.shape, 1, 1)[:count]

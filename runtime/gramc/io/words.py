@@ -1,4 +1,7 @@
-"""Words over an alphabet, as plain text and FASTA."""
+"""Words over an alphabet, as plain text and FASTA.
+
+Text gives an array of [word, site], and such an array gives text.
+"""
 
 import re
 from collections import Counter
@@ -90,7 +93,7 @@ def parse_words(text: str, symbols: Sequence[Symbol], origin: str, gaps: bool = 
 
 
 def _without_titles(text: str) -> tuple[str, Array]:
-    """With FASTA's titles and any comments blanked; and the titles' lines, from 0."""
+    """The text with FASTA's titles and any comments blanked; and the titles' lines, from 0."""
     if not any(mark in text for mark in ">#;"):
         return text, np.zeros(0, int)
     pieces = TITLE_OR_COMMENT.split(f"\n{text}")
@@ -100,7 +103,7 @@ def _without_titles(text: str) -> tuple[str, Array]:
 
 
 def _count_words(lengths: Array, titles: Array, origin: str) -> int:
-    """From the length of each line. Above the first title, each filled line is a word."""
+    """Counts words from the lines' lengths. Above the first title, each filled line is one."""
     if not lengths.any():
         raise DataError(f"{origin}: there are no words here")
     starts = np.append(np.flatnonzero(lengths[: titles[0] if titles.size else None]), titles)
@@ -151,7 +154,7 @@ class _Speller(dict[str, str]):
         return np.frombuffer(coded.encode("utf-16-le"), "<u2")
 
     def first_foreign(self, line: str) -> tuple[int, str]:
-        """Its column, from 0, and its text."""
+        """The column, from 0, and the text of the first token that is no symbol."""
         token = next(token for token in TOKEN.finditer(line) if chr(FOREIGN) in self[token[0]])
         at = self[token[0]].index(chr(FOREIGN))
         return token.start() + at, self._pieces(token[0])[at]

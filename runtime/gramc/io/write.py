@@ -1,4 +1,8 @@
-"""The folder that `-o` writes."""
+"""The folder that `-o` writes.
+
+In come a `Result` and its data's sources. Out come the archive, a file for each field, the picture
+and the report.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -36,7 +40,7 @@ class OutputFolder:
     def write(
         self, result: Result, data: Mapping[str, Array], sources: Mapping[str, Loaded]
     ) -> list[Path]:
-        """result.json goes first and comes last, so that it stands only in a finished folder."""
+        """Writes the folder. result.json is removed first and written last, to mark it finished."""
         (self.folder / REPORT).unlink(missing_ok=True)
         written = [self.folder / ARCHIVE]
         with writing(written[0]) as stream:
@@ -83,7 +87,7 @@ class OutputFolder:
 
 
 def _all_arrays(result: Result) -> dict[str, Array]:
-    """A dot is in no name of the language, so these keys cannot clash."""
+    """The archive's arrays by key. A dot is in no name of the language, so keys cannot clash."""
     parts = {
         "probabilities": result.probabilities,
         "sd": result.sd,

@@ -1,4 +1,8 @@
-"""The values that an operator was given, checked as they are read."""
+"""The values that an operator was given, checked as they are read.
+
+In come an operator's arguments by name. Out come numbers and arrays, or a `DataError` that names
+the argument.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -48,7 +52,7 @@ class Arguments:
             )
 
     def array(self, name: str) -> Array:
-        """As given, if it holds finite numbers."""
+        """An argument as it was given, which must hold finite numbers."""
         array = numbers(name, self.values[name])
         if (bad := ~np.isfinite(array)).any():
             place = f" at {first_index(bad)}" if array.ndim else ""

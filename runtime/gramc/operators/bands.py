@@ -38,7 +38,7 @@ class JoinedPlanes(NamedTuple):
 def sum_bands(
     out: Array, stack: Array, line: JoinedPlanes, terms: Terms, onto: bool, threads: int
 ) -> None:
-    """Into `out` or `onto` it, which must be contiguous."""
+    """Convolves a stack into `out`, which must be contiguous, or adds that `onto` it."""
     source = np.require(stack, requirements=["C", "W", "A"])  # one kind of array, so one kernel
     size = len(stack) * line.padded_rows * line.padded_columns
     members = team_size(threads, size * len(terms.weight))
@@ -57,7 +57,7 @@ def sum_bands(
 def _transfer(
     sites: Array, band: Array, line: JoinedPlanes, low: int, inward: np.bool_, onto: bool | np.bool_
 ) -> None:
-    """Between sites without padding, and the band of their line that begins at `low`."""
+    """Copies between unpadded sites, and the band of their line that begins at `low`."""
     source, target = (sites, band) if inward else (band, sites)
     high, width = low + len(band), line.padded_columns
     for number in range(low // width if low > 0 else 0, (high + width - 1) // width):
@@ -90,7 +90,7 @@ def _sum_bands(
     begin: int,
     end: int,
 ) -> None:
-    """Of the line's stretch `begin:end`. `given` and `made` are the workspace of one band."""
+    """Convolves the line's stretch `begin:end`. `given` and `made` are one band's workspace."""
     longest, taps = len(given) - 2 * line.margin, len(terms.weight)
     for low in range(begin, end, longest):
         length = longest if low + longest < end else end - low

@@ -1,4 +1,7 @@
-"""What every linear operator offers."""
+"""The interface of a linear operator: `forward`, its exact `adjoint`, and subsets of views.
+
+Arrays of the operand's shape go in, and arrays of the result's shape come out; or the reverse.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable

@@ -1,5 +1,7 @@
 """The last step of a projection: a view's samples are shared among its bins.
 
+In come a view's samples. Out come its bins; the adjoint goes the other way.
+
 The shares come from the pixel's shadow, the blur and the bin's width, integrated. So there is
 neither aliasing nor a hole at any width, and the bins may lie anywhere.
 """
@@ -24,7 +26,7 @@ _STRIDE = 16
 
 class Bins(NamedTuple):
     first: Array  # [view, bin]: the first sample that a bin reads
-    weights: Array  # by view, bin and tap, end to end, with room for a vector that runs over
+    weights: Array  # by view, bin and tap, end to end, with space for a vector that runs over
     starts: Array  # [view]: where its weights begin
     taps: Array  # [view]: how many weights each bin has
     masks: Array  # [view, lane]: 1 where a bin's last vector of weights is its own, else 0
@@ -55,7 +57,7 @@ def plan_bins(views: list[View], geometry: Geometry) -> Bins:
 
 @inlined
 def slab_to_bins(found: Array, slab: Array, line: Array, count: int, bins: Bins, view: int) -> None:
-    """`line` is room for the `count` samples in their order, and for a vector more."""
+    """`line` is a workspace for the `count` samples in their order, and for a vector more."""
     for pair in range(count >> 1):
         line[np.uintp(2 * pair)] = slab[0, pair]
         line[np.uintp(2 * pair + 1)] = slab[1, pair]
@@ -89,7 +91,7 @@ def bins_to_slab(slab: Array, given: Array, line: Array, count: int, bins: Bins,
 
 @inlined
 def spreads_to_bins(found: Array, spreads: Array, row: Array, bins: Bins, view: int) -> None:
-    """As `slab_to_bins`, where each sample is a row of `spreads`. `row` is room for another."""
+    """As `slab_to_bins`, where each sample is a row of `spreads`. `row` is a spare one."""
     width = len(row)
     for number in range(len(found)):
         weights = bins.weights[bins.starts[view] + number * bins.taps[view] :]

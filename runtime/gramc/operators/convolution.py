@@ -26,7 +26,7 @@ _ALIGNED_FROM = 128  # columns, from which rows begin on cache lines
 
 
 class Convolution(Operator):
-    """A kernel of n entries has its centre at index (n − 1) // 2, as in `scipy.signal`."""
+    """A convolution. A kernel of n entries is centred at (n − 1) // 2, as in `scipy.signal`."""
 
     def __init__(
         self, given: Arguments, shape: Shape, threads: int, borders: Sequence[Border]
@@ -82,7 +82,7 @@ class Convolution(Operator):
         return found
 
     def _convolve(self, out: Array, given: Array, sign: int, onto: bool) -> None:
-        """With a `sign` of −1 the kernel is reversed, which gives the adjoint."""
+        """Convolves into `out` or `onto` it. A `sign` of −1 reverses the kernel: the adjoint."""
         stack, terms = given.reshape(-1, *self._plane), self._terms[sign]
         taps = len(terms.weight)
         large = taps > _TAPS_OF_A_TRANSFORM and taps * stack[0].size > _WORK_FOR_A_TRANSFORM
@@ -112,7 +112,7 @@ class Convolution(Operator):
         return shape, spectrum
 
     def _transformed(self, stack: Array, sign: int) -> Array | None:
-        """None if a value is lost in the rounding of the whole, and so may have the wrong sign."""
+        """Convolves by FFT. None if rounding swamps a value, which may then have the wrong sign."""
         from scipy import fft
 
         (shape, spectrum), (rows, columns) = self._spectrum, self._padding.plane

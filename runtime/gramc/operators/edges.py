@@ -41,10 +41,10 @@ def zero_crossing(
     # Differences come before smoothing, so that the border cannot bend a ramp.
     laplacian = np.zeros(values.shape)
     for along in plane:
-        bend = _second_difference(values.astype(np.float64), along, borders[along])
+        curvature = _second_difference(values.astype(np.float64), along, borders[along])
         for other in plane:
-            bend = _smooth(bend, other, sigma, borders[other], other != along)
-        laplacian += bend
+            curvature = _smooth(curvature, other, sigma, borders[other], other != along)
+        laplacian += curvature
     laplacian[np.abs(laplacian) <= noise] = 0
 
     ring = borders[axis % values.ndim - values.ndim] == "periodic"
@@ -66,12 +66,13 @@ def _second_difference(values: Array, axis: int, border: Border) -> Array:
         lines = _padded(np.moveaxis(values, axis, 0), 1, 1, border)
         return np.moveaxis(np.diff(lines, 2, axis=0), 0, axis)
     found = np.zeros_like(values)
-    bend = np.moveaxis(found, axis, 0)
-    if len(bend) > 2:
-        bend[1:-1] = np.diff(np.moveaxis(values, axis, 0), 2, axis=0)
+    curvature = np.moveaxis(found, axis, 0)
+    if len(curvature) > 2:
+        curvature[1:-1] = np.diff(np.moveaxis(values, axis, 0), 2, axis=0)
         # A step bends the line twice. Beside the border, one of the two bends cannot be seen.
-        bend[0], bend[-1] = (
-            -np.sign(bend[near]) * np.maximum(np.abs(bend[near]) - np.abs(bend[far]), 0)
+        curvature[0], curvature[-1] = (
+            -np.sign(curvature[near])
+            * np.maximum(np.abs(curvature[near]) - np.abs(curvature[far]), 0)
             for near, far in ((1, 2), (-2, -3))
         )
     return found

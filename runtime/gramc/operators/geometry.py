@@ -1,4 +1,7 @@
-"""Where the views and bins of a projection lie. Lengths are held in pixels."""
+"""The parallel-beam geometry of a projection: its angles, bins and time-of-flight bins.
+
+In come the operator's arguments and shapes. Out comes a `Geometry`, with lengths in pixels.
+"""
 
 from dataclasses import dataclass
 
@@ -19,7 +22,7 @@ def centred(count: int) -> Array:
 
 @dataclass(frozen=True)
 class Timing:
-    """The bins along each line."""
+    """The time-of-flight bins along each ray."""
 
     count: int
     width: float

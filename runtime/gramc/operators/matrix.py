@@ -1,4 +1,7 @@
-"""`linear`: the user's own matrix, dense, sparse or a scipy LinearOperator."""
+"""`linear`: the user's own matrix, dense, sparse or a scipy LinearOperator.
+
+In come the matrix and the two shapes. Out comes an `Operator` whose adjoint is its transpose.
+"""
 
 import math
 from typing import Any
@@ -11,7 +14,7 @@ from gramc.operators.base import Operator, Shape
 
 
 class MatrixOperator(Operator):
-    """It applies to the whole operand or, if its shape says so, to each of a stack."""
+    """A matrix, applied to the whole operand or, if its shape says so, to each of a stack."""
 
     def __init__(self, given: Arguments, operand_shape: Shape, result_shape: Shape) -> None:
         self._given = given
@@ -58,7 +61,7 @@ class MatrixOperator(Operator):
 
 
 def _checked(given: Arguments) -> Any:
-    """Kinds of matrix are told apart by what they offer, so that scipy need not be imported."""
+    """The user's matrix, if sound. Its kind is told by what it offers, to spare importing scipy."""
     matrix = given.values["A"]
     sparse = hasattr(matrix, "tocsr")
     if not sparse and not hasattr(matrix, "matvec"):

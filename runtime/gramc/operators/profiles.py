@@ -1,4 +1,7 @@
-"""How a point is spread along one axis: Gaussians, boxes, and what of them falls into a bin."""
+"""Point spread functions on one axis: Gaussians, boxes, and their convolution.
+
+In come widths. Out come taps, or the share of a point that falls into a bin.
+"""
 
 import math
 

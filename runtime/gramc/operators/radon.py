@@ -1,7 +1,10 @@
-"""`radon` and `tof_radon`: shear, spread along the rays if they are timed, and bin.
+"""The Radon transform, with or without time of flight, and its adjoint, the back-projection.
 
-A thread takes whole views, or in the adjoint's last step whole lines of the image. So every sum
-has one order, however many threads there are.
+In comes a stack of images, and out comes a sinogram for each. The steps are to shear, to spread
+along the rays if they are timed, and to bin.
+
+A thread takes whole views, or in the adjoint's last step whole lines of the image. So every sum has
+one order, however many threads there are.
 """
 
 import math
@@ -38,15 +41,15 @@ from gramc.operators.shear import (
 )
 from gramc.operators.shifts import team_size, whole_blocks
 from gramc.operators.time_of_flight import (
-    Flight,
-    plan_flight,
+    TofTables,
+    plan_time_of_flight,
     slab_spacing,
     slabs_to_spreads,
     spreads_to_slabs,
 )
 
 
-class _Tables:
+class _ProjectorTables:
     """Tables whose size goes with the views times the image's side, not its area."""
 
     def __init__(self, geometry: Geometry) -> None:
@@ -58,10 +61,10 @@ class _Tables:
         views = [View(angle, self.image, spacing) for angle in geometry.angles]
         self.bins = plan_bins(views, geometry)
         self.shear, self.unshear = (plan_shear(views, self.image, back) for back in (False, True))
-        self.flight = plan_flight(views, timing) if timing else None
+        self.tof = plan_time_of_flight(views, timing) if timing else None
         self.slab_shape = slab_shape(views)
         along = (whole_blocks(timing.count),) if timing else ()
-        # The samples of one view, and after them room for a vector that runs over.
+        # The samples of one view, and after them space for a vector that runs over.
         self.sample_shape = int(self.shear.samples.max()) + LANES, *along
         self.project, self.back_project = _kernels(timing is not None)
         self.multiplications = len(views) * geometry.rows * geometry.columns * (16 if timing else 2)
@@ -83,8 +86,8 @@ class Radon(Operator):
         )
 
     @cached_property
-    def _plan(self) -> _Tables:
-        return _Tables(self._geometry)
+    def _plan(self) -> _ProjectorTables:
+        return _ProjectorTables(self._geometry)
 
     def _forward(self, stack: Array) -> Array:
         return self._each_plane(self._project, stack, self._geometry.result_shape)
@@ -119,7 +122,7 @@ class Radon(Operator):
         def work(member: int, _: Array) -> None:
             slabs = aligned(plan.slab_shape, plane.dtype)
             samples = aligned(plan.sample_shape, plane.dtype)
-            tables = plan.shear, plan.flight, plan.bins
+            tables = plan.shear, plan.tof, plan.bins
             plan.project(found, image, slabs, samples, *tables, member, members)
 
         run_team(work, members)
@@ -138,7 +141,7 @@ class Radon(Operator):
 
         def work(member: int, barrier: Array) -> None:
             samples = aligned(plan.sample_shape, given.dtype)
-            tables = plan.unshear, plan.flight, plan.bins
+            tables = plan.unshear, plan.tof, plan.bins
             plan.back_project(image, given, slabs, samples, *tables, member, members, barrier)
 
         run_team(work, members)
@@ -154,7 +157,7 @@ def _kernels(timed: bool) -> tuple[Kernel, Kernel]:
         slabs: Array,
         samples: Array,
         shear: Shear,
-        flight: Flight,
+        tof: TofTables,
         bins: Bins,
         member: int,
         members: int,
@@ -165,7 +168,7 @@ def _kernels(timed: bool) -> tuple[Kernel, Kernel]:
             if not timed:
                 slab_to_bins(found[view], slabs[0], samples, count, bins, view)
             else:
-                slabs_to_spreads(samples[:count], slabs, flight, view)
+                slabs_to_spreads(samples[:count], slabs, tof, view)
                 spreads_to_bins(found[view], samples, samples[-1], bins, view)
 
     @Kernel
@@ -175,7 +178,7 @@ def _kernels(timed: bool) -> tuple[Kernel, Kernel]:
         slabs: Array,
         samples: Array,
         shear: Shear,
-        flight: Flight,
+        tof: TofTables,
         bins: Bins,
         member: int,
         members: int,
@@ -188,7 +191,7 @@ def _kernels(timed: bool) -> tuple[Kernel, Kernel]:
                     bins_to_slab(slabs[view - first, 0], given[view], samples, count, bins, view)
                 else:
                     bins_to_spreads(samples[:count], given[view], samples[-1], bins, view)
-                    spreads_to_slabs(slabs[view - first], samples[:count], flight, view)
+                    spreads_to_slabs(slabs[view - first], samples[:count], tof, view)
             meet(barrier, members)
             for line in range(member, len(shear.lengths), members):
                 unshear_line(image, slabs, shear, first // BATCH, line)

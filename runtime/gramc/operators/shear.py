@@ -1,9 +1,11 @@
 """The first step of a projection: the image's lines are shifted, and summed.
 
-A view takes rows or columns as its lines, whichever cross its rays more squarely. The pixels of
-any line then fall at one spacing across the rays, so the view is a sum of shifted lines. It is
-formed on *samples* at half that spacing, the even and the odd ones (the two *phases*) held apart,
-and a line is shared between the two nearest shifts. For time of flight the lines are not all summed
+In comes an image. Out come each view's samples; the adjoint goes the other way.
+
+A view takes rows or columns as its lines, whichever cross its rays more squarely. The pixels of any
+line then fall at one spacing across the rays, so the view is a sum of shifted lines. It is formed
+on *samples* at half that spacing, the even and the odd ones (the two *phases*) held apart, and a
+line is shared between the two nearest shifts. For time of flight the lines are not all summed
 together, but each is shared between the two nearest of some evenly spaced *slabs*.
 """
 
@@ -27,8 +29,8 @@ class RowsAndColumns:
     def __init__(self, rows: int, columns: int) -> None:
         self.rows, self.columns = rows, columns
         self.lengths = np.repeat([columns, rows], [rows, columns])
-        rooms = np.repeat([whole_blocks(columns), whole_blocks(rows)], [rows, columns]) + BLOCK
-        self.starts = np.cumsum([BLOCK, *rooms])
+        strides = np.repeat([whole_blocks(columns), whole_blocks(rows)], [rows, columns]) + BLOCK
+        self.starts = np.cumsum([BLOCK, *strides])
 
     def blank(self, like: Array) -> Array:
         return aligned((self.starts[-1],), like.dtype)
@@ -101,7 +103,7 @@ def slab_shape(views: list[View]) -> tuple[int, int, int]:
 
 
 def plan_shear(views: list[View], image: RowsAndColumns, adjoint: bool) -> Shear:
-    """A batch at a time, since sorting takes many times the room of what it leaves."""
+    """The terms of all views, sorted a batch at a time, since sorting takes much memory."""
     shape = slab_shape(views)
     terms, counts = zip(
         *(
@@ -123,8 +125,8 @@ def plan_shear(views: list[View], image: RowsAndColumns, adjoint: bool) -> Shear
 def _sorted_terms(
     batch: list[View], image: RowsAndColumns, shape: tuple[int, int, int], adjoint: bool
 ) -> tuple[Terms, Array]:
-    """With how many of them are summed into each line."""
-    slabs, phases, room = shape
+    """A batch's terms in order, and how many of them are summed into each line."""
+    slabs, phases, stride = shape
     line, shift, slab, weight = (
         np.concatenate([getattr(view, name) for view in batch])
         for name in ("line", "shift", "slab", "weight")
@@ -133,7 +135,7 @@ def _sorted_terms(
     part = (number * slabs + slab) * phases + shift % phases
     if adjoint:
         target, targets = line, len(image.lengths)
-        start, shift = part * room, shift // phases
+        start, shift = part * stride, shift // phases
     else:
         target, targets = part, len(batch) * slabs * phases
         start, shift = image.starts[line], -(shift // phases)

@@ -1,5 +1,7 @@
 """Weighted sums of shifted lines: the inner loop of convolutions and projections.
 
+In come lines, and a shift and a weight for each term. Out comes one line, their sum.
+
 A whole line shares one shift and one weight, so every load is contiguous and nothing is gathered.
 """
 

@@ -1,4 +1,7 @@
-"""Time of flight: each sample of each slab is spread over the bins along its ray.
+"""Time of tof: each sample of each slab is spread over the bins along its ray.
+
+In come a view's slabs. Out comes a row of time-of-flight bins for each sample; the adjoint goes the
+other way.
 
 The spread depends on t alone, so one table serves every view. A row of it fills the lanes.
 """
@@ -25,7 +28,7 @@ _ROWS_A_PIXEL = 16
 _FRACTION = 16  # bits of a place in the table that lie after the point
 
 
-class Flight(NamedTuple):
+class TofTables(NamedTuple):
     table: Array  # [place, bin along the ray], in whole blocks
     place: Array  # [view, sample]: where in the table its first slab lies
     step: Array  # [view]: from one slab to the next
@@ -37,7 +40,7 @@ def slab_spacing(timing: Timing) -> float:
     return spacing if spacing > math.sqrt(2) else 0.0  # lines may be that far apart themselves
 
 
-def plan_flight(views: list[View], timing: Timing) -> Flight:
+def plan_time_of_flight(views: list[View], timing: Timing) -> TofTables:
     # Sharing between two slabs has already added this much variance, on average.
     profile = Profile(1, 0, math.sqrt(timing.sigma**2 - slab_spacing(timing) ** 2 / 6))
     row_step = max(timing.sigma / _ROWS_A_SIGMA, 1 / _ROWS_A_PIXEL)
@@ -56,7 +59,7 @@ def plan_flight(views: list[View], timing: Timing) -> Flight:
     # The kernels check no bounds: the table reaches past every slab that they visit.
     middle = math.ceil(np.abs([first_t, last_t])[:, counts > 0].max() / row_step) + 2
     shape = 2 * middle + 1, whole_blocks(timing.count)
-    require_memory(40 * math.prod(shape), "the table of a time-of-flight spread")
+    require_memory(40 * math.prod(shape), "the table of a time-of-tof spread")
     table = aligned(shape, np.float32)
     distance = centred(timing.count) * timing.width - centred(len(table))[:, None] * row_step
     table[:, : timing.count] = profile.share(distance, timing.width)
@@ -64,7 +67,7 @@ def plan_flight(views: list[View], timing: Timing) -> Flight:
         np.rint(rows * 2**_FRACTION).astype(np.int64)
         for rows in (first_t / row_step + middle + 0.5, t_step / row_step)
     )
-    return Flight(table, place, step, reached)
+    return TofTables(table, place, step, reached)
 
 
 def _reached(view: View, samples: Array) -> Array:
@@ -78,13 +81,13 @@ def _reached(view: View, samples: Array) -> Array:
 
 
 @inlined
-def slabs_to_spreads(spreads: Array, slabs: Array, flight: Flight, view: int) -> None:
-    table, step, width = flight.table, flight.step[view], spreads.shape[1]
+def slabs_to_spreads(spreads: Array, slabs: Array, tof: TofTables, view: int) -> None:
+    table, step, width = tof.table, tof.step[view], spreads.shape[1]
     for sample in range(len(spreads)):
-        first, last = flight.reached[view, sample, 0], flight.reached[view, sample, 1]
+        first, last = tof.reached[view, sample, 0], tof.reached[view, sample, 1]
         for at in range(0, width, BLOCK):
             low = high = cast(0, spreads.dtype)
-            place = flight.place[view, sample]
+            place = tof.place[view, sample]
             for slab in range(np.uintp(first), np.uintp(last)):
                 value = slabs[slab, sample & 1, np.uintp(sample >> 1)]
                 row = (place >> _FRACTION) * width + at
@@ -96,16 +99,16 @@ def slabs_to_spreads(spreads: Array, slabs: Array, flight: Flight, view: int) ->
 
 
 @inlined
-def spreads_to_slabs(slabs: Array, spreads: Array, flight: Flight, view: int) -> None:
-    table, step, width = flight.table, flight.step[view], spreads.shape[1]
+def spreads_to_slabs(slabs: Array, spreads: Array, tof: TofTables, view: int) -> None:
+    table, step, width = tof.table, tof.step[view], spreads.shape[1]
     for sample in range(len(spreads)):
-        first, last = flight.reached[view, sample, 0], flight.reached[view, sample, 1]
+        first, last = tof.reached[view, sample, 0], tof.reached[view, sample, 1]
         for at in range(0, width, BLOCK):
             low, high = (
                 load(spreads, sample * width + at),
                 load(spreads, sample * width + at + LANES),
             )
-            place = flight.place[view, sample]
+            place = tof.place[view, sample]
             for slab in range(np.uintp(first), np.uintp(last)):
                 row = (place >> _FRACTION) * width + at
                 value = total(

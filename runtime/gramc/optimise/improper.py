@@ -1,4 +1,8 @@
-"""Looks for a direction in which the energy stays level, so that there is no distribution."""
+"""The test for an improper density: a direction in which the energy stays level.
+
+In come an objective and a point of low energy. A `DataError` names the field, if one can move
+without end.
+"""
 
 import math
 
@@ -14,7 +18,7 @@ STEPS_BACK = 200
 
 
 def refuse_improper(objective: Objective, lowest: Array, scales: Array, what: str) -> None:
-    """`lowest` is a point of low energy, and `scales` the sites' spreads there."""
+    """Raises if the density is improper. `lowest` has low energy, and `scales` are its spreads."""
     coordinates = objective.coordinates
     reach = np.empty(coordinates.size)
     for part in coordinates.parts.values():

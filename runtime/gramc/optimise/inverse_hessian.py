@@ -1,4 +1,7 @@
-"""The inverse Hessian that the latest moves of a descent imply.
+"""The two-loop recursion of L-BFGS: its inverse Hessian, times a vector.
+
+In come the latest moves, each with the change of the gradient along it, and a gradient. Out comes
+the quasi-Newton direction.
 
 Each of the two loops of L-BFGS is a pass that takes all its products at once, and then a small
 triangular system. So the vector is read three times in all, and threads share its tiles.
@@ -22,24 +25,26 @@ _LOADS_A_THREAD = 2**18
 _SUMS = 2 * MEMORY
 
 
-class _Room(NamedTuple):
-    pairs: Array  # [row, 2, site]: a move, and the turn of the gradient along it
+class _LbfgsWorkspace(NamedTuple):
+    pairs: Array  # [row, 2, site]: a move, and the change of the gradient along it
     scales: Array
     vector: Array
-    products: Array  # [row, row]: of each move with its own turn and the later ones
+    products: Array  # [row, row]: of each move with its own change and the later ones
     sums: Array  # [pass, tile, 2, place in the order of age]
 
 
 class InverseHessian:
-    """`scales` is the first guess at its diagonal."""
+    """The limited-memory inverse Hessian. `scales` is the first guess at its diagonal."""
 
     def __init__(self, size: int, threads: int) -> None:
         self._size, self._threads = size, threads
-        room = LANES * (-(-size // LANES) | 1)  # odd, or rows would evict each other from the cache
-        scales, vector = aligned((2, room), np.float64)
-        pairs = aligned((MEMORY, 2, room), np.float64)
-        sums = np.zeros((2, -(-room // _TILE), 2, MEMORY))
-        self._room = _Room(pairs, scales, vector, np.zeros((MEMORY, MEMORY)), sums)
+        length = LANES * (
+            -(-size // LANES) | 1
+        )  # odd, or rows would evict each other from the cache
+        scales, vector = aligned((2, length), np.float64)
+        pairs = aligned((MEMORY, 2, length), np.float64)
+        sums = np.zeros((2, -(-length // _TILE), 2, MEMORY))
+        self._workspace = _LbfgsWorkspace(pairs, scales, vector, np.zeros((MEMORY, MEMORY)), sums)
         self.scales = scales[:size]
         self._kept: list[int] = []  # rows, the oldest first
 
@@ -47,39 +52,39 @@ class InverseHessian:
         self._kept = []
 
     def learn(self, move: Array, before: Array, after: Array, product: float) -> None:
-        """From the gradients at the ends of a move along the last `direction`.
+        """Keeps a move along the last `direction`, from the gradients at its two ends.
 
         `product` is that of the move with their difference, and is above 0.
         """
         row = self._kept.pop(0) if len(self._kept) == MEMORY else len(self._kept)
         self._kept.append(row)
-        own = self._room.pairs[row, :, : self._size]
-        own[0], self._room.products[row, row] = move, product
+        own = self._workspace.pairs[row, :, : self._size]
+        own[0], self._workspace.products[row, row] = move, product
         np.subtract(after, before, out=own[1])
 
     def direction(self, gradient: Array) -> Array:
         """Newton's step. The next call overwrites it."""
-        found: Array = np.negative(gradient, out=self._room.vector[: self._size])
+        found: Array = np.negative(gradient, out=self._workspace.vector[: self._size])
         if not self._kept:
             found *= self.scales
             return found
         kept = np.array(self._kept)
         members = min(self._threads, self._size * len(kept) // _LOADS_A_THREAD) or 1
-        self._room.vector[self._size :] = 0
+        self._workspace.vector[self._size :] = 0
 
         def work(member: int, barrier: Array) -> None:
-            _multiply(self._room, kept, member, members, barrier)
+            _multiply(self._workspace, kept, member, members, barrier)
 
         run_team(work, members)
         return found
 
 
 @Kernel
-def _multiply(room: Any, kept: Array, member: int, members: int, barrier: Array) -> None:
-    """The passes read the moves, the turns, and the moves again. The last two add those to the
-    vector, and the first two take their products with it and with the newest turn."""
-    count, length, tiles = len(kept), len(room.vector), room.sums.shape[1]
-    products, sums, rows = as_entries((room.products, room.sums, kept))
+def _multiply(workspace: Any, kept: Array, member: int, members: int, barrier: Array) -> None:
+    """The passes read the moves, the changes, and the moves again. The last two add those to the
+    vector, and the first two take their products with it and with the newest change."""
+    count, length, tiles = len(kept), len(workspace.vector), workspace.sums.shape[1]
+    products, sums, rows = as_entries((workspace.products, workspace.sums, kept))
     zero, own, newest = cast(0, np.float64), 1.0, rows[count - 1]
     weights, shares, summed = scratch(own, MEMORY), scratch(own, MEMORY), scratch(zero, _SUMS)
     for stage in range(3):
@@ -89,17 +94,20 @@ def _multiply(room: Any, kept: Array, member: int, members: int, barrier: Array)
             for at in range(
                 tile * _TILE, (tile + 1) * _TILE if tile + 1 < tiles else length, LANES
             ):
-                vector, first = load(room.vector, at) * own, (stage & 1) * length + at
-                turn = load(room.pairs, (2 * newest + 1) * length + at)
+                vector, first = load(workspace.vector, at) * own, (stage & 1) * length + at
+                change = load(workspace.pairs, (2 * newest + 1) * length + at)
                 for n in range(count if stage else 0):
-                    vector += weights[n] * load(room.pairs, 2 * rows[n] * length + first)
+                    vector += weights[n] * load(workspace.pairs, 2 * rows[n] * length + first)
                 if stage == 1:
-                    vector, turn = vector * load(room.scales, at), turn * load(room.scales, at)
-                store(room.vector, at, vector)
+                    vector, change = (
+                        vector * load(workspace.scales, at),
+                        change * load(workspace.scales, at),
+                    )
+                store(workspace.vector, at, vector)
                 for n in range(count if stage < 2 else 0):
-                    row = load(room.pairs, 2 * rows[n] * length + first)
+                    row = load(workspace.pairs, 2 * rows[n] * length + first)
                     summed[n] += row * vector
-                    summed[MEMORY + n] += row * turn
+                    summed[MEMORY + n] += row * change
             for n in range(_SUMS if stage < 2 else 0):
                 sums[(stage * tiles + tile) * _SUMS + n] = total(summed[n])
         meet(barrier, members)

@@ -1,4 +1,7 @@
-"""L-BFGS, with the curvature's diagonal as its first guess at the Hessian."""
+"""L-BFGS with a Wolfe line search, preconditioned by the diagonal of the Hessian.
+
+In come an objective and a point. Each `step` gives a point of lower energy.
+"""
 
 import math
 
@@ -15,12 +18,12 @@ ROUNDING = 1e-14  # of an energy
 
 
 def dot(first: Array, second: Array) -> float:
-    """Not by BLAS, whose threads would change the sum."""
+    """The dot product. It is not BLAS's, whose threads would change the sum."""
     return float(np.einsum("i,i->", first, second))
 
 
 def site_scales(objective: Objective, point: Array, gradient: Array) -> Array:
-    """1 / curvature, kept within reach where the energy is nearly straight."""
+    """The Jacobi preconditioner: 1 / curvature, bounded where the energy is nearly straight."""
     curvatures = objective.curvature()[0]
     for part in objective.coordinates.parts.values():
         own = curvatures[part]
@@ -38,7 +41,7 @@ def site_scales(objective: Objective, point: Array, gradient: Array) -> Array:
 
 
 class Lbfgs:
-    """Each `step` lowers the energy, and keeps the square roots above 0."""
+    """A descent by L-BFGS. Each `step` lowers the energy, and keeps square roots above 0."""
 
     def __init__(self, objective: Objective, point: Array) -> None:
         self.objective, self.steps = objective, 0
@@ -50,14 +53,14 @@ class Lbfgs:
         self.restart(point)
 
     def restart(self, point: Array, forget: bool = False) -> None:
-        """Also serves when what the objective holds has changed."""
+        """Goes on from a point, or from the same one after the objective has changed."""
         self.point, (self.energy, self.gradient) = point, self._at(point)
         if forget:
             self._hessian.forget()
             self._next_scaling = self.steps
 
     def step(self) -> bool:
-        """False if nothing lower was found, even along the scaled gradient."""
+        """Takes one step. False if nothing lower was found, even along the scaled gradient."""
         if self.steps >= self._next_scaling:
             self.rescale()
             self._next_scaling = self.steps + min(max(2 * self.steps, 4), 100)
@@ -77,6 +80,7 @@ class Lbfgs:
         return float(energy[0]), gradient[0]
 
     def _search(self) -> bool:
+        """The line search: backtracks to Armijo's condition, and lengthens for Wolfe's."""
         direction = self._hessian.direction(self.gradient)
         if not -math.inf < dot(self.gradient, direction) < 0:
             return False
@@ -99,8 +103,8 @@ class Lbfgs:
             elif best:
                 break
             else:
-                bend = rise - before
-                length *= min(max(-before / (2 * bend), 0.1), 0.5) if bend > 0 else 0.5
+                curvature = rise - before
+                length *= min(max(-before / (2 * curvature), 0.1), 0.5) if curvature > 0 else 0.5
                 shortened = True
                 if not move.any():
                     break
@@ -109,9 +113,9 @@ class Lbfgs:
         return bool(best and self._accept(*best))
 
     def _accept(
-        self, point: Array, energy: float, gradient: Array, move: Array, bend: float
+        self, point: Array, energy: float, gradient: Array, move: Array, curvature: float
     ) -> bool:
-        if bend > 1e-290:
-            self._hessian.learn(move, self.gradient, gradient, bend)
+        if curvature > 1e-290:
+            self._hessian.learn(move, self.gradient, gradient, curvature)
         self.point, self.energy, self.gradient = point, energy, gradient
         return True

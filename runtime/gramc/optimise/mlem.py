@@ -1,4 +1,8 @@
-"""Plain ML-EM, for counts whose means rise linearly with a nonnegative field. It has no prior."""
+"""ML-EM, or Richardson-Lucy: maximum likelihood for Poisson counts, with no prior.
+
+In comes a problem whose means rise linearly with nonnegative fields. Out come those fields, after
+each multiplicative step.
+"""
 
 import math
 from collections.abc import Iterator
@@ -26,7 +30,7 @@ SETTLED = 1e-7  # of the whole fall in energy, a step
 
 
 class Mlem:
-    """The gradient is the sensitivity less the counts projected back; EM takes their ratio."""
+    """ML-EM. The gradient is the sensitivity less the back-projection; a step takes their ratio."""
 
     def __init__(self, problem: Problem, options: Options) -> None:
         self.problem, self.options = problem, options
@@ -54,12 +58,12 @@ class Mlem:
         return sensitivity
 
     def _gradient(self, point: Array, summed: bool = False) -> tuple[float, Array]:
-        """It is left in the objective's own room, as images are most of EM's memory."""
+        """The energy and its gradient, left in the objective's workspace to save an image."""
         energy, gradient = self.objective(point, self.objective.slope("the point"), summed)
         return float(energy[0]), gradient
 
     def _step(self, summed: bool) -> float:
-        """Gives the energy before it."""
+        """Takes one multiplicative step, and gives the energy before it."""
         energy, factors = self._gradient(self.point, summed)
         refuse_infinite(self.objective, self.point[0], energy)
         factors *= self._inverse_sensitivity
@@ -119,7 +123,7 @@ def _likelihood(problem: Problem) -> tuple[Problem, SmoothPlan]:
 
 
 def why_not_mlem(problem: Problem) -> str | None:
-    """As far as can be told without data."""
+    """What rules ML-EM out, as far as can be told without data; None if nothing does."""
     try:
         _likelihood(problem)
     except _Unsuited as error:

@@ -1,4 +1,8 @@
-"""Sets how far corners are rounded off, and pushes soft walls out until they hold."""
+"""Smoothing of corners by continuation, and the augmented Lagrangian for inequalities.
+
+In come an objective and the current fields. Out go new radii, multipliers and penalty weights,
+which the objective then holds as data.
+"""
 
 import math
 
@@ -11,7 +15,7 @@ from gramc.graph.problem import Fields
 from gramc.graph.reals.objective import Objective
 from gramc.graph.reals.stencils import coefficient_values
 
-MARGIN = 1e-6  # by which a result stays inside a wall, in spreads of the distance from it
+MARGIN = 1e-6  # by which a result stays inside a inequality, in spreads of the distance from it
 
 
 def _size(values: Array) -> float:
@@ -20,13 +24,16 @@ def _size(values: Array) -> float:
 
 
 class Corners:
+    """The radii by which corners, such as those of `abs` and `max`, are rounded off."""
+
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
         self._scales = dict.fromkeys((kink.name for kink in objective.plan.kinks), 0.0)
 
     def round_off(self, reals: Fields, share: float) -> bool:
-        """Each radius is a share of the most that its corner has typically been away. Says
-        whether any corner can be reached at all."""
+        """Sets each radius to a share of its corner's largest typical distance so far. Says whether
+        any corner can be reached at all.
+        """
         objective, radii = self.objective, {}
         if not self._scales:
             return False
@@ -47,36 +54,41 @@ class Corners:
 
 
 class AugmentedLagrangian:
-    """The method of multipliers. A wall's shift is its multiplier, over its stiffness."""
+    """The method of multipliers. An inequality's shift is its multiplier over its penalty weight,
+    which is its stiffness.
+    """
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
         self._scales: dict[str, float] = {}
-        self._misses: dict[str, float] = {}
-        for wall in objective.plan.walls:
-            shape = objective.problem.shape_on(wall.excess.extent.axes)
-            objective.hold({wall.stiffness: np.zeros(()), wall.shift: np.zeros(shape)})
+        self._violations: dict[str, float] = {}
+        for inequality in objective.plan.walls:
+            shape = objective.problem.shape_on(inequality.excess.extent.axes)
+            objective.hold({inequality.stiffness: np.zeros(()), inequality.shift: np.zeros(shape)})
 
-    def push(self, reals: Fields, site_scales: Array) -> bool:
-        """Says whether any wall had to move."""
+    def update(self, reals: Fields, site_scales: Array) -> bool:
+        """Updates the multipliers, or stiffens a slow one's penalty. Says whether any changed."""
         objective, moved = self.objective, False
         if not objective.plan.walls:
             return False
         problem = worked_out(objective.problem, reals, objective.threads)
-        for wall in objective.plan.walls:
-            if (box := box_of(problem, wall.excess.extent)) is None:
+        for inequality in objective.plan.walls:
+            if (box := box_of(problem, inequality.excess.extent)) is None:
                 continue
-            shift, stiffness = problem.data[wall.shift], float(problem.data[wall.stiffness])
+            shift, stiffness = (
+                problem.data[inequality.shift],
+                float(problem.data[inequality.stiffness]),
+            )
             excess = np.full(shift.shape, -np.inf)
-            excess[over(box)] = evaluate(problem, wall.excess.formula, box, objective.fields)
-            margin = MARGIN * self._scales.setdefault(wall.shift, _size(excess) or 1.0)
-            pushed = np.maximum(shift + excess + margin, 0)
-            if (miss := np.abs(pushed - shift).max()) < margin * 0.9:
+            excess[over(box)] = evaluate(problem, inequality.excess.formula, box, objective.fields)
+            margin = MARGIN * self._scales.setdefault(inequality.shift, _size(excess) or 1.0)
+            updated = np.maximum(shift + excess + margin, 0)
+            if (violation := np.abs(updated - shift).max()) < margin * 0.9:
                 continue
             if not stiffness:
-                stiffness, pushed = 10 / float(np.median(site_scales)), np.zeros(shift.shape)
-            elif miss > self._misses[wall.shift] / 4:
-                stiffness, pushed = 10 * stiffness, pushed / 10
-            objective.hold({wall.stiffness: np.array(stiffness), wall.shift: pushed})
-            self._misses[wall.shift], moved = miss, True
+                stiffness, updated = 10 / float(np.median(site_scales)), np.zeros(shift.shape)
+            elif violation > self._violations[inequality.shift] / 4:
+                stiffness, updated = 10 * stiffness, updated / 10
+            objective.hold({inequality.stiffness: np.array(stiffness), inequality.shift: updated})
+            self._violations[inequality.shift], moved = violation, True
         return moved

@@ -1,4 +1,7 @@
-"""Where real fields begin: each at the one level that has the least energy."""
+"""The starting point of a descent: each real field at the constant level of least energy.
+
+In come an objective and any fields that the user gave. Out comes a point.
+"""
 
 import math
 from collections.abc import Callable
@@ -17,7 +20,7 @@ DECADES, HALVINGS = 30, 4
 
 
 def first_point(objective: Objective, given: Fields) -> Array:
-    """A point, with the fields that are `given` as they are."""
+    """The starting point, with the fields that are `given` as they are."""
     coordinates = objective.coordinates
     levels: dict[str, Array | float] = {
         name: given.get(name, float(name in coordinates.nonnegative)) for name in coordinates.parts
@@ -92,7 +95,7 @@ def _energy_of_level(
 
 
 def _best_size(energy: Callable[[float], float], sign: float = 1) -> float:
-    """By decades from 1, and then by finer steps. With no best, as for no counts, it stays 1."""
+    """The level of least energy, by decades from 1 and then finer steps; 1 if there is none."""
     seen: dict[float, float] = {}
 
     def at(decade: float) -> float:

@@ -1,4 +1,8 @@
-"""When a descent has gone far enough."""
+"""Stopping rules for L-BFGS.
+
+In comes a descent. It is stepped until its fields and its energy have converged, or `NotConverged`
+is raised.
+"""
 
 import math
 from collections.abc import Iterator
@@ -17,7 +21,7 @@ FARTHEST = 1e100
 
 
 def tolerance(coordinates: Coordinates) -> float:
-    """Of a field's spread. Small problems are cheap, and are solved more finely."""
+    """The move that counts as none, in a field's spreads. Small problems get a finer one."""
     return min(max(1e-8 * coordinates.size, 1e-8), 1e-4)
 
 
@@ -60,7 +64,7 @@ def settle(descent: Lbfgs, looseness: float = 1.0, most: int | None = None) -> I
 
 
 def revived(descent: Lbfgs) -> Array | None:
-    """A root near 0 has next to no slope, though its field may have one. This lifts such sites."""
+    """The point with roots near 0 lifted where their field would grow; None if none would."""
     if not (parts := descent.objective.coordinates.roots):
         return None
     point = descent.point.copy()
@@ -73,7 +77,7 @@ def revived(descent: Lbfgs) -> Array | None:
 
 
 def refuse_stall(descent: Lbfgs) -> None:
-    """At a jump in the energy a descent stops, with a slope that promises much more."""
+    """Raises `NotConverged` if a descent stopped on a slope, as it does at a jump in the energy."""
     step, is_root = descent.gradient * descent.scales, descent.objective.coordinates.is_root
     promised = dot(descent.gradient, np.where(is_root, np.minimum(step, descent.point), step)) / 2
     if promised > 1e-2 + 1e-4 * len(step) + 1e-9 * abs(descent.energy):

@@ -1,4 +1,4 @@
-"""What the picture of a result needs beside the result."""
+"""The data and axes that a result is drawn beside. In comes a `Result`, and out comes a PNG."""
 
 import io
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ class Backdrop:
         return Backdrop, ({}, self.axes, self.dots)
 
     def as_png(self, result: Result) -> bytes | None:
-        """None if there is nothing to show."""
+        """The result's picture; None if there is nothing to show."""
         from gramc.pictures.results import picture  # which needs Pillow
 
         if (drawn := picture(result, self.data, self.axes, self.dots)) is None:

@@ -1,4 +1,7 @@
-"""Arrays as titled panels, and panels side by side."""
+"""Arrays as titled panels, and panels side by side.
+
+In come labels, probabilities or numbers on two axes. Out comes a Pillow image.
+"""
 
 import colorsys
 from collections.abc import Sequence
@@ -77,7 +80,7 @@ def grey_panel(title: str, values: Array) -> Panel:
 
 
 def _thinned(array: Array) -> Array:
-    """Bounds the cost of a picture, however large the grid."""
+    """Every nth row and column, which bounds the cost of a picture however large the grid."""
     step = max(1, max(array.shape[:2]) // (2 * SIDE))
     return array[::step, ::step]
 
@@ -91,7 +94,7 @@ def _fitted(pixels: Array) -> Image.Image:
 
 @cache
 def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    """Pillow's own comes last, since it has no letters beyond ASCII."""
+    """A system font, or else Pillow's own, which has no letters beyond ASCII."""
     for name in SYSTEM_FONTS:
         with suppress(OSError):
             return ImageFont.truetype(name, size)

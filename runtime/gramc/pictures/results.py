@@ -1,4 +1,7 @@
-"""The picture of a result: data, then fields, then probabilities."""
+"""The picture of a result: data, then fields, then probabilities.
+
+In come a `Result` and its data. Out comes a Pillow image, with a plane or a stretch of each array.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -18,7 +21,7 @@ Axes = tuple[str, ...]
 def picture(
     result: Result, data: Mapping[str, Array], axes: Mapping[str, Axes], dots: str | None
 ) -> Image.Image | None:
-    """`axes` has those of the fields, inputs and observations. None if there is nothing to show."""
+    """The picture, or None. `axes` has those of the fields, inputs and observations."""
     caption = heading(result.task, result.method, result.approximate, result.seed)
     arrays = {**data, **{name: result[name] for name in axes if name in result}}
     if dots is not None:

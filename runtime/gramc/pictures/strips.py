@@ -1,4 +1,7 @@
-"""Panels for arrays on one axis. All are equally wide, so that sites line up when stacked."""
+"""Panels for arrays on one axis. All are equally wide, so that sites line up when stacked.
+
+In come words, probabilities or a signal. Out comes a `Panel`.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,7 @@
-"""`map` of real fields: runs a search, or EM, for its sweeps."""
+"""`map` of real fields, by L-BFGS or ML-EM, with restarts for small mixed models.
+
+In come a problem and the options. Out comes an `Answer`, with the steps that ran and any notes.
+"""
 
 import contextlib
 from dataclasses import replace
@@ -23,26 +26,28 @@ def lowest(problem: Problem, options: Options) -> Answer:
     search = (Mlem if options.method == "em" else RealSearch)(problem, options)
     answer = _answer(search, options)
     size = search.objective.coordinates.size
-    layer = search.layer if isinstance(search, RealSearch) else None
-    if layer is None or size > SMALL or options.start or options.sweeps:
+    discrete = search.discrete if isinstance(search, RealSearch) else None
+    if discrete is None or size > SMALL or options.start or options.sweeps:
         return answer
     for attempt in range(1 + SHAKES * (size <= TINY)):
         with contextlib.suppress(GramError):
             # Annealing can smooth a narrow feature away, which a start from the data keeps.
             start = (
-                _shaken(layer, answer.fields, attempt) if attempt else _from_data(problem, layer)
+                _shaken(discrete, answer.fields, attempt)
+                if attempt
+                else _from_data(problem, discrete)
             )
             other = _answer(RealSearch(problem, replace(options, start=start)), options)
             answer = min(answer, other, key=lambda each: _energy(problem, each.fields))
     return answer
 
 
-def _shaken(layer: DiscretePart, fields: Fields, attempt: int) -> Fields:
+def _shaken(discrete: DiscretePart, fields: Fields, attempt: int) -> Fields:
     """The same real fields, under symbols drawn at one of a few temperatures."""
-    reals = {name: fields[name] for name in layer.problem.free_reals}
-    symbols = {name: fields[name] for name in layer.problem.free}
-    temperature = (layer.typical_gap(reals, symbols) or 1.0) * 2.0 ** (attempt % 4 - 2)
-    drawn = layer.redrawn(_as_chain(reals), _as_chain(symbols), temperature, seed=attempt)
+    reals = {name: fields[name] for name in discrete.problem.free_reals}
+    symbols = {name: fields[name] for name in discrete.problem.free}
+    temperature = (discrete.typical_gap(reals, symbols) or 1.0) * 2.0 ** (attempt % 4 - 2)
+    drawn = discrete.redrawn(_as_chain(reals), _as_chain(symbols), temperature, seed=attempt)
     return reals | {name: field[0] for name, field in drawn.items()}
 
 
@@ -50,13 +55,13 @@ def _as_chain(fields: Fields) -> Fields:
     return {name: field[None] for name, field in fields.items()}
 
 
-def _from_data(problem: Problem, layer: DiscretePart) -> Fields:
+def _from_data(problem: Problem, discrete: DiscretePart) -> Fields:
     """The real fields that the observations alone suggest, and the best symbols for those."""
-    options = replace(layer.options, sweeps=STEPS_ON_DATA)
+    options = replace(discrete.options, sweeps=STEPS_ON_DATA)
     alone = problem.with_terms(term for term in problem.program.terms if term.kind == "observe")
     fields = _answer(RealSearch(alone, options), options).fields
     reals = {name: fields[name] for name in problem.free_reals}
-    return reals | layer.best(reals)
+    return reals | discrete.best(reals)
 
 
 def _energy(problem: Problem, fields: Fields) -> float:

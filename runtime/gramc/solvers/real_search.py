@@ -1,4 +1,9 @@
-"""The search for the lowest energy: a descent, between the steps of which all else is updated."""
+"""The stages of minimising over real fields, around one run of L-BFGS.
+
+In come a problem and the options. Out come the fields, after each step. The stages, where a model
+needs them, are SAGA, following edges, deterministic annealing of discrete fields, sharpening
+corners, alternation, and the augmented Lagrangian.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,16 +27,18 @@ EPOCHS = 10
 TEMPERATURES, HOTTEST, COLDEST = 20, 8.0, 0.1  # the last two in typical gaps of energy
 STEPS_A_ROUND, MOST_ROUNDS = 8, 20
 RADII = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
-MOST_PUSHES, MOST_REVIVALS = 40, 3
+MOST_MULTIPLIER_UPDATES, MOST_REVIVALS = 40, 3
 ROUGHLY = 100  # tolerances
 
 
 class RealSearch:
+    """One search for the lowest energy, from one start."""
+
     def __init__(self, problem: Problem, options: Options) -> None:
         self.problem, self.options = problem, options
         self.objective = objective = Objective(problem, smooth_plan(problem, True), options.threads)
-        self.layer = DiscretePart(problem, options) if problem.free else None
-        self.corners, self.walls = Corners(objective), AugmentedLagrangian(objective)
+        self.discrete = DiscretePart(problem, options) if problem.free else None
+        self.corners, self.lagrangian = Corners(objective), AugmentedLagrangian(objective)
         # Edges of the unknown fields, and what is made of those. There are none at first.
         self._edges = [name for name in awaited(problem) if name not in objective.operators]
         shapes = {n: problem.shape_on(problem.program.operations[n].axes) for n in self._edges}
@@ -54,31 +61,31 @@ class RealSearch:
 
     def fields(self) -> Fields:
         """The real fields as they stand, and the best legal discrete ones for them."""
-        return self.reals | (self.layer.best(self.reals) if self.layer else {})
+        return self.reals | (self.discrete.best(self.reals) if self.discrete else {})
 
     def sweeps(self) -> Iterator[None]:
         """Yields after each step of L-BFGS, or each pass through the subsets."""
         yield from self._by_subsets()
         descent = self._descent = Lbfgs(self.objective, self._point)
         refuse_infinite(self.objective, descent.point, descent.energy)
-        if self.layer or self._edges or self.objective.plan.kinks or self.objective.plan.walls:
+        if self.discrete or self._edges or self.objective.plan.kinks or self.objective.plan.walls:
             yield from settle(descent, ROUGHLY, self._share(4 * STEPS_A_ROUND, 4))
             self.corners.round_off(self.reals, RADII[0])
             descent.restart(descent.point)
         if self._edges:
             yield from self._follow_edges(descent)
-        if self.layer and self._anneals:
-            yield from self._anneal(descent, self.layer)
+        if self.discrete and self._anneals:
+            yield from self._anneal(descent, self.discrete)
         yield from self._sharpen_corners(descent)
-        if self.layer:
-            yield from self._alternate(descent, self.layer)
-        yield from self._within_walls(descent, rough=False)
+        if self.discrete:
+            yield from self._alternate(descent, self.discrete)
+        yield from self._constrained(descent, rough=False)
         for _ in range(MOST_REVIVALS):
             before = descent.point, descent.energy
             if (lifted := revived(descent)) is None or self.options.sweeps:
                 break
             descent.restart(lifted)
-            yield from self._within_walls(descent, rough=False)
+            yield from self._constrained(descent, rough=False)
             if descent.energy > before[1] - 1e-9 * abs(before[1]):
                 descent.restart(before[0])
                 break
@@ -107,18 +114,19 @@ class RealSearch:
         for radius in RADII:
             self.corners.round_off(self.reals, radius)
             descent.restart(descent.point, forget=True)
-            yield from self._within_walls(descent, rough=True)
+            yield from self._constrained(descent, rough=True)
 
-    def _within_walls(self, descent: Lbfgs, rough: bool) -> Iterator[None]:
+    def _constrained(self, descent: Lbfgs, rough: bool) -> Iterator[None]:
+        """The augmented Lagrangian's outer loop: descends, and updates the multipliers."""
         most = self._share(2000, len(RADII)) if rough else self.options.sweeps
-        for _ in range(MOST_PUSHES):
+        for _ in range(MOST_MULTIPLIER_UPDATES):
             yield from settle(descent, 1, most)
-            if not self.walls.push(self.reals, descent.scales):
+            if not self.lagrangian.update(self.reals, descent.scales):
                 return
             descent.restart(descent.point, forget=True)
 
     def _follow_edges(self, descent: Lbfgs) -> Iterator[None]:
-        """Edges of a field have no energy, so they may never rest. They are then held."""
+        """Finds the fields' edges again between descents. If they never rest, they are held."""
         seen: list[bytes] = []
         for _ in range(self._share(MOST_ROUNDS, 4)):
             data = worked_out(self.problem, self.reals, self.options.threads).data
@@ -137,7 +145,7 @@ class RealSearch:
             )
 
     def _hold_first_symbols(self) -> None:
-        """Those of the start; else every symbol is as likely as any other."""
+        """Holds the start's symbols; where it has none, all are equally likely."""
         problem, fields, chances = self.problem, {}, {}
         for name in problem.free:
             shape, symbols = problem.shape(name), problem.symbols(name)
@@ -146,16 +154,16 @@ class RealSearch:
             chances[name] = np.where(given[..., None] < 0, 1 / symbols, np.eye(symbols)[given])
         self.objective.hold(as_data(chances), fields)
 
-    def _anneal(self, descent: Lbfgs, layer: DiscretePart) -> Iterator[None]:
+    def _anneal(self, descent: Lbfgs, discrete: DiscretePart) -> Iterator[None]:
         """Deterministic annealing: the slope of the mean energy is that of the free energy."""
         count, schedule = self._share(TEMPERATURES, 4), self.options.temperature
         if len(schedule) == 1:
-            gap = layer.typical_gap(self.reals, self.objective.fields) or 1.0
+            gap = discrete.typical_gap(self.reals, self.objective.fields) or 1.0
             hottest = HOTTEST * gap if schedule == (1.0,) else schedule[0]
             schedule = hottest, hottest * COLDEST / HOTTEST
         cooling = replace(self.options, temperature=schedule, sweeps=count)
         for temperature in temperatures(cooling, np.arange(count)):
-            chances = layer.probabilities(self.reals, temperature)
+            chances = discrete.probabilities(self.reals, temperature)
             likeliest = {name: each.argmax(axis=-1) for name, each in chances.items()}
             self.objective.hold(as_data(chances), likeliest)
             descent.restart(descent.point)
@@ -163,10 +171,10 @@ class RealSearch:
             yield from settle(descent, ROUGHLY, steps)
         self.diagnostics["first_temperature"] = schedule[0]
 
-    def _alternate(self, descent: Lbfgs, layer: DiscretePart) -> Iterator[None]:
+    def _alternate(self, descent: Lbfgs, discrete: DiscretePart) -> Iterator[None]:
         held: Fields = {}
         for _ in range(MOST_ROUNDS):
-            best = layer.best(self.reals)
+            best = discrete.best(self.reals)
             if held and all((best[name] == held[name]).all() for name in best):
                 break
             held = best

@@ -23,6 +23,6 @@ FORMS = ("text", "latex", "json", "html")
 
 
 def printed(document: "Document", form: str) -> str:
-    """By `as_FORM` in the module of that name. Every command imports this one, but not those."""
+    """The document in a form, by the module `as_FORM`, which is imported only now."""
     text: str = getattr(import_module(f"{__name__}.as_{form}"), f"as_{form}")(document)
     return text

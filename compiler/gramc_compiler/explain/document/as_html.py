@@ -1,4 +1,7 @@
-"""A document as one page that needs no network and no script: MathML, SVG and a style sheet."""
+"""A document as one page that needs no network and no script: MathML, SVG and a style sheet.
+
+In comes a document. Out comes a whole page, or a fragment for a notebook.
+"""
 
 from collections.abc import Iterable
 from html import escape
@@ -44,7 +47,7 @@ def as_html(document: Document) -> str:
 
 
 def as_fragment(document: Document) -> str:
-    """For a place inside another page, such as a notebook. Its styles reach nothing else."""
+    """HTML for a place inside another page, such as a notebook. Its styles reach nothing else."""
     parts = [f'<div class="gramc">\n<style>{CONTENT_STYLE}</style>']
     for section in document.sections:
         parts.append(f'<section id="{section.view}">\n<h2>{escape(section.title)}</h2>')
@@ -123,7 +126,7 @@ def _label(text: str, at: complex) -> str:
 
 
 def _arc_label(curve: Curve) -> str:
-    """On a patch that hides the arc behind it."""
+    """An arc's label, on a patch that hides the arc behind it."""
     size = complex(LETTER * len(curve.label) + 5, LINE)
     corner = curve.label_at - size / 2
     place = f'x="{corner.real:.1f}" y="{corner.imag:.1f}" width="{size.real:.1f}" height="{LINE}"'

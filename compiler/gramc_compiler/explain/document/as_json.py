@@ -1,4 +1,4 @@
-"""A document for other programs. Mathematics comes as text and as LaTeX."""
+"""Prints a document as JSON, for other programs. Mathematics comes as text and as LaTeX."""
 
 import json
 import math

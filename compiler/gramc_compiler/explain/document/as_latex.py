@@ -1,4 +1,4 @@
-"""A document as a whole LaTeX article, in ASCII. TikZ is loaded only where there is a graph."""
+"""Prints a document as a whole LaTeX article, in ASCII. TikZ is loaded only if there is a graph."""
 
 from collections.abc import Iterable
 

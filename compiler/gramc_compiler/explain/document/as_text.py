@@ -1,4 +1,4 @@
-"""A document for a terminal. A graph is left out, since its table says the same."""
+"""Prints a document as text for a terminal. A graph is left out, since its table says the same."""
 
 import textwrap
 from collections.abc import Sequence
@@ -63,7 +63,7 @@ def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
 
 
 def _table(rows: Sequence[Sequence[str]]) -> list[str]:
-    """The last column is wrapped."""
+    """A table in aligned columns, of which the last is wrapped."""
     widths, lines = _widths(rows)[:-1], []
     for row in rows:
         start = INDENT + "".join(f"{cell}  " for cell in map(str.ljust, row, widths))

@@ -1,5 +1,7 @@
 """A document: sections of headings, prose, equations, matrices, tables, graphs and code.
 
+Strings and mathematics go in, and blocks come out, which each printer takes.
+
 In any string of prose, `backquotes` mark a piece of the user's file.
 """
 
@@ -119,7 +121,7 @@ class Document:
 
 
 def prose(template: str, *arguments: str | Math) -> Paragraph:
-    """Mathematics stands between dollar signs, and outside them each `#` takes an argument."""
+    """A paragraph. Mathematics stands between dollar signs; each `#` outside takes an argument."""
     parts: list[str | Math] = []
     waiting = iter(arguments)
     for piece in filter(None, re.split(r"(\$[^$]*\$|#)", template)):
@@ -142,7 +144,7 @@ def quoted_parts(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def equation(left: Math | str, right: Math | str, note: str = "", relation: str = "=") -> Equation:
-    """Strings are templates."""
+    """An equation, from mathematics or from strings that are templates."""
     left, right = (typeset(side) if isinstance(side, str) else side for side in (left, right))
     return Equation(left, (EquationLine(relation, right, note),))
 

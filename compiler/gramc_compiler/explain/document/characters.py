@@ -1,4 +1,4 @@
-"""Greek names, and any text as LaTeX that prints it and does nothing else."""
+"""Greek names, and escaping for LaTeX: any text goes in, and ASCII that prints it comes out."""
 
 import unicodedata
 

@@ -1,5 +1,7 @@
 """Lays out a state graph, for SVG and TikZ alike. Points are complex numbers, with y downward.
 
+In come states and arcs. Out come ovals, curves and labels, each with its place.
+
 States stand in columns by their distance from the first, and the columns turn back in bands where
 the page ends. Each arc then takes the bend that keeps it clearest of what is already drawn.
 """
@@ -31,7 +33,7 @@ class Oval:
     half_width: float
 
     def distance(self, points: Points, spare: float) -> NDArray[np.float64]:
-        """Under 1 for a point that is within `spare` of the oval."""
+        """The distance from the oval, which is under 1 for a point within `spare` of it."""
         offset = points - self.centre
         return np.hypot(offset.real / (self.half_width + spare), offset.imag / (RADIUS + spare))
 
@@ -79,7 +81,7 @@ def draw(graph: StateDiagram) -> Drawing:
 
 
 def _shortened(label: str, most: int) -> str:
-    """Its end, from the start of a word if there is one."""
+    """The end of a long label, from the start of a word if there is one."""
     if len(label) <= most:
         return label
     end = label[-most:]
@@ -182,7 +184,7 @@ def _lettering(label: str, centre: complex) -> Points:
 
 
 def _bows(start: complex, end: complex, two_way: bool) -> list[tuple[float, tuple[complex, ...]]]:
-    """Each with a cost for its bend. An arc that has a return is never straight."""
+    """The curves that an arc may take, each with a cost. One with a return is never straight."""
     chord = end - start
     aside = 1j * chord / abs(chord)
     return [

@@ -1,5 +1,7 @@
 """Mathematics in three forms at once, and the pieces that it is built from.
 
+Names, numbers and smaller pieces go in. Each piece comes out as text, LaTeX and MathML.
+
 The text form keeps the file's own names and brackets, so that it can be searched and pasted.
 """
 
@@ -18,7 +20,7 @@ class Math:
     tall: bool = False  # whether brackets around it must grow
 
     def spelled(self, text: str) -> "Math":
-        """With another text form."""
+        """The same mathematics, with another text form."""
         return replace(self, text=text)
 
 
@@ -48,7 +50,7 @@ def words(text: str) -> Math:
 
 
 def number(value: float | str) -> Math:
-    """A string is digits as they are to be shown."""
+    """A number. A string is digits as they are to be shown."""
     text = f"{value:.6g}" if isinstance(value, float) else str(value)
     if text.startswith("-"):
         return row(sign("-"), number(text[1:]))
@@ -107,7 +109,7 @@ def applied(function: Math, *arguments: Math) -> Math:
 
 
 def script(base: Math, below: Math | None = None, above: Math | None = None) -> Math:
-    """The limits of a sum go under and over it."""
+    """A subscript or a superscript. The limits of a sum go under and over it."""
     tags = ("munder", "mover", "munderover") if base is SUM else ("msub", "msup", "msubsup")
     tag = tags[2 if below and above else 1 if above else 0]
     text, mathml = base.text, base.mathml
@@ -130,7 +132,7 @@ def indexed(base: Math, indices: Sequence[Math]) -> Math:
 
 
 def fraction(above: Math, below: Math) -> Math:
-    """The caller gives each part the brackets that its text form needs."""
+    """A fraction. The caller gives each part the brackets that its text form needs."""
     return Math(
         f"{above.text}/{below.text}",
         f"\\frac{{{above.latex}}}{{{below.latex}}}",

@@ -44,7 +44,7 @@ sqrt, absolute, floor, nearest = map(_instruction, ("sqrt", "fabs", "floor", "ne
 
 @primitive
 def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
-    """Of a tuple that begins with the constant term, by Estrin's scheme: its steps overlap."""
+    """A polynomial by Estrin's scheme, whose steps overlap. The constant term comes first."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def fused(low: Any, high: Any, by: Any) -> Any:

@@ -136,7 +136,7 @@ def _shuffle(context: Any, builder: Any, kind: Any, values: Any, indices: Any, s
 
 
 def for_lookups(table: NDArray[Any]) -> NDArray[Any]:
-    """As `lookup` needs it: padded, and if float32, followed by its lower and its upper bits."""
+    """A table as `lookup` needs it: padded, and if float32, followed by its low and high bits."""
     padded = np.concatenate([table, np.zeros(8, table.dtype)])
     if table.dtype != np.float32:
         return padded

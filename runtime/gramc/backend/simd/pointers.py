@@ -65,7 +65,7 @@ def _address(context: Any, builder: Any, pointer: Pointer, base: Any, row: Any, 
 
 
 def _addresses(context: Any, builder: Any, signature: Any, values: Any) -> Iterator[Any]:
-    """Of the item, or of each lane's if the index is a vector."""
+    """The address of the item, or of each lane's if the index is a vector."""
     (pointer, kind, *_), (base, index, *_) = signature.args, values
     if isinstance(kind, Vector):
         for lane in map(INT32, range(kind.count)):
