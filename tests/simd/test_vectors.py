@@ -93,7 +93,9 @@ def test_site_kernels_are_vectorised(name, ending):
     lattice = SiteUpdates(problem, options, ending, 1).lattices[0]
     shared = lattice.arguments(lattice.schedule.passes, np.ones(1), np.uint64(0), 0)
     assembly = lattice.kernel.assembly(*shared, 0, 1, 0, 1, *np.zeros((2, 8), np.int64))
-    packed = re.findall(r"\tv?(?:pand[dq]?|por[dq]?|pternlog[dq]|mulps|fmadd\d+ps)\t", assembly)
+    # AVX-512 has forms with a suffix; AVX without AVX2 does wide logic in its real-number units.
+    logic = r"p(?:and|or)[dq]?|pternlog[dq]|(?:and|or)p[sd]"
+    packed = re.findall(rf"\tv?(?:{logic}|mulps|fmadd\d+ps)\t", assembly)
     scalar = re.findall(r"\tv?(?:mul|add|fmadd\d+)ss\t", assembly)
     assert len(packed) > 20
     assert not scalar
