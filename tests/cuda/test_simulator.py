@@ -9,7 +9,7 @@ import pytest
 
 from oracle import Oracle, assert_draws_match
 from sites.forms import BONDS, FORMS, SPINS, form
-from sites.short_runs import call, conditionals, in_groups, philox
+from sites.short_runs import call, conditionals, in_groups, on_a_ladder, philox
 
 RANDOM = np.random.default_rng(0)
 
@@ -107,6 +107,17 @@ BIT = form("axis t = 1", "field x[t] in {0, 1}", "energy 1.2 * x[t]")
 def test_draws(simulated, model, method, draws, temperature):
     options = {"method": method, "draws": draws, "temperature": temperature, "seed": 1}
     assert_draws_match(Oracle(*model), simulated(call, "sample", *model, device="cuda", **options))
+
+
+@pytest.mark.parametrize("symbols", [2, 3])
+def test_each_chain_follows_its_own_beta(simulated, symbols):
+    text = f"axis t = 300\nfield x[t] in {{0..{symbols - 1}}}\nenergy x[t]"
+    ladder = np.array([0.2, 2, 2, 0.2])
+    drawn = simulated(on_a_ladder, text, ladder, "cuda")
+    for beta in (0.2, 2):
+        weights = np.exp(-beta * np.arange(symbols))
+        shares = np.bincount(drawn[ladder == beta].ravel(), minlength=symbols) / 600
+        assert shares == pytest.approx(weights / weights.sum(), abs=0.07)
 
 
 def test_sweeps_differ_and_their_batches_do_not_matter(simulated):

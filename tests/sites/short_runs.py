@@ -31,6 +31,16 @@ def conditionals(text, data, device):
     return chains.tallies()
 
 
+def on_a_ladder(text, ladder, device):
+    """The field `x` of chains that each have a β of their own."""
+    graph = gramc.compile(text).graph()
+    move = SiteUpdates(graph, Options(seed=1, threads=1, device=device), "draw", len(ladder))
+    move.load({"x": np.zeros((len(ladder), *graph.shape("x")), np.uint8)})
+    chains = Chains([move], len(ladder), ladder)
+    chains.advance(np.array([0.5, 1]))
+    return chains.fields()["x"]
+
+
 def in_groups(text, sites_a_group, draws):
     with mock.patch("gramc.mcmc.gibbs.cuda.lattice.CudaLattice.GROUP_SITES", sites_a_group):
         options = {"method": "gibbs", "sweeps": 1, "start": {"x": 0}, "seed": 1}

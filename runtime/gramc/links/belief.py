@@ -42,7 +42,7 @@ class LinkBeliefs:
 
 
 class _Weights(NamedTuple):
-    """As the graph holds them."""
+    """A link graph's weights, as flat arrays for the kernel."""
 
     links: Array
     openings: Array
@@ -51,6 +51,8 @@ class _Weights(NamedTuple):
 
 
 class _State(NamedTuple):
+    """The messages, and what a sweep keeps of each dot."""
+
     comes: Array
     goes: Array
     linked: Array
@@ -74,7 +76,7 @@ def _larger(one: float, other: float) -> float:
 
 @Kernel
 def _sweep(given: Any, children: float, damped: bool, backwards: bool) -> None:
-    """`given` holds the arcs, the weights and the state."""
+    """Updates the dots' messages once. `given` holds the arcs, the weights and the state."""
     steps, count = len(given[1].stops), len(given[1].lone)
     arcs, (links, openings, lone, stops), state = as_entries(given)
     comes, goes, onwards, behinds = state.comes, state.goes, state.onwards, state.behinds
@@ -144,8 +146,8 @@ def propagate(graph: LinkGraph, sweeps: int | None = None) -> LinkBeliefs:
     linked, starting, totals = np.zeros(len(goes)), np.zeros(count), np.ones(count)
     awake = np.ones(count, np.uint8)
     weights = _Weights(graph.links, graph.openings, graph.lone, graph.stops)
-    room = np.zeros((2, np.diff(arcs.first).max() * len(graph.stops)))
-    given = arcs, weights, _State(comes, goes, linked, starting, totals, awake, *room)
+    workspace = np.zeros((2, np.diff(arcs.first).max() * len(graph.stops)))
+    given = arcs, weights, _State(comes, goes, linked, starting, totals, awake, *workspace)
     for sweep in range(sweeps or MOST_SWEEPS):
         _sweep(given, children, sweep >= _UNDAMPED_SWEEPS, sweep % 2 == 1)
         expected = float(starting.sum()) + 0.5

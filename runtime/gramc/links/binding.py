@@ -20,6 +20,8 @@ from gramc_compiler.visual.form import Visual
 
 @dataclass(frozen=True)
 class Binding:
+    """A visual grammar with the params and the dots of one run."""
+
     visual: Visual
     params: dict[str, Array]
     bound: tuple[str, ...]  # the params that were given

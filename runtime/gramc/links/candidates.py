@@ -20,6 +20,8 @@ _LEAST_ODDS, _LEAST_ODDS_IF_SMALL = 1e-2, 1e-7  # of a link, between two curves 
 
 @dataclass(frozen=True)
 class Candidates:
+    """The candidate links of a scene."""
+
     pairs: Array  # [2, pair], each once
     crowded: float  # the share of dots that had far more likely partners than were kept
 
@@ -79,13 +81,13 @@ def _nearest_pairs(
 
 
 def _costs(triples: Triples, scene: Scene, tails: Array, heads: Array, allowed: Array) -> Array:
-    """Of each link by its best step; infinite where that is more than either dot allows."""
+    """The cost of each link by its best step; infinite if more than either dot allows."""
     costs = triples.link_costs(scene, tails, heads).min(axis=1)
     return np.where(costs < np.maximum(allowed.take(tails), allowed.take(heads)), costs, np.inf)
 
 
 def find_candidates(triples: Triples, scene: Scene, breaks: Array, most: int) -> Candidates:
-    """`breaks` is what it costs to stop one curve and start another at each dot."""
+    """The pairs worth trying. `breaks` is what a break in a curve costs at each dot."""
     odds = _LEAST_ODDS_IF_SMALL if len(scene) <= _SMALL_SCENE else _LEAST_ODDS
     allowed = breaks + math.log(triples.straightness**2 / odds)
     reach, tree = _reach(triples, scene, allowed.max()), tree_of(scene)

@@ -59,7 +59,7 @@ def _profile(
 
 
 class Density:
-    """`log_z` leaves out the volume of the box. `near` is a density for nearly the same params."""
+    """One production's density. `log_z` omits the box's volume; `near` has similar params."""
 
     def __init__(
         self, production: Production, values: Values, dimensions: int, near: "Density | None" = None
@@ -88,7 +88,7 @@ class Density:
 
     @cached_property
     def closing(self) -> LineDensity:
-        """Of the turn alone, in a production that is `closed`."""
+        """The density of the turn alone, in a production that is `closed`."""
         energy, factors = self.production.closing, self.production.chart.factors
         if factors and self.profiles and factors["turn"] == energy:
             return self.profiles["turn"]

@@ -36,7 +36,7 @@ def _curves(paths: list[Array]) -> Curves:
 
 
 class Enumeration:
-    """A grouping is a partition of the dots, and an order for each part."""
+    """All groupings of a scene. Each is a partition of the dots, and an order for each part."""
 
     def __init__(self, scorer: Scorer, scene: Scene, temperature: float = 1.0) -> None:
         self.count, dots = len(scene), tuple(range(len(scene)))

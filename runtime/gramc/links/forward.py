@@ -41,6 +41,8 @@ _VAST = 1e300
 
 
 class Chain(NamedTuple):
+    """A scene and a grammar's productions, as the forward pass reads them."""
+
     energies: int  # the address of the emitted kernel
     params: Array
     productions: Array
@@ -56,7 +58,7 @@ class Chain(NamedTuple):
 
 @inlined
 def _frame(points: Array, start: int, end: int) -> tuple[float, float, float, float]:
-    """Of the line from one dot to another: the cosine and sine of its heading, and of its climb."""
+    """The cosine and sine of the heading, and of the climb, of the line from one dot to another."""
     x, y = points[3 * end] - points[3 * start], points[3 * end + 1] - points[3 * start + 1]
     z = points[3 * end + 2] - points[3 * start + 2]
     level, length = math.sqrt(x * x + y * y), math.sqrt(x * x + y * y + z * z)

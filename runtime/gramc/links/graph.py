@@ -25,6 +25,8 @@ _TURNS_AT_ONCE = 2**17
 
 
 class Arcs(NamedTuple):
+    """The directed candidate links, sorted by their tails, with the weights of turns."""
+
     first: Array  # [dot + 1]: a dot's arcs are consecutive
     tails: Array
     heads: Array
@@ -35,7 +37,7 @@ class Arcs(NamedTuple):
 
 @dataclass(frozen=True)
 class LinkGraph:
-    """Each dot is entered once, by a start or a link, so all groupings share exp(−gauge)."""
+    """Arcs and their weights. Each dot is entered once, so all groupings share exp(−gauge)."""
 
     scene: Scene
     triples: Triples
@@ -50,7 +52,7 @@ class LinkGraph:
 
 
 class _Spokes(NamedTuple):
-    """Room for the arcs of one dot."""
+    """The workspace for the arcs of one dot."""
 
     x: Array  # of their unit vectors
     y: Array
@@ -61,7 +63,7 @@ class _Spokes(NamedTuple):
 
 @Kernel
 def _look_up_turns(given: Any, points: Array, limits: Array, table: Array) -> None:
-    """`given` holds the arcs and the spokes; `limits` [step, bin] the lengths at which bins end."""
+    """Fills in turns from a table. `limits` [step, bin] are the lengths at which its bins end."""
     count, (steps, bins), turns = len(points), limits.shape, table.shape[4]
     (arcs, (x, y, z, rows, places)), points, limits, table = as_entries(
         (given, points, limits, table)
@@ -107,7 +109,7 @@ def _turns_from_table(triples: Triples, table: Array, scene: Scene, arcs: Arcs) 
 
 
 def _turns_by_scoring(triples: Triples, links: Array, scene: Scene, arcs: Arcs) -> None:
-    """`links` [arc, step] are costs."""
+    """Works turns out from exact energies. `links` [arc, step] are costs."""
     steps, degrees = len(triples.steps), np.diff(arcs.first)
     every = np.arange(len(arcs.tails))
     for backs in np.array_split(every, 1 + len(arcs.turns) // _TURNS_AT_ONCE):

@@ -35,7 +35,7 @@ def _density(
 
 
 class Law:
-    """`near` is a law for nearly the same params, whose integrals this one follows."""
+    """A visual grammar with numbers for its params. Integrals follow those of `near`, if given."""
 
     def __init__(
         self,
@@ -102,7 +102,7 @@ class Law:
 
 
 def law_of(visual: Visual, params: Mapping[str, Array], dimensions: int) -> Law:
-    """The same one for the same values, so that a run finds the tables of the run before it."""
+    """A law, cached by its values, so that a run finds the tables of the run before it."""
     values = tuple((name, each.shape, *each.flat) for name, each in params.items())
     return _law(visual, values, dimensions)
 

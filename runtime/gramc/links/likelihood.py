@@ -23,6 +23,8 @@ _RIDGE = 0.01  # so that a param on which nothing depends keeps its value
 
 @dataclass(frozen=True)
 class Example:
+    """One scene with one grouping, to be fitted."""
+
     setting: int  # which of the bindings gives its other params
     scene: Scene
     curves: Curves
@@ -62,7 +64,7 @@ class _Pool:
 
 
 class DotLikelihood:
-    """`settings` are bindings that differ in dimensions, or in params that are not fitted."""
+    """The examples' likelihood. `settings` differ in dimensions, or in params not fitted."""
 
     def __init__(self, unknowns: Unknowns, settings: Sequence[Binding]) -> None:
         self.unknowns, self.settings = unknowns, settings

@@ -33,6 +33,8 @@ class Guide(NamedTuple):
 
 
 class LinkState(NamedTuple):
+    """The links of one grouping, and the energies of its curves."""
+
     ports: Array  # [2 · dot + port]
     labels: Array  # [dot]: its curve's lesser end
     energies: Array  # [dot]: its curve's
@@ -40,7 +42,7 @@ class LinkState(NamedTuple):
 
 
 class MoveWorkspace(NamedTuple):
-    """For one move, and the curves that it makes. Each of those is listed both ways."""
+    """The workspace for one move, and the curves that it makes, each listed both ways."""
 
     edits: Edits
     dots: Array
@@ -52,6 +54,8 @@ class MoveWorkspace(NamedTuple):
 
 
 class AcceptanceTest(NamedTuple):
+    """How the two stages of delayed acceptance judge a move."""
+
     scorer: int  # the address of the exact energy's kernel, or 0 to judge by the guide alone
     price: int  # of scoring one dot both ways
     temperature: float
@@ -61,7 +65,7 @@ class AcceptanceTest(NamedTuple):
 
 @inlined
 def _guide_weight(arcs: Any, guide: Any, dot: int, one: int, other: int) -> float:
-    """Of a dot whose ports hold those arcs."""
+    """The guide's weight for a dot whose ports hold those arcs."""
     if one < 0 or other < 0:
         return float(guide.lone[dot] if one == other else guide.ends[one + other + 1])
     steps, first = guide.steps, arcs.first[dot]

@@ -21,6 +21,8 @@ _TRIALS = 256
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
+    """A quadrature rule over directions."""
+
     directions: Array  # [3, node], about the first axis
     costs: Array  # −log of the weights
 
@@ -51,7 +53,7 @@ def _lean_like(profile: LineDensity, dimensions: int) -> Lean:
 
 
 def lean_of(density: Density, new: bool) -> Lean:
-    """Of a production's inherited direction from its step, or else of its new one."""
+    """The lean of a production's inherited direction from its step, or else of its new one."""
     dimensions = density.dimensions
     if density.production.simple and density.profiles and not new:
         return _lean_like(density.profiles["aim"], dimensions)

@@ -23,7 +23,7 @@ _EMPTY = -1
 
 
 class Edits(NamedTuple):
-    """Of one move."""
+    """The changes that one move makes to ports."""
 
     ports: Array
     arcs: Array  # what each port is to hold; once the move is made, what it held

@@ -45,7 +45,7 @@ def along_line(log_density: LogDensity, edges: Array, again: bool = False) -> Li
 
     Cells that are used `again` are left more room, so that a small change splits none.
     """
-    room = 2 if again else 1
+    workspace = 2 if again else 1
     for _ in range(_ROUNDS):
         widths = np.diff(edges)
         inner = log_density(edges[:-1] + widths * _GAUSS_NODES[:, None])
@@ -58,8 +58,8 @@ def along_line(log_density: LogDensity, edges: Array, again: bool = False) -> Li
         cells, simpson = masses.sum(axis=0), widths * (outer[:-1] + 4 * inner[1] + outer[1:]) / 6
         total = max(cells.sum(), 1e-300)
         found = LineDensity(log_density, edges, masses.T / total, float(peak) + math.log(total))
-        rough = np.abs(cells - simpson) > room * _TOLERANCE * total
-        rough |= cells > room * _LARGEST_SHARE * total
+        rough = np.abs(cells - simpson) > workspace * _TOLERANCE * total
+        rough |= cells > workspace * _LARGEST_SHARE * total
         if not 0 < rough.sum() < _MOST_SPLIT:
             break
         added = edges[:-1][rough, None] + widths[rough, None] * np.arange(1, _SPLIT) / _SPLIT

@@ -16,6 +16,8 @@ NEXT = "next"
 
 @dataclass(frozen=True)
 class Scene:
+    """The observed dots."""
+
     points: Array  # [dot, 3]
     uniform: Array  # each dot's energy as a point that is uniform in the box
 

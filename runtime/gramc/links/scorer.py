@@ -34,7 +34,7 @@ def _blocks(nodes: Nodes) -> Array:
 
 
 def _leans(law: Law, fixed: Array) -> list[tuple[Lean | None, Lean | None]]:
-    """For each production, of the direction that it inherits, and of the last one of a curve."""
+    """The lean of the direction that each production inherits, and of the last one of a curve."""
     productions, kinds = law.visual.productions, law.visual.kinds
     olds: list[Lean | None] = []
     lasts: list[Lean | None] = []
@@ -59,7 +59,7 @@ def _leans(law: Law, fixed: Array) -> list[tuple[Lean | None, Lean | None]]:
 
 
 def _productions(law: Law) -> Array:
-    """All but their nodes."""
+    """The productions as the forward pass reads them, but for their nodes."""
     found = np.zeros(len(law.chances), forward.PRODUCTION)
     found["source"], found["target"] = law.sources, law.targets
     for own, density in zip(found, law.densities, strict=True):
@@ -80,6 +80,8 @@ def _productions(law: Law) -> Array:
 
 
 class Scorer:
+    """Works out the exact energies of curves under one law."""
+
     def __init__(self, law: Law, level: int) -> None:
         self.law, self.level = law, level
         productions = _productions(law)
@@ -176,7 +178,7 @@ def trial_curves(law: Law) -> tuple[Scene, Curves, Array]:
 
 @lru_cache(maxsize=REMEMBERED)
 def accurate_scorer(law: Law, most_effort: float = math.inf) -> Scorer:
-    """The coarsest that the next finer agrees with. More nodes are allowed a larger error."""
+    """The coarsest scorer that the next finer agrees with. More nodes may have a larger error."""
     scorer = Scorer(law, 0)
     if scorer.nodes == 1:
         return scorer

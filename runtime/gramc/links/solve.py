@@ -35,6 +35,8 @@ _WAYS, _DRAWS = 202, 203  # the purposes of random keys
 
 
 class Pairs(NamedTuple):
+    """Pairs of dots that may be neighbours on a curve."""
+
     tails: Array
     heads: Array
     linked: Array  # the probability that they are neighbours
@@ -58,7 +60,7 @@ class Grouped:
 
 
 def default_method(task: str, triples: Triples, count: int) -> tuple[str, str]:
-    """With the reason for it."""
+    """The method for a task, and the reason for it."""
     few = count < enumeration.MOST_DOTS
     if few and (
         count < 3 or enumeration.dots_scored(count) * triples.scorer.effort < _MOST_EXACT_EFFORT
@@ -131,7 +133,7 @@ def _by_chains(task: str, terrain: Terrain, mates: Array, options: Options) -> G
             "Moves were judged by costs on three dots at a time, which are close to the energy "
             "but not equal to it; `method=metropolis` judges them exactly."
         )
-    grouped.approximate = afforded or graph.crowded > _CROWDED or run.answer.approximate
+    grouped.approximate = afforded or graph.crowded > _CROWDED
     return grouped
 
 
@@ -147,6 +149,11 @@ def _from_beliefs(task: str, method: str, graph: LinkGraph, options: Options) ->
             "These probabilities come from belief propagation, which ignores loops among the "
             "candidate links and sees three dots at a time."
         )
+        if beliefs.restless:
+            grouped.notes.append(
+                f"After {beliefs.sweeps:,} sweeps, the messages at {100 * beliefs.restless:.2g}% "
+                "of the dots had not converged."
+            )
     else:
         terrain = Terrain(graph, beliefs, lowest=task == "map")
         if options.start:
@@ -155,7 +162,8 @@ def _from_beliefs(task: str, method: str, graph: LinkGraph, options: Options) ->
             mates = round_links(count, graph.arcs.tails, graph.arcs.heads, beliefs.linked)
         if task == "map":
             found = lowest(terrain, mates, options)
-            grouped = Grouped(method, [found], approximate=True)
+            note = "The search gives no bound, so a grouping of lower energy may exist."
+            grouped = Grouped(method, [found], approximate=True, notes=[note])
         else:
             grouped = _by_chains(task, terrain, mates, options)
     own = {"bp_sweeps": beliefs.sweeps, "unsettled": beliefs.restless}

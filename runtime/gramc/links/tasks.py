@@ -154,6 +154,12 @@ def _infer(task: str, scorer: Scorer, scene: Scene, options: Options) -> Result:
     )
 
 
+def _notes_on_fit(diagnostics: Mapping[str, Any]) -> list[str]:
+    if diagnostics.get("converged", True):
+        return []
+    return [f"The fit had not converged after {diagnostics['rounds']} rounds of EM."]
+
+
 def _plain(params: Mapping[str, Array]) -> dict[str, Any]:
     return {name: value if value.ndim else float(value) for name, value in params.items()}
 
@@ -184,6 +190,7 @@ def run_task(task: str, binding: Binding, to_fit: list[str], given: Mapping[str,
         seed=None if task == "score" else options.seed,
         params=_plain(binding.params),
         diagnostics=result.diagnostics | fitting,
+        notes=result.notes + _notes_on_fit(fitting.get("fit", {})),
         timings={"solve": time.perf_counter() - began},
     )
 
@@ -200,4 +207,5 @@ def fit_all(bindings: Sequence[Binding], names: list[str], given: Mapping[str, A
         seed=options.seed,
         params=_plain(bindings[0].params | params),
         diagnostics=diagnostics,
+        notes=_notes_on_fit(diagnostics),
     )

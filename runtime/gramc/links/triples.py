@@ -28,7 +28,7 @@ _BETWEEN_KNOTS = 2e-3  # nats by which a line may miss it, for each nat above th
 
 
 def _weights(logs: Array) -> Array:
-    """Of turns: kept within float32, and above 0 wherever they are possible."""
+    """The weights of turns: kept within float32, and above 0 wherever they are possible."""
     bounded = np.exp(np.clip(np.nan_to_num(logs, nan=0), -_LARGEST_LOG, _LARGEST_LOG))
     return np.where(logs == -np.inf, 0, bounded).astype(np.float32)
 
@@ -39,6 +39,8 @@ def _line(lengths: Array) -> Scene:
 
 
 class Triples:
+    """A grammar's costs on up to three neighbouring dots."""
+
     def __init__(self, scorer: Scorer) -> None:
         self.scorer, self.law = scorer, scorer.law
         law, visual = self.law, self.law.visual
@@ -186,7 +188,7 @@ class Triples:
         return float(np.sqrt(np.mean(np.concatenate(errors) ** 2)))
 
     def _added(self, scene: Scene, rows: Array, steps: tuple[int, ...]) -> Array:
-        """To the energy of each path, by its last dot."""
+        """What the last dot of each path adds to its energy."""
         whole, shorter = (
             self.scorer.energies(scene, Curves.of_rows(each), (ANY, *steps), 0)
             for each in (rows, rows[:, :-1])

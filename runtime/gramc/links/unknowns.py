@@ -17,7 +17,7 @@ class Shares(NamedTuple):
     """The fitted probabilities of one rule."""
 
     members: list[int]
-    room: float  # that the rule's other probabilities leave them
+    workspace: float  # that the rule's other probabilities leave them
     has_rest: bool  # whether an alternative takes what is left of that
 
 
@@ -51,18 +51,18 @@ class Unknowns:
             if own:
                 taken.update(own)
                 given = sum(number(formula, values) for formula in choice.given)
-                room = 1 - given + sum(values[label] for label in own)
+                workspace = 1 - given + sum(values[label] for label in own)
                 members = [self.labels.index(label) for label in own]
-                self.rules.append(Shares(members, room, choice.has_rest))
+                self.rules.append(Shares(members, workspace, choice.has_rest))
 
     def point(self, scale: float = 1.0) -> Array:
-        """For the values as written, with all lengths multiplied by `scale`."""
+        """The point for the values as written, with all lengths multiplied by `scale`."""
         values = self.written * scale**self.powers
         point = np.where(
             self.positive, np.log(np.where(self.positive, values, 1)), values / self.units
         )
-        for members, room, _ in self.rules:
-            rest = max(room - values[members].sum(), 1e-3)
+        for members, workspace, _ in self.rules:
+            rest = max(workspace - values[members].sum(), 1e-3)
             point[members] = np.log(np.maximum(values[members], _LEAST_CHANCE) / rest)
         return point
 
@@ -70,9 +70,9 @@ class Unknowns:
         values = np.where(
             self.positive, np.exp(np.where(self.positive, point, 0)), point * self.units
         )
-        for members, room, has_rest in self.rules:
+        for members, workspace, has_rest in self.rules:
             odds = np.exp(point[members])
-            values[members] = room * odds / (odds.sum() + has_rest)
+            values[members] = workspace * odds / (odds.sum() + has_rest)
         params = {name: np.array(value, np.float64) for name, value in self.params.items()}
         for (name, index), value in zip(self.entries, values, strict=True):
             params[name][index] = value

@@ -58,7 +58,7 @@ class Walker:
     """One grouping of the dots, with its own random stream."""
 
     def __init__(self, terrain: Terrain, mates: Array, rng: np.random.Generator) -> None:
-        """Links in `mates` that are no candidates are left out."""
+        """Begins from the links in `mates` that are candidates."""
         self.terrain, self.rng = terrain, rng
         arcs, count = terrain.graph.arcs, len(mates)
         ports, tails = np.full(2 * count, -1, np.int32), arcs.tails

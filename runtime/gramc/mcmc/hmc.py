@@ -17,7 +17,7 @@ STRETCHED_LEAPS, MOST_STRETCH = 32, 3
 ESCAPES = 0.3  # the share of paths that may end where the energy is infinite
 SHORT_STEPS = 0.1  # the share of paths with much shorter steps, which free a chain that sticks
 # Nanoseconds of a leap: for its calls, for each variable, and for each end of an operator.
-WORK_A_LEAP, WORK_A_VALUE, WORK_AN_OPERAND = 4e4, 8.0, 30.0
+WORK_A_LEAP, WORK_A_VALUE, WORK_AN_OPERAND = 3e4, 4.0, 30.0
 
 
 def _total_energy(path: PhasePoint) -> Array:

@@ -45,7 +45,7 @@ class Leapfrog:
         self._half_leap = _kernel(bool(coordinates.rooted))
 
     def state(self, points: Array) -> PhasePoint:
-        """At rest at those points."""
+        """The phase point at rest at those points."""
         planes = aligned((_SLOPE + 1, len(points), self._sites.shape[1]), np.float64)
         u = np.divide(points, self.scales, out=planes[U, :, : self.size])
         for part in self.objective.coordinates.roots:
@@ -65,7 +65,7 @@ class Leapfrog:
         )
 
     def leap(self, path: PhasePoint, steps: Array, summed: bool = True) -> None:
-        """Unless `summed`, it leaves the path without its energy."""
+        """One leapfrog step. Unless `summed`, it leaves the path without its energy."""
         self._move(path, steps, summed)
         self.leaps += 1
 

@@ -82,7 +82,7 @@ def stretches(grid: Grid, rule: BoundRule, length: int) -> Array:
 
 
 def _clause(grid: Grid, rule: BoundRule, costs: Array, length: int, places: range) -> Clause:
-    """From the costs of all words of a length, which may begin at some places on each line."""
+    """A clause from the costs of all words of a length, which begin at `places` on each line."""
     axes = grid.fields[rule.fields[0]].axes
     cells = tuple(
         (name, dict.fromkeys(axes, 0) | {rule.axis: index})

@@ -24,6 +24,8 @@ HELD_ONE_IN = 8  # columns of a ring, at most
 
 @dataclass(frozen=True)
 class BlockChoice:
+    """The blocks that a model gets, and whether they connect its legal configurations."""
+
     grid: Grid
     blocks: list[Block]
     verdict: Verdict
@@ -41,6 +43,8 @@ class BlockChoice:
 
 
 class Chooser:
+    """Builds and tests blocks for one model, from small to large."""
+
     def __init__(self, graph: FactorGraph) -> None:
         self.grid = grid = grid_of(graph)
         if grid.untabulated:
@@ -89,7 +93,7 @@ class Chooser:
         return block if suits else Block(grid, shape, most_arcs)
 
     def built(self, shapes: Sequence[Shape], most_arcs: int = ARCS_FOR_A_BLOCK) -> list[Block]:
-        """Nothing, if any is too large."""
+        """The blocks of some shapes; nothing, if any is too large."""
         if any(math.prod(s.widths.values()) * len(s.fields) > MOST_PHASES for s in shapes):
             return []
         # A block has to hold at least its grammars.

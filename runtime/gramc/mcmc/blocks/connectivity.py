@@ -22,6 +22,8 @@ ROOM_BEYOND_REACH = 4
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether blocks connect the legal configurations, and the reason."""
+
     connectivity: Literal["proved", "tested", "failed"]
     reason: str
     convincing: bool = False  # a proof, or a test on grids large enough for the rules to bite
@@ -29,6 +31,8 @@ class Verdict:
 
 
 class ConnectivityTest:
+    """Tries blocks on small grids that have the model's hard rules."""
+
     def __init__(self, graph: FactorGraph, grid: Grid) -> None:
         self.graph, self.grid = graph, grid
         self._tangled = False  # whether hard rules join fields that have different axes
@@ -42,7 +46,7 @@ class ConnectivityTest:
         self.joined = [axis for axis, size in grid.sizes.items() if axis in joined and size > 1]
 
     def _span(self, axis: str) -> int:
-        """Of the hard clauses, but for those that join fixed positions."""
+        """The longest reach of a hard clause, but for those that join fixed positions."""
         return max((c.span(axis) for c in self._hard if len(c.box.get(axis, ())) > 1), default=0)
 
     @cached_property

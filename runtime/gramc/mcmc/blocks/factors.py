@@ -109,7 +109,7 @@ class Block:
             )
 
     def _phase(self, name: str, at: dict[str, int]) -> int | None:
-        """Of the cell at some offsets from the corner; None if it is outside."""
+        """The phase of the cell at some offsets from the corner; None if it is outside."""
         if name not in self.shape.fields:
             return None
         grid = self.grid

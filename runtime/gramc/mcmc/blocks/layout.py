@@ -41,6 +41,8 @@ STATE = _record("", "start end")
 
 
 class BlockLayout(NamedTuple):
+    """Where the blocks of one shape lie, and what each reads around it."""
+
     phases: int
     labels: int
     columns: int
@@ -91,6 +93,8 @@ class CostPool:
 
 
 class _ProbeWriter:
+    """Collects probes: the tables by which a block finds a cell."""
+
     def __init__(self, block: Block, pool: CostPool, opening: int) -> None:
         self.block, self.grid, self.pool = block, block.grid, pool
         self.columns = opening + np.arange(block.trellis.length)
@@ -185,7 +189,7 @@ class _ProbeWriter:
 
 
 def lay_out(block: Block, pool: CostPool, opening: int) -> BlockLayout:
-    """With its first column at one of the block's `openings`."""
+    """A block's layout, with its first column at one of its `openings`."""
     writer = _ProbeWriter(block, pool, opening)
     for name, offset in block.cells:
         writer.cell(name, offset)

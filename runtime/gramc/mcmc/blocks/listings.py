@@ -23,13 +23,15 @@ GRIDS_TESTED = 2  # the largest ones, so that both an odd and an even size are a
 
 @dataclass(frozen=True)
 class Listing:
+    """The legal configurations of one small grid."""
+
     grid: Grid
     cells: Array  # those in which solutions may differ
     solutions: Array  # [solution, one of `cells`]
 
 
 def listing(solver: ConstraintSolver) -> Listing | None:
-    """None if the solutions are too many."""
+    """Lists a grid's legal configurations; None if they are too many."""
     if len(solver.undecided) > MOST_CELLS:
         return None
     found = solver.solutions(min(MOST_SOLUTIONS, 2**26 // solver.grid.cells))

@@ -40,7 +40,7 @@ ARCS_A_CALL = 2**27  # about a tenth of a second, so that Ctrl-C is heard
 ARCS_A_CELL = 32  # what reading a cell's surroundings costs, in arcs
 ARCS_A_THREAD = 2**22  # with less work than this, starting a thread does not pay
 CELLS_IN_CACHE = 2**17
-WORK_AN_ARC, WORK_A_CALL = 0.2, 3e4  # nanoseconds, as timed on the bundled models
+WORK_AN_ARC, WORK_A_CALL = 0.4, 3e4  # nanoseconds, as timed on the bundled models
 
 
 class BlockGibbs(Move):

@@ -11,7 +11,7 @@ from gramc.mcmc.blocks.layout import NO_BOUND, BlockLayout
 
 
 class BlockWorkspace(NamedTuple):
-    """Room for what is known of the blocks in the lanes."""
+    """The workspace for what is known of the blocks in the lanes."""
 
     blocks: Rows  # the number of each
     chains: Rows  # where the cells of its chain begin

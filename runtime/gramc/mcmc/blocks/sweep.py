@@ -31,6 +31,8 @@ class Blocks(NamedTuple):
 
 
 class Sweep(NamedTuple):
+    """The chains that one call of the kernel sweeps, and its random key."""
+
     cells: Entries  # one chain after another
     size: int  # of a chain
     chains: int
@@ -47,15 +49,15 @@ def _choose_lanes(
     colour: int,
     job: int,
     notes: BlockWorkspace,
-    room: TrellisWorkspace,
+    workspace: TrellisWorkspace,
 ) -> None:
     """Gives each lane a block of one colour in some chain, and its random keys."""
     first, stop = layout.first_block[colour], layout.first_block[colour + 1]
     key, chain = subkey(sweep.key, sweep.number), job // (stop - first)
     block = first + job - chain * (stop - first)
-    for lane in range(lanes_of(room.keys)):
+    for lane in range(lanes_of(workspace.keys)):
         own = subkey(key, (sweep.first_chain + chain) * layout.blocks + block)
-        room.keys[0, lane], room.keys[1, lane] = own, own >> np.uint64(32)
+        workspace.keys[0, lane], workspace.keys[1, lane] = own, own >> np.uint64(32)
         notes.chains[0, lane], notes.blocks[0, lane] = chain * sweep.size, block
         # Spare lanes repeat the last job, and so write what it writes.
         if block + 1 < stop:
@@ -66,14 +68,14 @@ def _choose_lanes(
 
 @cache
 def sweep_kernel(width: int, crossed: bool) -> Kernel:
-    """Unless it is for blocks that are `crossed`, it leaves out the code for crossings."""
+    """The kernel for `width` lanes. Unless blocks are `crossed`, it has no code for crossings."""
 
     def resample(
         blocks: Blocks, given: Sweep, arrays: tuple[TrellisWorkspace, BlockWorkspace]
     ) -> int:
         """Draws each block of each chain, given all else."""
         (tables, route, start, layout, costs, beta), sweep = as_entries((blocks, given))
-        room, notes = as_rows(arrays, width)
+        workspace, notes = as_rows(arrays, width)
         semiring, done = sum_or_log(tables.semiring), 0
         for colour in range(layout.colours):
             count = layout.first_block[colour + 1] - layout.first_block[colour]
@@ -81,27 +83,35 @@ def sweep_kernel(width: int, crossed: bool) -> Kernel:
                 done += 1
                 if done <= sweep.skipped:
                     continue
-                _choose_lanes(sweep, layout, colour, job, notes, room)
+                _choose_lanes(sweep, layout, colour, job, notes, workspace)
                 for row in range(layout.columns * layout.labels):
-                    room.local[row] = 0
+                    workspace.local[row] = 0
                 for n in range(layout.contact_count):
-                    add_contact(layout, layout.contacts[n], costs, sweep.cells, notes, room.local)
+                    add_contact(
+                        layout, layout.contacts[n], costs, sweep.cells, notes, workspace.local
+                    )
                 if crossed:
                     for n in range(layout.crossing_count):
-                        add_crossing(layout, layout.crossings[n], sweep.cells, notes, room.local)
-                if not recursion.weigh(semiring, tables, route, room.local, beta):
+                        add_crossing(
+                            layout, layout.crossings[n], sweep.cells, notes, workspace.local
+                        )
+                if not recursion.weigh(semiring, tables, route, workspace.local, beta):
                     return done - 1
 
                 for state in range(route.sources):
-                    room.messages[state] = start[state]
-                reached = recursion.forward(semiring, tables, route, room, room.choices, room.keys)
+                    workspace.messages[state] = start[state]
+                reached = recursion.forward(
+                    semiring, tables, route, workspace, workspace.choices, workspace.keys
+                )
                 if reached.steps < route.steps:
                     return done - 1
                 total = endings.close(semiring, route, reached.last)
-                last = endings.last_state(semiring, route, room, reached.last, total, room.keys)
+                last = endings.last_state(
+                    semiring, route, workspace, reached.last, total, workspace.keys
+                )
                 for phase in range(layout.phases):
                     notes.places[phase] = probe(layout, phase, notes) + notes.chains[0]
-                kept = room.choices + reached.choices
+                kept = workspace.choices + reached.choices
                 endings.trace(tables, route, kept, last, sweep.cells, notes.places)
         return DONE
 

@@ -138,7 +138,7 @@ class Coupling:
 
 
 def _narrowed(flags: Array) -> Array:
-    """With length 1 along each axis on which nothing changes."""
+    """The flags, with length 1 along each axis on which nothing changes."""
     for axis in range(flags.ndim):
         if (flags == (first := flags.take([0], axis))).all():
             flags = first
@@ -146,6 +146,6 @@ def _narrowed(flags: Array) -> Array:
 
 
 def _grouped(array: Array, *groups: list[int]) -> Array:
-    """With one axis for each group of its axes."""
+    """The array, with one axis for each group of its axes."""
     shape = [math.prod(array.shape[axis] for axis in group) for group in groups]
     return array.transpose([axis for group in groups for axis in group]).reshape(shape)

@@ -21,12 +21,12 @@ from gramc_compiler.signature import AVERAGING
 
 MOST_CELLS = 2**32
 # Nanoseconds, as timed on the bundled models: for a vector and a symbol, for 512 bits, for a pass.
-WORK_A_READ, WORK_A_READ_OF_BITS, WORK_A_PASS = 1.0, 10.0, 200.0
+WORK_A_READ, WORK_A_READ_OF_BITS, WORK_A_PASS = 0.3, 7.0, 200.0
 Held = Literal["state", "extra", "planes"]  # the arrays that change, each [group, plane, span]
 
 
 class Lattice(ABC):
-    """A subclass sweeps it on a device. Arrays are read by `fetch`; `changed` follows a write."""
+    """Fields on the same axes. Arrays are read by `fetch`, and `changed` follows a write."""
 
     GROUP_SITES: ClassVar[int]  # small grids are laid side by side up to this
     CORES: ClassVar[int]  # of a CPU, that the device is worth

@@ -28,6 +28,8 @@ MOST_INTERLEAVED, WORTH_IT = 9, 1.4  # colours, by which its memory grows; the l
 
 
 class LatticeLayout:
+    """The strides, padding and ghosts of one group of chains."""
+
     def __init__(self, graph: FactorGraph, plan: LatticePlan, chains: int) -> None:
         """`chains` is the number in a group."""
         self.axes, self.colours, self.chains = plan.axes, plan.colours, chains
@@ -67,7 +69,7 @@ class LatticeLayout:
         self.span = self.length * self.colours
 
     def _better_interleaved(self, padded: list[int], lanes: int) -> bool:
-        """Lanes are wasted on padding and on each seam's pass; or else on one part-full vector."""
+        """Whether padding and seams would waste more lanes than one part-full vector does."""
         wasted = math.prod(padded) / math.prod(self.shape) * 2 ** np.count_nonzero(self.seams)
         few = self.colours <= MOST_INTERLEAVED and self.chains >= lanes
         return bool(few and wasted > WORTH_IT * (1 + lanes / self.chains))

@@ -19,7 +19,7 @@ from gramc.mcmc.gibbs.schedule import Phase
 from gramc_compiler.ir.program import Site, Term
 
 # Nanoseconds: for a step made from Python, a value that numpy works out, and a multiplication.
-WORK_A_CALL, WORK_A_VALUE, WORK_A_PRODUCT = 3e4, 5.0, 0.1
+WORK_A_CALL, WORK_A_VALUE, WORK_A_PRODUCT = 2e4, 3.0, 0.03
 
 
 @Kernel

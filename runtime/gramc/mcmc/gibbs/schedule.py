@@ -36,6 +36,8 @@ class Phase:
 
 @dataclass
 class Schedule:
+    """The passes of one sweep, and the vectors that they visit."""
+
     phases: list[Phase]
     passes: Array
     work: Array  # where each vector starts within its colour
@@ -51,7 +53,7 @@ def in_lattice_order(graph: FactorGraph, layout: LatticeLayout, name: str, array
 
 
 def schedule(graph: FactorGraph, plan: LatticePlan, layout: LatticeLayout) -> Schedule:
-    """The passes' ghosts are left to the device, since each refreshes them in its own way."""
+    """Plans a sweep. The passes' ghosts are left to the device, which refreshes them."""
     phases: list[Phase] = []
     passes: list[tuple[int, ...]] = []
     work = [np.empty(0, np.int32)]

@@ -42,7 +42,7 @@ def _share(ghosts: Array, first: int, last: int, member: int, members: int) -> i
 def copy_bits(
     state: Array, ghosts: Array, first: int, last: int, member: int, members: int
 ) -> None:
-    """The same for bits. A row of `ghosts` is the word written, the word read, a turn, a mask."""
+    """Refreshes bits. A row of `ghosts` is the word written, one read, a turn, a mask."""
     for n in range(
         _share(ghosts, first, last, member, members),
         _share(ghosts, first, last, member + 1, members),

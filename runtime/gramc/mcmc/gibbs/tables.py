@@ -23,7 +23,7 @@ MILD, NEGLIGIBLE = 30.0, 55.0
 
 
 class HoistedTables:
-    """`starts[kind, number]` tells where an entry's values start, and whether in the planes."""
+    """A kernel's tables. `starts[kind, number]` is where an entry starts, and whether in planes."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class HoistedTables:
                     self._write_plane(number, hoist, hoist.anchor)
 
     def betas(self, betas: Array) -> Array:
-        """As the kernel takes them: 0 tells it that they are in the tables."""
+        """The βs as the kernel takes them: 0 tells it that the tables hold weights."""
         return (betas * (not self.multiplied)).astype(self.tables.dtype, order="C")
 
     def _add_table(self, kind: str, number: int, table: Array) -> None:
@@ -94,7 +94,7 @@ class HoistedTables:
         return 1 if by_gap(self.ending, symbols) else symbols
 
     def relative(self, costs: Array) -> Array:
-        """Differences are all that matter, and are taken before rounding to float32."""
+        """Costs as differences, taken before rounding to float32; or weights, if `multiplied`."""
         gap = by_gap(self.ending, len(costs))
         with np.errstate(invalid="ignore", over="ignore"):
             costs = costs[1:] - costs[:1] if gap else costs - costs.min(axis=0)

@@ -13,6 +13,8 @@ UPDATES_A_THREAD = 2**18  # in a call; with fewer, starting the thread does
 
 
 class CpuLattice(Lattice):
+    """A lattice that is swept by the CPU's vector kernels."""
+
     GROUP_SITES = 2**15  # enough to fill the lanes, and few enough to stay in the cache
     CORES = 1
 
@@ -28,7 +30,7 @@ class CpuLattice(Lattice):
     def arguments(
         self, passes: Array, betas: Array, key: np.uint64, first_sweep: int
     ) -> tuple[object, ...]:
-        """Those of the kernel's that all threads share."""
+        """The kernel's arguments that all threads share."""
         tables, schedule = self.tables, self.schedule
         held = self.state, self.extra, tables.planes
         return (

@@ -21,7 +21,7 @@ BLOCK = 3 if SIMULATED else 256
 
 
 def _flat(array: Array) -> Array:
-    """As the kernel takes it. Nothing is empty, so that each array has an address."""
+    """An array as the kernel takes it: flat, and never empty, so that it has an address."""
     return np.ascontiguousarray(array).reshape(-1) if array.size else np.zeros(1, array.dtype)
 
 
@@ -31,6 +31,8 @@ def _dispatcher(source: str) -> Any:
 
 
 class CudaLattice(Lattice):
+    """A lattice that is swept on a GPU, with one launch for each group of chains."""
+
     GROUP_SITES = 2**26  # a group is one launch, so it should fill the GPU
     CORES = 256
 
@@ -107,7 +109,7 @@ def _require_room(arrays: list[Array]) -> None:
 
 
 def _launch(kernel: Any, threads: int, arguments: tuple[Any, ...]) -> None:
-    """Blocks can meet only if all are resident at once, so there are no more than fit."""
+    """Launches no more blocks than fit, since they can meet only if all are resident at once."""
     compiled = kernel.overloads[next(iter(kernel.overloads), None)]
     blocks = min(-(-threads // BLOCK), compiled.max_cooperative_grid_blocks(BLOCK))
     with warnings.catch_warnings():

@@ -35,7 +35,7 @@ else:  # From a 64-bit product, the assembler would make an extra addition of ea
 
 @inlined
 def _product(a: Any, b: Any) -> Any:
-    """Its upper and lower 32 bits."""
+    """The upper and lower 32 bits of a product."""
     return np.uint32(_upper_half(a, b)), _low(np.uint64(a) * np.uint64(b))
 
 

@@ -12,7 +12,7 @@ from gramc.mcmc.gibbs.schedule import word_copies
 
 @dataclass
 class GpuWork:
-    """An item is one word of bits, or the 16 sites of a vector with a thread for each."""
+    """A sweep's items: words of bits, or vectors of 16 sites with a thread for each."""
 
     passes: Array  # [pass]: its field, that field's planes, and its first and last thread
     items: Array  # where each starts within its colour
