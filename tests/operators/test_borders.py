@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -143,3 +145,14 @@ def test_ones_stay_ones_and_a_projection_ignores_borders():
     np.testing.assert_allclose(closed["seen"], 1)
     assert free["seen"][0, 0] < 0.5
     assert np.array_equal(free["sums"], closed["sums"])
+
+
+def test_threads_and_precisions_share_one_operator():
+    borders = "mirrored", "periodic"
+    operator = make_operator("blur", {"fwhm": 3}, (90, 70), (90, 70), 1, borders)
+    images = [noise(1 + n % 3, 90, 70).astype(("f4", "f8")[n % 2]) + n for n in range(24)]
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(operator.forward, images))
+    assert np.array_equal(pickle.loads(pickle.dumps(operator)).forward(images[0]), found[0])
+    for image, each in zip(images, found, strict=True):
+        np.testing.assert_allclose(each, blurred(image, 3 * SIGMA_PER_FWHM, borders), atol=1e-4)

@@ -4,6 +4,7 @@ In come a kernel or a stack of planes, with a border for each axis. Out come the
 one period, the planes padded by their continuation, or the adjoint of that padding.
 """
 
+import threading
 from collections.abc import Sequence
 from typing import Literal
 
@@ -41,6 +42,14 @@ def gaussian_on(size: int, border: Border, sigma: float) -> Array:
     return wrapped(gaussian_taps(sigma, farthest), 0, size, border)
 
 
+class _PerThread(threading.local):
+    workspace: Array | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A copy starts empty, so that whatever holds an operator can be pickled."""
+        return _PerThread, ()
+
+
 class Padding:
     """Margins around the last two axes of a stack. A free axis gets none, as it reads zeros."""
 
@@ -48,16 +57,24 @@ class Padding:
         self._sizes, self._borders = tuple(plane), tuple(borders)
         self._margins = [0 if b == "free" else n for n, b in zip(reach, borders, strict=True)]
         self.plane = tuple(size + 2 * n for size, n in zip(plane, self._margins, strict=True))
+        self._own = _PerThread()
         self._inside = [slice(n, n + size) for n, size in zip(self._margins, plane, strict=True)]
+
+    def workspace(self, stack: Array) -> Array:
+        """Two padded stacks. Each thread keeps its own, as fresh pages cost more than the sums."""
+        shape, held = (2, len(stack), *self.plane), self._own.workspace
+        if held is None or (held.shape, held.dtype) != (shape, stack.dtype):
+            held = self._own.workspace = np.empty(shape, stack.dtype)
+        return held
 
     def __bool__(self) -> bool:
         return any(self._margins)
 
     def padded(self, stack: Array, adjoint: bool) -> Array:
-        """With the continuation in the margins; or, as the adjoint of cropping, with zeros."""
+        """The stack between margins of its continuation; or, as cropping's adjoint, of zeros."""
         if not self:
             return stack
-        whole = np.empty((len(stack), *self.plane), stack.dtype)
+        whole: Array = self.workspace(stack)[0]
         whole[:, *self._inside] = stack
         for margin, source in self._copies(whole):
             margin[:] = 0 if adjoint else source

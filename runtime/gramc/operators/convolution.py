@@ -91,7 +91,11 @@ class Convolution(Operator):
             if out.flags.c_contiguous and not self._padding:
                 sum_bands(out, stack, self._line, terms, onto, self._threads)
                 return
-            found = np.empty(stack.shape, out.dtype)
+            found = (
+                self._padding.workspace(stack)[1]
+                if self._padding
+                else np.empty(stack.shape, out.dtype)
+            )
             sum_bands(found, stack, self._line, terms, False, self._threads)
             found = self._padding.cropped(found, adjoint=sign < 0)
         if onto:
