@@ -29,6 +29,7 @@ class Borders(NamedTuple):
 class Moves(NamedTuple):
     """Of a deterministic automaton, by `state * readings + reading`, for one letter or several."""
 
+    span: int  # letters
     readings: int
     target: Array  # times `readings`; or −1
     cost: Array
@@ -42,15 +43,16 @@ class ArcIndex(NamedTuple):
 
 
 def _leaps(single: Moves) -> Moves:
-    """For `LEAP` letters at once; or with no readings, if that table would be large."""
-    letters, target, cost = single
-    if len(target) * letters ** (LEAP - 1) > MOST_LEAPS:
-        return Moves(0, target[:0], cost[:0])
-    for _ in range(LEAP - 1):
+    """For twice `LEAP` letters, or `LEAP`; or with no readings, if both tables would be large."""
+    _, letters, target, cost = single
+    fitting = (n for n in (2 * LEAP, LEAP) if len(target) * letters ** (n - 1) <= MOST_LEAPS)
+    if not (span := next(fitting, 0)):
+        return Moves(0, 0, target[:0], cost[:0])
+    for _ in range(span - 1):
         slots = np.maximum(target, 0)[:, None] + np.arange(letters)
         target = np.where(target[:, None] < 0, -1, single.target[slots]).ravel()
         cost = (cost[:, None] + single.cost[slots]).ravel()
-    return Moves(letters**LEAP, np.where(target < 0, -1, target * letters ** (LEAP - 1)), cost)
+    return Moves(span, letters**span, np.where(target < 0, -1, target * letters ** (span - 1)), cost)
 
 
 @lru_cache(maxsize=16)
@@ -61,9 +63,18 @@ def _tables(automaton: Automaton) -> tuple[Moves, Moves] | ArcIndex:
     if not automaton.deterministic:
         first = np.searchsorted(slot, np.arange(slots + 1))
         return ArcIndex(letters, first, np.array(automaton.target), np.array(automaton.cost))
-    single = Moves(letters, np.full(slots, -1), np.zeros(slots))
+    single = Moves(1, letters, np.full(slots, -1), np.zeros(slots))
     single.target[slot], single.cost[slot] = automaton.target * np.int64(letters), automaton.cost
     return single, _leaps(single)
+
+
+@inlined
+def _reading(words: Array, place: tuple[np.uintp, int, np.uintp], letters: int) -> int:
+    """`LEAP` letters from a place on, as the digits of one number."""
+    (outer, at, inner), reading = place, 0
+    for n in range(LEAP):
+        reading = reading * letters + words[outer, np.uintp(at + n), inner]
+    return reading
 
 
 @Kernel
@@ -78,14 +89,15 @@ def _follow_one_path(
         while tried < len(borders.origins):
             began = borders.origins[tried] if first_lap else state
             at, slot, paid = 0, began * leaps.readings, 0.0
-            while leaps.readings and at + LEAP <= length:
-                reading = 0
-                for n in range(LEAP):
-                    reading = reading * single.readings + words[outer, np.uintp(at + n), inner]
+            while leaps.readings and at + leaps.span <= length:
+                reading = _reading(words, (outer, at, inner), single.readings)
+                if leaps.span > LEAP:
+                    later = _reading(words, (outer, at + LEAP, inner), single.readings)
+                    reading = reading * single.readings**LEAP + later
                 taken = np.uintp(slot + reading)
                 if leaps.target[taken] < 0:
                     break
-                at, slot, paid = at + LEAP, leaps.target[taken], paid + leaps.cost[taken]
+                at, slot, paid = at + leaps.span, leaps.target[taken], paid + leaps.cost[taken]
             slot = (slot // leaps.readings if at else began) * single.readings
             while at < length:
                 taken = np.uintp(slot + words[outer, np.uintp(at), inner])
