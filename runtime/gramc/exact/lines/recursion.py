@@ -143,12 +143,9 @@ def forward(
                 choices[kept + target] = chosen
             # Scaling by the step before keeps values in range, without a second pass.
             there[target] = total = ring.times(semiring, total, scale)
+            best = ring.heavier_of(semiring, best, total)
             if semiring != MIN:
-                best = ring.heavier_of(semiring, best, total)
                 faintest = minimum(faintest, where(total > 0, total, 1))
-        # Under MIN a second loop is quicker, since the first then keeps all in registers.
-        for target in range(targets if semiring == MIN else 0):
-            best = minimum(best, there[target])
         if semiring == SUM and bits_of(faintest < FAINT):
             break
         dead = bits_of(best == nothing)

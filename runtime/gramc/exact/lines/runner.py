@@ -123,7 +123,7 @@ class Runner:
         self._numbering = strides_of((draws, *box_shape(line.box))) * (1 - self._column)
 
     def _needs(self, columns: int) -> Needs:
-        return needs(self.trellis, columns, choosing=self._way_back in CHOOSING)
+        return derived(needs, self.trellis, columns, self._way_back in CHOOSING)
 
     def bytes_a_column(self, width: int) -> int:
         messages = self._needs(1).size(width) - self._needs(0).size(width)
