@@ -63,6 +63,8 @@ OPERATORS = {
         new_axes=("view", "bin", "tof"),
     ),
     "linear": OperatorForm((Argument("A", "matrix", required=True), _OPERAND), new_axes=None),
+    "sum": OperatorForm((_OPERAND,), new_axes=None),
+    "mean": OperatorForm((_OPERAND,), new_axes=None),
     "zero_crossing": OperatorForm(
         (
             _OPERAND,

@@ -4,14 +4,13 @@ from functools import lru_cache
 
 from gramc_compiler.automata.grammar import Grammar
 from gramc_compiler.check.declarations import Declarations, declare
-from gramc_compiler.codegen import formulas
 from gramc_compiler.codegen.sites.plan import LatticePlan
 from gramc_compiler.codegen.sites.planner import plan_sites
 from gramc_compiler.codegen.stencils.plan import SmoothPlan, SmoothSignature
 from gramc_compiler.codegen.stencils.planner import Planner
 from gramc_compiler.errors import Source
+from gramc_compiler.ir.energy import LocalEnergy
 from gramc_compiler.ir.program import Program
-from gramc_compiler.lower.form import Energy
 from gramc_compiler.lower.statements import lower
 from gramc_compiler.signature import Origin, SiteSignature
 from gramc_compiler.syntax.parse import parse
@@ -26,21 +25,17 @@ def declarations(source: Source) -> Declarations:
 
 
 @lru_cache(maxsize=16)
-def energy(origin: Origin) -> Energy:
+def program(origin: Origin) -> tuple[Program, dict[str, Grammar]]:
     declared = declarations(origin.source)
     return lower(declared, declared.constants(origin.params))
 
 
-def program(origin: Origin) -> tuple[Program, dict[str, Grammar]]:
-    return formulas.program(energy(origin)), energy(origin).grammars
+def site_plans(energy: LocalEnergy, signature: SiteSignature) -> tuple[LatticePlan, ...]:
+    return plan_sites(energy, signature)
 
 
-def site_plans(origin: Origin, signature: SiteSignature) -> tuple[LatticePlan, ...]:
-    return plan_sites(energy(origin), signature)
-
-
-def smooth_plan(origin: Origin, signature: SmoothSignature) -> SmoothPlan:
-    return Planner(energy(origin), signature).plan()
+def smooth_plan(energy: LocalEnergy, signature: SmoothSignature) -> SmoothPlan:
+    return Planner(energy, signature).plan()
 
 
 def rules(origin: Origin) -> Rules:

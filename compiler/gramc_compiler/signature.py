@@ -28,10 +28,8 @@ AVERAGING = ("meanfield", "descent")  # these hold probabilities, where the othe
 @dataclass(frozen=True)
 class SiteSignature:
     ending: Ending
-    known: tuple[str, ...] = ()  # fields that are given whole
     uniform: tuple[str, ...] = ()  # inputs that are one constant
     rings: tuple[tuple[str, int], ...] = ()  # periodic axes so short that terms meet themselves
-    without: tuple[str, ...] = ()  # terms that are left out, as observations are from a prior
     precise: bool = False  # float64, for energies so large that float32 would blur them
     infinite: bool = False  # whether params or inputs hold infinities
     device: str = "cpu"  # or "cuda"

@@ -116,7 +116,7 @@ def _record(problem: Problem, value: Any) -> tuple[str, ...]:
     known = (
         {part.name for part in program.terms}
         | {rule.name for rule in program.rules}
-        | {*program.lets, *program.operations}
+        | {*program.derived}
     )
     names = tuple(value) if isinstance(value, list | tuple | set) else (value,)
     for name in names:

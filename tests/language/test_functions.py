@@ -6,7 +6,7 @@ from scipy import special
 
 import gramc
 from gramc.graph.reals.objective import Objective, smooth_plan
-from gramc_compiler.functions import FUNCTIONS
+from gramc_compiler.ir.functions import FUNCTIONS
 
 LINE = np.concatenate([np.linspace(-8, 8, 321), [1e-9, -1e-5, 30, -1e4, 1e12]])
 POSITIVE = np.concatenate([np.linspace(0.05, 20, 400), [1e-9, 1, 2, 4095, 4096, 1e5, 1e12]])

@@ -139,7 +139,7 @@ class Oracle:
         costs = {}
         for statement in self._statements:
             match statement:
-                case tree.EnergyLine():
+                case tree.Energy():
                     cost = terms.energy(scope, statement)
                 case tree.Forbid():
                     cost = terms.forbid(scope, statement)

@@ -1,7 +1,7 @@
 """Expressions of numbers and params alone: defaults, sizes, counts, weights and alphabets."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
 
@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramc_compiler import limits
+from gramc_compiler.check.calls import FILLS, function_of
 from gramc_compiler.errors import SourceError, did_you_mean
-from gramc_compiler.functions import function_of
 from gramc_compiler.ir.program import Symbol
 from gramc_compiler.syntax import tree
 
@@ -34,8 +34,13 @@ _BINARY: dict[str, Any] = {
 
 
 class Constants:
-    def __init__(self, params: Mapping[str, Value]) -> None:
-        self.params = params
+    def __init__(
+        self,
+        params: Mapping[str, Value],
+        length_of: Callable[[str], int | None] = lambda name: None,
+    ) -> None:
+        """`length_of` gives that of an alphabet or an axis."""
+        self.params, self._length_of = params, length_of
 
     def __call__(self, node: tree.Expr) -> Value:
         with np.errstate(all="ignore"):
@@ -83,6 +88,8 @@ class Constants:
                 return self(node.operand) == 0
             case tree.Conditional():
                 return self(node.then if self.number(node.condition) else node.otherwise)
+            case tree.Call() if node.name.text in FILLS:
+                return self._filled(node)
             case tree.Call():
                 function, arguments = function_of(node), map(self, node.arguments)
                 return (
@@ -91,6 +98,20 @@ class Constants:
                     else function.numeric(*arguments)
                 )
         raise SourceError("a constant is needed here", node.span)
+
+    def _filled(self, node: tree.Call) -> Value:
+        if node.settings or not node.arguments:
+            raise SourceError(
+                f"`{node.name.text}` takes one size or more, without names", node.span
+            )
+        shape = []
+        for size in node.arguments:
+            named = self._length_of(size.text) if isinstance(size, tree.Name) else None
+            shape.append(self.integer(size) if named is None else named)
+            if shape[-1] < 1:
+                raise SourceError(f"a size is 1 or more, not {shape[-1]}", size.span)
+        limits.ENTRIES.check(math.prod(shape), node.span)
+        return np.full(shape, FILLS[node.name.text])
 
     def number(self, node: tree.Expr) -> float:
         value = self(node)

@@ -14,6 +14,7 @@ from gramc_compiler.syntax import tree
 TASKS = ("sample", "map", "mean", "simulate", "score")
 OPTIONS = ("draws", "seed", "method", "sweeps", "threads", "device", "temperature", "record")
 REAL_DOMAINS = ("real", "nonnegative")
+_ANY_SIZE = 16
 _ARRAYS = (tree.Input, tree.FieldDeclaration, tree.Let, tree.Observe)
 _KINDS: dict[type, str] = {
     tree.Param: "param",
@@ -22,7 +23,7 @@ _KINDS: dict[type, str] = {
     tree.Input: "input",
     tree.FieldDeclaration: "field",
     tree.Let: "let",
-    tree.EnergyLine: "energy",
+    tree.Energy: "energy",
     tree.Observe: "observation",
     tree.GrammarDeclaration: "grammar",
     tree.VisualGrammar: "visual grammar",
@@ -77,15 +78,39 @@ class Declarations:
     def mirrored(self) -> frozenset[str]:
         return self._axes_that_are("mirrored")
 
-    def constants(self, given: Mapping[str, Value] | None = None) -> Constants:
-        """Every param's value: as given, or else its default."""
+    def constants(
+        self, given: Mapping[str, Value] | None = None, sizes: Mapping[str, int] | None = None
+    ) -> Constants:
+        """Every param's value: as given, or else its default. Until `sizes` has an axis, a default
+        along it has the file's size, or else any."""
+
+        def length_of(name: str) -> int | None:
+            declared = self.declared.get(name)
+            if isinstance(declared, tree.Alphabet):
+                return len(constants.alphabet(declared.symbols))
+            if self.kinds.get(name) != "axis":
+                return None
+            size = declared.size if isinstance(declared, tree.Axis) else None
+            return (sizes or {}).get(name) or (constants.integer(size) if size else _ANY_SIZE)
+
         params: dict[str, Value] = {}
-        constants = Constants(params)
+        constants = Constants(params, length_of)
         for name in self.param_order:
             default = self.declared[name]
             assert isinstance(default, tree.Param)
             params[name] = given[name] if given and name in given else constants(default.value)
         return constants
+
+    def axes_in_defaults(self, given: Container[str]) -> dict[str, list[str]]:
+        """For the params whose values rest on the sizes of axes, as in `zeros(k)`: those axes."""
+        found: dict[str, list[str]] = {}
+        for param in self.param_order:
+            default = self.declared[param]
+            assert isinstance(default, tree.Param)
+            for name in () if param in given else names_in(default.value):
+                if axes := [name] if self.kinds.get(name) == "axis" else found.get(name):
+                    found[param] = list(dict.fromkeys([*found.get(param, ()), *axes]))
+        return found
 
     def to_fit(self, given: Container[str]) -> list[str]:
         """The params marked `fit`, but for those that a run fixes."""
@@ -147,7 +172,12 @@ def declare(source: Source, statements: tuple[tree.Statement, ...]) -> Declarati
             _add_axes(declarations, statement)
     _add_symbols(declarations)
     params = {param.name.text: param.value for param in declarations.all(tree.Param)}
-    declarations.param_order = _in_order(params)
+    # A default may take its size from an alphabet or an axis, which may use params in turn.
+    sized = {s.name.text: s.symbols for s in declarations.all(tree.Alphabet)}
+    order = _in_order(
+        {**params, **sized, **{a.name.text: a.size for a in declarations.all(tree.Axis) if a.size}}
+    )
+    declarations.param_order = tuple(name for name in order if name in params)
     declarations.let_order = _in_order(
         {let.name.text: let.body for let in declarations.all(tree.Let)}
     )
@@ -197,7 +227,7 @@ def _add_symbols(declarations: Declarations) -> None:
             declarations.symbols.add(item.text)
 
 
-def _in_order(definitions: Mapping[str, tree.Expr]) -> tuple[str, ...]:
+def _in_order(definitions: Mapping[str, tree.Node]) -> tuple[str, ...]:
     uses = {
         name: [used for used in names_in(body) if used in definitions]
         for name, body in definitions.items()
@@ -219,7 +249,13 @@ def _shaping_nodes(declarations: Declarations) -> Iterable[tree.Node]:
                 if isinstance(node, tree.SymbolList | tree.SymbolRange):
                     yield node
                 elif isinstance(node, tree.Index):
-                    yield from node.slots
+                    yield from (s for s in node.slots if not _holds_data(declarations, s))
+
+
+def _holds_data(declarations: Declarations, slot: tree.Expr) -> bool:
+    """Whether a slot reads an array along an axis, so that its value is looked up in a run."""
+    reads = (node for node in slot.walk() if isinstance(node, tree.Index))
+    return any(declarations.kinds.get(name) == "axis" for each in reads for name in names_in(each))
 
 
 def _check_fitted(declarations: Declarations) -> None:

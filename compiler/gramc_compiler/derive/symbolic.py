@@ -7,19 +7,19 @@ are numbers, and otherwise stay as written, where sympy's own would be slow and 
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import sympy
 
-from gramc_compiler.functions import FUNCTIONS
-from gramc_compiler.ir.program import Field, Read, Site, Slot
+from gramc_compiler.ir.formula import LARGEST_EXACT_POWER
+from gramc_compiler.ir.functions import FUNCTIONS
+from gramc_compiler.ir.program import Field
+from gramc_compiler.ir.reads import Read, Site, Slot
 
 Expr: TypeAlias = Any
 pi = sympy.pi
-_LARGEST_EXACT_POWER = 16
 
 
 class Ref(sympy.Symbol):  # type: ignore[misc]
@@ -44,7 +44,7 @@ class Ref(sympy.Symbol):  # type: ignore[misc]
 
 
 def refs(expression: Expr) -> list[Ref]:
-    return sorted(expression.atoms(Ref), key=lambda ref: (ref.name, ref.read.kind))
+    return sorted(expression.atoms(Ref), key=lambda ref: ref.read.order)
 
 
 def sites(expression: Expr) -> tuple[Site, ...]:
@@ -53,12 +53,7 @@ def sites(expression: Expr) -> tuple[Site, ...]:
 
 def moved(expression: Expr, move: Callable[[Slot], Slot]) -> Expr:
     """The expression with every slot of every read moved."""
-    return expression.xreplace(
-        {
-            ref: Ref(replace(ref.read, slots=tuple(slot and move(slot) for slot in ref.read.slots)))
-            for ref in expression.atoms(Ref)
-        }
-    )
+    return expression.xreplace({ref: Ref(ref.read.shifted(move)) for ref in expression.atoms(Ref)})
 
 
 def with_symbols(expression: Expr, fields: Mapping[str, Field], at: Mapping[Site, int]) -> Expr:
@@ -272,6 +267,11 @@ def multiply(*factors: Expr) -> Expr:
     return sympy.Mul(*(Group(factor) if _divides(factor) else factor for factor in factors))
 
 
+def with_safe_products(expression: Expr) -> Expr:
+    """Quotients as products, so that 0 · (1/0) is 0, as it is in a bin with no counts."""
+    return expression.replace(lambda node: node.is_Mul, lambda node: multiply(*node.args))
+
+
 def _divides(value: Expr) -> bool:
     return any(part.is_Pow and part.exp.is_negative for part in sympy.Mul.make_args(value))
 
@@ -286,7 +286,7 @@ def divide(numerator: Expr, denominator: Expr) -> Expr:
 def power(base: Expr, exponent: Expr) -> Expr:
     if not (base.free_symbols or exponent.free_symbols):
         return _fold(np.power, base, exponent)
-    plain = exponent.is_Integer and abs(exponent) <= _LARGEST_EXACT_POWER
+    plain = exponent.is_Integer and abs(exponent) <= LARGEST_EXACT_POWER
     # sympy would raise a coefficient to the power exactly, however long that took, and
     # would turn roots of negative coefficients into complex numbers.
     coefficient = base.as_coeff_Mul()[0]
@@ -301,20 +301,6 @@ def power(base: Expr, exponent: Expr) -> Expr:
 def slope(expression: Expr, ref: Expr) -> Expr:
     """The derivative, in the language's own functions."""
     return expression.diff(ref).replace(sympy.sign, lambda value: Less(0, value) - Less(value, 0))
-
-
-def bounded(expression: Expr) -> bool:
-    """Whether the expression is finite wherever all that it reads is."""
-    for node in sympy.preorder_traversal(expression):
-        function = FUNCTIONS.get(function_name(node))
-        if (
-            (node.is_Number and not node.is_finite)
-            or (node.is_Pow and not (node.exp.is_Integer and 0 < node.exp <= _LARGEST_EXACT_POWER))
-            or (function and not function.bounded)
-            or (isinstance(node, Modulo) and not (node.args[1].is_Number and node.args[1] != 0))
-        ):
-            return False
-    return True
 
 
 def total(summands: Iterable[Expr]) -> Expr:

@@ -8,7 +8,7 @@ from itertools import product
 
 from gramc_compiler.derive import symbolic
 from gramc_compiler.derive.symbolic import Expr
-from gramc_compiler.ir.program import Extent, Slot
+from gramc_compiler.ir.reads import Extent, Slot
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gramc_compiler.codegen.stencils.planner import variables_of
 from gramc_compiler.derive import symbolic
 from gramc_compiler.explain.document import maths
 from gramc_compiler.explain.document.blocks import Block, EquationLine, Heading, prose, summed
@@ -13,8 +12,8 @@ from gramc_compiler.explain.indices import at_site, index, seen_from, times
 from gramc_compiler.explain.sites import OFF_THE_GRID
 from gramc_compiler.explain.terms import shown, writer_for
 from gramc_compiler.explain.writer import Writer
-from gramc_compiler.ir.program import Slot
-from gramc_compiler.lower.form import Energy, SymbolicTerm
+from gramc_compiler.ir.program import Program, Term
+from gramc_compiler.ir.reads import Slot
 
 
 def partial(of: Math, by: Math) -> Math:
@@ -25,11 +24,11 @@ def _of_energy(by: Math) -> Math:
     return partial(maths.name("E"), by)
 
 
-def gradient_blocks(energy: Energy, unknown: tuple[str, ...]) -> Iterator[Block]:
-    variables, write = variables_of(energy, unknown), writer_for(energy)
-    operations = [each for name, each in energy.operations.items() if name in variables]
-    lets = {o.operand: energy.lets[o.operand] for o in operations if o.operand in energy.lets}
-    axes = {name: energy.reals[name].axes for name in unknown}
+def gradient_blocks(program: Program, unknown: tuple[str, ...]) -> Iterator[Block]:
+    variables, write = program.variables(unknown), writer_for(program)
+    operations = [each for name, each in program.operations.items() if name in variables]
+    lets = {o.operand: program.lets[o.operand] for o in operations if o.operand in program.lets}
+    axes = {name: program.reals[name].axes for name in unknown}
     axes |= {name: let.extent.axes for name, let in lets.items()}
     axes |= {each.name: each.axes for each in operations}
 
@@ -39,7 +38,7 @@ def gradient_blocks(energy: Energy, unknown: tuple[str, ...]) -> Iterator[Block]
                 onward = _of_energy(maths.name(each.name))
                 adjoint = typeset("#^⊤(#)", maths.name(each.operator), onward)
                 yield EquationLine("+", adjoint, f"the adjoint, line {each.span.line}")
-        for factor in energy.factors:
+        for factor in program.terms:
             if factor.kind != "forbid":
                 yield from _slopes(write, factor, name, is_let=False)
         for let in lets.values():
@@ -48,14 +47,14 @@ def gradient_blocks(energy: Energy, unknown: tuple[str, ...]) -> Iterator[Block]
     for name, own in axes.items():
         yield Heading(name)
         yield summed(_of_energy(at_site(name, own)), steps(name))
-        if name in unknown and energy.reals[name].nonnegative:
+        if name in unknown and program.reals[name].nonnegative:
             root = maths.root(maths.name(name))
             slope = times([maths.number(2), root, _of_energy(maths.name(name))])
             yield prose("The methods move #, in which the slope is #.", root, slope)
     yield from [OFF_THE_GRID] * bool(axes)
 
 
-def _slopes(write: Writer, factor: SymbolicTerm, name: str, is_let: bool) -> Iterator[EquationLine]:
+def _slopes(write: Writer, factor: Term, name: str, is_let: bool) -> Iterator[EquationLine]:
     """The slope in each of a factor's reads of `name`, as seen from the site that is read."""
     expression, note = shown(factor), f"{factor.name}, line {factor.span.line}"
     reads = (ref for ref in symbolic.refs(expression) if ref.read.name == name)

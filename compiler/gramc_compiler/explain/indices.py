@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from gramc_compiler.explain.document import maths
 from gramc_compiler.explain.document.maths import GAP, SUM, Math, number, row, sign
 from gramc_compiler.explain.document.templates import typeset
-from gramc_compiler.ir.program import Extent, Slot
+from gramc_compiler.ir.reads import Extent, Slot
 
 _PRIME = "′"
 
@@ -61,7 +61,8 @@ def summed_over(extent: Extent, periodic: Container[str] = ()) -> Math | None:
     """As text, such as "Σ(i, j < n_j - 1) ". An axis alone runs over all of its n sites."""
 
     def margins(axis: str) -> tuple[int, int]:
-        moving = (s.offset for s in extent.slots if s.axis == axis and s.anchor == "site")
+        own = (slot for slot in extent.slots if slot.axis == axis and not slot.steps)
+        moving = (slot.offset for slot in own if slot.anchor == "site")
         offsets = [0] if axis in periodic else [0, *moving]
         return -min(offsets), max(offsets)
 

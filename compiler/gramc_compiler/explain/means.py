@@ -7,7 +7,8 @@ import sympy
 
 from gramc_compiler.derive import symbolic
 from gramc_compiler.derive.symbolic import Expr, Ref
-from gramc_compiler.ir.program import Field, Read, Site
+from gramc_compiler.ir.program import Field
+from gramc_compiler.ir.reads import Read, Site
 
 MOST_WRITTEN_OUT = 4  # choices of symbols; a mean over more stays in its brackets
 

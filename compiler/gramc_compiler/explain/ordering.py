@@ -7,7 +7,7 @@ import sympy
 from gramc_compiler.derive import symbolic
 from gramc_compiler.derive.symbolic import Expr, Ref
 from gramc_compiler.explain.document.maths import Math
-from gramc_compiler.functions import FUNCTIONS
+from gramc_compiler.ir.functions import FUNCTIONS
 
 _MOST_AXES = 4
 INFINITY = sympy.Symbol("∞", real=True)  # a hard rule's weight; sympy's own would swallow others

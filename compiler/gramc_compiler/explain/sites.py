@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Iterator
 
 from gramc_compiler.codegen.sites import diffusion
 from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.convert import to_sympy
 from gramc_compiler.derive.symbolic import Expr, Ref
 from gramc_compiler.explain.coincidences import Case, cases
 from gramc_compiler.explain.document import maths
@@ -20,19 +21,19 @@ from gramc_compiler.explain.indices import at_site, seen_from
 from gramc_compiler.explain.means import mean
 from gramc_compiler.explain.terms import shown, writer_for
 from gramc_compiler.explain.writer import Writer, symbol
-from gramc_compiler.ir.program import Field, Read, Site
-from gramc_compiler.lower.form import Energy
+from gramc_compiler.ir.program import Field, Program
+from gramc_compiler.ir.reads import Read, Site
 
 OFF_THE_GRID = prose("A line is left out where the term that it comes from would leave the grid.")
 PartAt = Callable[[Expr, Site], Expr]  # what a view shows of a term, for one of its sites
 
 
 class SiteViews:
-    def __init__(self, energy: Energy, unknown: Container[str]) -> None:
-        self.energy = energy
-        self.unknown = {name: each for name, each in energy.fields.items() if name in unknown}
-        self.factors = [*energy.factors, *(f for line in energy.lines for f in line.local or ())]
-        taken = {ref.read.name for f in self.factors for ref in f.expression.atoms(Ref)}
+    def __init__(self, program: Program, unknown: Container[str]) -> None:
+        self.program = program
+        self.unknown = {name: each for name, each in program.fields.items() if name in unknown}
+        self.factors = [*program.terms, *(f for line in program.rules for f in line.local or ())]
+        taken = {ref.read.name for f in self.factors for ref in to_sympy(f.formula).atoms(Ref)}
         taken |= {axis for factor in self.factors for axis in factor.extent.axes}
         self.candidate, self.chance = (
             next((letter for letter in letters if letter not in taken), letters[-1])
@@ -89,16 +90,16 @@ class SiteViews:
 
     def _steps(self, field: Field, each: PartAt) -> Iterator[EquationLine]:
         """A line for each term and each site of the field that it reads, seen from that site."""
-        grammars = {line.name: line.grammar.name for line in self.energy.lines}
+        grammars = {line.name: line.grammar for line in self.program.rules}
         for factor in self.factors:
             note = f"{grammars.get(factor.name, factor.name)}, line {factor.span.line}"
-            for case in cases(shown(factor), factor.extent, self.energy.periodic):
+            for case in cases(shown(factor), factor.extent, self.program.periodic):
                 for target in symbolic.sites(case.expression)[::-1]:
                     if target.field == field.name:
                         yield from self._seen_from(target, case, each, note)
-        for line in self.energy.lines:
+        for line in self.program.rules:
             if line.field == field.name and line.local is None:
-                part = maths.words(f"(by the automaton of {line.grammar.name})")
+                part = maths.words(f"(by the automaton of {line.grammar})")
                 yield EquationLine("+", part, f"line {line.span.line}")
 
     def _seen_from(
@@ -108,7 +109,7 @@ class SiteViews:
         site = Site(target.field, tuple(map(centred, target.slots)))
         letters = dict.fromkeys(_reads(site), maths.name(self.candidate))
         part = each(symbolic.moved(case.expression, centred), site)
-        return writer_for(self.energy, letters, self.chance).steps(part, before, note)
+        return writer_for(self.program, letters, self.chance).steps(part, before, note)
 
 
 def _reads(site: Site) -> list[Expr]:

@@ -1,5 +1,7 @@
 """The views that need no data, by name. Each is plain blocks, which the runtime caches."""
 
+from dataclasses import replace
+
 from gramc_compiler import pipeline
 from gramc_compiler.derive.symbolic import Expr
 from gramc_compiler.explain import dots
@@ -10,25 +12,32 @@ from gramc_compiler.explain.matrices import chain_blocks, matrix_blocks
 from gramc_compiler.explain.network import network_blocks
 from gramc_compiler.explain.sites import SiteViews
 from gramc_compiler.explain.terms import energy_blocks, expressions
+from gramc_compiler.ir.program import (
+    Term,
+)
 from gramc_compiler.signature import Origin
 
 _OF_A_GRAMMAR = {"automaton": automaton_blocks, "matrix": matrix_blocks, "chain": chain_blocks}
 
 
 def energy_terms(origin: Origin) -> dict[str, Expr]:
-    return expressions(pipeline.energy(origin))
+    return expressions(*pipeline.program(origin))
 
 
-def of_fields(origin: Origin, view: str, unknown: tuple[str, ...]) -> list[Block]:
-    energy = pipeline.energy(origin)
+def of_fields(
+    origin: Origin, view: str, unknown: tuple[str, ...], terms: tuple[Term, ...]
+) -> list[Block]:
+    """In `terms`, the sums over unknowns are written out, so that each site has its conditional."""
+    written, grammars = pipeline.program(origin)
     if view in _OF_A_GRAMMAR:
-        return [block for each in energy.grammars.values() for block in _OF_A_GRAMMAR[view](each)]
-    sites = SiteViews(energy, unknown)
+        return [block for each in grammars.values() for block in _OF_A_GRAMMAR[view](each)]
+    program = replace(written, terms=terms)
+    sites = SiteViews(program, unknown)
     if view == "energy":
-        return [*energy_blocks(energy), *sites.conditionals()]
+        return [*energy_blocks(written, grammars), *sites.conditionals()]
     if view == "gradient":
-        reals = tuple(name for name in unknown if name in energy.reals)
-        return [*gradient_blocks(energy, reals), *sites.slopes()]
+        reals = tuple(name for name in unknown if name in program.reals)
+        return [*gradient_blocks(program, reals), *sites.slopes()]
     return list(sites.mean_field())
 
 

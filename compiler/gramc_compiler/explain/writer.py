@@ -1,20 +1,23 @@
 """Writes a sympy expression as a paper would, with subscripts, Iverson brackets and no "+ -"."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from enum import IntEnum
 
 import sympy
 
 from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.convert import to_sympy
 from gramc_compiler.derive.symbolic import Expr, Ref
 from gramc_compiler.explain import ordering
 from gramc_compiler.explain.document import maths
 from gramc_compiler.explain.document.blocks import EquationLine
 from gramc_compiler.explain.document.maths import Math, fenced, row, sign
 from gramc_compiler.explain.document.templates import typeset
-from gramc_compiler.explain.indices import index, place, times
+from gramc_compiler.explain.indices import index, place, summed_over, times
 from gramc_compiler.explain.means import Chance, Mean
-from gramc_compiler.ir.program import Field
+from gramc_compiler.ir.program import Field, Operation, Term
+from gramc_compiler.ir.reads import Extent, Slot, shift_to
 
 MOST_PARTS, DEEPEST = 160, 24  # of one line; the rest becomes "…"
 LONGEST_LINE = 105  # characters of text, beyond which a sum takes a line for each term
@@ -35,6 +38,22 @@ class Binds(IntEnum):
 Written = tuple[Math, Binds]
 
 
+@dataclass(frozen=True)
+class WrittenSum:
+    """A `sum` or a `mean`, which is written where it is read."""
+
+    operation: Operation
+    summand: Term
+    periodic: frozenset[str]
+
+    def at(self, places: tuple[Slot, ...]) -> tuple[Math, Expr]:
+        """Its Σ, and its summand, where it is read at those places."""
+        sigma = summed_over(
+            Extent(self.operation.summed_axes, self.summand.extent.slots), self.periodic
+        )
+        return sigma or maths.NOTHING, to_sympy(self.summand.formula.shifted(shift_to(places)))
+
+
 class Writer:
     """`letters` are for what is not to go by its own name, and `chance` names mean field's law."""
 
@@ -43,8 +62,10 @@ class Writer:
         fields: Mapping[str, Field],
         letters: Mapping[Expr, Math] | None = None,
         chance: str = "q",
+        sums: Mapping[str, WrittenSum] | None = None,
     ) -> None:
         self.fields, self.letters, self.chance = fields, letters or {}, chance
+        self.sums = sums or {}
         self._parts = self._depth = 0
 
     def __call__(self, expression: Expr, within: Binds = Binds.SUM) -> Math:
@@ -103,6 +124,14 @@ class Writer:
             return self._product(expression), Binds.PRODUCT
         if expression.is_Pow:
             return self._power(*expression.args), Binds.POWER
+        if isinstance(expression, Ref) and (summation := self.sums.get(expression.read.name)):
+            sigma, summand = summation.at(expression.read.placed)
+            written = row(sigma, self._within(summand, Binds.PRODUCT))
+            if summation.operation.operator == "sum":
+                return written, Binds.SUM
+            return maths.fraction(
+                fenced(written), fenced(row(sigma, maths.number(1)))
+            ), Binds.PRODUCT
         if isinstance(expression, Ref) and expression.read.kind == "index":
             [slot] = expression.read.placed
             return place(slot), Binds.SUM if slot.offset or slot.anchor == "last" else Binds.ATOM

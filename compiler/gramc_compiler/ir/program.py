@@ -1,99 +1,23 @@
-"""A model as plain data: all that the runtime needs, with no sympy in it, so that it can be cached.
+"""A model as terms, automata and operators: all that the runtime needs, as data that can be cached.
 
 The energy is the sum of the program's terms and line rules. Everywhere in the runtime, a discrete
 field holds positions in its alphabet; only formulas and results see the values of integer symbols.
 Real fields and the results of operators are read as data, so that discrete methods see no others.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from gramc_compiler.errors import Span
 from gramc_compiler.ir.automaton import Automaton
+from gramc_compiler.ir.formula import Formula
+from gramc_compiler.ir.reads import Extent
+from gramc_compiler.operators import OPERATORS
 
 Border = Literal["free", "periodic", "mirrored"]  # what lies past the ends of an axis
 Symbol = int | str
-Anchor = Literal["site", "first", "last"]
-
-
-@dataclass(frozen=True, order=True)
-class Slot:
-    """An index along an axis: `offset` from the term's own site, or from an end of the axis."""
-
-    axis: str
-    offset: int = 0
-    anchor: Anchor = "site"
-
-    def __str__(self) -> str:
-        if self.anchor != "site":
-            return str(self.offset - (self.anchor == "last"))
-        return f"{self.axis}{self.offset:+d}" if self.offset else self.axis
-
-
-@dataclass(frozen=True, order=True)
-class Read:
-    """One argument of a formula.
-
-    A field is read as its "value" or its "position". "data" is any other array or number;
-    a slot of None in it is left open, for the formula to look up. An "index" is its one slot.
-    """
-
-    kind: Literal["value", "position", "data", "index"]
-    name: str
-    slots: tuple[Slot | None, ...] = ()
-
-    @property
-    def of_field(self) -> bool:
-        return self.kind in ("value", "position")
-
-    @property
-    def placed(self) -> tuple[Slot, ...]:
-        return tuple(slot for slot in self.slots if slot is not None)
-
-    @property
-    def site(self) -> "Site":
-        return Site(self.name, self.placed)
-
-    def __str__(self) -> str:
-        if self.kind == "index":
-            return str(self.slots[0])
-        if not self.placed:
-            return self.name
-        return f"{self.name}[{', '.join(':' if s is None else str(s) for s in self.slots)}]"
-
-
-@dataclass(frozen=True, order=True)
-class Site:
-    """A place in a field, as seen from a term."""
-
-    field: str
-    slots: tuple[Slot, ...]
-
-    def __str__(self) -> str:
-        return f"{self.field}[{', '.join(map(str, self.slots))}]"
-
-
-@dataclass(frozen=True)
-class Formula:
-    """The source of a function `formula`, which takes one array for each read."""
-
-    source: str
-    reads: tuple[Read, ...]
-    bounded: bool = False  # whether it is finite wherever its data are
-
-    @cached_property
-    def sites(self) -> tuple[Site, ...]:
-        """The places in fields that it reads, each once."""
-        return tuple(sorted({read.site for read in self.reads if read.of_field}))
-
-
-@dataclass(frozen=True)
-class Extent:
-    """Where a term applies: at each point of `axes` from which all of `slots` are on the grid."""
-
-    axes: tuple[str, ...]
-    slots: frozenset[Slot] = frozenset()
+REDUCTIONS = ("sum", "mean")
 
 
 Kind = Literal["energy", "observe", "forbid", "expect", "follows"]
@@ -138,23 +62,32 @@ class Field:
     nonnegative: bool = False
 
 
-Number = TypeVar("Number")
-
-
 @dataclass(frozen=True)
-class Operation(Generic[Number]):
-    """A `let` that is an operator. The operand and each of `arrays` is a name in the model."""
+class Operation:
+    """A `let` that is an operator. The operand and each of `arrays` is a name in the model.
+
+    `sum` and `mean` are operators too. Each is named by its text, and its operand is a `let` of its
+    summand, whose axes are those of the result and then those that are summed over.
+    """
 
     name: str
     operator: str
     axes: tuple[str, ...]
     operand: str
     operand_axes: tuple[str, ...]
-    numbers: dict[str, Number]  # expressions of params, and in a program their formulas
+    numbers: dict[str, Formula]  # of params alone
     arrays: dict[str, str]
     constants: dict[str, Any]  # lists that are written out, and an axis counted from the end
     sources: frozenset[str]  # the fields, inputs, params and observations that it rests on
     span: Span
+
+    @property
+    def reduces(self) -> bool:
+        return self.operator in REDUCTIONS
+
+    @property
+    def summed_axes(self) -> tuple[str, ...]:
+        return self.operand_axes[len(self.axes) :]
 
 
 @dataclass(frozen=True)
@@ -199,7 +132,7 @@ class Program:
     expectations: tuple[Expectation, ...]
     open_slots: tuple[OpenSlot, ...]
     reals: dict[str, Field]  # `fields` has the discrete ones alone
-    operations: dict[str, Operation[Formula]]  # each after those that it uses
+    operations: dict[str, Operation]  # each after those that it uses
     mirrored: frozenset[str]
 
     def border(self, axis: str) -> Border:
@@ -210,6 +143,30 @@ class Program:
     @property
     def all_fields(self) -> dict[str, Field]:
         return self.reals | self.fields
+
+    @property
+    def derived(self) -> list[str]:
+        """The `let`s that the file names, whether formulas or operators."""
+        sums = [each for each in self.operations.values() if each.reduces]
+        unnamed = {name for each in sums for name in (each.name, each.operand)}
+        return [name for name in (*self.lets, *self.operations) if name not in unnamed]
+
+    def operand_reads(self, operation: str) -> set[str]:
+        """The names that an operator's operand reads."""
+        operand = self.operations[operation].operand
+        return (
+            {r.name for r in self.lets[operand].formula.reads}
+            if operand in self.lets
+            else {operand}
+        )
+
+    def variables(self, unknown: Iterable[str]) -> set[str]:
+        """Some real fields, and the linear operators through which they act."""
+        found = set(unknown)
+        for name, operation in self.operations.items():
+            if OPERATORS[operation.operator].linear and self.operand_reads(name) & found:
+                found.add(name)
+        return found
 
     def sources_of(self, name: str) -> frozenset[str]:
         """What a read of that name rests on."""

@@ -1,16 +1,22 @@
 """Checks an expression and turns it into sympy, noting what it reads before sympy can cancel it."""
 
+from functools import partial
+
 import sympy
 
 from gramc_compiler import limits
+from gramc_compiler.check.calls import function_of
 from gramc_compiler.check.declarations import with_article
 from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.convert import from_sympy
 from gramc_compiler.derive.symbolic import Expr, Ref
 from gramc_compiler.errors import SourceError, Span, did_you_mean
-from gramc_compiler.functions import function_of
-from gramc_compiler.ir.program import OpenSlot, Read, Site, Slot
+from gramc_compiler.ir.program import OpenSlot
+from gramc_compiler.ir.reads import Anchor, Read, Shift, Site, Slot, shift_to
 from gramc_compiler.lower.labels import Label, Value, alike, equal, home_of
+from gramc_compiler.lower.reductions import reduced, summed_axes
 from gramc_compiler.lower.scope import Footprint, Scope
+from gramc_compiler.lower.split import mentioned_axes, summands
 from gramc_compiler.syntax import tree
 
 DEEPEST = 4 * limits.NESTING.most  # a level of brackets can hold a sum of products of powers
@@ -81,6 +87,8 @@ class Lowering:
                 return connective(*map(self.condition, node.operands))
             case tree.Conditional():
                 return self._conditional(node)
+            case tree.Reduction():
+                return self._reduction(node)
             case tree.Call():
                 function_of(node, self.kinds)
                 return symbolic.call(node.name.text, *map(self.number, node.arguments))
@@ -139,6 +147,18 @@ class Lowering:
             raise SourceError("one branch is a named symbol and the other a number", node.span)
         then, otherwise = alike(then, otherwise, self.scope.alphabets, node.span)
         return Label(symbolic.Where(condition, then.position, otherwise.position), then.symbols)
+
+    def _reduction(self, node: tree.Reduction) -> Value:
+        scope = self.scope
+        if node not in scope.reductions:
+            summed, outer, parts = summed_axes(scope, node), Footprint(), []
+            for summand in summands(scope, partial(footprint_of, scope), node.body):
+                limits.SUMMANDS.check(len(scope.operations) + 1, node.span)
+                inner = Lowering(scope)
+                value = inner.number(summand)
+                parts.append(reduced(scope, node, summed, value, inner.footprint, outer))
+            scope.reductions[node] = symbolic.total(parts), outer
+        return self._included(*scope.reductions[node], shift_to(()), node.span)
 
     def _name(self, node: tree.Name) -> Value:
         if node.text == "pi":
@@ -199,22 +219,19 @@ class Lowering:
         return Ref(Read("value", name.text, slots))
 
     def _let(self, name: tree.Name, slots: tuple[Slot, ...]) -> Value:
-        value, inner = self.scope.lets[name.text]
-        places = {slot.axis: slot for slot in slots}
+        return self._included(*self.scope.lets[name.text], shift_to(slots), name.span)
 
-        def move(slot: Slot) -> Slot:
-            if slot.anchor != "site":
-                return slot
-            return Slot(slot.axis, slot.offset + places[slot.axis].offset, places[slot.axis].anchor)
-
-        self.footprint.slots.update(dict.fromkeys(map(move, inner.slots)))
-        self.footprint.sites.update(Site(s.field, tuple(map(move, s.slots))) for s in inner.sites)
-        self._count(inner.operations, inner.depth, name.span)
+    def _included(self, value: Value, inner: Footprint, shift: Shift, span: Span) -> Value:
+        """A value that was lowered apart, with its footprint added to this one."""
+        self.footprint.slots.update(dict.fromkeys(map(shift, inner.slots)))
+        self.footprint.sites.update(Site(s.field, tuple(map(shift, s.slots))) for s in inner.sites)
+        self.footprint.reduces |= inner.reduces
+        self._count(inner.operations, inner.depth, span)
         if isinstance(value, Label):
             return (
-                value if value.bare else Label(symbolic.moved(value.position, move), value.symbols)
+                value if value.bare else Label(symbolic.moved(value.position, shift), value.symbols)
             )
-        return symbolic.moved(value, move)
+        return symbolic.moved(value, shift)
 
     def _slot(self, node: tree.Expr, axis: str | None, array: tree.Name) -> Slot:
         """An axis plus or minus a constant, or a fixed position. A param's slot takes any axis."""
@@ -243,14 +260,11 @@ class Lowering:
                 takes = f"{own} plus or minus a constant, or a position"
                 raise SourceError(f"this slot of `{array.text}` takes {takes}", node.span)
         assert moving or axis
-        if moving:
-            slot = Slot(moving, offset)
-        else:
-            slot = (
-                Slot(str(axis), offset, "first")
-                if offset >= 0
-                else Slot(str(axis), offset + 1, "last")
-            )
+        along = moving or str(axis)
+        anchor: Anchor = "site" if moving else "first" if offset >= 0 else "last"
+        offset += anchor == "last"
+        reflects = offset and along in self.scope.declarations.mirrored
+        slot = Slot(along, offset, anchor, (offset,) if reflects else ())
         self.footprint.slots[slot] = None
         return slot
 
@@ -270,9 +284,13 @@ class Lowering:
             scope.open_slots.append(OpenSlot(array.text, number, least, False, node.span))
             return sympy.Integer(index)
         names = [n.text for n in node.walk() if isinstance(n, tree.Name)]
-        chosen = ("field", "let", "symbol")
-        if not any(
-            self.kinds.get(name) in chosen or name in scope.declarations.symbols for name in names
+        chosen = ("field", "let", "symbol", "input", "observation")
+        if not (
+            any(
+                self.kinds.get(name) in chosen or name in scope.declarations.symbols
+                for name in names
+            )
+            or any(isinstance(n, tree.Index) and mentioned_axes(scope, n) for n in node.walk())
         ):
             return self._slot(node, axis, array)
         label = self.value(node)
@@ -281,12 +299,13 @@ class Lowering:
                 Ref(Read("position", label.read.name, label.read.slots)),
                 scope.fields[label.read.name].symbols,
             )
-        if isinstance(label, Ref) and self.kinds[label.read.name] == "field":
+        if isinstance(label, Ref) and self.kinds.get(label.read.name) == "field":
             raise SourceError(f"`{label.read.name}` is real, so it cannot be an index", node.span)
         if not isinstance(label, Label):
-            raise SourceError(
-                "an index can be a field's value, but not a formula of one", node.span
-            )
+            if scope.rests_on_a_field(from_sympy(label)):
+                message = "an index can be a field's value, but not a formula of one"
+                raise SourceError(message, node.span)
+            return label  # of data, which binding checks
         if label.bare:
             entries = None if axis else scope.constants.params[array.text].shape[number]
             position, length, exactly = home_of(label, scope.alphabets, entries, node.span)
@@ -294,3 +313,9 @@ class Lowering:
             return sympy.Integer(position)
         scope.open_slots.append(OpenSlot(array.text, number, len(label.symbols), True, node.span))
         return label.position
+
+
+def footprint_of(scope: Scope, node: tree.Expr) -> Footprint:
+    lowering = Lowering(scope)
+    lowering.value(node)
+    return lowering.footprint

@@ -1,4 +1,4 @@
-"""`follows` as factors: an automaton, and the paper's two Gibbs energies of a grammar."""
+"""`follows` lowered: an automaton, and the paper's two Gibbs energies of a grammar."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -7,19 +7,21 @@ import sympy
 
 from gramc_compiler.automata.grammar import Grammar
 from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.convert import from_sympy, to_sympy
 from gramc_compiler.derive.symbolic import Expr, Ref
 from gramc_compiler.errors import SourceError
-from gramc_compiler.ir.program import Extent, Field, Read, Slot
+from gramc_compiler.ir.formula import Formula
+from gramc_compiler.ir.program import Field, LineRule, Term
+from gramc_compiler.ir.reads import Extent, Read, Slot
 from gramc_compiler.limits import FOOTPRINT
 from gramc_compiler.lower.expressions import Lowering
-from gramc_compiler.lower.form import LineFactor, SymbolicTerm
 from gramc_compiler.lower.scope import Scope
 from gramc_compiler.syntax import tree
 
 MOST_WORDS = 256  # with more forbidden words than this, the automaton alone serves
 
 
-def lower_follows(scope: Scope, node: tree.Follows, grammars: dict[str, Grammar]) -> LineFactor:
+def lower_follows(scope: Scope, node: tree.Follows, grammars: dict[str, Grammar]) -> LineRule:
     declarations = scope.declarations
     field = scope.fields.get(declarations.find(node.field, tree.FieldDeclaration).name.text)
     if field is None:
@@ -49,8 +51,8 @@ def lower_follows(scope: Scope, node: tree.Follows, grammars: dict[str, Grammar]
         automaton = grammar.ring_automaton(node.span) if ring else grammar.automaton
     if node.unless is not None:
         unless = _cut(scope, node.unless, name, field)
-        return LineFactor(
-            name, field.name, axis, grammar, automaton, node.span, unless, penalty, None
+        return LineRule(
+            name, field.name, axis, automaton, node.span, unless, penalty, None, grammar.name
         )
     listing = (
         grammar.ring_forbidden_positions
@@ -60,21 +62,23 @@ def lower_follows(scope: Scope, node: tree.Follows, grammars: dict[str, Grammar]
     words, local = listing(MOST_WORDS), None
     if words is not None and all(0 < len(word) <= FOOTPRINT.most for word in words):
         local = tuple(
-            SymbolicTerm(name, "follows", _charged(polynomial, penalty), extent, node.span)
+            Term(name, "follows", _charged(polynomial, penalty), extent, node.span)
             for polynomial, extent in complement_polynomials(field, axis, words)
         )
-    return LineFactor(name, field.name, axis, grammar, automaton, node.span, None, penalty, local)
+    return LineRule(
+        name, field.name, axis, automaton, node.span, None, penalty, local, grammar.name
+    )
 
 
-def site_free(scope: Scope, node: tree.Expr, what: str) -> Expr:
+def site_free(scope: Scope, node: tree.Expr, what: str) -> Formula:
     lowering = Lowering(scope)
     value = lowering.number(node)
-    if lowering.footprint.slots:
+    if not lowering.footprint.is_constant:
         raise SourceError(f"{what} is made of numbers and params alone", node.span)
-    return value
+    return from_sympy(value)
 
 
-def _cut(scope: Scope, node: tree.Expr, name: str, field: Field) -> SymbolicTerm:
+def _cut(scope: Scope, node: tree.Expr, name: str, field: Field) -> Term:
     lowering = Lowering(scope)
     lowering.footprint.slots.update(dict.fromkeys(map(Slot, field.axes)))
     condition = lowering.condition(node)
@@ -84,13 +88,13 @@ def _cut(scope: Scope, node: tree.Expr, name: str, field: Field) -> SymbolicTerm
                 f"this reads along `{axis}`, which is no axis of `{field.name}`", node.span
             )
     extent = Extent(field.axes, frozenset(lowering.footprint.slots))
-    return SymbolicTerm(name, "follows", condition, extent, node.span)
+    return Term(name, "follows", from_sympy(condition), extent, node.span)
 
 
-def _charged(occurrences: Expr, penalty: Expr | None) -> Expr:
+def _charged(occurrences: Expr, penalty: Formula | None) -> Formula:
     if penalty is None:
-        return symbolic.Where(symbolic.truth(occurrences), sympy.oo, 0)
-    return symbolic.multiply(penalty, occurrences)
+        return from_sympy(symbolic.Where(symbolic.truth(occurrences), sympy.oo, 0))
+    return from_sympy(symbolic.multiply(to_sympy(penalty), occurrences))
 
 
 def _indicator(field: Field, slots: tuple[Slot, ...], position: int) -> Expr:

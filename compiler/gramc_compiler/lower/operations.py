@@ -1,12 +1,10 @@
 """Checks a `let` that is an operator. To the rest of the model, its result is data."""
 
 from gramc_compiler.check.declarations import names_in, with_article
-from gramc_compiler.derive import symbolic
-from gramc_compiler.derive.symbolic import Expr
 from gramc_compiler.errors import SourceError, did_you_mean
+from gramc_compiler.ir.formula import Formula
 from gramc_compiler.ir.program import Operation
 from gramc_compiler.lower.follows import site_free
-from gramc_compiler.lower.form import Energy
 from gramc_compiler.lower.labels import Label
 from gramc_compiler.lower.scope import Scope
 from gramc_compiler.operators import OPERATORS, OperatorForm
@@ -18,30 +16,13 @@ def operator_call(let: tree.Let) -> tree.Call | None:
     return body if isinstance(body, tree.Call) and body.name.text in OPERATORS else None
 
 
-def sources_of(energy: Energy, *expressions: Expr) -> frozenset[str]:
-    """The fields, inputs, params and observations that expressions rest on, through operators."""
-    reads = (ref.read for expression in expressions for ref in symbolic.refs(expression))
-    names = {read.name for read in reads if read.kind != "index"}
-    return frozenset().union(*(_named_sources(energy, name) for name in names))
-
-
-def _named_sources(energy: Energy, name: str) -> frozenset[str]:
-    if name in energy.operations:
-        return energy.operations[name].sources
-    if name in energy.lets:
-        return sources_of(energy, energy.lets[name].expression)
-    return frozenset([name])
-
-
-def lower_operation(
-    scope: Scope, energy: Energy, let: tree.Let, call: tree.Call
-) -> Operation[Expr]:
+def lower_operation(scope: Scope, let: tree.Let, call: tree.Call) -> Operation:
     form = OPERATORS[call.name.text]
     given = _by_name(call, form)
     operand = _operand(scope, call, given[form.operand.name])
     operand_axes, axes = map(scope.declarations.axes_of, (operand, let.name.text))
     _check_axes(let, call, form, operand_axes)
-    numbers: dict[str, Expr] = {}
+    numbers: dict[str, Formula] = {}
     arrays: dict[str, str] = {}
     constants: dict[str, object] = {}
     for argument in form.arguments:
@@ -67,7 +48,7 @@ def lower_operation(
         else:
             message = f"{what} must name a whole param or input, or be a list of numbers"
             raise SourceError(message, node.span)
-    sources = _named_sources(energy, operand) | sources_of(energy, *numbers.values())
+    sources = scope.sources_of_name(operand) | scope.sources_of(*numbers.values())
     return Operation(
         let.name.text,
         call.name.text,

@@ -4,8 +4,11 @@ from dataclasses import dataclass, field
 
 from gramc_compiler.check.constants import Constants
 from gramc_compiler.check.declarations import Declarations
-from gramc_compiler.ir.program import Extent, Field, OpenSlot, Site, Slot
+from gramc_compiler.ir.formula import Formula
+from gramc_compiler.ir.program import Field, OpenSlot, Operation, Term
+from gramc_compiler.ir.reads import Extent, Site, Slot
 from gramc_compiler.lower.labels import Alphabets, Value
+from gramc_compiler.syntax import tree
 
 
 @dataclass
@@ -14,6 +17,12 @@ class Footprint:
     sites: set[Site] = field(default_factory=set)
     operations: int = 0
     depth: int = 0
+    reduces: bool = False  # whether it holds a `sum` or a `mean`
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether it is of numbers and params alone."""
+        return not (self.slots or self.reduces)
 
     @property
     def axes(self) -> tuple[str, ...]:
@@ -35,3 +44,21 @@ class Scope:
     alphabets: Alphabets
     lets: dict[str, tuple[Value, Footprint]] = field(default_factory=dict)
     open_slots: list[OpenSlot] = field(default_factory=list)
+    let_terms: dict[str, Term] = field(default_factory=dict)
+    operations: dict[str, Operation] = field(default_factory=dict)
+    reductions: dict[tree.Reduction, tuple[Value, Footprint]] = field(default_factory=dict)
+
+    def sources_of(self, *formulas: Formula) -> frozenset[str]:
+        """The fields, inputs, params and observations that formulas rest on, through operators."""
+        names = {read.name for each in formulas for read in each.reads if read.kind != "index"}
+        return frozenset().union(*map(self.sources_of_name, names))
+
+    def sources_of_name(self, name: str) -> frozenset[str]:
+        if name in self.operations:
+            return self.operations[name].sources
+        if name in self.let_terms:
+            return self.sources_of(self.let_terms[name].formula)
+        return frozenset([name])
+
+    def rests_on_a_field(self, formula: Formula) -> bool:
+        return any(self.declarations.kinds[name] == "field" for name in self.sources_of(formula))

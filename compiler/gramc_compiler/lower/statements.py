@@ -1,22 +1,27 @@
-"""Declarations in, an energy out. Every fault in a statement is found on the way."""
+"""Declarations in, a program and its grammars out. A fault in a statement is found on the way."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import sympy
 
 from gramc_compiler import limits
 from gramc_compiler.automata.build import build_grammar
+from gramc_compiler.automata.grammar import Grammar
 from gramc_compiler.check.constants import Constants
 from gramc_compiler.check.declarations import REAL_DOMAINS, Declarations
 from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.convert import from_sympy
 from gramc_compiler.derive.symbolic import Expr, Ref
 from gramc_compiler.distributions import DISTRIBUTIONS
 from gramc_compiler.errors import SourceError, did_you_mean
-from gramc_compiler.ir.program import Extent, Field, Read, Slot
-from gramc_compiler.lower.expressions import Lowering
+from gramc_compiler.ir.program import Expectation, Field, Observation, Program, Term
+from gramc_compiler.ir.reads import Extent, Read, Slot
+from gramc_compiler.ir.verify import verified
+from gramc_compiler.lower.expressions import Lowering, footprint_of
 from gramc_compiler.lower.follows import lower_follows, site_free
-from gramc_compiler.lower.form import Energy, Likelihood, MeanConstraint, SymbolicTerm
 from gramc_compiler.lower.labels import Label
 from gramc_compiler.lower.operations import lower_operation, operator_call
 from gramc_compiler.lower.scope import Footprint, Scope
@@ -24,7 +29,7 @@ from gramc_compiler.lower.split import alternatives, mentioned_axes, summands, u
 from gramc_compiler.syntax import tree
 
 
-def lower(declarations: Declarations, constants: Constants) -> Energy:
+def lower(declarations: Declarations, constants: Constants) -> tuple[Program, dict[str, Grammar]]:
     def alphabet(node: tree.Symbols) -> tuple[int | str, ...]:
         return declarations.alphabet(node, constants)
 
@@ -44,16 +49,13 @@ def lower(declarations: Declarations, constants: Constants) -> Energy:
     alphabets += [alphabet(node.symbols) for node in declarations.all(tree.Alphabet)]
     alphabets += [grammar.symbols for grammar in grammars.values()]
     scope = Scope(declarations, constants, fields, alphabets)
-    energy = Energy(
-        declarations.periodic, fields, grammars, scope.open_slots, declarations.mirrored, reals
-    )
     for name in declarations.let_order:
         node = declarations.declared[name]
         assert isinstance(node, tree.Let)
         if call := operator_call(node):
-            energy.operations[name] = lower_operation(scope, energy, node, call)
+            scope.operations[name] = lower_operation(scope, node, call)
         else:
-            energy.lets[name] = _let(scope, node)
+            scope.let_terms[name] = _let(scope, node)
 
     taken: Counter[str] = Counter()
 
@@ -61,21 +63,40 @@ def lower(declarations: Declarations, constants: Constants) -> Energy:
         taken[name] += 1
         return name if taken[name] == 1 else f"{name} {taken[name]}"
 
+    terms: list[Term] = []
+    rules, observations, expectations = [], [], []
     for statement in declarations.statements:
         match statement:
-            case tree.EnergyLine():
+            case tree.Energy():
                 name = statement.name.text if statement.name else numbered("energy")
-                _add_energy(scope, energy, statement, name)
+                terms += _energy(scope, statement, name, len(terms))
             case tree.Forbid():
-                _add_forbid(scope, energy, statement, numbered("forbid"))
+                terms += _forbid(scope, statement, numbered("forbid"), len(terms))
             case tree.Observe():
-                _add_observe(scope, energy, statement)
+                term, observation = _observe(scope, statement)
+                terms.append(term)
+                observations.append(observation)
             case tree.Expect():
-                _add_expect(scope, energy, statement, numbered("expect"))
+                term, expectation = _expect(scope, statement, numbered("expect"), bool(reals))
+                terms.append(term)
+                expectations.append(expectation)
             case tree.Follows():
-                line = lower_follows(scope, statement, grammars)
-                energy.lines.append(replace(line, name=numbered(line.name)))
-    return energy
+                rule = lower_follows(scope, statement, grammars)
+                rules.append(replace(rule, name=numbered(rule.name)))
+    program = Program(
+        periodic=declarations.periodic,
+        mirrored=declarations.mirrored,
+        fields=fields,
+        reals=reals,
+        terms=tuple(terms),
+        rules=tuple(rules),
+        lets=scope.let_terms,
+        operations=scope.operations,
+        observations=tuple(observations),
+        expectations=tuple(expectations),
+        open_slots=tuple(dict.fromkeys(scope.open_slots)),
+    )
+    return verified(program), grammars
 
 
 def _own_footprint(scope: Scope, node: tree.Let | tree.Observe) -> Lowering:
@@ -94,17 +115,16 @@ def _own_extent(node: tree.Let | tree.Observe, footprint: Footprint) -> Extent:
     return Extent(axes, frozenset(footprint.slots))
 
 
-def _let(scope: Scope, node: tree.Let) -> SymbolicTerm:
+def _let(scope: Scope, node: tree.Let) -> Term:
     lowering = _own_footprint(scope, node)
     value = lowering.value(node.body)
     scope.lets[node.name.text] = value, lowering.footprint
     expression = sympy.sympify(value.position, strict=True) if isinstance(value, Label) else value
-    return SymbolicTerm(
-        node.name.text, "energy", expression, _own_extent(node, lowering.footprint), node.span
-    )
+    extent = _own_extent(node, lowering.footprint)
+    return Term(node.name.text, "energy", from_sympy(expression), extent, node.span)
 
 
-def _add_energy(scope: Scope, energy: Energy, node: tree.EnergyLine, name: str) -> None:
+def _energy(scope: Scope, node: tree.Energy, name: str, earlier: int) -> Iterator[Term]:
     if isinstance(node.body, tree.Compare | tree.Member):
         hint = (
             "A comparison binds last: write `w * (a != b)`, or bracket the whole if that is meant."
@@ -112,33 +132,29 @@ def _add_energy(scope: Scope, energy: Energy, node: tree.EnergyLine, name: str) 
         raise SourceError("this energy is an unbracketed comparison", node.body.span, hint)
     everywhere = mentioned_axes(scope, node.body)
     parts = []
-    for summand in summands(scope, node.body):
+    for summand in summands(scope, partial(footprint_of, scope), node.body):
         parts.append(summand)
-        limits.SUMMANDS.check(len(energy.factors) + len(parts), node.span)
-    # Summands that read the same places are one factor, and are worked out in one pass.
+        limits.SUMMANDS.check(earlier + len(parts), node.span)
+    # Summands that read the same places are one term, and are worked out in one pass.
     alike: dict[tuple[Extent, object], list[Expr]] = {}
     for summand in parts:
         lowering = Lowering(scope)
         value = lowering.number(summand)
-        extent = lowering.footprint.extent if lowering.footprint.slots else Extent(everywhere)
+        extent = Extent(everywhere) if lowering.footprint.is_constant else lowering.footprint.extent
         alike.setdefault((extent, symbolic.sites(value)), []).append(value)
     for (extent, _), values in alike.items():
-        energy.factors.append(
-            SymbolicTerm(name, "energy", symbolic.total(values), extent, node.span)
-        )
+        yield Term(name, "energy", from_sympy(symbolic.total(values)), extent, node.span)
 
 
-def _add_forbid(scope: Scope, energy: Energy, node: tree.Forbid, name: str) -> None:
-    for part in alternatives(node.condition):
+def _forbid(scope: Scope, node: tree.Forbid, name: str, earlier: int) -> Iterator[Term]:
+    for count, part in enumerate(alternatives(node.condition), earlier + 1):
+        limits.SUMMANDS.check(count, node.span)
         lowering = Lowering(scope)
-        expression = symbolic.Where(lowering.condition(part), sympy.oo, 0)
-        energy.factors.append(
-            SymbolicTerm(name, "forbid", expression, lowering.footprint.extent, node.span)
-        )
-        limits.SUMMANDS.check(len(energy.factors), node.span)
+        formula = from_sympy(symbolic.Where(lowering.condition(part), sympy.oo, 0))
+        yield Term(name, "forbid", formula, lowering.footprint.extent, node.span)
 
 
-def _add_observe(scope: Scope, energy: Energy, node: tree.Observe) -> None:
+def _observe(scope: Scope, node: tree.Observe) -> tuple[Term, Observation]:
     call, name = node.distribution, node.name.text
     if call.name.text not in DISTRIBUTIONS:
         hint = (
@@ -169,23 +185,23 @@ def _add_observe(scope: Scope, energy: Energy, node: tree.Observe) -> None:
     expression = symbolic.Where(
         symbolic.Observed(datum), distribution.energy(symbolic, datum, *arguments), 0
     )
-    energy.factors.append(SymbolicTerm(name, "observe", expression, extent, node.span))
-    energy.likelihoods.append(Likelihood(name, call.name.text, arguments, extent, indexed))
+    formulas = tuple(map(from_sympy, arguments))
+    return (
+        Term(name, "observe", from_sympy(expression), extent, node.span),
+        Observation(name, call.name.text, formulas, extent, indexed),
+    )
 
 
-def _add_expect(scope: Scope, energy: Energy, node: tree.Expect, name: str) -> None:
+def _expect(scope: Scope, node: tree.Expect, name: str, reals: bool) -> tuple[Term, Expectation]:
     lowering = Lowering(scope)
     value = lowering.number(node.body)
-    if not lowering.footprint.sites:
+    if not (lowering.footprint.sites or scope.rests_on_a_field(from_sympy(value))):
         raise SourceError("this mean reads no field, so nothing can change it", node.body.span)
-    if energy.reals:
+    if reals:
         hint = "Write the mean as an `energy` with a weight of your own."
         raise SourceError("`expect` serves models of discrete fields alone", node.span, hint)
-    statistic = SymbolicTerm(name, "expect", value, lowering.footprint.extent, node.span)
+    statistic = Term(name, "expect", from_sympy(value), lowering.footprint.extent, node.span)
     # The multiplier is a param with the statement's name, which is a keyword and so is free.
-    energy.factors.append(
-        replace(statistic, expression=symbolic.multiply(Ref(Read("data", name)), value))
-    )
-    energy.constraints.append(
-        MeanConstraint(statistic, site_free(scope, node.target, "the target"))
-    )
+    weighed = from_sympy(symbolic.multiply(Ref(Read("data", name)), value))
+    target = site_free(scope, node.target, "the target")
+    return replace(statistic, formula=weighed), Expectation(name, statistic, target)

@@ -7,7 +7,7 @@ from lark import Transformer
 
 from gramc_compiler import limits
 from gramc_compiler.errors import SourceError, Span
-from gramc_compiler.ir.program import Border
+from gramc_compiler.ir.program import REDUCTIONS, Border
 from gramc_compiler.syntax import tree
 from gramc_compiler.syntax.lexemes import Lexeme, number_value
 
@@ -60,7 +60,7 @@ class Expressions(Transformer[Lexeme, Any]):
         arguments, settings = _all(parts[1:], tree.Expr), _all(parts, tree.Setting)
         if arguments and settings and arguments[-1].span.start > settings[0].span.start:
             raise SourceError("a plain argument cannot follow a named one", arguments[-1].span)
-        if parts[0].text not in tree.REDUCTIONS:
+        if parts[0].text not in REDUCTIONS:
             return tree.Call(_span(parts), parts[0], arguments, settings)
         if settings or len(arguments) != 1:
             hint = f"To name its axes, write `{parts[0].text}(i, j: EXPR)`."
@@ -69,7 +69,7 @@ class Expressions(Transformer[Lexeme, Any]):
 
     def reduction(self, parts: Parts) -> tree.Reduction:
         name, axes = parts[0], list(_all(parts[1:-2], tree.Node))
-        if name.text not in tree.REDUCTIONS:
+        if name.text not in REDUCTIONS:
             raise SourceError("only `sum` and `mean` take axes before a colon", name.span)
         for axis in axes:
             if not isinstance(axis, tree.Name):
@@ -247,8 +247,8 @@ class Statements(Grammars):
     def let(self, parts: Parts) -> tree.Let:
         return tree.Let(_span(parts), parts[1], _axes(parts), parts[-1])
 
-    def energy(self, parts: Parts) -> tree.EnergyLine:
-        return tree.EnergyLine(_span(parts), parts[1] if "=" in parts else None, parts[-1])
+    def energy(self, parts: Parts) -> tree.Energy:
+        return tree.Energy(_span(parts), parts[1] if "=" in parts else None, parts[-1])
 
     def observe(self, parts: Parts) -> tree.Observe:
         return tree.Observe(_span(parts), parts[1], _axes(parts), parts[-1])

@@ -9,8 +9,6 @@ from typing import dataclass_transform
 from gramc_compiler.errors import Span
 from gramc_compiler.ir.program import Border
 
-REDUCTIONS = ("sum", "mean")
-
 
 @dataclass_transform(frozen_default=True)
 class _Record:
@@ -302,7 +300,7 @@ class Let(Statement):
     body: Expr
 
 
-class EnergyLine(Statement):
+class Energy(Statement):
     name: Name | None
     body: Expr
 

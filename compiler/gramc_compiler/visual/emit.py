@@ -1,4 +1,4 @@
-"""Turns lowered rules into plain data: numpy formulas, and the source of the energy kernel."""
+"""Turns lowered rules into plain data: formulas, and the source of the energy kernel."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,9 +6,10 @@ import sympy
 
 from gramc_compiler.codegen.code import CodeWriter
 from gramc_compiler.codegen.printer import BUILT_IN, Printer
-from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.convert import from_sympy
 from gramc_compiler.derive.symbolic import Expr, Ref
-from gramc_compiler.ir.program import Formula
+from gramc_compiler.ir.formula import Formula
+from gramc_compiler.ir.verify import verify_formula
 from gramc_compiler.visual import network
 from gramc_compiler.visual.dimensions import length_powers
 from gramc_compiler.visual.form import (
@@ -27,7 +28,6 @@ from gramc_compiler.visual.vectors import (
     VARIABLES,
     A,
     B,
-    Measure,
     by_components,
     component,
     components,
@@ -58,23 +58,11 @@ def energies(part, params, work, points, olds, count, news, out):
 '''
 
 
-class _MeasurePrinter(Printer):
-    def _code(self, node: Expr) -> str:
-        if isinstance(node, Measure):
-            return f"{symbolic.function_name(node)}({', '.join(map(self._lanes, node.args))})"
-        return super()._code(node)
-
-
 def _formula(*spelled: Expr) -> Formula:
     """Of one number, or of several as a vector."""
-    refs = dict.fromkeys(ref for each in spelled for ref in symbolic.refs(each))
-    names = {ref: f"a{number}" for number, ref in enumerate(refs)}
-    printer, code = _MeasurePrinter(names, infinite_leaves=False, for_numpy=True), CodeWriter()
-    values = ", ".join(printer.print_all(spelled))
-    code.add("from gramc.links.geometry import angle, norm, stacked")
-    with code.inside(f"def formula({', '.join(names.values())}):"):
-        code.add(*printer.lines, f"return stacked({values})" if spelled[1:] else f"return {values}")
-    return Formula(str(code), tuple(ref.read for ref in names))
+    parts = list(map(from_sympy, spelled))
+    verify_formula(formula := Formula("vector", *parts) if parts[1:] else parts[0])
+    return formula
 
 
 def _number(expression: Expr) -> Formula:
@@ -100,8 +88,8 @@ def _add_part(code: CodeWriter, energy: Expr, params: Mapping[Expr, str]) -> Non
                 if spelled.has(ref := component(arrow, number)):
                     leaves[ref] = ref.name.replace(".", "")
                     code.add(f"{leaves[ref]} = {place.format(number)}")
-        printer = _MeasurePrinter({**params, **leaves}, infinite_leaves=False)
-        value = printer.print(spelled)
+        printer = Printer({from_sympy(r): x for r, x in {**params, **leaves}.items()}, False)
+        value = printer.print(from_sympy(spelled))
         code.add(*printer.lines, f"store(work, out + LANES * row, {value})")
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gramc_compiler.errors import Span
-from gramc_compiler.ir.program import Formula
+from gramc_compiler.ir.formula import Formula
 
 ROOT = -1  # the source of a production that starts a curve or a lone dot
 Direction = Literal["none", "new", "kept"]

@@ -8,7 +8,7 @@ import sympy
 from gramc_compiler.derive import symbolic
 from gramc_compiler.derive.symbolic import Expr, Ref
 from gramc_compiler.errors import SourceError, Span
-from gramc_compiler.ir.program import Read
+from gramc_compiler.ir.reads import Read
 from gramc_compiler.lower.expressions import Lowering
 from gramc_compiler.lower.labels import Value
 from gramc_compiler.lower.scope import Scope

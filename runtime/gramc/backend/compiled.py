@@ -12,13 +12,17 @@ from gramc_compiler.errors import Source
 from gramc_compiler.ir.program import Program
 from gramc_compiler.signature import Origin
 
-# sympy and pickle take several frames for each level of the deepest expression that is allowed.
+# sympy, pickle and the printer take several frames for each level of the deepest tree allowed.
 RECURSION_LIMIT = 10_000
+
+
+def deepen_stack() -> None:
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
 
 
 def compute(name: str, *arguments: object) -> Any:
     """Calls a function of the compiler by its name, such as "pipeline:program"."""
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
+    deepen_stack()
     return pkgutil.resolve_name(f"gramc_compiler.{name}")(*arguments)
 
 

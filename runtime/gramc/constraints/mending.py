@@ -12,7 +12,7 @@ from gramc.graph.evaluate import Box, box_shape, fixed_index
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields
 from gramc.graph.score import score
-from gramc_compiler.ir.program import Site
+from gramc_compiler.ir.reads import Site
 
 
 def mended(graph: FactorGraph, chains: Fields) -> Fields | None:

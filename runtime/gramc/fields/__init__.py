@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from gramc.backend import compiled
 from gramc.graph.bind import bind, bind_params
-from gramc.graph.operations import refuse_unsolvable
+from gramc.graph.operations import forgetting, refuse_unsolvable, worked_out
 from gramc.graph.problem import Problem
+from gramc.graph.rewrite import with_sums_written_out
 from gramc.result import Result
 from gramc.solving import Options
 from gramc_compiler.check.declarations import Declarations
@@ -40,7 +41,7 @@ def run(
     from gramc.fields.tasks import plain, run_task
     from gramc.options import check_options
 
-    given, notes = dict(given), {}
+    given, chosen = dict(given), {}
     if (wanted := given.pop("choose", None)) is not None:
         from gramc.learn.choose import candidates, choose
 
@@ -52,7 +53,7 @@ def run(
             bound = {**data, **choice}
             return _completed(task, declarations, bound, bind(declarations, bound), options)[0]
 
-        best, notes["choose"] = choose(task, choices, prepare, options)
+        best, chosen["choose"] = choose(task, choices, prepare, options)
         data = {**data, **best}
     problem = bind(declarations, data, needs_data=task != "simulate")
     options = check_options(task, problem, given)
@@ -62,7 +63,8 @@ def run(
         result,
         params={name: plain(problem.data[name]) for name in declarations.names("param")},
         multipliers=found.get("multipliers", {}),
-        diagnostics=result.diagnostics | notes | found,
+        diagnostics=result.diagnostics | chosen | found,
+        notes=[*_notes_on_fit(found.get("fit", {})), *result.notes],
     )
 
 
@@ -78,31 +80,41 @@ def _completed(
             hint = "Use `sample` or `mean`, or write a weight of your own in an `energy`."
             span = problem.program.expectations[0].statistic.span
             raise SourceError("`expect` binds no single draw, so `map` refuses it", span, hint)
-        refuse_unsolvable(task, replace(problem.prior(), known={}))
+        refuse_unsolvable(task, with_sums_written_out(replace(problem.prior(), known={})))
         problem, found["multipliers"] = with_multipliers(problem, options)
     if task not in ("score", "simulate") and (names := declarations.to_fit(given)):
         from gramc.learn import estimate
 
-        _check_fit(problem, names)
-        params, found["fit"] = estimate([problem], names, options)
-        problem = problem.with_data(params)
+        params, found["fit"] = estimate([_for_fit(problem, names)], names, options)
+        problem = worked_out(forgetting(problem, names).with_data(params))
     return problem, found
 
 
-def _check_fit(problem: Problem, names: list[str]) -> None:
+def _notes_on_fit(diagnostics: Mapping[str, Any]) -> list[str]:
+    notes = []
+    if not diagnostics.get("settled", True):
+        notes.append(f"The fit had not settled after {diagnostics['steps']:,} steps of EM.")
+    if diagnostics.get("approximate"):
+        notes.append("The fit rests on approximate probabilities, so its params may be biased.")
+    return notes
+
+
+def _for_fit(problem: Problem, names: list[str]) -> Problem:
     remedy = "Give its value, or pick among some with `choose`."
     if problem.free_reals:
         raise DataError(
             f"`{names[0]}` cannot be fitted while the real field `{problem.free_reals[0]}` "
             f"is unknown. {remedy}"
         )
-    for operation in problem.program.operations.values():
+    for operation in (each for each in problem.program.operations.values() if not each.reduces):
         for name in sorted(operation.sources.intersection(names)):
             raise DataError(
                 f"`{name}` cannot be fitted through `{operation.operator}` ({operation.span}). "
                 + remedy
             )
+    problem = with_sums_written_out(problem, names)
     refuse_unsolvable("fit", problem)
+    return problem
 
 
 def fit(
@@ -118,8 +130,7 @@ def fit(
 
     problems = [bind(declarations, data) for data in data_sets]
     options = check_options("fit", problems[0], given)
-    for problem in problems:
-        _check_fit(problem, names)
+    problems = [_for_fit(each, names) for each in problems]
     params, diagnostics = estimate(
         [with_multipliers(each, options)[0] for each in problems], names, options
     )
@@ -133,4 +144,5 @@ def fit(
         seed=options.seed,
         params={name: plain(found[name]) for name in declarations.names("param")},
         diagnostics=diagnostics,
+        notes=_notes_on_fit(diagnostics),
     )

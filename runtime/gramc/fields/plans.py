@@ -12,6 +12,7 @@ from gramc.graph.problem import Problem
 from gramc.mcmc import blocks
 from gramc.mcmc.gibbs.site_plans import site_plans, why_not_sites
 from gramc.plan import make_plan
+from gramc_compiler.codegen.evaluators import evaluator_source
 from gramc_compiler.codegen.sites.plan import LatticePlan
 from gramc_compiler.explain.document.blocks import (
     MOST_ROWS,
@@ -117,11 +118,11 @@ def kernels(problem: Problem, task: str) -> Iterator[Block]:
         discrete = _with_level_reals(problem)
     if problem.free:
         yield from _discrete_kernels(discrete, task)
-    terms = problem.program.terms
+    terms = factor_graph(problem).program.terms
     for term in terms[:MOST_ROWS]:
         reads = ", ".join(f"`{read}`" for read in term.formula.reads) or "nothing"
         yield Heading(f"The formula of {term.name}", f"line {term.span.line}")
-        yield from (said(f"Its arguments are {reads}."), Verbatim(term.formula.source))
+        yield from (said(f"Its arguments are {reads}."), Verbatim(evaluator_source(term.formula)))
     if len(terms) > MOST_ROWS:
         yield said(f"… and {counted(len(terms) - MOST_ROWS, 'more formula')}.")
 

@@ -6,12 +6,14 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.graph.evaluate import Box, box_of, box_shape, evaluate, over
+from gramc.graph.lets import leading_shape
+from gramc.graph.lookups import check_lookups
 from gramc.graph.operations import worked_out
 from gramc.graph.problem import Fields, Problem
-from gramc.graph.score import leading_shape
 from gramc_compiler.distributions import DISTRIBUTIONS
 from gramc_compiler.errors import DataError
 from gramc_compiler.ir.program import Observation
+from gramc_compiler.ir.reads import Read, Slot
 
 
 def draw_observations(
@@ -25,7 +27,7 @@ def draw_observations(
             for argument in observation.arguments
             for read in argument.reads
             for source in problem.program.sources_of(read.name)
-            if source in observations and not (observation.table and source == name)
+            if source in observations and not (observation.table and read == _datum(observation))
         ]
         for name, observation in observations.items()
     }
@@ -38,8 +40,13 @@ def draw_observations(
     drawn: dict[str, Array] = {}
     for name in order:
         problem = worked_out(problem.with_data(drawn), fields)
+        check_lookups(problem)
         drawn[name] = _draw(problem, observations[name], fields, random)
     return drawn
+
+
+def _datum(observation: Observation) -> Read:
+    return Read("data", observation.name, tuple(map(Slot, observation.extent.axes)))
 
 
 def _draw(

@@ -12,9 +12,10 @@ from gramc.backend.memory import require_memory
 from gramc.fields.simulate import draw_observations
 from gramc.graph import arrays
 from gramc.graph.fused import tables
+from gramc.graph.lets import leading_shape, let_values
 from gramc.graph.operations import forgetting, worked_out
 from gramc.graph.problem import Problem
-from gramc.graph.score import leading_shape, let_values, score
+from gramc.graph.score import score
 from gramc.result import Result
 from gramc.solvers.tasks import solved
 from gramc.solving import Answer, Options
@@ -69,9 +70,12 @@ def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Arr
         name: arrays.values(field, fields[name]) if field.symbols else np.array(fields[name])
         for name, field in program.all_fields.items()
     }
-    lets = {name: let_values(problem, let, fields) for name, let in program.lets.items()}
-    for name, operation in program.operations.items():
-        shape = *leading_shape(problem, fields), *problem.shape_on(operation.axes)
+    lets = {}
+    for name in program.derived:
+        if name in program.lets:
+            lets[name] = let_values(problem, program.lets[name], fields)
+            continue
+        shape = *leading_shape(problem, fields), *problem.shape_on(program.operations[name].axes)
         found = problem.data[name]
         lets[name] = found if found.shape == shape else np.broadcast_to(found, shape)
     return Result(

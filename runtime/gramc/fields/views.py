@@ -12,7 +12,9 @@ import numpy as np
 from gramc.backend import compiled
 from gramc.explain import GRAMMAR_VIEWS, Views, param_rows
 from gramc.graph.bind import bind
+from gramc.graph.operations import worked_out
 from gramc.graph.problem import Problem
+from gramc.graph.rewrite import with_sums_written_out
 from gramc_compiler.automata.spelling import listing
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.explain.document import VIEWS
@@ -34,7 +36,8 @@ def views(declarations: Declarations, data: Mapping[str, Any]) -> Views:
             return
         if name == "energy":
             yield _names(declarations, problem, data)
-        yield from compiled.stage("explain.views:of_fields", problem.origin, name, unknown)
+        terms = with_sums_written_out(problem).program.terms
+        yield from compiled.stage("explain.views:of_fields", problem.origin, name, unknown, terms)
 
     shown = VIEWS if problem.program.all_fields else GRAMMAR_VIEWS
     return {name: partial(view, name) for name in shown}
@@ -44,15 +47,18 @@ def _with_stand_ins(declarations: Declarations, problem: Problem) -> Problem:
     """For all that is missing but the fields, and the operators that rest on unknown real ones."""
     operations, unknown = problem.program.operations, set(problem.free_reals)
     names = declarations.names("input", "observation")
-    names += [name for name, each in operations.items() if not each.sources & unknown]
+    names += [
+        name for name, each in operations.items() if not (each.sources & unknown or each.reduces)
+    ]
     fill = {name: np.nan if declarations.kinds[name] == "observation" else 1.0 for name in names}
-    return problem.with_data(
+    filled = problem.with_data(
         {
             name: np.full(problem.shape_on(declarations.axes_of(name)), value)
             for name, value in fill.items()
             if name not in problem.data
         }
     )
+    return worked_out(filled)
 
 
 def _names(declarations: Declarations, problem: Problem, given: Mapping[str, Any]) -> Block:

@@ -10,6 +10,7 @@ from gramc.backend import compiled
 from gramc.backend.arrays import Array, first_index, numbers
 from gramc.backend.memory import require_memory
 from gramc.graph.arrays import positions, real_values
+from gramc.graph.lookups import check_lookups
 from gramc.graph.operations import worked_out
 from gramc.graph.problem import Problem
 from gramc.graph.sizes import axis_sizes
@@ -25,7 +26,9 @@ BINDABLE = ("param", "axis", "input", "observation", "field")
 ROW_SUM_TOLERANCE = 1e-3
 
 
-def bind_params(declarations: Declarations, given: Mapping[str, Any]) -> tuple[Constants, Origin]:
+def bind_params(
+    declarations: Declarations, given: Mapping[str, Any], sizes: Mapping[str, int] | None = None
+) -> tuple[Constants, Origin]:
     if not isinstance(given, Mapping):
         raise DataError(f"data are a mapping from names to values, not {type(given).__name__}")
     bindable = declarations.names(*BINDABLE)
@@ -49,7 +52,7 @@ def bind_params(declarations: Declarations, given: Mapping[str, Any]) -> tuple[C
                 f"the param `{name}` is {_shape_words(defaults[name].shape)}, "
                 f"but was given {_shape_words(value.shape)}"
             )
-    constants = declarations.constants(params)
+    constants = declarations.constants(params, sizes)
     structure = tuple((name, _nested(constants.params[name])) for name in declarations.structural)
     return constants, Origin(declarations.source, structure)
 
@@ -87,6 +90,9 @@ def bind(
                 f"the {declarations.kinds[name]} `{name}`[{axes}] is needed, but was not given"
             )
     sizes = axis_sizes(declarations, constants, program, given, arrays, stand_in_size)
+    if declarations.axes_in_defaults(given):
+        constants, origin = bind_params(declarations, given, sizes)
+        program = compiled.program(origin)
     for name, array in arrays.items():
         shape = tuple(sizes[axis] for axis in declarations.axes_of(name))
         require_memory(math.prod(shape) * (name in program.fields), f"the field `{name}`")
@@ -117,6 +123,7 @@ def bind(
     _check_lengths(declarations, problem)
     for observation in program.observations:
         _check_observation(problem, observation)
+    check_lookups(problem)
     return worked_out(problem)
 
 

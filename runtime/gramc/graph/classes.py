@@ -4,10 +4,9 @@
 two numbers a site.
 """
 
-import ast
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +15,9 @@ from gramc.backend.memory import require_memory
 from gramc.graph.costs import COSTS_A_PIECE
 from gramc.graph.evaluate import Box, box_shape, pieces, tabulate, term_values, varies
 from gramc.graph.problem import Problem
-from gramc_compiler.ir.program import Formula, Site, Term
+from gramc_compiler.ir.formula import Formula
+from gramc_compiler.ir.program import Term
+from gramc_compiler.ir.reads import Site
 
 
 @dataclass
@@ -65,40 +66,18 @@ def classes_of(problem: Problem, terms: Sequence[Term], box: Box) -> Classes:
     return Classes(problem, terms, sites, box, of_choice.ravel(), examples)
 
 
-def _names(node: ast.AST) -> set[str]:
-    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-
-
 def _steady_parts(problem: Problem, formula: Formula) -> Iterator[Formula]:
     """The largest parts that read free fields, and nothing else that varies from site to site."""
-    free = [read for read in formula.reads if read.of_field and read.name not in problem.known]
-    function, *wrappers = ast.parse(formula.source).body
-    if wrappers:  # they may do anything with the symbols
-        yield from (Formula("def formula(symbol):\n    return symbol\n", (read,)) for read in free)
-        return
-    assert isinstance(function, ast.FunctionDef)
-    reads = {each.arg: read for each, read in zip(function.args.args, formula.reads, strict=True)}
-    symbolic = {name for name, read in reads.items() if read in free}
-    varying = {n for n, read in reads.items() if varies(problem, replace(formula, reads=(read,)))}
-    steady_lines = formula.source.splitlines()[:1]
-
-    def parts(node: ast.AST) -> Iterator[Formula]:
-        if _names(node) & varying:
-            for child in ast.iter_child_nodes(node):
-                yield from parts(child)
-        elif _names(node) & symbolic:
-            source = "\n    ".join([*steady_lines, f"return {ast.unparse(node)}"])
-            yield replace(formula, source=source)
-
-    for statement in function.body:
-        match statement:
-            case ast.Assign(targets=[ast.Name(id=name)], value=value) if _names(value) & varying:
-                yield from parts(value)
-                varying.add(name)
-            case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                steady_lines.append(ast.unparse(statement))
-                symbolic |= {name} if _names(value) & symbolic else set()
-            case _:
-                assert isinstance(statement, ast.Return)
-                assert statement.value
-                yield from parts(statement.value)
+    pending, seen = [formula], set()
+    while pending:
+        node = pending.pop()
+        if node in seen or all(site.field in problem.known for site in node.sites):
+            continue
+        seen.add(node)
+        if not varies(problem, node):
+            yield node
+            continue
+        steady = [each for each in node.operands if not varies(problem, each)]
+        together = node.op in ("+", "*") and len(steady) > 1
+        pending += [Formula(node.op, *steady)] if together else steady
+        pending += [each for each in node.operands if each not in steady]

@@ -19,7 +19,8 @@ from gramc.graph.evaluate import (
 )
 from gramc.graph.problem import Fields, Problem
 from gramc_compiler.codegen.sites.plan import SOFTENED
-from gramc_compiler.ir.program import Site, Slot, Term
+from gramc_compiler.ir.program import Term
+from gramc_compiler.ir.reads import Site, Slot
 
 COSTS_A_PIECE = 2**18  # each piece has a fixed cost in Python, which would outweigh smaller ones
 

@@ -18,7 +18,8 @@ from gramc.graph.costs import COSTS_A_PIECE, site_costs
 from gramc.graph.evaluate import Box, box_shape, has_finite_data, pieces
 from gramc.graph.factors import MOST_ENTRIES, Factor
 from gramc.graph.problem import Problem
-from gramc_compiler.ir.program import Site, Term
+from gramc_compiler.ir.program import Term
+from gramc_compiler.ir.reads import Site
 
 # The limit on one factor's values: `MOST_ENTRIES`, or this many for each point with its own table,
 # which takes about as long as a short run of Gibbs sampling.

@@ -14,7 +14,9 @@ from gramc.backend.arrays import Array
 from gramc.graph.formulas import applied, summed
 from gramc.graph.problem import Fields, Problem
 from gramc_compiler.errors import DataError
-from gramc_compiler.ir.program import Extent, Formula, Read, Site, Slot, Term
+from gramc_compiler.ir.formula import Formula
+from gramc_compiler.ir.program import Term
+from gramc_compiler.ir.reads import Extent, Read, Site, Slot
 
 Box = dict[str, range]  # a range of sites on each axis of an extent, in the extent's order
 Chosen = Mapping[Site, Array]  # symbols that stand in for some sites of free fields
@@ -25,7 +27,7 @@ SITES_WORTH_COMPILING = 2**19  # on a term's whole grid, since its pieces share 
 def fixed_index(problem: Problem, slot: Slot) -> int:
     """The index of a slot that is anchored at an end of its axis. It may be off the grid."""
     size = problem.sizes[slot.axis]
-    index = slot.offset + (size - 1 if slot.anchor == "last" else 0)
+    index: int = slot.index(0, size)
     return index % size if slot.axis in problem.program.periodic else index
 
 
@@ -37,7 +39,7 @@ def box_of(problem: Problem, extent: Extent) -> Box | None:
         if slot.anchor != "site":
             if not 0 <= fixed_index(problem, slot) < size:
                 return None
-        elif slot.axis not in problem.program.periodic:
+        elif not (slot.steps or slot.axis in problem.program.periodic):
             sites = box[slot.axis]
             box[slot.axis] = range(
                 max(sites.start, -slot.offset), min(sites.stop, size - slot.offset)
@@ -72,7 +74,7 @@ def pieces(box: Box, values_a_site: int = 1, values: int = PIECE) -> Iterator[Bo
 def window(problem: Problem, array: Array, slots: Sequence[Slot | None], box: Box) -> Array:
     """`array[slots]` at each site of the box: leading axes, open slots, then the box's axes."""
     leading = array.ndim - len(slots)
-    wrapping, index = [], [slice(None)] * leading
+    wrapping, reflected, index = [], [], [slice(None)] * leading
     for dimension, slot in enumerate(slots, leading):
         size = array.shape[dimension]
         if slot is None:
@@ -81,6 +83,11 @@ def window(problem: Problem, array: Array, slots: Sequence[Slot | None], box: Bo
             index.append(slice(1))
         elif slot.anchor != "site":
             index.append(slice(at := fixed_index(problem, slot), at + 1))
+        elif slot.steps:
+            index.append(slice(None))
+            reflected.append(
+                (dimension, slot.index(np.arange(box[slot.axis].start, box[slot.axis].stop), size))
+            )
         else:
             first = (box[slot.axis].start + slot.offset) % size
             stop = first + len(box[slot.axis])
@@ -88,6 +95,10 @@ def window(problem: Problem, array: Array, slots: Sequence[Slot | None], box: Bo
             if stop > size:
                 wrapping.append((dimension, first, stop - size))
     array = array[tuple(index)] if index else array
+    for dimension, places in reflected:  # cut first, so that no whole axis is copied
+        array = array[*(slice(None),) * dimension, places.min() : places.max() + 1]
+    for dimension, places in reflected:
+        array = array.take(places - places.min(), dimension)
     for dimension, first, stop in wrapping:
         whole = (slice(None),) * dimension
         array = np.concatenate([array[*whole, first:], array[*whole, :stop]], dimension)

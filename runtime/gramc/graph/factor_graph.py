@@ -52,7 +52,7 @@ class FactorGraph(Problem):
     @property
     def ties(self) -> tuple[Factor, ...]:
         """The hard factors that decide the hidden fields."""
-        return tuple(rule.tie for rule in self.rules if rule.tie)
+        return tuple(tie for rule in self.rules for tie in rule.ties)
 
     @cached_property
     def couplings(self) -> Couplings:

@@ -26,7 +26,8 @@ from gramc.graph.evaluate import (
     varies,
 )
 from gramc.graph.problem import Fields, Problem
-from gramc_compiler.ir.program import Site, Term
+from gramc_compiler.ir.program import Term
+from gramc_compiler.ir.reads import Site
 
 MOST_ENTRIES = 2**22  # in the table of one factor at one site
 

@@ -7,14 +7,20 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.graph.fused.split import Fused, Split, Variation, split
-from gramc_compiler.functions import FUNCTIONS, code_name
-from gramc_compiler.ir.program import Formula, Read
+from gramc.backend.compiled import deepen_stack
+from gramc_compiler.codegen.evaluators import evaluator_source
+from gramc_compiler.codegen.fused import FusedRow, Variation, fused_row
+from gramc_compiler.ir.formula import Formula
+from gramc_compiler.ir.functions import FUNCTIONS, angle, code_name, norm
+from gramc_compiler.ir.reads import Read
+
+if TYPE_CHECKING:
+    from gramc.graph.fused.rows import Fused
 
 LARGEST_TABLE = 4096
 FEWEST_FUSED = 2**14  # values
@@ -29,8 +35,14 @@ def _times(a: Array, b: Array) -> Array:
 
 
 def _lookup(table: Array, *indices: Array) -> Array:
-    """Indexes a table's open slots, which come before its site axes. NaN indexes anything."""
-    whole = [np.nan_to_num(index).astype(np.intp, copy=False) for index in indices]
+    """Indexes a table's open slots, which come before its site axes.
+
+    Binding has checked the indices, so one that is out of range is in a branch that is not taken.
+    """
+    whole = [
+        np.asarray(np.fmax(np.fmin(index, size - 1), -size)).astype(np.intp)
+        for index, size in zip(indices, table.shape, strict=False)
+    ]
     extent = table.shape[len(whole) :]
     if math.prod(extent) == 1:
         found = table.reshape(table.shape[: len(whole)])[tuple(whole)]
@@ -39,6 +51,13 @@ def _lookup(table: Array, *indices: Array) -> Array:
     else:
         found = table[(*whole, *np.indices(extent, sparse=True))]
     return np.asarray(found, np.float64)
+
+
+def _vector(*components: Array) -> Array:
+    found = np.empty((len(components), np.broadcast(*components).size))
+    for row, values in zip(found, components, strict=True):
+        row[:] = values
+    return found
 
 
 _NAMESPACE: dict[str, Any] = {
@@ -50,15 +69,19 @@ _NAMESPACE: dict[str, Any] = {
     "modulo": np.mod,
     "times": _times,
     "lookup": _lookup,
+    "vector": _vector,
+    "norm": norm,
+    "angle": angle,
     "inf": math.inf,
     "nan": math.nan,
 }
 
 
 @lru_cache(maxsize=4096)
-def _function(source: str) -> Callable[..., Any]:
+def evaluator(formula: Formula) -> Callable[..., Any]:
+    deepen_stack()
     namespace = dict(_NAMESPACE)
-    exec(source, namespace)
+    exec(evaluator_source(formula), namespace)
     function: Callable[..., Any] = namespace["formula"]
     return function
 
@@ -72,12 +95,12 @@ def _converted(read: Read, argument: Array, symbols: Array | None) -> Array:
 def _call(formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None]) -> Array:
     converted = map(_converted, formula.reads, arguments, values)
     with np.errstate(all="ignore"):
-        return np.asarray(_function(formula.source)(*converted), np.float64)
+        return np.asarray(evaluator(formula)(*converted), np.float64)
 
 
 def _split(
     formula: Formula, arguments: Sequence[Array], values: Sequence[Array | None]
-) -> Split | None:
+) -> FusedRow | None:
     """None where a compiled pass would gain nothing."""
     shapes = [a.shape[r.slots.count(None) :] for r, a in zip(formula.reads, arguments, strict=True)]
     shape = np.broadcast_shapes(*shapes)
@@ -87,16 +110,16 @@ def _split(
         "steady" if own[-1:] != shape[-1:] else "free" if symbols is None else "symbolic"
         for own, symbols in zip(shapes, values, strict=True)
     ]
-    return split(formula.source, tuple(variations))
+    return fused_row(formula, tuple(variations))
 
 
 def _fused(
     formula: Formula,
-    parts: Split,
+    parts: FusedRow,
     arguments: Sequence[Array],
     values: Sequence[Array | None],
     keep: bool,
-) -> Fused:
+) -> "Fused":
     """The same bits as numpy gives, from one compiled pass."""
     from gramc.graph.fused.rows import run_rows
 
@@ -104,21 +127,18 @@ def _fused(
     def by_site(n: int) -> Array:
         return _converted(formula.reads[n], arguments[n], values[n])
 
-    operands, fields = [], {}
-    steady = [by_site(n) if each == "steady" else None for n, each in enumerate(parts.variations)]
+    operands, fields = [], dict[int, Array]()
     with np.errstate(all="ignore"):
         for operand in parts.operands:
-            if operand.bare and operand.variation == "free":
-                operands.append(arguments[operand.reads[0]])
+            numbers = list(map(formula.reads.index, operand.formula.reads))
+            if operand.formula.op == "read" and operand.variation == "free":
+                operands.append(arguments[numbers[0]])
                 continue
-            given = list(steady)
-            for n in operand.reads:
-                if operand.variation == "symbolic":
-                    given[n], fields[n] = values[n], arguments[n]
-                else:
-                    given[n] = by_site(n)
-            operands.append(np.asarray(_function(operand.source)(*given), np.float64))
-    columns = arguments[next(n for operand in parts.operands for n in operand.reads)].shape[-1]
+            by_symbol = operand.varying if operand.variation == "symbolic" else ()
+            fields |= {n: arguments[n] for n in by_symbol}
+            given = (values[n] if n in by_symbol else by_site(n) for n in numbers)
+            operands.append(np.asarray(evaluator(operand.formula)(*given), np.float64))
+    columns = arguments[next(n for each in parts.operands for n in each.varying)].shape[-1]
     return run_rows(parts, operands, fields, columns, keep)
 
 

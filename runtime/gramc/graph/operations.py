@@ -11,11 +11,13 @@ from gramc.backend.arrays import Array, first_index
 from gramc.backend.memory import require_memory
 from gramc.graph import arrays
 from gramc.graph.evaluate import box_of, constant, over
+from gramc.graph.lets import let_values, reduced_values, summand_weight
 from gramc.graph.problem import Fields, Problem
 from gramc.operators import Operator, make_operator
 from gramc.operators.edges import zero_crossing
+from gramc.operators.summation import Summation
 from gramc_compiler.errors import DataError, SourceError
-from gramc_compiler.ir.program import Formula, Operation
+from gramc_compiler.ir.program import Operation
 
 
 def worked_out(problem: Problem, fields: Fields | None = None, threads: int = 1) -> Problem:
@@ -36,8 +38,10 @@ def forgetting(problem: Problem, names: Iterable[str]) -> Problem:
     return replace(problem, data={n: v for n, v in problem.data.items() if n not in stale})
 
 
-def operator_of(problem: Problem, operation: Operation[Formula], threads: int) -> Operator:
+def operator_of(problem: Problem, operation: Operation, threads: int) -> Operator:
     shapes = problem.shape_on(operation.operand_axes), problem.shape_on(operation.axes)
+    if operation.reduces:
+        return Summation(*shapes, summand_weight(problem, operation))
     if (key := (operation.name, threads)) not in problem.operators:
         arguments = _arguments(problem, operation)
         borders = [problem.program.border(axis) for axis in operation.operand_axes]
@@ -54,11 +58,10 @@ def operator_of(problem: Problem, operation: Operation[Formula], threads: int) -
 def awaited(problem: Problem) -> list[str]:
     """The operators that the energy rests on and that are not yet data, the last first."""
     read, found = {read.name for term in problem.all_terms for read in term.formula.reads}, []
-    for name, operation in reversed(problem.program.operations.items()):
+    for name in reversed(problem.program.operations):
         if name in read and name not in problem.data:
             found.append(name)
-            let = problem.program.lets.get(operation.operand)
-            read |= {each.name for each in let.formula.reads} if let else {operation.operand}
+            read |= problem.program.operand_reads(name)
     return found
 
 
@@ -97,7 +100,7 @@ def with_gaps_filled(values: Array, axes: int) -> Array:
     return np.zeros(values.shape) if missing.all() else values[tuple(nearest)]
 
 
-def _arguments(problem: Problem, operation: Operation[Formula]) -> dict[str, Any]:
+def _arguments(problem: Problem, operation: Operation) -> dict[str, Any]:
     whole = problem.data | problem.matrices
     return {
         **{name: constant(problem, formula) for name, formula in operation.numbers.items()},
@@ -106,7 +109,13 @@ def _arguments(problem: Problem, operation: Operation[Formula]) -> dict[str, Any
     }
 
 
-def _result(problem: Problem, operation: Operation[Formula], fields: Fields, threads: int) -> Array:
+def _used(operation: Operation, fields: Fields) -> Fields:
+    return {name: field for name, field in fields.items() if name in operation.sources}
+
+
+def _result(problem: Problem, operation: Operation, fields: Fields, threads: int) -> Array:
+    if operation.reduces:
+        return reduced_values(problem, operation, _used(operation, fields))
     values = _operand(problem, operation, fields)
     shape, own = problem.shape_on(operation.axes), len(operation.operand_axes)
     require_memory(8 * math.prod((*values.shape[:-own], *shape)), f"the let `{operation.name}`")
@@ -128,19 +137,14 @@ def _result(problem: Problem, operation: Operation[Formula], fields: Fields, thr
     return zero_crossing(values, along, **settings)
 
 
-def _operand(problem: Problem, operation: Operation[Formula], fields: Fields) -> Array:
+def _operand(problem: Problem, operation: Operation, fields: Fields) -> Array:
     name, program = operation.operand, problem.program
     if name in program.fields:
         positions = (problem.known | fields)[name]
         return arrays.values(program.fields[name], positions).astype(np.float64)
     if name not in program.lets:
         return np.asarray(problem.data[name], np.float64)
-    from gramc.graph.score import (
-        let_values,  # it loads numba, which a check of a model does not need
-    )
-
-    used = {source: fields[source] for source in fields if source in operation.sources}
-    found = let_values(problem, program.lets[name], used)
+    found = let_values(problem, program.lets[name], _used(operation, fields))
     if operation.operator == "zero_crossing":
         return found
     # Where a let would read off the grid, it adds nothing.

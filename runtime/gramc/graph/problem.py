@@ -8,7 +8,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc_compiler.ir.program import Program, Site, Term
+from gramc_compiler.ir.program import Program, Term
+from gramc_compiler.ir.reads import Site
 from gramc_compiler.signature import Origin
 
 # Discrete fields as positions in their alphabets, and real ones as their values. Leading axes, if

@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.backend.memory import require_memory
 from gramc.graph.evaluate import (
     Box,
     box_of,
     box_shape,
-    box_slices,
     checked,
     evaluate,
     pieces,
     place,
     quick_total,
 )
+from gramc.graph.lets import leading_shape
+from gramc.graph.operations import worked_out
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.rules import fields_of, rule_energy
 from gramc_compiler.errors import Infeasible
@@ -32,12 +32,6 @@ class Score:
     terms: dict[str, Array]  # over the leading axes of the fields
     energy: Array
     broken: str | None  # the first hard rule that is broken, and where
-
-
-def leading_shape(problem: Problem, fields: Fields) -> tuple[int, ...]:
-    return np.broadcast_shapes(
-        *(array.shape[: array.ndim - len(problem.shape(name))] for name, array in fields.items())
-    )
 
 
 def _sums(
@@ -115,23 +109,12 @@ def check_given(problem: Problem) -> None:
             raise Infeasible(f"what was given breaks `{rule.name}` ({rule.span}) {where}")
 
 
-def let_values(problem: Problem, let: Term, fields: Fields) -> Array:
-    """A `let` on its whole grid, with NaN where it would read off the grid."""
-    leading = leading_shape(problem, fields)
-    shape = (*leading, *(problem.sizes[axis] for axis in let.extent.axes))
-    require_memory(8 * math.prod(shape), f"the let `{let.name}`")
-    values = np.full(shape, np.nan)
-    box = box_of(problem, let.extent)
-    for piece in () if box is None else pieces(box, math.prod(leading)):
-        at = (slice(None),) * len(leading) + box_slices(piece)
-        values[at] = evaluate(problem, let.formula, piece, fields)
-    return values
-
-
 def recorded(problem: Problem, name: str, fields: Fields) -> float:
     """The mean of a let over its sites, or of a term a site of its grid; and over the chains."""
-    if name in problem.program.lets:
-        return float(term_mean(problem, problem.program.lets[name], fields).mean())
+    if let := problem.program.lets.get(name):
+        if any(each.name in problem.program.operations for each in let.formula.reads):
+            problem = worked_out(problem, fields)
+        return float(term_mean(problem, let, fields).mean())
     parts = [
         term_total(problem, term, fields)[0]
         / math.prod(problem.sizes[axis] for axis in term.extent.axes)

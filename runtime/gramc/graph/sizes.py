@@ -43,15 +43,18 @@ def axis_sizes(
     for slot in program.open_slots:
         if axes := declarations.axes_of(slot.name):
             sizes.setdefault(axes[slot.slot], slot.length)
-    for term in program.terms:
+    unsized = declarations.axes_in_defaults(given)
+    terms = [*program.terms, *program.lets.values()]
+    for term in terms:
         for read in term.formula.reads:
-            if read.name in constants.params:
+            if read.name in constants.params and read.name not in unsized:
                 for size, along in zip(constants.params[read.name].shape, read.slots, strict=True):
                     if along:
                         sizes.setdefault(along.axis, size)
     _sizes_from_operators(program, {**constants.params, **given}, sizes)
     used = [axis for name in declarations.kinds for axis in declarations.axes_of(name)]
-    for axis in (*used, *(axis for term in program.terms for axis in term.extent.axes)):
+    used += [axis for axes in unsized.values() for axis in axes]
+    for axis in (*used, *(axis for term in terms for axis in term.extent.axes)):
         if axis not in sizes:
             if stand_in_size is None:
                 raise DataError(

@@ -12,7 +12,7 @@ from gramc.graph.evaluate import (
 )
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.factors import MOST_ENTRIES, Factor
-from gramc_compiler.ir.program import Slot
+from gramc_compiler.ir.reads import Slot
 
 
 def _clauses(factor: Factor) -> Iterator[Clause]:

@@ -17,7 +17,9 @@ from gramc.exact import forward_backward, lines
 from gramc.graph.costs import site_costs
 from gramc.graph.evaluate import box_of, box_shape, constant, pieces, term_values, varies
 from gramc.graph.factor_graph import factor_graph
+from gramc.graph.operations import forgetting
 from gramc.graph.problem import Problem
+from gramc.graph.rewrite import with_sums_written_out
 from gramc.graph.score import term_mean
 from gramc.solvers import discrete
 from gramc.solving import Options
@@ -42,7 +44,8 @@ def with_multipliers(problem: Problem, options: Options) -> tuple[Problem, dict[
     expectations = problem.program.expectations
     if not expectations:
         return problem, {}
-    prior = replace(problem.prior(), known={}, pinned={})
+    bare = replace(forgetting(problem.prior(), problem.known), known={}, pinned={})
+    prior = with_sums_written_out(bare)
     statistics = _Statistics(prior, Options(_SEED, options.threads, progress=options.progress))
     found = np.zeros(len(expectations))
     if not statistics.exact and statistics.draws(ROUGH) < statistics.draws(1):

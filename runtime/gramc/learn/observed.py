@@ -11,19 +11,12 @@ from gramc.backend.memory import require_memory
 from gramc.graph.evaluate import Box, box_of, box_shape, tabulate, window
 from gramc.graph.problem import Fields, Problem
 from gramc_compiler.distributions import DISTRIBUTIONS
-from gramc_compiler.ir.program import Formula, Observation, Slot
+from gramc_compiler.ir.passes.widen import widened
+from gramc_compiler.ir.program import Observation
+from gramc_compiler.ir.reads import Slot
 
 Params = dict[str, Array]
 GUESS = "the guess"  # an axis that no model can have
-
-
-def _with_guesses(formula: Formula, names: list[str]) -> Formula:
-    """It reads the named params along one more axis."""
-    reads = (
-        replace(read, slots=(*read.slots, Slot(GUESS))) if read.name in names else read
-        for read in formula.reads
-    )
-    return replace(formula, reads=tuple(reads))
 
 
 def _joint(first: Array, second: Array) -> Array:
@@ -42,15 +35,16 @@ class BoundObservation:
         self.unknowns = sum(site.field in problem.free for site in self.sites)
         data = window(problem, problem.data[observation.name], [*map(Slot, box)], box)
         self.data = np.broadcast_to(data, box_shape(box))
-        self._formulas = [_with_guesses(each, names) for each in observation.arguments]
+        self._formulas = [widened(each, names, GUESS) for each in observation.arguments]
 
     def guessed_arguments(self, guesses: Params) -> list[Array]:
         """Each [guess, choice of symbols, *sites], with length 1 along axes that it does not vary
         on. The params have a last axis of guesses, since one costs hardly less than many."""
         count, sites = next(iter(guesses.values())).shape[-1], self.sites
         problem, box = self.problem, {GUESS: range(count)} | self.box
+        leading = {name: np.moveaxis(value, -1, 0) for name, value in guesses.items()}
         problem = replace(
-            problem, sizes=problem.sizes | {GUESS: count}, data=problem.data | guesses
+            problem, sizes=problem.sizes | {GUESS: count}, data=problem.data | leading
         )
         tables = (tabulate(problem, each, sites, box) for each in self._formulas)
         return [table.reshape(-1, *table.shape[len(sites) :]).swapaxes(0, 1) for table in tables]

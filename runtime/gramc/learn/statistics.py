@@ -12,7 +12,7 @@ from gramc.backend.arrays import Array
 from gramc.graph.evaluate import PIECE
 from gramc.learn.observed import BoundObservation, Params
 from gramc_compiler.distributions import Distribution
-from gramc_compiler.functions import numeric_call
+from gramc_compiler.ir.functions import numeric_call
 
 LEAST_SPREAD = 1e-6  # of a class, as a share of the spread of all the data
 EMPTY = 1e-6  # a class with less weight than this keeps its params

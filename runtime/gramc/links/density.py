@@ -17,7 +17,7 @@ from gramc.links.geometry import (
 )
 from gramc.links.quadrature import LineDensity, Proposal, adapt, along_line, log_sum
 from gramc_compiler.errors import SourceError
-from gramc_compiler.ir.program import Formula
+from gramc_compiler.ir.formula import Formula
 from gramc_compiler.visual.form import Production, Vector
 
 _LENGTHS = np.geomspace(1e-30, 1e30, 601)

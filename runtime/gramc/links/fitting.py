@@ -10,7 +10,6 @@ from gramc.backend.arrays import Array
 from gramc.links.belief import propagate
 from gramc.links.binding import Binding
 from gramc.links.curves import Curves, broken_rule
-from gramc.links.geometry import norm
 from gramc.links.graph import MOST_PARTNERS, build_graph
 from gramc.links.likelihood import DotLikelihood, Example
 from gramc.links.nearness import spatial_order, typical_spacing
@@ -22,6 +21,7 @@ from gramc.links.unknowns import Unknowns
 from gramc.links.walker import Terrain, Walker
 from gramc.solving import Options, progress
 from gramc_compiler.errors import DataError, GramError
+from gramc_compiler.ir.functions import norm
 
 _STEPS_IN_SPACINGS = (1.3, 3.0)  # the starts: a typical step, over the distance to the nearest dot
 _TRIAL_ROUNDS, _MOST_ROUNDS, _AVERAGED = 4, 60, 3

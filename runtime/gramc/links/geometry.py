@@ -9,20 +9,11 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.graph import formulas
-from gramc_compiler.ir.program import Formula
+from gramc_compiler.ir.formula import Formula
+from gramc_compiler.ir.functions import norm
 
 Values = Mapping[str, Any]
 X_AXIS = np.array([[1.0], [0.0], [0.0]])
-
-
-def norm(x: Array, y: Array, z: Array) -> Array:
-    return np.asarray(np.sqrt(x * x + y * y + z * z))
-
-
-def angle(ux: Array, uy: Array, uz: Array, vx: Array, vy: Array, vz: Array) -> Array:
-    across = norm(uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx)
-    along = ux * vx + uy * vy + uz * vz
-    return np.where((across == 0) & (along == 0), np.pi / 2, np.arctan2(across, along))
 
 
 def all_directions(dimensions: int) -> float:
@@ -82,10 +73,3 @@ def number(formula: Formula, values: Values) -> float:
 def _number(formula: Formula, arguments: tuple[float, ...]) -> float:
     names = (read.name for read in formula.reads)
     return float(evaluate(formula, dict(zip(names, arguments, strict=True))))
-
-
-def stacked(*components: Array) -> Array:
-    found = np.empty((len(components), np.broadcast(*components).size))
-    for row, values in zip(found, components, strict=True):
-        row[:] = values
-    return found

@@ -11,7 +11,7 @@ from gramc.backend.arrays import Array
 from gramc.links.density import Density
 from gramc.links.geometry import number
 from gramc_compiler.errors import SourceError
-from gramc_compiler.ir.program import Formula
+from gramc_compiler.ir.formula import Formula
 from gramc_compiler.visual.form import ROOT, Production, Visual
 
 _ROUNDING = 1e-9

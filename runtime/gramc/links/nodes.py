@@ -8,8 +8,8 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.links.density import Density
 from gramc.links.geometry import X_AXIS, about, log_girth, random_directions
-from gramc.links.geometry import angle as angle_between
 from gramc.links.quadrature import LineDensity, LogDensity, along_line
+from gramc_compiler.ir.functions import angle as angle_between
 
 # The first levels are Gauss's rules for the angle's own distribution. The rest are even grids over
 # its range, for a direction that other terms hold more tightly than the step does.

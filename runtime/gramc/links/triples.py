@@ -12,11 +12,12 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.links.curves import Curves
 from gramc.links.forward import ANY, ROOTED
-from gramc.links.geometry import all_directions, evaluate, norm, random_directions
+from gramc.links.geometry import all_directions, evaluate, random_directions
 from gramc.links.law import REMEMBERED
 from gramc.links.quadrature import log_sum
 from gramc.links.scene import Scene, scene_of
 from gramc.links.scorer import Scorer, trial_curves
+from gramc_compiler.ir.functions import norm
 
 # Where a turn's cost depends on the lengths of its steps, it is tabulated at these quantiles.
 _LENGTH_LEVELS = (0.003, 0.03, 0.1, 0.22, 0.4, 0.6, 0.78, 0.9, 0.97, 0.997)

@@ -19,7 +19,7 @@ from gramc.graph.rules import BoundRule
 from gramc.messages.beliefs import Beliefs
 from gramc.messages.oblique import Oblique
 from gramc.messages.placing import ParallelLines
-from gramc_compiler.ir.program import Slot
+from gramc_compiler.ir.reads import Slot
 
 Part = Factor | BoundRule
 MOST_SHARED_ARCS = 2**10  # a step, of a trellis that several parts share
@@ -42,14 +42,15 @@ def _axis_of(factor: Factor) -> str | None:
 
 def _own_ties(rule: BoundRule) -> list[Factor]:
     """A rule's tie, if it lies on the rule's lines. Those then carry it, and keep its cuts."""
-    if rule.tie is None:
+    if len(rule.ties) != 1:  # at a mirror there are several, which read fixed positions
         return []
-    across = [{slot for slot in site.slots if slot.axis != rule.axis} for site in rule.tie.sites]
+    [tie] = rule.ties
+    across = [{slot for slot in site.slots if slot.axis != rule.axis} for site in tie.sites]
     axes = rule.problem.program.fields[rule.fields[0]].axes
-    on_line = all(len(site.slots) == len(axes) for site in rule.tie.sites) and all(
+    on_line = all(len(site.slots) == len(axes) for site in tie.sites) and all(
         slots == {Slot(axis) for axis in axes if axis != rule.axis} for slots in across
     )
-    return [rule.tie] if on_line else []
+    return [tie] if on_line else []
 
 
 def _fields_of(part: Part) -> set[str]:
@@ -135,7 +136,7 @@ class Cover:
 
     def __init__(self, graph: FactorGraph) -> None:
         problem = graph.with_cuts
-        shared = {r.cut: r.tie for r in graph.rules if r.cut and r.tie and not _own_ties(r)}
+        shared = {r.cut: r.ties for r in graph.rules if r.cut and r.ties and not _own_ties(r)}
         self.fields = [*graph.free, *shared]  # those that have beliefs, which hold their pins
         pinned = {name: pins for name, pins in problem.pinned.items() if name not in self.fields}
         self._problem = replace(problem, pinned=pinned)
@@ -145,7 +146,7 @@ class Cover:
         along: dict[str, list[Part]] = {}
         for rule in graph.rules:
             along.setdefault(rule.axis, []).append(rule)
-        for factor in (*graph.factors, *shared.values()):
+        for factor in (*graph.factors, *(tie for ties in shared.values() for tie in ties)):
             if len(factor.sites) > 1 and (axis := _axis_of(factor)):
                 along.setdefault(axis, []).append(factor)
             else:

@@ -19,7 +19,7 @@ from gramc.graph.evaluate import Box, box_shape, fixed_index
 from gramc.graph.factors import Factor, joint_classes
 from gramc.messages.beliefs import Beliefs
 from gramc.messages.placing import ParallelLines
-from gramc_compiler.ir.program import Site
+from gramc_compiler.ir.reads import Site
 
 SLANTING_LENGTHS = (32, 8)  # in pairs. Chains are cut from the first of these that fits
 MOST_ARCS = 2**16

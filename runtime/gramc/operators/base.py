@@ -62,7 +62,8 @@ class Operator(ABC):
     def _apply(
         self, work: Callable[[Array], Array], array: Array, source: Shape, target: Shape
     ) -> Array:
-        if array.shape[-len(source) :] != source:
+        leading = array.shape[: array.ndim - len(source)]
+        if (*leading, *source) != array.shape:
             raise DataError(f"the operator takes the shape {list(source)}, not {list(array.shape)}")
         found = work(array.reshape(-1, *source[self._carried :]))
-        return np.ascontiguousarray(found).reshape(*array.shape[: -len(source)], *target)
+        return np.ascontiguousarray(found).reshape((*leading, *target))

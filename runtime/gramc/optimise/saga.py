@@ -16,7 +16,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.graph.problem import Problem
 from gramc.graph.reals.objective import Objective
-from gramc_compiler.ir.program import Read
+from gramc_compiler.ir.reads import Read
 
 FEWEST_VIEWS, VIEWS_A_SUBSET, MOST_SUBSETS = 32, 4, 24
 CORRECTION_WEIGHT = (
@@ -39,7 +39,7 @@ def view_axis(objective: Objective) -> str | None:
     operator = objective.operators[projections[0]]
     axis = problem.program.operations[projections[0]].axes[operator.view_axis or 0]
     slots = {slot for term in problem.all_terms for slot in term.extent.slots if slot.axis == axis}
-    if any(slot.offset or slot.anchor != "site" for slot in slots):
+    if any(slot.offset or slot.steps or slot.anchor != "site" for slot in slots):
         return None
     for read in _reads_along(objective, axis):
         if read.kind != "data" or (read.name not in problem.data and read.name != projections[0]):

@@ -13,7 +13,9 @@ from gramc.graph.problem import Fields, Problem
 from gramc.solvers import discrete
 from gramc.solving import Options
 from gramc_compiler.codegen.stencils.plan import chance_of
-from gramc_compiler.ir.program import Extent, Read, Slot, Term
+from gramc_compiler.ir.passes.widen import widened_term
+from gramc_compiler.ir.program import Term
+from gramc_compiler.ir.reads import Slot
 
 CHAIN = Slot("the chain")
 
@@ -93,13 +95,8 @@ def _stacked(problem: Problem, by_chain: set[str], chains: int) -> Problem:
     """Chains side by side, along a new first axis of the free fields and of the data `by_chain`."""
     program, widened = problem.program, by_chain | set(problem.free)
 
-    def read(old: Read) -> Read:
-        return replace(old, slots=(CHAIN, *old.slots)) if old.name in widened else old
-
     def term(old: Term) -> Term:
-        formula = replace(old.formula, reads=tuple(map(read, old.formula.reads)))
-        extent = Extent((CHAIN.axis, *old.extent.axes), old.extent.slots | {CHAIN})
-        return replace(old, formula=formula, extent=extent)
+        return widened_term(old, widened, CHAIN.axis)
 
     fields = {
         name: replace(field, axes=(CHAIN.axis, *field.axes)) if name in widened else field

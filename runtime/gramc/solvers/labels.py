@@ -7,7 +7,6 @@ from gramc.constraints.legal import legal_starts
 from gramc.constraints.mending import mended
 from gramc.exact import lines
 from gramc.exact.viterbi import viterbi
-from gramc.graph.evaluate import has_finite_data
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields, position_type
 from gramc.graph.score import score
@@ -15,12 +14,10 @@ from gramc.messages.network import why_not_messages
 from gramc.optimise.annealing import annealed
 from gramc.optimise.discrete import minimise_by_trws
 from gramc.solving import Options
-from gramc_compiler.ir.program import Extent, Formula, Read, Slot, Term
-
-_LOOKED_UP = "def formula(table, position):\n    return lookup(table, position)\n"
-_ONLY_INFINITIES = (
-    "\n\ndef formula(*reads, whole=formula):\n    return where(whole(*reads) == inf, inf, 0.0)\n"
-)
+from gramc_compiler.ir.formula import Formula, read
+from gramc_compiler.ir.passes.keep_hard_part import hard_part
+from gramc_compiler.ir.program import Term
+from gramc_compiler.ir.reads import Extent, Read, Slot
 
 
 def best_labels(graph: FactorGraph, options: Options, probabilities: dict[str, Array]) -> Fields:
@@ -45,19 +42,17 @@ def best_labels(graph: FactorGraph, options: Options, probabilities: dict[str, A
 def _counting_errors(graph: FactorGraph, wrong: dict[str, Array]) -> FactorGraph:
     """The model with the same hard rules, whose energy is the expected number of wrong sites."""
     program = graph.program
-    terms = [
-        replace(term, formula=replace(term.formula, source=term.formula.source + _ONLY_INFINITIES))
-        for term in program.terms
-        if not (term.formula.bounded and has_finite_data(graph, term))
-    ]
+    terms = [hard_part(factor.term) for factor in graph.factors if not factor.finite]
     span = (program.terms or program.rules)[0].span
     for name in wrong:
         axes = program.fields[name].axes
         slots = tuple(map(Slot, axes))
-        reads = Read("data", f"wrong {name}", (*slots, None)), Read("position", name, slots)
-        terms.append(
-            Term(f"wrong {name}", "energy", Formula(_LOOKED_UP, reads, True), Extent(axes), span)
+        table, position = (
+            Read("data", f"wrong {name}", (*slots, None)),
+            Read("position", name, slots),
         )
+        looked_up = Formula("lookup", read(table), read(position))
+        terms.append(Term(f"wrong {name}", "energy", looked_up, Extent(axes), span))
     rules = tuple(
         replace(rule, automaton=rule.automaton.unweighted())
         for rule in program.rules

@@ -8,10 +8,12 @@ import sympy
 
 from gramc_compiler.codegen.sites.plan import Step
 from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.convert import SymbolicTerm
 from gramc_compiler.derive.symbolic import Expr
 from gramc_compiler.errors import DataError
-from gramc_compiler.ir.program import Field, Site, Slot
-from gramc_compiler.lower.form import Energy, SymbolicTerm
+from gramc_compiler.ir.energy import LocalEnergy
+from gramc_compiler.ir.program import Field
+from gramc_compiler.ir.reads import Site, Slot
 from gramc_compiler.signature import AVERAGING, SiteSignature
 
 MOST_AVERAGED = 2**16  # choices of neighbours that mean field will sum over
@@ -40,13 +42,12 @@ class FullConditional:
 
 
 class Derivation:
-    def __init__(self, energy: Energy, signature: SiteSignature) -> None:
+    def __init__(self, energy: LocalEnergy, signature: SiteSignature) -> None:
         self.energy, self.signature = energy, signature
         self.rings = dict(signature.rings)
+        self.fields, self.periodic = {each.name: each for each in energy.fields}, {*energy.periodic}
         self.conditionals = {
-            name: FullConditional(each, [], [], [])
-            for name, each in energy.fields.items()
-            if name not in signature.known
+            name: FullConditional(each, [], [], []) for name, each in self.fields.items()
         }
         for factor in self._factors():
             sites = self.unknowns(factor.expression)
@@ -61,17 +62,17 @@ class Derivation:
                     touches.append(Touch(factor, sites, target))
 
     def unknowns(self, expression: Expr) -> tuple[Site, ...]:
-        return tuple(site for site in symbolic.sites(expression) if site.field in self.conditionals)
+        return symbolic.sites(expression)
 
     def symbols(self, site: Site) -> int:
-        return len(self.energy.fields[site.field].symbols)
+        return len(self.fields[site.field].symbols)
 
     def choices(self, sites: tuple[Site, ...]) -> int:
         return math.prod(map(self.symbols, sites))
 
     def with_symbols(self, expression: Expr, positions: dict[Site, int]) -> Expr:
         """The expression with the symbols at those positions written into some sites."""
-        return symbolic.with_symbols(expression, self.energy.fields, positions)
+        return symbolic.with_symbols(expression, self.fields, positions)
 
     def varies(self, expression: Expr) -> bool:
         """Whether an expression reads data that differ from site to site."""
@@ -85,7 +86,7 @@ class Derivation:
     def tests_equality(self, expression: Expr) -> bool:
         """Whether it reads two sites of one alphabet, and only to ask if they hold one symbol."""
         sites = self.unknowns(expression)
-        if len(sites) != 2 or len({self.energy.fields[site.field].symbols for site in sites}) > 1:
+        if len(sites) != 2 or len({self.fields[site.field].symbols for site in sites}) > 1:
             return False
         tests = {
             test: sympy.Dummy()
@@ -112,7 +113,7 @@ class Derivation:
             return False
         if set(factor.extent.axes) != {slot.axis for slot in sites[0].slots}:
             return False
-        for axis in set(factor.extent.axes) - self.energy.periodic:
+        for axis in set(factor.extent.axes) - self.periodic:
             read = [0, *(slot.offset for slot in factor.extent.slots if slot.axis == axis)]
             unknown = [slot.offset for site in sites for slot in site.slots if slot.axis == axis]
             if (min(read), max(read)) != (min(unknown), max(unknown)):
@@ -127,20 +128,18 @@ class Derivation:
 
     def _factors(self) -> Iterator[SymbolicTerm]:
         """Those on the same sites are added up, so that one table serves them."""
-        local = (factor for line in self.energy.lines for factor in line.local or ())
         alike: dict[object, list[SymbolicTerm]] = {}
-        for factor in (*self.energy.factors, *local):
-            if factor.name not in self.signature.without:
-                if self.rings:
-                    factor = replace(
-                        factor, expression=symbolic.moved(factor.expression, self._wrapped)
-                    )
-                for part in (
-                    self._averageable(factor) if self.signature.ending in AVERAGING else [factor]
-                ):
-                    sites = self.unknowns(part.expression)
-                    alone = len(sites) < 2 or not _is_stencil(part, sites)
-                    alike.setdefault(len(alike) if alone else (part.extent, sites), []).append(part)
+        for factor in map(SymbolicTerm.of, self.energy.terms):
+            if self.rings:
+                factor = replace(
+                    factor, expression=symbolic.moved(factor.expression, self._wrapped)
+                )
+            for part in (
+                self._averageable(factor) if self.signature.ending in AVERAGING else [factor]
+            ):
+                sites = self.unknowns(part.expression)
+                alone = len(sites) < 2 or not _is_stencil(part, sites)
+                alike.setdefault(len(alike) if alone else (part.extent, sites), []).append(part)
         for factors in alike.values():
             yield replace(
                 factors[0], expression=symbolic.total(each.expression for each in factors)

@@ -8,7 +8,7 @@ import sympy
 from gramc_compiler.codegen.sites.conditional import Derivation, FullConditional, Touch
 from gramc_compiler.derive import symbolic
 from gramc_compiler.derive.symbolic import Expr
-from gramc_compiler.ir.program import Site
+from gramc_compiler.ir.reads import Site
 
 MOST_GAPS = 48  # with more, choosing a threshold for each bit costs as much as bytes do
 MOST_NEIGHBOURS = 6
@@ -88,9 +88,7 @@ def _add(derivation: Derivation, touch: Touch, gaps: list[Expr]) -> tuple[Addend
         )
         for choice in choices
     ]
-    free = tuple(
-        axis for axis in touch.factor.extent.axes if axis not in derivation.energy.periodic
-    )
+    free = tuple(axis for axis in touch.factor.extent.axes if axis not in derivation.periodic)
     leaves_grid = any(any(derivation.step(touch.target, site, free)) for site in touch.neighbours)
     shares = list(dict.fromkeys([*values, *([sympy.S.Zero] if leaves_grid else [])]))
     sums: dict[Expr, list[tuple[int, int]]] = {}

@@ -6,8 +6,9 @@ import sympy
 
 from gramc_compiler.codegen.sites.conditional import Derivation
 from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.convert import from_sympy
 from gramc_compiler.derive.symbolic import Expr
-from gramc_compiler.ir.program import Site
+from gramc_compiler.ir.reads import Site
 
 IN_REGISTERS = 32  # a table this long for each symbol costs less than any arithmetic
 LARGEST_TABLE = 2**16
@@ -45,7 +46,7 @@ class Hoisting:
         if derivation.tests_equality(node):
             return True
         operations = sum(1 for part in sympy.preorder_traversal(node) if part.args)
-        return operations > COST_OF_A_GATHER or not symbolic.bounded(node)
+        return operations > COST_OF_A_GATHER or not from_sympy(node).bounded
 
     def scale_and_table(self, residual: Expr) -> tuple[Expr, Expr] | None:
         """Those of a factor that is a number at each site times one finite table for all."""
@@ -55,7 +56,7 @@ class Hoisting:
         ):
             return None
         table, scale = sorted(residual.args, key=derivation.varies)
-        finite = symbolic.bounded(table) and not derivation.signature.infinite
+        finite = from_sympy(table).bounded and not derivation.signature.infinite
         apart = derivation.varies(scale) and not derivation.varies(table)
         return (scale, table) if finite and apart and not derivation.unknowns(scale) else None
 

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gramc_compiler.ir.program import Extent, Formula, Site, Slot, Term
+from gramc_compiler.ir.formula import Formula
+from gramc_compiler.ir.program import Term
+from gramc_compiler.ir.reads import Extent, Site, Slot
 from gramc_compiler.signature import AVERAGING
 
 Step = tuple[int, ...]  # from one site to another, along the axes of a lattice

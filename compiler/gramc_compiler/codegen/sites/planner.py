@@ -4,23 +4,20 @@ from dataclasses import replace
 
 import sympy
 
-from gramc_compiler.codegen.formulas import formula, term
 from gramc_compiler.codegen.sites.colour import colour
 from gramc_compiler.codegen.sites.conditional import Derivation, FullConditional
 from gramc_compiler.codegen.sites.emit import bits, cuda, sweep, update
 from gramc_compiler.codegen.sites.gaps import Gaps, gaps_of
 from gramc_compiler.codegen.sites.plan import Entry, FieldPlan, LatticePlan, Step
-from gramc_compiler.errors import DataError
-from gramc_compiler.lower.form import Energy
+from gramc_compiler.derive.convert import from_sympy
+from gramc_compiler.ir.energy import LocalEnergy
 from gramc_compiler.signature import SiteSignature
 
 
-def plan_sites(energy: Energy, signature: SiteSignature) -> tuple[LatticePlan, ...]:
+def plan_sites(energy: LocalEnergy, signature: SiteSignature) -> tuple[LatticePlan, ...]:
     derivation = Derivation(energy, signature)
     by_axes: dict[frozenset[str], list[FullConditional]] = {}
-    for name, conditional in derivation.conditionals.items():
-        if signature.ending == "langevin" and len(conditional.field.symbols) != 2:
-            raise DataError(f"method=langevin needs binary fields, and `{name}` is not one")
+    for conditional in derivation.conditionals.values():
         by_axes.setdefault(frozenset(conditional.field.axes), []).append(conditional)
     return tuple(_plan_lattice(derivation, fields) for fields in by_axes.values())
 
@@ -108,8 +105,8 @@ def _plan_field(
     return FieldPlan(
         conditional.field.name,
         tuple(entries),
-        tuple(map(term, conditional.unary)),
-        tuple(map(term, loose.values())),
+        tuple(each.term for each in conditional.unary),
+        tuple(each.term for each in loose.values()),
         _costs_vary(derivation, conditional),
         tuple(sorted(slot for slot in slots if slot.anchor != "site")),
         any(
@@ -118,7 +115,7 @@ def _plan_field(
             for site in touch.neighbours
             if site.field == touch.target.field
         ),
-        tuple(map(formula, gaps.values)) if gaps else (),
+        tuple(map(from_sympy, gaps.values)) if gaps else (),
         gaps.compared if gaps else (),
     )
 

@@ -13,6 +13,7 @@ from gramc_compiler.codegen.code import CodeWriter
 from gramc_compiler.codegen.printer import BUILT_IN, Printer
 from gramc_compiler.codegen.stencils.plan import Wanted
 from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.convert import from_sympy
 from gramc_compiler.derive.symbolic import Expr, Ref
 
 Part = tuple[Expr, Expr]  # where it applies, and its value
@@ -55,7 +56,7 @@ class _Derivatives:
                 break
             self.rates[piece] = rate = sympy.Symbol(f"{prefix}s{number}_{self.name}", real=True)
             piece = rate
-            yield rate, _guarded(value)
+            yield rate, symbolic.with_safe_products(value)
 
     def of(self, expression: Expr) -> Expr:
         found = [symbolic.slope(expression, self.read)]
@@ -77,12 +78,14 @@ def module(
 
     def summed(values: Sequence[Expr]) -> Expr:
         kept = [(part[0], value) for part, value in zip(parts, values, strict=True) if value != 0]
-        return symbolic.total(symbolic.Where(applies, _guarded(v), 0) for applies, v in kept)
+        return symbolic.total(
+            symbolic.Where(applies, symbolic.with_safe_products(v), 0) for applies, v in kept
+        )
 
     derivatives = [_Derivatives(read, f"v{number}") for number, read in enumerate(reads)]
     steps = {}
     for number, (piece, value) in enumerate(pieces.items()):
-        steps[piece] = _guarded(value)
+        steps[piece] = symbolic.with_safe_products(value)
         for along in derivatives:
             steps.update(along.follow(piece, value, number))
     value, slopes, curvatures = summed([part for _, part in parts]), [], []
@@ -99,7 +102,7 @@ def module(
                 sympy.S.Zero if part.free_symbols & flat else along.of(first)
                 for (_, part), first in zip(parts, firsts, strict=True)
             ]
-            curvatures.append(_guarded(symbolic.call("abs", summed(seconds))))
+            curvatures.append(symbolic.with_safe_products(symbolic.call("abs", summed(seconds))))
     writer = _StencilWriter(reads, coefficients, {part[0] for part in parts}, list(pieces), steps)
     with writer.stretches():
         if is_let:
@@ -107,11 +110,6 @@ def module(
         writer.branch(Wanted.SLOPES, None if is_let else value, _SUM, slopes)
         writer.branch(Wanted.CURVATURE, None, "", curvatures)
     return _HEAD + str(writer.code)
-
-
-def _guarded(expression: Expr) -> Expr:
-    """Quotients as products, so that 0 · (1/0) is 0, as it is in a bin with no counts."""
-    return expression.replace(lambda node: node.is_Mul, lambda node: symbolic.multiply(*node.args))
 
 
 def _by_roots(expression: Expr) -> Expr:
@@ -177,12 +175,13 @@ class _StencilWriter:
         needed = set().union(*(each.free_symbols for each in results))
         for symbol in reversed(list(self.steps)):
             needed |= self.steps[symbol].free_symbols if symbol in needed else set()
-        printer = Printer(self.leaves, bool(self.steps), prefix=wanted.name[0].lower() + "t")
+        leaves = {from_sympy(leaf): name for leaf, name in self.leaves.items()}
+        printer = Printer(leaves, bool(self.steps), prefix=wanted.name[0].lower() + "t")
         for symbol, step in self.steps.items():
             if symbol in needed:
-                text = printer.print(_by_roots(step))
+                text = printer.print(from_sympy(_by_roots(step)))
                 printer.lines.append(f"{self.leaves[symbol]} = {text}")
-        printed = printer.print_all(list(map(_by_roots, results)))
+        printed = printer.print_all([from_sympy(_by_roots(each)) for each in results])
         served = [wanted, *[Wanted.SLOPES_AND_SUM] * (use == _SUM and value is not None)]
         test = " or ".join(f"wanted == {each.value}" for each in served)
         test = f"if {test}:  # {wanted.name.lower()}"

@@ -2,12 +2,11 @@
 
 import sympy
 
-from gramc_compiler.codegen.formulas import formula
 from gramc_compiler.codegen.stencils.plan import Coefficient, Inequality, Kink
 from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.convert import SymbolicTerm, from_sympy
 from gramc_compiler.derive.symbolic import Expr, Less, Ref, Where
-from gramc_compiler.ir.program import Extent, Read, Slot
-from gramc_compiler.lower.form import SymbolicTerm
+from gramc_compiler.ir.reads import Extent, Read, Slot
 
 # Nodes in an argument. A larger one is named, or each level of nesting would multiply the size of
 # rounded corners and of derivatives. A deep expression is cut more finely, and not examined whole.
@@ -62,8 +61,8 @@ class Softening:
 
     def _radius(self, distance: Expr, extent: Extent, floor: Expr = None) -> Expr:
         name = f"radius {len(self.kinks) + 1}"
-        lowest = None if floor is None else Coefficient(formula(floor), extent)
-        self.kinks.append(Kink(name, Coefficient(formula(distance), extent), lowest))
+        lowest = None if floor is None else Coefficient(from_sympy(floor), extent)
+        self.kinks.append(Kink(name, Coefficient(from_sympy(distance), extent), lowest))
         return Ref(Read("data", name))
 
     def _corner(self, written: Expr, inner: Expr, exact: Expr, extent: Extent) -> Expr:
@@ -100,7 +99,7 @@ class Softening:
         wall = Inequality(
             f"stiffness {number}",
             f"shift {number}",
-            Coefficient(formula(Where(applies, excess, -sympy.oo)), extent),
+            Coefficient(from_sympy(Where(applies, excess, -sympy.oo)), extent),
         )
         self.walls.append(wall)
         depth = excess + Ref(Read("data", wall.shift, tuple(map(Slot, extent.axes))))

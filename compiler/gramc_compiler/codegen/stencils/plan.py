@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 
-from gramc_compiler.ir.program import Extent, Formula, Read
+from gramc_compiler.ir.formula import Formula
+from gramc_compiler.ir.reads import Extent, Read
 
 
 @dataclass(frozen=True)
 class SmoothSignature:
-    unknown: tuple[str, ...]  # real fields
-    averaged: tuple[str, ...] = ()  # discrete fields that come as probabilities
-    without: tuple[str, ...] = ()  # terms that are left out
+    averaged: bool = False  # whether the discrete fields come as probabilities
     soft_walls: bool = False  # whether a `forbid` is a penalty, or infinite
 
 

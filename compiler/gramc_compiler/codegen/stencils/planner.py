@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import sympy
 
-from gramc_compiler.codegen.formulas import formula
 from gramc_compiler.codegen.stencils import emit
 from gramc_compiler.codegen.stencils.kinks import Softening
 from gramc_compiler.codegen.stencils.plan import (
@@ -18,74 +17,45 @@ from gramc_compiler.codegen.stencils.plan import (
     root_of,
 )
 from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.convert import SymbolicTerm, from_sympy
 from gramc_compiler.derive.symbolic import Expr, Ref
 from gramc_compiler.errors import SourceError
-from gramc_compiler.ir.program import Extent, Read
-from gramc_compiler.lower.form import Energy, SymbolicTerm
-from gramc_compiler.operators import OPERATORS
+from gramc_compiler.ir.energy import LocalEnergy
+from gramc_compiler.ir.reads import Extent, Read
 
 MOST_FACTORS = 12  # in one kernel: compile time grows faster than its length
 MOST_AVERAGED = 16  # choices of symbols in a term; with more, the fields are held
 
 
-def variables_of(energy: Energy, unknown: tuple[str, ...]) -> set[str]:
-    """The unknown fields, and the linear operators through which they act."""
-    found = set(unknown)
-    for name, operation in energy.operations.items():
-        if OPERATORS[operation.operator].linear and operand_reads(energy, name) & found:
-            found.add(name)
-    return found
-
-
-def operand_reads(energy: Energy, operation: str) -> set[str]:
-    operand = energy.operations[operation].operand
-    return _names(energy.lets[operand].expression) if operand in energy.lets else {operand}
-
-
-def _names(expression: Expr) -> set[str]:
-    return {ref.read.name for ref in expression.atoms(Ref)}
-
-
 class Planner:
-    def __init__(self, energy: Energy, signature: SmoothSignature) -> None:
+    def __init__(self, energy: LocalEnergy, signature: SmoothSignature) -> None:
         self.energy, self.signature = energy, signature
-        self.variables = variables_of(energy, signature.unknown)
-        self.rooted = {name for name in signature.unknown if energy.reals[name].nonnegative}
-        self.softening = Softening(self.variables | set(map(root_of, self.rooted)))
+        self.fields = {each.name: each for each in energy.fields}
+        reals = [each for each in energy.fields if not each.symbols]
+        self.rooted = {each.name for each in reals if each.nonnegative}
+        variables = {each.name for each in reals} | {each.name for each in energy.maps}
+        self.softening = Softening(variables | set(map(root_of, self.rooted)))
         self.moves = self.softening.moves
         self.curved = bool(self.rooted)
 
     def plan(self) -> SmoothPlan:
-        self._refuse_cuts()
         groups: dict[object, list[SymbolicTerm]] = {}
-        needed: set[str] = set()
-        for factor in self.energy.factors:
-            if factor.name not in self.signature.without and self.moves(factor.expression):
+        for factor in map(SymbolicTerm.of, self.energy.terms):
+            if self.moves(factor.expression):
                 self._refuse_equality(factor)
                 groups.setdefault((factor.extent.axes, factor.kind), []).append(factor)
-                needed |= _names(factor.expression)
         terms = [
             self._stencil(alike[first : first + MOST_FACTORS])
             for alike in groups.values()
             for first in range(0, len(alike), MOST_FACTORS)
         ]
-        for name in reversed(self.energy.operations):
-            if name in needed & self.variables:
-                needed |= operand_reads(self.energy, name)
         steps: dict[str, Stencil | str] = {}
-        for name, operation in self.energy.operations.items():
-            if name in needed & self.variables:
-                if (let := self.energy.lets.get(operation.operand)) and let.name not in steps:
-                    steps[let.name] = self._stencil([let], let.name)
-                steps[name] = name
+        for each in self.energy.maps:
+            if each.let and each.operand not in steps:
+                steps[each.operand] = self._stencil([SymbolicTerm.of(each.let)], each.operand)
+            steps[each.name] = each.name
         kinks, walls = tuple(self.softening.kinks), tuple(self.softening.walls)
         return SmoothPlan(tuple(steps.values()), tuple(terms), kinks, walls, self.curved)
-
-    def _refuse_cuts(self) -> None:
-        for line in self.energy.lines:
-            if line.unless and self.moves(line.unless.expression):
-                hint = "Cut it by a discrete field, and tie that to the real one by an `energy`."
-                raise SourceError("an unknown real field cannot cut a line", line.span, hint)
 
     def _refuse_equality(self, factor: SymbolicTerm) -> None:
         for test in factor.expression.atoms(symbolic.Equal, symbolic.Unequal):
@@ -117,15 +87,15 @@ class Planner:
             tuple(dict.fromkeys(factor.name for factor in factors)),
             factors[0].extent.axes,
             tuple(ref.read for ref in reads),
-            tuple(Coefficient(formula(value), extent) for value, extent in coefficients),
+            tuple(Coefficient(from_sympy(value), extent) for value, extent in coefficients),
             emit.module(parts, pieces, reads, list(coefficients.values()), is_let=bool(let)),
             let,
         )
 
     def _averaged(self, expression: Expr) -> Expr:
         """The mean over the discrete sites that it reads, each with its own probabilities."""
-        sites = [s for s in symbolic.sites(expression) if s.field in self.signature.averaged]
-        counts = [len(self.energy.fields[site.field].symbols) for site in sites]
+        sites = symbolic.sites(expression) if self.signature.averaged else ()
+        counts = [len(self.fields[site.field].symbols) for site in sites]
         if not sites or math.prod(counts) > MOST_AVERAGED:
             return expression
         summands = []
@@ -134,7 +104,7 @@ class Planner:
             chance = sympy.Mul(
                 *(Ref(Read("data", chance_of(s.field, n), s.slots)) for s, n in chosen.items())
             )
-            value = symbolic.with_symbols(expression, self.energy.fields, chosen)
+            value = symbolic.with_symbols(expression, self.fields, chosen)
             if value != 0:
                 summands.append(symbolic.Where(chance, chance * value, 0))
         return symbolic.total(summands)

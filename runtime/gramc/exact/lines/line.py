@@ -30,7 +30,7 @@ from gramc.graph.evaluate import (
 from gramc.graph.factors import MOST_ENTRIES, Factor
 from gramc.graph.problem import Problem
 from gramc.graph.rules import BoundRule
-from gramc_compiler.ir.program import Site, Slot
+from gramc_compiler.ir.reads import Site, Slot
 
 MOST_ARCS = 2**19  # a step, unless an automaton is itself that large
 COSTS_A_PIECE = 2**21  # so that those for one call of the kernel are made at once

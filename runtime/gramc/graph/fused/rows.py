@@ -1,24 +1,29 @@
-"""Emits and runs the pass of a split formula along the last axis of its operands."""
+"""Emits and runs the pass of a fused formula along the last axis of its operands."""
 
 import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.backend.kernels import Kernel, emitted_module
 from gramc.backend.simd.vector import LANES
-from gramc.graph.fused.split import Fused, Split
+from gramc_compiler.codegen.fused import FusedRow
 
 _LOADABLE = {np.dtype(kind) for kind in ("u1", "u2", "i1", "i2", "i4", "i8", "f4", "f8")}
 _PASS = """\
+from math import inf, nan
+
 import numpy as np
 
 from gramc.graph.fused.operations import maximum, minimum
 from gramc.backend.simd.functions import absolute, product, sqrt, times
 from gramc.backend.simd.memory import array_at, gather, load, store
 from gramc.backend.simd.vector import cast, lane_numbers, total, where
+
+Real = np.float64
 
 
 def rows(addresses, columns, out, step):
@@ -36,9 +41,15 @@ def rows(addresses, columns, out, step):
 """
 
 
+class Fused(NamedTuple):
+    values: Array  # if they were to be kept
+    total: float
+    size: int
+
+
 @lru_cache(maxsize=256)
 def _kernel(
-    parts: Split, fields: tuple[int, ...], kinds: tuple[np.dtype, ...], pairs: tuple[bool, ...]
+    parts: FusedRow, fields: tuple[int, ...], kinds: tuple[np.dtype, ...], pairs: tuple[bool, ...]
 ) -> Kernel:
     """The arrays are the operands and then the `fields`. `pairs` tells which hold two values."""
     a_row = [
@@ -51,7 +62,7 @@ def _kernel(
         elif operand.variation == "free":
             a_vector.append(f"operand{n} = cast(load(array{n}, at), np.float64)")
         else:
-            symbols = f"load(array{len(parts.operands) + fields.index(operand.reads[0])}, at)"
+            symbols = f"load(array{len(parts.operands) + fields.index(operand.varying[0])}, at)"
             if pairs[n]:
                 a_row.append(f"first{n}, second{n} = cast(array{n}[0], np.float64), array{n}[1]")
                 a_vector.append(f"operand{n} = where({symbols} == 0, first{n}, second{n})")
@@ -83,7 +94,11 @@ def _row_addresses(arrays: Sequence[Array], outer: tuple[int, ...]) -> Array:
 
 
 def run_rows(
-    parts: Split, operands: Sequence[Array], fields: Mapping[int, Array], columns: int, keep: bool
+    parts: FusedRow,
+    operands: Sequence[Array],
+    fields: Mapping[int, Array],
+    columns: int,
+    keep: bool,
 ) -> Fused:
     """A symbolic operand's last axis is by symbol, and `fields` holds the symbol at each site."""
     arrays = [_loadable(operand, np.float64) for operand in operands]

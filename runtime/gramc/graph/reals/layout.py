@@ -10,7 +10,9 @@ from gramc.backend.memory import require_memory
 from gramc.backend.simd.vector import LANES
 from gramc.graph.evaluate import fixed_index
 from gramc.graph.problem import Problem
-from gramc_compiler.ir.program import Read
+from gramc_compiler.ir.reads import Read, Slot
+
+_WHOLE = slice(None), slice(None)
 
 
 class VariableLayout:
@@ -35,7 +37,7 @@ class VariableLayout:
 
 
 class Copy:
-    """A read that wraps, stays put or lies across a stencil's axes, in a place of its own."""
+    """A read that wraps, reflects, stays put or lies across a stencil's axes, in its own place."""
 
     def __init__(
         self, problem: Problem, read: Read, axes: tuple[str, ...], layout: VariableLayout
@@ -48,12 +50,12 @@ class Copy:
             else fixed_index(problem, slot) % problem.sizes[slot.axis]
             for slot in read.placed
         )
-        offsets = {slot.axis: slot.offset for slot in read.placed if slot.anchor == "site"}
-        self._order = 0, *(1 + list(offsets).index(axis) for axis in axes if axis in offsets)
-        self._lacking = tuple(1 + n for n, axis in enumerate(axes) if axis not in offsets)
-        self._widened = tuple(slice(None) if axis in offsets else None for axis in axes)
+        moving = {slot.axis: slot for slot in read.placed if slot.anchor == "site"}
+        self._order = 0, *(1 + list(moving).index(axis) for axis in axes if axis in moving)
+        self._lacking = tuple(1 + n for n, axis in enumerate(axes) if axis not in moving)
+        self._widened = tuple(slice(None) if axis in moving else None for axis in axes)
         # The first axis holds the chains.
-        along = [_rolled(0, 1), *(_rolled(offsets.get(a, 0), problem.sizes[a]) for a in axes)]
+        along = [[_WHOLE], *(_stretches(moving.get(a), problem.sizes[a]) for a in axes)]
         self._blocks = [tuple(zip(*block, strict=True)) for block in itertools.product(*along)]
 
     def _views(self, rows: Array) -> tuple[Array, Array]:
@@ -74,8 +76,18 @@ class Copy:
             source[read] += copy[own]
 
 
-def _rolled(offset: int, size: int) -> list[tuple[slice, slice]]:
-    """Stretches of sites along an axis, each with the stretch that it reads."""
-    if not (offset := offset % size):
-        return [(slice(None), slice(None))]
-    return [(slice(-offset), slice(offset, None)), (slice(-offset, None), slice(offset))]
+def _stretches(slot: Slot | None, size: int) -> list[tuple[slice, slice]]:
+    """Stretches of sites along an axis, each with the stretch that it reads, up or down."""
+    if slot is None or not (slot.offset or slot.steps):
+        return [_WHOLE]
+    places, found, first = slot.index(np.arange(size), size) % size, [], 0
+    steps = np.append(np.diff(places), 0)
+    while first < size:
+        step = -1 if steps[first] == -1 else 1
+        count = 1 + int(np.argmax(steps[first:] != step))
+        stop = int(places[first]) + step * count
+        found.append(
+            (slice(first, first + count), slice(places[first], None if stop < 0 else stop, step))
+        )
+        first += count
+    return found

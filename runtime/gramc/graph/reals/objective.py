@@ -11,21 +11,40 @@ from gramc.graph.reals.layout import VariableLayout
 from gramc.graph.reals.stencils import BoundStencil
 from gramc.operators import Operator
 from gramc_compiler.codegen.stencils.plan import SmoothPlan, SmoothSignature, Wanted, root_of
+from gramc_compiler.errors import SourceError
+from gramc_compiler.ir.energy import LinearMap, LocalEnergy
+from gramc_compiler.ir.program import Term
 
 PROBES = 12  # of an operator with entries of both signs, for its curvature
 
 
+def _real_energy(problem: Problem) -> LocalEnergy:
+    """The terms that the unknown real fields move, and the operators on the way to them."""
+    program = problem.program
+    variables = program.variables(problem.free_reals)
+
+    def moves(term: Term) -> bool:
+        return any(read.name in variables for read in term.formula.reads)
+
+    for rule in program.rules:
+        if rule.unless and moves(rule.unless):
+            hint = "Cut it by a discrete field, and tie that to the real one by an `energy`."
+            raise SourceError("an unknown real field cannot cut a line", rule.span, hint)
+    terms, maps = tuple(filter(moves, program.terms)), []
+    needed = {read.name for term in terms for read in term.formula.reads}
+    for name, each in reversed(program.operations.items()):
+        if name in needed & variables:
+            needed |= program.operand_reads(name)
+            maps.append(LinearMap(name, each.operand, program.lets.get(each.operand)))
+    unknown = (program.all_fields[name] for name in (*problem.free_reals, *problem.free))
+    return LocalEnergy(tuple(unknown), terms, maps=tuple(reversed(maps)))
+
+
 def smooth_plan(problem: Problem, for_map: bool) -> SmoothPlan:
-    present = {term.name for term in problem.program.terms}
-    every = {term.name for term in compiled.program(problem.origin).terms}
-    walls = any(term.kind == "forbid" for term in problem.program.terms)
-    signature = SmoothSignature(
-        tuple(problem.free_reals),
-        averaged=tuple(problem.free) if for_map else (),
-        without=tuple(sorted(every - present)),
-        soft_walls=for_map and walls,
-    )
-    plan: SmoothPlan = compiled.stage("pipeline:smooth_plan", problem.origin, signature)
+    energy = _real_energy(problem)
+    soft = for_map and any(term.kind == "forbid" for term in energy.terms)
+    signature = SmoothSignature(for_map and bool(problem.free), soft)
+    plan: SmoothPlan = compiled.stage("pipeline:smooth_plan", energy, signature)
     return plan
 
 

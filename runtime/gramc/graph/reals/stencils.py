@@ -15,7 +15,7 @@ from gramc.graph.evaluate import box_of, box_shape, evaluate, over, pieces
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.reals.layout import Copy, VariableLayout
 from gramc_compiler.codegen.stencils.plan import Coefficient, Stencil, Wanted
-from gramc_compiler.ir.program import Read
+from gramc_compiler.ir.reads import Read
 
 SITES_A_TILE = 2**16  # which repay starting a thread
 Tile = tuple[int, int, int, int]  # the bounds of its chains, and of its sites
@@ -78,6 +78,7 @@ class BoundStencil:
         sizes = problem.shape_on(tuple(slot.axis for slot in slots))
         plain = all(
             slot.anchor == "site"
+            and not slot.steps
             and (not slot.offset or slot.axis not in problem.program.periodic)
             and abs(slot.offset) < size
             for slot, size in zip(slots, sizes, strict=True)

@@ -14,28 +14,9 @@ from gramc.graph.factors import Factor, factors_of
 from gramc.graph.problem import Problem
 from gramc.graph.rules.binding import fields_of, rule_automaton, unless_box
 from gramc_compiler.ir.automaton import Automaton
-from gramc_compiler.ir.program import Field, Formula, LineRule, Read, Slot, Term
-
-_TIED = """
-condition = formula
-
-def formula(cut, *reads):
-    return where((condition(*reads) != 0) == (cut != 0), 0.0, inf)
-"""
-
-
-def with_cut_field(rule: LineRule, field: Field) -> tuple[Field, Term, Term]:
-    condition, name = rule.unless, f"the cuts of {rule.name} at {rule.span.start}"
-    assert condition
-    cut = Read("value", name, (*map(Slot, field.axes),))
-    tie = Formula(condition.formula.source + _TIED, (cut, *condition.formula.reads))
-    plain = Formula("def formula(cut):\n    return cut\n", (cut,))
-    extent = replace(condition.extent, axes=field.axes)
-    return (
-        Field(name, field.axes, (0, 1)),
-        Term(rule.name, "forbid", tie, extent, rule.span),
-        replace(condition, formula=plain),
-    )
+from gramc_compiler.ir.passes.cuts import with_cut_field
+from gramc_compiler.ir.passes.unfold_mirrors import unfolded
+from gramc_compiler.ir.program import LineRule, Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +26,7 @@ class BoundRule:
     problem: Problem
     rule: LineRule  # as it was written
     cut: str | None = None  # the hidden field that is 1 where a line is cut after a site
-    tie: Factor | None = None  # forbids a cut to differ from its condition, where that can be read
+    ties: tuple[Factor, ...] = ()  # forbid a cut to differ from its condition, where that is read
 
     @property
     def name(self) -> str:
@@ -83,15 +64,15 @@ def bind_rules(problem: Problem) -> tuple[Problem, tuple[BoundRule, ...]]:
     lowered, bound = problem, []
     for number, rule in enumerate(problem.program.rules):
         if fields_of(problem, rule) and rule.unless:
-            lowered, cut, tie = _with_cuts(lowered, number)
-            bound.append(BoundRule(problem, rule, cut, next(factors_of(lowered, [tie]), None)))
+            lowered, cut, ties = _with_cuts(lowered, number)
+            bound.append(BoundRule(problem, rule, cut, tuple(factors_of(lowered, ties))))
         elif fields_of(problem, rule):
             bound.append(BoundRule(problem, rule))
     return lowered, tuple(bound)
 
 
-def _with_cuts(problem: Problem, number: int) -> tuple[Problem, str, Term]:
-    """Lowers the `unless` of one rule. Also returns the name of its cuts, and their tie."""
+def _with_cuts(problem: Problem, number: int) -> tuple[Problem, str, list[Term]]:
+    """Lowers the `unless` of one rule. Also returns the name of its cuts, and their ties."""
     program, pinned = problem.program, problem.pinned
     rules, rule = list(program.rules), program.rules[number]
     cut, tie, condition = with_cut_field(rule, program.fields[rule.field])
@@ -102,6 +83,7 @@ def _with_cuts(problem: Problem, number: int) -> tuple[Problem, str, Term]:
         if box:
             pins[box_slices(box)] = -1
         pinned = pinned | {cut.name: pins}
-    fields, terms = program.fields | {cut.name: cut}, (*program.terms, tie)
+    ties = unfolded(tie, problem.sizes)
+    fields, terms = program.fields | {cut.name: cut}, (*program.terms, *ties)
     program = replace(program, fields=fields, terms=terms, rules=tuple(rules))
-    return replace(problem, program=program, pinned=pinned), cut.name, tie
+    return replace(problem, program=program, pinned=pinned), cut.name, ties

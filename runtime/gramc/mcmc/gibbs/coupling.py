@@ -14,7 +14,7 @@ from gramc.graph.evaluate import Box, box_shape, window
 from gramc.graph.factors import Factor
 from gramc.mcmc.gibbs.lattice import Lattice
 from gramc_compiler.codegen.sites.plan import SOFTENED
-from gramc_compiler.ir.program import Site
+from gramc_compiler.ir.reads import Site
 
 LARGEST_MATRIX = 2**26  # values
 

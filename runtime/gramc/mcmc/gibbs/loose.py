@@ -16,7 +16,8 @@ from gramc.graph.factors import factors_of
 from gramc.mcmc.gibbs.coupling import Coupling, fits_a_matrix
 from gramc.mcmc.gibbs.lattice import Lattice
 from gramc.mcmc.gibbs.schedule import Phase
-from gramc_compiler.ir.program import Site, Term
+from gramc_compiler.ir.program import Term
+from gramc_compiler.ir.reads import Site
 
 # Nanoseconds: for a step made from Python, a value that numpy works out, and a multiplication.
 WORK_A_CALL, WORK_A_VALUE, WORK_A_PRODUCT = 2e4, 3.0, 0.03

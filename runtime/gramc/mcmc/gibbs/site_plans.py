@@ -4,6 +4,8 @@ from gramc.backend import compiled
 from gramc.graph.couplings import local_terms
 from gramc.graph.factor_graph import FactorGraph
 from gramc_compiler.codegen.sites.plan import LatticePlan
+from gramc_compiler.ir.energy import LocalEnergy
+from gramc_compiler.ir.program import Term
 from gramc_compiler.signature import Ending, SiteSignature
 
 LARGEST_IN_FLOAT32 = 1000.0  # couplings above this would blur the terms of order 1 beside them
@@ -18,28 +20,24 @@ def why_not_sites(graph: FactorGraph) -> str | None:
     return None
 
 
-def site_signature(graph: FactorGraph, ending: Ending, device: str) -> SiteSignature:
+def _signature(
+    graph: FactorGraph, terms: tuple[Term, ...], ending: Ending, device: str
+) -> SiteSignature:
     spans = dict.fromkeys(sorted(graph.program.periodic & set(graph.sizes)), 0)
-    for term in local_terms(graph):
+    for term in terms:
         for axis in spans:
             offsets = [
                 s.offset for site in term.formula.sites for s in site.slots if s.axis == axis
             ] or [0]
             spans[axis] = max(spans[axis], max(offsets) - min(offsets))
-    present = {term.name for term in graph.program.terms}
+    read = {r.name for term in terms for r in term.formula.reads if r.kind == "data"}
     return SiteSignature(
         ending,
-        known=tuple(graph.known),
-        uniform=tuple(
-            name for name, array in graph.data.items() if array.ndim and not any(array.strides)
-        ),
+        uniform=tuple(sorted(n for n in read if (a := graph.data[n]).ndim and not any(a.strides))),
         rings=tuple(
             (axis, graph.sizes[axis])
             for axis, span in spans.items()
             if graph.sizes[axis] <= 2 * span
-        ),
-        without=tuple(
-            sorted({term.name for term in compiled.program(graph.origin).terms} - present)
         ),
         precise=bool(graph.couplings.largest > LARGEST_IN_FLOAT32),
         infinite=bool(graph.couplings.infinite_data),
@@ -52,6 +50,9 @@ def site_plans(
     ending: Ending,
     device: str = "cpu",
 ) -> tuple[LatticePlan, ...]:
-    signature = site_signature(graph, ending, device)
-    plans: tuple[LatticePlan, ...] = compiled.stage("pipeline:site_plans", graph.origin, signature)
+    terms = tuple(filter(graph.unknowns, local_terms(graph)))
+    fields = tuple(graph.program.fields[name] for name in graph.free)
+    energy = LocalEnergy(fields, terms, tuple(sorted(graph.program.periodic)))
+    signature = _signature(graph, terms, ending, device)
+    plans: tuple[LatticePlan, ...] = compiled.stage("pipeline:site_plans", energy, signature)
     return plans

@@ -14,7 +14,7 @@ from gramc.mcmc.gibbs.layout import LatticeLayout
 from gramc.mcmc.gibbs.schedule import in_lattice_order
 from gramc_compiler.codegen.sites.plan import SOFTENED, FieldPlan, Hoist, LatticePlan, by_gap
 from gramc_compiler.errors import Infeasible
-from gramc_compiler.ir.program import Site
+from gramc_compiler.ir.reads import Site
 from gramc_compiler.signature import AVERAGING
 
 # Weights are multiplied only where couplings swing an energy by less than MILD. A symbol that costs

@@ -6,6 +6,7 @@ from gramc_compiler.codegen.code import CodeWriter
 from gramc_compiler.codegen.printer import Printer
 from gramc_compiler.codegen.sites import diffusion
 from gramc_compiler.codegen.sites.plan import TALLY_UNIT, by_gap
+from gramc_compiler.derive.convert import from_sympy
 from gramc_compiler.signature import AVERAGING
 
 DESCENT_STEP = 0.5  # tanh bounds each move by this, however steep the energy is
@@ -92,8 +93,8 @@ def _draw_symbol(code: CodeWriter, symbols: int, tally: bool) -> None:
 
 
 def _assign(code: CodeWriter, name: str, expression: sympy.Expr) -> None:
-    printer = Printer({each: each.name for each in expression.free_symbols}, False, f"{name}_")
-    value = printer.print(expression)
+    printer = Printer({}, False, f"{name}_")
+    value = printer.print(from_sympy(expression))
     code.add(*printer.lines, f"{name} = {value}")
 
 

@@ -10,15 +10,15 @@ from dataclasses import dataclass, field
 import sympy
 
 from gramc_compiler.codegen.code import CodeWriter, plus, scaled
-from gramc_compiler.codegen.formulas import formula
 from gramc_compiler.codegen.printer import Printer
 from gramc_compiler.codegen.sites.conditional import Derivation, FullConditional, Touch
 from gramc_compiler.codegen.sites.emit import endings
 from gramc_compiler.codegen.sites.hoist import IN_REGISTERS, Hoisting, has_fragile_steps
 from gramc_compiler.codegen.sites.plan import SOFTENED, Entry, Hoist, by_gap
 from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.convert import from_sympy
 from gramc_compiler.derive.symbolic import Expr
-from gramc_compiler.ir.program import Read, Site
+from gramc_compiler.ir.reads import Read, Site
 from gramc_compiler.signature import AVERAGING
 
 ARGUMENTS = "state, at, lanes, offsets, tables, planes, extra, span, stream, beta"
@@ -41,7 +41,7 @@ class LatticeCode:
 
     @property
     def bordered(self) -> bool:
-        return not self.derivation.energy.periodic.issuperset(self.axes)
+        return not self.derivation.periodic.issuperset(self.axes)
 
     @property
     def gap(self) -> str:
@@ -140,10 +140,13 @@ class _Body:
         self.symbols = self.derivation.symbols(touch.target)
         self.by_gap = by_gap(self.derivation.signature.ending, self.symbols)
         printer = Printer(
-            {leaf: self._leaf(leaf) for leaf in hoisting.leaves}, self.derivation.signature.infinite
+            {from_sympy(leaf): self._leaf(leaf) for leaf in hoisting.leaves},
+            self.derivation.signature.infinite,
         )
         value = (
-            " * ".join(map(printer.leaves.__getitem__, parts)) if parts else printer.print(residual)
+            " * ".join(printer.leaves[from_sympy(part)] for part in parts)
+            if parts
+            else printer.print(from_sympy(residual))
         )
         if not (parts or self.derivation.fills_grid(touch.factor, touch.sites)):
             value = f"where({self._leaf(_INSIDE)} != 0.0, {value}, 0.0)"
@@ -235,7 +238,7 @@ class _Body:
         base = f"offsets[row + {len(self.read) + len(self.hoists)}]"
         self.hoists.append(
             Hoist(
-                formula(self._stored(leaf)),
+                from_sympy(self._stored(leaf)),
                 sites,
                 self.touch.factor.extent,
                 self.touch.sites[0] if varies else None,
@@ -285,7 +288,7 @@ class _Body:
         return f"load(planes, {start})"
 
     def _stored(self, leaf: Expr) -> Expr:
-        if leaf == self.scale and not symbolic.bounded(leaf):  # since 0 · ∞ must be 0
+        if leaf == self.scale and not from_sympy(leaf).bounded:  # since 0 · ∞ must be 0
             most = sympy.Float(LARGEST_SCALE)
             return symbolic.call("max", -most, symbolic.call("min", most, leaf))
         return sympy.S.One if leaf is _INSIDE else leaf
@@ -305,7 +308,7 @@ class _Body:
         position = f"cast({self._symbol(sites[0])}, Real)"
         if leaf.read.kind == "position":
             return position
-        values = [int(symbol) for symbol in self.derivation.energy.fields[sites[0].field].symbols]
+        values = [int(symbol) for symbol in self.derivation.fields[sites[0].field].symbols]
         step = values[1] - values[0]
         even = values == list(range(values[0], values[-1] + 1, step))
         return f"({position} * {float(step)} + {float(values[0])})" if even else None

@@ -8,10 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from gramc_compiler.errors import SourceError, did_you_mean
-from gramc_compiler.operators import OPERATORS
-from gramc_compiler.syntax import tree
-
 Call = Callable[..., Any]  # applies a function of the language, given its name and its arguments
 
 # Of 1/z, 1/z³, … in Stirling's series, which is right to 14 places from z = 8.
@@ -82,6 +78,16 @@ def _erf(x: Any) -> Any:
     return erf(x)
 
 
+def norm(x: Any, y: Any, z: Any) -> Any:
+    return np.asarray(np.sqrt(x * x + y * y + z * z))
+
+
+def angle(ux: Any, uy: Any, uz: Any, vx: Any, vy: Any, vz: Any) -> Any:
+    across = norm(uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx)
+    along = ux * vx + uy * vy + uz * vz
+    return np.where((across == 0) & (along == 0), np.pi / 2, np.arctan2(across, along))
+
+
 FUNCTIONS = {
     "exp": Function(np.exp, bounded=False),
     "log": Function(np.log, bounded=False),
@@ -95,28 +101,10 @@ FUNCTIONS = {
     "erf": Function(_erf, _erf_steps),
     "lgamma": Function(_lgamma, _lgamma_steps, bounded=False),
 }
+MEASURES = {"norm": 3, "angle": 6}  # of vectors, in visual grammars; the components that each takes
 _SPELLINGS = {"abs": "absolute", "min": "minimum", "max": "maximum"}
 
 
 def code_name(function: str) -> str:
     """What a function of the language is called in code."""
     return _SPELLINGS.get(function, function)
-
-
-def function_of(call: tree.Call, others: Iterable[str] = ()) -> Function:
-    """The function that a call names, once its arguments are known to suit it."""
-    name = call.name.text
-    if name in OPERATORS:
-        raise SourceError(
-            f"the operator `{name}` must stand alone on the right of a `let`", call.span
-        )
-    if name not in FUNCTIONS:
-        hint = did_you_mean(name, [*FUNCTIONS, *OPERATORS])
-        if name in others:
-            hint = f"`{name}` takes square brackets."
-        raise SourceError(f"there is no function `{name}`", call.name.span, hint)
-    function = FUNCTIONS[name]
-    if call.settings or (len(call.arguments) < 2 if function.folds else len(call.arguments) != 1):
-        wanted = "two or more arguments" if function.folds else "one argument"
-        raise SourceError(f"`{name}` takes {wanted}, without names", call.span)
-    return function

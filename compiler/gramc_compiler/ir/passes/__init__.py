@@ -1,0 +1,1 @@
+"""Rewrites of the intermediate form. Each takes trees or terms, and returns new ones."""
