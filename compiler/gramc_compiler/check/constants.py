@@ -107,6 +107,9 @@ class Constants:
         shape = []
         for size in node.arguments:
             named = self._length_of(size.text) if isinstance(size, tree.Name) else None
+            if named is None and isinstance(size, tree.Name) and size.text not in self.params:
+                message = f"`{size.text}` is no alphabet, axis or param"
+                raise SourceError(message, size.span, f"`axis {size.text}` declares an axis.")
             shape.append(self.integer(size) if named is None else named)
             if shape[-1] < 1:
                 raise SourceError(f"a size is 1 or more, not {shape[-1]}", size.span)

@@ -9,7 +9,7 @@ from gramc_compiler.explain.document.blocks import Block, EquationLine, Heading,
 from gramc_compiler.explain.document.maths import Math
 from gramc_compiler.explain.document.templates import typeset
 from gramc_compiler.explain.indices import at_site, index, seen_from, times
-from gramc_compiler.explain.sites import OFF_THE_GRID
+from gramc_compiler.explain.sites import at_the_border
 from gramc_compiler.explain.terms import shown, writer_for
 from gramc_compiler.explain.writer import Writer
 from gramc_compiler.ir.program import Program, Term
@@ -26,7 +26,9 @@ def _of_energy(by: Math) -> Math:
 
 def gradient_blocks(program: Program, unknown: tuple[str, ...]) -> Iterator[Block]:
     variables, write = program.variables(unknown), writer_for(program)
-    operations = [each for name, each in program.operations.items() if name in variables]
+    operations = [
+        each for each in program.operations_behind(program.terms) if each.name in variables
+    ]
     lets = {o.operand: program.lets[o.operand] for o in operations if o.operand in program.lets}
     axes = {name: program.reals[name].axes for name in unknown}
     axes |= {name: let.extent.axes for name, let in lets.items()}
@@ -51,7 +53,7 @@ def gradient_blocks(program: Program, unknown: tuple[str, ...]) -> Iterator[Bloc
             root = maths.root(maths.name(name))
             slope = times([maths.number(2), root, _of_energy(maths.name(name))])
             yield prose("The methods move #, in which the slope is #.", root, slope)
-    yield from [OFF_THE_GRID] * bool(axes)
+    yield from at_the_border(program) if axes else ()
 
 
 def _slopes(write: Writer, factor: Term, name: str, is_let: bool) -> Iterator[EquationLine]:

@@ -24,8 +24,15 @@ from gramc_compiler.explain.writer import Writer, symbol
 from gramc_compiler.ir.program import Field, Program
 from gramc_compiler.ir.reads import Read, Site
 
-OFF_THE_GRID = prose("A line is left out where the term that it comes from would leave the grid.")
 PartAt = Callable[[Expr, Site], Expr]  # what a view shows of a term, for one of its sites
+
+
+def at_the_border(program: Program) -> Iterator[Block]:
+    yield prose("A line is left out where the term that it comes from would leave the grid.")
+    if program.mirrored:
+        yield prose(
+            "Beside a mirror, a site also takes the lines of the places that reflect onto it."
+        )
 
 
 class SiteViews:
@@ -47,7 +54,7 @@ class SiteViews:
             law = typeset('p(# = # | "the rest")', site, k)
             yield prose("#, where", typeset("# ∝ exp(-e(#))", law, k))
             yield summed(typeset("e(#)", k), self._steps(field, lambda part, _: part))
-        yield from [OFF_THE_GRID] * bool(self.unknown)
+        yield from at_the_border(self.program) if self.unknown else ()
 
     def mean_field(self) -> Iterator[Block]:
         q, k = maths.name(self.chance), maths.name(self.candidate)

@@ -168,6 +168,15 @@ class Program:
                 found.add(name)
         return found
 
+    def operations_behind(self, terms: Iterable[Term]) -> list[Operation]:
+        """The operators that some terms rest on, each after those that it uses."""
+        needed, found = {read.name for term in terms for read in term.formula.reads}, []
+        for name, operation in reversed(self.operations.items()):
+            if name in needed:
+                needed |= self.operand_reads(name)
+                found.append(operation)
+        return found[::-1]
+
     def sources_of(self, name: str) -> frozenset[str]:
         """What a read of that name rests on."""
         return self.operations[name].sources if name in self.operations else frozenset([name])

@@ -30,14 +30,14 @@ def _real_energy(problem: Problem) -> LocalEnergy:
         if rule.unless and moves(rule.unless):
             hint = "Cut it by a discrete field, and tie that to the real one by an `energy`."
             raise SourceError("an unknown real field cannot cut a line", rule.span, hint)
-    terms, maps = tuple(filter(moves, program.terms)), []
-    needed = {read.name for term in terms for read in term.formula.reads}
-    for name, each in reversed(program.operations.items()):
-        if name in needed & variables:
-            needed |= program.operand_reads(name)
-            maps.append(LinearMap(name, each.operand, program.lets.get(each.operand)))
+    terms = tuple(filter(moves, program.terms))
+    maps = tuple(
+        LinearMap(each.name, each.operand, program.lets.get(each.operand))
+        for each in program.operations_behind(terms)
+        if each.name in variables
+    )
     unknown = (program.all_fields[name] for name in (*problem.free_reals, *problem.free))
-    return LocalEnergy(tuple(unknown), terms, maps=tuple(reversed(maps)))
+    return LocalEnergy(tuple(unknown), terms, maps=maps)
 
 
 def smooth_plan(problem: Problem, for_map: bool) -> SmoothPlan:

@@ -52,7 +52,9 @@ def _leaps(single: Moves) -> Moves:
         slots = np.maximum(target, 0)[:, None] + np.arange(letters)
         target = np.where(target[:, None] < 0, -1, single.target[slots]).ravel()
         cost = (cost[:, None] + single.cost[slots]).ravel()
-    return Moves(span, letters**span, np.where(target < 0, -1, target * letters ** (span - 1)), cost)
+    return Moves(
+        span, letters**span, np.where(target < 0, -1, target * letters ** (span - 1)), cost
+    )
 
 
 @lru_cache(maxsize=16)
