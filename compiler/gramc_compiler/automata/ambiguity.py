@@ -1,4 +1,7 @@
-"""Finding a word that has two paths through a trim automaton."""
+"""The test for ambiguity.
+
+A trim automaton goes in, and a word that has two paths through it comes out, if there is one.
+"""
 
 import math
 from collections import defaultdict

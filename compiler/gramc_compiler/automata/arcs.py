@@ -1,4 +1,7 @@
-"""Parts of an `Automaton`, taken as a graph."""
+"""An `Automaton` taken as a graph.
+
+An automaton goes in. Out come a part of it, its cycles, or a shortest word to each state.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -1,4 +1,7 @@
-"""Direct constructions for the two common kinds of `forbid`: plain words, and `count` windows."""
+"""Direct constructions for the two common kinds of `forbid`: plain words, and `count` windows.
+
+The words or the window go in, and a `Dfa` of all that avoids them comes out.
+"""
 
 from collections.abc import Iterable, Sequence
 

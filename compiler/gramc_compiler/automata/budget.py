@@ -1,4 +1,7 @@
-"""Limits that keep time and memory bounded where the count of states alone does not."""
+"""Limits that keep time and memory bounded where the count of states alone does not.
+
+The steps of a construction are counted, and an error comes out when they pass the limit.
+"""
 
 from gramc_compiler.errors import Span
 from gramc_compiler.limits import STATES, Limit

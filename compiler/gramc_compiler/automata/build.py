@@ -1,4 +1,7 @@
-"""A grammar block to a `Grammar`: resolve names, check recursion, then build the automaton."""
+"""Builds a regular grammar: resolves names, checks recursion, then makes the automaton.
+
+A grammar block goes in, and a `Grammar` comes out.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

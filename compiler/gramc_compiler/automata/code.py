@@ -48,7 +48,7 @@ class Code:
         return _unframed(_joined(ranks, bits), len(ranks), bits)
 
     def _ranking(self, length: int) -> tuple[Ranking, int]:
-        """With the bits that a word carries."""
+        """A numbering of the words, and the bits that a word carries."""
         ranking = Ranking(self.language, length, self.capacity)
         if ranking.count < 2:
             raise DataError(

@@ -1,4 +1,7 @@
-"""Exact numbers of words. Each word has one path, so it is enough to count paths."""
+"""Exact numbers of words. Each word has one path, so it is enough to count paths.
+
+An automaton and a length go in, and a whole number comes out.
+"""
 
 from collections import Counter, defaultdict
 

@@ -1,4 +1,7 @@
-"""`unless`: an automaton that is told, with each symbol, whether the line is cut after it."""
+"""The automaton of a rule with `unless`, which is told with each symbol whether a cut follows.
+
+An automaton over symbols goes in, and one over (symbol, cut) comes out.
+"""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""Deterministic automata as tables, and the operations that need no more than a table."""
+"""Deterministic finite automata as tables, and the operations that need no more than a table.
+
+A step function or some tables go in, and a `Dfa` comes out.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -36,13 +39,13 @@ class Dfa:
         return int(self.table.shape[1])
 
     def with_sink(self) -> "Dfa":
-        """With a last state that takes every missing arc, and that NO_ARC therefore indexes."""
+        """The table with a last state that takes every missing arc, which NO_ARC thus indexes."""
         table = np.vstack([self.table, np.full((1, self.symbols), NO_ARC, np.int32)])
         table[table == NO_ARC] = self.states
         return Dfa(table, np.append(self.accepting, False))
 
     def spread(self, column_of: Sequence[int], span: Span) -> "Dfa":
-        """Over a larger alphabet, whose symbol k acts as `column_of[k]` does here."""
+        """The same automaton over a larger alphabet, whose symbol k acts as `column_of[k]`."""
         check_size(self.states, len(column_of), span)
         return Dfa(np.take(self.table, column_of, axis=1), self.accepting)
 

@@ -1,5 +1,7 @@
 """Shortest forbidden words: those that are illegal, though every shorter stretch of them is legal.
 
+A minimal automaton goes in, and an acyclic automaton of those words comes out.
+
 A finite list defines a language when each stretch of a word is a word, and these are finitely many.
 """
 

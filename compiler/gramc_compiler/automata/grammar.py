@@ -1,4 +1,7 @@
-"""A regular grammar as a language: what `model.grammars["G"]` returns."""
+"""A regular grammar as a language: what `model.grammars["G"]` returns.
+
+Its automaton goes in. Counts, the capacity, chains, forbidden words and codes come out on demand.
+"""
 
 import math
 from collections.abc import Callable
@@ -27,7 +30,7 @@ LISTED_SYMBOLS = Limit(50_000_000, "symbols in a list of forbidden words")
 
 
 class Grammar:
-    """Everything here is computed when it is first asked for.
+    """A regular language, perhaps with weights. Each property is computed when first asked for.
 
     `states`, `B` and `Q` describe the recurrent part: the strongly connected part of `automaton`
     whose eigenvalue is largest. A finite language has none, so they are then empty.

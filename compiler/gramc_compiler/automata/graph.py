@@ -1,4 +1,7 @@
-"""Searches of a directed graph on the nodes 0, 1, 2, ..., none of which recurses."""
+"""Searches of a directed graph on the nodes 0, 1, 2, ..., none of which recurses.
+
+Its arcs go in. Breadth-first paths, or strongly connected components, come out.
+"""
 
 from collections.abc import Iterable, Sequence
 

@@ -1,4 +1,7 @@
-"""The recurrent part of an automaton, and the maximum entropy chain on it (Miller, Theorem 1)."""
+"""The recurrent part of an automaton, and the maximum entropy chain on it (Miller, Theorem 1).
+
+An automaton goes in, and one whose costs are -log of the chain's probabilities comes out.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -37,7 +40,7 @@ class Core:
 
 
 def find_core(automaton: Automaton) -> Core | None:
-    """None if the automaton has no cycle."""
+    """The automaton's `Core`, or None if it has no cycle."""
     component = components(automaton)
     inner = np.flatnonzero(component[automaton.source] == component[automaton.target])
     if not inner.size:

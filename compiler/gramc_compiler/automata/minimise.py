@@ -1,4 +1,7 @@
-"""Merging the states that no word tells apart."""
+"""Hopcroft's minimisation, which merges the states that no word tells apart.
+
+A `Dfa` goes in, and the minimal one of the same words comes out.
+"""
 
 from collections import defaultdict
 

@@ -1,4 +1,7 @@
-"""Terms to a nondeterministic automaton with empty moves, which has one path a derivation."""
+"""Thompson's construction.
+
+Terms go in. Out comes a nondeterministic automaton with empty moves and one path a derivation.
+"""
 
 import math
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,6 @@
-"""The largest eigenvalue of a strongly connected graph, and its eigenvector.
+"""The Perron eigenvalue and eigenvector of a strongly connected graph.
+
+Weighted arcs go in, and the logarithms of both come out.
 
 All is in logarithms, since along a corridor of a few thousand states the vector leaves the range of
 a float. Scaled by any positive vector, the matrix has row sums on both sides of the eigenvalue
@@ -38,7 +40,7 @@ class Perron:
 def perron(
     nodes: int, source: NDArray[np.int32], target: NDArray[np.int32], log_weight: Vector
 ) -> Perron:
-    """Arcs must be sorted by source."""
+    """The eigenvalue and its eigenvector, from arcs that are sorted by source."""
     firsts = np.searchsorted(source, np.arange(nodes))
     log_vector = np.zeros(nodes)
     widest_range = nodes * (np.ptp(log_weight) + np.log(len(source)))

@@ -1,5 +1,7 @@
 """Enumerative coding: the words of one length, numbered from 0 in alphabetical order.
 
+Words go in and their ranks come out, or the reverse.
+
 Ranks are Python integers in arrays of objects, so each step handles many words in one call.
 A step takes a *syllable* of several symbols, since its cost is that of one sum of long integers.
 """
@@ -41,7 +43,7 @@ class Ranking:
         return int(self.endings[-1][0])
 
     def words(self, ranks: Integers) -> Integers:
-        """[word, place], as positions in the alphabet."""
+        """The words of these ranks, [word, place], as positions in the alphabet."""
         columns = np.empty((self.length, len(ranks)), np.uint16)
         state = np.zeros(len(ranks), np.int32)
         for places, syllables, table in self._strides(len(ranks)):
@@ -53,7 +55,7 @@ class Ranking:
         return columns.T
 
     def ranks(self, words: Integers) -> Integers:
-        """The words must be legal."""
+        """The rank of each word, which must be legal."""
         ranks = np.zeros(len(words), object)
         state = np.zeros(len(words), np.int32)
         for places, syllables, table in self._strides(len(words)):

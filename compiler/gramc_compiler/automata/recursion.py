@@ -1,4 +1,7 @@
-"""How rules use each other: recursion must come last, and rules must finish unless none need."""
+"""Checks that a grammar is regular: recursion comes last, and rules finish unless none need.
+
+The rules' terms go in, and an error comes out for one that does not.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""The patterns of a grammar block to terms, with an error for each wrong name, count or weight."""
+"""Name resolution for a grammar block.
+
+Its patterns go in. Terms come out, or an error for a wrong name, count or weight.
+"""
 
 import operator
 from collections.abc import Callable

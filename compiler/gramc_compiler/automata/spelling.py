@@ -1,4 +1,7 @@
-"""Words and states as text, for messages and listings."""
+"""Words and states as text, for messages and listings.
+
+Positions in an alphabet go in, and strings come out.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """The subset construction, on sets that share their tails.
 
+An `Nfa` goes in, and a `Dfa` of the same words comes out.
+
 A set of nodes is a linked list, deepest node first, and equal lists are one object. A set's row of
 successors is that of its tail, joined with the arcs of its head. So a state usually costs a few
 steps however many nodes it holds, as with the failure links of Aho and Corasick.

@@ -1,4 +1,7 @@
-"""The automaton of a grammar with weights. It stays nondeterministic, as some such must."""
+"""The automaton of a grammar with weights. It stays nondeterministic, as some such must.
+
+An `Nfa` with costs goes in, and a trim `Automaton` with no empty moves comes out.
+"""
 
 import math
 

@@ -1,4 +1,7 @@
-"""Propagation and backtracking over a network of constraints."""
+"""Backtracking search that maintains arc consistency.
+
+A network of constraints and a strategy go in. Solutions come out, or a proof that there are none.
+"""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""Legal configurations: dispersed starts for chains, roundings of costs, and lists of them all."""
+"""Legal configurations, by a search with restarts.
+
+A factor graph goes in, perhaps with costs to prefer. Out come dispersed starts for chains, a
+rounding of those costs, or a list of all that are legal.
+"""
 
 import itertools
 from dataclasses import replace
@@ -80,7 +84,7 @@ class ConstraintSolver:
         return Strategy(len(order), order, values, preference, preference.shape[1], decisions, 1)
 
     def _order(self, variant: int) -> Array:
-        """By rows or by columns, forwards or backwards, with the fields at a site together."""
+        """The cells by rows or by columns, forwards or backwards, with those of a site together."""
         fields, parts = self.grid.fields.values(), []
         for axes in dict.fromkeys(frozenset(field.axes) for field in fields):
             alike = [field for field in fields if set(field.axes) == axes]

@@ -16,7 +16,7 @@ from gramc_compiler.ir.reads import Site
 
 
 def mended(graph: FactorGraph, chains: Fields) -> Fields | None:
-    """With a safe symbol where a factor was broken; or None if that does not make all legal."""
+    """The fields with a safe symbol where a factor was broken; or None if that is not enough."""
     found = graph.couplings
     if not (found.hard and found.sites_connect):
         return None

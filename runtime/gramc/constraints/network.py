@@ -1,5 +1,7 @@
 """A grid's hard rules as a network of constraints, each a list of the tuples that it allows.
 
+A `Grid` goes in. Out come the flat arrays that the search reads, and the first domains.
+
 The variables are the cells, and then the state of each automaton between each two cells of a line.
 So a grammar is one more kind of constraint: (state, letter, next state) must be an arc.
 """
@@ -82,7 +84,7 @@ def _clause_kind(grid: Grid, clause: Clause) -> _Kind:
 
 
 def _rule_kind(grid: Grid, rule: BoundRule, first: int) -> tuple[_Kind, Array]:
-    """With the domains of its states, which are numbered from `first`."""
+    """A rule's constraints, and the domains of its states, which are numbered from `first`."""
     field, automaton = grid.fields[rule.fields[0]], rule.automaton
     ring, along = rule.axis in grid.periodic, field.axes.index(rule.axis)
     shape = [
@@ -122,7 +124,7 @@ def _watchers(kinds: list[_Kind]) -> Array:
 
 
 def network_of(grid: Grid) -> tuple[ConstraintNetwork, Array, list[str]]:
-    """With the domains before any propagation, and the name of each kind of constraint."""
+    """The network, its domains before any propagation, and the name of each kind of constraint."""
     kinds = [_clause_kind(grid, clause) for clause in grid.clauses if clause.hard]
     domains = []
     for field in grid.fields.values():

@@ -1,4 +1,6 @@
-"""Legal fields that follow some costs, where the hard rules are just one small grammar a field.
+"""Greedy rounding to legal fields, where the hard rules are just one small grammar a field.
+
+A `Grid` and costs for each site go in, and legal cells that follow the costs come out.
 
 Such lines need no search: a pass one way finds the states from which each can be finished, and a
 walk the other way keeps to those.

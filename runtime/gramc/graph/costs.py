@@ -1,4 +1,7 @@
-"""The cost of each symbol at each site of a field, with the other sites held or averaged over."""
+"""The local costs of a field: those of each symbol at each site.
+
+Factors go in, with the other sites held or averaged over, and an array of costs comes out.
+"""
 
 import itertools
 import math

@@ -25,12 +25,13 @@ from gramc_compiler.ir.reads import Site
 # which takes about as long as a short run of Gibbs sampling.
 VALUES_A_POINT = 2**8
 MOST_SORTED = 2**18  # choices that are sorted into classes, which takes about a tenth of a second
-MOST_CHOICES = {False: 2**18, True: 2**8}
 SAMPLED_A_POINT = 2**6  # choices, beyond the limit; and more, where the points are few
 
 
 @dataclass
 class Couplings:
+    """What is known of the factors that read several sites."""
+
     largest: float = 0.0  # a bound on the size of any coupling's finite values
     swing: float = 0.0  # a bound on how far all couplings together favour one symbol over another
     scale: float = 0.0  # the largest size that was seen, for heuristics
@@ -73,14 +74,6 @@ def local_terms(problem: Problem) -> list[Term]:
     return [
         *problem.program.terms,
         *(term for rule in problem.program.rules for term in rule.local or ()),
-    ]
-
-
-def unary_terms(problem: Problem, name: str) -> list[Term]:
-    return [
-        term
-        for term in local_terms(problem)
-        if [site.field for site in problem.unknowns(term)] == [name]
     ]
 
 

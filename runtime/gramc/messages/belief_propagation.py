@@ -1,4 +1,7 @@
-"""Sum-product belief propagation, which is exact along each line and loopy between them."""
+"""Loopy belief propagation (sum-product), which is exact along each line.
+
+A factor graph goes in, and approximate marginals come out.
+"""
 
 import math
 

@@ -29,7 +29,7 @@ def largest_finite(costs: Array) -> float:
 
 
 def _strides(shape: tuple[int, ...]) -> list[int]:
-    """Of the planes, and then of each axis. Axes too short to fill the lanes lie outermost."""
+    """The strides of planes, then of each axis. Those too short for the lanes lie outermost."""
     strides, stride = [0] * len(shape), 1
     for axis in sorted(range(len(shape)), key=lambda axis: (shape[axis] < LANES, -axis)):
         strides[axis], stride = stride, stride * shape[axis]
@@ -39,7 +39,7 @@ def _strides(shape: tuple[int, ...]) -> list[int]:
 
 @Kernel
 def _sum_of_ones(values: Array, first: int, plane: int, decoded: bool) -> float:
-    """Of a binary field's beliefs at the sites whose decoded label, or else best label, is 1."""
+    """The sum of binary beliefs at the sites whose decoded label, or else best label, is 1."""
     sums = cast(0, np.float64)
     for at in range(first, first + plane, LANES):
         part = load(values, at)
@@ -49,7 +49,7 @@ def _sum_of_ones(values: Array, first: int, plane: int, decoded: bool) -> float:
 
 
 class Beliefs:
-    """Each field has a plane of costs for each symbol, and then one of labels.
+    """The beliefs of each field: a plane of costs for each symbol, and then one of labels.
 
     If `binary`, there is a single plane of costs: the second symbol's less the first's.
     """
@@ -72,7 +72,7 @@ class Beliefs:
         return np.asarray(self._bases[name] + sum(index * stride for index, stride in steps))
 
     def distance(self, name: str, step: dict[str, int]) -> int:
-        """Between the addresses of two sites that are a step apart."""
+        """The distance between the addresses of two sites that are a step apart."""
         axes = zip(self.problem.program.fields[name].axes, self.strides[name][1:], strict=True)
         return sum(step[axis] * stride for axis, stride in axes)
 
@@ -82,7 +82,7 @@ class Beliefs:
         return np.lib.stride_tricks.as_strided(self.values[self._bases[name] :], shape, strides)
 
     def fill(self, unary: list[Factor], temperature: float, real: Any, binary: bool) -> None:
-        """From the factors that read one site each, and from the pins."""
+        """Starts the beliefs from the factors that read one site each, and from the pins."""
         terms = [factor.term for factor in unary]
         require_memory(3 * self.size * np.dtype(real).itemsize, "the beliefs and messages")
         self.real, self.binary, self.values = real, binary, aligned((self.size,), real)
@@ -112,7 +112,7 @@ class Beliefs:
                     np.subtract(kept, base, out=planes[:, *at])
 
     def costs(self, name: str) -> Array:
-        """[symbol, *sites]"""
+        """A field's beliefs as costs [symbol, *sites]."""
         planes = self._planes(name)[:-1]
         return np.concatenate([np.zeros_like(planes), planes]) if self.binary else planes
 
@@ -123,7 +123,7 @@ class Beliefs:
         return sum(float(_sum_of_ones(self.values, *plane, decoded)) for plane in planes)
 
     def labels(self, names: list[str]) -> Fields:
-        """As last decoded."""
+        """The labels that were last decoded."""
         return {
             name: self._planes(name)[-1].astype(position_type(self.problem.symbols(name)), "C")
             for name in names

@@ -1,4 +1,6 @@
-"""The reweighted pass again, for soft pairs of two symbols, with a single number a site.
+"""The pass of TRW-S for soft pairs of two symbols, with a single number a site.
+
+A line's beliefs and messages go in, and are renewed in place.
 
 That number is the second symbol's cost less the first's, and a step along a line only clamps it.
 This is here because it is more than twice as fast, in half the memory.

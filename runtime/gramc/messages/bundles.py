@@ -1,4 +1,4 @@
-"""What the kernel is given, and the stages that it takes each bundle of 16 lines through.
+"""The arguments of the kernel of messages, and the stages that a bundle of 16 lines goes through.
 
 A site's belief is its own cost plus a message from each line through it. A line takes the beliefs
 less its old messages, passes out and back, and adds the new ones.
@@ -38,7 +38,7 @@ class Bundles(NamedTuple):
 
 
 class MessageWorkspace(NamedTuple):
-    """A thread's own."""
+    """The scratch arrays of one thread."""
 
     bundles: Array
     beliefs: Array  # a bundle's, and then as many rows again for weights or labels
@@ -47,6 +47,8 @@ class MessageWorkspace(NamedTuple):
 
 
 class Task(NamedTuple):
+    """What one call of the kernel does to each bundle."""
+
     stages: Array
     shares: Array = np.ones((1, 1))  # of min-plus: [bundle, node], or one row for all bundles
     pace: float = 1.0  # of sum-product: how much of each change a message takes

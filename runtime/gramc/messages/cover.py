@@ -132,7 +132,7 @@ def _laid_out(line: Line, beliefs: Beliefs) -> ParallelLines:
 
 
 class Cover:
-    """Raises `NotLines` if some part of the model is too large for a trellis."""
+    """The lines that carry each coupling. Raises `NotLines` if one is too large for a trellis."""
 
     def __init__(self, graph: FactorGraph) -> None:
         problem = graph.with_cuts
@@ -196,7 +196,7 @@ class Cover:
         self._add_alone(factors)
 
     def lines(self, beliefs: Beliefs) -> Iterator[ParallelLines]:
-        """Those with rules come last, since the last paths that are decoded are the ones kept."""
+        """All the lines. Those with rules come last, since the last that are decoded are kept."""
         for factors in self._oblique.values():
             yield from Oblique(factors, beliefs).lines()
         for line in sorted(self._lines, key=lambda line: len(line.rules)):

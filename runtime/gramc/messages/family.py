@@ -1,4 +1,7 @@
-"""Lines that share a trellis: their messages, and the calls of the kernel that renews them."""
+"""A family of lines that share a trellis: their messages, and the calls of their kernel.
+
+Parallel lines and beliefs go in. Each run renews the beliefs, and reports a bound or a change.
+"""
 
 import math
 from itertools import pairwise
@@ -28,7 +31,7 @@ from gramc_compiler.errors import Infeasible
 
 
 def _moves(lines: ParallelLines, beliefs: Beliefs, rows: list[int]) -> Array:
-    """For lines whose phases have so many `rows` of beliefs a column."""
+    """The gathers and scatters of lines whose phases have so many `rows` of beliefs a column."""
     moves, columns, apart = [], lines.trellis.length, sum(rows)
     for phase, (name, count) in enumerate(zip(lines.fields, rows, strict=True)):
         if name:
@@ -43,6 +46,8 @@ def _moves(lines: ParallelLines, beliefs: Beliefs, rows: list[int]) -> Array:
 
 
 class Family:
+    """Parallel lines, packed into bundles, with their messages."""
+
     def __init__(
         self, lines: ParallelLines, beliefs: Beliefs, temperature: float | None, width: int
     ) -> None:
@@ -105,14 +110,14 @@ class Family:
         )
 
     def _weights(self, costs: Array) -> Array:
-        """Of rival costs along the first axis. NaN stays NaN."""
+        """The weights of rival costs along the first axis. NaN stays NaN."""
         least = np.fmin.reduce(costs, initial=np.finfo(float).max)
         with np.errstate(over="ignore"):
             weights = np.exp((least - costs) / self.temperature)
         return np.where(costs == math.inf, 0, np.maximum(weights, LEAST_WEIGHT[self.beliefs.real]))
 
     def _store_local(self, slots: Array) -> float:
-        """Returns the least cost, or 0."""
+        """Packs the costs that vary along the lines. Returns the least of them, or 0."""
         trellis, done, least = self.lines.trellis, 0, 0.0
         if self.lines.local is None:
             return least

@@ -1,4 +1,7 @@
-"""The one kernel of messages: it takes bundle after bundle through the stages of a task."""
+"""The kernel of TRW-S and belief propagation, which takes each bundle through the stages of a task.
+
+Bundles of lines and the beliefs go in. Messages and beliefs are renewed in place.
+"""
 
 import math
 from functools import cache

@@ -49,6 +49,8 @@ def why_not_messages(graph: FactorGraph) -> str | None:
 
 
 class MessageNetwork:
+    """The beliefs of a factor graph, and the families of lines that cover it."""
+
     def __init__(self, graph: FactorGraph, temperature: float | None = None) -> None:
         """With a temperature it is for sum-product, and without for min-plus. Raises `NotLines`."""
         if isinstance(cover := _cover_or_reason(graph), str):

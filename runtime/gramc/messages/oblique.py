@@ -100,7 +100,7 @@ class Oblique:
             yield self._lines(variables, points[these, None], starts[these][:, own], [0] * len(own))
 
     def _addresses(self, points: Array) -> Array:
-        """[point, site]"""
+        """Where the beliefs of each site lie, at some points of the box: [point, site]."""
         problem, box = self.problem, self.box
         at = dict(zip(box, np.unravel_index(points, box_shape(box) or 1), strict=False))
         addresses = np.empty((len(points), len(self.sites)), np.intp)
@@ -115,7 +115,7 @@ class Oblique:
         return addresses
 
     def _chained(self, pair: bool, left: Array) -> Iterator[ParallelLines]:
-        """Of the points at which no read wraps around. It strikes them from those `left`."""
+        """Chains of the points at which no read wraps around, which are struck from `left`."""
         box, sites, offsets = self.box, self.sites, [_offsets(site) for site in self.sites]
         inner = {}
         for axis, points in box.items():
@@ -162,7 +162,7 @@ class Oblique:
     def _lines(
         self, variables: list[Variable], links: Array, starts: Array, strides: list[int]
     ) -> ParallelLines:
-        """With a variable for each read, `links` [line, link], and `starts` [line, phase]."""
+        """Lines, from a variable for each read, `links` [line, link] and `starts` [line, phase]."""
         distinct, phases = list(dict.fromkeys(variables)), [each.phase for each in variables]
         symbols = np.indices([self.counts[variables.index(each)] for each in distinct])
         classes = self._class_of[tuple(symbols[distinct.index(each)] for each in variables)]

@@ -1,4 +1,7 @@
-"""Puts lines into lanes and bundles, so that no two that run together share a site."""
+"""Greedy colouring of lines, so that no two that run together share a site.
+
+Parallel lines go in, and the lane, bundle and batch of each come out.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

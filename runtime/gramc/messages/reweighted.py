@@ -1,4 +1,6 @@
-"""What a tree-reweighted min-plus pass does at a site.
+"""The update of TRW-S at one site, and the decoding of its label.
+
+A belief and a line's old and new messages go in, and what the line carries on with comes out.
 
 A line carries on with its share of the belief, less its own message. The shares of a site's lines
 add up to 1 at most, so the lines' least costs add up to a lower bound.

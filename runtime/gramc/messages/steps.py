@@ -1,4 +1,6 @@
-"""The steps of a pass from node to node, in weights where `summing` and otherwise in costs.
+"""One step of a message along a chain, in weights where `summing` and otherwise in costs.
+
+The values at a node's states go in, and those at the next node come out.
 
 With a `width`, every node has that many states, one a symbol, and the loops over them unroll.
 The recursion of `gramc.exact.lines` cannot change a site's costs on its way, nor walk back.

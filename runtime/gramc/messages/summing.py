@@ -1,4 +1,6 @@
-"""What a pass of sum-product belief propagation does at a site.
+"""The update of sum-product belief propagation at one site.
+
+A belief and a line's old and new messages go in, and are renewed in place.
 
 Beliefs and messages are stored as costs. A pass works in weights, which never fall below a floor
 unless they are 0, so that only what is impossible is ever ruled out.

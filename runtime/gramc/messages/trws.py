@@ -1,4 +1,7 @@
-"""Tree-reweighted sweeps over a network: the labels that they suggest, and the bound they prove."""
+"""Sequential tree-reweighted message passing (TRW-S, Kolmogorov 2006), with lines for trees.
+
+A network of lines goes in. Its sweeps give labels, and a proven lower bound on the energy.
+"""
 
 from collections import Counter
 
@@ -35,6 +38,8 @@ def _shares(network: MessageNetwork) -> list[Array]:
 
 
 class Trws:
+    """The sweeps of TRW-S over a network, with an account of their rounding errors."""
+
     def __init__(self, network: MessageNetwork, threads: int) -> None:
         self.network, self.threads, beliefs = network, threads, network.beliefs
         self._shares = _shares(network)
@@ -69,13 +74,13 @@ class Trws:
         )
 
     def energy(self) -> float:
-        """Of all that reads free fields, for the labels of binary beliefs. It is as near as the
+        """The energy, less its constants, of the labels of binary beliefs. It is as near as the
         bound's allowance for rounding, and far quicker than a score."""
         lines = sum(least for least, _ in self._run(SCORING))
         return self._zeros + self.network.beliefs.above_zeros(decoded=True) + lines
 
     def bound(self) -> tuple[float, float]:
-        """On all that reads free fields, and how far rounding may have raised it.
+        """A lower bound on the energy less its constants, and how far rounding may have raised it.
 
         It holds for any messages, so the errors of this pass count once. Those in the beliefs,
         which should stay the sites' own costs plus all their messages, add up over the sweeps.

@@ -1,5 +1,7 @@
 """A trellis as a row of nodes, which a pass can walk from either end.
 
+A trellis goes in, and flat tables of its steps, states and arcs come out, for both directions.
+
 Each state of a node stands for one symbol of one variable, so that a marginal needs no arcs.
 There is a node of no variable before the first, and one after the last.
 """
@@ -74,7 +76,7 @@ def width_of(trellis: Trellis) -> int:
 
 
 def _filled(layer: Layer, width: int) -> Layer:
-    """With one arc for each pair of `width` states. Those that were missing are infinite."""
+    """The layer with an arc for each pair of `width` states. The missing ones are infinite."""
     target, source = np.divmod(np.arange(width * width), width)
     cost, label = np.full(width * width, np.inf), np.zeros(width * width, int)
     at = layer.target * width + layer.source
@@ -94,7 +96,7 @@ def _shared_change(layer: Layer) -> float:
 
 
 def _arcs_where(layer: Layer, kept: Array) -> Layer:
-    """Sorted by target, and then by source."""
+    """Some of a layer's arcs, sorted by target and then by source."""
     order = np.flatnonzero(kept)[np.lexsort((layer.source[kept], layer.target[kept]))]
     arrays = layer.source, layer.target, layer.symbol, layer.label, layer.cost
     return Layer(layer.sources, layer.targets, *(array[order] for array in arrays))
@@ -123,8 +125,8 @@ def _steps(trellis: Trellis, layers: list[Layer], sites: Array) -> Array:
 
 
 def walk_of(trellis: Trellis, sites: Array, width: int, sharing: bool) -> Walk:
-    """With float64 costs for weights. `sites` marks the phases that have beliefs, and `width`
-    is 0 or that of `width_of`.
+    """The walk of a trellis, with float64 costs for weights. `sites` marks the phases that have
+    beliefs, and `width` is 0 or that of `width_of`.
 
     With `sharing`, a layer whose changes of state all cost the same has that as its base, and keeps
     only the arcs that stay. That is right for a pass that scales its states' total to 1.
@@ -157,7 +159,7 @@ def walk_of(trellis: Trellis, sites: Array, width: int, sharing: bool) -> Walk:
 
 
 def weighed(walk: Walk, weight: Array, base: Array, real: type) -> Walk:
-    """With other weights and bases, in the precision of a kernel."""
+    """The walk with other weights and bases, in the precision of a kernel."""
     states, arcs = walk.states, walk.arcs
     return Walk(
         walk.steps,

@@ -1,4 +1,6 @@
-"""The lowest energy of any discrete model, with a proven lower bound.
+"""The lowest energy of any discrete model by TRW-S, with a proven lower bound.
+
+A factor graph goes in, and the best legal fields that were found come out, with the bound.
 
 A round of sweeps raises the bound until it levels off, and then grows bolder until the labels
 settle. Rounds repeat while they narrow the gap. What gap remains is left to the samplers' moves.
@@ -46,6 +48,8 @@ def _looks() -> Iterator[int]:
 
 
 class _Search:
+    """Rounds of TRW-S, with the best labels and the best bound so far."""
+
     def __init__(
         self, graph: FactorGraph, options: Options, network: MessageNetwork, bar: Progress
     ) -> None:

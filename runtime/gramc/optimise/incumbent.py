@@ -1,4 +1,7 @@
-"""The legal fields of lowest energy that have been seen."""
+"""The incumbent of a search: the legal fields of lowest energy that have been seen.
+
+Candidates go in and are scored, and the best is kept.
+"""
 
 import math
 

@@ -1,4 +1,6 @@
-"""Some lines in segments, with what each segment takes from its neighbours.
+"""Speculative segments of long lines, which let one line fill all the lanes.
+
+A runner and some lines go in. The runner's output is filled, and their least cost comes out.
 
 Segments can run side by side if each guesses that, from a short run-up on either side. The guesses
 are then checked against what the neighbours did hand over, and segments are run again until all

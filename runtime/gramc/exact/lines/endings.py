@@ -1,4 +1,7 @@
-"""The ways back along a trellis, after `recursion.forward`: to a path, or to marginals."""
+"""The backward passes: Viterbi's traceback, and the backward half of forward-backward.
+
+The messages or choices of `recursion.forward` go in, and a path or marginals come out.
+"""
 
 from gramc.backend.jit import inlined
 from gramc.backend.simd.pointers import Entries, Rows, like_row, signed
@@ -28,7 +31,7 @@ def last_state(
     total: Lanes,
     keys: Rows | None,
 ) -> Lanes:
-    """Drawn in proportion to its part of the total; or with no `keys`, the cheapest."""
+    """A last state, drawn by its part of the total; or with no `keys`, the cheapest."""
     if keys is not None:
         total = fraction_of(semiring, total, random_bits(keys, route.steps), last)
     running, chosen = like_row(ring.nothing(semiring), last), like_row(0, workspace.choices)

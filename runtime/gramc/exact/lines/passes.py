@@ -1,4 +1,6 @@
-"""Runs the recursion over every line of a group: how lines are cut, and who runs which.
+"""The schedule of a pass over parallel lines: how they are cut, and which thread runs which.
+
+A runner goes in, and its output is filled.
 
 Many lines, or many draws, fill the lanes by themselves. A long line is cut into segments, which
 fill them instead, and also bound the memory. A line that never forgets its past runs in one lane.
@@ -33,7 +35,7 @@ Task = TypeVar("Task")
 
 
 def _cut(runner: Runner, later: int, size: int, width: int, run_up: int = 0) -> Cutting:
-    """Into some segments of one size, after a first that takes the rest."""
+    """Cuts lines into some segments of one size, after a first that takes the rest."""
     trellis = runner.trellis
     borders = np.array([0, *range(trellis.length - later * size, trellis.length + 1, size)])
     columns = size if later else trellis.length
@@ -43,7 +45,7 @@ def _cut(runner: Runner, later: int, size: int, width: int, run_up: int = 0) -> 
 
 
 def _shortest(runner: Runner) -> int:
-    """With fewer columns in a segment, the borders would take more memory than the segments."""
+    """The fewest columns in a segment. With fewer, its borders would take most of the memory."""
     return max(1, math.isqrt(runner.trellis.length) // 2)
 
 
@@ -59,7 +61,7 @@ def _in_turn(runner: Runner, rows: int) -> Cutting:
 
 
 def _run_up(trellis: Trellis, size: int) -> int:
-    """For segments of some size; or 0 if the line has a past that no run-up sees."""
+    """The run-up for segments of some size; or 0 if the line has a past that no run-up sees."""
     most = min(RUN_UP + trellis.states, max(RUN_UP, size // 4), size)
     if trellis.states <= min(RUN_UP, most):
         return most

@@ -1,4 +1,7 @@
-"""Keeps the latest small trellises, since a model is often run again on other data."""
+"""A cache of the latest small trellises, since a model is often run again on other data.
+
+What `build_trellis` takes goes in, and a shared trellis comes out.
+"""
 
 import threading
 from collections.abc import Callable, Hashable, Sequence

@@ -1,4 +1,6 @@
-"""The recursion over a trellis, for a line in each lane. These and `endings` are parts of kernels.
+"""The forward recursion of Viterbi and forward-backward, in any semiring, with a line in each lane.
+
+Arc tables and local costs go in, and messages or back-pointers come out. Kernels join the parts:
 
     weigh, forward, close, last_state, trace    a draw, or under MIN an argmin
     weigh, forward, close, backward             marginals
@@ -34,7 +36,7 @@ class Reached(NamedTuple):
 
 @inlined
 def random_bits(keys: Rows, step: int) -> Lanes:
-    """A step's bits do not depend on which other steps are taken."""
+    """The random bits of a step, which do not depend on which other steps are taken."""
     bits = keys[0] + step
     bits = (bits ^ (bits >> 16)) * 0x21F0AAAD
     bits = (bits ^ (bits >> 15)) * 0x735A2D97

@@ -1,4 +1,7 @@
-"""Any number of draws from one forward pass. Each visits only the states on its own path."""
+"""Backward sampling: any number of draws from one forward pass.
+
+The forward messages go in, and a path comes out. A draw visits only the states on its own path.
+"""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""One task on one group of lines: its tables, and the calls of its kernel."""
+"""One task on one set of parallel lines: its tables, and the calls of its kernel.
+
+Stretches of the lines go in, with the messages that enter them. Symbols or marginals are written to
+the output, and the messages at their far ends come out.
+"""
 
 import math
 import threading
@@ -101,6 +105,8 @@ class Ran:
 
 
 class Runner:
+    """Runs the kernel of one task on stretches of a `Line`, and holds the task's output."""
+
     def __init__(
         self,
         line: Line,
@@ -172,8 +178,9 @@ class Runner:
         leaving: Array | None,
         final: bool = True,
     ) -> Ran:
-        """With no `entering` they begin their lines, and with no `leaving` they only go forward.
+        """Runs the kernel over some stretches.
 
+        With no `entering` they begin their lines, and with no `leaving` they only go forward.
         A run that is not final ends anywhere, and leaves no output.
         """
         trellis, output, sites = self.trellis, self.output, stretches.sites

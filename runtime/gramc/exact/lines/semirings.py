@@ -1,4 +1,6 @@
-"""The three ways to add up paths. Each function here takes one as its first argument.
+"""The semirings in which paths are added up: sum-product, log-sum-exp and min-plus.
+
+Each function takes one of them and some vectors, and gives a vector.
 
 SUM holds weights, and is quick but can underflow. LOG holds their costs, and is safe. MIN holds
 costs and keeps only the least. The data decide between the first two, so one kernel serves both.

@@ -1,4 +1,7 @@
-"""Threads that each work through their own series of short steps."""
+"""Work for a team of threads, which can be interrupted.
+
+An iterator of short steps goes in for each thread, and all are run to their end.
+"""
 
 from collections.abc import Iterator, Sequence
 

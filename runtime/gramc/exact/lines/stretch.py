@@ -1,4 +1,7 @@
-"""The kernel that runs the recursion over equal stretches of many lines, one in each lane."""
+"""The kernel that runs forward and back over equal stretches of many lines, one in each lane.
+
+Arc tables, costs and entering messages go in. Paths or marginals, and leaving messages, come out.
+"""
 
 from functools import cache
 from typing import NamedTuple
@@ -82,7 +85,7 @@ def _fetch(costs: Costs, places: Lanes, columns: int, local: Rows) -> None:
 
 @inlined
 def _of_set(ends: Ends, call: StretchArguments, number: int, began: int) -> Ends:
-    """`began` is how many rows of that each set has."""
+    """The ends of one set of lanes. Each set has `began` rows of the table of that name."""
     return Ends(
         ends.addresses + number * (OUT + call.jobs.phases),
         ends.entering + number * call.jobs.entering,

@@ -1,4 +1,7 @@
-"""Packs a trellis for the kernels: flat arrays of its arcs, and the workspace of a pass."""
+"""A trellis as kernels read it.
+
+A trellis and a semiring go in. Out come flat arrays of its arcs, and the workspace of a pass.
+"""
 
 import math
 from collections.abc import Sequence
@@ -70,7 +73,7 @@ def starts(counts: Sequence[int] | Array) -> Array:
 
 
 def in_semiring(semiring: int, costs: Array) -> Array:
-    """Rival costs, along the last axis. As weights, the greatest is 1."""
+    """Rival costs along the last axis, as a semiring's values. Of weights, the greatest is 1."""
     if semiring != SUM:
         return costs
     least = costs.min(axis=-1, keepdims=True)
@@ -88,7 +91,7 @@ def fits_weights(trellis: Trellis, temperature: float) -> bool:
 
 
 def _with_an_arc_into_each_state(layer: Layer, label: int) -> Layer:
-    """The recursion then needs no test for an empty sum."""
+    """Adds infinite arcs into bare states, so that no sum in the recursion is empty."""
     bare = np.flatnonzero(np.bincount(layer.target, minlength=layer.targets) == 0)
     at = np.searchsorted(layer.target, bare)
     added: dict[str, Any] = {
@@ -130,7 +133,7 @@ def pack(trellis: Trellis, semiring: int, temperature: float = 1.0) -> ArcTables
 
 
 def route_of(trellis: Trellis, first: int, shifts: Array, end: Array) -> Route:
-    """From the column `first`, with `shifts` [column, phase]."""
+    """The route that begins at the column `first`, with `shifts` [column, phase]."""
     phases, head = trellis.phases, trellis.head
     layers = np.tile(np.arange(head * phases, (head + 1) * phases, dtype=np.int32), len(shifts))
     own = np.arange(first * phases, min(head, first + len(shifts)) * phases)
@@ -149,7 +152,7 @@ class Needs(NamedTuple):
     keys: int = 2
 
     def size(self, width: int) -> int:
-        """In bytes."""
+        """The size of a workspace of so many lanes, in bytes."""
         sizes = (np.dtype(kind).itemsize for kind in _WORKSPACE_TYPES)
         return width * sum(map(math.prod, zip(self, sizes, strict=True)))
 
@@ -161,7 +164,7 @@ _WORKSPACE_TYPES = REAL, REAL, np.int32, REAL, np.uint32
 
 
 def needs(trellis: Trellis, columns: int, choosing: bool) -> Needs:
-    """Of a pass that keeps its choices, or else all its messages."""
+    """The workspace of a pass that keeps its choices, or else all its messages."""
     rows = [layer.targets + 1 for layer in trellis.layers]
     head, local = trellis.head * trellis.phases, columns * trellis.labels
     kept = trellis.states + 1 + sum(rows[:head]) + columns * sum(rows[head:])

@@ -1,4 +1,7 @@
-"""Factors and automata along a line in; arcs (from, to, symbol, cost) out, one variable a step."""
+"""Trellises: the graphs whose paths are the legal lines, with one variable a step.
+
+Factors and automata along a line go in, and layers of arcs (from, to, symbol, cost) come out.
+"""
 
 from gramc.exact.trellis.build import build_trellis
 from gramc.exact.trellis.form import (

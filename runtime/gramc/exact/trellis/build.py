@@ -1,4 +1,7 @@
-"""Builds a trellis from the states that can be reached, so that its size follows its arcs."""
+"""Builds a trellis from the states that can be reached, so that its size follows its arcs.
+
+Factors, automata and a length go in, and a `Trellis` comes out.
+"""
 
 import math
 from collections.abc import Sequence
@@ -93,7 +96,7 @@ def _closure(space: StateSpace, states: Array, columns: int) -> Array:
 
 
 def _passing_columns(space: StateSpace, states: Array, columns: int) -> int:
-    """How many more the head should take, to be rid of states that occur only near the start."""
+    """The columns to add to the head, to be rid of states that occur only near the start."""
     affordable = HEAD_ALLOWANCE * space.most_arcs // (max(1, len(states)) * max(space.symbols))
     most = min(columns // 4, affordable, MOST_PASSING) if len(states) > FEW_STATES else 0
     passing, lasting = 0, states

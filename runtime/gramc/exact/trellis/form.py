@@ -1,4 +1,4 @@
-"""What a trellis is built from, and what it is.
+"""The types of a trellis: the factors and tracks that go in, and the layers that come out.
 
 A line is a row of columns, and each column holds the same variables, one for each *phase*: the
 fields at a site, or all the sites across a strip. A step of the trellis assigns one variable.
@@ -105,12 +105,12 @@ class Trellis:
 
     @cached_property
     def states(self) -> int:
-        """The most at any step."""
+        """The most states at any step."""
         return max(max(layer.sources, layer.targets) for layer in self.layers)
 
     @cached_property
     def arcs(self) -> int:
-        """In the last column."""
+        """The number of arcs in the last column."""
         return sum(len(layer.cost) for layer in self.layers[-self.phases :])
 
     def _reached(self) -> Iterator[Array]:

@@ -1,4 +1,7 @@
-"""Changes to finished layers: closing them into a ring, and removing what no path can use."""
+"""Changes to the layers of a trellis: closing them into a ring, and trimming dead states.
+
+Layers go in, and new layers come out.
+"""
 
 from collections.abc import Sequence
 
@@ -39,7 +42,7 @@ def paired_with_starts(layers: Sequence[Layer], most_arcs: int) -> tuple[list[La
 def trimmed(
     layers: Sequence[Layer], head_steps: int, start: Array, end: Array
 ) -> tuple[list[Layer], Array, Array]:
-    """Without states that have no way in or no way out, and with arcs sorted by target.
+    """The layers without states that have no way in or out, and with arcs sorted by target.
 
     The layers after `head_steps` repeat. Each step keeps a state, though no arc may touch it.
     """

@@ -1,5 +1,7 @@
 """The states of a trellis, and the step from one set of them to the next.
 
+Factors, automata and some states go in, and the arcs that leave those states come out.
+
 A state is a row of numbers: the state of each automaton, then the earlier values that unfinished
 factors still need.
 """
@@ -94,11 +96,11 @@ class StateSpace:
         return variable.lag * self.phases + phase - variable.phase
 
     def keys(self, states: Array, phase: int) -> Array:
-        """Of states that come before a phase."""
+        """Sortable keys of states that come before a phase."""
         return row_keys(states, self._radices[phase % self.phases])
 
     def distinct(self, states: Array, phase: int) -> Array:
-        """In the order of their keys."""
+        """Each state once, in the order of their keys."""
         return np.asarray(states[np.unique(self.keys(states, phase), return_index=True)[1]])
 
     def first_states(self, anywhere: bool) -> Array:

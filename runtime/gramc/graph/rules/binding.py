@@ -27,7 +27,7 @@ def fields_of(problem: Problem, part: Term | LineRule) -> list[str]:
 
 
 def rule_automaton(problem: Problem, rule: LineRule) -> Automaton:
-    """With the penalty in its costs. Under `unless`, its letters are `2 * symbol + cut`."""
+    """The automaton, with the penalty in its costs. Under `unless` it reads `2 * symbol + cut`."""
     automaton = rule.automaton
     if rule.penalty:
         weight = constant(problem, rule.penalty)

@@ -43,7 +43,7 @@ class BoundRule:
 
     @cached_property
     def automaton(self) -> Automaton:
-        """With the penalty in its costs."""
+        """The automaton over `fields`, with the penalty in its costs."""
         return rule_automaton(self.problem, self.rule)
 
     @cached_property

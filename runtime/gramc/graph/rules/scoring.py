@@ -20,6 +20,8 @@ MOST_LEAPS = 2**14
 
 
 class Borders(NamedTuple):
+    """How a line may begin and end."""
+
     ring: bool  # if so, a path must end where it began
     origins: Array  # the states in which it may begin
     start: Array
@@ -27,7 +29,7 @@ class Borders(NamedTuple):
 
 
 class Moves(NamedTuple):
-    """Of a deterministic automaton, by `state * readings + reading`, for one letter or several."""
+    """A deterministic automaton's moves on `span` letters, by `state * readings + reading`."""
 
     span: int  # letters
     readings: int
@@ -43,7 +45,7 @@ class ArcIndex(NamedTuple):
 
 
 def _leaps(single: Moves) -> Moves:
-    """For twice `LEAP` letters, or `LEAP`; or with no readings, if both tables would be large."""
+    """Moves on twice `LEAP` letters, or on `LEAP`; or none, if both tables would be large."""
     _, letters, target, cost = single
     fitting = (n for n in (2 * LEAP, LEAP) if len(target) * letters ** (n - 1) <= MOST_LEAPS)
     if not (span := next(fitting, 0)):
@@ -83,7 +85,7 @@ def _reading(words: Array, place: tuple[np.uintp, int, np.uintp], letters: int) 
 def _follow_one_path(
     moves: tuple[Moves, Moves], borders: Borders, words: Array, energy: Array, stopped: Array
 ) -> None:
-    """The words run along the middle axis."""
+    """Runs a deterministic automaton over words that lie along the middle axis."""
     (single, leaps), (_, length, inners) = moves, words.shape
     for line in range(len(energy)):
         outer, inner = np.uintp(line) // np.uintp(inners), np.uintp(line) % np.uintp(inners)
