@@ -63,3 +63,15 @@ def test_a_hyperstack_keeps_an_axis_of_length_one(gramc, shape):
     gramc(f"run series.gram N={saved(100 * truth(shape), '.tif')[0]} -o out")
     with np.load("out/result.npz") as arrays:
         assert np.array_equal(arrays["C"], truth(shape))
+
+
+def test_a_let_with_no_axes_is_printed_and_saved(gramc):
+    Path("mean.gram").write_text(SERIES + "let share = mean(C[t, z, y, x])\n")
+    name, share = saved(100 * truth(), ".npy")[0], truth().mean()
+    assert f"\nshare: {share:.8g}\n" in gramc(f"run mean.gram N={name} -o one").stdout
+    ran = gramc(f"run mean.gram N={name} --task sample --draws 3 --sweeps 2 -o three")
+    assert f"\nshare: mean {share:.8g}, sd " in ran.stdout
+    for folder, shape in (("one", ()), ("three", (3,))):
+        with np.load(f"{folder}/result.npz") as arrays:
+            assert arrays["share"].shape == shape
+            np.testing.assert_allclose(arrays["share"], share)

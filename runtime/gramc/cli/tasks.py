@@ -10,7 +10,14 @@ from typing import Any
 import click
 
 import gramc
-from gramc.cli.bindings import Bindings, assignments_argument, bind, params_option, saved_params
+from gramc.cli.bindings import (
+    Bindings,
+    assignments_argument,
+    bind,
+    declarations,
+    params_option,
+    saved_params,
+)
 from gramc.cli.data_sets import expand, scenes
 from gramc.cli.draws import piece_sizes
 from gramc.cli.failures import BROKE_DOWN
@@ -126,7 +133,7 @@ def fit(
 
 
 def _print(model: Model, result: Result, written: Sequence[Path], as_json: bool) -> None:
-    scalars = [n for n, kind in model.names.items() if kind == "let" and not model.axes_of(n)]
+    scalars = [name for name in declarations(model).names("let") if not model.axes_of(name)]
     click.echo(report(result) if as_json else summary(result, written, scalars), nl=False)
     for note in result.notes:
         click.echo(f"note: {note}", err=True)

@@ -49,8 +49,9 @@ def _notes_on_map(
         yield f"`map` recomputes {_quoted(edges)} between its steps."
     if plan.kinks:
         yield f"`map` rounds off {counted(len(plan.kinks), 'corner')}, less at each stage."
-    if plan.walls:
-        yield f"`map` meets {counted(len(plan.walls), 'hard rule')} by the method of multipliers."
+    if plan.inequalities:
+        rules = counted(len(plan.inequalities), "hard rule")
+        yield f"`map` meets {rules} by the method of multipliers."
 
 
 def sources(problem: Problem, task: str) -> Iterator[Block]:

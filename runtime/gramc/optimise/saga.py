@@ -45,7 +45,8 @@ def view_axis(objective: Objective) -> str | None:
         if read.kind != "data" or (read.name not in problem.data and read.name != projections[0]):
             return None
     enough = problem.sizes[axis] >= FEWEST_VIEWS
-    return axis if enough and objective.coordinates.is_root.all() and not plan.walls else None
+    only_nonnegative = objective.coordinates.is_root.all() and not plan.inequalities
+    return axis if enough and only_nonnegative else None
 
 
 def _reads_along(objective: Objective, axis: str) -> Iterator[Read]:

@@ -62,17 +62,17 @@ class AugmentedLagrangian:
         self.objective = objective
         self._scales: dict[str, float] = {}
         self._violations: dict[str, float] = {}
-        for inequality in objective.plan.walls:
+        for inequality in objective.plan.inequalities:
             shape = objective.problem.shape_on(inequality.excess.extent.axes)
             objective.hold({inequality.stiffness: np.zeros(()), inequality.shift: np.zeros(shape)})
 
     def update(self, reals: Fields, site_scales: Array) -> bool:
         """Updates the multipliers, or stiffens a slow one's penalty. Says whether any changed."""
         objective, moved = self.objective, False
-        if not objective.plan.walls:
+        if not objective.plan.inequalities:
             return False
         problem = worked_out(objective.problem, reals, objective.threads)
-        for inequality in objective.plan.walls:
+        for inequality in objective.plan.inequalities:
             if (box := box_of(problem, inequality.excess.extent)) is None:
                 continue
             shift, stiffness = (

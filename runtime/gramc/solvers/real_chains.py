@@ -86,8 +86,8 @@ class RealSampler:
 
     def _low(self, start: Fields) -> Fields:
         """Fields of low energy. Hard rules hold only once the search has ended."""
-        walls = smooth_plan(self.problem, for_map=True).walls
-        sweeps = None if walls else STEPS_TO_A_START
+        inequalities = smooth_plan(self.problem, for_map=True).inequalities
+        sweeps = None if inequalities else STEPS_TO_A_START
         if self.labels and start:
             start = start | self.labels.best(start)
         options = Options(self.options.seed, self.options.threads, sweeps=sweeps, start=start)
@@ -96,7 +96,7 @@ class RealSampler:
             pass
         fields = search.fields()
         # The lowest energy may lie at 0, where draws do not, and which has no scale.
-        for name in () if walls else self.coordinates.rooted:
+        for name in () if inequalities else self.coordinates.rooted:
             least = 1e-4 * search.first[name].mean()
             free = np.isnan(self.problem.pinned_reals.get(name, np.nan))
             np.maximum(fields[name], least, out=fields[name], where=free)

@@ -68,7 +68,8 @@ class RealSearch:
         yield from self._by_subsets()
         descent = self._descent = Lbfgs(self.objective, self._point)
         refuse_infinite(self.objective, descent.point, descent.energy)
-        if self.discrete or self._edges or self.objective.plan.kinks or self.objective.plan.walls:
+        plan = self.objective.plan
+        if self.discrete or self._edges or plan.kinks or plan.inequalities:
             yield from settle(descent, ROUGHLY, self._share(4 * STEPS_A_ROUND, 4))
             self.corners.round_off(self.reals, RADII[0])
             descent.restart(descent.point)

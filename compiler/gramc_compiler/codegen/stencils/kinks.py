@@ -1,4 +1,4 @@
-"""Rounds off corners and softens walls, at which a method that follows slopes would stall."""
+"""Rounds off corners and softens inequalities, at which a gradient method would stall."""
 
 import sympy
 
@@ -17,7 +17,7 @@ class Softening:
     def __init__(self, variables: set[str]) -> None:
         self.variables = variables
         self.kinks: list[Kink] = []
-        self.walls: list[Inequality] = []
+        self.inequalities: list[Inequality] = []
 
     def moves(self, expression: Expr) -> bool:
         return any(ref.read.name in self.variables for ref in expression.atoms(Ref))
@@ -95,16 +95,16 @@ class Softening:
             return sympy.S.Zero
         excess = (test.args[1] - test.args[0]) * (1 if test is moving[0] else -1)
         applies = symbolic.And(*(part for part in parts if part not in moving))
-        number, extent = len(self.walls) + 1, forbid.extent
-        wall = Inequality(
+        number, extent = len(self.inequalities) + 1, forbid.extent
+        inequality = Inequality(
             f"stiffness {number}",
             f"shift {number}",
             Coefficient(from_sympy(Where(applies, excess, -sympy.oo)), extent),
         )
-        self.walls.append(wall)
-        depth = excess + Ref(Read("data", wall.shift, tuple(map(Slot, extent.axes))))
+        self.inequalities.append(inequality)
+        depth = excess + Ref(Read("data", inequality.shift, tuple(map(Slot, extent.axes))))
         pushes = symbolic.And(applies, Less(0, depth))
-        return Where(pushes, Ref(Read("data", wall.stiffness)) * depth**2 / 2, 0)
+        return Where(pushes, Ref(Read("data", inequality.stiffness)) * depth**2 / 2, 0)
 
 
 def _size(node: Expr) -> int:

@@ -15,7 +15,7 @@ from gramc_compiler.ir.reads import Extent, Read
 @dataclass(frozen=True)
 class SmoothSignature:
     averaged: bool = False  # whether the discrete fields come as probabilities
-    soft_walls: bool = False  # whether a `forbid` is a penalty, or infinite
+    soft_inequalities: bool = False  # whether a `forbid` is a penalty, or infinite
 
 
 class Wanted(Enum):
@@ -76,7 +76,7 @@ class SmoothPlan:
     steps: tuple[Stencil | str, ...]  # lets, and operators by name; each after those that it reads
     terms: tuple[Stencil, ...]
     kinks: tuple[Kink, ...]
-    walls: tuple[Inequality, ...]
+    inequalities: tuple[Inequality, ...]
     curved: bool  # whether any term is other than quadratic
 
     @cached_property

@@ -54,8 +54,8 @@ class Planner:
             if each.let and each.operand not in steps:
                 steps[each.operand] = self._stencil([SymbolicTerm.of(each.let)], each.operand)
             steps[each.name] = each.name
-        kinks, walls = tuple(self.softening.kinks), tuple(self.softening.walls)
-        return SmoothPlan(tuple(steps.values()), tuple(terms), kinks, walls, self.curved)
+        kinks, inequalities = tuple(self.softening.kinks), tuple(self.softening.inequalities)
+        return SmoothPlan(tuple(steps.values()), tuple(terms), kinks, inequalities, self.curved)
 
     def _refuse_equality(self, factor: SymbolicTerm) -> None:
         for test in factor.expression.atoms(symbolic.Equal, symbolic.Unequal):
@@ -71,7 +71,7 @@ class Planner:
         parts, pieces = [], {}
         for factor in factors:
             expression, extent, own = factor.expression, factor.extent, dict[Ref, Expr]()
-            if factor.kind == "forbid" and self.signature.soft_walls:
+            if factor.kind == "forbid" and self.signature.soft_inequalities:
                 expression = self.softening.penalty(factor)
             expression = self.softening.rounded(expression, extent, own)
             if not let and not any(map(symbolic.sites, own.values())):
