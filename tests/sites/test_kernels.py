@@ -1,9 +1,12 @@
 """Each form that the emitter writes, beside enumeration."""
 
+import ast
+
 import numpy as np
 import pytest
 
 import gramc
+from gramc.mcmc.gibbs.site_plans import site_plans
 from oracle import Oracle, assert_draws_match
 from sites.forms import FORMS, LOOSE, PACKED
 
@@ -35,6 +38,29 @@ def test_a_coupling_too_large_for_a_matrix_gives_the_same_draws(name, monkeypatc
     monkeypatch.setattr("gramc.mcmc.gibbs.coupling.LARGEST_MATRIX", 0)
     found = model.sample(data, **options)
     assert all(np.array_equal(found[field], expected[field]) for field in expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [
+        *((name, "tally") for name in ("arithmetic", "functions in steps", "long alphabet")),
+        *((name, "meanfield") for name in ("plaquettes", "labels with data")),
+        ("odd torus", "langevin"),
+    ],
+)
+def test_a_gpu_kernel_has_no_bare_constant_to_widen_it_to_float64(name, ending):
+    text, data = FORMS[name]
+    for plan in site_plans(gramc.compile(text).graph(data), ending, "cuda"):
+        tree = ast.parse(plan.source)
+        spelled = {
+            id(inner)
+            for node in ast.walk(tree)
+            if isinstance(node, ast.Call) and ast.unparse(node.func) == "Real"
+            for inner in ast.walk(node)
+        }
+        reals = [n for n in ast.walk(tree) if isinstance(getattr(n, "value", None), float)]
+        assert reals
+        assert all(id(node) in spelled for node in reals)
 
 
 def test_mean_field_multiplies_out_a_wide_polynomial():

@@ -6,8 +6,8 @@ random number with its gap's threshold, from the top bit down, until all sites a
 
 from functools import cache
 
-from gramc_compiler.codegen.code import CodeWriter
 from gramc_compiler.codegen.sites.emit.update import LatticeCode
+from gramc_compiler.codegen.sites.emit.writer import UpdateWriter
 from gramc_compiler.codegen.sites.gaps import Addend, Gaps
 from gramc_compiler.codegen.sites.plan import Entry
 
@@ -19,8 +19,7 @@ def update(lattice: LatticeCode, name: str, gaps: Gaps) -> tuple[str, list[Entry
     """The source of a field's update, and what its offsets must point at."""
     number, here = lattice.names.index(name), (0,) * len(lattice.axes)
     entries = {Entry("state", number, here): 0, Entry("costs", number, here): 1}
-    on_gpu = lattice.derivation.signature.device == "cuda"
-    code = CodeWriter()
+    code = UpdateWriter(lattice.derivation.signature.device)
 
     def read(entry: Entry) -> str:
         if entry not in entries:
@@ -39,13 +38,13 @@ def update(lattice: LatticeCode, name: str, gaps: Gaps) -> tuple[str, list[Entry
                 present = [read(Entry("present", 0, entry.step)) for entry in around]
                 code.add(f"present = {' & '.join(present)}")
             _add_shares(code, stage, addend, bits)
-        _compare(code, gaps, on_gpu)
+        _compare(code, gaps)
         # On a GPU, other threads are flipping the ghosts in this word.
-        code.add("return old ^ new" if on_gpu else "store(state, own, new)")
+        code.add("return old ^ new" if code.on_gpu else "store(state, own, new)")
     return str(code), list(entries)
 
 
-def _add_shares(code: CodeWriter, stage: int, addend: Addend, bits: tuple[str, ...]) -> None:
+def _add_shares(code: UpdateWriter, stage: int, addend: Addend, bits: tuple[str, ...]) -> None:
     for share in sorted({share for pairs in addend.sums for _, share in pairs}):
         logic = _logic(tuple(each == share for each in addend.shares), bits)
         if addend.absent is not None:
@@ -56,16 +55,16 @@ def _add_shares(code: CodeWriter, stage: int, addend: Addend, bits: tuple[str, .
         code.add(f"s{stage}_{new} = {' | '.join(ways)}")
 
 
-def _compare(code: CodeWriter, gaps: Gaps, on_gpu: bool) -> None:
+def _compare(code: UpdateWriter, gaps: Gaps) -> None:
     """A site takes its threshold's bit at the first level where the random bit differs from it."""
     last, count = f"s{len(gaps.addends)}_", len(gaps.compared)
     code.add(*(f"{last}{gap} |= {last}{mirror}" for mirror, gap in gaps.mirrors.items()))
     code.add("new, undecided = old, lanes")
     # One block of a GPU's generator serves two levels.
-    words = ("first", "second") if on_gpu else ("random_words(stream)",)
+    words = ("first", "second") if code.on_gpu else ("random_words(stream)",)
     code.add("level = 0")
     with code.inside(f"while level < {64 * count}:"):
-        if on_gpu:
+        if code.on_gpu:
             code.add("first, second = random_pair(stream, level)")
         for turn, word in enumerate(words):
             code.add(f"bit = thresholds[level + {turn * count}]")

@@ -5,8 +5,6 @@ thread refreshes the ghosts of what it wrote, since a second meeting would cost 
 much as its pass does. No site of the same pass depends on them.
 """
 
-import re
-
 from gramc_compiler.codegen.code import CodeWriter
 from gramc_compiler.codegen.sites.emit.sweep import Updates
 
@@ -19,13 +17,6 @@ from gramc.mcmc.gibbs.cuda.scalars import {functions}
 from gramc.mcmc.gibbs.cuda.scalars import cast, gather, inlined, lane_numbers, load, lookup, mask_of
 from gramc.mcmc.gibbs.cuda.scalars import any_bit, copy_cell, load_bits, store, turned, where
 """
-_REAL_CONSTANT = re.compile(r"(?<![\w.])(\d+\.\d+(e[-+]\d+)?|\d+e[-+]\d+|inf|nan)\b")
-_SCRATCH = re.compile(r"scratch\(cast\(0, Real\), (\d+)\)")
-
-
-def _for_scalars(source: str) -> str:
-    """A constant takes the type of a vector beside it, but would widen a scalar to float64."""
-    return _SCRATCH.sub(r"cuda.local.array(\1, Real)", _REAL_CONSTANT.sub(r"Real(\1)", source))
 
 
 def module(updates: Updates) -> str:
@@ -51,7 +42,7 @@ def module(updates: Updates) -> str:
                     (_visit_word if updates.thresholds else _visit_site)(code, call)
                     code.add("turn += threads")
             code.add("grid.sync()")
-    return "\n\n".join([updates.head(_IMPORTS), *map(_for_scalars, updates.sources), str(code)])
+    return "\n\n".join([updates.head(_IMPORTS), *updates.sources, str(code)])
 
 
 def _share(code: CodeWriter, name: str, count: int, source: str) -> None:

@@ -2,9 +2,9 @@
 
 import sympy
 
-from gramc_compiler.codegen.code import CodeWriter
 from gramc_compiler.codegen.printer import Printer
 from gramc_compiler.codegen.sites import diffusion
+from gramc_compiler.codegen.sites.emit.writer import UpdateWriter
 from gramc_compiler.codegen.sites.plan import TALLY_UNIT, by_gap
 from gramc_compiler.derive.convert import from_sympy
 from gramc_compiler.signature import AVERAGING
@@ -12,7 +12,7 @@ from gramc_compiler.signature import AVERAGING
 DESCENT_STEP = 0.5  # tanh bounds each move by this, however steep the energy is
 
 
-def add_ending(code: CodeWriter, ending: str, symbols: int, multiplied: bool) -> None:
+def add_ending(code: UpdateWriter, ending: str, symbols: int, multiplied: bool) -> None:
     code.add("active = mask_of(lanes)")
     if ending == "langevin":
         _diffuse(code)
@@ -41,21 +41,22 @@ def add_ending(code: CodeWriter, ending: str, symbols: int, multiplied: bool) ->
     code.add("store(state, at + offsets[0], where(active, cast(new, Symbol), old))")
 
 
-def _tally(code: CodeWriter, symbol: str, share: str) -> None:
+def _tally(code: UpdateWriter, symbol: str, share: str) -> None:
     code.add(f"place = at + offsets[2] + {symbol} * span")
-    code.add(f"share = where(active, cast({share} + 0.5, np.int32), 0)")
+    code.add(f"share = where(active, cast({share} + {code.real(0.5)}, np.int32), 0)")
     code.add("store(extra, place, load(extra, place) + share)")
 
 
-def _draw_bit(code: CodeWriter, tally: bool) -> None:
-    code.add("new = cast(uniform(stream), Real) * (1.0 + odds) < 1.0")
+def _draw_bit(code: UpdateWriter, tally: bool) -> None:
+    one, unit = code.real(1), code.real(TALLY_UNIT)
+    code.add(f"new = cast(uniform(stream), Real) * ({one} + odds) < {one}")
     if tally:
-        code.add(f"one = {TALLY_UNIT}.0 / (1.0 + odds)")
-        _tally(code, "0", f"{TALLY_UNIT}.0 - one")
+        code.add(f"one = {unit} / ({one} + odds)")
+        _tally(code, "0", f"{unit} - one")
         _tally(code, "1", "one")
 
 
-def _weigh(code: CodeWriter, symbols: int) -> None:
+def _weigh(code: UpdateWriter, symbols: int) -> None:
     code.add("least = energy[0]")
     with code.inside(f"for k in range(1, {symbols}):"):
         code.add("least = minimum(least, energy[k])")
@@ -64,21 +65,21 @@ def _weigh(code: CodeWriter, symbols: int) -> None:
         code.add("weights[k] = exp((least - energy[k]) * beta)")
 
 
-def _descend(code: CodeWriter, symbols: int) -> None:
+def _descend(code: UpdateWriter, symbols: int) -> None:
     """A step down the gradient of the mean energy in u, where the probabilities are softmax(u)."""
-    share = "load(state, at + offsets[0] + k * span)"
+    share, zero = "load(state, at + offsets[0] + k * span)", code.real(0)
     code.add("mean = cast(0, Real)")
     with code.inside(f"for k in range({symbols}):"):
-        code.add(f"mean += where({share} > 0.0, {share} * energy[k], 0.0)")
+        code.add(f"mean += where({share} > {zero}, {share} * energy[k], {zero})")
     code.add("weights = energy")
     with code.inside(f"for k in range({symbols}):"):
         code.add(f"share = {share}")
-        code.add("slope = where(share > 0.0, share * (energy[k] - mean) * beta, 0.0)")
+        code.add(f"slope = where(share > {zero}, share * (energy[k] - mean) * beta, {zero})")
         _assign(code, "move", DESCENT_STEP * sympy.tanh(diffusion.slope))
         code.add("weights[k] = share * exp(-move)")
 
 
-def _draw_symbol(code: CodeWriter, symbols: int, tally: bool) -> None:
+def _draw_symbol(code: UpdateWriter, symbols: int, tally: bool) -> None:
     code.add("point = cast(uniform(stream), Real) * total")
     code.add("passed = weights[0]")
     code.add("count = cast(passed <= point, Real)")
@@ -87,26 +88,27 @@ def _draw_symbol(code: CodeWriter, symbols: int, tally: bool) -> None:
         code.add("count += cast(passed <= point, Real)")
     code.add("new = cast(count, np.int32)")
     if tally:
-        code.add(f"scale = {TALLY_UNIT}.0 / total")
+        code.add(f"scale = {code.real(TALLY_UNIT)} / total")
         with code.inside(f"for k in range({symbols}):"):
             _tally(code, "k", "weights[k] * scale")
 
 
-def _assign(code: CodeWriter, name: str, expression: sympy.Expr) -> None:
-    printer = Printer({}, False, f"{name}_")
+def _assign(code: UpdateWriter, name: str, expression: sympy.Expr) -> None:
+    printer = Printer({}, False, f"{name}_", real=code.real)
     value = printer.print(from_sympy(expression))
     code.add(*printer.lines, f"{name} = {value}")
 
 
-def _diffuse(code: CodeWriter) -> None:
+def _diffuse(code: UpdateWriter) -> None:
+    zero = code.real(0)
     code.add("gap *= beta")
-    code.add(f"steepest = cast({diffusion.STEEPEST}, Real)")
+    code.add(f"steepest = cast({code.real(diffusion.STEEPEST)}, Real)")
     code.add("slope = maximum(minimum(gap, steepest), -steepest)")
     code.add("u = cast(load(extra, at + offsets[0]), Real)")
     code.add("noise = cast(normal(stream), Real)")
     _assign(code, "v", diffusion.proposal())
     _assign(code, "balance", diffusion.log_balance())
-    code.add("change = where((v > 0.0) == (u > 0.0), 0.0, where(v > 0.0, gap, -gap))")
+    code.add(f"change = where((v > {zero}) == (u > {zero}), {zero}, where(v > {zero}, gap, -gap))")
     code.add("u = where(active & (cast(uniform(stream), Real) < exp(balance - change)), v, u)")
     code.add("store(extra, at + offsets[0], u)")
-    code.add("new = u > 0.0")
+    code.add(f"new = u > {zero}")

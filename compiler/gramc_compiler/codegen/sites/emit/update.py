@@ -1,18 +1,19 @@
 """One site update, for 16 sites at a time: the energy of each symbol, then an ending.
 
 An update finds all that it reads through `offsets`, so it serves any size and any colour. Factors
-that come to the same code share a loop, with a row of offsets each. A real constant is always
-written with a point, which is how a GPU's module knows to give it the precision of the rest.
+that come to the same code share a loop, with a row of offsets each.
 """
 
+import math
 from dataclasses import dataclass, field
 
 import sympy
 
-from gramc_compiler.codegen.code import CodeWriter, plus, scaled
+from gramc_compiler.codegen.code import plus, scaled
 from gramc_compiler.codegen.printer import Printer
 from gramc_compiler.codegen.sites.conditional import Derivation, FullConditional, Touch
 from gramc_compiler.codegen.sites.emit import endings
+from gramc_compiler.codegen.sites.emit.writer import UpdateWriter
 from gramc_compiler.codegen.sites.hoist import IN_REGISTERS, Hoisting, has_fragile_steps
 from gramc_compiler.codegen.sites.plan import SOFTENED, Entry, Hoist, by_gap
 from gramc_compiler.derive import symbolic
@@ -88,7 +89,7 @@ def update(
             bodies[key] = _Body(lattice, touch, general)
         rows.setdefault(tuple(bodies[key].code.lines), []).append(bodies[key].row(touch.target))
 
-    code = CodeWriter()
+    code = UpdateWriter(lattice.derivation.signature.device)
     code.add("@inlined")
     with code.inside(
         f"def {'multiply' if lattice.multiplied else 'update'}_{number}({ARGUMENTS}):"
@@ -100,7 +101,7 @@ def update(
             meaning = "p(0) / p(1)" if lattice.multiplied else "E(1) - E(0)"
             code.add(f"{lattice.gap} = {cost.format('')}  # {meaning}")
         else:
-            code.add(f"{lattice.energy} = scratch(cast(0, Real), {symbols})")
+            code.add(f"{lattice.energy} = {code.reals(symbols)}")
             with code.inside(f"for k in range({symbols}):"):
                 code.add(
                     f"{lattice.energy}[k] = {cost.format(' + k * span' if costs_vary else ' + k')}"
@@ -123,7 +124,8 @@ class _Body:
         self.read = touch.sites if general else touch.neighbours
         self.averaging = self.derivation.signature.ending in AVERAGING
         self.hoists: list[Hoist] = []
-        self.code = CodeWriter()
+        self.code = UpdateWriter(self.derivation.signature.device)
+        real = self.code.real
 
         expression = touch.factor.expression
         hoisting = Hoisting(self.derivation, self.target)
@@ -142,6 +144,7 @@ class _Body:
         printer = Printer(
             {from_sympy(leaf): self._leaf(leaf) for leaf in hoisting.leaves},
             self.derivation.signature.infinite,
+            real=real,
         )
         value = (
             " * ".join(printer.leaves[from_sympy(part)] for part in parts)
@@ -149,7 +152,7 @@ class _Body:
             else printer.print(from_sympy(residual))
         )
         if not (parts or self.derivation.fills_grid(touch.factor, touch.sites)):
-            value = f"where({self._leaf(_INSIDE)} != 0.0, {value}, 0.0)"
+            value = f"where({self._leaf(_INSIDE)} != {real(0)}, {value}, {real(0)})"
         if not self.averaging:
             self._look_around(printer.lines, value)
         elif self.derivation.tests_equality(expression) and self.symbols > 2:
@@ -175,7 +178,7 @@ class _Body:
             on_grid = [f"{seen}{n} < {count}" for n, count in enumerate(counts)]
             if self.scale is None:
                 code.add(*(f"present {'&=' if n else '='} {on}" for n, on in enumerate(on_grid)))
-                value = f"where(present, {value}, {nothing})"
+                value = f"where(present, {value}, {code.real(nothing)})"
             for n, count in enumerate(counts):
                 code.add(f"{seen}{n} = where({on_grid[n]}, {seen}{n}, {count - 1})")
         if self.table is not None and self.by_gap:
@@ -222,13 +225,14 @@ class _Body:
     def _add_softened(self, statements: list[str], value: str) -> None:
         self.code.add(*statements, f"value = {value}")
         if not self.whole:
-            self.code.add(f"value = where(absolute(value) < inf, value, {SOFTENED})")
+            infinity, softened = map(self.code.real, (math.inf, SOFTENED))
+            self.code.add(f"value = where(absolute(value) < {infinity}, value, {softened})")
 
     def _symbol(self, site: Site) -> str:
         return "k" if site == self.target else f"n{self.read.index(site)}"
 
     def _leaf(self, leaf: Expr) -> str:
-        derivation, whole = self.derivation, leaf == self.table
+        derivation, whole, real = self.derivation, leaf == self.table, self.code.real
         padded = self.padded and whole
         sites = self.touch.sites if whole else derivation.unknowns(leaf)
         sites = tuple(sorted(sites, key=lambda site: site != self.target))
@@ -270,11 +274,11 @@ class _Body:
         if not varies and part and size > MOST_PERMUTED and self._is_compared(leaf):
             like, unlike = (f"cast(tables[{base} + {n}], Real)" for n in range(2))
             # Whole numbers would be compared as bytes, whose masks are slow to widen.
-            other = f"cast({self._symbol(by_lane[0])}, Real) + 0.5"
+            other = f"cast({self._symbol(by_lane[0])}, Real) + {real(0.5)}"
             if padded:
-                absent = float(self.lattice.multiplied)
-                unlike = f"where({other} < {self.symbols}.0, {unlike}, {absent})"
-            return f"where({other} == cast(k, Real) + 0.5, {like}, {unlike})"
+                absent = real(self.lattice.multiplied)
+                unlike = f"where({other} < {real(self.symbols)}, {unlike}, {absent})"
+            return f"where({other} == cast(k, Real) + {real(0.5)}, {like}, {unlike})"
         if not varies:
             start = plus([base, *part])
             return (
@@ -311,4 +315,5 @@ class _Body:
         values = [int(symbol) for symbol in self.derivation.fields[sites[0].field].symbols]
         step = values[1] - values[0]
         even = values == list(range(values[0], values[-1] + 1, step))
-        return f"({position} * {float(step)} + {float(values[0])})" if even else None
+        real = self.code.real
+        return f"({position} * {real(step)} + {real(values[0])})" if even else None
