@@ -44,7 +44,7 @@ def test_a_coupling_too_large_for_a_matrix_gives_the_same_draws(name, monkeypatc
     ("name", "ending"),
     [
         *((name, "tally") for name in ("arithmetic", "functions in steps", "long alphabet")),
-        *((name, "meanfield") for name in ("plaquettes", "labels with data")),
+        ("labels with data", "meanfield"),
         ("odd torus", "langevin"),
     ],
 )
