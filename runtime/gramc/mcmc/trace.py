@@ -24,9 +24,5 @@ class Trace:
                 whole = problem.data.get(name) if name in problem.program.operations else None
                 values.append(recorded(problem, name, fields) if whole is None else whole.mean())
 
-    def series(self, length: int | None = None) -> dict[str, Array]:
-        """A search that came to rest before `length` sweeps stayed where it was."""
-        return {
-            name: np.pad(values, (0, (length or len(values)) - len(values)), "edge")
-            for name, values in self._values.items()
-        }
+    def series(self) -> dict[str, Array]:
+        return {name: np.array(values) for name, values in self._values.items()}
