@@ -12,8 +12,15 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.backend.memory import require_memory
-from gramc.graph.costs import COSTS_A_PIECE
-from gramc.graph.evaluate import Box, box_shape, pieces, tabulate, term_values, varies
+from gramc.graph.evaluate import (
+    COSTS_A_PIECE,
+    Box,
+    box_shape,
+    pieces,
+    tabulate,
+    term_values,
+    varies,
+)
 from gramc.graph.problem import Problem
 from gramc_compiler.ir.formula import Formula
 from gramc_compiler.ir.program import Term

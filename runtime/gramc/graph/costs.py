@@ -11,21 +11,18 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.graph.evaluate import (
+    COSTS_A_PIECE,
     Box,
-    box_of,
     box_shape,
     box_slices,
     fixed_index,
     pieces,
-    term_values,
     window,
 )
+from gramc.graph.factors import Factor
 from gramc.graph.problem import Fields, Problem
 from gramc_compiler.codegen.sites.plan import SOFTENED
-from gramc_compiler.ir.program import Term
 from gramc_compiler.ir.reads import Site, Slot
-
-COSTS_A_PIECE = 2**18  # each piece has a fixed cost in Python, which would outweigh smaller ones
 
 
 def whole_box(problem: Problem, name: str) -> Box:
@@ -77,7 +74,7 @@ def add_at(into: Array, places: Box, site: Site, box: Box, values: Array) -> Non
 def site_costs(
     problem: Problem,
     name: str,
-    terms: Iterable[Term],
+    factors: Iterable[Factor],
     within: Box | None = None,
     held: Fields | None = None,
     averaged: Fields | None = None,
@@ -88,18 +85,18 @@ def site_costs(
     symbols = problem.symbols(name)
     chains = held[name].shape[:1] if held else averaged[name].shape[1:2] if averaged else ()
     costs = np.zeros((symbols, *chains, *box_shape(within)))
-    for term in terms:
-        box, sites = box_of(problem, term.extent), problem.unknowns(term)
+    for factor in factors:
+        box, sites = factor.box, factor.sites
         for number, site in enumerate(sites):
-            if box is None or site.field != name:
+            if site.field != name:
                 continue
             for part, _ in placements(problem, site, box, within):
                 for piece in pieces(part, symbols * math.prod(chains), COSTS_A_PIECE):
                     own = np.arange(symbols).reshape(-1, *(1,) * (len(chains) + len(piece)))
                     if averaged:
-                        values = _averaged(problem, term, site, piece, own, averaged)
+                        values = _averaged(factor, site, piece, own, averaged)
                     else:
-                        values = _held(problem, term, site, piece, own, held or {})
+                        values = _held(factor, site, piece, own, held or {})
                     # Where two reads are of one site, the term is counted at the first of them.
                     for earlier in sites[:number]:
                         values = np.where(_coincide(problem, site, earlier, piece), 0, values)
@@ -119,20 +116,18 @@ def _coincide(problem: Problem, first: Site, second: Site, box: Box) -> Array:
     return same
 
 
-def _held(problem: Problem, term: Term, site: Site, box: Box, own: Array, held: Fields) -> Array:
-    chosen = {site: own}
-    for other in problem.unknowns(term):
+def _held(factor: Factor, site: Site, box: Box, own: Array, held: Fields) -> Array:
+    problem, chosen = factor.problem, {site: own}
+    for other in factor.sites:
         if other != site and (same := _coincide(problem, site, other, box)).any():
             chosen[other] = np.where(
                 same, own, window(problem, held[other.field], other.slots, box)
             )
-    return term_values(problem, term, box, held, chosen)
+    return factor.values(box, chosen, held)
 
 
-def _averaged(
-    problem: Problem, term: Term, site: Site, box: Box, own: Array, averaged: Fields
-) -> Array:
-    others = [other for other in problem.unknowns(term) if other != site]
+def _averaged(factor: Factor, site: Site, box: Box, own: Array, averaged: Fields) -> Array:
+    problem, others = factor.problem, [other for other in factor.sites if other != site]
     total = np.zeros(())
     for choice in itertools.product(*(range(problem.symbols(other.field)) for other in others)):
         chosen, weight = {site: own}, np.ones(())
@@ -141,7 +136,7 @@ def _averaged(
             for earlier, its in chosen.items():
                 chance = np.where(_coincide(problem, earlier, other, box), its == symbol, chance)
             chosen[other], weight = np.array(symbol), weight * chance
-        values = term_values(problem, term, box, None, chosen)
+        values = factor.values(box, chosen)
         total = total + weight * (
             np.where(np.isinf(values), SOFTENED, values) if others else values
         )

@@ -14,8 +14,8 @@ from typing import Literal
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.graph.costs import COSTS_A_PIECE, site_costs
-from gramc.graph.evaluate import Box, box_shape, has_finite_data, pieces
+from gramc.graph.costs import site_costs
+from gramc.graph.evaluate import COSTS_A_PIECE, Box, box_shape, has_finite_data, pieces
 from gramc.graph.factors import MOST_ENTRIES, Factor
 from gramc.graph.problem import Problem
 from gramc_compiler.ir.program import Term
@@ -89,7 +89,7 @@ def survey(problem: Problem, factors: Sequence[Factor]) -> Couplings:
         if len(factor.sites) > 1:
             _examine(factor, found)
     for name, safe in found.safe.items():
-        unary = [factor.term for factor in factors if factor.fields == (name,)]
+        unary = [factor for factor in factors if factor.fields == (name,)]
         if safe and unary:
             allowed = site_costs(problem, name, unary) < math.inf
             settled = (allowed.sum(axis=0) < 2) | (problem.pinned.get(name, -1) >= 0)

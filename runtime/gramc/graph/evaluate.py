@@ -21,6 +21,7 @@ from gramc_compiler.ir.reads import Extent, Read, Site, Slot
 Box = dict[str, range]  # a range of sites on each axis of an extent, in the extent's order
 Chosen = Mapping[Site, Array]  # symbols that stand in for some sites of free fields
 PIECE = 2**16  # values worked out at a time, so that temporaries stay in the cache
+COSTS_A_PIECE = 2**18  # each piece has a fixed cost in Python, which would outweigh smaller ones
 SITES_WORTH_COMPILING = 2**19  # on a term's whole grid, since its pieces share one kernel
 
 

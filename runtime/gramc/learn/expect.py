@@ -17,6 +17,7 @@ from gramc.exact import forward_backward, lines
 from gramc.graph.costs import site_costs
 from gramc.graph.evaluate import box_of, box_shape, constant, pieces, term_values, varies
 from gramc.graph.factor_graph import factor_graph
+from gramc.graph.factors import factors_of
 from gramc.graph.operations import forgetting
 from gramc.graph.problem import Problem
 from gramc.graph.rewrite import with_sums_written_out
@@ -149,5 +150,7 @@ class _Statistics:
         for term in self.terms:
             name = problem.unknowns(term)[0].field
             by_symbol = np.moveaxis(probabilities[name], -1, 0)
-            totals.append((site_costs(problem, name, [term]) * by_symbol).sum())
+            totals.append(
+                (site_costs(problem, name, factors_of(problem, [term])) * by_symbol).sum()
+            )
         return np.asarray(totals / self._sites)

@@ -14,8 +14,8 @@ from gramc.backend.kernels import Kernel
 from gramc.backend.memory import aligned, require_memory
 from gramc.backend.simd.memory import load
 from gramc.backend.simd.vector import LANES, cast, total, where
-from gramc.graph.costs import COSTS_A_PIECE, site_costs, whole_box
-from gramc.graph.evaluate import box_slices, pieces, place
+from gramc.graph.costs import site_costs, whole_box
+from gramc.graph.evaluate import COSTS_A_PIECE, box_slices, pieces, place
 from gramc.graph.factors import Factor
 from gramc.graph.problem import Fields, Problem, position_type
 from gramc_compiler.errors import Infeasible
@@ -83,7 +83,6 @@ class Beliefs:
 
     def fill(self, unary: list[Factor], temperature: float, real: Any, binary: bool) -> None:
         """Starts the beliefs from the factors that read one site each, and from the pins."""
-        terms = [factor.term for factor in unary]
         require_memory(3 * self.size * np.dtype(real).itemsize, "the beliefs and messages")
         self.real, self.binary, self.values = real, binary, aligned((self.size,), real)
         self.floor = 0.0  # the sum of each site's least cost, which is taken out
@@ -93,7 +92,7 @@ class Beliefs:
             symbols, pins = self.problem.symbols(name), self.problem.pinned.get(name)
             planes = self._planes(name)[:-1]
             for piece in pieces(whole_box(self.problem, name), symbols, COSTS_A_PIECE):
-                costs, at = site_costs(self.problem, name, terms, piece), box_slices(piece)
+                costs, at = site_costs(self.problem, name, unary, piece), box_slices(piece)
                 if pins is not None:
                     for symbol in range(symbols):
                         costs[symbol][(pins[at] >= 0) & (pins[at] != symbol)] = math.inf

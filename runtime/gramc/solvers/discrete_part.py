@@ -8,6 +8,7 @@ from gramc.backend.arrays import Array
 from gramc.exact import forward_backward, lines
 from gramc.graph.costs import site_costs
 from gramc.graph.factor_graph import factor_graph
+from gramc.graph.factors import factors_of
 from gramc.graph.operations import awaited, worked_out
 from gramc.graph.problem import Fields, Problem
 from gramc.solvers import discrete
@@ -61,7 +62,7 @@ class DiscretePart:
         problem, gaps = self.given(reals), []
         held = {name: field[None] for name, field in fields.items()}
         for name in problem.free:
-            costs = site_costs(problem, name, problem.program.terms, held=held)
+            costs = site_costs(problem, name, factors_of(problem, problem.program.terms), held=held)
             legal = np.isfinite(costs)
             gap = costs.max(0, where=legal, initial=-np.inf) - costs.min(0)
             gaps.append(gap[legal.any(axis=0)].mean())

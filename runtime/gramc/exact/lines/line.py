@@ -142,6 +142,8 @@ class Line:
     def _on_axes(self, source: VaryingCosts, piece: Box, table: Array) -> Array:
         """Sums over the axes along which the factor stays put, and orders the rest as `axes`."""
         own = list(piece)
+        if tuple(own) == self.axes and not source.fixed:
+            return table
         for axis in [axis for axis in own if axis not in source.shift]:
             dimension = 1 + own.index(axis)
             table = table.sum(dimension) * (len(piece[axis]) // table.shape[dimension])

@@ -37,7 +37,6 @@ from gramc.exact.lines.stretch import (
     stretch_kernel,
 )
 from gramc.exact.lines.tables import (
-    Needs,
     TrellisWorkspace,
     fit_for_sum,
     fits_weights,
@@ -104,6 +103,11 @@ class Ran:
         return np.asarray(self.ends.totals[:, 1].ravel()[: self.jobs] == nothing)
 
 
+def _bytes_a_column(trellis: Trellis, width: int, choosing: bool) -> int:
+    none, one = (needs(trellis, columns, choosing).size(width) for columns in (0, 1))
+    return one - none + BYTES_A_STEP * trellis.phases
+
+
 class Runner:
     """Runs the kernel of one task on stretches of a `Line`, and holds the task's output."""
 
@@ -128,12 +132,8 @@ class Runner:
         self._column = np.eye(1 + len(line.axes), dtype=np.int64)[self._along]
         self._numbering = strides_of((draws, *box_shape(line.box))) * (1 - self._column)
 
-    def _needs(self, columns: int) -> Needs:
-        return derived(needs, self.trellis, columns, self._way_back in CHOOSING)
-
     def bytes_a_column(self, width: int) -> int:
-        messages = self._needs(1).size(width) - self._needs(0).size(width)
-        return messages + BYTES_A_STEP * self.trellis.phases
+        return derived(_bytes_a_column, self.trellis, width, self._way_back in CHOOSING)
 
     def share_forward_passes(self, most_bytes: int) -> bool:
         """Makes all draws of a line come from one forward pass, where that pays and fits."""
@@ -147,11 +147,8 @@ class Runner:
 
     def reserve(self, width: int, columns: int, borders: int, threads: int) -> None:
         """Prepares for stretches of up to `columns`, in `width` lanes, with some borders kept."""
-        self._width, self._reserved, self._of_thread = (
-            width,
-            self._needs(columns),
-            threading.local(),
-        )
+        self._width, self._of_thread = width, threading.local()
+        self._reserved = derived(needs, self.trellis, columns, self._way_back in CHOOSING)
         kept = 4 * 8 * self.trellis.states * borders
         require_memory(threads * self._reserved.size(width) + kept, "the messages along a line")
 
@@ -167,6 +164,8 @@ class Runner:
 
     def _by_lane(self, table: Array) -> Array:
         """[set of lanes, entry, lane] from [job, entry]. Spare lanes repeat the last job."""
+        if len(table) == 1:
+            return table[..., None].repeat(self._width, axis=2)
         if spare := -len(table) % self._width:
             table = np.concatenate([table, table[-1:].repeat(spare, axis=0)])
         return np.ascontiguousarray(table.reshape(-1, self._width, table.shape[1]).swapaxes(1, 2))

@@ -135,7 +135,8 @@ def pack(trellis: Trellis, semiring: int, temperature: float = 1.0) -> ArcTables
 def route_of(trellis: Trellis, first: int, shifts: Array, end: Array) -> Route:
     """The route that begins at the column `first`, with `shifts` [column, phase]."""
     phases, head = trellis.phases, trellis.head
-    layers = np.tile(np.arange(head * phases, (head + 1) * phases, dtype=np.int32), len(shifts))
+    layers = np.empty(len(shifts) * phases, np.int32)
+    layers.reshape(-1, phases)[:] = range(head * phases, (head + 1) * phases)
     own = np.arange(first * phases, min(head, first + len(shifts)) * phases)
     layers[: len(own)] = own
     sources, targets = trellis.layers[layers[0]].sources, trellis.layers[layers[-1]].targets

@@ -12,11 +12,10 @@ from gramc.backend.arrays import Array
 from gramc.backend.kernels import Kernel
 from gramc.graph.costs import add_at, placements, site_costs
 from gramc.graph.evaluate import Box, box_shape
-from gramc.graph.factors import factors_of
+from gramc.graph.factors import Factor, factors_of
 from gramc.mcmc.gibbs.coupling import Coupling, fits_a_matrix
 from gramc.mcmc.gibbs.lattice import Lattice
 from gramc.mcmc.gibbs.schedule import Phase
-from gramc_compiler.ir.program import Term
 from gramc_compiler.ir.reads import Site
 
 # Nanoseconds: for a step made from Python, a value that numpy works out, and a multiplication.
@@ -41,12 +40,12 @@ class LooseCosts:
         self.field = lattice.plan.fields[phase.field]
         self.first_plane = lattice.tables.starts["costs", phase.field][0] // lattice.layout.span
         self.couplings: list[tuple[Coupling, Site, Box]] = []
-        self.untabled: list[Term] = []  # too large for a matrix, so evaluated at each use
+        self.untabled: list[Factor] = []  # too large for a matrix, so evaluated at each use
         graph, chains = lattice.graph, lattice.chains
         self.work = WORK_A_CALL  # of a refresh, and of the kernel's call that follows it
         for factor in factors_of(graph, self.field.loose if phase.passes else ()):
             if not fits_a_matrix(factor, chains):
-                self.untabled.append(factor.term)
+                self.untabled.append(factor)
                 points = chains * math.prod(box_shape(factor.box))
                 self.work += WORK_A_VALUE * points * sum(factor.counts)
                 continue

@@ -10,6 +10,7 @@ from gramc.backend.simd.memory import for_lookups
 from gramc.graph.costs import add_at, placements, site_costs
 from gramc.graph.evaluate import Box, box_of, box_shape, box_slices, constant, place, tabulate
 from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.factors import factors_of
 from gramc.mcmc.gibbs.layout import LatticeLayout
 from gramc.mcmc.gibbs.schedule import in_lattice_order
 from gramc_compiler.codegen.sites.plan import SOFTENED, FieldPlan, Hoist, LatticePlan, by_gap
@@ -106,7 +107,7 @@ class HoistedTables:
 
     def own_costs(self, field: FieldPlan, within: Box) -> Array:
         """[symbol, *within], or one row where a gap serves."""
-        costs = site_costs(self.graph, field.name, field.unary, within)
+        costs = site_costs(self.graph, field.name, factors_of(self.graph, field.unary), within)
         if costs.max() == math.inf:
             self._require_a_symbol(field, within, costs < math.inf)
         return self.relative(costs)
