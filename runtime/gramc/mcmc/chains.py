@@ -37,7 +37,7 @@ class Move(ABC):
     writes: Sequence[str] = ()  # the fields that it changes
     period = 1  # it is made once in so many sweeps, unless it is the first of its list
     tunes = False  # whether it adapts during burn-in
-    # Spent so far. It is counted, not timed, so that a seed gives one result on any machine.
+    # Spent so far. It is counted, not timed, so that a seed gives one result under any load.
     work = 0.0  # in units of about a nanosecond of one core
 
     @abstractmethod

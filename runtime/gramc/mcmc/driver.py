@@ -1,7 +1,7 @@
 """The driver of all Markov chains: chains and options in, a run of known length and R̂ out.
 
 It owns the temperature schedule, burn-in, the progress bar, traces and the stopping rule. It reads
-no clock, so a run stops, or gives up, at the same sweep on every machine.
+no clock, so a run stops, or gives up, at the same sweep however fast the machine is.
 """
 
 import math
