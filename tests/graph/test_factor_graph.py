@@ -59,7 +59,7 @@ def test_what_is_derived_is_made_once_and_keeps_no_data_alive(condition):
             assert derive(graph) is derive(graph)
         held = weakref.ref(graph), weakref.ref(graph.data["h"])
         del graph
-        assert [each() for each in held] == [None, None]
+        assert all(each() is None for each in held)
     finally:
         gc.enable()
 

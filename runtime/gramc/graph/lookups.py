@@ -46,14 +46,14 @@ def _lookups(problem: Problem, formula: Formula) -> Iterator[tuple[Formula, Guar
             holding.add(node)
     found: dict[tuple[Formula, Guards], None] = {}
 
-    def visit(node: Formula, guards: Guards) -> None:
+    def visit(problem: Problem, node: Formula, guards: Guards) -> None:
         if node not in holding or (node, guards) in found:
             return
         for operand, conditions in _guarded(node):
-            visit(operand, guards | {each for each in conditions if _is_data(problem, each)})
+            visit(problem, operand, guards | {c for c in conditions if _is_data(problem, c)})
         found[node, guards] = None
 
-    visit(formula, frozenset())
+    visit(problem, formula, frozenset())  # in its closure, a cycle would keep the data alive
     return ((node, guards) for node, guards in found if node.op == "lookup")
 
 
