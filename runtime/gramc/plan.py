@@ -14,7 +14,6 @@ from gramc.graph.problem import Problem
 from gramc.mcmc.gibbs.site_plans import why_not_sites
 from gramc.mcmc.samplers import GibbsMoves, gibbs_moves
 from gramc.messages.network import why_not_messages
-from gramc.optimise.mlem import why_not_mlem
 from gramc.solving import require_method
 from gramc_compiler.errors import DataError
 
@@ -29,6 +28,12 @@ def _why_not_langevin(graph: FactorGraph) -> str | None:
     wide = (name for name in graph.free if graph.symbols(name) != 2)
     needs = (f"it needs binary fields, and `{name}` is not one" for name in wide)
     return why_not_sites(graph) or next(needs, None)
+
+
+def _why_not_mlem(graph: FactorGraph) -> str | None:
+    from gramc.optimise.mlem import why_not_mlem  # which a discrete model need not load
+
+    return why_not_mlem(graph)
 
 
 # In the order of preference. The default is the first that can serve.
@@ -56,7 +61,7 @@ _HMC: dict[str, Objection] = {"hamiltonian": _always, "langevin": _always}
 REAL_METHODS: dict[str, dict[str, Objection]] = {
     "sample": _HMC,
     "mean": _HMC,
-    "map": {"lbfgs": _always, "em": why_not_mlem},
+    "map": {"lbfgs": _always, "em": _why_not_mlem},
 }
 _ON_ANY_DEVICE = ("gibbs", "langevin", "meanfield")
 

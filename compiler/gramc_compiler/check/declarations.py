@@ -157,7 +157,9 @@ def _one_of(name: tree.Name, known: tuple[str, ...], what: str) -> str:
 
 
 def names_in(node: tree.Node) -> Iterator[str]:
-    return (found.text for found in node.walk() if isinstance(found, tree.Name))
+    """Those that it uses, but for the names of the functions that it calls."""
+    called = {id(n.name) for n in node.walk() if isinstance(n, tree.Call | tree.Reduction)}
+    return (n.text for n in node.walk() if isinstance(n, tree.Name) and id(n) not in called)
 
 
 def declare(source: Source, statements: tuple[tree.Statement, ...]) -> Declarations:

@@ -13,11 +13,11 @@ def derivatives(formula: Formula, name: str) -> dict[Formula, Formula]:
     """
     entries = [node for node in formula.nodes() if _is_entry(node, name)]
     stand_ins = {entry: variable(f"entry{number}") for number, entry in enumerate(entries)}
-    expression = to_sympy(formula.rewritten(stand_ins.get))
+    expression = to_sympy(formula.replaced(stand_ins))
     back, found = {stand_in: entry for entry, stand_in in stand_ins.items()}, {}
     for entry, stand_in in stand_ins.items():
         slope = symbolic.with_safe_products(symbolic.slope(expression, to_sympy(stand_in)))
-        verify_formula(derivative := from_sympy(slope).rewritten(back.get))
+        verify_formula(derivative := from_sympy(slope).replaced(back))
         found[entry] = derivative
     return found
 

@@ -6,7 +6,7 @@ can key the cache, and a part that is written twice is worked out once.
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, Literal
@@ -127,6 +127,16 @@ class Formula:
             same = operands == node.operands
             rebuilt = node if same else Formula(node.op, *operands, value=node.value)
             done[node] = rule(rebuilt) or rebuilt
+        return done[self]
+
+    def replaced(self, parts: Mapping["Formula", "Formula"]) -> "Formula":
+        """With whole subtrees replaced. Of two that nest, the outer one is."""
+        done = dict(parts)
+        for node in self.nodes():
+            if node not in done:
+                done[node] = Formula(
+                    node.op, *map(done.__getitem__, node.operands), value=node.value
+                )
         return done[self]
 
     def substituted(self, rule: Callable[[Read], "Formula | None"]) -> "Formula":

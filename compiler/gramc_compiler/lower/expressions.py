@@ -6,7 +6,7 @@ import sympy
 
 from gramc_compiler import limits
 from gramc_compiler.check.calls import function_of
-from gramc_compiler.check.declarations import with_article
+from gramc_compiler.check.declarations import names_in, with_article
 from gramc_compiler.derive import symbolic
 from gramc_compiler.derive.convert import from_sympy
 from gramc_compiler.derive.symbolic import Expr, Ref
@@ -269,9 +269,7 @@ class Lowering:
         return slot
 
     def _is_constant(self, node: tree.Expr) -> bool:
-        called = {id(n.name) for n in node.walk() if isinstance(n, tree.Call)}
-        names = (n.text for n in node.walk() if isinstance(n, tree.Name) and id(n) not in called)
-        return all(name == "pi" or self.kinds.get(name) == "param" for name in names)
+        return all(name == "pi" or self.kinds.get(name) == "param" for name in names_in(node))
 
     def _data_slot(
         self, array: tree.Name, number: int, node: tree.Expr, axis: str | None
@@ -283,7 +281,7 @@ class Lowering:
             least = index + 1 if index >= 0 else -index
             scope.open_slots.append(OpenSlot(array.text, number, least, False, node.span))
             return sympy.Integer(index)
-        names = [n.text for n in node.walk() if isinstance(n, tree.Name)]
+        names = list(names_in(node))
         chosen = ("field", "let", "symbol", "input", "observation")
         if not (
             any(

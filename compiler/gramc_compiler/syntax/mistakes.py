@@ -14,6 +14,7 @@ DESCRIPTIONS = {
     "NUMBER": "a number",
     "STRING": "a string",
     "BODY": "`{`",
+    "MIRRORED": "`mirrored`",
     "NEWLINE": "the end of the line",
     "$END": "the end of the file",
 }

@@ -231,7 +231,7 @@ def _statements(declarations: Declarations) -> tuple[tree.VisualGrammar, tree.Ob
             hint = "It may hold params, axes, constant `let`s, one `observe` and a `run` line."
             raise SourceError("this has no meaning beside a visual grammar", statement.span, hint)
         if isinstance(statement, tree.Axis) and statement.border != "free":
-            raise SourceError("the axes of dots cannot be periodic", statement.span)
+            raise SourceError("the axes of dots cannot be periodic or mirrored", statement.span)
     for second in (*more, *observations[1:]):
         raise SourceError("a file has one visual grammar, and observes it once", second.span)
     if not grammar.rules:

@@ -10,17 +10,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramc.graph.evaluate import Box, box_of, evaluate, pieces, tabulate, varies
+from gramc.graph.evaluate import box_of, evaluate, pieces, tabulate, varies
 from gramc.graph.lets import summand_weight, summed_ranges
 from gramc.graph.problem import Problem
 from gramc_compiler import limits
 from gramc_compiler.errors import DataError
 from gramc_compiler.ir.formula import ZERO, Formula, number
 from gramc_compiler.ir.passes.condition import conditioned, positions_name, symbols_name
-from gramc_compiler.ir.passes.drop_zeros import without_zeros
+from gramc_compiler.ir.passes.drop_zeros import multipliers, without_zeros
 from gramc_compiler.ir.passes.unfold_mirrors import unfolded
 from gramc_compiler.ir.passes.write_out_sums import SumWriter, weight_name
 from gramc_compiler.ir.program import LineRule, Term
+from gramc_compiler.ir.reads import Extent
 from gramc_compiler.ir.verify import verified
 
 
@@ -98,26 +99,25 @@ def without_zero_weights(problem: Problem) -> Problem:
         data = (r.kind == "data" and r.name in problem.data for r in formula.reads)
         return all(data) and changing.isdisjoint(read.name for read in formula.reads)
 
-    def is_zero(weight: Formula, box: Box) -> bool:
-        if weight.type == "table":
+    def is_zero(weight: Formula, extent: Extent) -> bool:
+        if weight.op == "read" and (weight.type == "table" or not weight.value.slots):
             return not problem.data[weight.value.name].any()
-        if weight.constant:
-            return weight == ZERO
+        if (box := box_of(problem, extent)) is None:
+            return False
         corner = {axis: points[:1] for axis, points in box.items()}
         parts = itertools.chain([corner], pieces(box) if varies(problem, weight) else ())
         return not any(evaluate(problem, weight, part).any() for part in parts)
 
     def pruned(term: Term) -> Term:
-        if (box := box_of(problem, term.extent)) is None:
-            return term
-
-        def is_zero_weight(factor: Formula, whole: Formula) -> bool:
-            return is_weight(factor) and not is_weight(whole) and is_zero(factor, box)
-
-        return replace(term, formula=without_zeros(term.formula, is_zero_weight))
+        zeros = [
+            whole
+            for factor, whole in multipliers(term.formula)
+            if is_weight(factor) and not is_weight(whole) and is_zero(factor, term.extent)
+        ]
+        return replace(term, formula=without_zeros(term.formula, zeros)) if zeros else term
 
     terms = tuple(term for term in map(pruned, program.terms) if term.formula != ZERO)
-    rules = tuple(r for r in program.rules if not (r.penalty and is_zero(r.penalty, {})))
+    rules = tuple(r for r in program.rules if not (r.penalty and is_zero(r.penalty, Extent(()))))
     if terms == program.terms and len(rules) == len(program.rules):
         return problem
     return replace(problem, program=replace(program, terms=terms, rules=rules))

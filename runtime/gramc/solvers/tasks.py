@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from gramc.graph.factor_graph import factor_graph
 from gramc.graph.operations import awaited, refuse_unsolvable
 from gramc.graph.problem import Problem
-from gramc.graph.rewrite import with_sums_written_out, without_zero_weights
 from gramc.graph.score import check_given
 from gramc.plan import make_plan
 from gramc.solvers import discrete
@@ -14,7 +14,7 @@ from gramc.solving import Answer, Options
 def solved(task: str, problem: Problem, options: Options) -> Answer:
     """The fields that were left free. For `simulate`, they are drawn from the prior."""
     asked = problem.prior() if task == "simulate" else problem
-    asked = with_sums_written_out(without_zero_weights(asked))
+    asked = factor_graph(asked)
     refuse_unsolvable(task, asked)
     check_given(_settled_part(asked))
     planned = "sample" if task == "simulate" else task

@@ -1,21 +1,28 @@
 """Dead code elimination: a tree in; the same tree, without the products that are 0, out."""
 
-from collections.abc import Callable
+from collections.abc import Collection
+from functools import lru_cache
 
 from gramc_compiler.ir.formula import ZERO, Formula, product, total, where
 
 
-def without_zeros(formula: Formula, is_zero_weight: Callable[[Formula, Formula], bool]) -> Formula:
-    """`is_zero_weight(factor, product)` tells whether a factor is 0 wherever the product stands."""
+@lru_cache(maxsize=2**14)
+def multipliers(formula: Formula) -> tuple[tuple[Formula, Formula], ...]:
+    """Each part that reads just data and whose being 0 would make another 0, with that other."""
+    nodes = (node for node in formula.nodes() if node.op in ("*", "lookup"))
+    pairs = ((each, n) for n in nodes for each in n.operands[: 1 if n.op == "lookup" else None])
+    return tuple(p for p in pairs if p[0].reads and all(r.kind == "data" for r in p[0].reads))
 
-    def pruned(node: Formula) -> Formula | None:
+
+def without_zeros(formula: Formula, zeros: Collection[Formula]) -> Formula:
+    """With those parts replaced by 0, and all that this settles."""
+    if not zeros:
+        return formula
+
+    def settled(node: Formula) -> Formula | None:
+        if ZERO not in node.operands:
+            return None
         match node.op:
-            case "*" if any(is_zero_weight(factor, node) for factor in node.operands):
-                return ZERO
-            case "lookup" if is_zero_weight(node.operands[0], node):
-                return ZERO
-            case _ if ZERO not in node.operands:
-                return None
             case "*":
                 return product(*node.operands)
             case "+" | "group":
@@ -24,4 +31,4 @@ def without_zeros(formula: Formula, is_zero_weight: Callable[[Formula, Formula],
                 return where(*node.operands)
         return None
 
-    return formula.rewritten(pruned)
+    return formula.replaced(dict.fromkeys(zeros, ZERO)).rewritten(settled)
