@@ -169,7 +169,7 @@ def test_tiles(name):
     assert_fair(text, data, lambda chooser: chooser.tiles(2), sweeps=40)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(1, 17))
 def test_random_models(seed):
     rng = np.random.default_rng(seed)
     text, data = random_model(rng, axes=2 + seed % 4 // 3, hard=seed % 2 == 0, grammars=True)

@@ -41,10 +41,26 @@ class Oracle:
 
     def terms(self, fields):
         """By the name of each `energy` and `observe`; any other statement goes by its text."""
+        costs = self._costs(self._scope_of(fields))
+        return {name: float(np.sum(cost)) for name, cost in costs.items()}
+
+    def lets(self, fields):
+        """By name, with NaN where one would read off the grid."""
+        scope, found = self._scope_of(fields), {}
+        for let in (s for s in self._statements if isinstance(s, tree.Let)):
+            name = let.name.text
+            tries = [
+                scope.attempt(scope.number, let.body, at) for at in scope.sites(scope.axes_of[name])
+            ]
+            values = [np.nan if off_grid else np.sum(value) for value, off_grid in tries]
+            found[name] = np.reshape(values, scope.shape(name))
+        return found
+
+    def _scope_of(self, fields):
         given = {name: fields[name] for name in self.alphabets if name in fields}
         scope = Scope(self._statements, self._data | given)
         scope.positions = {n: self._positions(n, scope.data[n])[None] for n in self.alphabets}
-        return {name: float(np.sum(cost)) for name, cost in self._costs(scope).items()}
+        return scope
 
     @cached_property
     def free_sites(self):

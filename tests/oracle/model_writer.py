@@ -6,8 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 MOST_STATES = 4096
-AXES = {1: "t", 2: "ij", 3: "kij"}
-LONGEST = {1: 12, 2: 5, 3: 3}
+AXES = {1: "t", 2: "ij", 3: "kij", 4: "hkij"}
+LONGEST = {1: 12, 2: 5, 3: 3, 4: 3}
+BORDERS = [*["", "periodic"] * 3, "", "mirrored", "mirrored"]
+FIXED_POSITIONS = {"": [0, -1, 1, -2], "periodic": [0, -1], "mirrored": [0, -1, 1, 4]}
+MOST_JOINED = 4  # places of a reduction under a function; more would only be slow to compile
 ALPHABETS = [
     *[(0, 1), (-1, 1), ("off", "on")] * 3,
     *[(0, 1, 2), (-1, 0, 2), ("R", "S", "U"), (1, 2, 3, 4), tuple("ACGT"), (-2, -1, 0, 1, 2)],
@@ -58,7 +61,7 @@ class ModelWriter:
     def __init__(self, rng, axis_count):
         self.rng, self.lines, self.data = rng, [], {}
         self.axes = AXES[axis_count]
-        self.periodic = {axis for axis in self.axes if self.chance(0.35)}
+        self.borders = {axis: self.pick(BORDERS) for axis in self.axes}
         self.fields = [self._field(name) for name in "xyz"[: self.pick([1, 1, 1, 2, 2, 3])]]
         self.sizes = {axis: int(rng.integers(1, LONGEST[axis_count] + 1)) for axis in self.axes}
         while self._state_count() > MOST_STATES:
@@ -73,12 +76,13 @@ class ModelWriter:
             default = size
             if self.chance(0.2):
                 default, self.data[axis] = size + 1, size
-            self.lines.append(f"axis {axis} = {default}{' periodic' * (axis in self.periodic)}")
+            self.lines.append(f"axis {axis} = {default} {self.borders[axis]}")
         for field in self.fields:
             self._declare(field)
             self._energy(self.pick([self._on_site, self._neighbours])(field))
         for _ in range(self.pick([1, 1, 2, 3])):
             kinds = [self._formula] * 3 + [self._table, self._let, self._ramp, self._split_sum]
+            kinds += [self._reduction, self._reduction, self._data_in_slots]
             self._energy(self.pick(kinds)(self.pick(self.fields)))
         if self.chance(0.5):
             self._observe(self.pick(self.fields))
@@ -129,6 +133,8 @@ class ModelWriter:
         default = value
         if self.chance(0.2):
             default, self.data[name] = np.ones_like(value).tolist(), value
+            if np.ndim(value) and self.chance(0.5):
+                default = f"{self.pick(['zeros', 'ones'])}({', '.join(map(str, np.shape(value)))})"
         self.lines.append(f"param {name} = {default}")
         return name
 
@@ -140,6 +146,12 @@ class ModelWriter:
         if labels or not default or self.chance(0.5):
             self.data[name] = self._uniform(-1, 1, shape)
         return name
+
+    def _indices(self, axes, count):
+        name = self._fresh("n")
+        self.lines.append(f"input {_on(name, axes)}")
+        self.data[name] = self.rng.integers(count, size=self.shape(axes))
+        return _on(name, self._slots(axes))
 
     def _uniform(self, low, high, shape=()):
         return self.rng.uniform(low, high, shape).round(2)
@@ -153,7 +165,7 @@ class ModelWriter:
         for axis in axes:
             offset = self.pick(reach)
             if self.chance(0.06):
-                slots.append(str(self.pick([0, -1] if axis in self.periodic else [0, -1, 1, -2])))
+                slots.append(str(self.pick(FIXED_POSITIONS[self.borders[axis]])))
             else:
                 slots.append(f"{axis}{offset:+d}" if offset else axis)
         return slots
@@ -176,7 +188,24 @@ class ModelWriter:
             return self._site(field) if field.symbols[-1] < 3 else f"({self._site(field)} / 3)"
         return f"{self._param(self._uniform(-1, 1.5, len(field.symbols)))}[{self._site(field)}]"
 
+    def _reduced(self, field, joined=False):
+        """A sum or mean of sites. `joined` is for use under a function."""
+        axes = [axis for axis in field.axes if self.chance(0.6)] or [self.pick(self.axes)]
+        if joined:
+            short = [axis for axis in field.axes if self.sizes[axis] <= MOST_JOINED]
+            if not short:
+                return self._number(field)
+            axes = [self.pick(short)]
+        body = self.pick([self._number, self._condition])(field)
+        if not joined and self.chance(0.5):
+            body += f" {self.pick('+-*')} {self.pick([self._condition(field), 0.5])}"
+        if len(axes) > 1 and self.chance(0.3):
+            body = f"{self.pick(['sum', 'mean'])}({axes.pop()}: {body})"
+        return f"{self.pick(['sum', 'mean'])}({', '.join(axes)}: {body})"
+
     def _weight(self):
+        if self.chance(0.04):
+            return self._param(0)
         value = round(self.pick([-1, 1]) * float(self._uniform(0.25, 0.9)), 2)
         return self._param(value) if self.chance(0.5) else str(value)
 
@@ -238,6 +267,33 @@ class ModelWriter:
         body = f"{self._number(field)} - 2 * ({self._condition()} + {self._condition()}) + 0.5"
         return f"-({body}) * {self._weight()} / 2"
 
+    def _reduction(self, field):
+        match self.pick(["linear", "whole", "function", "let", "data"]):
+            case "linear":
+                body = self._reduced(field)
+            case "whole":
+                site = _on(field.name, field.axes)
+                body = f"mean(({site} == {self.pick(field.symbols)}) + {self._number(field)})"
+            case "function":
+                form = self.pick(["({} - 0.5)^2 / 2", "abs({} - 1)", "tanh({})"])
+                body = form.format(self._reduced(field, joined=True))
+            case "let":
+                reduced, name = self._reduced(field, joined=True), self._fresh("m")
+                self.lines.append(f"let {_on(name, self.axes)} = {reduced}")
+                body = f"{_on(name, self._slots(self.axes))} * {self._condition(field)}"
+            case _:
+                data = _on(self._input(self.axes), self._slots(self.axes))
+                body = f"sum({self.pick(self.axes)}: {data}) * {self._number(field)}"
+        return f"{self._weight()} * {body}"
+
+    def _data_in_slots(self, field):
+        axes = self.pick([field.axes, self.pick(field.axes)])
+        index = self.pick(["{}", "{}", "2 - {}"]).format(self._indices(axes, 3))
+        if self.chance(0.3):
+            return f"{self._param(self._uniform(-1, 1, 3))}[{index}] * {self._form(field)}"
+        table = self._param(self._uniform(-1, 1, (3, len(field.symbols))))
+        return _on(table, [index, self._site(field)])
+
     # Statements
 
     def _energy(self, body):
@@ -267,12 +323,14 @@ class ModelWriter:
     def _forbid(self):
         count = self.pick([1, 1, 2])
         pairs = [f"{self._condition()} and {self._condition()}" for _ in range(count)]
+        if self.chance(0.15):
+            pairs[0] = f"{self._reduced(self.pick(self.fields), joined=True)} > 1.03"
         self.lines.append(f"forbid {' or '.join(pairs)}")
 
     def _follows(self, field):
         axis, name = self.pick(field.axes), self._fresh("Rule")
         soft = self.chance(0.25)
-        local = soft or axis in self.periodic or self.chance(0.4)
+        local = soft or self.borders[axis] == "periodic" or self.chance(0.4)
         a, b = (field.symbols[k] for k in self.rng.permutation(len(field.symbols))[:2])
         body = self.pick(LOCAL_GRAMMARS if local else OTHER_GRAMMARS).format(a=a, b=b)
         self.lines.append(f"grammar {name} over {_braced(field.symbols)} {{\n  {body}\n}}")

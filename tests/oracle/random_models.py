@@ -16,12 +16,12 @@ MIXED = 1e-4  # total variation
 def random_model(rng, *, axes=None, hard=False, grammars=False):
     """The text and data of a valid model with at most 4,096 configurations, some of them legal.
 
-    `rng` is a numpy Generator, and `axes` a number from 1 to 3. `hard` adds `forbid` lines, and
+    `rng` is a numpy Generator, and `axes` a number from 1 to 4. `hard` adds `forbid` lines, and
     `grammars` adds `follows` lines of every kind. `draws_needed` is at most 100,000. Without hard
     rules, Gibbs sweeps in site order mix within 30 sweeps, from the lowest or the highest energy.
     """
     while True:
-        writer = ModelWriter(rng, axes or int(rng.choice([1, 2, 2, 3])))
+        writer = ModelWriter(rng, axes or int(rng.choice([1, 1, 2, 2, 2, 2, 3, 4])))
         text, data = writer.model(hard=hard, grammars=grammars)
         oracle = Oracle(text, data)
         if math.isinf(oracle.minimum) or energy_spread(oracle) < 0.1:

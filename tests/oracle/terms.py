@@ -1,22 +1,21 @@
 """What each statement adds to the energy, summed site by site."""
 
 import math
-from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 import scipy.stats
 
 from gramc_compiler.syntax import tree
-from oracle.expressions import OffGrid, times
+from oracle.expressions import times
 
 
 def energy(scope, statement):
     total = 0.0
-    for summand in _summands(scope, statement.body):
+    for summand in scope.summands(statement.body):
         for at in _extent(scope, summand, statement):
-            with suppress(OffGrid):
-                total = total + _checked(scope.number(summand, at), statement, at)
+            cost, off_grid = scope.attempt(scope.number, summand, at)
+            if not off_grid:
+                total = total + _checked(cost, statement, at)
     return total
 
 
@@ -24,8 +23,9 @@ def forbid(scope, statement):
     total = 0.0
     for condition in _disjuncts(statement.condition):
         for at in _extent(scope, condition, statement):
-            with suppress(OffGrid):
-                total = total + np.where(scope.holds(condition, at), np.inf, 0.0)
+            broken, off_grid = scope.attempt(scope.holds, condition, at)
+            if not off_grid:
+                total = total + np.where(broken, np.inf, 0.0)
     return total
 
 
@@ -37,8 +37,8 @@ def observe(scope, statement):
     for at in scope.sites(scope.axes_of[name]):
         seen = data[tuple(at.values())]
         if not math.isnan(seen):
-            with suppress(OffGrid):
-                cost = _surprise(scope, statement.distribution, seen, at)
+            cost, off_grid = scope.attempt(_surprise, scope, statement.distribution, seen, at)
+            if not off_grid:
                 total = total + _checked(cost, statement, at)
     return total
 
@@ -51,12 +51,12 @@ def follows(scope, statement, language):
         line = scope.positions[name][(slice(None), *(at.get(axis, slice(None)) for axis in axes))]
         cuts = np.zeros(line.shape, dtype=bool)
         for index in range(line.shape[1] if statement.unless else 0):
-            with suppress(OffGrid):
-                cuts[:, index] = scope.holds(statement.unless, {**at, along: index})
+            cut, off_grid = scope.attempt(scope.holds, statement.unless, {**at, along: index})
+            cuts[:, index] = False if off_grid else cut
         distinct, kind_of = _distinct_rows(2 * line + cuts)
         words, cuts = alphabet[line[distinct]].tolist(), cuts[distinct].tolist()
         costs = [
-            language.line_cost(tuple(word), tuple(cut), along in scope.periodic, soft)
+            language.line_cost(tuple(word), tuple(cut), scope.border(along) == "periodic", soft)
             for word, cut in zip(words, cuts, strict=True)
         ]
         total = total + np.array(costs, dtype=float)[kind_of]
@@ -66,32 +66,6 @@ def follows(scope, statement, language):
 def _distinct_rows(array):
     whole_rows = np.ascontiguousarray(array).view(f"V{array[0].nbytes}").ravel()
     return np.unique(whole_rows, return_index=True, return_inverse=True)[1:]
-
-
-def _summands(scope, node):
-    """The top-level summands, after multiplying out the factors that mention no axis."""
-    match node:
-        case tree.Bracket():
-            return _summands(scope, node.inner)
-        case tree.Negative():
-            return [tree.Negative(node.span, part) for part in _summands(scope, node.operand)]
-        case tree.Sum():
-            return [
-                part if sign == "+" else tree.Negative(node.span, part)
-                for sign, operand in zip(node.operators, node.operands, strict=True)
-                for part in _summands(scope, operand)
-            ]
-        case tree.Product():
-            factors = node.operands
-            varying = [k for k, factor in enumerate(factors) if scope.mentioned(factor)]
-            varying = varying or [k for k, f in enumerate(factors) if scope.reads_array(f)]
-            k = varying[0] if len(varying) == 1 else None
-            if k is not None and node.operators[k] == "*" and "%" not in node.operators[k:]:
-                return [
-                    replace(node, operands=(*factors[:k], part, *factors[k + 1 :]))
-                    for part in _summands(scope, factors[k])
-                ]
-    return [node]
 
 
 def _disjuncts(node):
