@@ -1,0 +1,137 @@
+"""Every constant that picks between code paths by size, with a low and a high value for it.
+
+A value is as extreme as still means something: a piece holds a few values, not none. Where a path
+lies between two thresholds, the low values leave tiny models room to take it.
+"""
+
+HUGE = 2**40
+
+THRESHOLDS = {
+    # Evaluation
+    "gramc.graph.arrays": {"FEW_SYMBOLS": (0, HUGE)},
+    "gramc.graph.couplings": {"VALUES_A_POINT": (2, 2**16), "MOST_SORTED": (4, HUGE)},
+    "gramc.graph.evaluate": {
+        "PIECE": (512, HUGE),
+        "COSTS_A_PIECE": (96, HUGE),
+        "SITES_WORTH_COMPILING": (64, HUGE),
+    },
+    "gramc.graph.formulas": {
+        "LARGEST_TABLE": (9, 2**16),
+        "FEWEST_FUSED": (2, HUGE),
+        "SHORTEST_FUSED_ROW": (16, HUGE),  # a row must fill a vector
+    },
+    "gramc.graph.rules.scoring": {"MOST_LEAPS": (0, 2**22)},
+    "gramc.graph.score": {"QUICK_PIECE": (700, HUGE)},
+    # Lines
+    "gramc.exact.lines.bundle": {"FEW_WRONG": (0, HUGE)},
+    "gramc.exact.lines.endings": {"FEW_STATES": (1, HUGE)},
+    "gramc.exact.lines.line": {
+        "COSTS_A_PIECE": (2**12, HUGE),
+        "COSTS_IN_CACHE": (2**9, HUGE),
+        "NEAR": (0, 12),
+    },
+    "gramc.exact.lines.passes": {
+        "SEGMENT": (8, HUGE),
+        "RUN_UP": (4, HUGE),
+        "MESSAGE_BYTES": (1, HUGE),
+        "GUESSING_BYTES": (2**16, HUGE),
+        "STEPS_A_CALL": (2**14, HUGE),
+        "ARCS_A_CALL": (2**14, HUGE),
+    },
+    "gramc.exact.lines.recent": {"KEPT": (1, HUGE), "MOST_KEPT_ENTRIES": (0, HUGE)},
+    "gramc.exact.lines.runner": {"ARCS_A_REDRAW": (0, HUGE), "ARCS_WORTH_SHARING": (0, HUGE)},
+    "gramc.exact.lines.tables": {"ARCS_WORTH_NARROWING": (0, HUGE)},
+    "gramc.exact.trellis.build": {"FEW_STATES": (0, HUGE)},
+    "gramc.exact.trellis.form": {"LARGEST_DENSE": (0, 2**11), "LONGEST_CYCLE": (1, 2**10)},
+    "gramc.exact.trellis.reshape": {"TRIMMING_ROUNDS": (1, 2**10)},
+    # Messages
+    "gramc.messages.beliefs": {"CONFLICTING": (1, HUGE)},
+    "gramc.messages.cover": {"MOST_SHARED_ARCS": (8, 2**15), "CHOICES_A_CLASS": (1, HUGE)},
+    "gramc.messages.network": {
+        "FEWEST_IN_FLOAT32": (0, HUGE),
+        "ARCS_A_THREAD": (2**9, HUGE),
+        "ARCS_A_BARRIER": (1, HUGE),
+    },
+    "gramc.messages.oblique": {"LINES_A_PIECE": (1, HUGE)},
+    "gramc.messages.placing": {"REUSED_COLOURS": (1, 60)},
+    # Hard rules
+    "gramc.constraints.legal": {"CELLS_A_CALL": (2**8, HUGE), "MOST_SEARCHES": (64, HUGE)},
+    "gramc.constraints.rounding": {
+        "LONG": (0, HUGE),
+        "MANY": (2, HUGE),
+        "COSTS_AT_ONCE": (2**9, HUGE),
+    },
+    # Markov chains
+    "gramc.mcmc.blocks.across": {"MOST_WINDOWS": (0, 2**16)},
+    "gramc.mcmc.blocks.move": {
+        "ARCS_A_CALL": (2**20, HUGE),
+        "ARCS_A_THREAD": (2**12, HUGE),
+        "CELLS_IN_CACHE": (2**11, HUGE),
+    },
+    "gramc.mcmc.blocks.choice": {"ARCS_FOR_THE_WHOLE": (0, 2**14)},
+    "gramc.mcmc.diagnostics": {"SITES_A_BATCH": (1, 2**26)},
+    "gramc.mcmc.energies": {"MOST_CHOICES": (2, 2**18), "MOST_ENTRIES": (64, 2**28)},
+    "gramc.mcmc.gibbs.move": {"MOST_SWEEPS_A_CALL": (7, HUGE)},
+    "gramc.mcmc.gibbs.coupling": {"LARGEST_MATRIX": (0, HUGE)},
+    "gramc.mcmc.gibbs.layout": {"SLAB": (2**9, HUGE)},
+    "gramc.mcmc.gibbs.threads": {
+        "TILES_A_THREAD": (1, HUGE),
+        "UPDATES_A_THREAD": (2**10, HUGE),
+        "GROUP_SITES": (2**10, 2**22),
+    },
+    "gramc.mcmc.symmetry": {"MOST_SWAPPED": (2, HUGE)},
+    "gramc.mcmc.tasks": {"LARGE": (0, HUGE)},
+    # Searches
+    "gramc.optimise.annealing": {"SITES_IN_ALL": (1, 2**16)},
+    "gramc.optimise.discrete": {"TINY": (0, HUGE), "SMALL": (0, HUGE)},
+    # Real fields
+    "gramc.graph.reals.stencils": {"SITES_A_TILE": (16, HUGE)},
+    "gramc.operators.bands": {"_SHORTEST_BAND": (16, HUGE)},
+    "gramc.operators.convolution": {
+        "_TAPS_OF_A_TRANSFORM": (0, HUGE),
+        "_WORK_FOR_A_TRANSFORM": (0, HUGE),
+        "_ALIGNED_FROM": (1, HUGE),
+    },
+    "gramc.operators.shifts": {"_WORK_FOR_A_THREAD": (100, HUGE)},
+    "gramc.optimise.inverse_hessian": {"_TILE": (64, 2**20), "_LOADS_A_THREAD": (2**8, HUGE)},
+    "gramc.solvers.real_map": {"TINY": (0, HUGE), "SMALL": (0, HUGE)},
+    # The compiler
+    "gramc_compiler.automata.minimise": {"NUMPY_ROUNDS": (1, HUGE)},
+    "gramc_compiler.automata.perron": {"LARGEST_DENSE": (3, 2**11)},
+    "gramc_compiler.automata.resolve": {"LONGEST_SPELT": (0, 2**12)},
+    "gramc_compiler.codegen.printer": {
+        "LONGEST_PART": (0, 2**10),
+        "LARGEST_MULTIPLIED_OUT": (1, 2**8),
+    },
+    "gramc_compiler.codegen.sites.colour": {"MOST_SEARCHED": (0, 2**7)},
+    "gramc_compiler.codegen.sites.emit.bits": {"FEWEST_LEVELS": (0, 64)},
+    "gramc_compiler.codegen.sites.emit.sweep": {"LARGEST_ON_STACK": (0, 2**16)},
+    "gramc_compiler.codegen.sites.emit.update": {
+        "MOST_SPECIALISED": (1, 64),
+        "MOST_PERMUTED": (1, 32),
+    },
+    "gramc_compiler.codegen.sites.gaps": {"MOST_GAPS": (4, 2**8), "MOST_NEIGHBOURS": (4, 8)},
+    "gramc_compiler.codegen.sites.hoist": {
+        "IN_REGISTERS": (2, 2**8),
+        "LARGEST_TABLE": (16, 2**20),
+        "COST_OF_A_GATHER": (0, HUGE),
+    },
+    "gramc_compiler.codegen.stencils.planner": {"MOST_FACTORS": (1, 64), "MOST_AVERAGED": (2, 64)},
+    "gramc_compiler.ir.functions": {"_TABULATED_COUNTS": (3, 2**16)},
+    "gramc_compiler.lower.follows": {"MOST_WORDS": (1, 2**12)},
+}
+
+# Large powers of two that are no such thresholds: limits past which a run is refused or gives up,
+# budgets of effort, and facts of arithmetic.
+OTHERS = {
+    *("ARCS_AT_LAST", "ARCS_FOR_A_BLOCK", "ENOUGH_SOLUTIONS", "FIRST_DECISIONS", "KEY_ROOM"),
+    *("LARGEST_INTEGER", "LONGEST_BATCH", "MOST_ARCS", "MOST_AVERAGED", "MOST_CELLS"),
+    *("MOST_DECISIONS", "MOST_ENTRIES", "MOST_ROWS", "MOST_SOLUTIONS", "MOST_SWEEPS"),
+    *("MOST_SYLLABLES", "MOST_TABLE_BYTES", "NUMBERS_IN_MANY", "NUMBERS_IN_MORE"),
+    *("SAMPLED_A_POINT", "SHARED_BYTES", "SITES_IN_ALL", "TALLIES_IN_INT32", "TALLY_UNIT"),
+    *("TRIAL_UPDATES", "UPDATES", "UPDATES_FOR_PRECISION", "UPDATES_OF_A_GIBBS_MOVE", "WORD"),
+    *("_WHOLE_GAUSSIAN", "most_work"),
+}
+
+# Packages that no model of the oracle's reaches.
+UNREACHED = {"cli", "cuda", "demos", "explain", "io", "learn", "links", "pictures", "visual"}
