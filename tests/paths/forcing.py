@@ -76,6 +76,4 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(items):
-    items[:] = [
-        item for item in items if hasattr(item.module, "Oracle") or item.path.parent.name == "paths"
-    ]
+    items[:] = [item for item in items if hasattr(item.module, "Oracle")]
