@@ -4,7 +4,7 @@ The messages or choices of `recursion.forward` go in, and a path or marginals co
 """
 
 from gramc.backend.jit import inlined
-from gramc.backend.simd.pointers import Entries, Rows, like_row, signed
+from gramc.backend.simd.pointers import Entries, Rows, lanes_of, like_row, signed
 from gramc.backend.simd.vector import Lanes, where
 from gramc.exact.lines import semirings as ring
 from gramc.exact.lines.recursion import along, fraction_of, random_bits
@@ -49,6 +49,7 @@ def trace(
 
     `places` has a row for each phase, which says where in `out` its symbols go.
     """
+    symbols = choices + -route.steps  # each takes the place of choices that have been read
     for step in range(route.steps - 1, -1, -1):
         layer = tables.layers[route.layers[step]]
         choices = choices + -layer.targets
@@ -59,8 +60,28 @@ def trace(
         else:
             choice = choices[state]
         state = choice >> layer.bits
-        (out + route.shifts[step])[places[layer.phase]] = choice & (1 << layer.bits) - 1
+        symbols[step] = choice & (1 << layer.bits) - 1
+    phases = tables.layers[route.layers[route.steps - 1]].phase + 1
+    for phase in range(phases):
+        # From the end, since an opened ring meets some cells twice, and the first visit counts.
+        _scatter(
+            route, range(route.steps - phases + phase, -1, -phases), symbols, out, places + phase
+        )
     return state
+
+
+@inlined
+def _scatter(route: Route, steps: range, symbols: Rows, out: Entries, places: Rows) -> None:
+    """Writes the symbols of some steps, four lanes at a time: so many addresses fit in registers,
+    where taking all of them out of a vector at each step would cost more than the step."""
+    last = lanes_of(symbols) - 1
+    for a in range(0, last + 1, 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        lines = out + places[0, a], out + places[0, b], out + places[0, c], out + places[0, d]
+        for step in steps:
+            found = symbols[step, a], symbols[step, b], symbols[step, c], symbols[step, d]
+            at = route.shifts[step]
+            lines[0][at], lines[1][at], lines[2][at], lines[3][at] = found
 
 
 @inlined
