@@ -108,10 +108,9 @@ TINY = {
         "energy -0.3 * (s[i, j] * s[i, j+1] + s[i, j] * s[i+1, j])",
         {},
     ),
-    "two fields, with fixed positions and a penalty": (
+    "two fields, loosely coupled": (
         "field x[i, j] in {0, 1}\nfield z[i] in {a, b, c}\n"
-        'grammar G over {0, 1} { forbid "11", "000" }\n'
-        "input g[i, j]\nparam w = [0.2, -0.6, 0.5]\nx follows G along j penalty 0.7\n"
+        "input g[i, j]\nparam w = [0.2, -0.6, 0.5]\n"
         "energy g[i, j] * x[i, j] * w[z[i]] + 0.4 * x[i, 0] * x[i, j]\n"
         "energy 0.3 * tanh(x[i, j] + x[i+1, j-1] - x[i+1, j]) + 0.5 * (z[i] == z[i+1])",
         {"g": RNG.normal(size=(2, 4))},
@@ -121,9 +120,15 @@ TINY = {
         "x follows G along i\nx follows G along j\nenergy g[i, j] * x[i, j]",
         {"g": RNG.normal(size=(3, 4)) / 2 - 0.5},
     ),
+    "layers, which are rounded line by line": (
+        "grammar G over {0..2} { S -> 0+ 1+ 2+ }\nfield x[i, j] in {0..2}\ninput g[i, j]\n"
+        "x follows G along j\nenergy g[i, j] * x[i, j] + 0.4 * (x[i, j] == x[i+1, j])",
+        {"g": RNG.normal(size=(2, 5))},
+    ),
     "cut by a free field": (
         'grammar G over {0, 1} { forbid "11" }\nfield x[i, j] in {0, 1}\nfield e[i, j] in {0, 1}\n'
-        "input g[i, j]\nx follows G along i unless e[i, j] == 1\nx follows G along j\n"
+        "input g[i, j]\nx follows G along i unless e[i, j] == 1\n"
+        "x follows G along j penalty 0.7\n"
         "energy 0.7 * e[i, j] + g[i, j] * x[i, j]",
         {"g": RNG.normal(size=(3, 2)) - 1},
     ),
