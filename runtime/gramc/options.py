@@ -2,6 +2,7 @@
 
 import numbers as number_types
 import secrets
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,6 +26,8 @@ NAMES = (
     "temperature",
     "record",
     "choose",
+    "tolerance",
+    "seconds",
     "progress",
 )
 
@@ -47,6 +50,7 @@ def check_options(task: str, problem: Problem | None, given: Mapping[str, Any]) 
         raise DataError(f"`draws` is an option of `sample` and `simulate`, not of `{task}`")
     draws = _whole(given, "draws", 1) or 1
     seed = _whole(given, "seed", 0)
+    seconds = _positive(given, "seconds")
     temperature = _temperature(given.get("temperature", 1.0))
     return Options(
         seed=secrets.randbits(32) if seed is None else seed,
@@ -61,6 +65,8 @@ def check_options(task: str, problem: Problem | None, given: Mapping[str, Any]) 
         record=_record(problem, given.get("record", ())) if problem else (),
         progress=bool(given.get("progress")),
         device=device,
+        tolerance=_positive(given, "tolerance"),
+        deadline=None if seconds is None else time.monotonic() + seconds,
     )
 
 
@@ -74,6 +80,19 @@ def _whole(given: Mapping[str, Any], name: str, least: int) -> int | None:
     if isinstance(value, bool) or not whole or value < least:
         raise DataError(f"`{name}` must be a whole number from {least}, not {value!r}")
     return int(value)
+
+
+def _positive(given: Mapping[str, Any], name: str) -> float | None:
+    if name not in given:
+        return None
+    value = given[name]
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, number_types.Real)
+        or not 0 < float(value) < np.inf
+    ):
+        raise DataError(f"`{name}` must be a number above 0, not {value!r}")
+    return float(value)
 
 
 def _temperature(value: Any) -> tuple[float, ...]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gramc.backend.arrays import Array
+from gramc.measurement import Measurement
 from gramc_compiler.errors import did_you_mean
 from gramc_compiler.ir.program import Field
 
@@ -43,6 +44,7 @@ class Result(Mapping[str, Array]):
     sd: dict[str, Array] = field(default_factory=dict)  # of real fields, under `mean`
     trace: dict[str, Array] = field(default_factory=dict)
     diagnostics: dict[str, Any] = field(default_factory=dict)  # plain JSON values
+    measures: dict[str, Measurement] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # whatever qualifies it, in plain words
     timings: dict[str, float] = field(default_factory=dict)  # seconds
     draw: Callable[["Result"], bytes | None] | None = None  # as a PNG, beside the run's data

@@ -1,5 +1,6 @@
 """What every method is given, and what it gives back."""
 
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.graph.problem import Fields
+from gramc.measurement import Measurement
 from gramc_compiler.errors import DataError, did_you_mean
 
 SECONDS_BEFORE_A_BAR = 1.0
@@ -26,6 +28,11 @@ class Options:
     record: tuple[str, ...] = ()
     progress: bool = False
     device: str = "cpu"  # or "cuda", for the methods that move single sites
+    tolerance: float | None = None  # without it, each method has its own
+    deadline: float | None = None  # by `time.monotonic`, where the run was given `seconds`
+
+    def out_of_time(self) -> bool:
+        return self.deadline is not None and time.monotonic() >= self.deadline
 
     def key(self, *purpose: int) -> np.uint64:
         """A key for random streams, of its own for each purpose."""
@@ -50,6 +57,7 @@ class Answer:
     trace: dict[str, Array] = field(default_factory=dict)
     diagnostics: dict[str, Any] = field(default_factory=dict)
     sd: dict[str, Array] = field(default_factory=dict)  # of real fields, under `mean`
+    measures: dict[str, Measurement] = field(default_factory=dict)  # under `mean`
     notes: list[str] = field(default_factory=list)  # sentences that qualify it
 
 

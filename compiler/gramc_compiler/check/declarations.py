@@ -12,10 +12,21 @@ from gramc_compiler.ir.program import Border, Symbol
 from gramc_compiler.syntax import tree
 
 TASKS = ("sample", "map", "mean", "simulate", "score")
-OPTIONS = ("draws", "seed", "method", "sweeps", "threads", "device", "temperature", "record")
+OPTIONS = (
+    "draws",
+    "seed",
+    "method",
+    "sweeps",
+    "threads",
+    "device",
+    "temperature",
+    "record",
+    "tolerance",
+    "seconds",
+)
 REAL_DOMAINS = ("real", "nonnegative")
 _ANY_SIZE = 16
-_ARRAYS = (tree.Input, tree.FieldDeclaration, tree.Let, tree.Observe)
+_ARRAYS = (tree.Input, tree.FieldDeclaration, tree.Let, tree.Observe, tree.MeasureDeclaration)
 _KINDS: dict[type, str] = {
     tree.Param: "param",
     tree.Axis: "axis",
@@ -23,6 +34,7 @@ _KINDS: dict[type, str] = {
     tree.Input: "input",
     tree.FieldDeclaration: "field",
     tree.Let: "let",
+    tree.MeasureDeclaration: "measure",
     tree.Energy: "energy",
     tree.Observe: "observation",
     tree.GrammarDeclaration: "grammar",
@@ -40,6 +52,7 @@ class Declarations:
     symbols: set[str] = field(default_factory=set)
     param_order: tuple[str, ...] = ()  # each after those that its default uses
     let_order: tuple[str, ...] = ()
+    measure_order: tuple[str, ...] = ()
     structural: tuple[str, ...] = ()  # params that shape the model, so that a new value recompiles
 
     def all(self, kind: type[Kind]) -> list[Kind]:
@@ -183,6 +196,8 @@ def declare(source: Source, statements: tuple[tree.Statement, ...]) -> Declarati
     declarations.let_order = _in_order(
         {let.name.text: let.body for let in declarations.all(tree.Let)}
     )
+    measures = declarations.all(tree.MeasureDeclaration)
+    declarations.measure_order = _in_order({each.name.text: each.body for each in measures})
     shaping = {name for node in _shaping_nodes(declarations) for name in names_in(node)}
     declarations.structural = tuple(name for name in params if name in shaping)
     _check_fitted(declarations)
@@ -202,7 +217,8 @@ def _add_name(declarations: Declarations, name: tree.Name, kind: str) -> None:
 
 
 def _add_axes(
-    declarations: Declarations, array: tree.Input | tree.FieldDeclaration | tree.Let | tree.Observe
+    declarations: Declarations,
+    array: tree.Input | tree.FieldDeclaration | tree.Let | tree.Observe | tree.MeasureDeclaration,
 ) -> None:
     for number, axis in enumerate(array.axes):
         if axis in array.axes[:number]:
@@ -269,7 +285,7 @@ def _check_fitted(declarations: Declarations) -> None:
         for used in names_in(declarations.declared[name]):
             if used in fitted:
                 fitted[name] = fitted[used]
-    free_to_use = (tree.Observe, tree.VisualGrammar, tree.Let)
+    free_to_use = (tree.Observe, tree.VisualGrammar, tree.Let, tree.MeasureDeclaration)
     places = [s for s in declarations.statements if not isinstance(s, free_to_use)]
     for place in (*places, *_shaping_nodes(declarations)):
         for node in (place.value if isinstance(place, tree.Param) else place).walk():

@@ -6,7 +6,7 @@ Real fields and the results of operators are read as data, so that discrete meth
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gramc_compiler.errors import Span
@@ -17,6 +17,7 @@ from gramc_compiler.operators import OPERATORS
 
 Border = Literal["free", "periodic", "mirrored"]  # what lies past the ends of an axis
 Symbol = int | str
+ENERGY = "energy"  # the datum by which a measure reads the whole energy
 REDUCTIONS = ("sum", "mean")
 
 
@@ -111,6 +112,20 @@ class Expectation:
 
 
 @dataclass(frozen=True)
+class Measures:
+    """The `measure` statements. Each term is a value at each point of its extent, as a `let` is."""
+
+    names: tuple[str, ...] = ()  # in the file's order
+    # Functions of the fields: the plain measures, and each `average`, under its own text.
+    observables: dict[str, Term] = field(default_factory=dict)
+    formulas: dict[str, Term] = field(default_factory=dict)  # which read the averages as data
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return *self.observables.values(), *self.formulas.values()
+
+
+@dataclass(frozen=True)
 class OpenSlot:
     """A slot of a param or input that is looked up, and the length that it must have."""
 
@@ -134,6 +149,7 @@ class Program:
     reals: dict[str, Field]  # `fields` has the discrete ones alone
     operations: dict[str, Operation]  # each after those that it uses
     mirrored: frozenset[str]
+    measures: Measures
 
     def border(self, axis: str) -> Border:
         if axis in self.periodic:

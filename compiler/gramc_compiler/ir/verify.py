@@ -63,7 +63,7 @@ def _verify_term(program: Program, term: Term) -> None:
 
 def verified(program: Program) -> Program:
     in_rules = (t for rule in program.rules for t in (rule.unless, *(rule.local or ())) if t)
-    for term in (*program.terms, *program.lets.values(), *in_rules):
+    for term in (*program.terms, *program.lets.values(), *in_rules, *program.measures.terms):
         _verify_term(program, term)
     for rule in program.rules:
         field = program.fields[rule.field]

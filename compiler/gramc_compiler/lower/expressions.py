@@ -11,7 +11,7 @@ from gramc_compiler.derive import symbolic
 from gramc_compiler.derive.convert import from_sympy
 from gramc_compiler.derive.symbolic import Expr, Ref
 from gramc_compiler.errors import SourceError, Span, did_you_mean
-from gramc_compiler.ir.program import OpenSlot
+from gramc_compiler.ir.program import ENERGY, OpenSlot, Term
 from gramc_compiler.ir.reads import Anchor, Read, Shift, Site, Slot, shift_to
 from gramc_compiler.lower.labels import Label, Value, alike, equal, home_of
 from gramc_compiler.lower.reductions import reduced, summed_axes
@@ -89,6 +89,8 @@ class Lowering:
                 return self._conditional(node)
             case tree.Reduction():
                 return self._reduction(node)
+            case tree.Call(name=tree.Name(text="average")):
+                return self._average(node)
             case tree.Call():
                 function_of(node, self.kinds)
                 return symbolic.call(node.name.text, *map(self.number, node.arguments))
@@ -160,7 +162,25 @@ class Lowering:
             scope.reductions[node] = symbolic.total(parts), outer
         return self._included(*scope.reductions[node], shift_to(()), node.span)
 
+    def _average(self, node: tree.Call) -> Value:
+        """The read of an observable's mean under the model."""
+        averages = self.scope.averages
+        if averages is None:
+            raise SourceError("`average` can only stand in a `measure`", node.span)
+        if node.settings or len(node.arguments) != 1:
+            raise SourceError("`average` takes one expression", node.span)
+        inner, name = Lowering(self.scope), " ".join(node.span.text.split())
+        formula, extent = from_sympy(inner.number(node.arguments[0])), inner.footprint.extent
+        if not self.scope.sources_of(formula).isdisjoint(averages):
+            hint = "Multiply it out, as in `average(m^2) - average(m)^2`."
+            raise SourceError("this `average` holds another", node.span, hint)
+        averages[name] = Term(name, "energy", formula, extent, node.span)
+        self.footprint.slots.update(inner.footprint.slots)
+        return Ref(Read("data", name, tuple(map(Slot, extent.axes))))
+
     def _name(self, node: tree.Name) -> Value:
+        if node.text == ENERGY:
+            return Ref(Read("data", ENERGY))
         if node.text == "pi":
             return symbolic.pi
         if node.text in self.scope.declarations.symbols:
@@ -173,6 +193,8 @@ class Lowering:
     def read(self, name: tree.Name, slots: tuple[tree.Expr, ...], last: Expr = None) -> Value:
         """`name[slots]`. `last` fills one more slot, as a Categorical's datum does."""
         kind, scope = self.kinds.get(name.text), self.scope
+        if kind == "measure" and scope.averages is not None:
+            kind = "let"
         if kind not in ("param", "input", "observation", "field", "let"):
             if kind:
                 raise SourceError(

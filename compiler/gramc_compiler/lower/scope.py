@@ -46,6 +46,7 @@ class Scope:
     open_slots: list[OpenSlot] = field(default_factory=list)
     let_terms: dict[str, Term] = field(default_factory=dict)
     operations: dict[str, Operation] = field(default_factory=dict)
+    averages: dict[str, Term] | None = None  # only while measures are lowered
     reductions: dict[tree.Reduction, tuple[Value, Footprint]] = field(default_factory=dict)
 
     def sources_of(self, *formulas: Formula) -> frozenset[str]:
@@ -61,4 +62,6 @@ class Scope:
         return frozenset([name])
 
     def rests_on_a_field(self, formula: Formula) -> bool:
-        return any(self.declarations.kinds[name] == "field" for name in self.sources_of(formula))
+        return any(
+            self.declarations.kinds.get(name) == "field" for name in self.sources_of(formula)
+        )

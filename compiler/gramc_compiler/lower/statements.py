@@ -17,7 +17,15 @@ from gramc_compiler.derive.convert import from_sympy
 from gramc_compiler.derive.symbolic import Expr, Ref
 from gramc_compiler.distributions import DISTRIBUTIONS
 from gramc_compiler.errors import SourceError, did_you_mean
-from gramc_compiler.ir.program import Expectation, Field, Observation, Program, Term
+from gramc_compiler.ir.program import (
+    ENERGY,
+    Expectation,
+    Field,
+    Measures,
+    Observation,
+    Program,
+    Term,
+)
 from gramc_compiler.ir.reads import Extent, Read, Slot
 from gramc_compiler.ir.verify import verified
 from gramc_compiler.lower.expressions import Lowering, footprint_of
@@ -27,6 +35,8 @@ from gramc_compiler.lower.operations import lower_operation, operator_call
 from gramc_compiler.lower.scope import Footprint, Scope
 from gramc_compiler.lower.split import alternatives, mentioned_axes, summands, unbracketed
 from gramc_compiler.syntax import tree
+
+_OnAxes = tree.Let | tree.Observe | tree.MeasureDeclaration
 
 
 def lower(declarations: Declarations, constants: Constants) -> tuple[Program, dict[str, Grammar]]:
@@ -83,7 +93,9 @@ def lower(declarations: Declarations, constants: Constants) -> tuple[Program, di
             case tree.Follows():
                 rule = lower_follows(scope, statement, grammars)
                 rules.append(replace(rule, name=numbered(rule.name)))
+    measures = _measures(scope)
     program = Program(
+        measures=measures,
         periodic=declarations.periodic,
         mirrored=declarations.mirrored,
         fields=fields,
@@ -99,13 +111,13 @@ def lower(declarations: Declarations, constants: Constants) -> tuple[Program, di
     return verified(program), grammars
 
 
-def _own_footprint(scope: Scope, node: tree.Let | tree.Observe) -> Lowering:
+def _own_footprint(scope: Scope, node: _OnAxes) -> Lowering:
     lowering = Lowering(scope)
     lowering.footprint.slots.update(dict.fromkeys(Slot(axis.text) for axis in node.axes))
     return lowering
 
 
-def _own_extent(node: tree.Let | tree.Observe, footprint: Footprint) -> Extent:
+def _own_extent(node: _OnAxes, footprint: Footprint) -> Extent:
     axes = tuple(axis.text for axis in node.axes)
     for axis in footprint.axes:
         if axis not in axes:
@@ -115,13 +127,30 @@ def _own_extent(node: tree.Let | tree.Observe, footprint: Footprint) -> Extent:
     return Extent(axes, frozenset(footprint.slots))
 
 
-def _let(scope: Scope, node: tree.Let) -> Term:
+def _let(scope: Scope, node: tree.Let | tree.MeasureDeclaration) -> Term:
     lowering = _own_footprint(scope, node)
     value = lowering.value(node.body)
     scope.lets[node.name.text] = value, lowering.footprint
     expression = sympy.sympify(value.position, strict=True) if isinstance(value, Label) else value
     extent = _own_extent(node, lowering.footprint)
     return Term(node.name.text, "energy", from_sympy(expression), extent, node.span)
+
+
+def _measures(scope: Scope) -> Measures:
+    declarations, plain, formulas = scope.declarations, {}, {}
+    averages = scope.averages = dict[str, Term]()
+    for name in declarations.measure_order:
+        node = declarations.declared[name]
+        assert isinstance(node, tree.MeasureDeclaration)
+        term = _let(scope, node)
+        if (sources := scope.sources_of(term.formula)).isdisjoint(averages):
+            plain[name] = term
+        elif ENERGY in sources or scope.rests_on_a_field(term.formula):
+            hint = "A formula of averages is one number for the whole model."
+            raise SourceError(f"`{name}` reads the fields outside an `average`", node.span, hint)
+        else:
+            formulas[name] = term
+    return Measures(tuple(declarations.names("measure")), plain | averages, formulas)
 
 
 def _energy(scope: Scope, node: tree.Energy, name: str, earlier: int) -> Iterator[Term]:

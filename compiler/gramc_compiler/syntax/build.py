@@ -247,6 +247,9 @@ class Statements(Grammars):
     def let(self, parts: Parts) -> tree.Let:
         return tree.Let(_span(parts), parts[1], _axes(parts), parts[-1])
 
+    def measure(self, parts: Parts) -> tree.MeasureDeclaration:
+        return tree.MeasureDeclaration(_span(parts), parts[1], _axes(parts), parts[-1])
+
     def energy(self, parts: Parts) -> tree.Energy:
         return tree.Energy(_span(parts), parts[1] if "=" in parts else None, parts[-1])
 

@@ -71,6 +71,11 @@ class PostLexer:
         elif token == "count" and following == "(":
             if outermost and self.in_pattern and self._last in ("forbid", ","):
                 token.type = "COUNT"
+        elif token == "measure" and not self.statement:
+            if following is not None and following != "follows" and following.isidentifier():
+                token.type = "MEASURE"
+        elif token == "energy" and self.statement == "measure" != self._last:
+            token.type = "NAME"
         elif token == "mirrored" and self.statement == "axis":
             if outermost and self._last not in ("axis", ",", "=", *BINARY):
                 token.type = "MIRRORED"

@@ -118,7 +118,7 @@ def _expectation(accepted: set[str]) -> str:
     if "or" in accepted:
         choices.append("an operator")
         accepted = accepted - (BINARY - {"else"}) - {"(", "["}
-    ordered = sorted(accepted - {"COUNT"}, key=lambda kind: (kind == "NEWLINE", kind))
+    ordered = sorted(accepted - {"COUNT", "MEASURE"}, key=lambda kind: (kind == "NEWLINE", kind))
     *most, last = choices + [DESCRIPTIONS.get(kind, f"`{kind}`") for kind in ordered]
     return f"{', '.join(most)} or {last}" if most else last
 

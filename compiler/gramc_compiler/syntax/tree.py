@@ -300,6 +300,12 @@ class Let(Statement):
     body: Expr
 
 
+class MeasureDeclaration(Statement):
+    name: Name
+    axes: tuple[Name, ...]
+    body: Expr
+
+
 class Energy(Statement):
     name: Name | None
     body: Expr

@@ -15,6 +15,7 @@ import numpy as np
 from gramc.cli.bindings import declarations
 from gramc.cli.failures import Failure
 from gramc.cli.workers import Workers
+from gramc.measurement import Measurement
 from gramc.model import Model
 from gramc.result import Result
 from gramc_compiler.errors import GramError
@@ -85,6 +86,10 @@ def _joined(pieces: Sequence[Result]) -> Result:
         arrays={name: np.concatenate([piece[name] for piece in pieces]) for name in first},
         energy=np.concatenate([piece.energy for piece in pieces]),
         terms={name: np.concatenate([p.terms[name] for p in pieces]) for name in first.terms},
+        measures={
+            name: Measurement(np.concatenate([piece.measures[name].value for piece in pieces]))
+            for name in first.measures
+        },
         approximate=any(piece.approximate for piece in pieces),
         notes=list(dict.fromkeys(note for piece in pieces for note in piece.notes)),
         diagnostics={"pieces": len(pieces), "each": [piece.diagnostics for piece in pieces]},

@@ -9,6 +9,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.graph.arrays import positions_of
 from gramc.io.words import as_text
+from gramc.measurement import Measurement
 from gramc.result import Result, first_draw, heading
 
 MOST_SYMBOLS_PRINTED, LONGEST_WORD_PRINTED = 100_000, 10_000
@@ -26,11 +27,13 @@ def summary(result: Result, written: Sequence[Path] = (), scalars: Sequence[str]
     for name in result:
         if name in result.fields:
             lines += _field(name, result, with_words=not written and result.task != "score")
-    lines += [f"{name}: {_mean(result[name])}" for name in scalars if name in result]
+    whose = " of the returned fields" * (result.task == "mean")
+    lines += [f"{name}{whose}: {_mean(result[name])}" for name in scalars if name in result]
     if result.energy is not None:
-        lines.append(f"energy: {_mean(result.energy)}")
+        lines.append(f"energy{whose}: {_mean(result.energy)}")
         if len(result.terms) > 1:
             lines += [f"  {name}: {_mean(value)}" for name, value in result.terms.items()]
+    lines += _measures(result)
     if result.bound is not None:
         lines.append(f"bound: {result.bound:.8g}")
     if result.params:
@@ -40,6 +43,24 @@ def summary(result: Result, written: Sequence[Path] = (), scalars: Sequence[str]
     if written:
         lines.append(f"wrote {', '.join(path.name for path in written)} in {written[0].parent}")
     return "".join(f"{line}\n" for line in lines)
+
+
+def _measures(result: Result) -> list[str]:
+    if result.task != "mean":
+        plain = {name: each for name, each in result.measures.items() if name != "energy"}
+        return [f"{name}: {_mean(each.value)}" for name, each in plain.items()]
+    rows = [f"  {name}: {_estimate(each)}" for name, each in result.measures.items()]
+    return ["means under the model:"] * bool(rows) + rows
+
+
+def _estimate(found: Measurement) -> str:
+    if np.size(found.value) > MOST_PARAM_ENTRIES:
+        return f"{_brief(found.value)}, with errors up to {np.nanmax(found.error):.2g}"
+    if np.ndim(found.value):
+        errors = ", ".join(f"{error:.2g}" for error in found.error.flat)
+        return f"{_brief(found.value)} ± [{errors}]"
+    spread = "" if found.sd is None else f" (sd {found.sd:.3g})"
+    return f"{found.value + 0.0:.8g} ± {found.error:.2g}{spread}"
 
 
 def one_line(report: Mapping[str, Any]) -> str:

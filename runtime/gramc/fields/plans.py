@@ -73,6 +73,7 @@ def _discrete_plan(graph: FactorGraph) -> Iterator[Block]:
     )
     reserve = " If they prove slow, blocks take over." * planned.moves.blocks_in_reserve
     yield said("Gibbs resamples single sites." + "".join(safe) + reserve)
+    yield from map(said, graph.couplings.notes)
     yield from (table(("sweep of", _swept(p)), _layout(p)) for p in site_plans(graph, "draw"))
 
 

@@ -13,13 +13,16 @@ from gramc.fields.simulate import draw_observations
 from gramc.graph import arrays
 from gramc.graph.fused import tables
 from gramc.graph.lets import leading_shape, let_values
+from gramc.graph.observables import Observables
 from gramc.graph.operations import forgetting, worked_out
-from gramc.graph.problem import Problem
+from gramc.graph.problem import Fields, Problem
 from gramc.graph.score import score
+from gramc.measurement import Measurement
 from gramc.result import Result
 from gramc.solvers.tasks import solved
 from gramc.solving import Answer, Options
 from gramc_compiler.errors import DataError, NotConverged
+from gramc_compiler.ir.program import ENERGY
 
 _OBSERVATIONS = 101  # the purpose of a random key
 
@@ -55,6 +58,15 @@ def run_task(task: str, problem: Problem, options: Options, one_draw: bool) -> R
 
 def plain(value: Array) -> Any:
     return value if value.ndim else float(value)
+
+
+def _measures(task: str, problem: Problem, fields: Fields, energy: Array) -> dict[str, Measurement]:
+    """For the returned fields. Under `mean` those were all given, and so are their own average."""
+    observables, names = Observables(problem), (ENERGY, *problem.program.measures.names)
+    values = observables(np.asarray(energy), fields)
+    if task == "mean":
+        values |= observables.formulas(values)
+    return {name: Measurement(plain(values[name])) for name in names if name in values}
 
 
 def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Array]) -> Result:
@@ -93,4 +105,5 @@ def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Arr
         diagnostics=answer.diagnostics | ({"broken": scored.broken} if scored.broken else {}),
         broken=scored.broken,
         notes=answer.notes,
+        measures=answer.measures or _measures(task, problem, fields, scored.energy),
     )

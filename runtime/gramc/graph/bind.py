@@ -160,7 +160,11 @@ def _check_lengths(declarations: Declarations, problem: Problem) -> None:
                 f"`{slot.name}` has {length} entries in slot {slot.slot + 1}, "
                 f"but `{slot.span.text}` ({slot.span}) needs {needs}"
             )
-    for term in (*problem.program.terms, *problem.program.lets.values()):
+    for term in (
+        *problem.program.terms,
+        *problem.program.lets.values(),
+        *problem.program.measures.terms,
+    ):
         for read in term.formula.reads:
             if declarations.kinds.get(read.name) == "param":
                 for length, along in zip(problem.data[read.name].shape, read.slots, strict=True):

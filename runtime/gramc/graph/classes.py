@@ -22,7 +22,7 @@ from gramc.graph.evaluate import (
     varies,
 )
 from gramc.graph.problem import Problem
-from gramc_compiler.ir.formula import Formula
+from gramc_compiler.ir.formula import Formula, product
 from gramc_compiler.ir.program import Term
 from gramc_compiler.ir.reads import Site
 
@@ -73,6 +73,10 @@ def classes_of(problem: Problem, terms: Sequence[Term], box: Box) -> Classes:
     return Classes(problem, terms, sites, box, of_choice.ravel(), examples)
 
 
+def _of_symbols_alone(factor: Formula) -> bool:
+    return factor.type == "number" and factor.bounded and not factor.reads_data
+
+
 def _steady_parts(problem: Problem, formula: Formula) -> Iterator[Formula]:
     """The largest parts that read free fields, and nothing else that varies from site to site."""
     pending, seen = [formula], set()
@@ -84,7 +88,9 @@ def _steady_parts(problem: Problem, formula: Formula) -> Iterator[Formula]:
         if not varies(problem, node):
             yield node
             continue
-        steady = [each for each in node.operands if not varies(problem, each)]
-        together = node.op in ("+", "*") and len(steady) > 1
-        pending += [Formula(node.op, *steady)] if together else steady
-        pending += [each for each in node.operands if each not in steady]
+        # A product takes these first, so keeping them together changes no rounding.
+        first = [each for each in node.operands if node.op == "*" and _of_symbols_alone(each)]
+        if not any(varies(problem, each) for each in first):
+            pending += [product(*first), *(each for each in node.operands if each not in first)]
+        else:
+            pending += node.operands

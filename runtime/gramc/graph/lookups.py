@@ -16,7 +16,7 @@ Guards = frozenset[Formula]  # conditions on data, which all hold wherever a bra
 def check_lookups(problem: Problem) -> None:
     program = problem.program
     checked = {each.name for each in program.observations if each.table}  # with their distribution
-    for term in (*problem.all_terms, *program.lets.values()):
+    for term in (*problem.all_terms, *program.lets.values(), *program.measures.terms):
         if (box := box_of(problem, term.extent)) is None:
             continue
         for lookup, guards in _lookups(problem, term.formula):

@@ -17,17 +17,28 @@ from gramc.operators import Operator, make_operator
 from gramc.operators.edges import zero_crossing
 from gramc.operators.summation import Summation
 from gramc_compiler.errors import DataError, SourceError
-from gramc_compiler.ir.program import Operation
+from gramc_compiler.ir.program import Operation, Term
 
 
-def worked_out(problem: Problem, fields: Fields | None = None, threads: int = 1) -> Problem:
-    """With the real ones of `fields` as data, and every operator whose sources are at hand."""
+def worked_out(
+    problem: Problem,
+    fields: Fields | None = None,
+    threads: int = 1,
+    only_for: Iterable[Term] | None = None,
+) -> Problem:
+    """With the real ones of `fields` as data, and every operator whose sources are at hand; or of
+    those, the ones that some terms rest on."""
     fields = fields or {}
     problem = problem.with_data({n: fields[n] for n in problem.program.reals if n in fields})
     at_hand = {*problem.data, *problem.matrices, *problem.known, *fields}
-    for name, operation in problem.program.operations.items():
-        if name not in problem.data and operation.sources <= at_hand:
-            problem = problem.with_data({name: _result(problem, operation, fields, threads)})
+    program = problem.program
+    wanted = (
+        program.operations.values() if only_for is None else program.operations_behind(only_for)
+    )
+    for operation in wanted:
+        if operation.name not in problem.data and operation.sources <= at_hand:
+            result = _result(problem, operation, fields, threads)
+            problem = problem.with_data({operation.name: result})
     return problem
 
 

@@ -112,8 +112,7 @@ def check_given(problem: Problem) -> None:
 def recorded(problem: Problem, name: str, fields: Fields) -> float:
     """The mean of a let over its sites, or of a term a site of its grid; and over the chains."""
     if let := problem.program.lets.get(name):
-        if any(each.name in problem.program.operations for each in let.formula.reads):
-            problem = worked_out(problem, fields)
+        problem = worked_out(problem, fields, only_for=[let])
         return float(term_mean(problem, let, fields).mean())
     parts = [
         term_total(problem, term, fields)[0]

@@ -44,7 +44,7 @@ def axis_sizes(
         if axes := declarations.axes_of(slot.name):
             sizes.setdefault(axes[slot.slot], slot.length)
     unsized = declarations.axes_in_defaults(given)
-    terms = [*program.terms, *program.lets.values()]
+    terms = [*program.terms, *program.lets.values(), *program.measures.terms]
     for term in terms:
         for read in term.formula.reads:
             if read.name in constants.params and read.name not in unsized:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from gramc.io.loaded import read_text
+from gramc.measurement import Measurement
 from gramc.result import Result
 from gramc_compiler.errors import DataError
 
@@ -54,12 +55,19 @@ def contents_of(result: Result) -> dict[str, Any]:
         "energy": result.energy,
         "terms": dict(result.terms),
         "bound": result.bound,
+        "measures": {name: _measurement(each) for name, each in result.measures.items()},
         "params": result.params,
         "fields": fields,
         "diagnostics": result.diagnostics,
         "timings": result.timings,
         "versions": versions(),
     }
+
+
+def _measurement(found: Measurement) -> dict[str, Any]:
+    """Its trace is left to the archive, as are arrays."""
+    parts = {"value": found.value, "error": found.error, "sd": found.sd}
+    return parts if np.ndim(found.value) == 0 else {"shape": np.shape(found.value)}
 
 
 @cache

@@ -94,4 +94,7 @@ def _all_arrays(result: Result) -> dict[str, Array]:
         "trace": result.trace,
     }
     more = {f"{name}.{part}": array for part in parts for name, array in parts[part].items()}
+    for name, found in result.measures.items():
+        own = {part: value for part, value in vars(found).items() if value is not None}
+        more |= {f"measures.{name}.{part}": np.asarray(value) for part, value in own.items()}
     return {**result, **more}

@@ -10,7 +10,7 @@ from gramc.exact import forward_backward, lines
 from gramc.exact.stationary import sample_chain
 from gramc.exact.viterbi import viterbi
 from gramc.graph.factor_graph import factor_graph
-from gramc.graph.problem import Problem
+from gramc.graph.problem import Fields, Problem
 from gramc.graph.score import recorded
 from gramc.mcmc import tasks
 from gramc.mcmc.samplers import by_blocks, by_sites, gibbs_sampler
@@ -22,8 +22,10 @@ from gramc.optimise.discrete import minimise_by_trws
 from gramc.optimise.mean_field import relax
 from gramc.plan import Plan, make_plan
 from gramc.solvers.labels import best_labels
+from gramc.solvers.measures import measured, site_by_site
 from gramc.solving import Answer, Options
 from gramc_compiler.errors import NotConverged
+from gramc_compiler.ir.program import ENERGY
 
 SWEEPS_A_STEP = 40  # of EM, where beliefs cannot be had
 
@@ -88,13 +90,38 @@ _RUNNERS: dict[str, Callable[[Plan, Options], Answer]] = {
 }
 
 
+_BY_CHAINS = ("gibbs", "cluster", "tempering")  # these measure as they run
+
+
 def carry_out(plan: Plan, options: Options) -> Answer:
     if not plan.graph.free:
         return Answer("exact", {})
     answer = _RUNNERS[plan.method](plan, options)
     if not answer.fields:
         answer.fields = best_labels(plan.graph, options, answer.probabilities)
+    if plan.task == "mean" and plan.method not in _BY_CHAINS:
+        _measure(plan, options, answer)
     return answer
+
+
+def _measure(plan: Plan, options: Options, answer: Answer) -> None:
+    """Adds the measures to an answer that no chains made. Those that it has exactly, it keeps."""
+    if ENERGY in answer.measures and not plan.graph.program.measures.names:
+        return
+    if answer.approximate:
+        draw = site_by_site(answer.probabilities)
+        answer.notes.append("The measures are those of independent sites with these probabilities.")
+    else:
+
+        def draw(seed: int, count: int) -> Fields:
+            drawing = replace(options, seed=seed, draws=count, record=(), progress=False)
+            return _RUNNERS[plan.method](replace(plan, task="sample"), drawing).fields
+
+    drawn = measured(plan.graph, options, draw)
+    answer.measures = drawn | {
+        name: replace(drawn[name], value=exact.value, error=exact.error)
+        for name, exact in answer.measures.items()
+    }
 
 
 def solve(task: str, problem: Problem, options: Options) -> Answer:
