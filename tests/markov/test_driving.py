@@ -13,7 +13,7 @@ from gramc.graph.arrays import positions
 from gramc.mcmc import tasks
 from gramc.mcmc.diagnostics import band_counts, split_r_hat
 from gramc.mcmc.driver import StoppingRule
-from gramc.mcmc.energies import energies
+from gramc.mcmc.totals import Totals
 from oracle import Oracle, assert_draws_match, draws_needed, random_model
 
 SMALL = {"i": 16, "j": 16}
@@ -98,7 +98,7 @@ def test_the_energy_that_is_watched_is_the_oracles_up_to_a_constant(seed):
         name: positions(problem.program.fields[name], oracle.states[name][legal])
         for name in problem.free
     }
-    assert np.ptp(energies(problem)(fields) - oracle.energies[legal]) < 1e-9
+    assert Totals(problem).energies(fields) == pytest.approx(oracle.energies[legal], abs=1e-9)
 
 
 @pytest.mark.parametrize("periodic", ["", "periodic"])

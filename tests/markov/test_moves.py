@@ -11,10 +11,10 @@ from blocks import grids
 from gramc.mcmc.blocks import block_gibbs
 from gramc.mcmc.chains import Chains, Move
 from gramc.mcmc.driver import Run
-from gramc.mcmc.energies import energies
 from gramc.mcmc.gibbs.move import SiteUpdates
 from gramc.mcmc.moments import Moments
 from gramc.mcmc.starts import starts
+from gramc.mcmc.totals import Totals
 from gramc.solvers.real_chains import RealSampler
 from gramc.solving import Options, progress
 from oracle import Oracle, assert_draws_match
@@ -113,7 +113,7 @@ class Exchange(Move):
     def __init__(self, graph):
         self.writes, self.energies, self.random = (
             graph.free,
-            energies(graph),
+            Totals(graph).energies,
             np.random.default_rng(0),
         )
 

@@ -70,7 +70,7 @@ THRESHOLDS = {
     },
     "gramc.mcmc.blocks.choice": {"ARCS_FOR_THE_WHOLE": (0, 2**14)},
     "gramc.mcmc.diagnostics": {"SITES_A_BATCH": (1, 2**26)},
-    "gramc.mcmc.energies": {"MOST_CHOICES": (2, 2**18), "MOST_ENTRIES": (64, 2**28)},
+    "gramc.mcmc.totals.tables": {"MOST_CHOICES": (2, 2**18), "MOST_ENTRIES": (64, 2**28)},
     "gramc.mcmc.gibbs.move": {"MOST_SWEEPS_A_CALL": (7, HUGE)},
     "gramc.mcmc.gibbs.coupling": {"LARGEST_MATRIX": (0, HUGE)},
     "gramc.mcmc.gibbs.layout": {"SLAB": (2**9, HUGE)},

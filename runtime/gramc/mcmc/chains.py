@@ -12,6 +12,7 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.graph.problem import Fields
+from gramc.mcmc.states import States, states_of
 
 
 class SweepBatch(NamedTuple):
@@ -24,8 +25,12 @@ class SweepBatch(NamedTuple):
 
     def sweeps(self) -> Iterator["SweepBatch"]:
         """A batch for each of its sweeps."""
-        for n, betas in enumerate(self.betas):
-            yield SweepBatch(betas[None], self.first + n, max(self.tuning - n, 0), self.tallied)
+        return self.parts(1)
+
+    def parts(self, length: int) -> Iterator["SweepBatch"]:
+        for n in range(0, len(self.betas), length):
+            betas = self.betas[n : n + length]
+            yield SweepBatch(betas, self.first + n, max(self.tuning - n, 0), self.tallied)
 
 
 class Move(ABC):
@@ -51,6 +56,21 @@ class Move(ABC):
     def fields(self) -> Fields:
         """Those that it writes, each [chain, *sites]. Later sweeps do not change these arrays."""
         return {}
+
+    def states(self) -> States:
+        """One look at the fields that it writes."""
+        return states_of(self.fields())
+
+    def watched(self, batch: SweepBatch, every: int) -> Iterator[States]:
+        """`advance`, with a look after every so many of the batch's sweeps."""
+        for part in batch.parts(every):
+            self.advance(part)
+            if len(part.betas) == every:
+                yield self.states()
+
+    def permute(self, order: Array) -> None:
+        """Chain c takes the state of chain `order[c]`. Tallies stay where they are."""
+        self.load({name: field[order] for name, field in self.fields().items()})
 
     def tallies(self) -> dict[str, Array]:
         """Its estimates, as means over the tallied chains and sweeps."""
@@ -103,6 +123,39 @@ class Chains:
                 if (first + done) % move.period == 0:
                     self._make(move, batch(done - 1, done))
         self.sweeps += done
+
+    def watched(
+        self, betas: Array, every: int, tally: bool = False, tuning: int = 0
+    ) -> Iterator[States]:
+        """`advance`, with a look at all chains after every so many of these sweeps."""
+        if len(self.moves) == 1:
+            batch = SweepBatch(
+                betas[:, None] * self.ladder, self.sweeps, tuning, self.count * tally
+            )
+            self.sweeps, self._fetched = self.sweeps + len(betas), {}
+            yield from self.moves[0].watched(batch, every)
+            self._fetched = {}
+            return
+        for n in range(0, len(betas), every):
+            self.advance(betas[n : n + every], tally, max(tuning - n, 0))
+            if n + every <= len(betas):
+                yield self.states()
+
+    def states(self) -> States:
+        """One look at all chains, with those that are not returned."""
+        writer, *others = set(self._last_writer.values())
+        if not others:
+            return writer.states()
+        return states_of({name: self._field(name) for name in self._last_writer})
+
+    def permute(self, order: Array) -> None:
+        """Chain c takes the state of chain `order[c]`."""
+        writers = dict.fromkeys(self._last_writer.values())
+        for move in writers:
+            move.permute(order)
+        for move, stale in self._stale.items():
+            stale.update(name for name, writer in self._last_writer.items() if writer is not move)
+        self._fetched = {}
 
     def _make(self, move: Move, batch: SweepBatch) -> None:
         if stale := self._stale[move]:

@@ -10,8 +10,8 @@ from gramc.backend.kernels import Kernel
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields
 from gramc.mcmc.chains import joined
-from gramc.mcmc.energies import energies
 from gramc.mcmc.symmetry import Symmetry
+from gramc.mcmc.totals import Totals
 
 AGREED, DRIFTING = 1.05, 1.6  # R̂ below which chains agree, and above which they plainly do not
 BANDS = 4  # along each axis: the fewest that hold a cosine and a sine
@@ -61,7 +61,7 @@ class SymbolMonitor(Monitor):
 
     def __init__(self, fields: Callable[[], Fields], graph: FactorGraph, symmetry: Symmetry):
         super().__init__(fields)
-        self.graph, self.symmetry, self._energies = graph, symmetry, energies(graph)
+        self.graph, self.symmetry, self._energies = graph, symmetry, Totals(graph).energies
         self._summaries: list[dict[str, Array]] = []  # each [look, chain, ...]
 
     def look(self) -> None:

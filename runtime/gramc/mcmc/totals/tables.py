@@ -1,7 +1,7 @@
-"""The energies of legal chains, up to a constant, from tables that are made once for a run."""
+"""Totals by look-up: a factor and unpacked fields in, its sum over each chain out."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -12,9 +12,8 @@ from gramc.graph.evaluate import box_shape, window
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.factors import Factor
 from gramc.graph.problem import Fields, position_type
-from gramc.graph.rules import fields_of, rule_automaton, rule_energy
 from gramc.graph.score import term_total
-from gramc_compiler.ir.program import LineRule
+from gramc_compiler.errors import DataError
 
 MOST_CHOICES, MOST_ENTRIES = 2**15, 2**25  # of a factor's table
 SUMS = 4  # are kept apart, so that no addition waits for the one before it
@@ -51,29 +50,11 @@ def _looked_up(
     return totals
 
 
-def _factor_parts(graph: FactorGraph, factor: Factor) -> Iterator[Part]:
-    """Nothing, if the factor is the same for all legal fields."""
-    if factor.term.kind == "forbid":
-        return
+def factor_total(graph: FactorGraph, factor: Factor) -> Part:
+    """By the general evaluator, if its table is too large, or has no value for some choice."""
     if factor.choices <= MOST_CHOICES and factor.classes.entries <= MOST_ENTRIES:
-        table = factor.classes.table()
-        starts = (factor.classes.of_choice * table.shape[1]).astype(np.uintp)
-        yield partial(_looked_up, graph, factor, table, starts)
-    else:
-        yield lambda fields: term_total(graph, factor.term, fields)[0]
-
-
-def _rule_parts(graph: FactorGraph, rule: LineRule) -> Iterator[Part]:
-    automaton = rule_automaton(graph, rule)
-    costs = np.concatenate([automaton.cost, automaton.start, automaton.end])
-    if fields_of(graph, rule) and costs[costs < math.inf].any():
-        yield lambda fields: rule_energy(graph, rule, fields)[0]
-
-
-def energies(graph: FactorGraph) -> Part:
-    """A function from legal fields, with a leading axis of chains, to the energy of each."""
-    parts = [part for factor in graph.factors for part in _factor_parts(graph, factor)]
-    parts += [part for rule in graph.program.rules for part in _rule_parts(graph, rule)]
-    return lambda fields: sum(
-        (part(fields) for part in parts), np.zeros(len(next(iter(fields.values()))))
-    )
+        with suppress(DataError):
+            table = factor.classes.table()
+            starts = (factor.classes.of_choice * table.shape[1]).astype(np.uintp)
+            return partial(_looked_up, graph, factor, table, starts)
+    return lambda fields: term_total(graph, factor.term, fields)[0]
