@@ -82,7 +82,7 @@ class LinkMetropolis(Move):
     def clear_tallies(self) -> None:
         self._counts, self._tallied = np.zeros((self._threads, len(self.terrain.linked))), 0
 
-    def watched(self) -> dict[str, Array]:
+    def compared(self) -> dict[str, Array]:
         """What the chains must agree on."""
         energies = list(map(Walker.energy, self.walkers, self._temperatures.tolist()))
         curves = [walker.children for walker in self.walkers]
@@ -107,7 +107,7 @@ class LinkRun:
     ) -> None:
         self.terrain, self.mates, self.options, self.bar = terrain, mates, options, bar
         self._move, run = self._begun(range(WATCHED))
-        monitor, checks = Monitor(self._move.watched), {}
+        monitor, checks = Monitor(self._move.compared), {}
         if options.sweeps:
             self._move.exact = exact
             run.burn_in(options.sweeps // 2)

@@ -135,7 +135,12 @@ class Chains:
             self.sweeps, self._fetched = self.sweeps + len(betas), {}
             yield from self.moves[0].watched(batch, every)
             self._fetched = {}
-            return
+        else:
+            yield from self._watched_singly(betas, every, tally, tuning)
+
+    def _watched_singly(
+        self, betas: Array, every: int, tally: bool, tuning: int
+    ) -> Iterator[States]:
         for n in range(0, len(betas), every):
             self.advance(betas[n : n + every], tally, max(tuning - n, 0))
             if n + every <= len(betas):
@@ -158,12 +163,11 @@ class Chains:
         self._fetched = {}
 
     def _make(self, move: Move, batch: SweepBatch) -> None:
-        if stale := self._stale[move]:
-            move.load({name: self._field(name) for name in self._last_writer if name in stale})
+        self.up_to_date(move)
         move.advance(batch)
         for names in self._stale.values():
             names.update(move.writes)
-        stale.clear()
+        self._stale[move].clear()
         for name in move.writes:
             self._last_writer[name] = move
             self._fetched.pop(name, None)
@@ -175,10 +179,32 @@ class Chains:
             self._fetched |= {n: field for n, field in own if self._last_writer[n] is writer}
         return self._fetched[name]
 
+    def all_fields(self) -> Fields:
+        """The free fields of every chain on the ladder, each [chain, *sites]."""
+        return {name: self._field(name) for name in self._last_writer}
+
     def fields(self) -> Fields:
         """The free fields now, each [chain, *sites]."""
         kept = slice(self.count if len(self.ladder) > self.count else None)
-        return {name: self._field(name)[kept] for name in self._last_writer}
+        return {name: field[kept] for name, field in self.all_fields().items()}
+
+    def replace(self, fields: Fields) -> None:
+        """Puts these in the place of what `all_fields` gives."""
+        self._fetched = self.all_fields() | fields
+        for names in self._stale.values():
+            names.update(fields)
+        for move in dict.fromkeys(self._last_writer.values()):
+            self.up_to_date(move)
+
+    def up_to_date(self, move: Move) -> None:
+        """Hands a move what has changed since it was last made, so that it can be asked."""
+        if stale := self._stale[move]:
+            move.load({name: self._field(name) for name in self._last_writer if name in stale})
+            stale.clear()
+
+    @property
+    def tunes(self) -> bool:
+        return any(move.tunes for move in self.moves)
 
     def tallies(self) -> dict[str, Array]:
         """Where several moves estimate one thing, the first of them is believed."""

@@ -71,7 +71,7 @@ class Run:
 
     @property
     def tunes(self) -> bool:
-        return any(move.tunes for move in self.sets[0].moves)
+        return self.sets[0].tunes
 
     def fields(self) -> Fields:
         return joined([chains.fields() for chains in self.sets])
