@@ -61,6 +61,7 @@ class Field:
     axes: tuple[str, ...]
     symbols: tuple[Symbol, ...]  # none, if it is real
     nonnegative: bool = False
+    circular: bool = False  # an angle, in (−π, π]
 
 
 @dataclass(frozen=True)

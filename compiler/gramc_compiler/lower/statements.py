@@ -49,6 +49,12 @@ def lower(declarations: Declarations, constants: Constants) -> tuple[Program, di
         axes = declarations.axes_of(name)
         if isinstance(domain, tree.Name) and domain.text in REAL_DOMAINS:
             reals[name] = Field(name, axes, (), nonnegative=domain.text == "nonnegative")
+        elif (
+            isinstance(domain, tree.Name)
+            and domain.text == "angle"
+            and declarations.kinds.get("angle") != "alphabet"
+        ):
+            reals[name] = Field(name, axes, (), circular=True)
         else:
             fields[name] = Field(name, axes, alphabet(domain))
     grammars = {

@@ -85,6 +85,8 @@ def _field(name: str, result: Result, with_words: bool) -> Iterator[str]:
     shape = " × ".join(map(str, array.shape[-len(axes) :]))
     draws = f"{len(array):,} draws of " if array.ndim > len(axes) and len(array) > 1 else ""
     held = _shares(array, symbols) if symbols else _range(array)
+    if result.fields[name].circular:
+        held = _direction(array)
     yield f"{name}[{', '.join(axes)}]: {draws}{shape}; {held}"
     if with_words and symbols and len(axes) == 1:
         words = np.atleast_2d(array)
@@ -97,6 +99,11 @@ def _field(name: str, result: Result, with_words: bool) -> Iterator[str]:
 
 def _range(array: Array) -> str:
     return f"from {array.min():.4g} to {array.max():.4g}, mean {array.mean(dtype=float):.4g}"
+
+
+def _direction(angles: Array) -> str:
+    resultant = np.exp(1j * angles).mean()
+    return f"mean direction {np.angle(resultant):.4g}, resultant length {abs(resultant):.4g}"
 
 
 def _shares(array: Array, symbols: Sequence[int | str]) -> str:

@@ -11,6 +11,7 @@ from gramc.backend.arrays import Array
 from gramc.backend.memory import require_memory
 from gramc.fields.simulate import draw_observations
 from gramc.graph import arrays
+from gramc.graph.angles import refuse_aperiodic
 from gramc.graph.fused import tables
 from gramc.graph.lets import leading_shape, let_values
 from gramc.graph.observables import Observables
@@ -34,6 +35,7 @@ def run_task(task: str, problem: Problem, options: Options, one_draw: bool) -> R
     require_memory(4 * sites * options.draws, f"{options.draws * sites:,} sites")
     if program.fields:
         tables.compile_now()
+    refuse_aperiodic(problem)
     free = [*problem.free_reals, *problem.free]
     if task == "score" and free:
         raise DataError(f"`score` needs every site of every field; `{free[0]}` is not given whole")

@@ -11,6 +11,7 @@ import numpy as np
 
 from gramc.backend import compiled
 from gramc.explain import GRAMMAR_VIEWS, Views, param_rows
+from gramc.graph.angles import refuse_aperiodic
 from gramc.graph.bind import bind
 from gramc.graph.operations import worked_out
 from gramc.graph.problem import Problem
@@ -25,6 +26,7 @@ STAND_IN_SIZE = 64
 
 def views(declarations: Declarations, data: Mapping[str, Any]) -> Views:
     problem = _with_stand_ins(declarations, bind(declarations, data, stand_in_size=STAND_IN_SIZE))
+    refuse_aperiodic(problem)
     unknown = (*problem.free_reals, *problem.free)
 
     def view(name: str) -> Iterator[Block]:
@@ -68,7 +70,7 @@ def _names(declarations: Declarations, problem: Problem, given: Mapping[str, Any
 
     rows = []
     for name, field in problem.program.all_fields.items():
-        real = "nonnegative" if field.nonnegative else "real"
+        real = "nonnegative" if field.nonnegative else "angle" if field.circular else "real"
         domain = f"{{{listing(field.symbols)}}}" if field.symbols else real
         rows.append((with_axes(name), f"field in {domain}" + ", given" * (name in given)))
     rows += [

@@ -52,7 +52,13 @@ def real_values(field: Field, value: Any) -> Array:
             f"`{field.name}` holds {array[wrong].flat[0]:g} at {first_index(wrong)}; "
             f"expected {wanted}, or NaN for a site left free."
         )
-    return array
+    return wrapped(array) if field.circular else array
+
+
+def wrapped(angles: Array) -> Array:
+    """The same angles in (−π, π]. Those that lie there keep every bit."""
+    inside = angles - 2 * np.pi * np.rint(angles / (2 * np.pi))
+    return np.where((inside <= -np.pi) | (inside > np.pi), np.pi, inside)
 
 
 def _is_text(value: Any) -> bool:

@@ -20,9 +20,12 @@ STEPS_BACK = 200
 def refuse_improper(objective: Objective, lowest: Array, scales: Array, what: str) -> None:
     """Raises if the density is improper. `lowest` has low energy, and `scales` are its spreads."""
     coordinates = objective.coordinates
+    if len(coordinates.angles) == len(coordinates.parts):  # a circle has no far end
+        return
     reach = np.empty(coordinates.size)
-    for part in coordinates.parts.values():
-        reach[part] = FAR * max(np.abs(lowest[part]).max(), scales[part].max())
+    for field, part in coordinates.parts.items():
+        size = max(np.abs(lowest[part]).max(), scales[part].max())
+        reach[part] = 0 if field in coordinates.angles else FAR * size
     name = _level_ray(objective, lowest, reach) or _level_valley(objective, lowest, reach)
     if name:
         raise DataError(
@@ -34,7 +37,7 @@ def refuse_improper(objective: Objective, lowest: Array, scales: Array, what: st
 def _level_ray(objective: Objective, lowest: Array, reach: Array) -> str | None:
     """Raises or lowers whole fields. The energy must then outgrow the log of the distance."""
     coordinates = objective.coordinates
-    names = list(coordinates.parts)
+    names = [name for name in coordinates.parts if name not in coordinates.angles]
     for moving in dict.fromkeys([*((name,) for name in names), tuple(names)]):
         for sign in (1,) if set(moving) & set(coordinates.rooted) else (1, -1):
             energies = []
@@ -58,7 +61,7 @@ def _level_valley(objective: Objective, lowest: Array, reach: Array) -> str | No
     for _ in range(STEPS_BACK):
         if not math.isfinite(descent.energy) or not descent.step() or descent.energy < floor + 1:
             break
-    away = np.abs(descent.point - lowest) / reach
+    away = np.abs(descent.point - lowest) / np.where(reach > 0, reach, np.inf)
     if descent.energy < floor + 10 and away.max() > 1e-3:
         return max(coordinates.parts, key=lambda name: away[coordinates.parts[name]].max())
     return None

@@ -79,6 +79,19 @@ def grey_panel(title: str, values: Array) -> Panel:
     return Panel(title, _fitted(pixels), legend + [(NOT_OBSERVED, "missing")] * (not seen.all()))
 
 
+def angle_panel(title: str, angles: Array) -> Panel:
+    """Angles as hues, which close on themselves as the angles do."""
+    marks = {"−π/2": -np.pi / 2, "0": 0.0, "π/2": np.pi / 2, "π": np.pi}
+    legend = [(tuple(_hues(np.array(at)).tolist()), text) for text, at in marks.items()]
+    return Panel(title, _fitted(_hues(_thinned(angles))), legend)
+
+
+def _hues(angles: Array) -> Array:
+    """A tilted circle about grey: dark at 0, light at π, and blue and orange between them."""
+    cosines, sines = np.cos(angles)[..., None], np.sin(angles)[..., None]
+    return np.asarray(135 - cosines * [75, 105, 65] + sines * [90, 5, -95], np.uint8)
+
+
 def _thinned(array: Array) -> Array:
     """Every nth row and column, which bounds the cost of a picture however large the grid."""
     step = max(1, max(array.shape[:2]) // (2 * SIDE))

@@ -75,6 +75,8 @@ def _field_panels(name: str, result: Result) -> Iterator[Panel]:
             if symbols:
                 panel = panels.label_panel(*_view(counted, draw, axes), symbols)
                 yield replace(panel, legend=()) if number else panel
+            elif result.fields[name].circular and len(axes) > 1:
+                yield panels.angle_panel(*_view(counted, draw, axes))
             else:
                 yield _numbers(counted, draw, axes)
     if name in result.sd:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.graph.arrays import wrapped
 from gramc.graph.problem import Fields, Problem
 
 
@@ -17,6 +18,7 @@ class Coordinates:
         self.parts = {name: slice(*ends[n : n + 2]) for n, name in enumerate(self.shapes)}
         self.size: int = ends[-1]
         self.nonnegative = [name for name in self.shapes if problem.program.reals[name].nonnegative]
+        self.angles = [name for name in self.shapes if problem.program.reals[name].circular]
         self.rooted = self.nonnegative if roots else []
         self.is_root = np.zeros(self.size, bool)
         self.roots = [self.parts[name] for name in self.rooted]
@@ -44,6 +46,8 @@ class Coordinates:
         for name, part in self.parts.items():
             values = point[..., part].reshape(*point.shape[:-1], *self.shapes[name])
             found[name] = values**2 if name in self.rooted else values.copy()
+            if name in self.angles:
+                found[name] = wrapped(values)
             if (given := self._given.get(name)) is not None:
                 np.copyto(found[name], given, where=~np.isnan(given))
         return found
