@@ -1,6 +1,7 @@
 """Between the arrays that users hold and those that the runtime works on."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -103,14 +104,23 @@ def held_values(symbols: Sequence[Symbol]) -> Array:
     return held.astype(np.min_scalar_type(-largest - 1))
 
 
+@lru_cache(maxsize=256)
+def _spacing(symbols: tuple[Symbol, ...]) -> tuple[Array, int | None]:
+    """The held values, and the step between them if that is even."""
+    held = held_values(symbols)
+    steps = set(np.diff(held).tolist()) or {1}
+    return held, steps.pop() if len(steps) == 1 else None
+
+
 def values(field: Field, at: Array) -> Array:
     """Positions as users hold them."""
-    held = held_values(field.symbols)
-    steps = np.diff(held)
-    if steps.size and (steps != steps[0]).any():
+    held, step = _spacing(field.symbols)
+    if step is None:
         return np.asarray(held[at])
-    found = at.astype(held.dtype, order="C")
-    if steps.size and steps[0] != 1:
-        found *= steps[0]
-    found += held[0]
+    same_width = at.dtype.itemsize == held.dtype.itemsize  # then the cast is a plain copy
+    found = (at.view(held.dtype) if same_width else at).astype(held.dtype, order="C")
+    if step != 1:
+        found *= step
+    if held[0]:
+        found += held[0]
     return found

@@ -17,7 +17,8 @@ def check_lookups(problem: Problem) -> None:
     program = problem.program
     checked = {each.name for each in program.observations if each.table}  # with their distribution
     for term in (*problem.all_terms, *program.lets.values(), *program.measures.terms):
-        if (box := box_of(problem, term.extent)) is None:
+        has_tables = any(None in read.slots for read in term.formula.reads)
+        if not has_tables or (box := box_of(problem, term.extent)) is None:
             continue
         for lookup, guards in _lookups(problem, term.formula):
             table, *indices = lookup.operands

@@ -24,7 +24,7 @@ from gramc.graph.rules import fields_of, rule_energy
 from gramc_compiler.errors import Infeasible
 from gramc_compiler.ir.program import LineRule, Term
 
-QUICK_PIECE = 2**19  # quick totals have few temporaries, so their pieces can be larger
+QUICK_PIECE = 2**21  # quick totals have few temporaries, and each piece has a fixed cost in Python
 
 
 @dataclass

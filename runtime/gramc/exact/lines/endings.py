@@ -62,12 +62,32 @@ def trace(
         state = choice >> layer.bits
         symbols[step] = choice & (1 << layer.bits) - 1
     phases = tables.layers[route.layers[route.steps - 1]].phase + 1
+    done = _copy_adjacent(route, symbols, out, places) if route.adjacent else 0
     for phase in range(phases):
         # From the end, since an opened ring meets some cells twice, and the first visit counts.
-        _scatter(
-            route, range(route.steps - phases + phase, -1, -phases), symbols, out, places + phase
-        )
+        steps = range(route.steps - phases + phase, done - 1, -phases)
+        _scatter(route, steps, symbols, out, places + phase)
     return state
+
+
+@inlined
+def _copy_adjacent(route: Route, symbols: Rows, out: Entries, places: Rows) -> int:
+    """Writes the symbols of four steps as one word. Returns how many steps that covers."""
+    words = route.steps // 4
+    for word in range(words):
+        own = symbols + 4 * word
+        symbols[word] = own[0] | own[1] << 8 | own[2] << 16 | own[3] << 24
+    for lane in range(lanes_of(symbols)):
+        line = out + (places[0, lane] + route.shifts[0])
+        for word in range(words):
+            four, at = symbols[word, lane], line + 4 * word
+            at[0], at[1], at[2], at[3] = (
+                four & 255,
+                four >> 8 & 255,
+                four >> 16 & 255,
+                four >> 24 & 255,
+            )
+    return signed(4 * words)
 
 
 @inlined

@@ -160,7 +160,9 @@ class Runner:
 
     def sites_at(self, sites: Array, columns: Array) -> Array:
         """Moves rows of a draw and an index for each axis along their lines, to each column."""
-        return np.reshape(sites + columns[:, None, None] * self._column, (-1, len(self._column)))
+        moved = np.tile(sites, (len(columns), 1))
+        moved[:, self._along] += columns.repeat(len(sites))
+        return moved
 
     def _by_lane(self, table: Array) -> Array:
         """[set of lanes, entry, lane] from [job, entry]. Spare lanes repeat the last job."""

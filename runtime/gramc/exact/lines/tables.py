@@ -50,6 +50,7 @@ class Route(NamedTuple):
     targets: int  # and after
     layers: Entries  # the number of each step's
     shifts: Entries  # where each step's result goes, from the place of its phase
+    adjacent: bool  # whether there is one phase, of symbols that are bytes and lie side by side
     end: Entries  # what stopping in each state is worth, in the semiring
 
 
@@ -140,7 +141,9 @@ def route_of(trellis: Trellis, first: int, shifts: Array, end: Array) -> Route:
     own = np.arange(first * phases, min(head, first + len(shifts)) * phases)
     layers[: len(own)] = own
     sources, targets = trellis.layers[layers[0]].sources, trellis.layers[layers[-1]].targets
-    return Route(len(layers), sources, targets, layers, shifts.astype(np.int64).ravel(), end)
+    flat = shifts.astype(np.int64).ravel()
+    adjacent = phases == 1 and trellis.symbols[0] <= 256 and bool((flat[1:] - flat[:-1] == 1).all())
+    return Route(len(layers), sources, targets, layers, flat, adjacent, end)
 
 
 class Needs(NamedTuple):
