@@ -24,5 +24,5 @@ def test_each_choice_costs_what_its_class_does(coupling, count):
     term = problem.program.terms[-1]
     classes = classes_of(problem, [term], box := box_of(problem, term.extent))
     whole = term_table(problem, term, box).reshape(25, -1)
-    assert np.allclose(classes.table()[classes.of_choice], whole, rtol=0, atol=1e-14)
+    assert np.array_equal(classes.table()[classes.of_choice], whole)
     assert count in (None, len(classes.examples))

@@ -28,7 +28,8 @@ from gramc_compiler.explain.indices import at_site, summed_over, times
 from gramc_compiler.explain.ordering import INFINITY
 from gramc_compiler.explain.state_pairs import PairArc, chain_moves, own_moves, state_pair_energy
 from gramc_compiler.explain.writer import Binds, Writer, WrittenSum, symbol
-from gramc_compiler.ir.program import LineRule, Program, Term
+from gramc_compiler.ir.passes.write_out_sums import weight_name
+from gramc_compiler.ir.program import ENERGY, LineRule, Program, Term
 from gramc_compiler.ir.reads import Extent, Read
 from gramc_compiler.lower.follows import MOST_WORDS, complement_polynomials
 
@@ -67,7 +68,10 @@ def _counts(condition: Expr) -> bool:
 
 
 def writer_for(
-    program: Program, letters: dict[Expr, Math] | None = None, chance: str = "q"
+    program: Program,
+    letters: dict[Expr, Math] | None = None,
+    chance: str = "q",
+    averages: Mapping[str, Term] | None = None,
 ) -> Writer:
     names = [constraint.statistic.name for constraint in program.expectations]
     multipliers = {
@@ -79,7 +83,11 @@ def writer_for(
         for name, each in program.operations.items()
         if each.reduces
     }
-    return Writer(program.fields, multipliers | (letters or {}), chance, sums)
+    weights = {
+        Ref(Read("data", weight_name(each.operation))): typeset("(1/(#1))", each.at(())[0])
+        for each in sums.values()
+    }
+    return Writer(program.fields, multipliers | weights | (letters or {}), chance, sums, averages)
 
 
 def _by_name(program: Program) -> dict[str, list[Term]]:
@@ -134,6 +142,20 @@ def energy_blocks(program: Program, grammars: Mapping[str, Grammar]) -> Iterator
         yield from introduced(operation.name, operation.span)
         if let := program.lets.get(operation.operand):
             yield summed(at_site(let.name, let.extent.axes), write.steps(to_sympy(let.formula)))
+
+
+def measure_blocks(program: Program) -> Iterator[Block]:
+    measures = program.measures
+    letters = {Ref(Read("data", ENERGY)): maths.name("E")}
+    averages = {n: t for n, t in measures.observables.items() if n not in measures.names}
+    write = writer_for(program, letters, averages=averages)
+    for name in measures.names[:MOST_ROWS]:
+        term = (measures.observables | measures.formulas)[name]
+        yield from introduced(name, term.span)
+        left = at_site(name, term.extent.axes) if term.extent.axes else maths.name(name)
+        yield summed(left, write.steps(to_sympy(term.formula)))
+    if averages:
+        yield prose("$⟨·⟩$ is the mean under the model.")
 
 
 def _conventions(program: Program) -> Iterator[Block]:

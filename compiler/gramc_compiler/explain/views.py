@@ -11,7 +11,7 @@ from gramc_compiler.explain.gradient import gradient_blocks
 from gramc_compiler.explain.matrices import chain_blocks, matrix_blocks
 from gramc_compiler.explain.network import network_blocks
 from gramc_compiler.explain.sites import SiteViews
-from gramc_compiler.explain.terms import energy_blocks, expressions
+from gramc_compiler.explain.terms import energy_blocks, expressions, measure_blocks
 from gramc_compiler.ir.program import (
     Term,
 )
@@ -34,7 +34,11 @@ def of_fields(
     program = replace(written, terms=terms)
     sites = SiteViews(program, unknown)
     if view == "energy":
-        return [*energy_blocks(written, grammars), *sites.conditionals()]
+        return [
+            *energy_blocks(written, grammars),
+            *(sites.conditionals() if terms or not written.terms else ()),
+            *measure_blocks(written),
+        ]
     if view == "gradient":
         reals = tuple(name for name in unknown if name in program.reals)
         return [*gradient_blocks(program, reals), *sites.slopes()]

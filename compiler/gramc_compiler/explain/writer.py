@@ -63,9 +63,10 @@ class Writer:
         letters: Mapping[Expr, Math] | None = None,
         chance: str = "q",
         sums: Mapping[str, WrittenSum] | None = None,
+        averages: Mapping[str, Term] | None = None,
     ) -> None:
         self.fields, self.letters, self.chance = fields, letters or {}, chance
-        self.sums = sums or {}
+        self.sums, self.averages = sums or {}, averages or {}
         self._parts = self._depth = 0
 
     def __call__(self, expression: Expr, within: Binds = Binds.SUM) -> Math:
@@ -126,12 +127,14 @@ class Writer:
             return self._power(*expression.args), Binds.POWER
         if isinstance(expression, Ref) and (summation := self.sums.get(expression.read.name)):
             sigma, summand = summation.at(expression.read.placed)
-            written = row(sigma, self._within(summand, Binds.PRODUCT))
             if summation.operation.operator == "sum":
-                return written, Binds.SUM
-            return maths.fraction(
-                fenced(written), fenced(row(sigma, maths.number(1)))
-            ), Binds.PRODUCT
+                return row(sigma, self._within(summand, Binds.PRODUCT)), Binds.SUM
+            axes = maths.joined(map(maths.name, summation.operation.summed_axes), ", ")
+            inside = row(axes, sign(": "), self._within(summand))
+            return maths.applied(maths.name("mean"), inside), Binds.ATOM
+        if isinstance(expression, Ref) and (term := self.averages.get(expression.read.name)):
+            inner = to_sympy(term.formula.shifted(shift_to(expression.read.placed)))
+            return fenced(self._within(inner), "⟨⟩"), Binds.ATOM
         if isinstance(expression, Ref) and expression.read.kind == "index":
             [slot] = expression.read.placed
             return place(slot), Binds.SUM if slot.offset or slot.anchor == "last" else Binds.ATOM

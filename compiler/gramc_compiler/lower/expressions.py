@@ -311,6 +311,7 @@ class Lowering:
                 for name in names
             )
             or any(isinstance(n, tree.Index) and mentioned_axes(scope, n) for n in node.walk())
+            or (axis is None and _is_formula_of_axes(scope, node))
         ):
             return self._slot(node, axis, array)
         label = self.value(node)
@@ -339,3 +340,10 @@ def footprint_of(scope: Scope, node: tree.Expr) -> Footprint:
     lowering = Lowering(scope)
     lowering.value(node)
     return lowering.footprint
+
+
+def _is_formula_of_axes(scope: Scope, node: tree.Expr) -> bool:
+    """Whether it is more than one axis plus or minus a constant, as `t % 3` is."""
+    parts = node.operands if isinstance(node, tree.Sum) else (node,)
+    moving = [part for part in parts if mentioned_axes(scope, part)]
+    return len(moving) > 1 or any(not isinstance(part, tree.Name) for part in moving)

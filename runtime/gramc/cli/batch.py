@@ -43,6 +43,7 @@ class Batch:
     failures: dict[str, Failure] = field(default_factory=dict)
     unchanged: set[str] = field(default_factory=set)
     shared: Report = field(default_factory=dict)  # the params that were fitted to them all
+    table: str | None = None  # what to print in place of a line for each data set
 
     def check_folders(self, names: Sequence[str]) -> None:
         """Refuses a batch in which one data set's result would replace the input of another."""
@@ -92,7 +93,8 @@ class Batch:
         shared = f"shared params: {pairs(self.shared['params'])}\n" if self.shared else ""
         old, failed = len(self.unchanged), len(self.failures)
         counts = f"{len(done) - old:,} done, {old:,} unchanged, {failed:,} failed"
-        return f"{columns(lines)}{shared}{counts}{f', in {self.folder}' * bool(self.folder)}\n"
+        rows = self.table or columns(lines)
+        return f"{rows}{shared}{counts}{f', in {self.folder}' * bool(self.folder)}\n"
 
 
 def _notes(reports: dict[str, Report]) -> list[str]:

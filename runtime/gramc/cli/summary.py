@@ -70,8 +70,12 @@ def one_line(report: Mapping[str, Any]) -> str:
 
 
 def columns(rows: Mapping[str, str]) -> str:
-    width = max(map(len, rows), default=0)
-    return "".join(f"{name:{width}}  {text}".rstrip() + "\n" for name, text in rows.items())
+    return table(list(rows.items()))
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
 
 
 def _curves(curve: Array) -> str:

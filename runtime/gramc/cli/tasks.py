@@ -40,6 +40,9 @@ from gramc_compiler.errors import DataError
 @params_option
 @click.option("-o", "--output", type=Path, metavar="DIR", help="Write the results here.")
 @run_options
+@click.option(
+    "--scan", multiple=True, metavar="NAME=LIST", help="Run each value, and plot the measures."
+)
 @click.option("--workers", "count", type=click.IntRange(min=1), help="Start this many processes.")
 @click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this dask scheduler.")
 def run(
@@ -50,6 +53,7 @@ def run(
     output: Path | None,
     as_json: bool,
     by: str | None,
+    scan: Sequence[str],
     count: int | None,
     scheduler: str | None,
     **given: Any,
@@ -68,7 +72,16 @@ def run(
     shared = bind(model, sets.shared, base, with_sheets=by is not None)
     job = Job(model, task, api_options(model, task, given, shared))
     with Workers(count, scheduler) as workers:
-        if sets.varying or by is not None:
+        if scan:
+            from gramc.cli.batch import Batch
+            from gramc.cli.scan import run_scan, scanned_values
+
+            if sets.varying or by is not None:
+                raise DataError("`--scan` takes one data set, and no glob or `--by`")
+            batch = Batch(job, output, shared.files, workers)
+            run_scan(batch, scanned_values(model, scan, sets.shared), sets.shared, base)
+            status = batch.finish(as_json)
+        elif sets.varying or by is not None:
             from gramc.cli.batch import Batch
             from gramc.cli.many import run_many
 

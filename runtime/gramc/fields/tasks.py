@@ -17,13 +17,14 @@ from gramc.graph.lets import leading_shape, let_values
 from gramc.graph.observables import Observables
 from gramc.graph.operations import forgetting, worked_out
 from gramc.graph.problem import Fields, Problem
+from gramc.graph.rewrite import without_zero_weights
 from gramc.graph.score import score
 from gramc.measurement import Measurement
 from gramc.result import Result
 from gramc.solvers.tasks import solved
 from gramc.solving import Answer, Options
 from gramc_compiler.errors import DataError, NotConverged
-from gramc_compiler.ir.program import ENERGY
+from gramc_compiler.ir.program import ENERGY, LineRule, Term
 
 _OBSERVATIONS = 101  # the purpose of a random key
 
@@ -73,7 +74,9 @@ def _measures(task: str, problem: Problem, fields: Fields, energy: Array) -> dic
 
 def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Array]) -> Result:
     program, fields = problem.program, answer.fields
-    scored = score(problem, fields)
+    scored = score(without_zero_weights(problem), fields)
+    parts: list[Term | LineRule] = [*program.terms, *program.rules]
+    zeros = {part.name: np.zeros_like(scored.energy) for part in parts}
     if scored.broken and task != "score":
         raise NotConverged(f"the method `{answer.method}` found nothing legal: {scored.broken}")
     if task == "mean":
@@ -98,7 +101,7 @@ def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Arr
         held | lets | observed,
         program.all_fields,
         energy=plain(np.asarray(scored.energy)),
-        terms={name: plain(np.asarray(total)) for name, total in scored.terms.items()},
+        terms={name: plain(np.asarray(total)) for name, total in (zeros | scored.terms).items()},
         bound=None if answer.bound is None else min(answer.bound, float(scored.energy)),
         approximate=answer.approximate,
         probabilities=answer.probabilities,

@@ -18,8 +18,9 @@ from gramc.graph.problem import Problem
 from gramc.graph.rewrite import with_sums_written_out
 from gramc_compiler.automata.spelling import listing
 from gramc_compiler.check.declarations import Declarations
+from gramc_compiler.errors import DataError, SourceError
 from gramc_compiler.explain.document import VIEWS
-from gramc_compiler.explain.document.blocks import Block, table
+from gramc_compiler.explain.document.blocks import Block, said, table
 
 STAND_IN_SIZE = 64
 
@@ -34,11 +35,21 @@ def views(declarations: Declarations, data: Mapping[str, Any]) -> Views:
             from gramc.fields import plans  # which needs numba
 
             task = declarations.run_line()[0] or "sample"
-            yield from plans.plan(problem) if name == "plan" else plans.kernels(problem, task)
+            try:
+                yield from plans.plan(problem) if name == "plan" else plans.kernels(problem, task)
+            except DataError as refusal:
+                yield said(f"At these sizes, a run is refused: {refusal}.")
+            except SourceError as refusal:
+                yield said(f"At these sizes, a run is refused: {refusal.message}.")
             return
         if name == "energy":
             yield _names(declarations, problem, data)
-        terms = with_sums_written_out(problem).program.terms
+        try:
+            terms = with_sums_written_out(problem).program.terms
+        except SourceError:  # a sum is too long, which the plan says
+            if name not in ("energy", *GRAMMAR_VIEWS):
+                return
+            terms = ()
         yield from compiled.stage("explain.views:of_fields", problem.origin, name, unknown, terms)
 
     shown = VIEWS if problem.program.all_fields else GRAMMAR_VIEWS

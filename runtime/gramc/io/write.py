@@ -95,6 +95,8 @@ def _all_arrays(result: Result) -> dict[str, Array]:
     }
     more = {f"{name}.{part}": array for part in parts for name, array in parts[part].items()}
     for name, found in result.measures.items():
-        own = {part: value for part, value in vars(found).items() if value is not None}
-        more |= {f"measures.{name}.{part}": np.asarray(value) for part, value in own.items()}
+        # Single numbers are in the report, and so is the energy of each draw.
+        if result.task == "mean" or name != "energy":
+            own = {part: value for part, value in vars(found).items() if np.ndim(value)}
+            more |= {f"measures.{name}.{part}": value for part, value in own.items()}
     return {**result, **more}
