@@ -219,3 +219,14 @@ def test_a_penalty_of_no_weight_is_gone():
     text = APART + GRID + "param w = 3\nx follows G along j\nx follows G along i penalty w"
     result = gramc.compile(text).map(noise(4, 30) | {"w": 0})
     assert (result.method, result.terms["x follows G along i"]) == ("exact", 0)
+
+
+def test_a_term_of_no_weight_cannot_go_wrong():
+    text = LINE + "param w = 0\nenergy gone = w * log(g[t]) * x[t]"
+    assert gramc.compile(text).map({"g": [1, -1]}).terms["gone"] == 0
+    text = "param w = 0\nfield f[t] in real\nobserve y[t] ~ Normal(f[t], 1)\n"
+    assert gramc.compile(text + "energy gone = -w * log(f[t])").map({"y": [-1]}).terms["gone"] == 0
+
+
+def test_a_model_that_cannot_be_sampled_can_be_inspected():
+    assert "forbid" in gramc.compile(LINE + "forbid sum(x[t]) != 3").explain()
