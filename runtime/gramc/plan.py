@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from gramc.exact import lines
+from gramc.exact import elimination, lines
 from gramc.exact.stationary import why_not_chain
 from gramc.graph.factor_graph import FactorGraph, factor_graph
 from gramc.graph.problem import Problem
@@ -22,6 +22,12 @@ Objection = Callable[[FactorGraph], str | None]  # why a method cannot serve, if
 
 def _always(graph: FactorGraph) -> None:
     return None
+
+
+def _why_not_exact(graph: FactorGraph) -> str | None:
+    not_lines = lines.why_not_exact(graph)
+    too_wide = not_lines and elimination.why_not_elimination(graph)
+    return too_wide and f"{not_lines}, and {too_wide}"
 
 
 def _why_not_langevin(graph: FactorGraph) -> str | None:
@@ -39,19 +45,19 @@ def _why_not_mlem(graph: FactorGraph) -> str | None:
 # In the order of preference. The default is the first that can serve.
 DISCRETE_METHODS: dict[str, dict[str, Objection]] = {
     "sample": {
-        "exact": lines.why_not_exact,
+        "exact": _why_not_exact,
         "gibbs": _always,
         "langevin": _why_not_langevin,
         "chain": why_not_chain,
     },
     "mean": {
-        "exact": lines.why_not_exact,
+        "exact": _why_not_exact,
         "gibbs": _always,
         "meanfield": why_not_sites,
         "bp": why_not_messages,
     },
     "map": {
-        "exact": lines.why_not_exact,
+        "exact": _why_not_exact,
         "trw": why_not_messages,
         "anneal": _always,
         "descent": why_not_sites,
@@ -79,6 +85,11 @@ class Plan:
         return gibbs_moves(self.graph)
 
     @property
+    def eliminates(self) -> bool:
+        """Whether it is exact by variable elimination, and not along lines."""
+        return self.method == "exact" and lines.why_not_exact(self.graph) is not None
+
+    @property
     def others(self) -> list[str]:
         """The methods that could be asked for instead."""
         known = _methods(self.task, self.graph).items()
@@ -89,12 +100,21 @@ def _methods(task: str, graph: FactorGraph) -> dict[str, Objection]:
     return (REAL_METHODS if graph.free_reals else DISCRETE_METHODS)[task]
 
 
-def make_plan(task: str, problem: Problem, method: str | None = None, device: str = "cpu") -> Plan:
-    """Refuses a `method` or a `device` that cannot serve."""
+def make_plan(
+    task: str,
+    problem: Problem,
+    method: str | None = None,
+    device: str = "cpu",
+    iterative: bool = False,
+) -> Plan:
+    """Refuses a `method` or a `device` that cannot serve. An `iterative` run steers sweeps, so
+    elimination is not its default."""
     graph = factor_graph(problem)
     known = _methods(task, graph)
-    if method is None:
-        plan = _real_default(task, graph) if graph.free_reals else _discrete_default(task, graph)
+    if method is None and graph.free_reals:
+        plan = _real_default(task, graph)
+    elif method is None:
+        plan = _discrete_default(task, graph, iterative or device != "cpu")
     else:
         require_method(method, task, known, f"{'real' if graph.free_reals else 'discrete'} fields")
         plan = Plan(task, graph, method, "it was asked for")
@@ -110,9 +130,14 @@ def make_plan(task: str, problem: Problem, method: str | None = None, device: st
     return plan
 
 
-def _discrete_default(task: str, graph: FactorGraph) -> Plan:
-    reason = "the model is independent lines"
-    for method, why_not in DISCRETE_METHODS[task].items():
+def _discrete_default(task: str, graph: FactorGraph, iterative: bool) -> Plan:
+    if (reason := lines.why_not_exact(graph)) is None:
+        return Plan(task, graph, "exact", "the model is independent lines")
+    if not iterative:
+        if (too_wide := elimination.why_not_cheaper(graph, task)) is None:
+            return Plan(task, graph, "exact", "it is narrow, so elimination costs less than sweeps")
+        reason = f"{reason}, and {too_wide}"
+    for method, why_not in list(DISCRETE_METHODS[task].items())[1:]:
         if (objection := why_not(graph)) is None:
             return Plan(task, graph, method, reason)
         reason = objection

@@ -31,6 +31,11 @@ class Options:
     tolerance: float | None = None  # without it, each method has its own
     deadline: float | None = None  # by `time.monotonic`, where the run was given `seconds`
 
+    @property
+    def iterative(self) -> bool:
+        """Whether it steers or watches sweeps, of which an exact method makes none."""
+        return bool(self.sweeps or self.start or self.record or len(self.temperature) > 1)
+
     def out_of_time(self) -> bool:
         return self.deadline is not None and time.monotonic() >= self.deadline
 

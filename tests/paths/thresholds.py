@@ -44,6 +44,11 @@ THRESHOLDS = {
     "gramc.exact.trellis.build": {"FEW_STATES": (0, HUGE)},
     "gramc.exact.trellis.form": {"LARGEST_DENSE": (0, 2**11), "LONGEST_CYCLE": (1, 2**10)},
     "gramc.exact.trellis.reshape": {"TRIMMING_ROUNDS": (1, 2**10)},
+    # Elimination
+    "gramc.exact.elimination.addressing": {"BLOCK": (2, 2**12)},
+    "gramc.exact.elimination.buckets": {"SMALLEST_SEGMENT": (1, HUGE)},
+    "gramc.exact.elimination.engine": {"KEPT_BYTES": (0, HUGE)},
+    "gramc.exact.elimination.planning": {"FEW_VARIABLES": (2**8, 2**20)},
     # Messages
     "gramc.messages.beliefs": {"CONFLICTING": (1, HUGE)},
     "gramc.messages.cover": {"MOST_SHARED_ARCS": (8, 2**15), "CHOICES_A_CLASS": (1, HUGE)},
@@ -130,6 +135,7 @@ OTHERS = {
     *("MOST_SYLLABLES", "MOST_TABLE_BYTES", "NUMBERS_IN_MANY", "NUMBERS_IN_MORE"),
     *("SAMPLED_A_POINT", "SHARED_BYTES", "SITES_IN_ALL", "TALLIES_IN_INT32", "TALLY_UNIT"),
     *("TRIAL_UPDATES", "UPDATES", "UPDATES_FOR_PRECISION", "UPDATES_OF_A_GIBBS_MOVE", "WORD"),
+    *("LARGEST_MESSAGE", "MOST_TABULATED", "MOST_WORK", "WORK_AT_ONCE"),
     *("_WHOLE_GAUSSIAN", "most_work"),
 }
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gramc.exact import lines
+from gramc.exact import elimination, lines
 from gramc.fields.real_plans import describe, sources
 from gramc.graph.factor_graph import FactorGraph, factor_graph
 from gramc.graph.operations import awaited
@@ -61,8 +61,9 @@ def _discrete_plan(graph: FactorGraph) -> Iterator[Block]:
     yield _methods(graph)
     planned = make_plan("sample", graph)
     if planned.method == "exact":
-        yield said(f"It runs on {lines.describe(graph)}.")
-        return
+        yield said(f"It runs on {(elimination if planned.eliminates else lines).describe(graph)}.")
+        if not planned.eliminates:
+            return
     if why := planned.moves.why_blocks:
         yield said(f"Gibbs resamples blocks, since {why}. They are {blocks.describe(graph)}.")
         return
@@ -132,7 +133,7 @@ def _discrete_kernels(graph: FactorGraph, task: str) -> Iterator[Block]:
     planned = make_plan("sample", graph)
     exact, by_blocks = planned.method == "exact", planned.moves.why_blocks
     if exact or by_blocks:
-        yield said(f"{'Exact lines' if exact else 'Blocks and messages'} run on {_BY_HAND}")
+        yield said(f"{'Exact methods' if exact else 'Blocks and messages'} run on {_BY_HAND}")
     elif task == "map":
         yield said(f"`map` passes messages, on {_BY_HAND}")
     if why_not_sites(graph):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gramc.backend import compiled
-from gramc.exact import forward_backward, lines
+from gramc.exact import elimination, forward_backward, lines
 from gramc.exact.stationary import sample_chain
 from gramc.exact.viterbi import viterbi
 from gramc.graph.factor_graph import factor_graph
@@ -28,14 +28,20 @@ from gramc_compiler.errors import NotConverged
 from gramc_compiler.ir.program import ENERGY
 
 SWEEPS_A_STEP = 40  # of EM, where beliefs cannot be had
+_ALONG_LINES = {"sample": forward_backward.sample, "mean": forward_backward.mean, "map": viterbi}
+_BY_ELIMINATION = {
+    "sample": elimination.sample,
+    "mean": elimination.mean,
+    "map": elimination.lowest,
+}
 
 
 def _exact(plan: Plan, options: Options) -> Answer:
-    solver = {"sample": forward_backward.sample, "mean": forward_backward.mean, "map": viterbi}[
-        plan.task
-    ]
+    solver = (_BY_ELIMINATION if plan.eliminates else _ALONG_LINES)[plan.task]
     # It makes no sweeps, so of a schedule only the end matters.
     answer = solver(plan.graph, replace(options, temperature=options.temperature[-1:]))
+    if not answer.fields:
+        answer.fields = best_labels(plan.graph, options, answer.probabilities, exactly=True)
     answer.trace = {
         name: np.array([recorded(plan.graph, name, answer.fields)]) for name in options.record
     }
@@ -126,7 +132,8 @@ def _measure(plan: Plan, options: Options, answer: Answer) -> None:
 
 def solve(task: str, problem: Problem, options: Options) -> Answer:
     """Plans a task on a problem that has no unknown real field, and carries it out."""
-    return carry_out(make_plan(task, problem, options.method, options.device), options)
+    plan = make_plan(task, problem, options.method, options.device, options.iterative)
+    return carry_out(plan, options)
 
 
 def marginals(problem: Problem, options: Options) -> Answer:

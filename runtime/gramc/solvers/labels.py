@@ -5,7 +5,7 @@ from dataclasses import replace
 from gramc.backend.arrays import Array
 from gramc.constraints.legal import legal_starts
 from gramc.constraints.mending import mended
-from gramc.exact import lines
+from gramc.exact import elimination, lines
 from gramc.exact.viterbi import viterbi
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields, position_type
@@ -20,7 +20,10 @@ from gramc_compiler.ir.program import Term
 from gramc_compiler.ir.reads import Extent, Read, Slot
 
 
-def best_labels(graph: FactorGraph, options: Options, probabilities: dict[str, Array]) -> Fields:
+def best_labels(
+    graph: FactorGraph, options: Options, probabilities: dict[str, Array], exactly: bool = False
+) -> Fields:
+    """`exactly` says that elimination gave the probabilities, and so can give these too."""
     likeliest = {
         name: p.argmax(axis=-1).astype(position_type(p.shape[-1]))
         for name, p in probabilities.items()
@@ -32,6 +35,8 @@ def best_labels(graph: FactorGraph, options: Options, probabilities: dict[str, A
     counting = _counting_errors(graph, wrong)
     if lines.why_not_exact(counting) is None:
         return viterbi(counting, options).fields
+    if exactly and elimination.why_not_elimination(counting) is None:
+        return elimination.lowest(counting, options).fields
     legal = mended(graph, {name: field[None] for name, field in likeliest.items()})
     legal = legal or legal_starts(graph, options, 1, wrong)
     rounded = {name: field[0] for name, field in legal.items()}

@@ -18,7 +18,7 @@ def solved(task: str, problem: Problem, options: Options) -> Answer:
     refuse_unsolvable(task, asked)
     check_given(_settled_part(asked))
     planned = "sample" if task == "simulate" else task
-    plan = make_plan(planned, asked, options.method, options.device)
+    plan = make_plan(planned, asked, options.method, options.device, options.iterative)
     if not asked.free_reals:
         return discrete.carry_out(plan, options)
     from gramc.solvers import real_map, real_sampling  # which a discrete model need not load
