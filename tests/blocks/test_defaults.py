@@ -73,14 +73,18 @@ def test_the_block_chosen(text, n, block, connectivity):
 def test_small_grids_are_uniform(text, n, count, whole, monkeypatch):
     if not whole:
         monkeypatch.setattr(choice.Chooser, "whole", lambda self: [])
-    result = gramc.compile(text).sample({"i": n, "j": n}, max(3000, 2 * count), seed=0)
+    result = gramc.compile(text).sample(
+        {"i": n, "j": n}, max(3000, 2 * count), seed=0, method="gibbs"
+    )
     seen = np.unique(result["x"], axis=0, return_counts=True)[1]
     assert (result.diagnostics["block"] == "the whole grid") == whole
     assert stats.chisquare(np.pad(seen, (0, count - len(seen)))).pvalue > 1e-4
 
 
 def test_a_small_torus_is_uniform_over_its_winding_sectors():
-    draws = gramc.compile(grids.DOMINOES + grids.TORUS).sample(draws=8000, seed=0)["x"]
+    draws = gramc.compile(grids.DOMINOES + grids.TORUS).sample(draws=8000, seed=0, method="gibbs")[
+        "x"
+    ]
     seen = np.unique(draws, axis=0, return_counts=True)[1]
     assert len(seen) == 272
     assert stats.chisquare(seen).pvalue > 1e-4
@@ -112,7 +116,7 @@ def test_symbols_that_the_data_rule_out_do_not_count_as_a_way_through():
     """Were `outside` allowed everywhere, single lines would connect the diamond's tilings."""
     model = gramc.load("aztec")
     assert re.match(r"strips of 2.*tested", blocks.describe(model.graph()))
-    draws = model.sample({"order": 3}, 3000, seed=0)["x"]
+    draws = model.sample({"order": 3}, 3000, seed=0, method="gibbs")["x"]
     seen = np.unique(draws, axis=0, return_counts=True)[1]
     assert len(seen) == 2 ** (3 * 4 // 2)
     assert stats.chisquare(seen).pvalue > 1e-4
@@ -128,7 +132,9 @@ def test_the_density_of_hard_squares():
 
 
 def test_a_domino_lies_in_the_corner_half_the_time():
-    chances = gramc.load("dominoes").mean({"i": 12, "j": 12}, seed=0).probabilities["x"]
+    chances = (
+        gramc.load("dominoes").mean({"i": 12, "j": 12}, seed=0, method="gibbs").probabilities["x"]
+    )
     np.testing.assert_allclose(chances[0, 0], [0.5, 0, 0.5, 0], atol=0.03)
     np.testing.assert_allclose(chances[:, :-1, 0], chances[:, 1:, 1])
 

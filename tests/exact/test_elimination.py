@@ -149,6 +149,8 @@ def test_the_default_is_the_cheaper_way(monkeypatch):
     for steering in ({"sweeps": 3}, {"temperature": [2, 1]}):
         assert ising.sample(small, **steering).method == "gibbs"
     assert ising.sample(small, sweeps=3, method="exact").method == "exact"
-    monkeypatch.setattr(planning, "Variables", None)  # a large image is refused by its estimate
+    monkeypatch.setattr(
+        planning, "NumberedVariables", None
+    )  # a large image is refused by its estimate
     with pytest.raises(gramc.DataError, match=r"about 2\^1,024 states"):
         ising.sample(method="exact")

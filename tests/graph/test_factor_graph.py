@@ -77,6 +77,6 @@ def test_four_axes_reach_the_optimum():
         (soft, (costs + 0.3 * abs(steps).sum(axis=1)).min()),
         (hard, costs[(steps >= 0).all(axis=1)].min()),
     ):
-        result = gramc.compile(own + text).map({"h": h})
+        result = gramc.compile(own + text).map({"h": h}, method="trw")
         assert result.energy == pytest.approx(least)
         assert result.bound == pytest.approx(least, abs=1e-4)

@@ -51,7 +51,7 @@ def test_annealing_comes_near_the_optimum_and_claims_no_bound():
 def test_a_term_too_wide_for_a_trellis_is_annealed():
     patch = " + ".join(f"C[i+{a}, j+{b}]" for a in range(4) for b in range(4))
     model, data = labelling(f"energy ({patch} - 5)^2"), {"own": np.zeros((4, 4, 2))}
-    result = model.map(data, seed=0)
+    result = model.map(data, seed=0, sweeps=500)
     assert (result.method, result.bound, result["C"].sum()) == ("anneal", None, 5)
     assert why_not_messages(model.graph(data))
     with pytest.raises(gramc.DataError, match="reads too many sites"):

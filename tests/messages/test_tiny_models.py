@@ -62,7 +62,7 @@ def test_a_frustrated_torus_stalls_at_its_optimum():
         field s[i, j] in {-1, 1}
         energy s[i, j] * s[i+1, j] + s[i, j] * s[i, j+1]
     """
-    result = gramc.compile(text).map(seed=0)
+    result = gramc.compile(text).map(seed=0, method="trw")
     assert result.energy == Oracle(text).minimum
     assert result.bound == pytest.approx(-30)
     assert result.diagnostics["stopped"] == "stall"
@@ -78,4 +78,4 @@ def test_a_frustrated_torus_stalls_at_its_optimum():
 def test_rules_that_nothing_obeys_are_infeasible(rules):
     model = gramc.compile("axis i = 5 periodic, j = 5 periodic\nfield x[i, j] in {0, 1}\n" + rules)
     with pytest.raises(gramc.Infeasible):
-        model.map()
+        model.map(method="trw")

@@ -133,7 +133,8 @@ def _discrete_kernels(graph: FactorGraph, task: str) -> Iterator[Block]:
     planned = make_plan("sample", graph)
     exact, by_blocks = planned.method == "exact", planned.moves.why_blocks
     if exact or by_blocks:
-        yield said(f"{'Exact methods' if exact else 'Blocks and messages'} run on {_BY_HAND}")
+        exactly = "Eliminations" if planned.eliminates else "Exact lines"
+        yield said(f"{exactly if exact else 'Blocks and messages'} run on {_BY_HAND}")
     elif task == "map":
         yield said(f"`map` passes messages, on {_BY_HAND}")
     if why_not_sites(graph):

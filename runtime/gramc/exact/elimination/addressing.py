@@ -100,7 +100,7 @@ def open_bucket(tables: BucketTables, bucket: int) -> int:
                 own *= buckets.domain[buckets.scope[member]]
         cursor.own[number] = own
         source, number = signed(buckets.following[source]), number + 1
-    return signed(length)
+    return int(length)
 
 
 @subroutine

@@ -173,7 +173,7 @@ class Elimination:
         return beliefs
 
     def shares(self, potential: Potential) -> Array:
-        """[choice, free point or 1]: the marginals of its choices, summed where it has one table."""
+        """[choice, free point or 1]: its marginals, summed over the points if it has one table."""
         return self._shares[self._spans[potential]].reshape(potential.choices, -1)
 
     @property

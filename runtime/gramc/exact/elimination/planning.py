@@ -2,7 +2,7 @@
 
 A factor graph goes in. Out comes its `EliminationPlan`, or the reason why there is none.
 
-Work is counted in the entries that the buckets span. One takes about a nanosecond in a forward pass.
+Work is counted in the entries that the buckets span. A forward pass takes about 1 ns for each.
 """
 
 import itertools
@@ -14,8 +14,8 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.exact.elimination.buckets import Buckets, Incidence, buckets_of, incidence_of
-from gramc.exact.elimination.potentials import Potential, TooWide, potentials_of
-from gramc.exact.elimination.variables import Variables
+from gramc.exact.elimination.potentials import Potential, TooCostly, potentials_of
+from gramc.exact.elimination.variables import NumberedVariables
 from gramc.exact.elimination.width import SweptComponent, swept_components
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.factors import Factor
@@ -36,7 +36,7 @@ SCATTERED = 0.5
 
 @dataclass(frozen=True, eq=False)
 class EliminationPlan:
-    variables: Variables
+    variables: NumberedVariables
     potentials: dict[Factor | BoundRule, list[Potential]]
     incidence: Incidence
     order: Array
@@ -65,19 +65,19 @@ def _screen(graph: FactorGraph, swept: list[SweptComponent], most_work: float) -
         likely = each.bits * free_share / (2 if sites <= FEW_VARIABLES else 1)
         scattered = free_share <= SCATTERED and not each.component.rules
         if not scattered and likely > math.log2(min(most_work / max(sites, 1), LARGEST_MESSAGE)):
-            raise TooWide(f"elimination would carry about 2^{each.bits:,.0f} states")
+            raise TooCostly(f"elimination would carry about 2^{each.bits:,.0f} states")
 
 
 def _planned(graph: FactorGraph, most_work: float, automata: Collection[str]) -> EliminationPlan:
     swept = swept_components(graph, automata)
     if most_work < MOST_WORK or graph.free_sites > FEW_VARIABLES:
         _screen(graph, swept, most_work)
-    variables = Variables(graph.with_cuts, swept)
+    variables = NumberedVariables(graph.with_cuts, swept)
     potentials = potentials_of(variables)
     flat = [each for own in potentials.values() for each in own]
     tabulated = sum(each.choices * (len(each.variables) if each.varies else 1) for each in flat)
     if tabulated > MOST_TABULATED:
-        raise TooWide(f"elimination would need tables of {tabulated:,} entries")
+        raise TooCostly(f"elimination would need tables of {tabulated:,} entries")
     incidence, best = incidence_of(flat), None
     turns = variables.count <= FEW_VARIABLES and any(len(e.frontier_bits) > 1 for e in swept)
     mixed = any(len(each.component.fields) + len(each.component.rules) > 1 for each in swept)
@@ -88,7 +88,7 @@ def _planned(graph: FactorGraph, most_work: float, automata: Collection[str]) ->
         if work <= limit:
             best = EliminationPlan(variables, potentials, incidence, order, buckets, work)
     if best is None:
-        raise TooWide(f"elimination would carry about 2^{max(e.bits for e in swept):,.0f} states")
+        raise TooCostly(f"elimination would carry about 2^{max(e.bits for e in swept):,.0f} states")
     return best
 
 
@@ -100,7 +100,7 @@ def _plan_or_reason(
     if isinstance(found, str) and most_work > tried:
         try:
             found = _planned(graph, most_work, automata)
-        except TooWide as reason:
+        except TooCostly as reason:
             found = str(reason)
         graph.derived[key] = found, most_work
     if isinstance(found, EliminationPlan) and found.work > most_work:
@@ -117,7 +117,7 @@ def why_not_elimination(graph: FactorGraph, most_work: float = MOST_WORK) -> str
 
 def why_not_cheaper(graph: FactorGraph, task: str) -> str | None:
     """None if elimination costs less than iterating would."""
-    free = graph.free_sites - sum(np.count_nonzero(each >= 0) for each in graph.pinned.values())
+    free = graph.free_sites - sum(int((each >= 0).sum()) for each in graph.pinned.values())
     return why_not_elimination(graph, min(max(WORK_AT_ONCE, free * WORK_A_SITE[task]), MOST_WORK))
 
 

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.exact.elimination.variables import Variables
+from gramc.exact.elimination.variables import NumberedVariables
 from gramc.graph.evaluate import COSTS_A_PIECE, Box, box_shape, pieces, window
 from gramc.graph.factors import MOST_ENTRIES, Factor
 from gramc.graph.rules import BoundRule
@@ -19,7 +19,7 @@ from gramc.graph.rules import BoundRule
 MOST_SEPARATE = 4096  # points of a factor that are tabulated one by one, a millisecond each
 
 
-class TooWide(Exception):
+class TooCostly(Exception):
     """Says why elimination would cost too much."""
 
 
@@ -82,9 +82,9 @@ class RulePotential(Potential):
 
 
 class FactorPotential(Potential):
-    """Its points are those of the factor's box, with one for each axis along which no site moves."""
+    """Its points are those of the factor's box, summed along axes on which no site moves."""
 
-    def __init__(self, variables: Variables, factor: Factor) -> None:
+    def __init__(self, variables: NumberedVariables, factor: Factor) -> None:
         super().__init__(factor.name, factor.counts, _numbers(variables, factor, factor.box))
         self.factor = factor
 
@@ -134,12 +134,12 @@ class FactorPotential(Potential):
 class PointPotential(Potential):
     """One point of a factor that only its pinned sites make small enough to tabulate."""
 
-    def __init__(self, variables: Variables, factor: Factor, point: Box) -> None:
+    def __init__(self, variables: NumberedVariables, factor: Factor, point: Box) -> None:
         numbers = [each.reshape(1) for each in _numbers(variables, factor, point)]
         self._symbols = [~int(each[0]) for each in numbers]
         counts = [1 if s >= 0 else n for s, n in zip(self._symbols, factor.counts, strict=True)]
         if math.prod(counts) > MOST_ENTRIES:
-            raise TooWide(f"`{factor.name}` reads too many sites to be tabulated")
+            raise TooCostly(f"`{factor.name}` reads too many sites to be tabulated")
         super().__init__(factor.name, counts, [each.clip(min=~0) for each in numbers])
         self._factor, self._point = factor, point
 
@@ -156,25 +156,25 @@ class PointPotential(Potential):
         return table
 
 
-def _numbers(variables: Variables, factor: Factor, box: Box) -> list[Array]:
+def _numbers(variables: NumberedVariables, factor: Factor, box: Box) -> list[Array]:
     problem, arrays = variables.problem, variables.arrays
     return [window(problem, arrays[site.field].numbers, site.slots, box) for site in factor.sites]
 
 
-def _of_factor(variables: Variables, factor: Factor) -> Iterator[Potential]:
+def _of_factor(variables: NumberedVariables, factor: Factor) -> Iterator[Potential]:
     if factor.choices <= MOST_ENTRIES:
         yield FactorPotential(variables, factor)
     elif math.prod(box_shape(factor.box)) > MOST_SEPARATE:
-        raise TooWide(f"`{factor.name}` reads too many sites to be tabulated")
+        raise TooCostly(f"`{factor.name}` reads too many sites to be tabulated")
     else:
         yield from (PointPotential(variables, factor, at) for at in pieces(factor.box, values=1))
 
 
-def _of_rule(variables: Variables, rule: BoundRule) -> Iterator[Potential]:
+def _of_rule(variables: NumberedVariables, rule: BoundRule) -> Iterator[Potential]:
     """Its arcs, as [state, *letter, next state]; then, but on a ring, its start and its end."""
     automaton, states = rule.automaton, variables.arrays[rule]
     if states.symbols**2 * automaton.symbols > MOST_ENTRIES:
-        raise TooWide(f"`{rule.name}` has too many states to be tabulated")
+        raise TooCostly(f"`{rule.name}` has too many states to be tabulated")
     arcs = np.full((states.symbols, automaton.symbols, states.symbols), np.inf)
     arcs[automaton.source, automaton.symbol, automaton.target] = automaton.cost
     letters = [variables.arrays[name] for name in rule.fields]
@@ -187,7 +187,7 @@ def _of_rule(variables: Variables, rule: BoundRule) -> Iterator[Potential]:
         yield RulePotential(rule.name, automaton.end, [states.numbers.take([length], along)])
 
 
-def potentials_of(variables: Variables) -> dict[Factor | BoundRule, list[Potential]]:
+def potentials_of(variables: NumberedVariables) -> dict[Factor | BoundRule, list[Potential]]:
     found: dict[Factor | BoundRule, list[Potential]] = {}
     for each in variables.swept:
         found |= {f: list(_of_factor(variables, f)) for f in each.component.factors}

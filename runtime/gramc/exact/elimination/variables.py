@@ -34,7 +34,9 @@ class VariableArray:
         return values.ravel() if self.all_free else values[self.numbers >= 0]
 
 
-class Variables:
+class NumberedVariables:
+    """The free sites and the states of all components."""
+
     def __init__(self, problem: Problem, swept: list[SweptComponent]) -> None:
         self.problem, self.swept, self.count = problem, swept, 0
         self.arrays: dict[str | BoundRule, VariableArray] = {}
