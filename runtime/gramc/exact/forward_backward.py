@@ -3,6 +3,7 @@
 A factor graph that is independent lines goes in, and exact marginals or exact draws come out.
 """
 
+import math
 from dataclasses import replace
 
 from gramc.backend.arrays import Array
@@ -13,7 +14,10 @@ from gramc.exact.lines.runner import Runner
 from gramc.exact.viterbi import posterior_decoding
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields
+from gramc.graph.score import constant_energy
+from gramc.measurement import Measurement
 from gramc.solving import Answer, Options
+from gramc_compiler.ir.program import ENERGY
 
 _DRAWS = 21  # the purpose of a random key
 
@@ -29,22 +33,25 @@ def sample(graph: FactorGraph, options: Options) -> Answer:
     return exact_answer(lines, fields)
 
 
-def _marginals(line: Line, options: Options) -> dict[str, Array]:
+def _marginals(line: Line, options: Options) -> tuple[dict[str, Array], float]:
+    """With the mean cost."""
     runner = Runner(line, "marginals", temperature=options.temperature[-1])
     run_lines(runner, options)
-    return runner.output.results()
+    return runner.output.results(), math.fsum(each[0] for each in runner.expected.values())
 
 
 def marginals(graph: FactorGraph, options: Options) -> dict[str, Array]:
     """[*sites, symbol] for each free field: `mean`, without the pass that chooses its labels."""
-    return {n: p for line in lines_of(graph) for n, p in _marginals(line, options).items()}
+    return {n: p for line in lines_of(graph) for n, p in _marginals(line, options)[0].items()}
 
 
 def mean(graph: FactorGraph, options: Options) -> Answer:
-    """The marginals, and the legal fields with the most sites expected to be right."""
-    lines, fields, found = lines_of(graph), Fields(), Fields()
+    """The marginals, the mean energy, and the legal fields with the most sites expected right."""
+    lines, fields, found, energy = lines_of(graph), Fields(), Fields(), constant_energy(graph)
     for line in lines:
-        own = _marginals(line, options)
-        found |= own
+        own, cost = _marginals(line, options)
+        found, energy = found | own, energy + cost
         fields |= posterior_decoding(line, own, options)
-    return replace(exact_answer(lines, fields), probabilities=found)
+    return replace(
+        exact_answer(lines, fields), probabilities=found, measures={ENERGY: Measurement(energy)}
+    )

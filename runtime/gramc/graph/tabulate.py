@@ -44,7 +44,7 @@ def _clauses(factor: Factor) -> Iterator[Clause]:
         yield Clause(factor.name, cells, box | {a: range(n, n + 1) for a, n in here.items()}, part)
 
 
-def _forbids(factor: Factor) -> bool:
+def forbids(factor: Factor) -> bool:
     parts = pieces(factor.distinct, factor.choices)
     return any(np.isinf(factor.table(part)).any() for part in parts)
 
@@ -65,7 +65,7 @@ def grid_of(graph: FactorGraph, hard_only: bool = False) -> Grid:
             continue
         if factor.choices > MOST_ENTRIES:
             grid.untabulated.append(factor.name)
-        elif not hard_only or _forbids(factor):
+        elif not hard_only or forbids(factor):
             for clause in _clauses(factor):
                 grid.add(clause)
     return grid

@@ -22,21 +22,18 @@ from gramc.exact.lines.semirings import LOG, MIN, SUM
 from gramc.graph.problem import position_type
 from gramc.solving import Options, progress
 from gramc_compiler.errors import Infeasible
-from gramc_compiler.ir.automaton import only_infinities
 
 KEPT_BYTES = 2**27  # of messages or choices; past this, the way back works them out again
 
 
 class Elimination:
-    """One task's passes. The potentials `by_point` get marginals at each point; with `hard_only`,
-    every finite cost counts as 0."""
+    """One task's passes. The potentials `by_point` get marginals at each point;"""
 
     def __init__(
         self,
         plan: EliminationPlan,
         options: Options,
         by_point: Collection[Potential] = (),
-        hard_only: bool = False,
     ) -> None:
         self.plan, self._options, self._temperature = plan, options, options.temperature[-1]
         self._spans: dict[Potential, slice] = {}  # of the tables, among all values
@@ -44,8 +41,6 @@ class Elimination:
         constants, top = [], 0
         for potential in plan.all_potentials:
             (costs, constant), points = potential.costs(), len(potential.variables)
-            if hard_only:
-                costs, constant = only_infinities(costs), 0.0 if constant < math.inf else constant
             if potential in by_point:
                 costs = np.broadcast_to(costs, (len(costs), points))
             rows, least = costs.shape[1], costs.min(axis=0)

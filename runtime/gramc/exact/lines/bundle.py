@@ -64,11 +64,12 @@ class Bundle:
         self.chunks = list(map(range, firsts, [*firsts[1:], count]))
         # What each segment is given on either side, and what it finds there.
         states = len(runner.trellis.end) if count > 1 else 0
-        last = states if runner.ending == "marginals" else min(1, states)
+        last = states if runner.gives_marginals else min(1, states)
+        self._goes_back = runner.ending != "total"
         self.entering, self.reached = np.zeros((2, count, self.rows, states))
         self.leaving, self.began = np.zeros((2, count, self.rows, last))
         self.leaving[-1] = ANYWHERE
-        self.least = np.zeros(count)
+        self.least, self.expected = np.zeros(count), np.zeros((count, 1 + runner.used_arcs))
         self._alone = 0  # segments that have been mended one at a time
         if cutting.run_up:
             # A periodic grammar never forgets its phase, so a run-up must begin in the right one.
@@ -89,6 +90,7 @@ class Bundle:
             self._run(segments[:1], costs)
             self._run(segments[1:], costs)
             return
+        back = back and self._goes_back
         leaving = _by_job(self.leaving[segments]) if count > 1 else ANYWHERE
         ran = self.runner.run(
             self._stretches(borders[segments], int(borders[first + 1] - borders[first]), costs),
@@ -96,9 +98,12 @@ class Bundle:
             leaving if back else None,
         )
         shape = len(segments), self.rows, -1
-        if self.runner.ending == "argmin":
-            last = np.repeat(segments == count - 1, self.rows)
+        last = np.repeat(segments == count - 1, self.rows)
+        if self.runner.ending in ("argmin", "total", "expectations"):
             self.least[segments] = ran.least(last).reshape(shape).sum(axis=(1, 2))
+        if self.runner.gives_marginals and back:
+            expected = self.runner.expected_of(ran, not first, last)
+            self.expected[segments] = expected.reshape(shape).sum(axis=1)
         if count > 1:
             self.reached[segments] = ran.reached().reshape(shape)
         if first and back:
@@ -118,7 +123,7 @@ class Bundle:
             self._run(np.array(chunk), self._costs(chunk), back=False)
             self.entering[chunk.stop] = self.reached[chunk.start]
             yield 0
-        for chunk in reversed(chunks):
+        for chunk in reversed(chunks if self._goes_back else chunks[-1:]):
             if chunk.stop < len(chunks):
                 self.leaving[chunk.start] = self.began[chunk.stop]
             self._run(np.array(chunk), self._costs(chunk))
@@ -133,9 +138,10 @@ class Bundle:
         possible = self._possible[np.searchsorted(borders, inner) - 1].repeat(self.rows, 0)
         anywhere = np.where(possible, 0.0, np.inf)
         entering = self.runner.run(before, anywhere, None, final=False).reached()
-        began = self.runner.run(after, entering, ANYWHERE, final=False).began()
-        leaving = began.reshape(shape)[bool(chunk.start) :]
-        self.leaving[chunk.start : chunk.start + len(leaving)] = leaving
+        if self._goes_back:
+            began = self.runner.run(after, entering, ANYWHERE, final=False).began()
+            leaving = began.reshape(shape)[bool(chunk.start) :]
+            self.leaving[chunk.start : chunk.start + len(leaving)] = leaving
         later = range(max(1, chunk.start), chunk.stop)
         self.entering[later.start : later.stop] = entering.reshape(shape)[: len(later)]
         self._run(np.array(chunk), costs)

@@ -113,18 +113,24 @@ def backward(
     last: Rows,
     out: Entries,
     places: Rows,
-) -> Rows:
+    paid: Rows,
+    usage: Rows | None,
+) -> tuple[Rows, Lanes]:
     """Hands each state's marginal back along the arcs into it, in proportion to what they brought.
 
     `workspace.shares` begins with the marginals of the last state, and `workspace.local` points to
-    its end. Those of the symbols go to `out`, as in `trace`. Returns those of the first state.
+    its end, as `paid` does to that of the labels' finite costs. Those of the symbols go to `out`,
+    as in `trace`, and those of the arcs are added to `usage`. Returns those of the first state, and
+    the mean cost of the arcs.
     """
     local, here, later = workspace.local, last, workspace.shares
     earlier, beliefs = later + tables.widest, later + 2 * tables.widest
+    mean_cost = like_row(0, last)
     for step in range(route.steps - 1, -1, -1):
         layer = tables.layers[route.layers[step]]
         there, here, local = here, here + (-layer.sources - 1), local + -layer.labels
         scale, first_arc = there[layer.targets], tables.first_arc + layer.first
+        paid = paid + -layer.labels
         for source in range(layer.sources):
             earlier[source] = 0
         for target in range(layer.targets):
@@ -140,8 +146,11 @@ def backward(
                     share *= ring.to_chance(semiring, ring.times(semiring, brought, per_total))
                 earlier[tables.source[arc]] += share
                 beliefs[tables.symbol[arc]] += share
+                mean_cost += share * (paid[tables.label[arc]] + tables.cost[arc])
+                if usage is not None:
+                    usage[arc] += share
         for symbol in range(layer.symbols):
             belief, beliefs[symbol] = beliefs[symbol], 0
             (out + route.shifts[step] + symbol)[places[layer.phase]] = where(belief < 1, belief, 1)
         later, earlier = earlier, later
-    return later
+    return later, mean_cost

@@ -5,7 +5,7 @@ Factors and rules along one axis go in. Out come a trellis, and the costs that v
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from gramc.exact.lines.recent import trellis_of
 from gramc.exact.trellis import (
     Topology,
     Track,
+    Trellis,
     TrellisFactor,
     TrellisTooLarge,
     Variable,
@@ -68,7 +69,9 @@ class Line:
         factors: Sequence[Factor],
         rules: Sequence[BoundRule],
         most_arcs: int = MOST_ARCS,
+        at_run_time: Collection[Factor] = (),
     ) -> None:
+        """The factors `at_run_time` are told apart by labels, even if their costs never vary."""
         self.problem, self.axis, self.fields = problem, axis, list(fields)
         self.rules = rules
         self.names = list(dict.fromkeys([*(r.name for r in rules), *(f.name for f in factors)]))
@@ -83,18 +86,24 @@ class Line:
         self._copies: dict[tuple[str, int], int] = {}
         for name in fields:
             self._add_pins(name)
-        for factor in factors:
-            self._add_factor(factor)
+        self.placed = {each: self._add_factor(each, each in at_run_time) for each in factors}
         tracks = [self._track(rule) for rule in rules]
         placed = [*self._fixed, *(source.factor for source in self._sources)]
         most_arcs = max([most_arcs, *(2 * len(track.automaton.cost) for track in tracks)])
         topology: Topology = "ring" if self._ring else "free"
         try:
-            self.trellis = trellis_of(
-                self._symbols, placed, tracks, problem.sizes[axis], topology, most_arcs
-            )
+            self._recipe = placed, tracks, problem.sizes[axis], topology, most_arcs
+            self.trellis = trellis_of(self._symbols, *self._recipe)
         except TrellisTooLarge as error:
             raise NotLines(str(error)) from None
+
+    def labelled_by(self, factors: Sequence[TrellisFactor]) -> Trellis:
+        """The trellis's own arcs in their order, with labels that also tell what these read."""
+        return trellis_of(self._symbols, [*self._recipe[0], *factors], *self._recipe[1:])
+
+    def is_fixed(self, factor: Factor) -> bool:
+        """Whether its costs are those of the arcs, and not of the labels."""
+        return all(source is not self.placed[factor] for source in self._sources)
 
     @property
     def varies(self) -> bool:
@@ -220,16 +229,17 @@ class Line:
         )
         return VaryingCosts(TrellisFactor(variables), factor.table, factor.box, shift, fixed)
 
-    def _add_factor(self, factor: Factor) -> None:
+    def _add_factor(self, factor: Factor, at_run_time: bool) -> VaryingCosts:
         source, box = self._source(factor), factor.box
         natural = dict(zip(self.axes, box_shape(self.box), strict=True))
         natural[self.axis] -= 0 if self._ring else source.factor.reach
         everywhere = not source.fixed and {axis: len(box[axis]) for axis in box} == natural
-        if everywhere and not factor.varies:
+        if everywhere and not (factor.varies or at_run_time):
             table = factor.whole_table().reshape(factor.counts)
             self._fixed.append(TrellisFactor(source.factor.variables, table))
         else:
             self._sources.append(source)
+        return source
 
     def _track(self, rule: BoundRule) -> Track:
         if rule.axis != self.axis:

@@ -100,13 +100,13 @@ def _run(runner: Runner, options: Options, cutting: Cutting) -> float:
     ]
     borders = cutting.segments * min(rows, count * runner.draws, LANES)
     runner.reserve(cutting.width, int(np.diff(cutting.borders).max()), borders, options.threads)
-    totals = [0.0] * len(parts)
+    totals, runner.expected = [0.0] * len(parts), {}
 
     def in_turn(numbers: Iterable[int]) -> Iterator[object]:
         for number in numbers:
             bundle = Bundle(runner, cutting, *parts[number])
             yield from map(bar.update, bundle.in_turn())
-            totals[number] = bundle.least.sum()
+            totals[number], runner.expected[number] = bundle.least.sum(), bundle.expected.sum(0)
 
     # Threads take either whole bundles, or the chunks of one.
     with progress(options, count * runner.draws * length, "site") as bar:
@@ -118,7 +118,7 @@ def _run(runner: Runner, options: Options, cutting: Cutting) -> float:
             dealt = _dealt(bundle.chunks, options.threads)
             share([map(bar.update, map(bundle.guess, own)) for own in dealt])
             bundle.repair()
-            totals[number] = bundle.least.sum()
+            totals[number], runner.expected[number] = bundle.least.sum(), bundle.expected.sum(0)
     return math.fsum(totals)
 
 
@@ -128,7 +128,7 @@ def _dealt(tasks: Sequence[Task], threads: int) -> list[Sequence[Task]]:
 
 
 def run_lines(runner: Runner, options: Options) -> float:
-    """Fills the runner's output. Under MIN, returns the least cost of all the lines together."""
+    """Fills the runner's output. Returns the least cost of all the lines together, or −log Z."""
     rows = runner.draws * math.prod(box_shape(runner.line.box)) // runner.trellis.length
     try:
         return _run(runner, options, _cutting(runner, rows))

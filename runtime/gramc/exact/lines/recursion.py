@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramc.backend.jit import inlined
-from gramc.backend.simd.functions import exp, maximum, minimum
+from gramc.backend.simd.functions import exp, log, maximum, minimum
 from gramc.backend.simd.pointers import Rows, like_row, signed
 from gramc.backend.simd.vector import Lanes, bits_of, reinterpret, where
 from gramc.exact.lines import semirings as ring
@@ -54,12 +54,14 @@ def fraction_of(semiring: int, total: Lanes, bits: Lanes, like: Rows) -> Lanes:
 
 
 @inlined
-def weigh(semiring: int, tables: ArcTables, route: Route, local: Rows, beta: float) -> bool:
+def weigh(
+    semiring: int, tables: ArcTables, route: Route, local: Rows, beta: float
+) -> tuple[bool, Lanes]:
     """Turns costs into values of SUM or LOG, at a temperature of 1 / `beta`.
 
-    Returns whether the semiring can hold them.
+    Returns whether the semiring can hold them, and the cost that was taken out of them.
     """
-    unfit = 0
+    unfit, removed = 0, like_row(0, local)
     for step in range(route.steps):
         labels = tables.layers[route.layers[step]].labels
         if semiring == SUM and labels == 2:
@@ -85,8 +87,21 @@ def weigh(semiring: int, tables: ArcTables, route: Route, local: Rows, beta: flo
                         value = exp(-cost)
                         unfit |= bits_of((value < FAINT) & (cost < math.inf))
                 local[label] = value
-        local = local + labels
-    return unfit == 0
+        local, removed = local + labels, removed + least
+    return unfit == 0, removed * beta
+
+
+@inlined
+def scaled_away(tables: ArcTables, route: Route, messages: Rows) -> Lanes:
+    """Under SUM, the cost that the scales of the kept messages took out."""
+    removed, product = like_row(0, messages), like_row(1, messages)
+    for step in range(route.steps):
+        layer = tables.layers[route.layers[step]]
+        messages = messages + (layer.sources + 1)
+        product *= messages[layer.targets]
+        if bits_of((product < FAINT) | (product > 1 / FAINT)):
+            removed, product = removed + log(product), like_row(1, messages)
+    return removed + log(product)
 
 
 @inlined

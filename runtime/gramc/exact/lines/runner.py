@@ -7,7 +7,7 @@ the output, and the messages at their far ends come out.
 import math
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -30,6 +30,7 @@ from gramc.exact.lines.stretch import (
     OUT,
     REDRAWS,
     UNFIT,
+    USAGE,
     Costs,
     Ends,
     Jobs,
@@ -38,6 +39,7 @@ from gramc.exact.lines.stretch import (
 )
 from gramc.exact.lines.tables import (
     TrellisWorkspace,
+    finite_part,
     fit_for_sum,
     fits_weights,
     in_semiring,
@@ -49,7 +51,9 @@ from gramc.exact.trellis import Trellis
 from gramc.graph.evaluate import Box, box_shape
 from gramc_compiler.errors import Infeasible
 
-Ending = Literal["draw", "argmin", "marginals"]
+# "total" only goes forward, for log Z. "expectations" has that, the marginals and the arcs' usage.
+Ending = Literal["draw", "argmin", "marginals", "total", "expectations"]
+_WAYS_BACK = {"argmin": ARGMIN, "draw": DRAW, "expectations": USAGE}
 ARCS_A_REDRAW = 96  # what a step of one draw alone costs, in arcs of a pass in lanes
 ARCS_WORTH_SHARING = 2**30  # saved; that takes about as long as compiling the kernel for it
 BYTES_A_STEP = 20  # of a route, while it is made
@@ -74,6 +78,7 @@ class Ran:
     semiring: int
     jobs: int
     ends: Ends
+    offsets: tuple[float, float] = (0.0, 0.0)  # taken out of the weights of the steps, and the end
 
     def _by_job(self, table: Array) -> Array:
         return table.swapaxes(1, 2).reshape(-1, table.shape[1])[: self.jobs]
@@ -91,12 +96,18 @@ class Ran:
         return self._by_job(self.ends.began)
 
     def least(self, stopping: Array) -> Array:
-        """Under MIN, the least cost of each job, with that of stopping where it is the last."""
-        removed, closed = self._by_job(self.ends.totals).T
+        """The least cost of each job, or in a sum its part of −log Z; with that of stopping where
+        it is the last."""
+        removed, closed = self._by_job(self.ends.totals[:, :2]).T
+        closed = self._costs(closed) + self.offsets[1]
         if not stopping.all():
-            going_on = self._by_job(self.ends.reached.min(axis=1, keepdims=True))[:, 0]
+            going_on = self._by_job(self._costs(self.ends.reached).min(axis=1, keepdims=True))[:, 0]
             closed = np.where(stopping, closed, going_on)
-        return np.asarray(removed + closed)
+        return np.asarray(removed + self.offsets[0] + closed)
+
+    def expected(self) -> Array:
+        """[job, 1 + arc]: the mean cost of its arcs, and then any usage of them."""
+        return self._by_job(np.concatenate([self.ends.totals[:, 2:], self.ends.usage], axis=1))
 
     def cannot_stop(self) -> Array:
         nothing = 0 if self.semiring == SUM else np.inf
@@ -106,6 +117,10 @@ class Ran:
 def _bytes_a_column(trellis: Trellis, width: int, choosing: bool) -> int:
     none, one = (needs(trellis, columns, choosing).size(width) for columns in (0, 1))
     return one - none + BYTES_A_STEP * trellis.phases
+
+
+def _least_costs(trellis: Trellis) -> Array:
+    return np.array([layer.cost.min(initial=np.inf) for layer in trellis.layers])
 
 
 class Runner:
@@ -126,11 +141,30 @@ class Runner:
         self._temperature, self._key = temperature, np.uint64(key)
         fits = derived(fits_weights, self.trellis, temperature)
         self._semirings = [MIN] if ending == "argmin" else [SUM, LOG] if fits else [LOG]
-        self._way_back = {"argmin": ARGMIN, "draw": DRAW, "marginals": BELIEFS}[ending]
-        self.output = LineOutput(line, draws, ending == "marginals")
+        self._way_back = _WAYS_BACK.get(ending, BELIEFS)
+        self.gives_marginals = ending in ("marginals", "expectations")
+        self.output = LineOutput(line, draws, self._way_back not in CHOOSING)
+        self.expected: dict[int, Array] = {}  # by bundle: the sum of `Ran.expected`, with the ends
         self._along = 1 + line.axes.index(line.axis)
         self._column = np.eye(1 + len(line.axes), dtype=np.int64)[self._along]
         self._numbering = strides_of((draws, *box_shape(line.box))) * (1 - self._column)
+
+    @property
+    def used_arcs(self) -> int:
+        """How many arcs have their usage counted."""
+        if self._way_back != USAGE:
+            return 0
+        return len(derived(pack, self.trellis, self._semirings[0], self._temperature).cost)
+
+    def expected_of(self, ran: Ran, beginning: bool, stopping: Array) -> Array:
+        """`Ran.expected`, with the mean costs of the lines' starts and ends."""
+        expected, start, end = ran.expected(), self.trellis.start, self.trellis.end
+        if beginning and finite_part(start).any():
+            expected[:, 0] += ran.began() @ finite_part(start)
+        if stopping.any() and finite_part(end).any():
+            weights = in_semiring(SUM, ran.reached()[stopping] + end / self._temperature)
+            expected[stopping, 0] += weights @ finite_part(end) / weights.sum(axis=1)
+        return expected
 
     def bytes_a_column(self, width: int) -> int:
         return derived(_bytes_a_column, self.trellis, width, self._way_back in CHOOSING)
@@ -205,6 +239,7 @@ class Runner:
             key=self._key,
             beta=1 / self._temperature,
             draws=stretches.draws,
+            arcs=self.used_arcs,
             a_draw=steps[0],
             places=np.empty_like(origins),
         )
@@ -216,17 +251,21 @@ class Runner:
                 continue
             route = route_of(trellis, begin, shifts, in_semiring(semiring, end))
             began = 1 if self._way_back in CHOOSING else route.sources
+            found = route.targets, began, 3, jobs.arcs
             ends = Ends(
                 addresses,
                 self._by_lane(in_semiring(semiring, entering)),
                 self._by_lane(ANYWHERE if leaving is None else leaving),
-                *(np.empty((sets, rows, self._width)) for rows in (route.targets, began, 2)),
+                *(np.zeros((sets, rows, self._width)) for rows in found),
             )
             tables = derived(pack, trellis, semiring, self._temperature)
             call = StretchArguments(tables, route, jobs, costs, output.flat)
             number, dead, done = kernel(call, ends, self._workspace())
             if number == DONE:
                 ran = Ran(semiring, len(sites), ends)
+                if semiring == SUM and self.ending in ("total", "expectations"):
+                    steps = derived(_least_costs, trellis)[route.layers].sum() / self._temperature
+                    ran = replace(ran, offsets=(steps + entering.min(), end.min()))
                 stopping = final and leaving is not None and leaving[:, 0] < 0
                 if (stuck := ran.cannot_stop() & stopping).any():
                     raise self._dead_end(sites[np.argmax(stuck)], stretches.columns)

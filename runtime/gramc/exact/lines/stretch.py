@@ -19,7 +19,8 @@ from gramc.exact.lines.redraws import Draw, redraw
 from gramc.exact.lines.semirings import MIN, sum_or_log
 from gramc.exact.lines.tables import ArcTables, Route, TrellisWorkspace
 
-ARGMIN, DRAW, BELIEFS, REDRAWS = range(4)  # the ways back
+# The ways back. USAGE is BELIEFS, with how often each arc is taken.
+ARGMIN, DRAW, BELIEFS, REDRAWS, USAGE = range(5)
 CHOOSING = ARGMIN, DRAW  # these follow the choices of the forward pass, and the rest its messages
 DONE, UNFIT = -1, -2
 BEGIN, NUMBER, COSTS, OUT = range(4)  # of a job's addresses; those of later phases follow OUT
@@ -38,6 +39,7 @@ class Jobs(NamedTuple):
     key: np.uint64
     beta: float
     draws: int  # of each job, under REDRAWS
+    arcs: int  # rows of `usage` that each set has
     a_draw: Entries  # how far the addresses move
     places: Entries  # to hold the addresses of one draw
 
@@ -50,7 +52,9 @@ class Ends(NamedTuple):
     leaving: Rows  # its last state, or that state's marginals; negative where it may stop
     reached: Rows  # found: the last messages
     began: Rows  # found: its first state, or that state's marginals
-    totals: Rows  # found: what was taken out of the messages, and their sum over the ways to stop
+    # Found: what was taken out of the messages, their sum over the ways to stop, and the mean cost.
+    totals: Rows
+    usage: Rows  # found: the mean number of times that each arc is taken
 
 
 class Costs(NamedTuple):
@@ -92,7 +96,8 @@ def _of_set(ends: Ends, call: StretchArguments, number: int, began: int) -> Ends
         ends.leaving + number * call.jobs.leaving,
         ends.reached + number * call.route.targets,
         ends.began + number * began,
-        ends.totals + number * 2,
+        ends.totals + number * 3,
+        ends.usage + number * call.jobs.arcs,
     )
 
 
@@ -133,6 +138,7 @@ def _redraws(
 @cache
 def stretch_kernel(way_back: int, width: int) -> Kernel:
     cheapest, random, choosing = way_back == ARGMIN, way_back == DRAW, way_back in CHOOSING
+    believing, using = way_back in (BELIEFS, USAGE), way_back == USAGE
 
     def stretches(
         given: StretchArguments, all_ends: Ends, arrays: TrellisWorkspace
@@ -153,8 +159,12 @@ def stretch_kernel(way_back: int, width: int) -> Kernel:
                     own = subkey(jobs.key, ends.addresses[NUMBER, lane])
                     workspace.keys[0, lane], workspace.keys[1, lane] = own, own >> np.uint64(32)
                 workspace.keys[0] += like_row(ends.addresses[BEGIN] * jobs.phases, workspace.keys)
+            fetched, least = jobs.columns * costs.labels, like_row(0, workspace.local)
+            for row in range(fetched if believing and jobs.back else 0):
+                cost = workspace.local[row]
+                workspace.local[fetched + row] = where(cost < np.inf, cost, 0)
             if not cheapest:
-                fit = recursion.weigh(semiring, tables, route, workspace.local, jobs.beta)
+                fit, least = recursion.weigh(semiring, tables, route, workspace.local, jobs.beta)
                 if not fit:
                     return UNFIT, 0, 0
 
@@ -163,7 +173,9 @@ def stretch_kernel(way_back: int, width: int) -> Kernel:
                 return number if reached.dead else UNFIT, reached.dead, reached.steps
             last, places = reached.last, ends.addresses + OUT
             total = endings.close(semiring, route, last)
-            ends.totals[0], ends.totals[1] = reached.removed, total
+            ends.totals[0], ends.totals[1] = reached.removed + least, total
+            if believing and semiring == ring.SUM and (using or not jobs.back):
+                ends.totals[0] = recursion.scaled_away(tables, route, workspace.messages) + least
             _copy_rows(last, ends.reached, route.targets)
             if not jobs.back:
                 continue
@@ -176,12 +188,15 @@ def stretch_kernel(way_back: int, width: int) -> Kernel:
                 ends.began[0] = endings.trace(tables, route, kept, state, out, places)
             else:
                 _last_marginals(semiring, call, ends, last, workspace.shares)
-                local = workspace.local + jobs.columns * costs.labels
+                local = workspace.local + fetched
                 at_end = TrellisWorkspace(
                     local, workspace.messages, workspace.choices, workspace.shares, workspace.keys
                 )
-                if way_back == BELIEFS:
-                    began = endings.backward(semiring, tables, route, at_end, last, out, places)
+                if believing:
+                    usage = ends.usage if using else None
+                    began, ends.totals[2] = endings.backward(
+                        semiring, tables, route, at_end, last, out, places, local + fetched, usage
+                    )
                     _copy_rows(began, ends.began, route.sources)
                 else:
                     lanes = min(width, jobs.filled - number * width)

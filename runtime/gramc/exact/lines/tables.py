@@ -40,6 +40,7 @@ class ArcTables(NamedTuple):
     symbol: Entries
     choice: Entries  # its source, above its symbol in the layer's `bits`
     weight: Entries  # in the semiring
+    cost: Entries  # at a temperature of 1; and 0 where it is infinite
 
 
 class Route(NamedTuple):
@@ -79,6 +80,11 @@ def in_semiring(semiring: int, costs: Array) -> Array:
         return costs
     least = costs.min(axis=-1, keepdims=True)
     return np.asarray(np.exp(np.where(least < np.inf, least, 0) - costs))
+
+
+def finite_part(costs: Array) -> Array:
+    """For a mean, in which an infinite cost has no share."""
+    return np.where(costs < np.inf, costs, 0.0)
 
 
 def fit_for_sum(costs: Array) -> bool:
@@ -130,6 +136,7 @@ def pack(trellis: Trellis, semiring: int, temperature: float = 1.0) -> ArcTables
         symbol=np.concatenate([layer.symbol for layer in layers]).astype(np.int32),
         choice=np.concatenate(choices).astype(np.int32),
         weight=np.concatenate([in_semiring(semiring, each.cost / temperature) for each in layers]),
+        cost=finite_part(np.concatenate([layer.cost for layer in layers])),
     )
 
 
@@ -173,6 +180,6 @@ def needs(trellis: Trellis, columns: int, choosing: bool) -> Needs:
     head, local = trellis.head * trellis.phases, columns * trellis.labels
     kept = trellis.states + 1 + sum(rows[:head]) + columns * sum(rows[head:])
     if not choosing:
-        return Needs(local, kept, 0, 2 * trellis.states + max(trellis.symbols))
+        return Needs(2 * local, kept, 0, 2 * trellis.states + max(trellis.symbols))
     widest_sum = max(np.bincount(layer.target, minlength=1).max() for layer in trellis.layers)
     return Needs(local, 2 * trellis.states + int(widest_sum), kept, 0)

@@ -1,0 +1,122 @@
+"""log Z of independent lines, and the marginals of their factors.
+
+A factor graph and what is wanted of it go in, and exact expectations come out.
+
+A factor whose costs are given at run time has its marginals in those of the labels. One that is
+part of the arcs has them in the arcs' usage.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.backend.memory import require_memory
+from gramc.exact.lines.groups import lines_of
+from gramc.exact.lines.line import Line
+from gramc.exact.lines.output import LineOutput, strides_of
+from gramc.exact.lines.passes import run_lines
+from gramc.exact.lines.recent import derived
+from gramc.exact.lines.runner import Runner
+from gramc.exact.lines.semirings import LOG
+from gramc.exact.lines.tables import pack
+from gramc.exact.trellis import Trellis
+from gramc.exact.viterbi import viterbi
+from gramc.graph.evaluate import box_shape
+from gramc.graph.expectations import Expectations, Wanted
+from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.factors import Factor
+from gramc.graph.score import constant_energy
+from gramc.solving import Options
+
+
+class LabelOutput(LineOutput):
+    """The marginals [*sites, label] of a trellis whose symbols are its labels."""
+
+    def __init__(self, line: Line) -> None:
+        trellis = line.trellis
+        shape = *box_shape(line.box), trellis.labels
+        size = math.prod(shape)
+        require_memory(8 * size, f"the expectations of `{line.fields[0]}`")
+        self.flat = np.empty(size + trellis.labels)
+        self.spare, self.bases = np.full(trellis.phases, size), np.array(trellis.first_label[:-1])
+        self.strides = np.repeat([[0], *zip(strides_of(shape)[:-1])], trellis.phases, axis=1)
+        self.marginals = self.flat[:size].reshape(shape)
+
+
+def _with_labels_as_symbols(trellis: Trellis) -> Trellis:
+    layers = tuple(
+        replace(layer, symbol=layer.label - trellis.first_label[number % trellis.phases])
+        for number, layer in enumerate(trellis.layers)
+    )
+    return replace(trellis, symbols=tuple(np.diff(trellis.first_label).tolist()), layers=layers)
+
+
+def _from_labels(line: Line, factor: Factor, labels: Array) -> Array:
+    source, trellis, sizes = line.placed[factor], line.trellis, line.problem.sizes
+    own = np.moveaxis(labels[..., trellis.labels_of(source.factor.phase)], -1, 0)
+    for dimension, axis in enumerate(line.axes, 1):
+        moves = axis in source.shift
+        first = factor.box[axis].start + source.shift[axis] if moves else source.fixed[axis]
+        stop = first + (len(factor.box[axis]) if moves else 1)
+        if first >= 0 and stop <= sizes[axis]:
+            own = own[(slice(None),) * dimension + (slice(first, stop),)]
+        else:
+            own = own.take(range(first, stop), dimension, mode="wrap")
+    moving = [1 + line.axes.index(axis) for axis in factor.box if axis in source.shift]
+    own = own.transpose(0, *moving, *(n for n in range(1, own.ndim) if n not in moving))
+    shape = [len(points) if axis in source.shift else 1 for axis, points in factor.box.items()]
+    own, entries = own.reshape(-1, *shape), trellis.entries(source.factor)
+    if not np.array_equal(entries, np.arange(factor.choices)):
+        own, of_labels = np.zeros((factor.choices, *shape)), own
+        for entry, marginals in zip(entries, of_labels, strict=True):
+            own[entry] += marginals
+    return own.reshape(*factor.counts, *shape)
+
+
+def _from_usage(line: Line, factors: list[Factor], usage: Array) -> dict[Factor, Array]:
+    placed = [line.placed[factor].factor for factor in factors]
+    trellis, found = line.labelled_by(placed), {}
+    by_layer = np.split(usage, np.cumsum([len(layer.cost) for layer in trellis.layers]))
+    for factor, own in zip(factors, placed, strict=True):
+        entries, first = trellis.entries(own), trellis.first_label[own.phase]
+        total = np.zeros(factor.choices)
+        # The first columns of a free line come before the factor fits.
+        begins = min(own.reach, trellis.head) * trellis.phases + own.phase
+        for number in range(begins, len(trellis.layers), trellis.phases):
+            choices = entries[trellis.layers[number].label - first]
+            total += np.bincount(choices, by_layer[number], factor.choices)
+        mean = total / math.prod(box_shape(factor.box))
+        found[factor] = mean.reshape(*factor.counts, *(1,) * len(factor.box))
+    return found
+
+
+def _of_line(line: Line, wanted: Wanted, options: Options) -> tuple[float, dict[Factor, Array]]:
+    temperature = options.temperature[-1]
+    if not (factors := [each for each in line.placed if each in wanted.factors]):
+        return -run_lines(Runner(line, "total", temperature=temperature), options), {}
+    if any(line.is_fixed(each) and each in wanted.by_point for each in factors):
+        parts = line.fields, list(line.placed), line.rules
+        line = Line(line.problem, line.axis, *parts, at_run_time=wanted.by_point)
+    trellis = derived(_with_labels_as_symbols, line.trellis)
+    runner = Runner(line, "expectations", temperature=temperature, instead=(trellis, line.costs))
+    runner.output = output = LabelOutput(line)
+    log_z = -run_lines(runner, options)
+    found = {f: _from_labels(line, f, output.marginals) for f in factors if not line.is_fixed(f)}
+    if fixed := [each for each in factors if line.is_fixed(each)]:
+        usage = np.sum([runner.expected[number] for number in sorted(runner.expected)], axis=0)[1:]
+        found |= _from_usage(line, fixed, usage[derived(pack, trellis, LOG, 1.0).weight < np.inf])
+    return log_z, found
+
+
+def expectations(graph: FactorGraph, wanted: Wanted, options: Options) -> Expectations:
+    """Of factors, but not of penalties, which the arcs do not tell from other costs."""
+    found = Expectations("exact", -constant_energy(graph) / options.temperature[-1])
+    for line in lines_of(graph):
+        log_z, marginals = _of_line(line, wanted, options)
+        if not log_z > -math.inf:
+            viterbi(graph, options)  # which says where the last choice fails
+        found.log_z += log_z
+        found.marginals |= marginals
+    return found

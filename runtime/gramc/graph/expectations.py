@@ -1,0 +1,43 @@
+"""log Z with the expectations of a graph's factors: what its gradient, and so learning, rests on.
+
+A method is told what is `Wanted`, and gives back `Expectations`.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from gramc.backend.arrays import Array
+from gramc.graph.factors import Factor
+from gramc.graph.rules import BoundRule
+from gramc_compiler.ir.formula import ONE
+from gramc_compiler.ir.program import LineRule
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """With nothing in it, log Z alone is worked out."""
+
+    factors: Collection[Factor] = ()
+    by_point: Collection[Factor] = ()  # those of them whose mean over their points will not do
+    penalties: Collection[BoundRule] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.factors or self.penalties)
+
+
+@dataclass
+class Expectations:
+    method: str
+    log_z: float
+    error: float = 0.0  # the standard error of `log_z`
+    # [*symbol at each site, *box]: the probability of each choice. Along an axis of length 1, it is
+    # the mean over the points of the box.
+    marginals: dict[Factor, Array] = field(default_factory=dict)
+    violations: dict[BoundRule, float] = field(default_factory=dict)  # what each penalty multiplies
+    diagnostics: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def counting_violations(rule: LineRule) -> LineRule:
+    """The rule whose energy is what its penalty multiplies."""
+    return replace(rule, penalty=ONE)
