@@ -63,7 +63,7 @@ DISCRETE_METHODS: dict[str, dict[str, Objection]] = {
         "descent": why_not_sites,
     },
 }
-_HMC: dict[str, Objection] = {"hamiltonian": _always, "langevin": _always}
+_HMC: dict[str, Objection] = {"hamiltonian": _always, "langevin": _always, "tempering": _always}
 REAL_METHODS: dict[str, dict[str, Objection]] = {
     "sample": _HMC,
     "mean": _HMC,
@@ -149,5 +149,11 @@ def _real_default(task: str, graph: FactorGraph) -> Plan:
         roots = ("√" * graph.program.reals[name].nonnegative + name for name in graph.free_reals)
         moved = ", ".join(f"`{name}`" for name in roots)
         return Plan(task, graph, "lbfgs", f"it moves {moved}, scaled by the curvature at each site")
-    turns = ", in turn with Gibbs moves of the discrete fields" * bool(graph.free)
-    return Plan(task, graph, "hamiltonian", f"real fields move along the gradient{turns}")
+    angles = any(graph.program.reals[name].circular for name in graph.free_reals)
+    turns = [
+        *["moves of the discrete fields"] * bool(graph.free),
+        *["cluster reflections and twists of the angles"] * angles,
+        "jumps between any wells that a search finds",
+    ]
+    reason = f"real fields move along the gradient, in turn with {', and '.join(turns)}"
+    return Plan(task, graph, "hamiltonian", f"{reason}; if chains disagree, tempering takes over")

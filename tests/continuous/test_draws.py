@@ -7,7 +7,6 @@ import pytest
 from scipy import stats
 
 import gramc
-from gramc.mcmc.driver import StoppingRule
 
 LINE = "field x[t] in real\nobserve y[t] ~ Normal(x[t], 1)\n"
 SMOOTH = gramc.compile(LINE + "energy (x[t+1] - x[t])^2")
@@ -79,9 +78,3 @@ def test_simulate_draws_the_prior_and_then_the_data():
 def test_an_improper_prior_is_refused(prior):
     with pytest.raises(gramc.DataError, match="the prior is improper"):
         gramc.compile(LINE + prior).simulate({"t": 12}, sweeps=10)
-
-
-def test_chains_in_different_wells_do_not_agree(monkeypatch):
-    monkeypatch.setattr("gramc.solvers.real_sampling.RULE", StoppingRule(600))
-    with pytest.raises(gramc.NotConverged, match="still disagree"):
-        gramc.compile("field x[t] in real\nenergy 50 * (x[t]^2 - 1)^2").sample({"t": 1}, seed=0)

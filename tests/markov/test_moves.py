@@ -12,7 +12,6 @@ from gramc.mcmc.blocks import block_gibbs
 from gramc.mcmc.chains import Chains, Move
 from gramc.mcmc.driver import Run
 from gramc.mcmc.gibbs.move import SiteUpdates
-from gramc.mcmc.moments import Moments
 from gramc.mcmc.starts import starts
 from gramc.mcmc.totals import Totals
 from gramc.solvers.real_chains import RealSampler
@@ -149,10 +148,11 @@ def test_a_new_move_joins_a_sampler_and_carries_chains_between_wells():
     assert_draws_match(Oracle(text), as_held(graph, tempered.fields(), ...))
 
 
-def real_chains(text, data, ladder, *observers):
-    sampler = RealSampler(gramc.compile(text).graph(data), OPTIONS, len(ladder), "distribution")
+def real_chains(text, data, ladder):
+    sampler = RealSampler(gramc.compile(text).graph(data), OPTIONS, "distribution", disperse=True)
     with progress(OPTIONS, None) as bar:
-        run = Run([Chains([*sampler.moves, *observers], len(ladder), ladder)], OPTIONS, bar)
+        moves = sampler.moves(sampler.start(len(ladder)))
+        run = Run([Chains(moves, len(ladder), ladder)], OPTIONS, bar)
         run.burn_in(48)
         run.advance(32, tally=True)
     return run.fields()
@@ -161,12 +161,11 @@ def real_chains(text, data, ladder, *observers):
 def test_hmc_takes_a_beta_for_each_chain():
     """Under β·x the law is exponential, and under β·z²/2 normal, whatever the coordinates."""
     text = "field x[t] in nonnegative\nfield z[t] in real\nenergy x[t] + z[t]^2 / 2"
-    ladder, moments = np.tile([1, 0.1, 4], 1000), Moments({})
-    fields = real_chains(text, {"t": 4}, ladder, moments)
+    ladder = np.tile([1, 0.1, 4], 1000)
+    fields = real_chains(text, {"t": 4}, ladder)
     for beta in (1, 0.1, 4):
         assert fields["x"][ladder == beta].mean() == pytest.approx(1 / beta, rel=0.07)
         assert fields["z"][ladder == beta].var() == pytest.approx(1 / beta, rel=0.09)
-    assert moments.tallies()["x"] == pytest.approx(np.mean(1 / ladder), rel=0.04)
 
 
 def test_a_mixed_model_takes_a_beta_for_each_chain():

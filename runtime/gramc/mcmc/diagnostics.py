@@ -16,7 +16,6 @@ from gramc.mcmc.totals import Totals
 AGREED, DRIFTING = 1.05, 1.6  # R̂ below which chains agree, and above which they plainly do not
 BANDS = 4  # along each axis: the fewest that hold a cosine and a sine
 MOST_SYMBOLS = 8  # the commonest are watched
-SITES_WATCHED = 16  # of a real field
 SITES_A_BATCH = 2**19  # looks at small fields wait until they hold so many
 
 
@@ -135,9 +134,3 @@ def broad_levels(field: Array) -> Array:
         for half in (slice(-(size // 2)), slice(-(size // 2), None))
     ]
     return np.stack([field.mean(axis=sites), *halves], axis=1)
-
-
-def scattered_sites(field: Array) -> Array:
-    """[chain, site]: a field at some sites, which a prime stride spreads over the grid."""
-    flat = field.reshape(len(field), -1)
-    return flat[:, np.arange(min(flat.shape[1], SITES_WATCHED)) * 7919 % flat.shape[1]]

@@ -26,7 +26,8 @@ def _total_energy(path: PhasePoint) -> Array:
 
 
 class Hmc(Move):
-    """One path a sweep. Burn-in tunes the step, the length of a path and each site's scale."""
+    """One path a sweep. Burn-in tunes the step, the length of a path and each site's scale, and
+    does so apart for each of the `rungs` that the chains are in."""
 
     tunes = True
 
@@ -37,11 +38,13 @@ class Hmc(Move):
         scales: Array,
         random: np.random.Generator,
         most_leaps: int = MOST_LEAPS,
+        rungs: int = 1,
     ) -> None:
-        self.objective, self.leapfrog = objective, Leapfrog(objective, scales)
+        self.objective, self.leapfrog = objective, Leapfrog(objective, scales, rungs)
         self.random, self.most_leaps = random, most_leaps
         self.writes = list(objective.coordinates.parts)
-        self.step, self.length = len(scales) ** -0.25, 2.0 if most_leaps > 1 else 1e6
+        self.step = np.full(rungs, len(scales) ** -0.25)
+        self.length = np.full(rungs, 2.0 if most_leaps > 1 else 1e6)
         self._accepted: list[float] = []  # at each sweep since the last burn-in
         self._moved: Array | None = None  # the points, if another move has changed any field
         # A hotter chain's distribution is wider, so its steps are longer than the first chain's.
@@ -51,37 +54,48 @@ class Hmc(Move):
         )
         self._work_a_leap = WORK_A_LEAP + WORK_A_VALUE * objective.values.size
         self._work_a_leap += WORK_AN_OPERAND * len(points) * sum(map(math.prod, ends))
-        self._squares, self._seen, self._tuned = np.zeros(len(scales)), 0, 0
+        self._squares, self._seen, self._tuned = np.zeros((rungs, len(scales))), 0, 0
+        self._sweeps = 0
         self.state = self.leapfrog.state(points)
         self._path = self.leapfrog.state(points)
 
     @property
     def points(self) -> Array:
+        if self._moved is not None:
+            return self._moved
         return self.state.planes[POINT, :, : self.leapfrog.size]
+
+    def energies(self) -> Array:
+        """The objective's, for each chain."""
+        self._catch_up()
+        return self.state.objective
 
     def load(self, changed: Fields) -> None:
         self.objective.hold({}, {n: each for n, each in changed.items() if n not in self.writes})
-        self._moved = self.points
         if changed.keys() & self.writes:
-            coordinates = self.objective.coordinates
-            self._moved = coordinates.point({**self.fields(), **changed}, len(self.points))
+            kept = {} if changed.keys() >= set(self.writes) else self.fields()
+            self._moved = self.objective.coordinates.point({**kept, **changed}, len(self.points))
+        self._moved = self.points
 
     def fields(self) -> Fields:
         return self.objective.coordinates.fields(self.points)
 
     def diagnostics(self) -> dict[str, Any]:
-        return {"gradients": self.leapfrog.leaps, "acceptance": float(np.mean(self._accepted))}
+        return {"gradients": self.leapfrog.leaps, "acceptance": float(np.mean(self._accepted or 0))}
+
+    def _catch_up(self) -> None:
+        if self._moved is not None:
+            self.state, self._moved = self.leapfrog.state(self._moved), None
 
     def advance(self, batch: SweepBatch) -> None:
         leapfrog = self.leapfrog
-        for (betas,), number, tuning, _ in batch.sweeps():
-            if self._moved is not None or (betas != leapfrog.betas).any():
+        for (betas,), _, tuning, _ in batch.sweeps():
+            if (betas != leapfrog.betas).any():
                 leapfrog.betas[:] = betas
-                self._widths = np.sqrt(betas[0] / leapfrog.betas)
-                self.state = leapfrog.state(self.points if self._moved is None else self._moved)
-                self._moved = None
+                self._widths, self._moved = np.sqrt(betas[0] / leapfrog.betas), self.points
+            self._catch_up()
             self._follow_path(tune=tuning > 0)
-            done = number + 1
+            done = self._sweeps = self._sweeps + 1
             # Scales come from windows that double, and the step is given time to follow the last.
             if done >= 4 and done.bit_count() == 1 and tuning > min(done // 2, 8):
                 self._rescale()
@@ -89,13 +103,24 @@ class Hmc(Move):
                 self._measure_length()
         self.work = leapfrog.leaps * self._work_a_leap
 
+    def _longest_path(self) -> int:
+        """In leaps. All rungs leap together, as often as the middle one needs."""
+        needed = np.sort(self.length / np.minimum(self.step, self.length))
+        return min(math.ceil(needed[len(needed) // 2]), self.most_leaps)
+
+    def work_of_a_path(self) -> float:
+        return self._longest_path() / 2 * self._work_a_leap
+
+    def _steps(self, of_rungs: Array) -> Array:
+        return of_rungs.repeat(len(self._widths) // len(of_rungs)) * self._widths
+
     def _follow_path(self, tune: bool) -> None:
         """One path for each chain. While `tune`, the chains do not keep their distribution."""
-        random, path, chains = self.random, self._path, len(self.points)
-        step = min(self.step, self.length)
-        leaps = min(math.ceil(self.length / step), self.most_leaps)
+        random, path, chains = self.random, self._path, len(self._widths)
+        step, leaps = np.minimum(self.step, self.length), self._longest_path()
+        steps = self._steps(np.minimum(step, 2 * self.length / leaps))
         leaps = math.ceil(leaps * random.uniform(0.15, 0.85))
-        steps = step * self._widths * random.uniform(0.7, 1.1, chains)
+        steps *= random.uniform(0.7, 1.1, chains)
         short = random.random(chains) < SHORT_STEPS
         steps[short] *= 10 ** random.uniform(-1.5, 0, short.sum())
         self.leapfrog.launch(self.state, path, random)
@@ -103,60 +128,74 @@ class Hmc(Move):
             before = _total_energy(path)
             for left in reversed(range(leaps)):
                 self.leapfrog.leap(path, steps, summed=not left)
-            chances = np.nan_to_num(np.exp(-np.maximum(_total_energy(path) - before, 0)))
+            chances = np.fmax(np.exp(-np.maximum(_total_energy(path) - before, 0)), 0)
             walled = (path.energy == np.inf) & np.isfinite(path.planes[MOMENTUM].sum(axis=1))
         refused = random.random(chains) >= chances
         path.planes[:MOMENTUM, refused] = self.state.planes[:MOMENTUM, refused]
         path.energy[refused] = self.state.energy[refused]
+        path.objective[refused] = self.state.objective[refused]
         self.state, self._path = path, self.state
         if tune:
-            self._tune(chances[~walled], float(walled.mean()))
+            self._tune(*map(self.leapfrog.by_rung, (chances, walled)))
             self._accepted = []
         else:
             self._accepted.append(float(chances.mean()))
 
-    def _tune(self, chances: Array, escapes: float) -> None:
+    def _tune(self, chances: Array, walled: Array) -> None:
+        """Both are [rung, chain]."""
         self._tuned += 1
-        rate = 2 / self._tuned**0.6
-        if len(chances):
-            wanted = ACCEPTANCE if self.most_leaps > 1 else ACCEPTANCE_OF_ONE_LEAP
-            self.step = min(self.step * math.exp(rate * (chances.mean() - wanted)), 4.0)
-        if escapes:
-            self.length *= math.exp(2 * rate * min(ESCAPES - escapes, 0.05))
+        rate, chains = 2 / self._tuned**0.6, chances.shape[1]
+        wanted = ACCEPTANCE if self.most_leaps > 1 else ACCEPTANCE_OF_ONE_LEAP
+        escapes = walled.sum(axis=1)
+        excess = ((chances - wanted) * ~walled).sum(axis=1) / np.maximum(chains - escapes, 1)
+        self.step = np.minimum(self.step * np.exp(rate * excess), 4.0)
+        if escapes.any():
+            spare = np.minimum(ESCAPES - escapes / chains, 0.05) * (escapes > 0)
+            self.length *= np.exp(2 * rate * spare)
         gradient = self.state.planes[GRADIENT, :, : self.leapfrog.size] * self._widths[:, None]
-        self._squares += np.square(gradient).mean(axis=0)
-        self._seen += len(gradient)
+        self._squares += self.leapfrog.by_rung(np.square(gradient)).sum(axis=1)
+        self._seen += chains
 
     def _rescale(self) -> None:
         """Adapts the mass matrix. For any energy, a slope's mean square is the mean curvature."""
-        squares = self._squares / (self._seen / len(self.points))
+        squares = self._squares / self._seen
         usable = np.isfinite(squares) & (squares > 0)
         logs = np.log(squares, where=usable, out=np.zeros_like(squares)).clip(-10, 10)
         trust = self._seen / (self._seen + 20)
-        for part in self.leapfrog.objective.coordinates.parts.values():
-            if usable[part].any():
-                common = logs[part][usable[part]].mean()
-                logs[part] = common + trust * (logs[part] - common) * usable[part]
+        for part in self.objective.coordinates.parts.values():
+            own, known = logs[:, part], usable[:, part]
+            common = (own.sum(axis=1) / np.maximum(known.sum(axis=1), 1))[:, None]
+            logs[:, part] = common + trust * (own - common) * known
         self.leapfrog.scales *= np.exp(-logs / 2)
-        growth = math.exp(logs.mean() / 2)
+        growth = np.exp(logs.mean(axis=1) / 2)
         self.step, self.length = self.step * growth, self.length * growth
         self._squares, self._seen, self._tuned = np.zeros_like(squares), 0, min(self._tuned, 4)
         self.state = self.leapfrog.state(self.points)
 
     def _measure_length(self) -> None:
-        """How long the chains take, together, to turn back toward where they began."""
+        """How long the chains of each rung take, together, to turn back toward where they began."""
         if self.most_leaps == 1:
             return
-        path, step, leaps = self._path, 0.7 * self.step, 0
-        self.leapfrog.launch(self.state, path, self.random)
+        leapfrog, coordinates = self.leapfrog, self.objective.coordinates
+        path, step = self._path, 0.7 * self.step
+        leaps, going, whole = (
+            np.zeros(len(step)),
+            np.ones(len(step), bool),
+            np.ones(len(step), bool),
+        )
+        leapfrog.launch(self.state, path, self.random)
         with np.errstate(all="ignore"):
-            while leaps < self.most_leaps:
-                self.leapfrog.leap(path, step * self._widths)
+            while leaps.max() < self.most_leaps and going.sum() > (len(step) - 1) // 4:
+                leapfrog.leap(path, self._steps(step))
                 away = path.planes[U] - self.state.planes[U]
+                for part in (coordinates.parts[name] for name in coordinates.angles):
+                    own, scales = leapfrog.by_rung(away)[..., part], leapfrog.scales[:, None, part]
+                    own[:] = np.sin(own * scales) / scales  # half a turn is as far as it gets
                 onward = np.einsum("ij,ij->i", away, path.planes[MOMENTUM])
-                leaps += 1
-                if np.mean((onward > 0) & (path.energy < np.inf)) < 0.5:
-                    break
+                leaps += going
+                legal = leapfrog.by_rung(path.energy < np.inf)
+                whole &= legal.all(axis=1) | ~going
+                going &= ((leapfrog.by_rung(onward) > 0) & legal).mean(axis=1) >= 0.5
         # Broad features turn back later than the rest. Short paths are cheap to stretch for them.
-        stretch = min(max(STRETCHED_LEAPS / leaps, 1), MOST_STRETCH)
-        self.length = leaps * step * (stretch if (path.energy < np.inf).all() else 1)
+        stretch = np.clip(STRETCHED_LEAPS / leaps, 1, MOST_STRETCH)
+        self.length = leaps * step * np.where(whole, stretch, 1)

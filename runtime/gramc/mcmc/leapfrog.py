@@ -20,7 +20,7 @@ from gramc.graph.reals.objective import Objective
 
 # The planes of a state, each [chain, site]. Its gradient is in u, and has the Jacobian's.
 U, POINT, GRADIENT, MOMENTUM, _PULL, _SLOPE = range(6)
-_SCALE, _FREE, _ROOTED, _PIN = range(4)  # the rows of the table of sites
+_FREE, _ROOTED, _PIN, _SCALE = range(4)  # rows of the table of sites; each rung has one of scales
 
 
 class PhasePoint(NamedTuple):
@@ -28,30 +28,38 @@ class PhasePoint(NamedTuple):
 
     planes: Array  # with each row in whole vectors
     energy: Array  # times β, less the log Jacobian
+    objective: Array  # the objective's own energy
 
 
 class Leapfrog:
-    """The integrator, with a diagonal mass matrix of 1 / `scales`², and a β for each chain."""
+    """The integrator, with a β for each chain. The chains are in `rungs` of equally many, each
+    with a diagonal mass matrix of 1 / `scales`²."""
 
-    def __init__(self, objective: Objective, scales: Array) -> None:
+    def __init__(self, objective: Objective, scales: Array, rungs: int = 1) -> None:
         self.objective, self.size = objective, len(scales)
         self.betas, self.leaps = np.ones(len(objective.values)), 0
         coordinates = objective.coordinates
         free = np.isnan(coordinates.pins)
-        self._sites = aligned((4, -(-self.size // LANES) * LANES), np.float64)
-        rows = scales, free, coordinates.is_root & free, np.nan_to_num(coordinates.pins)
-        self._sites[:, : self.size] = rows
-        self.scales = self._sites[_SCALE, : self.size]
+        self._sites = aligned((_SCALE + rungs, -(-self.size // LANES) * LANES), np.float64)
+        rows = free, coordinates.is_root & free, np.nan_to_num(coordinates.pins)
+        self._sites[:_SCALE, : self.size] = rows
+        self.scales = self._sites[_SCALE:, : self.size]  # [rung, site]
+        self.scales[:] = scales
         self._half_leap = _kernel(bool(coordinates.rooted))
+
+    def by_rung(self, values: Array) -> Array:
+        """A view [rung, chain, ...]."""
+        return values.reshape(len(self.scales), -1, *values.shape[1:])
 
     def state(self, points: Array) -> PhasePoint:
         """The phase point at rest at those points."""
         planes = aligned((_SLOPE + 1, len(points), self._sites.shape[1]), np.float64)
-        u = np.divide(points, self.scales, out=planes[U, :, : self.size])
+        u = planes[U, :, : self.size]
+        np.divide(self.by_rung(points), self.scales[:, None], out=self.by_rung(u))
         for part in self.objective.coordinates.roots:
             ratio = np.maximum(u[:, part], 1e-150)
             u[:, part] = ratio + np.log(-np.expm1(-ratio))
-        found = PhasePoint(planes, np.zeros(len(points)))
+        found = PhasePoint(planes, np.zeros(len(points)), np.zeros(len(points)))
         self._move(found, np.zeros(len(points)))
         return found
 
@@ -70,11 +78,12 @@ class Leapfrog:
         self.leaps += 1
 
     def _move(self, path: PhasePoint, steps: Array, summed: bool = True) -> None:
-        planes, energy = path
+        planes, energy, own = path
         arguments = planes, self._sites, steps, energy, self.betas
         self._half_leap(*arguments, False)
         points, pulls = planes[POINT, :, : self.size], planes[_PULL, :, : self.size]
-        energy += self.objective(points, pulls, summed)[0] * self.betas
+        own[:] = self.objective(points, pulls, summed)[0]
+        energy += own * self.betas
         self._half_leap(*arguments, True)
 
 
@@ -90,6 +99,7 @@ def _kernel(rooted: bool) -> Kernel:
         plane = planes.shape[1] * width
         for chain in range(len(steps)):
             step, beta, jacobian = steps[chain], betas[chain], cast(0, np.float64)
+            scales = (_SCALE + chain * (len(sites) - _SCALE) // len(steps)) * width
             for site in range(0, width, LANES):
                 at = chain * width + site
                 gradient = load(planes, GRADIENT * plane + at)
@@ -116,7 +126,7 @@ def _kernel(rooted: bool) -> Kernel:
                             value, slope = where(is_root, soft, u), where(is_root, rise, 1)
                             gradient = where(is_root, rise - rise / soft - 1, 0)
                             jacobian += where(is_root, log(soft * rise), 0)
-                    scale = load(sites, _SCALE * width + site) * load(sites, _FREE * width + site)
+                    scale = load(sites, scales + site) * load(sites, _FREE * width + site)
                     store(
                         planes, POINT * plane + at, value * scale + load(sites, _PIN * width + site)
                     )

@@ -5,6 +5,7 @@ without end.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -34,18 +35,42 @@ def refuse_improper(objective: Objective, lowest: Array, scales: Array, what: st
         )
 
 
+def tail_exponent(objective: Objective, lowest: Array, scales: Array) -> float:
+    """The least α, for each site, with which the energy grows as α log(distance) when a whole
+    field is raised or lowered. exp(−βE) is improper where βα ≤ 1."""
+    coordinates, least = objective.coordinates, math.inf
+    for name, part in coordinates.parts.items():
+        far = FAR * max(np.abs(lowest[part]).max(), scales[part].max())
+        rooted = name in coordinates.rooted
+        for sign in () if name in coordinates.angles else (1,) if rooted else (1, -1):
+            near, farther = _along_ray(objective, lowest, [name], sign * far)
+            if farther < math.inf:
+                growth = (farther - near) / math.log(100) / (1 + rooted)
+                least = min(least, growth / (part.stop - part.start))
+    return least
+
+
+def _along_ray(
+    objective: Objective, lowest: Array, moving: Sequence[str], far: float
+) -> list[float]:
+    """The energy with whole fields at a hundredth of a level, and at that level."""
+    coordinates, energies = objective.coordinates, []
+    for level in (far / 100, far):
+        point = lowest.copy()
+        for name in moving:
+            point[coordinates.parts[name]] = level
+        energies.append(float(objective(coordinates.with_pins(point[None]))[0][0]))
+    return energies
+
+
 def _level_ray(objective: Objective, lowest: Array, reach: Array) -> str | None:
     """Raises or lowers whole fields. The energy must then outgrow the log of the distance."""
     coordinates = objective.coordinates
     names = [name for name in coordinates.parts if name not in coordinates.angles]
     for moving in dict.fromkeys([*((name,) for name in names), tuple(names)]):
         for sign in (1,) if set(moving) & set(coordinates.rooted) else (1, -1):
-            energies = []
-            for distance in (1e-2, 1.0):
-                point, far = lowest.copy(), max(reach[coordinates.parts[n].start] for n in moving)
-                for name in moving:
-                    point[coordinates.parts[name]] = sign * distance * far
-                energies.append(float(objective(coordinates.with_pins(point[None]))[0][0]))
+            far = max(reach[coordinates.parts[name].start] for name in moving)
+            energies = _along_ray(objective, lowest, moving, sign * far)
             rounding = 1e-12 * abs(energies[0])
             if rounding < 1 and energies[1] - energies[0] <= 1.001 * math.log(100):
                 return moving[0]

@@ -1,95 +1,103 @@
-"""The sampler of a model with real fields: a problem in, its moves at dispersed starts out."""
+"""The sampler of a model with real fields: a problem in, chains at dispersed starts out."""
 
 import math
-from itertools import islice
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain, islice
 
 import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.graph.angles import angle_fields
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.reals.objective import Objective, smooth_plan
-from gramc.mcmc.chains import Move, SweepBatch
+from gramc.mcmc.chains import Chains, Move, SweepBatch
 from gramc.mcmc.hmc import MOST_LEAPS, Hmc
-from gramc.optimise.improper import refuse_improper
+from gramc.mcmc.reals.cells import Cells
+from gramc.mcmc.reals.descents import Descents
+from gramc.mcmc.reals.landmarks import landmarks
+from gramc.mcmc.reals.moves import WholeEnergy
+from gramc.mcmc.reals.search import HOTTEST, WellSearch, descent_count
+from gramc.mcmc.reals.wells import Minima, Wells
+from gramc.mcmc.tempering import Tempering
+from gramc.optimise.improper import refuse_improper, tail_exponent
 from gramc.optimise.lbfgs import site_scales
-from gramc.solvers.discrete_part import DiscretePart
+from gramc.solvers.real_moves import Crossings, LabelMoves, cell_axes
 from gramc.solvers.real_search import RealSearch
 from gramc.solving import Options
-from gramc_compiler.errors import DataError, GramError
+from gramc_compiler.errors import DataError, Infeasible
 
 STEPS_TO_A_START = 40
-MOST_STARTS = 8
-WORK_A_SOLVE, WORK_A_LABEL = 2e6, 50.0  # nanoseconds: to set a discrete problem up, and a site
-_MOVES, _STARTS, _SYMBOLS = 201, 202, 203  # purposes of random keys
+FEWEST_DESCENTS = 8  # the low state, both sides, a random one, and some landmarks
+SHARE_OF_A_PATH = 0.2  # of its work; beside long paths, the other moves are repeated up to that
+LEAPS_AMONG_CLUSTERS = 8  # of angles, whose long waves are left to the clusters
+# The thermodynamic length of a ladder, which is about its number of rungs: the least that is spent
+# on looking for wells, and the most that is spent on any barrier.
+SHORTEST_LADDER, LONGEST_LADDER = 12, 48
+_MOVES, _STARTS, _EXCHANGES = 201, 202, 203  # purposes of random keys
 
 
-class LabelGibbs(Move):
-    """A Gibbs move of a mixed model's discrete fields, given its real ones."""
-
-    def __init__(self, part: DiscretePart, options: Options, start: Fields) -> None:
-        self.part, self.options, self.writes = part, options, part.problem.free
-        self._fields = dict(start)
-
-    def load(self, changed: Fields) -> None:
-        self._fields |= changed
-
-    def fields(self) -> Fields:
-        return {name: self._fields[name] for name in self.writes}
-
-    def advance(self, batch: SweepBatch) -> None:
-        for (betas,), number, _, _ in batch.sweeps():
-            drawn = {name: np.empty_like(field) for name, field in self.fields().items()}
-            for rung, beta in enumerate(dict.fromkeys(betas.tolist())):
-                chains = betas == beta if len(betas) > 1 else slice(None)
-                reals = {name: field[chains] for name, field in self._fields.items()}
-                labels = {name: reals.pop(name) for name in self.writes}
-                seed, solved = self.options.key(_SYMBOLS, number + 1, rung), self.part.single_moves
-                for name, field in self.part.redrawn(reals, labels, 1 / beta, int(seed)).items():
-                    drawn[name][chains] = field
-                self.work += WORK_A_SOLVE * (1 + self.part.single_moves - solved)
-            self._fields |= drawn
-            self.work += WORK_A_LABEL * sum(field.size for field in drawn.values())
-
-    def biases(self) -> list[str]:
-        return [note for note, biased in self.part.notes.items() if biased]
-
-    def doubts(self) -> list[str]:
-        return [note for note, biased in self.part.notes.items() if not biased]
+def values_of(problem: Problem) -> int:
+    """How many numbers one gradient works out."""
+    program = problem.program
+    axes = [each.axes for each in program.reals.values()]
+    axes += [each.axes for each in program.operations_behind(program.terms)]
+    return sum(math.prod(problem.shape_on(each)) for each in axes)
 
 
 class RealSampler:
-    """HMC, after a Gibbs move of any discrete fields. Chains begin near several low points."""
+    """HMC, in turn with moves of any labels and across any barriers. Chains begin in every well
+    that a search finds. `convex` is whether it saw no sign of a barrier."""
 
-    def __init__(self, problem: Problem, options: Options, chains: int, what: str) -> None:
-        """`what` is "prior" or "distribution", for the error if it is improper."""
-        self.problem, self.options = problem, options
-        plan = smooth_plan(problem, for_map=False)
-        self.labels = DiscretePart(problem, options) if problem.free else None
-        self.objective = Objective(problem, plan, options.threads, chains)
-        self.coordinates = coordinates = self.objective.coordinates
-        single, low = Objective(problem, plan, options.threads), self._low({})
-        point = coordinates.point(dict(low))
+    def __init__(self, problem: Problem, options: Options, what: str, disperse: bool) -> None:
+        """`what` is "prior" or "distribution", for the error if it is improper. Unless it must
+        `disperse` chains, the search in a large model is left out."""
+        self.problem, self.options, self._beta = problem, options, 1 / options.temperature[-1]
+        self._plan = plan = smooth_plan(problem, for_map=False)
+        self._random = np.random.default_rng(options.key(_STARTS))
+        self._single = single = Objective(problem, plan, options.threads)
+        self.coordinates = coordinates = single.coordinates
+        self._energy = WholeEnergy(problem, lambda: single)
+        low = self._first_low()
+        self._lowest = lowest = coordinates.point(dict(low))[0]
         single.hold({}, {name: low[name] for name in problem.free})
         with np.errstate(all="ignore"):
-            scales = np.sqrt(site_scales(single, point[0], single(point)[1][0]))
-            refuse_improper(single, point[0], scales, what)
-        points = self._begin(low, scales, chains)
-        random = np.random.default_rng(options.key(_MOVES))
-        leaps = 1 if options.method == "langevin" else MOST_LEAPS
-        self.hmc = Hmc(self.objective, points, scales, random, leaps)
-        self.moves: list[Move] = [self.hmc]
-        if self.labels:
-            start = self.hmc.fields() | self.objective.fields
-            self.moves.insert(0, LabelGibbs(self.labels, options, start))
-        if not np.isfinite(self.hmc.state.energy).all():
-            raise DataError("the energy is infinite where the chains begin; give a legal `start`")
+            self._scales = np.sqrt(site_scales(single, lowest, single(lowest[None])[1][0]))
+            refuse_improper(single, lowest, self._scales, what)
+        reals = {name: low[name] for name in problem.free_reals}
+        self.labels = LabelMoves(problem, options, reals) if problem.free else None
+        # Each well's point, its widths, and its labels.
+        self._starts = lowest[None], 2 * self._scales[None], {n: low[n][None] for n in problem.free}
+        self._barrier, self.wells = 0.0, list[Wells]()
+        self._only_angles = len(coordinates.angles) == len(coordinates.parts) and not self.labels
+        walls = any(term.kind == "forbid" for term in problem.program.terms)
+        self.convex = not (self.labels or coordinates.angles)
+        if (plan.curved or walls or self.labels) and not self._only_angles:
+            with np.errstate(all="ignore"):
+                self._search(low, FEWEST_DESCENTS if disperse or self.labels else 1)
+        self._crossings = Crossings(problem, self.wells)
+        self._random = np.random.default_rng(options.key(_MOVES))
+
+    def _objective(self, chains: int) -> Objective:
+        threads = self.options.threads
+        return Objective(self.problem, self._plan, threads, chains, self._single.operators)
+
+    def _first_low(self) -> Fields:
+        """Between far wells the energy may overflow, so that a search must begin in one."""
+        try:
+            return self._low({})
+        except DataError:
+            given = {n: a for n, a in self.options.start.items() if n in self.coordinates.parts}
+            given = {n: a.reshape(-1, *self.problem.shape(n))[0] for n, a in given.items()}
+            for start in islice(chain([given], landmarks(self.problem)), FEWEST_DESCENTS):
+                with suppress(DataError):
+                    return self._low({name: np.nan_to_num(each) for name, each in start.items()})
+            raise
 
     def _low(self, start: Fields) -> Fields:
         """Fields of low energy. Hard rules hold only once the search has ended."""
         inequalities = smooth_plan(self.problem, for_map=True).inequalities
         sweeps = None if inequalities else STEPS_TO_A_START
-        if self.labels and start:
-            start = start | self.labels.best(start)
         options = Options(self.options.seed, self.options.threads, sweeps=sweeps, start=start)
         search = RealSearch(self.problem, options)
         for _ in islice(search.sweeps(), sweeps):
@@ -102,39 +110,132 @@ class RealSampler:
             np.maximum(fields[name], least, out=fields[name], where=free)
         return fields
 
-    def _begin(self, low: Fields, scales: Array, chains: int) -> Array:
-        """Descents from opposite sides find different modes, if there are any."""
-        coordinates, options = self.coordinates, self.options
-        random = np.random.default_rng(options.key(_STARTS))
-        centre, lows = coordinates.point(dict(low))[0], [low]
-        reach = np.empty_like(centre)
-        for part in coordinates.parts.values():
-            reach[part] = 2 * max(math.sqrt(np.mean(centre[part] ** 2)), np.median(scales[part]))
-        if self.objective.plan.curved or self.labels:
-            for number in range(1, min(chains, MOST_STARTS)):
-                away = reach * ((-1) ** number + random.standard_normal(len(centre)))
-                far = np.where(coordinates.is_root, (centre + scales) * 2 ** (away / reach), away)
-                try:
-                    lows.append(self._low(coordinates.fields(far)))
-                except GramError:  # it lies outside the energy's domain
-                    lows.append(low)
-        fields = {
-            name: np.stack([lows[n % len(lows)][name] for n in range(chains)]) for name in low
-        }
+    def _descents(self, count: int) -> Descents:
+        return Descents(self._objective(count), self._beta, self._lowest, self._scales)
+
+    def _search(self, low: Fields, fewest: int) -> None:
+        problem, labels = self.problem, self.labels
+        count = descent_count(problem, values_of(problem), fewest, labels and labels.chain_by_chain)
+        if count == 1:
+            return
+        scatter = bool(labels and labels.unconstrained)
+        found = WellSearch(
+            problem,
+            self._descents(count),
+            low,
+            self._scales,
+            self._energy.rest,
+            self._relabelled,
+            self._random,
+            scatter,
+        )
+        if not found.convex and np.isfinite(found.ends.free_energies).any():
+            self.convex, self._barrier = False, found.barrier / self._beta
+            self._take_wells(found.ends)
+
+    def _relabelled(self, fields: Fields) -> Fields:
+        assert self.labels
+        for move in self.labels.make(fields, self._random):
+            move.load(fields)
+            with suppress(Infeasible):  # no labels suit those values
+                move.advance(SweepBatch(np.full((2, 1), self._beta), 0, 0, 0))
+            fields = fields | move.fields()
+        return {name: fields[name] for name in self.problem.free}
+
+    def _take_wells(self, ends: Minima) -> None:
+        problem = self.problem
+        names = [*problem.free_reals, *problem.free]
+        for axes in dict.fromkeys([(), *cell_axes(problem, names)]):
+            cells = Cells(problem, names, axes)
+            if set(cells.names) & set(problem.free_reals):
+                self.wells.append(wells := Wells(cells, self.coordinates, ends))
+                if wells.worth_correlating:
+                    wells.correlate(self._descents(len(wells.centres)), ends)
+        rows = self.wells[0].rows[:, 0]
+        rows = np.roll(rows, -ends.free_energies[rows].argmin())
+        labels = {name: each[rows] for name, each in ends.labels.items()}
+        self._starts = ends.points[rows], ends.widths[rows], labels
+        self._scales = ends.widths[rows].min(axis=0)
+
+    def start(self, chains: int) -> Fields:
+        """The wells in turn, each shaken. Every other chain's angles are at random."""
+        coordinates, options, random = self.coordinates, self.options, self._random
+        wells = np.arange(chains) % len(self._starts[0])
+        centres, widths, labels = self._starts
+        fields = coordinates.fields(centres[wells]) | {n: each[wells] for n, each in labels.items()}
+        noise = widths[wells] * random.standard_normal((chains, coordinates.size))
+        for name in coordinates.angles if self._only_angles else ():
+            own = noise[1::2, coordinates.parts[name]]
+            own[:] = random.uniform(-math.pi, math.pi, own.shape)
         # Chains that must agree need dispersed starts, so then one alone takes the user's.
         given = np.arange(chains) < (chains if options.sweeps else 1)
         for name, start in options.start.items():
             start = start.reshape(-1, *self.problem.shape(name))
             fields[name][given] = start[np.flatnonzero(given) % len(start)]
-        self.objective.hold({}, {name: fields[name] for name in self.problem.free})
-        points = coordinates.point(dict(fields), chains)
-        noise = 2 * scales * random.standard_normal(points.shape)
-        for name in coordinates.parts.keys() & options.start.keys():
-            noise[given, coordinates.parts[name]] *= 1e-3 * (name in coordinates.rooted)
+            if name in coordinates.parts:
+                noise[given, coordinates.parts[name]] *= 1e-3 * (name in coordinates.rooted)
+        objective, points = self._objective(chains), coordinates.point(dict(fields), chains)
+        objective.hold({}, {name: fields[name] for name in self.problem.free})
         for _ in range(8):
             shaken = coordinates.with_pins(points + noise)
             np.abs(shaken, out=shaken, where=coordinates.is_root)
-            if (legal := self.objective(shaken)[0] < np.inf).all():
+            if (legal := objective(shaken)[0] < np.inf).all():
                 break
             noise[~legal] *= -0.5
-        return np.where(legal[:, None], shaken, points)
+        return fields | coordinates.fields(np.where(legal[:, None], shaken, points))
+
+    def moves(self, start: Fields, rungs: int = 1) -> list[Move]:
+        """The last is `hmc`."""
+        chains, random = len(start[self.problem.free_reals[0]]), self._random
+        objective = self._objective(chains)
+        objective.hold({}, {name: start[name] for name in self.problem.free})
+        leaps = LEAPS_AMONG_CLUSTERS if self._only_angles else MOST_LEAPS
+        leaps = 1 if self.options.method == "langevin" else leaps
+        points = self.coordinates.point(dict(start), chains)
+        self.hmc = Hmc(objective, points, self._scales, random, leaps, rungs)
+        if not np.isfinite(self.hmc.state.energy).all():
+            raise DataError("the energy is infinite where the chains begin; give a legal `start`")
+        energy = WholeEnergy(self.problem, lambda: self._objective(chains))
+        moves = self.labels.make(start, random) if self.labels else []
+        moves += self._crossings.make(start, energy, random)
+        for move in moves:
+            move.allowance = lambda: SHARE_OF_A_PATH * self.hmc.work_of_a_path() / len(moves)
+        return [*moves, self.hmc]
+
+    def energies(self, fields: Fields) -> Array:
+        """The whole energy of each chain, whose fields HMC has seen."""
+        return np.asarray(self.hmc.energies() + self._energy.rest(fields))
+
+    def energies_of(self, chains: Chains) -> Array:
+        chains.up_to_date(self.hmc)
+        return self.energies(chains.all_fields() if self.labels else {})
+
+    def chains(self, count: int, observers: Sequence[Move]) -> Chains:
+        return Chains([*self.moves(self.start(count)), *observers], count)
+
+    def tempered(self, count: int, observers: Sequence[Move]) -> Tempering:
+        def make(replicas: Fields) -> list[Move]:
+            rungs = len(replicas[self.problem.free_reals[0]]) // count
+            return [*self.moves(replicas, rungs), *observers]
+
+        key = self.options.key(_EXCHANGES)
+        return Tempering(make, self.energies_of, self.start(count), self._hottest(), key)
+
+    def _hottest(self) -> float:
+        """The last rung's share of β: small enough to melt the barriers that were seen, and large
+        enough for heavy tails to stay proper.
+
+        n Gaussian sites make a ladder that is √(n/2) log(1/β) long.
+        """
+        coordinates, single, barrier = self.coordinates, self._single, self._barrier
+        if angles := angle_fields(self.problem):
+            fields = coordinates.fields(self._lowest[None])
+            fields |= {n: self._random.uniform(-math.pi, math.pi, fields[n].shape) for n in angles}
+            rise = single(coordinates.point(dict(fields)))[0] - single(self._lowest[None])[0]
+            barrier = max(barrier, np.nan_to_num(rise[0], posinf=0) / coordinates.size)
+        root = math.sqrt(coordinates.size / 2)
+        exploring = 1.0 if self._only_angles else max(math.exp(-SHORTEST_LADDER / root), HOTTEST)
+        wanted = min(exploring, 0.25 / max(self._beta * barrier, 2))
+        with np.errstate(all="ignore"):
+            proper = 2 / max(self._beta * tail_exponent(single, self._lowest, self._scales), 1)
+        return min(max(wanted, math.exp(-LONGEST_LADDER / root), proper), 0.9)

@@ -20,7 +20,7 @@ def weight_name(operation: Operation) -> str:
     return f"1/count({operation.name})"
 
 
-def _linear_in(formula: Formula, target: Read) -> tuple[Formula, Formula] | None:
+def linear_in(formula: Formula, target: Read) -> tuple[Formula, Formula] | None:
     """The slope and the rest, if the formula is slope · target + rest."""
     if target not in formula.reads:
         return ZERO, formula
@@ -29,7 +29,7 @@ def _linear_in(formula: Formula, target: Read) -> tuple[Formula, Formula] | None
     operands = formula.operands
     within = [target in each.reads for each in operands]
     scaled = (formula.op == "*" and sum(within) == 1) or (formula.op == "where" and not within[0])
-    parts = [found for each in operands if (found := _linear_in(each, target))]
+    parts = [found for each in operands if (found := linear_in(each, target))]
     if len(parts) < len(operands) or not (scaled or formula.op in ("+", "group")):
         return None
 
@@ -68,7 +68,7 @@ class SumWriter:
             operation = self.program.operations[target.name]
             summand, summed = self._summand(target), operation.summed_axes
             apart = not set(summed) & set(term.extent.axes)
-            line = term.kind == "energy" and apart and _linear_in(term.formula, target)
+            line = term.kind == "energy" and apart and linear_in(term.formula, target)
             if line and not self._is_short_coupling(line[0] * summand.formula, operation):
                 slope, rest = line
                 extent = Extent(term.extent.axes + summed, term.extent.slots | summand.extent.slots)
