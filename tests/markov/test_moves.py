@@ -149,7 +149,7 @@ def test_a_new_move_joins_a_sampler_and_carries_chains_between_wells():
 
 
 def real_chains(text, data, ladder):
-    sampler = RealSampler(gramc.compile(text).graph(data), OPTIONS, "distribution", disperse=True)
+    sampler = RealSampler(gramc.compile(text).graph(data), OPTIONS, "distribution")
     with progress(OPTIONS, None) as bar:
         moves = sampler.moves(sampler.start(len(ladder)))
         run = Run([Chains(moves, len(ladder), ladder)], OPTIONS, bar)

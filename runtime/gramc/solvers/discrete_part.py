@@ -7,7 +7,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.exact import forward_backward, lines
 from gramc.graph.costs import site_costs
-from gramc.graph.factor_graph import factor_graph
+from gramc.graph.factor_graph import FactorGraph, factor_graph
 from gramc.graph.factors import factors_of
 from gramc.graph.operations import awaited, worked_out
 from gramc.graph.problem import Fields, Problem
@@ -42,6 +42,7 @@ class DiscretePart:
         self.problem, self.options = alone, Options(options.seed, options.threads)
         self.single_moves = 0  # problems that `redrawn` has solved for one chain alone
         self.notes: dict[str, bool] = {}  # theirs, and whether each tells of a bias
+        self._stacked: dict[int, FactorGraph] = {}  # by the number of chains
 
     def given(self, reals: Fields) -> Problem:
         return worked_out(self.problem, reals, self.options.threads)
@@ -73,7 +74,9 @@ class DiscretePart:
         options = replace(self.options, seed=seed, temperature=(temperature,))
         problem, chains = self.given(reals), len(next(iter(reals.values())))
         by_chain = problem.data.keys() - self.problem.data.keys()
-        stacked = factor_graph(_stacked(problem, by_chain, chains))
+        if chains not in self._stacked:  # rewritten once, since only its data change
+            self._stacked[chains] = factor_graph(_stacked(problem, by_chain, chains))
+        stacked = self._stacked[chains].with_data({n: problem.data[n] for n in by_chain})
         if lines.why_not_exact(stacked) is None:
             return {
                 name: field[0]

@@ -17,7 +17,7 @@ from gramc.mcmc.reals.cells import Cells
 from gramc.mcmc.reals.descents import Descents
 from gramc.mcmc.reals.landmarks import landmarks
 from gramc.mcmc.reals.moves import WholeEnergy
-from gramc.mcmc.reals.search import HOTTEST, WellSearch, descent_count
+from gramc.mcmc.reals.search import HOTTEST, WellSearch, constant_labels
 from gramc.mcmc.reals.wells import Minima, Wells
 from gramc.mcmc.tempering import Tempering
 from gramc.optimise.improper import refuse_improper, tail_exponent
@@ -29,6 +29,8 @@ from gramc_compiler.errors import DataError, Infeasible
 
 STEPS_TO_A_START = 40
 FEWEST_DESCENTS = 8  # the low state, both sides, a random one, and some landmarks
+MOST_DESCENTS, VALUES_IN_DESCENTS = 512, 2**15  # side by side, they then take about 20 ms
+PATHS_A_DESCENT = 16  # of a run of a given length, which make a descent a fifth of its work
 SHARE_OF_A_PATH = 0.2  # of its work; beside long paths, the other moves are repeated up to that
 LEAPS_AMONG_CLUSTERS = 8  # of angles, whose long waves are left to the clusters
 # The thermodynamic length of a ladder, which is about its number of rungs: the least that is spent
@@ -49,9 +51,11 @@ class RealSampler:
     """HMC, in turn with moves of any labels and across any barriers. Chains begin in every well
     that a search finds. `convex` is whether it saw no sign of a barrier."""
 
-    def __init__(self, problem: Problem, options: Options, what: str, disperse: bool) -> None:
-        """`what` is "prior" or "distribution", for the error if it is improper. Unless it must
-        `disperse` chains, the search in a large model is left out."""
+    def __init__(
+        self, problem: Problem, options: Options, what: str, paths: float = math.inf
+    ) -> None:
+        """`what` is "prior" or "distribution", for the error if it is improper. A run that will
+        follow few `paths` in all gets a search to match."""
         self.problem, self.options, self._beta = problem, options, 1 / options.temperature[-1]
         self._plan = plan = smooth_plan(problem, for_map=False)
         self._random = np.random.default_rng(options.key(_STARTS))
@@ -74,8 +78,8 @@ class RealSampler:
         self.convex = not (self.labels or coordinates.angles)
         if (plan.curved or walls or self.labels) and not self._only_angles:
             with np.errstate(all="ignore"):
-                self._search(low, FEWEST_DESCENTS if disperse or self.labels else 1)
-        self._crossings = Crossings(problem, self.wells)
+                self._search(low, paths)
+        self._crossings = Crossings(problem, self.wells, gaussian=not (plan.curved or walls))
         self._random = np.random.default_rng(options.key(_MOVES))
 
     def _objective(self, chains: int) -> Objective:
@@ -113,11 +117,15 @@ class RealSampler:
     def _descents(self, count: int) -> Descents:
         return Descents(self._objective(count), self._beta, self._lowest, self._scales)
 
-    def _search(self, low: Fields, fewest: int) -> None:
+    def _search(self, low: Fields, paths: float) -> None:
         problem, labels = self.problem, self.labels
-        count = descent_count(problem, values_of(problem), fewest, labels and labels.chain_by_chain)
-        if count == 1:
+        affordable = min(paths / PATHS_A_DESCENT, MOST_DESCENTS)
+        if affordable < FEWEST_DESCENTS and not labels and self.options.draws == 1:
             return
+        if labels and labels.chain_by_chain:
+            affordable = 0
+        count = max(int(min(affordable, VALUES_IN_DESCENTS / values_of(problem))), FEWEST_DESCENTS)
+        count += 2 * len(constant_labels(problem))
         scatter = bool(labels and labels.unconstrained)
         found = WellSearch(
             problem,

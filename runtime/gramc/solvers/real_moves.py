@@ -17,7 +17,6 @@ from gramc.solving import Options
 WORK_A_SOLVE, WORK_A_LABEL = 2e6, 50.0  # nanoseconds: to set a discrete problem up, and a site
 FEW_SYMBOLS = 4  # with more, an exact draw of a line gains more than it costs to set up
 MOST_TRIED_SINGLY = 256  # cells; with more, moving one of them a sweep is of no use
-WHOLE_STATE_PERIOD = 4  # sweeps between jumps of all cells at once, where cells also jump alone
 
 
 class LabelGibbs(FieldMove):
@@ -78,17 +77,16 @@ def cell_axes(problem: Problem, names: list[str]) -> list[tuple[str, ...]]:
 class Crossings:
     """The moves across barriers: between wells, and around the circle of each angle."""
 
-    def __init__(self, problem: Problem, wells: list[Wells]) -> None:
+    def __init__(self, problem: Problem, wells: list[Wells], gaussian: bool) -> None:
+        """The first `wells` are those of the whole state."""
         self._flips: list[tuple[Cells, list[RandomMap]]] = []
         self._jumps: list[RandomMap] = []
-        for each in wells:
-            if each.cells.count > 1:
-                self._add(each.cells, each.proposals())
-        alone = not (self._flips or self._jumps)
-        for whole in (each for each in wells if each.cells.count == 1):
-            across = whole.proposals()[:-1]
-            rarely = [each._replace(period=WHOLE_STATE_PERIOD) for each in across]
-            self._jumps += whole.proposals() if len(wells) == 1 else across if alone else rarely
+        for each in wells[1:]:
+            self._add(each.cells, each.across(spare=False) + each.within(gaussian))
+        for whole in wells[:1]:
+            # Cells that jump alone are no use where they must all jump at once, so both are made.
+            self._jumps += whole.across(spare=bool(self._flips))
+            self._jumps += whole.within(gaussian) if len(wells) == 1 else []
         angles = angle_fields(problem)
         for axes in cell_axes(problem, angles):
             cells = Cells(problem, angles, axes)
@@ -101,7 +99,7 @@ class Crossings:
                     self._jumps.append(proposals.twist(problem, names, axis))
 
     def _add(self, cells: Cells, involutions: list[RandomMap]) -> None:
-        if cells.local:
+        if involutions and cells.local:
             self._flips.append((cells, involutions))
         elif cells.count <= MOST_TRIED_SINGLY:
             self._jumps += [proposals.in_one_cell(cells, each) for each in involutions]

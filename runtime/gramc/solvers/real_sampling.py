@@ -51,8 +51,8 @@ def sample(task: str, problem: Problem, options: Options) -> Answer:
     """`task` is "sample", "simulate" or "mean"."""
     with progress(options, options.sweeps) as bar:
         what = "prior" if task == "simulate" else "distribution"
-        disperse = task == "mean" or not options.sweeps or options.draws > 1
-        sampler = RealSampler(problem, options, what, disperse)
+        paths = options.sweeps * options.draws if options.sweeps and task != "mean" else math.inf
+        sampler = RealSampler(problem, options, what, paths)
         if options.method == "tempering":
             return RealRun(task, sampler, bar, MOST_SWEEPS, tempered=True).answer()
         small = sampler.coordinates.size <= MOST_TEMPERED

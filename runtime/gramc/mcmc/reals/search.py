@@ -20,7 +20,6 @@ from gramc.mcmc.reals.descents import Descents
 from gramc.mcmc.reals.landmarks import landmarks
 from gramc.mcmc.reals.wells import Minima
 
-MOST_DESCENTS, VALUES_IN_ALL = 512, 2**15  # side by side, they then cost about as much as one
 FIRST_STEPS, MORE_STEPS = 40, 250  # of a descent; the second where there are several wells
 FARTHEST = 1e4  # widths
 MOST_CONSTANTS = 16  # choices of constant labels
@@ -39,12 +38,6 @@ def constant_labels(problem: Problem) -> list[tuple[int, ...]]:
     if math.prod(counts) <= MOST_CONSTANTS:
         return list(itertools.product(*map(range, counts))) if counts else []
     return [tuple(n % count for count in counts) for n in range(max(counts))]
-
-
-def descent_count(problem: Problem, values: int, fewest: int, costly: object) -> int:
-    """For a model that works out so many `values`, or whose every chain is `costly`."""
-    wanted = fewest if costly else max(fewest, min(VALUES_IN_ALL // values, MOST_DESCENTS))
-    return wanted + 2 * len(constant_labels(problem))
 
 
 class WellSearch:

@@ -6,6 +6,7 @@ labels of the other well. Between Gaussian wells that is taken just as their wei
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -21,13 +22,14 @@ from gramc.mcmc.reals.proposals import with_pins
 MOST_WELLS = 16  # of a cell; beyond those that stand for constant labels
 APART = 2.0  # widths, within which two ends are one well
 MOST_CORRELATED = 256  # real sites of a cell, up to which its wells get a whole Hessian
-WITHIN_PERIOD = 4  # sweeps between moves within a well, where HMC does most of the work
+OVERLAP = 4.0  # widths, within which HMC and the labels' own moves soon cross between two wells
+WITHIN_PERIOD, SELDOM = 4, 8  # rounds between moves within a well, and between any that are spare
 WIDEST = 1e4  # the ratio of the widths of a broad well and a narrow one that share a centre
 
 
 @dataclass
 class Minima:
-    """Of descents, the most wanted first. Each array begins with an axis of them."""
+    """The ends of descents, the most wanted first. Each array begins with an axis of them."""
 
     points: Array
     widths: Array
@@ -138,8 +140,8 @@ class Wells:
                 found, places, least, fewest = np.zeros(cost.shape, int), own, cost, wrong
                 continue
             better = ((wrong < fewest) | ((wrong == fewest) & (cost < least))) & (well < counts)
-            found[better], places[better], least[better] = well, own[better], cost[better]
-            fewest = np.where(better, wrong, fewest)
+            found, places = np.where(better, well, found), np.where(better[..., None], own, places)
+            least, fewest = np.where(better, cost, least), np.where(better, wrong, fewest)
         return found, places
 
     def _carried(
@@ -190,9 +192,19 @@ class Wells:
         ratios = members * WIDEST ** random.random(shape) / np.square(places).sum(axis=-1)
         return places * ratios[..., None], members * np.log(ratios)
 
-    def proposals(self) -> list[RandomMap]:
-        across = RandomMap(lambda fields, random: self._carried(fields, random, True))
-        within = RandomMap(
-            lambda fields, random: self._carried(fields, random, False), WITHIN_PERIOD
+    def across(self, spare: bool) -> list[RandomMap]:
+        """The jump, if there are several wells. It is seldom made if `spare`, or if all overlap."""
+        if len(self.centres) == 1:
+            return []
+        gaps = self._offsets(self.centres, self.centres[0]) / np.maximum(
+            self._widths, self._widths[0]
         )
-        return [across, within] if len(self.centres) > 1 else [within]
+        squares = (gaps**2 + 2 * np.log(self._widths / self._widths[0]) ** 2).sum(axis=-1)
+        spare |= self._whitening is None and self._labels.size > 0 and squares.max() < OVERLAP**2
+        return [RandomMap(partial(self._carried, across=True), SELDOM if spare else 1)]
+
+    def within(self, gaussian: bool) -> list[RandomMap]:
+        """The moves within a well, unless the wells are `gaussian` and one step suits them all."""
+        if gaussian and (self._widths.max(axis=0) < OVERLAP * self._widths.min(axis=0)).all():
+            return []
+        return [RandomMap(partial(self._carried, across=False), WITHIN_PERIOD)]
