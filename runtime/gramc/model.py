@@ -61,9 +61,12 @@ class Model:
         return self._declarations.names("observation")[0] if visual else None
 
     def symbols_of(self, field: str, data: Data = None) -> tuple[Symbol, ...]:
-        """A field's alphabet, with the params in `data`. A real field has none."""
-        origin = bind_params(self._declarations, data or {})[1]
-        return compiled.program(origin).all_fields[field].symbols
+        """The alphabet of a field or an observation, with the params in `data`; if it has one."""
+        if self.names.get(field) not in ("field", "observation") or self.dots_name:
+            return ()
+        program = compiled.program(bind_params(self._declarations, data or {})[1])
+        found = (program.fields | program.symbolic).get(field)
+        return found.symbols if found else ()
 
     @property
     def grammars(self) -> dict[str, Grammar]:

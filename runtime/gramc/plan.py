@@ -11,6 +11,7 @@ from gramc.exact import elimination, lines
 from gramc.exact.stationary import why_not_chain
 from gramc.graph.factor_graph import FactorGraph, factor_graph
 from gramc.graph.problem import Problem
+from gramc.graph.rules.windows import windowed_rules
 from gramc.mcmc.gibbs.site_plans import why_not_sites
 from gramc.mcmc.samplers import GibbsMoves, gibbs_moves
 from gramc.messages.network import why_not_messages
@@ -63,6 +64,7 @@ DISCRETE_METHODS: dict[str, dict[str, Objection]] = {
         "descent": why_not_sites,
     },
 }
+_BY_REJECTION: dict[str, Objection] = {"rejection": _always}
 _HMC: dict[str, Objection] = {"hamiltonian": _always, "langevin": _always, "tempering": _always}
 REAL_METHODS: dict[str, dict[str, Objection]] = {
     "sample": _HMC,
@@ -97,6 +99,8 @@ class Plan:
 
 
 def _methods(task: str, graph: FactorGraph) -> dict[str, Objection]:
+    if windowed_rules(graph) and not graph.free_reals:
+        return _BY_REJECTION
     return (REAL_METHODS if graph.free_reals else DISCRETE_METHODS)[task]
 
 
@@ -111,7 +115,9 @@ def make_plan(
     elimination is not its default."""
     graph = factor_graph(problem)
     known = _methods(task, graph)
-    if method is None and graph.free_reals:
+    if known is _BY_REJECTION and method is None:
+        plan = Plan(task, graph, "rejection", "a `count` window is too long for an automaton")
+    elif method is None and graph.free_reals:
         plan = _real_default(task, graph)
     elif method is None:
         plan = _discrete_default(task, graph, iterative or device != "cpu")

@@ -1,8 +1,9 @@
-"""Direct constructions for the two common kinds of `forbid`: plain words, and `count` windows.
+"""Direct constructions for the common kinds of `forbid`: plain words, and `count`s.
 
-The words or the window go in, and a `Dfa` of all that avoids them comes out.
+The words or the count go in, and a `Dfa` of all that avoids them comes out.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -45,6 +46,19 @@ def avoid_words(words: Iterable[Sequence[int]], symbols: int, span: Span) -> Dfa
                 row[symbol] = len(queue) - 1
         rows.append(row)
     return Dfa(np.array(rows, np.int32), np.ones(len(rows), bool))
+
+
+def avoid_totals(bad: Sequence[bool], counted: Sequence[bool]) -> Dfa:
+    """Words with k symbols that are `counted`, where not `bad[k]`. The last k stands for more."""
+    table = np.minimum(np.arange(len(bad))[:, None] + np.array(counted), len(bad) - 1)
+    return Dfa(table.astype(np.int32), ~np.array(bad))
+
+
+def passes_limit(bad: Sequence[bool], most: int) -> bool:
+    """Whether `avoid_windows` is sure to need more states than `most`: one for each way to place
+    too few marked symbols to settle the verdict."""
+    enough, ways = min(_settles_at(tuple(bad)), _settles_at(tuple(bad[::-1]))), 0
+    return any((ways := ways + math.comb(len(bad) - 2, k)) > most for k in range(enough))
 
 
 def avoid_windows(bad: Sequence[bool], symbols: int, span: Span) -> Dfa:

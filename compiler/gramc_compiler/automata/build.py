@@ -3,11 +3,13 @@
 A grammar block goes in, and a `Grammar` comes out.
 """
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from gramc_compiler.automata.ambiguity import ambiguous_word
-from gramc_compiler.automata.avoid import avoid_windows, avoid_words
+from gramc_compiler.automata.avoid import avoid_totals, avoid_windows, avoid_words, passes_limit
 from gramc_compiler.automata.dfa import Dfa, every_word, intersect
 from gramc_compiler.automata.grammar import Grammar
 from gramc_compiler.automata.minimise import minimise
@@ -17,7 +19,6 @@ from gramc_compiler.automata.resolve import Constant, Resolver
 from gramc_compiler.automata.spelling import spell
 from gramc_compiler.automata.subsets import determinise
 from gramc_compiler.automata.terms import (
-    CountWindow,
     Either,
     Lengths,
     Letters,
@@ -26,12 +27,14 @@ from gramc_compiler.automata.terms import (
     SymbolSet,
     Term,
     Use,
+    WordCount,
     walk,
 )
 from gramc_compiler.automata.weighted import derivations, merge_alike
 from gramc_compiler.errors import SourceError, Span
-from gramc_compiler.ir.automaton import Automaton
+from gramc_compiler.ir.automaton import Automaton, CountWindow
 from gramc_compiler.ir.program import Symbol
+from gramc_compiler.limits import STATES
 from gramc_compiler.syntax import tree
 
 
@@ -42,36 +45,56 @@ def build_grammar(
     name, span = declaration.name.text, declaration.name.span
     resolver = Resolver(declaration, symbols, constant)
     rules = [resolver.term(rule.body) for rule in declaration.rules]
-    patterns, windows = [], []
+    patterns, counts = [], []
     for forbidden in declaration.forbidden:
         if isinstance(forbidden, tree.Window):
-            windows.append(resolver.window(forbidden))
+            counts.append(resolver.window(forbidden))
         else:
             patterns.append(resolver.term(forbidden, weights_allowed=False))
     check_tail_recursion(declaration.rules, rules)
     is_source = check_finishing(declaration.rules, rules, patterns)
 
-    classes = _SymbolClasses(resolver.everything, [*rules, *patterns], windows)
-    parts = list(_forbidding(patterns, windows, rules, classes, span))
-    if rules:
-        nfa = nfa_of_term(Use(0, span), rules, span)
-        if _has_weights(rules):
-            allowed = _common_words(parts, classes, span)
-            return Grammar(name, symbols, span, _weighted(nfa, allowed, is_source, symbols))
-        if is_source:
-            nfa.stop_anywhere()
-        parts.insert(0, determinise(nfa, classes.columns, classes.count))
-    return Grammar(name, symbols, span, _common_words(parts, classes, span))
+    long = [
+        each
+        for each in counts
+        if isinstance(each, CountWindow)
+        and frozenset() < each.counted < resolver.everything
+        and passes_limit(each.bad, STATES.most)
+    ]
+    counts = [each for each in counts if each not in long]
+    classes = _SymbolClasses(resolver.everything, [*rules, *patterns], counts)
+    parts = list(_forbidding(patterns, counts, rules, classes, span))
+    nfa = nfa_of_term(Use(0, span), rules, span) if rules else None
+    words: Dfa | Automaton
+    if nfa and _has_weights(rules):
+        words = _weighted(nfa, _common_words(parts, classes, span), is_source, symbols)
+    else:
+        if nfa:
+            if is_source:
+                nfa.stop_anywhere()
+            parts.insert(0, determinise(nfa, classes.columns, classes.count))
+        words = _common_words(parts, classes, span)
+    whole = next((each.span for each in counts if isinstance(each, WordCount)), None)
+    return Grammar(name, symbols, span, words, _merged(long), whole)
+
+
+def _merged(windows: list[CountWindow]) -> tuple[CountWindow, ...]:
+    """With one window for all the bounds on one count."""
+    found: dict[tuple[SymbolSet, int], CountWindow] = {}
+    for window in windows:
+        first = found.setdefault(key := (window.counted, window.width), window)
+        found[key] = replace(first, bad=tuple(map(operator.or_, first.bad, window.bad)))
+    return tuple(found.values())
 
 
 class _SymbolClasses:
     """Symbols that the grammar never tells apart share a column until the automaton is minimal."""
 
     def __init__(
-        self, everything: SymbolSet, terms: list[Term], windows: list[CountWindow]
+        self, everything: SymbolSet, terms: list[Term], counts: list[CountWindow | WordCount]
     ) -> None:
         self.everything = everything
-        sets = {everything, *(window.counted for window in windows)}
+        sets = {everything, *(count.counted for count in counts)}
         for root in terms:
             for term, _ in walk(root):
                 if isinstance(term, Letters):
@@ -91,7 +114,7 @@ class _SymbolClasses:
 
 def _forbidding(
     patterns: list[Term],
-    windows: list[CountWindow],
+    counts: list[CountWindow | WordCount],
     rules: list[Term],
     classes: _SymbolClasses,
     span: Span,
@@ -110,8 +133,11 @@ def _forbidding(
         anything = Loop((Letters((classes.everything,)),), 0, None)
         nfa = nfa_of_term(Series((anything, Either(tuple(others)))), rules, span)
         yield determinise(nfa, classes.columns, classes.count, avoid=True)
-    for window in windows:
+    for window in counts:
         counted = set(classes.columns[window.counted])
+        if isinstance(window, WordCount):
+            yield avoid_totals(window.bad, [column in counted for column in range(classes.count)])
+            continue
         # The binary automaton's symbol 0 stands for the first column, so that states keep order.
         bits = [int((column in counted) != (0 in counted)) for column in range(classes.count)]
         bad = window.bad if 0 in counted else window.bad[::-1]

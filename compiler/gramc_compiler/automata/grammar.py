@@ -21,9 +21,9 @@ from gramc_compiler.automata.nfa import nfa_of_automaton
 from gramc_compiler.automata.spelling import state_labels
 from gramc_compiler.automata.subsets import determinise
 from gramc_compiler.errors import GramError, SourceError, Span
-from gramc_compiler.ir.automaton import Automaton
+from gramc_compiler.ir.automaton import Automaton, CountWindow
 from gramc_compiler.ir.program import Symbol
-from gramc_compiler.limits import Limit
+from gramc_compiler.limits import STATES, Limit
 
 DENSE_STATES = Limit(10_000, "states for a dense matrix")
 LISTED_SYMBOLS = Limit(50_000_000, "symbols in a list of forbidden words")
@@ -37,15 +37,40 @@ class Grammar:
     """
 
     def __init__(
-        self, name: str, symbols: tuple[Symbol, ...], span: Span, words: Dfa | Automaton
+        self,
+        name: str,
+        symbols: tuple[Symbol, ...],
+        span: Span,
+        words: Dfa | Automaton,
+        long_windows: tuple[CountWindow, ...] = (),
+        word_count: Span | None = None,
     ) -> None:
-        """`words` is a minimal Dfa, or the automaton of a grammar with weights."""
+        """`words` is a minimal Dfa, or the automaton of a grammar with weights. It leaves out the
+        `long_windows`. `word_count` is where the grammar counts over a whole word, if it does."""
         self.name, self.symbols = name, symbols
         self.weighted = isinstance(words, Automaton)
-        self._span, self._words = span, words
+        self.long_windows = long_windows
+        self._span, self._relaxed, self._word_count = span, words, word_count
+
+    @cached_property
+    def relaxed(self) -> "Grammar":
+        """Without the `count` windows that are too long for an automaton."""
+        if not self.long_windows:
+            return self
+        return Grammar(self.name, self.symbols, self._span, self._relaxed, (), self._word_count)
+
+    @property
+    def _words(self) -> Dfa | Automaton:
+        for window in self.long_windows:
+            raise SourceError(
+                f"`{self.name}` has no automaton, since this window passes {STATES}",
+                window.span,
+                "A field that follows it can still be sampled. For more, shorten the window.",
+            )
+        return self._relaxed
 
     def __repr__(self) -> str:
-        size = f"{len(self.symbols)} symbols, {self._words.states} states"
+        size = f"{len(self.symbols)} symbols, {self._relaxed.states} states"
         return f"<Grammar {self.name}: {size}{', weighted' if self.weighted else ''}>"
 
     @cached_property
@@ -134,6 +159,9 @@ class Grammar:
     def ring_automaton(self, span: Span) -> Automaton:
         """Spells each legal ring by one closed path, and an illegal ring by none."""
         self._refuse_weights("follow it along a periodic axis", span)
+        if self._word_count:
+            message = "a ring is no whole word, so a field cannot follow this count along it"
+            raise SourceError(message, self._word_count, "Give the `count` a window.")
         if (self.forbidden_dfa or forbidden.forbidden_words(self._stretches, span)) is None:
             raise SourceError(
                 f"no finite list of forbidden words defines the stretches of `{self.name}`, "

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from gramc_compiler.automata.spelling import listing
 from gramc_compiler.automata.terms import (
-    CountWindow,
     Either,
     Lengths,
     Letters,
@@ -21,8 +20,10 @@ from gramc_compiler.automata.terms import (
     SymbolSet,
     Term,
     Use,
+    WordCount,
 )
 from gramc_compiler.errors import SourceError, Span, did_you_mean
+from gramc_compiler.ir.automaton import CountWindow
 from gramc_compiler.ir.program import Symbol
 from gramc_compiler.limits import REPEATS
 from gramc_compiler.syntax import tree
@@ -82,7 +83,7 @@ class Resolver:
                 pending.extend((part, False) for part in reversed(parts))
         return done[0]
 
-    def window(self, window: tree.Window) -> CountWindow:
+    def window(self, window: tree.Window) -> CountWindow | WordCount:
         counted: SymbolSet = frozenset()
         pending = [self.term(window.symbols, weights_allowed=False)]
         for term in pending:
@@ -96,6 +97,13 @@ class Resolver:
                     window.symbols.span,
                     "Join them with `|`, as in `count(G | C, 10)`.",
                 )
+        if window.width is None:
+            bound = self._number(window.bound, "a count's bound")
+            reach = 0 if np.isinf(bound) else max(bound, 0)
+            REPEATS.check(reach, window.bound.span)
+            # A bound such as 0.55 * 200 is a whole number but for its rounding.
+            bad = COMPARISONS[window.operator](np.arange(int(reach) + 3), round(bound, 9))
+            return WordCount(counted, tuple(bad.tolist()), window.span)
         width = self._count(window.width, "a window's width", least=1)
         bound = self._number(window.bound, "a window's bound")
         bad = COMPARISONS[window.operator](np.arange(width + 1), bound)

@@ -58,8 +58,9 @@ Term = Letters | Use | Series | Either | Loop | Lengths
 
 
 @dataclass(frozen=True)
-class CountWindow:
-    """Forbids each stretch of `len(bad) - 1` symbols with k from `counted`, where `bad[k]`."""
+class WordCount:
+    """Forbids each word with k symbols from `counted`, where `bad[k]`. The last entry stands for
+    all greater k."""
 
     counted: SymbolSet
     bad: tuple[bool, ...]

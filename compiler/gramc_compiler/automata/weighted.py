@@ -40,7 +40,7 @@ def derivations(nfa: Nfa, allowed: Dfa, *, is_source: bool) -> tuple[Automaton, 
             ahead[node] = _after_empty_moves(nfa, node, budget)
         steps, stops = ahead[node]
         # A source stops straight after a symbol, before it enters another alternative.
-        stops = [0.0] if is_source else stops
+        stops = ([0.0] if is_source else stops) if allowed.accepting[guard] else []
         end.append(stops[0] if stops else math.inf)
         endings.append(len(stops))
         for symbols, cost, after in steps:

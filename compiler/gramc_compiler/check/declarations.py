@@ -27,6 +27,7 @@ OPTIONS = (
 REAL_DOMAINS = ("real", "nonnegative")
 _ANY_SIZE = 16
 _ARRAYS = (tree.Input, tree.FieldDeclaration, tree.Let, tree.Observe, tree.MeasureDeclaration)
+_WITH_SYMBOLS = (tree.Alphabet, tree.FieldDeclaration, tree.GrammarDeclaration, tree.Observe)
 _KINDS: dict[type, str] = {
     tree.Param: "param",
     tree.Axis: "axis",
@@ -233,7 +234,7 @@ def _add_symbols(declarations: Declarations) -> None:
     lists = [
         node
         for statement in declarations.statements
-        if isinstance(statement, tree.Alphabet | tree.FieldDeclaration | tree.GrammarDeclaration)
+        if isinstance(statement, _WITH_SYMBOLS)
         for node in statement.children()
         if isinstance(node, tree.SymbolList)
     ]

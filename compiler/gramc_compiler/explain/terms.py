@@ -46,8 +46,9 @@ def expressions(program: Program, grammars: Mapping[str, Grammar]) -> dict[str, 
         found[line.name] = (
             [to_sympy(f.formula) for f in line.local or ()]
             if local
-            else [state_pair_energy(line, grammars[line.grammar])]
+            else [state_pair_energy(line, grammars[line.grammar].relaxed)]
         )
+        found[line.name] += [sympy.oo * sympy.Symbol("broken windows")] * bool(line.long_windows)
     return {name: symbolic.total(parts) for name, parts in found.items()}
 
 
@@ -197,7 +198,7 @@ def _rule(
     hard = line.penalty is None
     ring = hard and line.axis in program.periodic
     listing = grammar.ring_forbidden_positions if ring else grammar.forbidden_positions
-    words = listing(MOST_WORDS)
+    words = None if line.long_windows else listing(MOST_WORDS)
     if line.unless:
         cut = write.condition(to_sympy(line.unless.formula))
         yield prose("A line is cut after each site where #. The sums run within each piece.", cut)
@@ -207,13 +208,13 @@ def _rule(
         charged = ((sympy.Mul(weight, count), extent) for count, extent in counts)
         yield prose("By the complement grammar (4.7), which counts the shortest forbidden words:")
         yield summed(left, _sums(program, write, charged))
-    elif hard and not grammar.weighted:
+    elif line.long_windows or (hard and not grammar.weighted):
         across = tuple(axis for axis in field.axes if axis != line.axis)
         whole = at_site(field.name, (axis if axis in across else ":" for axis in field.axes))
         illegal = typeset("∞·[# ∉ #]", whole, maths.name(grammar.name))
         yield prose("No short list of forbidden words defines it, so each line is read whole:")
         yield equation(left, row(*filter(None, [summed_over(Extent(across)), illegal])))
-    yield from _state_pairs(write, line, grammar, Extent(field.axes), left)
+    yield from _state_pairs(write, line, grammar.relaxed, Extent(field.axes), left)
 
 
 def _state_pairs(

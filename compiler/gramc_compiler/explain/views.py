@@ -1,12 +1,14 @@
 """The views that need no data, by name. Each is plain blocks, which the runtime caches."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from gramc_compiler import pipeline
+from gramc_compiler.automata.grammar import Grammar
 from gramc_compiler.derive.symbolic import Expr
 from gramc_compiler.explain import dots
 from gramc_compiler.explain.automaton import automaton_blocks
-from gramc_compiler.explain.document.blocks import Block
+from gramc_compiler.explain.document.blocks import Block, said
 from gramc_compiler.explain.gradient import gradient_blocks
 from gramc_compiler.explain.matrices import chain_blocks, matrix_blocks
 from gramc_compiler.explain.network import network_blocks
@@ -24,13 +26,19 @@ def energy_terms(origin: Origin) -> dict[str, Expr]:
     return expressions(*pipeline.program(origin))
 
 
+def _of_a_grammar(view: str, grammar: Grammar) -> Iterator[Block]:
+    yield from _OF_A_GRAMMAR[view](grammar.relaxed)
+    for window in grammar.long_windows:
+        yield said(f"This leaves out the `count` on line {window.span.line}: it is too long.")
+
+
 def of_fields(
     origin: Origin, view: str, unknown: tuple[str, ...], terms: tuple[Term, ...]
 ) -> list[Block]:
     """In `terms`, the sums over unknowns are written out, so that each site has its conditional."""
     written, grammars = pipeline.program(origin)
     if view in _OF_A_GRAMMAR:
-        return [block for each in grammars.values() for block in _OF_A_GRAMMAR[view](each)]
+        return [block for each in grammars.values() for block in _of_a_grammar(view, each)]
     program = replace(written, terms=terms)
     sites = SiteViews(program, unknown)
     if view == "energy":

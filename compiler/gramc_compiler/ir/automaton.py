@@ -5,6 +5,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from gramc_compiler.errors import Span
+
+
+@dataclass(frozen=True)
+class CountWindow:
+    """Forbids each stretch of `width` symbols with k from `counted`, where `bad[k]`."""
+
+    counted: frozenset[int]  # positions in the alphabet
+    bad: tuple[bool, ...]
+    span: Span
+
+    @property
+    def width(self) -> int:
+        return len(self.bad) - 1
+
 
 def only_infinities(costs: NDArray[np.float64]) -> NDArray[np.float64]:
     """What costs forbid, with all else free."""

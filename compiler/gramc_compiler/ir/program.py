@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gramc_compiler.errors import Span
-from gramc_compiler.ir.automaton import Automaton
+from gramc_compiler.ir.automaton import Automaton, CountWindow
 from gramc_compiler.ir.formula import Formula
-from gramc_compiler.ir.reads import Extent
+from gramc_compiler.ir.reads import Extent, Read
 from gramc_compiler.operators import OPERATORS
 
 Border = Literal["free", "periodic", "mirrored"]  # what lies past the ends of an axis
@@ -53,6 +53,7 @@ class LineRule:
     penalty: Formula | None = None  # reads params alone
     local: tuple[Term, ...] | None = None  # the same energy as terms, if forbidden words define it
     grammar: str = ""
+    long_windows: tuple[CountWindow, ...] = ()  # which lines must obey too
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,8 @@ class Observation:
     arguments: tuple[Formula, ...]
     extent: Extent
     table: str | None  # the param or input whose rows a datum indexes
+    symbols: tuple[Symbol, ...] = ()  # if its data are symbols, which are held as their positions
+    context: tuple[Read, ...] = ()  # symbolic data in slots; where one is missing, so is the datum
 
 
 @dataclass(frozen=True)
@@ -160,6 +163,12 @@ class Program:
     @property
     def all_fields(self) -> dict[str, Field]:
         return self.reals | self.fields
+
+    @property
+    def symbolic(self) -> dict[str, Field]:
+        """The observations whose data are symbols."""
+        having = (each for each in self.observations if each.symbols)
+        return {each.name: Field(each.name, each.extent.axes, each.symbols) for each in having}
 
     @property
     def derived(self) -> list[str]:

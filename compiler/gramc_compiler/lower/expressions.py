@@ -13,7 +13,7 @@ from gramc_compiler.derive.symbolic import Expr, Ref
 from gramc_compiler.errors import SourceError, Span, did_you_mean
 from gramc_compiler.ir.program import ENERGY, OpenSlot, Term
 from gramc_compiler.ir.reads import Anchor, Read, Shift, Site, Slot, shift_to
-from gramc_compiler.lower.labels import Label, Value, alike, equal, home_of
+from gramc_compiler.lower.labels import Label, Value, alike, equal, home_of, symbol_at
 from gramc_compiler.lower.reductions import reduced, summed_axes
 from gramc_compiler.lower.scope import Footprint, Scope
 from gramc_compiler.lower.split import mentioned_axes, summands
@@ -28,6 +28,7 @@ class Lowering:
     def __init__(self, scope: Scope) -> None:
         self.scope, self.kinds = scope, scope.declarations.kinds
         self.footprint = Footprint()
+        self.symbols_in_slots: dict[Read, None] = {}  # the observed symbols that are looked up
         self._depth = 0
 
     def number(self, node: tree.Expr) -> Expr:
@@ -228,7 +229,9 @@ class Lowering:
             Read("data", name.text, tuple(s if isinstance(s, Slot) else None for s in found))
         )
         indices = [index for index in found if not isinstance(index, Slot)]
-        return symbolic.Lookup(table, *indices) if indices else table
+        found_value = symbolic.Lookup(table, *indices) if indices else table
+        symbols = scope.symbolic.get(name.text)
+        return symbol_at(found_value, symbols) if symbols else found_value
 
     def _field(self, name: tree.Name, slots: tuple[Slot, ...]) -> Value:
         self.footprint.sites.add(Site(name.text, slots))
@@ -293,6 +296,16 @@ class Lowering:
     def _is_constant(self, node: tree.Expr) -> bool:
         return all(name == "pi" or self.kinds.get(name) == "param" for name in names_in(node))
 
+    def _observed_label(self, value: Value) -> Value:
+        """A slot's value; as a `Label` if it is an observed symbol, which is then noted."""
+        expression = value.position if isinstance(value, Label) else value
+        for ref in sympy.sympify(expression).atoms(Ref):
+            symbols = self.scope.symbolic.get(ref.read.name)
+            if symbols and value == symbol_at(ref, symbols):
+                self.symbols_in_slots[ref.read] = None
+                return Label(ref, symbols)
+        return value
+
     def _data_slot(
         self, array: tree.Name, number: int, node: tree.Expr, axis: str | None
     ) -> Slot | Expr:
@@ -314,7 +327,7 @@ class Lowering:
             or (axis is None and _is_formula_of_axes(scope, node))
         ):
             return self._slot(node, axis, array)
-        label = self.value(node)
+        label = self._observed_label(self.value(node))
         if isinstance(label, Ref) and label.read.kind == "value":
             label = Label(
                 Ref(Read("position", label.read.name, label.read.slots)),

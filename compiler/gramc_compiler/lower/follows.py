@@ -37,6 +37,12 @@ def lower_follows(scope: Scope, node: tree.Follows, grammars: dict[str, Grammar]
         raise SourceError(message, node.grammar.span, "They need the same symbols, in one order.")
     name = f"{field.name} follows {node.grammar.text} along {axis}"
     ring = axis in declarations.periodic
+    if (long := grammar.long_windows) and node.unless is None and node.penalty is None:
+        relaxed = grammar.relaxed
+        automaton = relaxed.ring_automaton(node.span) if ring else relaxed.automaton
+        return LineRule(
+            name, field.name, axis, automaton, node.span, grammar=grammar.name, long_windows=long
+        )
     if ring and node.unless is not None:
         # Its pieces are words. With such a list, the words' automaton also spells each uncut ring.
         if grammar.forbidden_dfa is None or not grammar.dfa.states:

@@ -24,6 +24,15 @@ class Label:
 Value = Expr | Label
 
 
+def symbol_at(position: Expr, symbols: tuple[Symbol, ...]) -> Value:
+    """What a position in an alphabet stands for. Of integers, it is NaN where the position is."""
+    if isinstance(symbols[0], str):
+        return Label(position, symbols)
+    gaps = (int(symbol) - symbols[0] - at for at, symbol in enumerate(symbols))
+    beyond = (gap * symbolic.Equal(position, at) for at, gap in enumerate(gaps) if gap)
+    return symbolic.total([position + symbols[0], *beyond])
+
+
 def equal(left: Value, right: Value, operator: str, alphabets: Alphabets, span: Span) -> Expr:
     relation = symbolic.Equal if operator == "==" else symbolic.Unequal
     if not isinstance(left, Label) and not isinstance(right, Label):

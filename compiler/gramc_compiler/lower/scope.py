@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from gramc_compiler.check.constants import Constants
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.ir.formula import Formula
-from gramc_compiler.ir.program import Field, OpenSlot, Operation, Term
+from gramc_compiler.ir.program import Field, OpenSlot, Operation, Symbol, Term
 from gramc_compiler.ir.reads import Extent, Site, Slot
 from gramc_compiler.lower.labels import Alphabets, Value
 from gramc_compiler.syntax import tree
@@ -42,6 +42,7 @@ class Scope:
     constants: Constants
     fields: dict[str, Field]
     alphabets: Alphabets
+    symbolic: dict[str, tuple[Symbol, ...]] = field(default_factory=dict)  # observed alphabets
     lets: dict[str, tuple[Value, Footprint]] = field(default_factory=dict)
     open_slots: list[OpenSlot] = field(default_factory=list)
     let_terms: dict[str, Term] = field(default_factory=dict)

@@ -23,6 +23,7 @@ from gramc_compiler.ir.program import (
     Field,
     Measures,
     Observation,
+    OpenSlot,
     Program,
     Term,
 )
@@ -64,7 +65,9 @@ def lower(declarations: Declarations, constants: Constants) -> tuple[Program, di
     alphabets = [field.symbols for field in fields.values()]
     alphabets += [alphabet(node.symbols) for node in declarations.all(tree.Alphabet)]
     alphabets += [grammar.symbols for grammar in grammars.values()]
-    scope = Scope(declarations, constants, fields, alphabets)
+    observes = declarations.all(tree.Observe)
+    of_data = {node.name.text: alphabet(node.symbols) for node in observes if node.symbols}
+    scope = Scope(declarations, constants, fields, [*alphabets, *of_data.values()], of_data)
     for name in declarations.let_order:
         node = declarations.declared[name]
         assert isinstance(node, tree.Let)
@@ -203,6 +206,12 @@ def _observe(scope: Scope, node: tree.Observe) -> tuple[Term, Observation]:
         )
     lowering = _own_footprint(scope, node)
     datum = Ref(Read("data", name, tuple(lowering.footprint.slots)))
+    symbols = scope.symbolic.get(name, ())
+    if node.symbols and not distribution.tabular:
+        hint = "Leave out `in`, or use `Categorical`."
+        raise SourceError(
+            f"{call.name.text} data are numbers, not symbols", node.symbols.span, hint
+        )
     if distribution.tabular:
         row = unbracketed(call.arguments[0])
         table, slots = (row.name, row.slots) if isinstance(row, tree.Index) else (row, ())
@@ -214,16 +223,20 @@ def _observe(scope: Scope, node: tree.Observe) -> tuple[Term, Observation]:
                 "this takes a row of a param or input, such as `table[x[t]]`", row.span
             )
         arguments, indexed = (lowering.read(table, slots, last=datum),), table.text
+        if symbols:
+            scope.open_slots.append(OpenSlot(indexed, len(slots), len(symbols), True, node.span))
     else:
         arguments, indexed = tuple(map(lowering.number, call.arguments)), None
     extent = _own_extent(node, lowering.footprint)
-    expression = symbolic.Where(
-        symbolic.Observed(datum), distribution.energy(symbolic, datum, *arguments), 0
-    )
     formulas = tuple(map(from_sympy, arguments))
+    energy = distribution.energy(symbolic, datum, *arguments)
+    # A datum whose row a missing symbol picks is left out, as one is that reads off the grid.
+    for read in (context := tuple(lowering.symbols_in_slots)):
+        energy = symbolic.Where(symbolic.Observed(Ref(read)), energy, 0)
+    expression = symbolic.Where(symbolic.Observed(datum), energy, 0)
     return (
         Term(name, "observe", from_sympy(expression), extent, node.span),
-        Observation(name, call.name.text, formulas, extent, indexed),
+        Observation(name, call.name.text, formulas, extent, indexed, symbols, context),
     )
 
 

@@ -175,7 +175,8 @@ class Grammars(Expressions):
         return tree.Choice(_span(parts), tuple(parts[::2]))
 
     def window(self, parts: Parts) -> tree.Window:
-        return tree.Window(_span(parts), parts[2], parts[4], str(parts[6]), parts[7])
+        width = parts[4] if parts[3] == "," else None
+        return tree.Window(_span(parts), parts[2], width, str(parts[-2]), parts[-1])
 
     def rule(self, parts: Parts) -> tree.Rule:
         return tree.Rule(_span(parts), parts[0], parts[2])
@@ -254,7 +255,8 @@ class Statements(Grammars):
         return tree.Energy(_span(parts), parts[1] if "=" in parts else None, parts[-1])
 
     def observe(self, parts: Parts) -> tree.Observe:
-        return tree.Observe(_span(parts), parts[1], _axes(parts), parts[-1])
+        symbols = parts[-3] if "in" in parts else None
+        return tree.Observe(_span(parts), parts[1], _axes(parts), parts[-1], symbols)
 
     def forbid(self, parts: Parts) -> tree.Forbid:
         return tree.Forbid(_span(parts), parts[1])

@@ -220,7 +220,7 @@ class Window(Node):
     """`count(symbols, width) operator bound`."""
 
     symbols: Pattern
-    width: Expr
+    width: Expr | None  # without it, the count is over the whole word
     operator: str
     bound: Expr
 
@@ -315,6 +315,7 @@ class Observe(Statement):
     name: Name
     axes: tuple[Name, ...]
     distribution: Call
+    symbols: Symbols | None  # where the data are symbols
 
 
 class Forbid(Statement):

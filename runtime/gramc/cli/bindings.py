@@ -72,8 +72,8 @@ def bind(
             raise DataError(f"`{name}` is given twice")
         values[name] = text
     bindings = base.copy()
-    # Fields come last, since a param may decide their alphabets.
-    for name in sorted(values, key=lambda name: model.names.get(name) == "field"):
+    # Params come first, since one may decide an alphabet.
+    for name in sorted(values, key=lambda name: model.names.get(name) != "param"):
         bindings.data[name] = value_of(model, name, values[name], bindings, with_sheets)
     return bindings
 
@@ -97,8 +97,7 @@ def value_of(
     model: Model, name: str, text: str, bindings: Bindings, with_sheet: bool = False
 ) -> Any:
     """A number, a list, a word or a file's array. A file is noted in `bindings`."""
-    is_field = model.names.get(name) == "field"
-    symbols = (is_field and model.symbols_of(name, bindings.data)) or None
+    symbols = model.symbols_of(name, bindings.data) or None
     if symbols and not (text[0] == "[" or LOOKS_LIKE_PATH.search(text)):
         return words.parse_words(text, symbols, f"`{name}`", gaps=True).squeeze()
     if (literal := parse_literal(text)) is not None:

@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING
 import click
 
 import gramc
-from gramc.cli.bindings import assignments_argument, bind, saved_params
+from gramc.cli.bindings import assignments_argument, bind, declarations, saved_params
 from gramc.io import words
 from gramc.io.atomic import check_writable, write_bytes
 from gramc.io.loaded import read_text
 from gramc_compiler.errors import DataError, did_you_mean
+from gramc_compiler.syntax import tree
 
 if TYPE_CHECKING:
     from gramc_compiler.automata.grammar import Grammar
 
 STANDARD_STREAM = Path("-")
 
-grammar_option = click.option("--grammar", help="Which one, if the file has several.")
+grammar_option = click.option("--grammar", help="Which one, if not that which the fields follow.")
 output_option = click.option(
     "-o", "--output", type=Path, default="-", metavar="FILE", help="Write here, not to stdout."
 )
@@ -52,11 +53,11 @@ def encode(
     else:
         text = words.as_text(encoded, code.symbols)
     _deliver(text, output)
-    click.echo(
-        f"{len(message):,} bytes in {len(encoded):,} words of {length:,}: "
-        f"{8 * len(message) / encoded.size:.4f} bits a symbol, of at most {code.capacity:.4f}",
-        err=True,
-    )
+    # A count over the whole word bounds long words more than these, so they may pass the capacity.
+    rate = 8 * len(message) / encoded.size
+    most = f", of at most {code.capacity:.4f}" * (rate <= code.capacity)
+    size = f"{len(message):,} bytes in {len(encoded):,} words of {length:,}"
+    click.echo(f"{size}: {rate:.4f} bits a symbol{most}", err=True)
 
 
 @click.command()
@@ -91,6 +92,9 @@ def _prepare(
     grammars = model.grammars_for(bindings.data)
     if not grammars:
         raise DataError(f"{file} has no regular grammar")
+    followed = {rule.grammar.text for rule in declarations(model).all(tree.Follows)}
+    if name is None and len(followed) == 1:
+        name = followed.pop()
     if name is None and len(grammars) > 1:
         raise DataError(f"{file} has several grammars. Give a `--grammar`: {', '.join(grammars)}.")
     if name is not None and name not in grammars:

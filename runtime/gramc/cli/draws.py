@@ -69,11 +69,17 @@ def piece_sizes(
 def _sites(model: Model, data: Mapping[str, Any], options: Mapping[str, Any]) -> int:
     """The number of sites that chains must sweep. Exact draws are quicker made than sent."""
     from gramc.exact.lines import why_not_exact  # which needs numba
+    from gramc.graph.rules.windows import without_windows
 
     if dots := model.dots_name:
         return len(np.atleast_1d(data.get(dots, ())))
-    problem = model.graph(data)
-    by_chains = problem.free_reals or options.get("method") not in (None, "exact", "chain")
+    problem = without_windows(model.graph(data))
+    by_chains = problem.free_reals or options.get("method") not in (
+        None,
+        "exact",
+        "chain",
+        "rejection",
+    )
     return problem.free_sites if by_chains or why_not_exact(problem) else 0
 
 

@@ -111,7 +111,10 @@ def _direction(angles: Array) -> str:
 
 
 def _shares(array: Array, symbols: Sequence[int | str]) -> str:
-    flat, counts = array.reshape(-1), np.zeros(len(symbols), np.int64)
+    flat, counts = (
+        array[~np.isnan(array)] if array.dtype.kind == "f" else array.reshape(-1),
+        np.zeros(len(symbols), np.int64),
+    )
     for piece in np.array_split(flat, 1 + flat.size // 2**20):  # counting takes 8 bytes a site
         counts += np.bincount(positions_of(piece, symbols), minlength=len(symbols))
     commonest = sorted(np.argsort(-counts, kind="stable")[:MOST_SHARES])

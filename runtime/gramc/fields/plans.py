@@ -9,6 +9,7 @@ from gramc.fields.real_plans import describe, sources
 from gramc.graph.factor_graph import FactorGraph, factor_graph
 from gramc.graph.operations import awaited
 from gramc.graph.problem import Problem
+from gramc.graph.rules.windows import windowed_rules, without_windows
 from gramc.mcmc import blocks
 from gramc.mcmc.gibbs.site_plans import site_plans, why_not_sites
 from gramc.plan import make_plan
@@ -59,6 +60,10 @@ def _methods(graph: FactorGraph) -> Block:
 
 def _discrete_plan(graph: FactorGraph) -> Iterator[Block]:
     yield _methods(graph)
+    if windowed_rules(graph):
+        yield Heading("Without the long windows")
+        yield from _discrete_plan(without_windows(graph))
+        return
     planned = make_plan("sample", graph)
     if planned.method == "exact":
         yield said(f"It runs on {(elimination if planned.eliminates else lines).describe(graph)}.")
@@ -119,7 +124,7 @@ def kernels(problem: Problem, task: str) -> Iterator[Block]:
         yield from sources(discrete, task)
         discrete = _with_level_reals(problem)
     if problem.free:
-        yield from _discrete_kernels(discrete, task)
+        yield from _discrete_kernels(without_windows(discrete), task)
     terms = factor_graph(problem).program.terms
     for term in terms[:MOST_ROWS]:
         reads = ", ".join(f"`{read}`" for read in term.formula.reads) or "nothing"

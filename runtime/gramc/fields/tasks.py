@@ -87,6 +87,8 @@ def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Arr
         name: arrays.values(field, fields[name]) if field.symbols else np.array(fields[name])
         for name, field in program.all_fields.items()
     }
+    symbolic = {name: each for name, each in program.symbolic.items() if name in observed}
+    observed = observed | {n: arrays.observed_values(f, observed[n]) for n, f in symbolic.items()}
     lets = {}
     for name in program.derived:
         if name in program.lets:
@@ -99,7 +101,7 @@ def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Arr
         task,
         answer.method,
         held | lets | observed,
-        program.all_fields,
+        program.all_fields | symbolic,
         energy=plain(np.asarray(scored.energy)),
         terms={name: plain(np.asarray(total)) for name, total in (zeros | scored.terms).items()},
         bound=None if answer.bound is None else min(answer.bound, float(scored.energy)),

@@ -8,6 +8,8 @@ import numpy as np
 
 from gramc.backend.arrays import Array, first_index, numbers
 from gramc.graph.problem import position_type
+from gramc.graph.spelling import FIRST_SYMBOL, FOREIGN, FREE, LINE_END, Speller
+from gramc_compiler.automata.spelling import listing
 from gramc_compiler.errors import DataError, did_you_mean
 from gramc_compiler.ir.program import Field, Symbol
 
@@ -16,11 +18,8 @@ FEW_SYMBOLS = 16  # a comparison with each is quicker than a search
 
 def positions(field: Field, value: Any) -> Array:
     """A field as positions in its alphabet. If some are NaN it is int16, with −1 for those."""
-    names = list(map(str, field.symbols))
-    if isinstance(value, str):
-        value = value if value in names else (value.split() if " " in value else list(value))
-    if isinstance(value, str | list | tuple | np.ndarray) and _is_text(value):
-        return _from_names(field, np.asarray(value), names)
+    if is_text(value):
+        return _from_text(field, value)
     array = numbers(field.name, value)
     found = positions_of(array, field.symbols)
     if not (others := values(field, found) != array).any():
@@ -62,22 +61,60 @@ def wrapped(angles: Array) -> Array:
     return np.where((inside <= -np.pi) | (inside > np.pi), np.pi, inside)
 
 
-def _is_text(value: Any) -> bool:
+def observed_positions(field: Field, value: Any) -> Array:
+    """Symbolic data as positions in their alphabet, with NaN for those that are missing."""
+    found = np.atleast_1d(positions(field, value))
+    return np.where(found < 0, np.float32(np.nan), found) if found.dtype == np.int16 else found
+
+
+def observed_values(field: Field, at: Array) -> Array:
+    """`values`, for positions of which some may be NaN."""
+    missing = np.isnan(at)
+    found = values(field, np.where(missing, 0, at).astype(position_type(len(field.symbols))))
+    return np.where(missing, np.nan, found) if missing.any() else found
+
+
+def is_text(value: Any) -> bool:
+    """Whether it is a word, or names in a list or an array."""
     while isinstance(value, list | tuple) and value:
         value = value[0]
+    if isinstance(value, np.ndarray) and value.dtype == object and value.size:
+        value = value.flat[0]
     return isinstance(value, str) or (isinstance(value, np.ndarray) and value.dtype.kind == "U")
 
 
-def _from_names(field: Field, array: Array, names: list[str]) -> Array:
-    present, inverse = np.unique(array, return_inverse=True)
-    for name in map(str, present):
-        if name not in names:
-            raise DataError(
-                f"`{field.name}` holds `{name}` at {first_index(array == name)}, which is not one "
-                f"of its symbols. {did_you_mean(name, names) or ''}".strip()
-            )
-    table = np.array([names.index(name) for name in present], position_type(len(names)))
-    return np.asarray(table[inverse].reshape(array.shape))
+def spelt(field: Field, texts: Sequence[str]) -> tuple[Array, Array]:
+    """The positions of the symbols of some texts, end to end; and how many each text has."""
+    speller = Speller(field.symbols, gaps=True)
+    codes = speller.codes("".join([text.replace("\n", " ") + "\n" for text in texts]))
+    lengths = np.diff(np.flatnonzero(codes == LINE_END), prepend=-1) - 1
+    codes = codes[codes != LINE_END]
+    if (foreign := codes == FOREIGN).any():
+        at = int(foreign.argmax())
+        text = texts[int(np.searchsorted(lengths.cumsum(), at, "right"))]
+        piece, names = speller.first_foreign(text)[1][:40], list(map(str, field.symbols))
+        hint = did_you_mean(piece, names) or f"They are {{{listing(field.symbols)}}}."
+        raise DataError(
+            f"`{field.name}` holds `{piece}` at [{at}], which is not one of its symbols. {hint}"
+        )
+    kind = np.int16 if (codes == FREE).any() else position_type(len(field.symbols))
+    return (codes.astype(np.int16) - FIRST_SYMBOL).astype(kind, copy=False), lengths
+
+
+def _from_text(field: Field, value: Any) -> Array:
+    """Each text is one symbol, or else all are words of one length, which is the last axis."""
+    texts = np.asarray(value, object)
+    if not all(isinstance(text, str) for text in texts.flat):
+        raise DataError(f"`{field.name}` must hold just symbols or just numbers, in even rows")
+    found, lengths = spelt(field, texts.ravel().tolist())
+    if not found.size:
+        raise DataError(f"`{field.name}` is empty")
+    if (odd := lengths.reshape(texts.shape) != lengths[0]).any():
+        raise DataError(
+            f"`{field.name}` has {lengths[odd.argmax()]:,} symbols at {first_index(odd)}, but "
+            f"{lengths[0]:,} at first. Words of several lengths make a list of data sets."
+        )
+    return found.reshape(texts.shape if lengths[0] == 1 else (*texts.shape, -1))
 
 
 def _refuse_strangers(field: Field, array: Array, strange: Array) -> None:

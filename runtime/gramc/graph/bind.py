@@ -9,7 +9,7 @@ import numpy as np
 from gramc.backend import compiled
 from gramc.backend.arrays import Array, first_index, numbers
 from gramc.backend.memory import require_memory
-from gramc.graph.arrays import positions, real_values
+from gramc.graph.arrays import observed_positions, positions, real_values
 from gramc.graph.lookups import check_lookups
 from gramc.graph.operations import worked_out
 from gramc.graph.problem import Problem
@@ -136,6 +136,8 @@ def matrix_inputs(declarations: Declarations, program: Program) -> set[str]:
 def _array(program: Program, name: str, value: Any) -> Array:
     if name in program.fields:
         return positions(program.fields[name], value)
+    if symbolic := program.symbolic.get(name):
+        return observed_positions(symbolic, value)
     return (
         real_values(program.reals[name], value) if name in program.reals else numbers(name, value)
     )

@@ -11,6 +11,7 @@ from typing import IO
 import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.graph.spelling import is_nucleotides
 from gramc.io import archives, images, tables, volumes, words
 from gramc.io.atomic import writing
 from gramc.io.loaded import Loaded
@@ -38,7 +39,7 @@ def write_array(
 
 def _word_writers(array: Array, symbols: Sequence[Symbol], name: str) -> dict[str, Writer]:
     writers: dict[str, Writer] = {".txt": lambda s: s.write(words.as_text(array, symbols))}
-    if words.is_nucleotides(symbols):
+    if is_nucleotides(symbols):
         writers[".fasta"] = lambda s: s.write(words.as_fasta(array, symbols, name))
     return writers
 

@@ -4,13 +4,21 @@ Text gives an array of [word, site], and such an array gives text.
 """
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.graph.arrays import held_values, positions_of
+from gramc.graph.spelling import (
+    FIRST_SYMBOL,
+    FOREIGN,
+    FREE,
+    LINE_END,
+    UNKNOWN,
+    Speller,
+    run_together,
+)
 from gramc.io.loaded import Loaded, Request, read_text
 from gramc_compiler.automata.spelling import listing
 from gramc_compiler.errors import DataError
@@ -18,30 +26,17 @@ from gramc_compiler.ir.program import Symbol
 
 FASTA_SUFFIXES = (".fasta", ".fa", ".fna")
 FASTA_WIDTH = 80
-FREE_SITE = "?"
-TOKEN = re.compile(r"[^\s,]+")
-DECIMAL = re.compile(r"-?\d+\.\d+([eE][-+]?\d+)?")
 TITLE_OR_COMMENT = re.compile(r"\n[^\S\n]*([>#;]).*")
-# Text is read as codes. Those from FIRST_SYMBOL on are the positions in the alphabet.
-LINE_END, FOREIGN, FREE, FIRST_SYMBOL = range(4)
-
-
-def is_nucleotides(symbols: Sequence[Symbol]) -> bool:
-    return {str(symbol).upper() for symbol in symbols} in (set("ACGT"), set("ACGU"))
-
-
-def _run_together(symbols: Sequence[Symbol]) -> bool:
-    return all(len(str(symbol)) == 1 for symbol in symbols)
 
 
 def as_text(words: Array, symbols: Sequence[Symbol], gap: str | None = None) -> bytes:
     """A word a line. The gap between symbols is a space, or none if each is one character."""
-    gap = gap or ("" if _run_together(symbols) else " ")
+    gap = gap or ("" if run_together(symbols) else " ")
     return _joined(_spelt(words, symbols, gap, words.shape[-1]), gap)
 
 
 def as_fasta(words: Array, symbols: Sequence[Symbol], name: str) -> bytes:
-    gap, width = ("", FASTA_WIDTH) if _run_together(symbols) else (" ", words.shape[-1])
+    gap, width = ("", FASTA_WIDTH) if run_together(symbols) else (" ", words.shape[-1])
     rows = _spelt(words, symbols, gap, width)
     titles = np.array([f">{name}_{number}\n".encode() for number in range(len(rows))])
     return _joined(np.hstack([titles[:, None].view(np.uint8), rows]), gap)
@@ -49,9 +44,12 @@ def as_fasta(words: Array, symbols: Sequence[Symbol], name: str) -> bytes:
 
 def _spelt(words: Array, symbols: Sequence[Symbol], gap: str, width: int) -> Array:
     """[word, byte]: lines of `width` symbols, with zeros where they or a name fall short."""
-    names = np.array([f"{symbol}{gap}".encode() for symbol in symbols])
+    names = np.array([f"{symbol}{gap}".encode() for symbol in (*symbols, UNKNOWN)])
     raw = names.view(f"V{names.itemsize}")  # which numpy copies faster than text
-    cells = raw[positions_of(np.atleast_2d(words), symbols)].view(names.dtype)
+    at = positions_of(words := np.atleast_2d(words), symbols)
+    if words.dtype.kind == "f":
+        at = np.where(np.isnan(words), len(symbols), at.astype(np.intp))
+    cells = raw[at].view(names.dtype)
     lines = -(-cells.shape[1] // width)
     cells = np.pad(cells, ((0, 0), (0, -cells.shape[1] % width)), constant_values=b"")
     cells = cells.reshape(len(cells), lines, width)
@@ -66,7 +64,9 @@ def _joined(rows: Array, gap: str) -> bytes:
 
 def read_field(request: Request) -> Loaded:
     if request.symbols is None:
-        raise request.fault("this file holds symbols, which only a field can take")
+        raise request.fault(
+            "this file holds symbols, which only a field or an `observe … in` can take"
+        )
     words = parse_words(read_text(request.path), request.symbols, str(request.path), gaps=True)
     if request.axes == 1 and 1 not in words.shape:
         raise request.fault(f"one word is needed, and this file has {len(words):,}")
@@ -76,7 +76,7 @@ def read_field(request: Request) -> Loaded:
 def parse_words(text: str, symbols: Sequence[Symbol], origin: str, gaps: bool = False) -> Array:
     """[words, n]: a word a line, or a word a FASTA record. With `gaps`, `?` is NaN."""
     text, titles = _without_titles(text)
-    speller = _Speller(symbols, gaps)
+    speller = Speller(symbols, gaps)
     codes = speller.codes(f"{text}\n")
     ends = np.flatnonzero(codes == LINE_END)
     if (foreign := codes == FOREIGN).any():
@@ -114,47 +114,3 @@ def _count_words(lengths: Array, titles: Array, origin: str) -> int:
             f"the one at line {starts[0] + 1} has {sizes[0]:,}"
         )
     return len(starts)
-
-
-class _Speller(dict[str, str]):
-    """Each token's codes, as characters. A token is worked out when it is first met."""
-
-    def __init__(self, symbols: Sequence[Symbol], gaps: bool) -> None:
-        self._run_together = _run_together(symbols)
-        self._exact = {str(symbol): chr(code) for code, symbol in enumerate(symbols, FIRST_SYMBOL)}
-        uses = Counter(name.lower() for name in self._exact)
-        self._any_case = {n.lower(): code for n, code in self._exact.items() if uses[n.lower()] < 2}
-        if gaps:
-            self._exact[FREE_SITE] = chr(FREE)
-        self[","] = chr(LINE_END)  # no token holds a comma, so one can stand for a line's end
-
-    def __missing__(self, token: str) -> str:
-        self[token] = codes = "".join(map(self._code, self._pieces(token)))
-        return codes
-
-    def _pieces(self, token: str) -> Sequence[str]:
-        if DECIMAL.fullmatch(token) and float(token).is_integer():
-            return [str(int(float(token)))]
-        return token if self._run_together else [token]
-
-    def _code(self, piece: str) -> str:
-        return self._exact.get(piece) or self._any_case.get(piece.lower(), chr(FOREIGN))
-
-    def codes(self, text: str) -> Array:
-        if self._run_together and text.isascii() and "." not in text:
-            table = [self[c] if TOKEN.match(c) else None for c in map(chr, range(128))]
-            table[ord("\n")] = chr(LINE_END)
-            coded = text.translate(table)
-        else:
-            coded = "".join(
-                map(self.__getitem__, text.replace(",", " ").replace("\n", " , ").split())
-            )
-        if coded.isascii():
-            return np.frombuffer(coded.encode(), np.uint8)
-        return np.frombuffer(coded.encode("utf-16-le"), "<u2")
-
-    def first_foreign(self, line: str) -> tuple[int, str]:
-        """The column, from 0, and the text of the first token that is no symbol."""
-        token = next(token for token in TOKEN.finditer(line) if chr(FOREIGN) in self[token[0]])
-        at = self[token[0]].index(chr(FOREIGN))
-        return token.start() + at, self._pieces(token[0])[at]

@@ -34,6 +34,9 @@ class BoundObservation:
         self.counts = [problem.symbols(site.field) for site in self.sites]
         self.unknowns = sum(site.field in problem.free for site in self.sites)
         data = window(problem, problem.data[observation.name], [*map(Slot, box)], box)
+        for read in observation.context:
+            missing = np.isnan(window(problem, problem.data[read.name], read.slots, box))
+            data = np.where(missing, np.nan, data)
         self.data = np.broadcast_to(data, box_shape(box))
         self._formulas = [widened(each, names, GUESS) for each in observation.arguments]
 

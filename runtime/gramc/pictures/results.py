@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from gramc.backend.arrays import Array
+from gramc.graph.arrays import is_text
 from gramc.pictures import panels, strips
 from gramc.pictures.panels import Panel
 from gramc.result import Result, first_draw, heading
@@ -26,7 +27,8 @@ def picture(
     arrays = {**data, **{name: result[name] for name in axes if name in result}}
     if dots is not None:
         return _curves(result, arrays[dots], caption) if dots in arrays else None
-    shown = [n for n in arrays if n not in result.fields and axes.get(n) and np.ndim(arrays[n])]
+    numeric = [name for name in arrays if axes.get(name) and not is_text(arrays[name])]
+    shown = [name for name in numeric if name not in result.fields and np.ndim(arrays[name])]
     if all(len(field.axes) > 1 for field in result.fields.values()):
         shown = [name for name in shown if len(axes[name]) > 1]  # such as a scanner's angles
     made = [_data_panel(n, np.asarray(arrays[n]), axes[n], result) for n in shown[:MOST_DATA]]

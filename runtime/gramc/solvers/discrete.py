@@ -21,6 +21,7 @@ from gramc.optimise.annealing import annealed
 from gramc.optimise.discrete import minimise_by_trws
 from gramc.optimise.mean_field import relax
 from gramc.plan import Plan, make_plan
+from gramc.solvers import rejection
 from gramc.solvers.labels import best_labels
 from gramc.solvers.measures import measured, site_by_site
 from gramc.solving import Answer, Options
@@ -50,7 +51,7 @@ def _exact(plan: Plan, options: Options) -> Answer:
 
 def _chain(plan: Plan, options: Options) -> Answer:
     grammars, rules = compiled.grammars(plan.graph.origin), plan.graph.program.rules
-    chains = {rule.name: grammars[rule.grammar].stationary_chain() for rule in rules}
+    chains = {rule.name: grammars[rule.grammar].relaxed.stationary_chain() for rule in rules}
     answer = sample_chain(plan.graph, options, chains)
     answer.notes.append("The stationary chain ignores the ends of a line, so it is biased there.")
     return answer
@@ -83,9 +84,15 @@ def _propagated(plan: Plan, options: Options) -> Answer:
     return answer
 
 
+def _by_rejection(plan: Plan, options: Options) -> Answer:
+    tasks = {"sample": rejection.sample, "mean": rejection.mean, "map": rejection.lowest}
+    return tasks[plan.task](plan.graph, options, solve)
+
+
 _RUNNERS: dict[str, Callable[[Plan, Options], Answer]] = {
     "exact": _exact,
     "chain": _chain,
+    "rejection": _by_rejection,
     "gibbs": _gibbs,
     "langevin": _langevin,
     "bp": _propagated,

@@ -73,7 +73,7 @@ def trace(
 @inlined
 def _copy_adjacent(route: Route, symbols: Rows, out: Entries, places: Rows) -> int:
     """Writes the symbols of four steps as one word. Returns how many steps that covers."""
-    words = route.steps // 4
+    words: int = route.steps // 4
     for word in range(words):
         own = symbols + 4 * word
         symbols[word] = own[0] | own[1] << 8 | own[2] << 16 | own[3] << 24
@@ -87,7 +87,7 @@ def _copy_adjacent(route: Route, symbols: Rows, out: Entries, places: Rows) -> i
                 four >> 16 & 255,
                 four >> 24 & 255,
             )
-    return signed(4 * words)
+    return 4 * words
 
 
 @inlined

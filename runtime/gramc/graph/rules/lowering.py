@@ -13,6 +13,7 @@ from gramc.graph.evaluate import box_shape, box_slices
 from gramc.graph.factors import Factor, factors_of
 from gramc.graph.problem import Problem
 from gramc.graph.rules.binding import fields_of, rule_automaton, unless_box
+from gramc.graph.rules.windows import refuse_windows
 from gramc_compiler.ir.automaton import Automaton
 from gramc_compiler.ir.passes.cuts import with_cut_field
 from gramc_compiler.ir.passes.unfold_mirrors import unfolded
@@ -61,6 +62,7 @@ class BoundRule:
 
 def bind_rules(problem: Problem) -> tuple[Problem, tuple[BoundRule, ...]]:
     """The problem with fields for its cuts, which has the same energy; and its rules."""
+    refuse_windows(problem)
     lowered, bound = problem, []
     for number, rule in enumerate(problem.program.rules):
         if fields_of(problem, rule) and rule.unless:

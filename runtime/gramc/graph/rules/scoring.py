@@ -12,6 +12,7 @@ from gramc.backend.kernels import Kernel
 from gramc.backend.memory import require_memory
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.rules.binding import cuts, rule_automaton
+from gramc.graph.rules.windows import broken_windows
 from gramc_compiler.ir.automaton import Automaton
 from gramc_compiler.ir.program import LineRule
 
@@ -210,6 +211,13 @@ def rule_energy(problem: Problem, rule: LineRule, fields: Fields) -> tuple[Array
     leading, along = letters.ndim - len(axes), axes.index(rule.axis)
     ring = rule.axis in problem.program.periodic
     energy, stopped = line_energies(rule_automaton(problem, rule), ring, letters, leading + along)
+    if rule.long_windows:
+        broken = broken_windows(problem, rule, letters, leading + along)
+        first = broken.any(axis=-1) & (np.isfinite(energy) | (broken.argmax(axis=-1) < stopped))
+        energy, stopped = (
+            np.where(first, np.inf, energy),
+            np.where(first, broken.argmax(-1), stopped),
+        )
     total = energy.sum(tuple(range(leading, energy.ndim)))
     if np.isfinite(total).all():
         return np.asarray(total), None
