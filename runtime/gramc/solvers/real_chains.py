@@ -32,7 +32,7 @@ FEWEST_DESCENTS = 8  # the low state, both sides, a random one, and some landmar
 MOST_DESCENTS, VALUES_IN_DESCENTS = 512, 2**15  # side by side, they then take about 20 ms
 PATHS_A_DESCENT = 16  # of a run of a given length, which make a descent a fifth of its work
 SHARE_OF_A_PATH = 0.2  # of its work; beside long paths, the other moves are repeated up to that
-LEAPS_AMONG_CLUSTERS = 8  # of angles, whose long waves are left to the clusters
+LEAPS_AMONG_CLUSTERS = 24  # of angles, whose long waves are left to the clusters
 # The thermodynamic length of a ladder, which is about its number of rungs: the least that is spent
 # on looking for wells, and the most that is spent on any barrier.
 SHORTEST_LADDER, LONGEST_LADDER = 12, 48
@@ -67,6 +67,11 @@ class RealSampler:
         single.hold({}, {name: low[name] for name in problem.free})
         with np.errstate(all="ignore"):
             self._scales = np.sqrt(site_scales(single, lowest, single(lowest[None])[1][0]))
+            if plan.curved and (straight := single.curvature()[0] == 0).any():
+                widths = Descents(single, 1.0, lowest, self._scales).widths(
+                    lowest[None], self._random
+                )
+                self._scales[straight] = widths[0, straight]
             refuse_improper(single, lowest, self._scales, what)
         reals = {name: low[name] for name in problem.free_reals}
         self.labels = LabelMoves(problem, options, reals) if problem.free else None
@@ -91,11 +96,12 @@ class RealSampler:
         try:
             return self._low({})
         except DataError:
-            given = {n: a for n, a in self.options.start.items() if n in self.coordinates.parts}
-            given = {n: a.reshape(-1, *self.problem.shape(n))[0] for n, a in given.items()}
-            for start in islice(chain([given], landmarks(self.problem)), FEWEST_DESCENTS):
+            shapes, given = self.coordinates.shapes, self.options.start
+            near = {n: np.full(s, float(n in self.coordinates.rooted)) for n, s in shapes.items()}
+            near |= {n: given[n].reshape(-1, *s)[0] for n, s in shapes.items() if n in given}
+            for start in islice(chain([near], landmarks(self.problem, near)), FEWEST_DESCENTS):
                 with suppress(DataError):
-                    return self._low({name: np.nan_to_num(each) for name, each in start.items()})
+                    return self._low(start)
             raise
 
     def _low(self, start: Fields) -> Fields:

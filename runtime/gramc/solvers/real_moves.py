@@ -82,10 +82,10 @@ class Crossings:
         self._flips: list[tuple[Cells, list[RandomMap]]] = []
         self._jumps: list[RandomMap] = []
         for each in wells[1:]:
-            self._add(each.cells, each.across(spare=False) + each.within(gaussian))
+            self._add(each.cells, each.across(False, gaussian) + each.within(gaussian))
         for whole in wells[:1]:
             # Cells that jump alone are no use where they must all jump at once, so both are made.
-            self._jumps += whole.across(spare=bool(self._flips))
+            self._jumps += whole.across(bool(self._flips), gaussian)
             self._jumps += whole.within(gaussian) if len(wells) == 1 else []
         angles = angle_fields(problem)
         for axes in cell_axes(problem, angles):

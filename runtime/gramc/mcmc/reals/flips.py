@@ -47,7 +47,7 @@ class Flips(FieldMove):
         random: np.random.Generator,
     ) -> None:
         super().__init__(cells.names, start)
-        self._cells, self._proposals, self._random = cells, proposals, random
+        self._cells, self.maps, self._random = cells, proposals, random
         chains = len(start[cells.names[0]])
         bundled: dict[tuple[tuple[Place, ...], tuple[tuple[str, range], ...]], list[Term]] = {}
         for term, box in cells.terms:
@@ -89,7 +89,7 @@ class Flips(FieldMove):
 
     def sweep(self, betas: Array, number: int) -> None:
         count, random = self._cells.count, self._random
-        for proposal in (each for each in self._proposals if number % each.period == 0):
+        for proposal in (each for each in self.maps if number % each.period == 0):
             image, jacobian = proposal.image(self.current, random)
             self._tabulate({name: np.stack([self.current[name], image[name]]) for name in image})
             chances = random.random((len(betas), 2 * count + len(self._factors) * self._clusters))

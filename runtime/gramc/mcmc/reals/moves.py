@@ -24,10 +24,13 @@ class RandomMap(NamedTuple):
 
     image: Callable[[Fields, np.random.Generator], tuple[Fields, Array | float]]
     period: int = 1  # it is made once in so many rounds
+    learn: Callable[[Fields], None] | None = None  # from the coldest chains, during burn-in
 
 
 class FieldMove(Move):
     """A move that keeps all fields as they are given, each [chain, *sites]."""
+
+    maps: Sequence[RandomMap] = ()
 
     def __init__(self, writes: Sequence[str], start: Fields) -> None:
         self.writes, self.current, self._rounds = writes, dict(start), 0
@@ -43,6 +46,10 @@ class FieldMove(Move):
     def advance(self, batch: SweepBatch) -> None:
         chains = len(self.current[self.writes[0]])
         for (betas,), number, tuning, _ in batch.sweeps():
+            if tuning and number >= SETTLING // 2:
+                for learn in (each.learn for each in self.maps if each.learn):
+                    coldest = np.full(chains, betas) == betas.max()
+                    learn({name: field[coldest] for name, field in self.current.items()})
             if number >= min(SETTLING, tuning):
                 more = self.allowance() * self._rounds / self.work if self.work else 0
                 for _ in range(min(max(int(more), 1), MOST_ROUNDS)):
@@ -91,10 +98,10 @@ class Jumps(FieldMove):
         random: np.random.Generator,
     ) -> None:
         super().__init__(list(start), start)
-        self._energy, self._proposals, self._random = energy, proposals, random
+        self._energy, self.maps, self._random = energy, proposals, random
 
     def sweep(self, betas: Array, number: int) -> None:
-        if not (due := [each for each in self._proposals if number % each.period == 0]):
+        if not (due := [each for each in self.maps if number % each.period == 0]):
             return
         energy = self._energy(self.current)
         for proposal in due:

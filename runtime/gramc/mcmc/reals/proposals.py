@@ -97,4 +97,4 @@ def in_one_cell(cells: Cells, proposal: RandomMap) -> RandomMap:
         taken = chosen == np.arange(cells.count)
         return cells.chosen(taken, other, fields), np.where(taken, jacobian, 0).sum(axis=1)
 
-    return RandomMap(image, proposal.period)
+    return proposal._replace(image=image)

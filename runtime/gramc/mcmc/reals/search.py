@@ -1,7 +1,8 @@
 """The search for wells: one low state in, the ends of descents from far and wide out.
 
 Descents begin at each constant label, on both sides at every scale, at the landmarks of the terms,
-and at random. Where the energy is seen not to be convex, more begin from chains that were heated.
+and at random. Where the energy is seen not to be convex, more begin from chains that were heated,
+and at the levels that single sites have found.
 """
 
 import itertools
@@ -18,7 +19,7 @@ from gramc.mcmc.chains import Chains, joined
 from gramc.mcmc.hmc import Hmc
 from gramc.mcmc.reals.descents import Descents
 from gramc.mcmc.reals.landmarks import landmarks
-from gramc.mcmc.reals.wells import Minima
+from gramc.mcmc.reals.wells import APART, Minima
 
 FIRST_STEPS, MORE_STEPS = 40, 250  # of a descent; the second where there are several wells
 FARTHEST = 1e4  # widths
@@ -71,7 +72,12 @@ class WellSearch:
                 return
             found = [self._ends(points, labels)]
             if not labels:
-                found.append(self._ends(descents.ends(self._heated(found[0]), FIRST_STEPS), {}))
+                starts = self._heated(found[0])
+                for row, start in zip(
+                    range(0, len(starts), 2), self._spread(found[0]), strict=False
+                ):
+                    starts[row] = start
+                found.append(self._ends(starts, {}))
             self.ends = self._ranked(found)
             self._measure_barrier()
 
@@ -103,9 +109,8 @@ class WellSearch:
 
     def _hinted(self) -> Iterator[Array]:
         """Where the terms say that wells lie, and opposite the one that is known."""
-        for fields in landmarks(self.problem):
-            point = self._coordinates.point(dict.fromkeys(self._coordinates.parts, np.nan) | fields)
-            yield np.where(np.isnan(point[0]), self._centre, point[0])
+        for fields in landmarks(self.problem, self._coordinates.fields(self._centre)):
+            yield self._coordinates.point(dict(fields))[0]
         yield -self._centre
 
     def _descended(self, starts: Array, low: Fields, scatter: bool) -> tuple[Array, Fields]:
@@ -161,6 +166,21 @@ class WellSearch:
         betas = np.full(HEATED_SWEEPS, self._descents.beta)
         Chains([hmc], self._rows, ladder).advance(betas, tuning=HEATED_SWEEPS)
         return hmc.points.copy()
+
+    def _spread(self, ends: Minima) -> Iterator[Array]:
+        """Each level at which one site came to rest, given to all sites: they may have it too."""
+        parts, best = self._coordinates.parts.values(), ends.points[ends.free_energies.argmin()]
+        moved = ends.settled & (np.abs(ends.points - best) > APART * ends.widths)
+        rows, columns = np.nonzero(moved)
+        if not len(rows):
+            return
+        levels = np.rint(ends.points[moved] / (APART * np.median(ends.widths[moved])))
+        for n in self._random.permutation(np.unique(levels, return_index=True)[1]):
+            own = next(part for part in parts if columns[n] < part.stop)
+            start = best.copy()
+            for part in (each for each in parts if each.stop - each.start == own.stop - own.start):
+                start[part] = ends.points[rows[n], part.start + columns[n] - own.start]
+            yield self._coordinates.with_pins(start)
 
     def _ends(self, points: Array, labels: Fields) -> Minima:
         descents = self._descents

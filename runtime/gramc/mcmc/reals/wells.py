@@ -24,6 +24,7 @@ APART = 2.0  # widths, within which two ends are one well
 MOST_CORRELATED = 256  # real sites of a cell, up to which its wells get a whole Hessian
 OVERLAP = 4.0  # widths, within which HMC and the labels' own moves soon cross between two wells
 WITHIN_PERIOD, SELDOM = 4, 8  # rounds between moves within a well, and between any that are spare
+OUTLYING, PRIOR_LOOKS = 8.0, 20  # widths that a look may count for; looks that curvature is worth
 WIDEST = 1e4  # the ratio of the widths of a broad well and a narrow one that share a centre
 
 
@@ -69,6 +70,10 @@ class Wells:
         self._volumes = np.log(self._widths).sum(axis=-1)
         self._whitening: Array | None = None  # and its inverse, [well, cell, member, member]
         self._colouring: Array | None = None
+        # What chains have shown of each field's mean and spread, in those units.
+        self._shifts, self._spreads = np.zeros(self.centres.shape), np.ones(self.centres.shape)
+        self._sizes = [cells.of_site[name].size // cells.count for name in self._reals]
+        self._seen = np.zeros((3, *self.centres.shape[:2], len(self._sizes)))  # sums of powers
 
     def _labels_of(self, fields: Fields, chains: int) -> Array:
         if not self._labelled:
@@ -134,6 +139,8 @@ class Wells:
         for well in range(counts.max()):
             offsets = self._offsets(values, self.centres[well]) / self._widths[well]
             own = self._times(self._whitening, well, offsets)
+            if self._seen.any():
+                own = (own - self._shifts[well]) / self._spreads[well]
             cost = np.einsum("ijk,ijk->ij", own, own) / 2 + self._volumes[well]
             wrong = (labels != self._labels[well]).sum(axis=-1) if self._labelled else 0
             if not well:
@@ -144,13 +151,34 @@ class Wells:
             least, fewest = np.where(better, cost, least), np.where(better, wrong, fewest)
         return found, places
 
+    def _values(self, fields: Fields) -> tuple[Array, Array]:
+        """The cells' points and labels."""
+        roots = {n: np.sqrt(fields[n]) for n in self._reals if n in self._coordinates.rooted}
+        values = self.cells.gathered(fields | roots, self._reals)
+        return values, self._labels_of(fields, len(values))
+
+    def _learn(self, fields: Fields) -> None:
+        """Matches each field's moments in each well. Curvature misjudges a skewed or heavy-tailed
+        site a little, and a jump of many such sites by that much for each."""
+        wells, places = self._located(*self._values(fields), self.counts)
+        every, firsts = np.arange(self.cells.count), np.cumsum([0, *self._sizes[:-1]])
+        places = places * self._spreads[wells, every] + self._shifts[wells, every]
+        for power, seen in enumerate(self._seen):
+            values = places.clip(-OUTLYING, OUTLYING) ** power * self._free
+            np.add.at(seen, (wells, every), np.add.reduceat(values, firsts, axis=-1))
+        count, first, second = self._seen.repeat(self._sizes, axis=-1)
+        self._volumes -= np.log(self._spreads).sum(axis=-1)
+        self._shifts = first / (count + PRIOR_LOOKS) * self._free
+        variances = (second + PRIOR_LOOKS) / (count + PRIOR_LOOKS) - self._shifts**2
+        self._spreads = np.where(self._free, np.sqrt(variances), 1)
+        self._volumes += np.log(self._spreads).sum(axis=-1)
+
     def _carried(
         self, fields: Fields, random: np.random.Generator, across: bool
     ) -> tuple[Fields, Array]:
         cells, coordinates = self.cells, self._coordinates
-        rooted = {n: np.sqrt(fields[n]) for n in self._reals if n in coordinates.rooted}
-        values = cells.gathered(fields | rooted, self._reals)
-        labels, every = self._labels_of(fields, len(values)), np.arange(cells.count)
+        rooted = [name for name in self._reals if name in coordinates.rooted]
+        (values, labels), every = self._values(fields), np.arange(cells.count)
         # The first two wells are alike in neighbouring cells, so that clusters can swap them.
         counts = np.minimum(self.counts, 2) if random.random() < 1 / 3 else self.counts
         old, places = self._located(values, labels, counts)
@@ -161,6 +189,8 @@ class Wells:
             jacobian = self._volumes[new, every] - self._volumes[old, every]
         else:
             new, (places, jacobian) = old, self._within(places, random)
+        if self._seen.any():
+            places = places * self._spreads[new, every] + self._shifts[new, every]
         if self._colouring is not None:
             for well in range(counts.max()):
                 places[new == well] = self._times(self._colouring, well, places)[new == well]
@@ -192,7 +222,7 @@ class Wells:
         ratios = members * WIDEST ** random.random(shape) / np.square(places).sum(axis=-1)
         return places * ratios[..., None], members * np.log(ratios)
 
-    def across(self, spare: bool) -> list[RandomMap]:
+    def across(self, spare: bool, gaussian: bool) -> list[RandomMap]:
         """The jump, if there are several wells. It is seldom made if `spare`, or if all overlap."""
         if len(self.centres) == 1:
             return []
@@ -201,7 +231,8 @@ class Wells:
         )
         squares = (gaps**2 + 2 * np.log(self._widths / self._widths[0]) ** 2).sum(axis=-1)
         spare |= self._whitening is None and self._labels.size > 0 and squares.max() < OVERLAP**2
-        return [RandomMap(partial(self._carried, across=True), SELDOM if spare else 1)]
+        learn = None if gaussian or max(self._sizes) == 1 else self._learn
+        return [RandomMap(partial(self._carried, across=True), SELDOM if spare else 1, learn)]
 
     def within(self, gaussian: bool) -> list[RandomMap]:
         """The moves within a well, unless the wells are `gaussian` and one step suits them all."""
