@@ -78,7 +78,6 @@ def tilted_mean():
 @pytest.fixture
 def without_jumps(monkeypatch):
     monkeypatch.setattr(real_chains.Crossings, "make", lambda *arguments: [])
-    monkeypatch.setattr(real_sampling, "TRIAL_SWEEPS", 100)
 
 
 def test_tempering_takes_over_and_says_why(without_jumps):

@@ -24,7 +24,9 @@ from gramc_compiler.ir.program import ENERGY
 FEWEST_CHAINS, MANY_CHAINS, MOST_CHAINS = 4, 32, {"sample": 64, "simulate": 64, "mean": 512}
 NUMBERS_IN_MANY, NUMBERS_IN_MORE = 2**15, 2**13
 CHAINS_A_LADDER = 4  # a ladder takes the place of so many chains
-MOST_SWEEPS, TRIAL_SWEEPS, BURN_IN, TEMPERED_BURN_IN = 2**15, 2**10, 48, 128
+MOST_SWEEPS, BURN_IN, TEMPERED_BURN_IN = 2**15, 48, 128
+# A trial has so many sweeps at least, and may need so many, which is about what tempering costs.
+SHORTEST_TRIAL, LONGEST_TRIAL = 256, 2**13
 MOST_TEMPERED = 2**12  # real sites; with more, even a long ladder hardly warms them
 # The error of a mean, in standard deviations: the first, unless it takes more updates than this.
 PRECISE, PRECISE_ENOUGH, UPDATES_FOR_PRECISION = 0.01, 0.1, 2**27
@@ -35,8 +37,12 @@ WORK_AN_UPDATE = 30.0  # nanoseconds of the other moves, which count as one upda
 class RealRule(StoppingRule):
     """Gives up only on chains that disagree. Those that agree end when they are precise enough."""
 
+    on_trial: bool = False
+
     def exhausted(self, sweeps: int, work: float, r_hat: float) -> bool:
-        return r_hat >= AGREED and super().exhausted(sweeps, work, r_hat)
+        needed = sweeps * (r_hat**2 - 1) / (AGREED**2 - 1)  # at best, R̂² − 1 falls as 1/sweeps
+        lost = self.on_trial and sweeps > SHORTEST_TRIAL and needed > LONGEST_TRIAL
+        return r_hat >= AGREED and (lost or super().exhausted(sweeps, work, r_hat))
 
 
 def _chains_to_agree(task: str, sampler: RealSampler) -> int:
@@ -54,17 +60,17 @@ def sample(task: str, problem: Problem, options: Options) -> Answer:
         paths = options.sweeps * options.draws if options.sweeps and task != "mean" else math.inf
         sampler = RealSampler(problem, options, what, paths)
         if options.method == "tempering":
-            return RealRun(task, sampler, bar, MOST_SWEEPS, tempered=True).answer()
+            return RealRun(task, sampler, bar, tempered=True).answer()
         small = sampler.coordinates.size <= MOST_TEMPERED
         on_trial = options.method is None and not sampler.convex and small
-        first = RealRun(task, sampler, bar, TRIAL_SWEEPS if on_trial else MOST_SWEEPS)
+        first = RealRun(task, sampler, bar, on_trial=on_trial)
         try:
             return first.answer()
         except NotConverged:
             if not on_trial or options.out_of_time():
                 raise
         r_hat, what = first.monitor.disagreement()
-        answer = RealRun(task, sampler, bar, MOST_SWEEPS, tempered=True).answer()
+        answer = RealRun(task, sampler, bar, tempered=True).answer()
     answer.notes.append(
         f"After {first.run.sweeps:,} sweeps, dispersed chains still disagreed on {what} "
         f"(R̂ = {r_hat:.2f}), so parallel tempering took over."
@@ -80,8 +86,8 @@ class RealRun:
         task: str,
         sampler: RealSampler,
         bar: Progress,
-        most_sweeps: int,
         tempered: bool = False,
+        on_trial: bool = False,
     ) -> None:
         problem, options = sampler.problem, sampler.options
         self.sampler, self.options, self.tally = sampler, options, task == "mean"
@@ -96,7 +102,7 @@ class RealRun:
         self.monitor = RealMonitor(problem, self._state, every_site=not sampler.convex)
         burn_in = TEMPERED_BURN_IN if tempered else BURN_IN
         # A path costs far more than a look, so there are more looks than for symbols.
-        self.rule = RealRule(most_sweeps, burn_in, looks=256, fewest_sweeps=512)
+        self.rule = RealRule(MOST_SWEEPS, burn_in, looks=256, fewest_sweeps=512, on_trial=on_trial)
 
     def _state(self) -> tuple[Array, Fields]:
         return self.sampler.energies_of(self.chains)[: self.chains.count], self.chains.fields()
