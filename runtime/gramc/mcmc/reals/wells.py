@@ -159,13 +159,15 @@ class Wells:
 
     def _learn(self, fields: Fields) -> None:
         """Matches each field's moments in each well. Curvature misjudges a skewed or heavy-tailed
-        site a little, and a jump of many such sites by that much for each."""
+        site, which strands it in the tail, and a jump of many sites by that much for each."""
         wells, places = self._located(*self._values(fields), self.counts)
         every, firsts = np.arange(self.cells.count), np.cumsum([0, *self._sizes[:-1]])
         places = places * self._spreads[wells, every] + self._shifts[wells, every]
         for power, seen in enumerate(self._seen):
             values = places.clip(-OUTLYING, OUTLYING) ** power * self._free
-            np.add.at(seen, (wells, every), np.add.reduceat(values, firsts, axis=-1))
+            sums = np.add.reduceat(values, firsts, axis=-1)
+            for well, own in enumerate(seen):
+                own += np.einsum("ij,ijk->jk", wells == well, sums)
         count, first, second = self._seen.repeat(self._sizes, axis=-1)
         self._volumes -= np.log(self._spreads).sum(axis=-1)
         self._shifts = first / (count + PRIOR_LOOKS) * self._free
@@ -231,7 +233,7 @@ class Wells:
         )
         squares = (gaps**2 + 2 * np.log(self._widths / self._widths[0]) ** 2).sum(axis=-1)
         spare |= self._whitening is None and self._labels.size > 0 and squares.max() < OVERLAP**2
-        learn = None if gaussian or max(self._sizes) == 1 else self._learn
+        learn = None if gaussian else self._learn
         return [RandomMap(partial(self._carried, across=True), SELDOM if spare else 1, learn)]
 
     def within(self, gaussian: bool) -> list[RandomMap]:
