@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,7 @@ def _readers_folder(tmp_path, monkeypatch):
 def test_examples(page):
     names = {}
     for kind, text in BLOCK.findall(page.read_text("utf-8")):
-        if kind == "python":
+        if kind == "python" and ("import torch" not in text or find_spec("torch")):
             exec(compile(text, page.name, "exec"), names)
         elif kind == "gram":
             assert gramc.compile(text, page.name).explain()

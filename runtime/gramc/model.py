@@ -125,6 +125,14 @@ class Model:
         """The energy of given fields."""
         return self.run("score", data, **options)
 
+    def evidence(self, data: Data = None, **options: Any) -> Result:
+        """`log_z` and `log_likelihood`, and with `gradient=[names]` their gradients."""
+        return self.run("evidence", data, **options)
+
+    def count(self, data: Data = None, **options: Any) -> int:
+        """The exact number of legal configurations."""
+        return int(self.run("count", data, **options).value)
+
     def fit(self, data_sets: Sequence[Mapping[str, Any]], **options: Any) -> Result:
         """The params marked `fit`, from several data sets, with or without their fields."""
         sets: list[Mapping[str, Any]]

@@ -26,6 +26,7 @@ NAMES = (
     "temperature",
     "record",
     "choose",
+    "gradient",
     "tolerance",
     "seconds",
     "progress",
@@ -41,6 +42,11 @@ def check_options(task: str, problem: Problem | None, given: Mapping[str, Any]) 
             raise DataError(f"there is no option `{name}`. {hint}")
     if "choose" in given:
         raise DataError("`choose` is an option of `map`, `sample` and `mean`, for fields")
+    if "gradient" in given:
+        raise DataError(f"`gradient` is an option of `evidence`, not of `{task}`")
+    for name in ("start", "record") if task in ("evidence", "count") else ():
+        if name in given:
+            raise DataError(f"`{task}` takes no `{name}`")
     device = given.get("device", "cpu")
     if device not in ("cpu", "cuda"):
         raise DataError(f"there is no device `{device}`. The devices are cpu and cuda.")

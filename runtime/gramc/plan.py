@@ -63,6 +63,7 @@ DISCRETE_METHODS: dict[str, dict[str, Objection]] = {
         "anneal": _always,
         "descent": why_not_sites,
     },
+    "evidence": {"exact": _why_not_exact, "ais": _always},
 }
 _BY_REJECTION: dict[str, Objection] = {"rejection": _always}
 _HMC: dict[str, Objection] = {"hamiltonian": _always, "langevin": _always, "tempering": _always}
@@ -76,7 +77,7 @@ _ON_ANY_DEVICE = ("gibbs", "langevin", "meanfield")
 
 @dataclass(frozen=True)
 class Plan:
-    task: str  # "sample", "mean" or "map"
+    task: str  # "sample", "mean", "map" or "evidence"
     graph: FactorGraph
     method: str
     reason: str

@@ -35,6 +35,11 @@ class Result(Mapping[str, Array]):
     energy: Any = None
     terms: Mapping[str, Any] = field(default_factory=dict)
     bound: float | None = None
+    value: Any = None  # the one number that `capacity`, `evidence` or `count` gives
+    error: Any = None
+    log_likelihood: float | None = None
+    gradient: dict[str, Any] = field(default_factory=dict)  # of `log_z`, by params and inputs
+    likelihood_gradient: dict[str, Any] = field(default_factory=dict)
     broken: str | None = None  # under `score`, the first hard rule that is broken, and where
     approximate: bool = False
     seed: int | None = None
@@ -48,6 +53,14 @@ class Result(Mapping[str, Array]):
     notes: list[str] = field(default_factory=list)  # whatever qualifies it, in plain words
     timings: dict[str, float] = field(default_factory=dict)  # seconds
     draw: Callable[["Result"], bytes | None] | None = None  # as a PNG, beside the run's data
+
+    @property
+    def log_z(self) -> float | None:
+        return self.value if self.task == "evidence" else None
+
+    @property
+    def count(self) -> int | None:
+        return self.value if self.task == "count" else None
 
     def __getitem__(self, name: str) -> Array:
         if name not in self.arrays:

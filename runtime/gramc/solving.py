@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -35,6 +35,12 @@ class Options:
     def iterative(self) -> bool:
         """Whether it steers or watches sweeps, of which an exact method makes none."""
         return bool(self.sweeps or self.start or self.record or len(self.temperature) > 1)
+
+    def within_share(self, share: float) -> "Options":
+        """For a part of the run, which may take that share of the time that is left."""
+        if self.deadline is None:
+            return self
+        return replace(self, deadline=(now := time.monotonic()) + share * (self.deadline - now))
 
     def out_of_time(self) -> bool:
         return self.deadline is not None and time.monotonic() >= self.deadline

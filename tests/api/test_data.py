@@ -75,7 +75,7 @@ def test_wrong_data(data, message):
         ({"draws": 2.5}, "whole number"),
         ({"seed": -1}, "whole number from 0"),
         ({"method": "gibs"}, "Did you mean `gibbs`"),
-        ({"method": "exact"}, "does not apply"),
+        ({"method": "chain"}, "does not apply"),
         ({"temperature": 0}, "above 0"),
         ({"record": "bond"}, "Did you mean `bonds`"),
         ({"start": {"s": np.ones((3, 3))}}, r"\(3, 3\), but the field has \(8, 8\)"),

@@ -20,6 +20,7 @@ SPEED = {
     "lines": Section("lines"),
     "automata": Section("automata"),
     "lowest": Section("lowest"),
+    "evidence": Section("evidence"),
     "em": Section("projectors"),
     "curves": Section("curves"),
     "growth": Section("growth"),
@@ -42,7 +43,7 @@ STUDIES = {
 SECTIONS = SPEED | STUDIES
 GROUPS = {"speed": list(SPEED), "studies": list(STUDIES)}
 # These multiply matrices on both sides of a comparison that is meant for one thread.
-ONE_BLAS_THREAD = ("lines", "projectors", "reconstruction")
+ONE_BLAS_THREAD = ("evidence", "lines", "projectors", "reconstruction")
 
 
 def parts(name, asked):

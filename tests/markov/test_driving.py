@@ -32,7 +32,8 @@ def test_default_draws_are_right(seed):
     text, data = random_model(np.random.default_rng(seed), axes=2)
     oracle = Oracle(text, data)
     assert_draws_match(
-        oracle, gramc.compile(text).sample(data, draws=draws_needed(oracle), seed=seed)
+        oracle,
+        gramc.compile(text).sample(data, draws=draws_needed(oracle), seed=seed, method="gibbs"),
     )
 
 

@@ -44,7 +44,7 @@ def test_huge_smoothing_gives_probabilities(method):
 def test_under_a_hard_rule_the_labels_are_the_legal_ones_most_often_right(seed):
     text = gramc.bundled()["axons"].read_text()
     data = {"p": np.random.default_rng(seed).dirichlet([0.4, 0.1, 0.4], (3, 3))}
-    oracle, result = Oracle(text, data), gramc.compile(text).mean(data, seed=seed)
+    oracle, result = Oracle(text, data), gramc.compile(text).mean(data, seed=seed, method="gibbs")
     exact = oracle.marginals("C")
     right = np.take_along_axis(exact[None], oracle.states["C"][..., None], -1).sum(axis=(1, 2, 3))
     assert result.probabilities["C"] == pytest.approx(exact, abs=0.02)

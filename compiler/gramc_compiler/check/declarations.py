@@ -11,8 +11,9 @@ from gramc_compiler.errors import Source, SourceError, did_you_mean
 from gramc_compiler.ir.program import Border, Symbol
 from gramc_compiler.syntax import tree
 
-TASKS = ("sample", "map", "mean", "simulate", "score")
+TASKS = ("sample", "map", "mean", "simulate", "score", "evidence", "count")
 OPTIONS = (
+    "gradient",
     "draws",
     "seed",
     "method",
@@ -146,16 +147,17 @@ class Declarations:
         task, constants = lines[0].task, self.constants()
         _one_of(task, TASKS, "task")
 
-        def value(node: tree.Expr) -> Any:
+        def value(node: tree.Expr, names: bool) -> Any:
             if isinstance(node, tree.List):
-                return [value(item) for item in node.items]
-            if isinstance(node, tree.Name) and node.text not in constants.params:
+                return [value(item, names) for item in node.items]
+            if isinstance(node, tree.Name) and (names or node.text not in constants.params):
                 return node.text
             number = constants.number(node)
             return int(number) if number.is_integer() else number
 
         return task.text, {
-            _one_of(s.name, OPTIONS, "option"): value(s.value) for s in lines[0].options
+            _one_of(s.name, OPTIONS, "option"): value(s.value, s.name.text == "gradient")
+            for s in lines[0].options
         }
 
 

@@ -56,6 +56,12 @@ def run_options(command: Command) -> Command:
                 metavar="PARAM=LIST",
                 help="Pick the value that best predicts held-out data.",
             ),
+            click.option(
+                "--gradient",
+                multiple=True,
+                metavar="NAMES",
+                help="Differentiate evidence by these.",
+            ),
             click.option("--by", metavar="COLUMN", help="Make a data set of each of its values."),
         ]
     ):
@@ -71,8 +77,9 @@ def api_options(
     start = {}
     for name, text in (split(model, assignment) for assignment in given["start"]):
         start[name] = value_of(model, name, text, starts)
-    record = [name.strip() for names in given["record"] for name in names.split(",")]
-    chosen = {**given, "start": start or None, "record": record or None}
+    chosen = {**given, "start": start or None}
+    for key in ("record", "gradient"):
+        chosen[key] = [name.strip() for names in given[key] for name in names.split(",")] or None
     chosen["choose"] = dict(_candidates(model, text) for text in given["choose"]) or None
     defaults = model.default_options if task == model.default_task else {}
     chosen = {name: value for name, value in chosen.items() if value is not None}

@@ -78,6 +78,8 @@ def run_scan(
 def _numbers(report: Mapping[str, Any]) -> dict[str, tuple[float, float]]:
     """What a run found that is one number. JSON holds NaN as null, and infinities as text."""
     found = {name: each for name, each in report["measures"].items() if "value" in each}
+    if "value" in report:
+        found[report["task"]] = {"error": 0} | dict(report)
     return {n: tuple(np.array([m["value"], m["error"]], float).tolist()) for n, m in found.items()}
 
 

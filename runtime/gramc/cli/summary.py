@@ -1,6 +1,7 @@
 """The summary that a run prints: in comes a `Result`, and out come a few lines of text."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,9 @@ def summary(result: Result, written: Sequence[Path] = (), scalars: Sequence[str]
         lines.append(f"energy{whose}: {_mean(result.energy)}")
         if len(result.terms) > 1:
             lines += [f"  {name}: {_mean(value)}" for name, value in result.terms.items()]
-    lines += _measures(result)
+    if result.task == "capacity":
+        lines.append(f"capacity: {result.value:.12g} ± {result.error:.2g} bits a site")
+    lines += _sums(result) + _measures(result)
     if result.bound is not None:
         lines.append(f"bound: {result.bound:.8g}")
     if result.params:
@@ -43,6 +46,21 @@ def summary(result: Result, written: Sequence[Path] = (), scalars: Sequence[str]
     if written:
         lines.append(f"wrote {', '.join(path.name for path in written)} in {written[0].parent}")
     return "".join(f"{line}\n" for line in lines)
+
+
+def _sums(result: Result) -> list[str]:
+    if result.count is not None:
+        digits = str(Decimal(result.count))  # which has no limit on their number
+        if len(digits) > LONGEST_WORD_PRINTED:
+            digits = f"{digits[:20]}… ({len(digits):,} digits; --json gives them all)"
+        return [f"count: {digits}"]
+    if result.log_z is None:
+        return []
+    error = f" ± {result.error:.2g}" * bool(result.error)
+    logs = {"log Z": result.log_z, "log likelihood": result.log_likelihood}
+    slopes = {"gradient": result.gradient, "likelihood gradient": result.likelihood_gradient}
+    lines = [f"{name}: {each:.12g}{error}" for name, each in logs.items() if each is not None]
+    return lines + [f"{name}: {pairs(each)}" for name, each in slopes.items() if each]
 
 
 def _measures(result: Result) -> list[str]:
@@ -66,6 +84,8 @@ def _estimate(found: Measurement) -> str:
 def one_line(report: Mapping[str, Any]) -> str:
     """A batch's line for one report, which may have been read back from its file."""
     how = heading(*(report[key] for key in ("task", "method", "approximate", "seed")))
+    if report.get("value") is not None:
+        return f"{how}; {report['value']}"
     return f"{how}; energy {_mean(np.array(report['energy'], float))}"
 
 

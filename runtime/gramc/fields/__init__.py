@@ -42,6 +42,7 @@ def run(
     from gramc.options import check_options
 
     given, chosen = dict(given), {}
+    by = given.pop("gradient", None) if task == "evidence" else None
     if (wanted := given.pop("choose", None)) is not None:
         from gramc.learn.choose import candidates, choose
 
@@ -58,7 +59,13 @@ def run(
     problem = bind(declarations, data, needs_data=task != "simulate")
     options = check_options(task, problem, given)
     problem, found = _completed(task, declarations, data, problem, options)
-    result = run_task(task, problem, options, one_draw=given.get("draws") is None)
+    if task in ("evidence", "count"):
+        from gramc.evidence.tasks import run_sum
+
+        settled = {*data, *declarations.to_fit(data)}
+        result = run_sum(task, declarations, settled, problem, () if by is None else by, options)
+    else:
+        result = run_task(task, problem, options, one_draw=given.get("draws") is None)
     return replace(
         result,
         params={name: plain(problem.data[name]) for name in declarations.names("param")},
@@ -73,6 +80,8 @@ def _completed(
 ) -> tuple[Problem, dict[str, Any]]:
     """With its multipliers solved for and its params fitted; and how that went."""
     found: dict[str, Any] = {}
+    if task == "count":  # no weight changes it
+        return problem, found
     if problem.program.expectations:
         from gramc.learn.expect import with_multipliers
 

@@ -5,7 +5,7 @@ A problem goes in, and one with the same energy comes out, in the few forms that
 
 import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -25,10 +25,11 @@ from gramc_compiler.ir.reads import Extent
 from gramc_compiler.ir.verify import verified
 
 
-def for_solvers(problem: Problem) -> Problem:
-    found = with_sums_written_out(without_zero_weights(problem))
+def for_solvers(problem: Problem, varied: Collection[str] = ()) -> Problem:
+    """The energy is also the same for other values of the data that are `varied`."""
+    found = with_sums_written_out(without_zero_weights(problem, varied))
     if not found.free_reals:  # whose stencils read mirrors themselves
-        found = _with_mirrors_unfolded(found)
+        found = _with_mirrors_unfolded(found, varied)
     found = _conditioned(found)
     if found is not problem:
         verified(found.program)
@@ -88,12 +89,12 @@ def with_sums_written_out(problem: Problem, fitted: Iterable[str] = ()) -> Probl
     return replace(problem.with_data(weights), program=written)
 
 
-def without_zero_weights(problem: Problem) -> Problem:
+def without_zero_weights(problem: Problem, varied: Collection[str] = ()) -> Problem:
     """Without the products of unknowns by a weight that is 0, and the rules whose penalty is."""
     program = problem.program
     # A weight is made of params and inputs. The other data may change, and a run keeps its plan.
     changing = {*program.reals, *program.operations, *(each.name for each in program.observations)}
-    changing |= {each.multiplier for each in program.expectations}
+    changing |= {*varied, *(each.multiplier for each in program.expectations)}
 
     def is_weight(formula: Formula) -> bool:
         data = (r.kind == "data" and r.name in problem.data for r in formula.reads)
@@ -117,20 +118,25 @@ def without_zero_weights(problem: Problem) -> Problem:
         return replace(term, formula=without_zeros(term.formula, zeros)) if zeros else term
 
     terms = tuple(term for term in map(pruned, program.terms) if term.formula != ZERO)
-    rules = tuple(r for r in program.rules if not (r.penalty and is_zero(r.penalty, Extent(()))))
+    rules = tuple(
+        r
+        for r in program.rules
+        if not (r.penalty and is_weight(r.penalty) and is_zero(r.penalty, Extent(())))
+    )
     if terms == program.terms and len(rules) == len(program.rules):
         return problem
     return replace(problem, program=replace(program, terms=terms, rules=rules))
 
 
-def _with_mirrors_unfolded(problem: Problem) -> Problem:
+def _with_mirrors_unfolded(problem: Problem, varied: Collection[str]) -> Problem:
     if not problem.program.mirrored:
         return problem
     terms: list[Term] = []
     for term in problem.program.terms:
         parts = unfolded(term, problem.sizes) if problem.unknowns(term) else [term]
+        kept = any(read.name in varied for read in term.formula.reads)
         terms += (
-            part if part.extent.axes == term.extent.axes else _folded(problem, part)
+            part if kept or part.extent.axes == term.extent.axes else _folded(problem, part)
             for part in parts
         )
         if len(terms) > limits.SUMMANDS.most:

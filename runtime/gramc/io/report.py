@@ -7,6 +7,7 @@ import json
 import math
 import platform
 from collections.abc import Mapping
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,9 @@ from gramc.result import Result
 from gramc_compiler.errors import DataError
 
 REPORT, FORMAT_VERSION = "result.json", 1
+TOTALS = ("value", "error", "log_z", "count")  # which only some tasks have
+MOST_SLOPES = 4096  # of one gradient; more are left to the archive
+LARGEST_NUMBER = 10**300  # most readers hold a number as a float, so a larger count is text
 PACKAGES = ("gramc", "numpy", "numba")
 
 
@@ -55,6 +59,8 @@ def contents_of(result: Result) -> dict[str, Any]:
         "energy": result.energy,
         "terms": dict(result.terms),
         "bound": result.bound,
+        **{key: found for key in TOTALS if (found := getattr(result, key)) is not None},
+        **(_evidence(result) if result.task == "evidence" else {}),
         "measures": {name: _measurement(each) for name, each in result.measures.items()},
         "params": result.params,
         "fields": fields,
@@ -62,6 +68,16 @@ def contents_of(result: Result) -> dict[str, Any]:
         "timings": result.timings,
         "versions": versions(),
     }
+
+
+def _evidence(result: Result) -> dict[str, Any]:
+    found: dict[str, Any] = {"log_likelihood": result.log_likelihood}
+    for key in ("gradient", "likelihood_gradient"):
+        found[key] = {
+            name: each if np.size(each) <= MOST_SLOPES else {"shape": each.shape}
+            for name, each in getattr(result, key).items()
+        }
+    return found
 
 
 def _measurement(found: Measurement) -> dict[str, Any]:
@@ -88,6 +104,8 @@ def _plain(value: Any) -> Any:
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, int) and value >= LARGEST_NUMBER:
+        return str(Decimal(value))  # which has no limit on its digits
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
     return value

@@ -92,8 +92,10 @@ def _all_arrays(result: Result) -> dict[str, Array]:
         "probabilities": result.probabilities,
         "sd": result.sd,
         "trace": result.trace,
+        "gradient": result.gradient,
+        "likelihood_gradient": result.likelihood_gradient,
     }
-    more = {f"{name}.{part}": array for part in parts for name, array in parts[part].items()}
+    more = {f"{name}.{part}": np.asarray(a) for part in parts for name, a in parts[part].items()}
     for name, found in result.measures.items():
         # Single numbers are in the report, and so is the energy of each draw.
         if result.task == "mean" or name != "energy":

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from gramc.links.binding import bind
 from gramc.result import Result
 from gramc_compiler.check.declarations import Declarations
+from gramc_compiler.errors import DataError
 
 if TYPE_CHECKING:
     from gramc.explain import Views
@@ -35,6 +36,8 @@ def run(
 ) -> Result:
     from gramc.links.tasks import run_task
 
+    if task not in ("sample", "map", "mean", "simulate", "score"):
+        raise DataError(f"`{task}` is for models of fields, and this is a visual grammar")
     return run_task(task, bind(declarations, data), declarations.to_fit(data), given)
 
 

@@ -8,16 +8,13 @@ from gramc.constraints.mending import mended
 from gramc.exact import elimination, lines
 from gramc.exact.viterbi import viterbi
 from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.hard_rules import hard_rules_with_costs
 from gramc.graph.problem import Fields, position_type
 from gramc.graph.score import score
 from gramc.messages.network import why_not_messages
 from gramc.optimise.annealing import annealed
 from gramc.optimise.discrete import minimise_by_trws
 from gramc.solving import Options
-from gramc_compiler.ir.formula import Formula, read
-from gramc_compiler.ir.passes.keep_hard_part import hard_part
-from gramc_compiler.ir.program import Term
-from gramc_compiler.ir.reads import Extent, Read, Slot
 
 
 def best_labels(
@@ -32,7 +29,7 @@ def best_labels(
         return likeliest
     options = Options(options.seed, options.threads)
     wrong = {name: 1 - each for name, each in probabilities.items()}
-    counting = _counting_errors(graph, wrong)
+    counting = hard_rules_with_costs(graph, wrong)  # the expected number of wrong sites
     if lines.why_not_exact(counting) is None:
         return viterbi(counting, options).fields
     if exactly and elimination.why_not_elimination(counting) is None:
@@ -42,26 +39,3 @@ def best_labels(
     rounded = {name: field[0] for name, field in legal.items()}
     solver = annealed if why_not_messages(counting) else minimise_by_trws
     return solver(counting, replace(options, start=rounded)).fields
-
-
-def _counting_errors(graph: FactorGraph, wrong: dict[str, Array]) -> FactorGraph:
-    """The model with the same hard rules, whose energy is the expected number of wrong sites."""
-    program = graph.program
-    terms = [hard_part(factor.term) for factor in graph.factors if not factor.finite]
-    span = (program.terms or program.rules)[0].span
-    for name in wrong:
-        axes = program.fields[name].axes
-        slots = tuple(map(Slot, axes))
-        table, position = (
-            Read("data", f"wrong {name}", (*slots, None)),
-            Read("position", name, slots),
-        )
-        looked_up = Formula("lookup", read(table), read(position))
-        terms.append(Term(f"wrong {name}", "energy", looked_up, Extent(axes), span))
-    rules = tuple(
-        replace(rule, automaton=rule.automaton.unweighted())
-        for rule in program.rules
-        if rule.penalty is None
-    )
-    counting = replace(graph, program=replace(program, terms=tuple(terms), rules=rules))
-    return counting.with_data({f"wrong {name}": each for name, each in wrong.items()})

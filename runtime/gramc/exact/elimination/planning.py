@@ -27,8 +27,9 @@ MOST_TABULATED = 2**27  # entries of all the potentials
 MOST_WORK = 2**36  # a few minutes
 # Up to here it takes tenths of a second, as do the iterative methods on any model that is not easy.
 WORK_AT_ONCE = 2**28
+WORK_FOR_EVIDENCE = 2**32  # annealing takes seconds for any log Z
 # What those cost a site: some hundreds of sweeps, and for probabilities to 0.01 some thousands.
-WORK_A_SITE = {"map": 2**11, "sample": 2**11, "mean": 2**13}
+WORK_A_SITE = {"map": 2**11, "sample": 2**11, "mean": 2**13, "evidence": 2**16}
 FEW_VARIABLES = 2**16  # with no more, planning takes milliseconds, so several orders are tried
 # Free sites scattered more thinly than this fall into small clusters: a plane percolates at 0.59.
 SCATTERED = 0.5
@@ -118,7 +119,8 @@ def why_not_elimination(graph: FactorGraph, most_work: float = MOST_WORK) -> str
 def why_not_cheaper(graph: FactorGraph, task: str) -> str | None:
     """None if elimination costs less than iterating would."""
     free = graph.free_sites - sum(int((each >= 0).sum()) for each in graph.pinned.values())
-    return why_not_elimination(graph, min(max(WORK_AT_ONCE, free * WORK_A_SITE[task]), MOST_WORK))
+    at_once = WORK_FOR_EVIDENCE if task == "evidence" else WORK_AT_ONCE
+    return why_not_elimination(graph, min(max(at_once, free * WORK_A_SITE[task]), MOST_WORK))
 
 
 def elimination_plan(graph: FactorGraph, automata: Collection[str] = ()) -> EliminationPlan:

@@ -6,7 +6,7 @@ Factors and rules along one axis go in. Out come a trellis, and the costs that v
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from gramc.graph.evaluate import (
 from gramc.graph.factors import MOST_ENTRIES, Factor
 from gramc.graph.problem import Problem
 from gramc.graph.rules import BoundRule
+from gramc_compiler.ir.automaton import only_infinities
 from gramc_compiler.ir.reads import Site, Slot
 
 MOST_ARCS = 2**19  # a step, unless an automaton is itself that large
@@ -99,7 +100,12 @@ class Line:
 
     def labelled_by(self, factors: Sequence[TrellisFactor]) -> Trellis:
         """The trellis's own arcs in their order, with labels that also tell what these read."""
-        return trellis_of(self._symbols, [*self._recipe[0], *factors], *self._recipe[1:])
+        # Only infinite costs shape it, so it is shared by runs whose weights differ.
+        hard = [
+            f if f.table is None else replace(f, table=only_infinities(f.table))
+            for f in self._recipe[0]
+        ]
+        return trellis_of(self._symbols, [*hard, *factors], *self._recipe[1:])
 
     def is_fixed(self, factor: Factor) -> bool:
         """Whether its costs are those of the arcs, and not of the labels."""

@@ -1,0 +1,139 @@
+"""The tasks `evidence` and `count`.
+
+A bound problem goes in. Out come log Z, the log likelihood and their gradients; or a count.
+"""
+
+import math
+import time
+from collections.abc import Collection, Container, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gramc.evidence.counting import count
+from gramc.evidence.dependence import Dependence, checked_names
+from gramc.evidence.frequencies import add_frequencies
+from gramc.evidence.gradient import Gradient, mean_energy_gradient, wanted_for
+from gramc.evidence.masks import with_masks_as_fields
+from gramc.evidence.partition import expectations
+from gramc.graph.expectations import Expectations, Wanted
+from gramc.graph.factor_graph import FactorGraph, factor_graph
+from gramc.graph.operations import forgetting, refuse_unsolvable
+from gramc.graph.problem import Fields, Problem
+from gramc.graph.rewrite import for_solvers
+from gramc.graph.score import check_given
+from gramc.plan import make_plan
+from gramc.result import Result
+from gramc.solvers import discrete
+from gramc.solving import Options
+from gramc_compiler.check.declarations import Declarations
+from gramc_compiler.errors import DataError, SourceError
+
+SITES_AT_ONCE, BATCHES, MOST_DRAWS = 2**22, 16, 4096  # of exact draws: about a second's worth
+
+
+def log_z_with_gradient(
+    problem: Problem, varied: Collection[str], options: Options
+) -> tuple[Expectations, Gradient]:
+    """The gradient is by each of `varied`, which is closed under operators as in `Dependence`."""
+    graph = for_solvers(problem, varied).as_a(FactorGraph)
+    refuse_unsolvable("evidence", graph)
+    check_given(graph)
+    graph = with_masks_as_fields(graph, varied)
+    wanted = wanted_for(graph, varied)
+    # A term of weight 0 is kept for its gradient, but must not cost log Z its exactness.
+    if (
+        wanted
+        and not _is_exact(graph, options)
+        and _is_exact(lean := factor_graph(problem), options)
+    ):
+        found = expectations(lean, Wanted(), options)
+        add_frequencies(found, graph, wanted, _draws(lean, options))
+    else:
+        found = expectations(graph, wanted, options)
+    gradient = mean_energy_gradient(graph, varied, found)
+    return found, {name: each / -options.temperature[-1] + 0.0 for name, each in gradient.items()}
+
+
+def _is_exact(graph: FactorGraph, options: Options) -> bool:
+    return (
+        make_plan("evidence", graph, options.method, iterative=options.iterative).method == "exact"
+    )
+
+
+def _draws(graph: FactorGraph, options: Options) -> Iterator[Fields]:
+    draws = min(max(SITES_AT_ONCE // graph.free_sites, 1), MOST_DRAWS)
+    for batch in range(BATCHES):
+        own = replace(options, seed=options.seed + batch, draws=draws, method="exact")
+        yield discrete.solve("sample", graph, own).fields
+
+
+def _prior(problem: Problem) -> Problem | None:
+    """The model with no observations and no given fields, unless that is the model itself."""
+    prior, given = problem.prior(), [*problem.known, *problem.pinned]
+    if not given and len(prior.program.terms) == len(problem.program.terms):
+        return None
+    return replace(forgetting(prior, given), known={}, pinned={})
+
+
+def _evidence(
+    declarations: Declarations,
+    given: Container[str],
+    problem: Problem,
+    asked: object,
+    options: Options,
+) -> Result:
+    for name in problem.free_reals:
+        raise DataError(
+            f"`evidence` sums over discrete fields only, but `{name}` is real and not given"
+        )
+    names = checked_names(declarations, asked)
+    dependence = Dependence(declarations, given, problem, names)
+
+    def summed(over: Problem, options: Options) -> tuple[Expectations, Gradient]:
+        found, gradient = log_z_with_gradient(over, dependence.varied, options)
+        dependence.through_defaults(gradient := {n: np.asarray(g) for n, g in gradient.items()})
+        return found, {name: gradient[name] for name in names}
+
+    prior = _prior(problem)
+    found, gradient = summed(problem, options.within_share(1 / 2 if prior else 1))
+    result = Result("evidence", found.method, {}, {}, notes=found.notes)
+    result.value, result.error, result.diagnostics = found.log_z, found.error, found.diagnostics
+    result.gradient = _plain(gradient)
+    try:
+        for name in problem.program.reals:
+            raise DataError(f"it would integrate over the real field `{name}`")
+        own = replace(options, seed=options.seed + BATCHES)
+        of_prior, prior_gradient = summed(prior, own) if prior else (found, gradient)
+    except (DataError, SourceError) as error:
+        result.notes.append(f"There is no log likelihood, since the prior has no Z here: {error}")
+        return result
+    result.log_likelihood = found.log_z - of_prior.log_z
+    result.likelihood_gradient = _plain({n: gradient[n] - prior_gradient[n] for n in names})
+    if prior and of_prior.method != "exact":
+        result.method, result.error = of_prior.method, math.hypot(found.error, of_prior.error)
+        result.diagnostics |= {"error_of_log_z": found.error, "error_of_prior": of_prior.error}
+    result.notes += [note for note in of_prior.notes if note not in result.notes]
+    return result
+
+
+def _plain(gradient: Gradient) -> dict[str, object]:
+    return {name: each if np.ndim(each) else float(each) for name, each in gradient.items()}
+
+
+def run_sum(
+    task: str,
+    declarations: Declarations,
+    given: Container[str],
+    problem: Problem,
+    asked: object,
+    options: Options,
+) -> Result:
+    """`asked` names what any gradients are by, and `given` what takes no default."""
+    began = time.perf_counter()
+    if task == "count":
+        result = Result(task, "exact", {}, {}, value=count(problem, options))
+    else:
+        result = _evidence(declarations, given, problem, asked, options)
+    seed = options.seed if result.method != "exact" or result.notes else None
+    return replace(result, seed=seed, timings={"solve": time.perf_counter() - began})
