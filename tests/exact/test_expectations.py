@@ -9,7 +9,7 @@ from gramc.exact import elimination, forward_backward, lines
 from gramc.exact.elimination.expectations import expectations as by_elimination
 from gramc.exact.lines import passes
 from gramc.exact.lines.expectations import expectations as along_lines
-from gramc.graph.expectations import Wanted
+from gramc.graph.expectations import Needed
 from gramc.solving import Options
 from oracle import Oracle, random_model
 
@@ -30,14 +30,14 @@ observe y[b, t] ~ Normal(x[b, t], spread)
 
 def assert_engines_agree(graph, options):
     for by_point in ([f for f in graph.factors if f.varies], graph.factors):
-        wanted = Wanted(graph.factors, by_point)
-        first, second = along_lines(graph, wanted, options), by_elimination(graph, wanted, options)
+        needed = Needed(graph.factors, by_point)
+        first, second = along_lines(graph, needed, options), by_elimination(graph, needed, options)
         assert first.log_z == pytest.approx(second.log_z, rel=1e-11, abs=1e-9)
         for factor, expected in second.marginals.items():
             found = first.marginals[factor]
             pooled = tuple(n for n, size in enumerate(expected.shape) if size == 1)
             np.testing.assert_allclose(found.mean(pooled, keepdims=True), expected, atol=1e-8)
-    assert along_lines(graph, Wanted(), options).log_z == pytest.approx(second.log_z, rel=1e-11)
+    assert along_lines(graph, Needed(), options).log_z == pytest.approx(second.log_z, rel=1e-11)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -48,7 +48,7 @@ def test_random_lines(seed):
     options = Options(0, 1, temperature=(1 + seed % 3,))
     legal = oracle.energies[np.isfinite(oracle.energies)]
     log_z = logsumexp(-legal / options.temperature[0])
-    assert by_elimination(graph, Wanted(), options).log_z == pytest.approx(log_z, abs=1e-10)
+    assert by_elimination(graph, Needed(), options).log_z == pytest.approx(log_z, abs=1e-10)
     if lines.why_not_exact(graph) is None:
         assert_engines_agree(graph, options)
         energy = forward_backward.mean(graph, options).measures["energy"].value

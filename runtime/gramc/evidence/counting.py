@@ -6,7 +6,7 @@ from gramc.evidence.partition import expectations
 from gramc.exact import elimination, lines
 from gramc.exact.elimination import counting as by_elimination
 from gramc.exact.lines import counting as along_lines
-from gramc.graph.expectations import Wanted
+from gramc.graph.expectations import Needed
 from gramc.graph.factor_graph import factor_graph
 from gramc.graph.hard_rules import only_hard_rules
 from gramc.graph.operations import refuse_unsolvable
@@ -35,7 +35,7 @@ def count(problem: Problem, options: Options) -> int:
         options = Options(options.seed, options.threads, method="exact")
         if not_lines:
             return by_elimination.count(hard, options)
-        bits = expectations(hard, Wanted(), options).log_z / math.log(2)
+        bits = expectations(hard, Needed(), options).log_z / math.log(2)
     except Infeasible:
         return 0
     if bits > MOST_BITS:

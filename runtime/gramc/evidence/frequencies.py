@@ -7,21 +7,21 @@ import numpy as np
 
 from gramc.backend.memory import require_memory
 from gramc.graph.evaluate import box_shape, window
-from gramc.graph.expectations import Expectations, Wanted, counting_violations
+from gramc.graph.expectations import Expectations, Needed, counting_violations
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields
 from gramc.graph.rules import rule_energy
 
 
 def add_frequencies(
-    found: Expectations, graph: FactorGraph, wanted: Wanted, batches: Iterable[Fields]
+    found: Expectations, graph: FactorGraph, needed: Needed, batches: Iterable[Fields]
 ) -> None:
     """Each batch has a leading axis of draws."""
-    for factor in wanted.factors:
-        shape = box_shape(factor.box) if factor in wanted.by_point else (1,) * len(factor.box)
+    for factor in needed.factors:
+        shape = box_shape(factor.box) if factor in needed.by_point else (1,) * len(factor.box)
         require_memory(8 * factor.choices * math.prod(shape), f"the marginals of `{factor.name}`")
         found.marginals[factor] = np.zeros((*factor.counts, *shape))
-    found.violations, draws = dict.fromkeys(wanted.penalties, 0.0), 0
+    found.violations, draws = dict.fromkeys(needed.penalties, 0.0), 0
     for fields in batches:
         draws += len(fields[graph.free[0]])
         for factor, tally in found.marginals.items():
@@ -32,7 +32,7 @@ def add_frequencies(
                 tally.shape[len(factor.sites) :]
             )
             np.add.at(tally.reshape(-1), (choice * points.size + points).ravel(), 1.0)
-        for rule in wanted.penalties:
+        for rule in needed.penalties:
             found.violations[rule] += rule_energy(graph, counting_violations(rule.rule), fields)[
                 0
             ].sum()

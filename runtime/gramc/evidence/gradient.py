@@ -22,7 +22,7 @@ from gramc.graph.evaluate import (
     tabulate,
     window,
 )
-from gramc.graph.expectations import Expectations, Wanted, counting_violations
+from gramc.graph.expectations import Expectations, Needed, counting_violations
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.operations import operator_of
 from gramc.graph.problem import Problem
@@ -50,11 +50,11 @@ def _moves(problem: Problem, *formulas: Formula) -> bool:
     return any(slot.anchor == "site" for each in given for slot in each.placed)
 
 
-def wanted_for(graph: FactorGraph, names: Collection[str]) -> Wanted:
+def needed_for(graph: FactorGraph, names: Collection[str]) -> Needed:
     own = {f: found for f in graph.factors if (found := slopes(f.term.formula, names))}
     by_point = [f for f, found in own.items() if any(_moves(graph, e, s) for _, e, s in found)]
     penalties = [r for r in graph.rules if r.rule.penalty and slopes(r.rule.penalty, names)]
-    return Wanted(list(own), by_point, penalties)
+    return Needed(list(own), by_point, penalties)
 
 
 def _add_slopes(

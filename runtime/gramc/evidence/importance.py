@@ -16,7 +16,7 @@ from gramc.evidence.annealing import INTERVALS, Annealer, LogRatio
 from gramc.evidence.frequencies import add_frequencies
 from gramc.exact.elimination import expectations as by_elimination
 from gramc.exact.lines import expectations as along_lines
-from gramc.graph.expectations import Expectations, Wanted
+from gramc.graph.expectations import Expectations, Needed
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.hard_rules import hard_rules_with_costs, only_hard_rules
 from gramc.graph.problem import Fields
@@ -40,7 +40,7 @@ def _legal_ones(
     hard, plain = only_hard_rules(graph), Options(options.seed, options.threads, chains)
     if (plan := make_plan("sample", hard)).method == "exact":
         log_z = (by_elimination if plan.eliminates else along_lines).expectations(
-            hard, Wanted(), plain
+            hard, Needed(), plain
         )
         return LogRatio(log_z.log_z, 0.0, False, discrete.carry_out(plan, plain).fields, 0)
     legal = legal_starts(graph, plain, FEWEST_CHAINS)
@@ -66,7 +66,7 @@ def _looks(annealer: Annealer, ratio: LogRatio, beta: float) -> Iterator[Fields]
         yield chains.fields()
 
 
-def annealed_expectations(graph: FactorGraph, wanted: Wanted, options: Options) -> Expectations:
+def annealed_expectations(graph: FactorGraph, needed: Needed, options: Options) -> Expectations:
     beta, tolerance = 1 / options.temperature[-1], options.tolerance or TOLERANCE
     most_work = DEFAULT_WORK if options.tolerance is None else WORK_FOR_A_TOLERANCE
     chains = min(max(SITES_IN_ALL // graph.free_sites, FEWEST_CHAINS), CHAINS)
@@ -98,6 +98,6 @@ def annealed_expectations(graph: FactorGraph, wanted: Wanted, options: Options) 
         )
     elif error > 2 * tolerance:
         found.notes.append("A smaller error needs more `seconds`.")
-    if wanted:
-        add_frequencies(found, graph, wanted, _looks(annealer, ratio, beta))
+    if needed:
+        add_frequencies(found, graph, needed, _looks(annealer, ratio, beta))
     return found

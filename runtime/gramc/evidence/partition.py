@@ -1,18 +1,18 @@
-"""The partition function: a factor graph and what is wanted in, log Z and expectations out.
+"""The partition function: a factor graph and what is needed in, log Z and expectations out.
 
 It is exact along lines and by elimination. Elsewhere it comes from annealed importance sampling.
 """
 
 from gramc.exact.elimination import expectations as by_elimination
 from gramc.exact.lines import expectations as along_lines
-from gramc.graph.expectations import Expectations, Wanted
+from gramc.graph.expectations import Expectations, Needed
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.score import constant_energy
 from gramc.plan import make_plan
 from gramc.solving import Options
 
 
-def expectations(graph: FactorGraph, wanted: Wanted, options: Options) -> Expectations:
+def expectations(graph: FactorGraph, needed: Needed, options: Options) -> Expectations:
     """Under exp(−energy / temperature), over the free fields, which are all discrete."""
     if not graph.free:
         return Expectations("exact", -constant_energy(graph) / options.temperature[-1])
@@ -20,7 +20,7 @@ def expectations(graph: FactorGraph, wanted: Wanted, options: Options) -> Expect
     if plan.method == "ais":
         from gramc.evidence.importance import annealed_expectations  # which loads the samplers
 
-        return annealed_expectations(graph, wanted, options)
-    engine = by_elimination if plan.eliminates or wanted.penalties else along_lines
-    found: Expectations = engine.expectations(graph, wanted, options)
+        return annealed_expectations(graph, needed, options)
+    engine = by_elimination if plan.eliminates or needed.penalties else along_lines
+    found: Expectations = engine.expectations(graph, needed, options)
     return found

@@ -13,10 +13,10 @@ import numpy as np
 from gramc.evidence.counting import count
 from gramc.evidence.dependence import Dependence, checked_names
 from gramc.evidence.frequencies import add_frequencies
-from gramc.evidence.gradient import Gradient, mean_energy_gradient, wanted_for
+from gramc.evidence.gradient import Gradient, mean_energy_gradient, needed_for
 from gramc.evidence.masks import with_masks_as_fields
 from gramc.evidence.partition import expectations
-from gramc.graph.expectations import Expectations, Wanted
+from gramc.graph.expectations import Expectations, Needed
 from gramc.graph.factor_graph import FactorGraph, factor_graph
 from gramc.graph.operations import forgetting, refuse_unsolvable
 from gramc.graph.problem import Fields, Problem
@@ -40,17 +40,17 @@ def log_z_with_gradient(
     refuse_unsolvable("evidence", graph)
     check_given(graph)
     graph = with_masks_as_fields(graph, varied)
-    wanted = wanted_for(graph, varied)
+    needed = needed_for(graph, varied)
     # A term of weight 0 is kept for its gradient, but must not cost log Z its exactness.
     if (
-        wanted
+        needed
         and not _is_exact(graph, options)
         and _is_exact(lean := factor_graph(problem), options)
     ):
-        found = expectations(lean, Wanted(), options)
-        add_frequencies(found, graph, wanted, _draws(lean, options))
+        found = expectations(lean, Needed(), options)
+        add_frequencies(found, graph, needed, _draws(lean, options))
     else:
-        found = expectations(graph, wanted, options)
+        found = expectations(graph, needed, options)
     gradient = mean_energy_gradient(graph, varied, found)
     return found, {name: each / -options.temperature[-1] + 0.0 for name, each in gradient.items()}
 

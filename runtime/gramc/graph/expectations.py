@@ -1,6 +1,6 @@
 """log Z with the expectations of a graph's factors: what its gradient, and so learning, rests on.
 
-A method is told what is `Wanted`, and gives back `Expectations`.
+A method is told what is `Needed`, and gives back `Expectations`.
 """
 
 from collections.abc import Collection
@@ -14,7 +14,7 @@ from gramc_compiler.ir.program import LineRule
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Needed:
     """With nothing in it, log Z alone is worked out."""
 
     factors: Collection[Factor] = ()

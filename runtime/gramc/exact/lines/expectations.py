@@ -1,6 +1,6 @@
 """log Z of independent lines, and the marginals of their factors.
 
-A factor graph and what is wanted of it go in, and exact expectations come out.
+A factor graph and what is needed of it go in, and exact expectations come out.
 
 A factor whose costs are given at run time has its marginals in those of the labels. One that is
 part of the arcs has them in the arcs' usage.
@@ -22,9 +22,8 @@ from gramc.exact.lines.runner import Runner
 from gramc.exact.lines.semirings import LOG
 from gramc.exact.lines.tables import pack
 from gramc.exact.trellis import Trellis
-from gramc.exact.viterbi import viterbi
 from gramc.graph.evaluate import box_shape
-from gramc.graph.expectations import Expectations, Wanted
+from gramc.graph.expectations import Expectations, Needed
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.factors import Factor
 from gramc.graph.score import constant_energy
@@ -92,13 +91,13 @@ def _from_usage(line: Line, factors: list[Factor], usage: Array) -> dict[Factor,
     return found
 
 
-def _of_line(line: Line, wanted: Wanted, options: Options) -> tuple[float, dict[Factor, Array]]:
+def _of_line(line: Line, needed: Needed, options: Options) -> tuple[float, dict[Factor, Array]]:
     temperature = options.temperature[-1]
-    if not (factors := [each for each in line.placed if each in wanted.factors]):
+    if not (factors := [each for each in line.placed if each in needed.factors]):
         return -run_lines(Runner(line, "total", temperature=temperature), options), {}
-    if any(line.is_fixed(each) and each in wanted.by_point for each in factors):
+    if any(line.is_fixed(each) and each in needed.by_point for each in factors):
         parts = line.fields, list(line.placed), line.rules
-        line = Line(line.problem, line.axis, *parts, at_run_time=wanted.by_point)
+        line = Line(line.problem, line.axis, *parts, at_run_time=needed.by_point)
     trellis = derived(_with_labels_as_symbols, line.trellis)
     runner = Runner(line, "expectations", temperature=temperature, instead=(trellis, line.costs))
     runner.output = output = LabelOutput(line)
@@ -110,13 +109,13 @@ def _of_line(line: Line, wanted: Wanted, options: Options) -> tuple[float, dict[
     return log_z, found
 
 
-def expectations(graph: FactorGraph, wanted: Wanted, options: Options) -> Expectations:
+def expectations(graph: FactorGraph, needed: Needed, options: Options) -> Expectations:
     """Of factors, but not of penalties, which the arcs do not tell from other costs."""
     found = Expectations("exact", -constant_energy(graph) / options.temperature[-1])
     for line in lines_of(graph):
-        log_z, marginals = _of_line(line, wanted, options)
+        log_z, marginals = _of_line(line, needed, options)
         if not log_z > -math.inf:
-            viterbi(graph, options)  # which says where the last choice fails
+            run_lines(Runner(line, "argmin"), options)  # which says where the last choice fails
         found.log_z += log_z
         found.marginals |= marginals
     return found
