@@ -20,6 +20,12 @@ SHORT_STEPS = 0.1  # the share of paths with much shorter steps, which free a ch
 WORK_A_LEAP, WORK_A_VALUE, WORK_AN_OPERAND = 3e4, 4.0, 30.0
 
 
+def work_of_a_leap(objective: Objective) -> float:
+    ends = (end for o in objective.operators.values() for end in (o.operand_shape, o.result_shape))
+    operands = len(objective.values) * sum(map(math.prod, ends))
+    return WORK_A_LEAP + WORK_A_VALUE * objective.values.size + WORK_AN_OPERAND * operands
+
+
 def _total_energy(path: PhasePoint) -> Array:
     momenta = path.planes[MOMENTUM]
     return np.asarray(path.energy + np.einsum("ij,ij->i", momenta, momenta) / 2)
@@ -49,11 +55,7 @@ class Hmc(Move):
         self._moved: Array | None = None  # the points, if another move has changed any field
         # A hotter chain's distribution is wider, so its steps are longer than the first chain's.
         self._widths = np.ones(len(points))
-        ends = (
-            end for o in objective.operators.values() for end in (o.operand_shape, o.result_shape)
-        )
-        self._work_a_leap = WORK_A_LEAP + WORK_A_VALUE * objective.values.size
-        self._work_a_leap += WORK_AN_OPERAND * len(points) * sum(map(math.prod, ends))
+        self._work_a_leap = work_of_a_leap(objective)
         self._squares, self._seen, self._tuned = np.zeros((rungs, len(scales))), 0, 0
         self._sweeps = 0
         self.state = self.leapfrog.state(points)

@@ -31,8 +31,8 @@ STEPS_TO_A_START = 40
 FEWEST_DESCENTS = 8  # the low state, both sides, a random one, and some landmarks
 MOST_DESCENTS, VALUES_IN_DESCENTS = 512, 2**15  # side by side, they then take about 20 ms
 PATHS_A_DESCENT = 16  # of a run of a given length, which make a descent a fifth of its work
-# Beside long paths, the other moves are repeated until they take as much work, or this share of it.
-SHARE_IN_ONE_WELL = 0.2
+# Jumps are repeated until they take the work of a path, or this share of it if no wells lie apart.
+SHARE_IF_NEAR = 0.2
 LEAPS_AMONG_CLUSTERS = 24  # of angles, whose long waves are left to the clusters
 # The thermodynamic length of a ladder, which is about its number of rungs: the least that is spent
 # on looking for wells, and the most that is spent on any barrier.
@@ -211,12 +211,11 @@ class RealSampler:
         if not np.isfinite(self.hmc.state.energy).all():
             raise DataError("the energy is infinite where the chains begin; give a legal `start`")
         energy = WholeEnergy(self.problem, lambda: self._objective(chains))
-        moves = self.labels.make(start, random) if self.labels else []
-        moves += self._crossings.make(start, energy, random)
-        share = 1.0 if any(len(each.centres) > 1 for each in self.wells) else SHARE_IN_ONE_WELL
+        moves = self._crossings.make(start, energy, random)
+        share = 1.0 if self.wells and self.wells[-1].far_apart else SHARE_IF_NEAR
         for move in moves:
             move.allowance = lambda: share * self.hmc.work_of_a_path() / len(moves)
-        return [*moves, self.hmc]
+        return [*(self.labels.make(start, random) if self.labels else ()), *moves, self.hmc]
 
     def energies(self, fields: Fields) -> Array:
         """The whole energy of each chain, whose fields HMC has seen."""

@@ -100,6 +100,7 @@ class Flips(FieldMove):
                 _flip_clusters(*model, chances, self._scratch[1], np.empty(count), flipped)
             _flip_singly(*model, chances, *self._incidence, self._scratch[0], flipped)
             self.current |= self._cells.chosen(flipped.view(bool), image, self.current)
+            self.taken += float(flipped.mean())
             self.work += WORK_A_CALL + WORK_A_VALUE * self._tables.size
 
     def _tabulate(self, both: Fields) -> None:

@@ -11,11 +11,13 @@ from gramc.graph.problem import Fields, Problem
 from gramc.graph.reals.objective import Objective
 from gramc.graph.score import score
 from gramc.mcmc.chains import Move, SweepBatch
+from gramc.mcmc.hmc import work_of_a_leap
 
 # Sweeps in which chains only settle where they began. One that left a well before it was typical
 # of it might never come back, however heavy the well.
 SETTLING = 16
 MOST_ROUNDS = 16  # in a sweep
+OFTEN = 0.05  # of chains in a round; a move that is taken less often gets less of its allowance
 WORK_A_CALL, WORK_A_VALUE = 3e5, 40.0  # nanoseconds of a proposal and its energies, in numpy
 
 
@@ -36,6 +38,7 @@ class FieldMove(Move):
         self.writes, self.current, self._rounds = writes, dict(start), 0
         # The work that it may spend in a sweep on further rounds. It must not depend on the state.
         self.allowance: Callable[[], float] = lambda: 0.0
+        self.taken, self._worth = 0.0, 1.0  # summed over rounds: the share of chains that moved
 
     def load(self, changed: Fields) -> None:
         self.current |= changed
@@ -51,7 +54,9 @@ class FieldMove(Move):
                     coldest = np.full(chains, betas) == betas.max()
                     learn({name: field[coldest] for name, field in self.current.items()})
             if number >= min(SETTLING, tuning):
-                more = self.allowance() * self._rounds / self.work if self.work else 0
+                if tuning and self._rounds:
+                    self._worth = min(self.taken / self._rounds / OFTEN, 1)
+                more = self._worth * self.allowance() * self._rounds / max(self.work, 1)
                 for _ in range(min(max(int(more), 1), MOST_ROUNDS)):
                     with np.errstate(all="ignore"):
                         self.sweep(np.full(chains, betas), self._rounds)
@@ -71,7 +76,7 @@ class WholeEnergy:
         still = (t for t in problem.program.terms if not moved & {r.name for r in t.formula.reads})
         self._still, self._labels = problem.with_terms(still), problem.free
         self._constant = None if self._labels else score(self._still, {}).energy
-        self._make = objective
+        self._make, self.work = objective, 0.0
         self._objective: Objective | None = None
 
     def rest(self, fields: Fields) -> Array:
@@ -84,6 +89,7 @@ class WholeEnergy:
         objective = self._objective = self._objective or self._make()
         objective.hold({}, {name: fields[name] for name in self._labels})
         objective.forward(objective.coordinates.point(dict(fields), len(objective.values)))
+        self.work += work_of_a_leap(objective)
         return np.asarray(objective.energy() + self.rest(fields))
 
 
@@ -103,14 +109,17 @@ class Jumps(FieldMove):
     def sweep(self, betas: Array, number: int) -> None:
         if not (due := [each for each in self.maps if number % each.period == 0]):
             return
+        self.work -= self._energy.work
         energy = self._energy(self.current)
         for proposal in due:
             image, jacobian = proposal.image(self.current, self._random)
             other = self._energy(self.current | image)
             loss = betas * (other - energy) - np.reshape(jacobian, -1)
             taken = loss < self._random.standard_exponential(len(betas))
-            energy = np.where(taken, other, energy)
+            before, energy = energy, np.where(taken, other, energy)
             for name, new in image.items():
                 own = taken.reshape(-1, *(1,) * (new.ndim - 1))
                 self.current[name] = np.where(own, new, self.current[name])
             self.work += WORK_A_CALL + WORK_A_VALUE * sum(each.size for each in image.values())
+            self.taken += float(np.mean(taken & (other != before))) / len(due)
+        self.work += self._energy.work

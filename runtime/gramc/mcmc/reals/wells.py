@@ -224,15 +224,20 @@ class Wells:
         ratios = members * WIDEST ** random.random(shape) / np.square(places).sum(axis=-1)
         return places * ratios[..., None], members * np.log(ratios)
 
+    @property
+    def far_apart(self) -> bool:
+        """Whether a cell has wells that nothing but a jump would soon cross."""
+        widths = self._widths
+        gaps = self._offsets(self.centres, self.centres[0]) / np.maximum(widths, widths[0])
+        squares = (gaps**2 + 2 * np.log(widths / widths[0]) ** 2).sum(axis=-1)
+        overlap = self._whitening is None and self._labels.size > 0 and squares.max() < OVERLAP**2
+        return len(self.centres) > 1 and not overlap
+
     def across(self, spare: bool, gaussian: bool) -> list[RandomMap]:
         """The jump, if there are several wells. It is seldom made if `spare`, or if all overlap."""
         if len(self.centres) == 1:
             return []
-        gaps = self._offsets(self.centres, self.centres[0]) / np.maximum(
-            self._widths, self._widths[0]
-        )
-        squares = (gaps**2 + 2 * np.log(self._widths / self._widths[0]) ** 2).sum(axis=-1)
-        spare |= self._whitening is None and self._labels.size > 0 and squares.max() < OVERLAP**2
+        spare |= not self.far_apart
         learn = None if gaussian else self._learn
         return [RandomMap(partial(self._carried, across=True), SELDOM if spare else 1, learn)]
 
