@@ -38,7 +38,8 @@ def log_z_with_gradient(
     """The gradient is by each of `varied`, which is closed under operators as in `Dependence`."""
     graph = for_solvers(problem, varied).as_a(FactorGraph)
     refuse_unsolvable("evidence", graph)
-    check_given(graph)
+    if graph.free:
+        check_given(graph)
     graph = with_masks_as_fields(graph, varied)
     needed = needed_for(graph, varied)
     # A term of weight 0 is kept for its gradient, but must not cost log Z its exactness.
@@ -51,8 +52,12 @@ def log_z_with_gradient(
         add_frequencies(found, graph, needed, _draws(lean, options))
     else:
         found = expectations(graph, needed, options)
+    if found.log_z == -math.inf:
+        check_given(graph)
     gradient = mean_energy_gradient(graph, varied, found)
-    return found, {name: each / -options.temperature[-1] + 0.0 for name, each in gradient.items()}
+    for each in gradient.values():
+        each *= -1 / options.temperature[-1]
+    return found, gradient
 
 
 def _is_exact(graph: FactorGraph, options: Options) -> bool:
@@ -92,7 +97,7 @@ def _evidence(
 
     def summed(over: Problem, options: Options) -> tuple[Expectations, Gradient]:
         found, gradient = log_z_with_gradient(over, dependence.varied, options)
-        dependence.through_defaults(gradient := {n: np.asarray(g) for n, g in gradient.items()})
+        dependence.through_defaults(gradient)
         return found, {name: gradient[name] for name in names}
 
     prior = _prior(problem)
@@ -118,7 +123,7 @@ def _evidence(
 
 
 def _plain(gradient: Gradient) -> dict[str, object]:
-    return {name: each if np.ndim(each) else float(each) for name, each in gradient.items()}
+    return {name: each if np.ndim(each) else float(each) + 0.0 for name, each in gradient.items()}
 
 
 def run_sum(
