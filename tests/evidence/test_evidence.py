@@ -190,7 +190,7 @@ def test_likelihoods_agree_with_hmmlearn():
         ("param s = 1\nlet b[t] = blur(g, s)\nenergy b[t] * x[t]", "s", "sets the operator `blur`"),
         ("", "x", "`x` is a field"),
         ("", "h", "`h` is no name"),
-        ("field f[t] in real\nenergy f[t]^2", "g", "`f` is real"),
+        ("field f[t] in real\nenergy f[t]^2", "g", "but not both"),
     ],
 )
 def test_refusals(text, name, message):
@@ -247,6 +247,50 @@ def test_a_phase_that_annealing_misses_widens_the_error():
     result = model.evidence(method="ais", sweeps=256, seed=0)
     assert abs(result.log_z - model.evidence().log_z) < 2 * result.error
     assert "did not meet" in result.notes[0]
+
+
+def assert_within_error(result, log_z, most=0.05):
+    assert (result.method, 0 < result.error < most) == ("ais", True)
+    assert result.log_z == pytest.approx(log_z, abs=4 * result.error)
+
+
+def test_a_real_line_against_its_determinant():
+    text = """
+        param w = 2
+        field f[t] in real
+        observe y[t] ~ Normal(f[t], 0.5)
+        energy w * (f[t+1] - f[t])^2
+    """
+    y, steps = RNG.normal(size=12), np.diff(np.eye(12), axis=0)
+
+    def log_z(w):
+        precision = 4 * np.eye(12) + 2 * w * steps.T @ steps
+        quadratic = 8 * y @ np.linalg.solve(precision, y) - 2 * y @ y
+        return quadratic - np.linalg.slogdet(precision)[1] / 2 + 12 * math.log(2)
+
+    result = gramc.compile(text).evidence({"y": y}, gradient="w", seed=0)
+    assert_within_error(result, log_z(2))
+    assert result.gradient["w"] == pytest.approx((log_z(2.001) - log_z(1.999)) / 0.002, rel=0.1)
+    assert result.log_likelihood is None  # nothing holds the prior's level
+
+
+@pytest.mark.parametrize(
+    ("text", "log_z"),
+    [
+        ("field f[t] in nonnegative\nenergy 1e3 * f[t]", -2 * math.log(1e3)),
+        (
+            "field f[t] in real\nenergy f[t]^2\nforbid f[t] < 0",
+            2 * math.log(math.sqrt(math.pi) / 2),
+        ),
+        (
+            "field f[t] in angle\nenergy -2 * cos(f[t] - f[t+1])",
+            2 * math.log(2 * math.pi) + math.log(np.i0(2)),
+        ),
+    ],
+    ids=["nonnegative", "a wall", "angles"],
+)
+def test_other_real_fields(text, log_z):
+    assert_within_error(gramc.compile(text).evidence({"t": 2}, tolerance=0.04, seed=0), log_z)
 
 
 def test_the_command_line(tmp_path):

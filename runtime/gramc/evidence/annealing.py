@@ -1,7 +1,7 @@
 """Annealed importance sampling (Neal, 2001) between two values of β, with a check by its reverse.
 
-A factor graph and draws at the first β go in. Out come the log of the ratio of the two partition
-functions, its error, and draws at the second β.
+Draws at the first β go in. Out come the log of the ratio of the two partition functions, its error,
+and draws at the second β.
 
 The mean log weight of chains that go forward lies below that log, and the same of chains that come
 back lies above it (Grosse et al., 2015). Some come back from states that the forward chains may
@@ -10,28 +10,28 @@ never have found. So a phase that was missed opens a gap between the two, which 
 
 import math
 import time
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.expectations import Expectations
 from gramc.graph.problem import Fields
-from gramc.mcmc.chains import Chains, joined
-from gramc.mcmc.samplers import gibbs_moves, gibbs_sampler
-from gramc.mcmc.totals import Totals
+from gramc.mcmc.chains import joined
 from gramc.solving import Options
-from gramc_compiler.ir.program import ENERGY
 
+TOLERANCE = 0.02  # in log Z: 2% of Z
+# Nanoseconds of one core: a few seconds; or a few minutes, for a run that gives its `tolerance`.
+DEFAULT_WORK, WORK_FOR_A_TOLERANCE = 4e9, 2e11
+CHAINS, FEWEST_CHAINS, SITES_IN_ALL = 64, 16, 2**22
 INTERVALS = 32  # of the schedule; within each, β moves evenly
-SWEEPS_A_STEP = 4  # of single sites, since a look at the energy costs more than such a sweep
 GROWTH = 8  # each run is at most so much longer than the one that tuned its schedule
 RETURNING = 8  # one chain comes back from each kind of state for so many that go forward
 # Log weights that vary more than this leave under a third of the chains effective.
 MOST_VARIANCE = 1.2
-WORK_A_LOOK, WORK_A_STEP = 0.5, 2000  # nanoseconds: for each site of each chain, and in Python
-NEARLY_ZERO = 1e-30  # a β that still keeps hard rules
-_RUNS, _RESAMPLING = 161, 162  # the purposes of random keys
+_RESAMPLING = 162  # the purpose of a random key
 
 
 @dataclass(frozen=True)
@@ -43,36 +43,40 @@ class LogRatio:
     sweeps: int
 
 
-class Annealer:
-    def __init__(self, graph: FactorGraph, options: Options) -> None:
-        self.graph, self.options, self._totals = graph, options, Totals(graph)
-        self._every = 1 if gibbs_moves(graph).why_blocks else SWEEPS_A_STEP
-        self._runs, self.work = 0, 0.0
+def budget_for(sites: int, options: Options) -> tuple[int, float, float]:
+    """The chains to run, the error to aim for, and the most work."""
+    chains = min(max(SITES_IN_ALL // sites, FEWEST_CHAINS), CHAINS)
+    most_work = DEFAULT_WORK if options.tolerance is None else WORK_FOR_A_TOLERANCE
+    return chains, options.tolerance or TOLERANCE, most_work
 
-    def chains(self, start: Fields) -> Chains:
-        """With random numbers of their own."""
-        self._runs += 1
-        options = replace(self.options, seed=int(self.options.key(_RUNS, self._runs)))
-        return gibbs_sampler(self.graph).make(options, start, False)
 
-    def _log_weights(
-        self, start: Fields, knots: Array, steps: int, burn_in: int = 0
+def estimate_of(ratios: Sequence[LogRatio], tolerance: float) -> Expectations:
+    """Of the product of some independent ratios."""
+    error = math.hypot(*(each.error for each in ratios))
+    found = Expectations("ais", float(sum(each.value for each in ratios)), error)
+    found.diagnostics = {"sweeps": sum(each.sweeps for each in ratios)}
+    if any(each.bracketed for each in ratios):
+        found.notes.append(
+            "Annealing forward and back did not meet, so log Z is the middle of the range between "
+            "them, and `error` is half of that range. More `seconds` may narrow it."
+        )
+    elif error > 2 * tolerance:
+        found.notes.append("A smaller error needs more `seconds`.")
+    return found
+
+
+class Annealer(ABC):
+    """A path of distributions by β, with moves that keep each of them."""
+
+    def __init__(self, options: Options, sweeps_a_step: int = 1) -> None:
+        self.options, self._every, self._runs = options, sweeps_a_step, 0
+        self.work = 0.0  # counted, in about nanoseconds
+
+    @abstractmethod
+    def log_weights(
+        self, start: Fields, knots: Array, steps: int, burn_in: int
     ) -> tuple[Array, Fields]:
         """[interval, chain], with so many steps in each interval; and where the chains end."""
-        chains = self.chains(start)
-        chains.advance(np.full(burn_in * self._every, max(knots[0], NEARLY_ZERO)))
-        energy = self._totals.energies(chains.fields())
-        found = np.empty((len(knots) - 1, len(energy)))
-        for interval, first in enumerate(knots[:-1]):
-            betas = np.linspace(first, knots[interval + 1], steps + 1)[1:].clip(NEARLY_ZERO)
-            total = energy
-            for states in chains.watched(betas.repeat(self._every), self._every):
-                looks = self._totals(states)[ENERGY]
-                total, energy = total + looks.sum(axis=0), looks[-1]
-            found[interval] = (total - energy) * (first - knots[interval + 1]) / steps
-        a_step = WORK_A_STEP + WORK_A_LOOK * len(energy) * self.graph.free_sites
-        self.work += chains.work + a_step * steps * len(found)
-        return found, chains.fields()
 
     def _resampled(self, fields: Fields, log_weights: Array) -> Fields:
         """Systematically, so that equal weights keep every chain; and in a random order."""
@@ -86,13 +90,14 @@ class Annealer:
         self, start: Fields, others: Fields, knots: Array, steps: int
     ) -> tuple[LogRatio, Array]:
         """With the variance that each interval adds to the log weights."""
-        parts, ends = self._log_weights(start, knots, steps)
+        self._runs += 1
+        parts, ends = self.log_weights(start, knots, steps, burn_in=0)
         forward = parts.sum(axis=0)
         count, lower, variance = len(forward), forward.mean(), forward.var(ddof=1)
         ends, few = self._resampled(ends, forward), max(count // RETURNING, 2)
         own = {name: each[:few] for name, each in ends.items()}
         rivals = {name: each[np.arange(few) % len(each)] for name, each in others.items()}
-        back = self._log_weights(joined([own, rivals]), knots[::-1], steps, burn_in=4 * steps)[0]
+        back = self.log_weights(joined([own, rivals]), knots[::-1], steps, burn_in=4 * steps)[0]
         gap = -back.sum(axis=0).reshape(2, few).mean(axis=1).min() - lower
         sweeps = steps * INTERVALS * self._every
         # Normal log weights have a gap equal to their variance. A nat more allows for phases that

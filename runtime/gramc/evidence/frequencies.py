@@ -39,6 +39,8 @@ def add_frequencies(
     for factor, tally in found.marginals.items():
         tally /= tally.sum(tuple(range(len(factor.sites))), keepdims=True)
     found.violations = {rule: total / draws for rule, total in found.violations.items()}
-    found.notes.append(
-        f"The gradient is an estimate from {draws:,} draws; `error` is not its error."
-    )
+    found.notes.append(estimated_from(draws))
+
+
+def estimated_from(draws: int) -> str:
+    return f"The gradient is an estimate from {draws:,} draws; `error` is not its error."

@@ -1,4 +1,4 @@
-"""log Z where no exact method serves: a factor graph in, an estimate with its error out.
+"""log Z of discrete fields where no exact method serves: a factor graph in, an estimate out.
 
 Z is the number of legal configurations, times a ratio that annealing from β = 0 gives. That number
 is exact where the hard rules alone are lines or narrow. Otherwise it too comes from annealing,
@@ -11,8 +11,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.constraints.legal import legal_starts
-from gramc.evidence.annealing import INTERVALS, Annealer, LogRatio
+from gramc.evidence.annealing import (
+    INTERVALS,
+    RETURNING,
+    Annealer,
+    LogRatio,
+    budget_for,
+    estimate_of,
+)
 from gramc.evidence.frequencies import add_frequencies
 from gramc.exact.elimination import expectations as by_elimination
 from gramc.exact.lines import expectations as along_lines
@@ -21,16 +29,52 @@ from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.hard_rules import hard_rules_with_costs, only_hard_rules
 from gramc.graph.problem import Fields
 from gramc.graph.score import score
+from gramc.mcmc.chains import Chains
+from gramc.mcmc.samplers import gibbs_moves, gibbs_sampler
+from gramc.mcmc.totals import Totals
 from gramc.plan import make_plan
 from gramc.solvers import discrete
 from gramc.solving import Options
+from gramc_compiler.ir.program import ENERGY
 
-TOLERANCE = 0.02  # in log Z: 2% of Z
-# Nanoseconds of one core: a few seconds; or a few minutes, for a run that gives its `tolerance`.
-DEFAULT_WORK, WORK_FOR_A_TOLERANCE = 4e9, 2e11
-CHAINS, FEWEST_CHAINS, SITES_IN_ALL = 64, 16, 2**22
+SWEEPS_A_STEP = 4  # of single sites, since a look at the energy costs more than such a sweep
+WORK_A_LOOK, WORK_A_STEP = 0.5, 2000  # nanoseconds: for each site of each chain, and in Python
+NEARLY_ZERO = 1e-30  # a β that still keeps hard rules
+_CHAINS = 161  # the purpose of a random key
 TIED = 12  # nats by which all other states together are less likely than the one they are tied to
 SITES_FOR_A_GRADIENT, MOST_LOOKS = 2**26, 256  # about a second's counting
+
+
+class Cooling(Annealer):
+    """The path exp(−β · energy), by Gibbs moves."""
+
+    def __init__(self, graph: FactorGraph, options: Options) -> None:
+        super().__init__(options, 1 if gibbs_moves(graph).why_blocks else SWEEPS_A_STEP)
+        self.graph, self._totals, self._made = graph, Totals(graph), 0
+
+    def chains(self, start: Fields) -> Chains:
+        """With random numbers of their own."""
+        self._made += 1
+        options = replace(self.options, seed=int(self.options.key(_CHAINS, self._made)))
+        return gibbs_sampler(self.graph).make(options, start, False)
+
+    def log_weights(
+        self, start: Fields, knots: Array, steps: int, burn_in: int
+    ) -> tuple[Array, Fields]:
+        chains = self.chains(start)
+        chains.advance(np.full(burn_in * self._every, max(knots[0], NEARLY_ZERO)))
+        energy = self._totals.energies(chains.fields())
+        found = np.empty((len(knots) - 1, len(energy)))
+        for interval, first in enumerate(knots[:-1]):
+            betas = np.linspace(first, knots[interval + 1], steps + 1)[1:].clip(NEARLY_ZERO)
+            total = energy
+            for states in chains.watched(betas.repeat(self._every), self._every):
+                looks = self._totals(states)[ENERGY]
+                total, energy = total + looks.sum(axis=0), looks[-1]
+            found[interval] = (total - energy) * (first - knots[interval + 1]) / steps
+        a_step = WORK_A_STEP + WORK_A_LOOK * len(energy) * self.graph.free_sites
+        self.work += chains.work + a_step * steps * len(found)
+        return found, chains.fields()
 
 
 def _legal_ones(
@@ -43,19 +87,19 @@ def _legal_ones(
             hard, Needed(), plain
         )
         return LogRatio(log_z.log_z, 0.0, False, discrete.carry_out(plan, plain).fields, 0)
-    legal = legal_starts(graph, plain, FEWEST_CHAINS)
+    legal = legal_starts(graph, plain, 1 + chains // RETURNING)
     distances = {n: 1.0 * (f[0][..., None] != range(graph.symbols(n))) for n, f in legal.items()}
     tied = {name: each[:1].repeat(chains, axis=0) for name, each in legal.items()}
     others = {name: each[1:] for name, each in legal.items()}
     coldest = math.log(sum(each.size for each in distances.values())) + TIED
-    annealer = Annealer(
+    annealer = Cooling(
         hard_rules_with_costs(graph, distances), replace(options, seed=options.seed + 1)
     )
     knots = coldest * np.linspace(1, 0, INTERVALS + 1) ** 2
     return annealer.log_ratio(tied, others, knots, tolerance, most_work)
 
 
-def _looks(annealer: Annealer, ratio: LogRatio, beta: float) -> Iterator[Fields]:
+def _looks(annealer: Cooling, ratio: LogRatio, beta: float) -> Iterator[Fields]:
     """Further draws from the chains' ends, over about as many sweeps as an eighth of their run."""
     chains = annealer.chains(ratio.ends)
     looks = min(
@@ -67,14 +111,13 @@ def _looks(annealer: Annealer, ratio: LogRatio, beta: float) -> Iterator[Fields]
 
 
 def annealed_expectations(graph: FactorGraph, needed: Needed, options: Options) -> Expectations:
-    beta, tolerance = 1 / options.temperature[-1], options.tolerance or TOLERANCE
-    most_work = DEFAULT_WORK if options.tolerance is None else WORK_FOR_A_TOLERANCE
-    chains = min(max(SITES_IN_ALL // graph.free_sites, FEWEST_CHAINS), CHAINS)
+    beta = 1 / options.temperature[-1]
+    chains, tolerance, most_work = budget_for(graph.free_sites, options)
     options = replace(options, method=None, start={}, record=(), progress=False, temperature=(1.0,))
     legal = _legal_ones(
         graph, options.within_share(1 / 2), chains, tolerance / math.sqrt(2), most_work / 2
     )
-    annealer, energies = Annealer(graph, options), score(graph, legal.ends).energy
+    annealer, energies = Cooling(graph, options), score(graph, legal.ends).energy
     lowest = discrete.solve(
         "map", graph, replace(options.within_share(1 / 8), sweeps=None, tolerance=None)
     )
@@ -88,16 +131,7 @@ def annealed_expectations(graph: FactorGraph, needed: Needed, options: Options) 
     ratio = annealer.log_ratio(
         legal.ends, others, knots, rest, most_work / (1 + bool(legal.sweeps))
     )
-    error = math.hypot(legal.error, ratio.error)
-    found = Expectations("ais", float(legal.value + ratio.value), error)
-    found.diagnostics = {"chains": chains, "sweeps": legal.sweeps + ratio.sweeps}
-    if legal.bracketed or ratio.bracketed:
-        found.notes.append(
-            "Annealing forward and back did not meet, so log Z is the middle of the range between "
-            "them, and `error` is half of that range. More `seconds` may narrow it."
-        )
-    elif error > 2 * tolerance:
-        found.notes.append("A smaller error needs more `seconds`.")
+    found = estimate_of([legal, ratio], tolerance)
     if needed:
         add_frequencies(found, graph, needed, _looks(annealer, ratio, beta))
     return found

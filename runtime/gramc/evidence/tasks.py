@@ -12,22 +12,23 @@ import numpy as np
 
 from gramc.evidence.counting import count
 from gramc.evidence.dependence import Dependence, checked_names
-from gramc.evidence.frequencies import add_frequencies
+from gramc.evidence.frequencies import add_frequencies, estimated_from
 from gramc.evidence.gradient import Gradient, mean_energy_gradient, needed_for
 from gramc.evidence.masks import with_masks_as_fields
 from gramc.evidence.partition import expectations
 from gramc.graph.expectations import Expectations, Needed
 from gramc.graph.factor_graph import FactorGraph, factor_graph
-from gramc.graph.operations import forgetting, refuse_unsolvable
+from gramc.graph.operations import forgetting, refuse_unsolvable, worked_out
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.rewrite import for_solvers
 from gramc.graph.score import check_given
 from gramc.plan import make_plan
 from gramc.result import Result
 from gramc.solvers import discrete
-from gramc.solving import Options
+from gramc.solving import Options, require_method
 from gramc_compiler.check.declarations import Declarations
-from gramc_compiler.errors import DataError, SourceError
+from gramc_compiler.errors import DataError, NotConverged, SourceError
+from gramc_compiler.ir.formula import COMPARISONS
 
 SITES_AT_ONCE, BATCHES, MOST_DRAWS = 2**22, 16, 4096  # of exact draws: about a second's worth
 
@@ -36,6 +37,8 @@ def log_z_with_gradient(
     problem: Problem, varied: Collection[str], options: Options
 ) -> tuple[Expectations, Gradient]:
     """The gradient is by each of `varied`, which is closed under operators as in `Dependence`."""
+    if problem.free_reals:
+        return _of_real_fields(problem, varied, options)
     graph = for_solvers(problem, varied).as_a(FactorGraph)
     refuse_unsolvable("evidence", graph)
     if graph.free:
@@ -60,6 +63,37 @@ def log_z_with_gradient(
     return found, gradient
 
 
+def _of_real_fields(
+    problem: Problem, varied: Collection[str], options: Options
+) -> tuple[Expectations, Gradient]:
+    from gramc.evidence.real_fields import real_expectations  # which a discrete model need not load
+
+    require_method(options.method or "ais", "evidence", ["ais"], "real fields")
+    for name in problem.free:
+        raise DataError(
+            f"`evidence` takes discrete or real unknowns, but not both: give `{name}` or "
+            f"`{problem.free_reals[0]}`"
+        )
+    moving = problem.program.variables(problem.free_reals)
+    for term in problem.program.terms:
+        for node in (each for each in term.formula.nodes() if each.op in COMPARISONS):
+            names = {read.name for read in node.reads}
+            for name in sorted(names.intersection(varied) - moving) if names & moving else ():
+                raise DataError(
+                    f"there is no gradient by `{name}`, since it moves a jump of `{term.name}` "
+                    f"({term.span}) in a real field"
+                )
+    refuse_unsolvable("evidence", graph := factor_graph(problem))
+    found, draws = real_expectations(graph, options)
+    count, gradient = len(draws[problem.free_reals[0]]), Gradient()
+    for number in range(count if varied else 0):
+        given = worked_out(problem, {name: each[number] for name, each in draws.items()})
+        for name, each in log_z_with_gradient(given, varied, options)[1].items():
+            gradient[name] = np.asarray(gradient.get(name, 0) + each / count)
+    found.notes += [estimated_from(count)] * bool(varied)
+    return found, gradient
+
+
 def _is_exact(graph: FactorGraph, options: Options) -> bool:
     return (
         make_plan("evidence", graph, options.method, iterative=options.iterative).method == "exact"
@@ -75,10 +109,12 @@ def _draws(graph: FactorGraph, options: Options) -> Iterator[Fields]:
 
 def _prior(problem: Problem) -> Problem | None:
     """The model with no observations and no given fields, unless that is the model itself."""
-    prior, given = problem.prior(), [*problem.known, *problem.pinned]
+    reals = [name for name in problem.program.reals if name in problem.data]
+    prior, given = problem.prior(), [*problem.known, *problem.pinned, *problem.pinned_reals, *reals]
     if not given and len(prior.program.terms) == len(problem.program.terms):
         return None
-    return replace(forgetting(prior, given), known={}, pinned={})
+    data = {name: each for name, each in forgetting(prior, given).data.items() if name not in reals}
+    return replace(prior, data=data, known={}, pinned={}, pinned_reals={})
 
 
 def _evidence(
@@ -88,10 +124,6 @@ def _evidence(
     asked: object,
     options: Options,
 ) -> Result:
-    for name in problem.free_reals:
-        raise DataError(
-            f"`evidence` sums over discrete fields only, but `{name}` is real and not given"
-        )
     names = checked_names(declarations, asked)
     dependence = Dependence(declarations, given, problem, names)
 
@@ -106,11 +138,9 @@ def _evidence(
     result.value, result.error, result.diagnostics = found.log_z, found.error, found.diagnostics
     result.gradient = _plain(gradient)
     try:
-        for name in problem.program.reals:
-            raise DataError(f"it would integrate over the real field `{name}`")
         own = replace(options, seed=options.seed + BATCHES)
         of_prior, prior_gradient = summed(prior, own) if prior else (found, gradient)
-    except (DataError, SourceError) as error:
+    except (DataError, NotConverged, SourceError) as error:
         result.notes.append(f"There is no log likelihood, since the prior has no Z here: {error}")
         return result
     result.log_likelihood = found.log_z - of_prior.log_z
