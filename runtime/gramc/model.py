@@ -133,6 +133,10 @@ class Model:
         """The exact number of legal configurations."""
         return int(self.run("count", data, **options).value)
 
+    def capacity(self, data: Data = None, **options: Any) -> Result:
+        """The `value` and `error` of log₂ Z a site, on an endless line or plane."""
+        return self.run("capacity", data, **options)
+
     def fit(self, data_sets: Sequence[Mapping[str, Any]], **options: Any) -> Result:
         """The params marked `fit`, from several data sets, with or without their fields."""
         sets: list[Mapping[str, Any]]

@@ -23,6 +23,7 @@ SPEED = {
     "evidence": Section("evidence"),
     "em": Section("projectors"),
     "curves": Section("curves"),
+    "capacity": Section("capacity"),
     "growth": Section("growth"),
     "fresh": Section("fresh"),
     "startup": Section("startup"),
@@ -43,7 +44,7 @@ STUDIES = {
 SECTIONS = SPEED | STUDIES
 GROUPS = {"speed": list(SPEED), "studies": list(STUDIES)}
 # These multiply matrices on both sides of a comparison that is meant for one thread.
-ONE_BLAS_THREAD = ("evidence", "lines", "projectors", "reconstruction")
+ONE_BLAS_THREAD = ("capacity", "evidence", "lines", "projectors", "reconstruction")
 
 
 def parts(name, asked):

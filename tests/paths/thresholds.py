@@ -138,7 +138,7 @@ OTHERS = {
     *("LARGEST_MESSAGE", "MOST_TABULATED", "MOST_WORK", "WORK_AT_ONCE"),
     *("NUMBERS_DRAWN", "NUMBERS_TRIED"),
     *("MOST_BITS", "SITES_AT_ONCE", "SITES_FOR_A_GRADIENT", "WORK_FOR_EVIDENCE"),
-    *("_WHOLE_GAUSSIAN", "most_work"),
+    *("_ENDLESS", "_WHOLE_GAUSSIAN", "MOST_WEIGHTS", "most_work"),
 }
 
 # Packages that no model of the oracle's reaches.

@@ -11,7 +11,7 @@ from gramc_compiler.errors import Source, SourceError, did_you_mean
 from gramc_compiler.ir.program import Border, Symbol
 from gramc_compiler.syntax import tree
 
-TASKS = ("sample", "map", "mean", "simulate", "score", "evidence", "count")
+TASKS = ("sample", "map", "mean", "simulate", "score", "evidence", "count", "capacity")
 OPTIONS = (
     "gradient",
     "draws",

@@ -41,6 +41,10 @@ def run(
     from gramc.fields.tasks import plain, run_task
     from gramc.options import check_options
 
+    if task == "capacity":
+        from gramc.capacity import capacity
+
+        return capacity(declarations, data, given)
     given, chosen = dict(given), {}
     by = given.pop("gradient", None) if task == "evidence" else None
     if (wanted := given.pop("choose", None)) is not None:

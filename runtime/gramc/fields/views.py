@@ -18,11 +18,12 @@ from gramc.graph.problem import Problem
 from gramc.graph.rewrite import with_sums_written_out
 from gramc_compiler.automata.spelling import listing
 from gramc_compiler.check.declarations import Declarations
-from gramc_compiler.errors import DataError, SourceError
+from gramc_compiler.errors import DataError, GramError, SourceError
 from gramc_compiler.explain.document import VIEWS
-from gramc_compiler.explain.document.blocks import Block, said, table
+from gramc_compiler.explain.document.blocks import Block, Heading, said, table
 
 STAND_IN_SIZE = 64
+MOST_ARCS_SHOWN = 200  # of a site, in a model whose capacity is worked out unasked
 
 
 def views(declarations: Declarations, data: Mapping[str, Any]) -> Views:
@@ -51,9 +52,25 @@ def views(declarations: Declarations, data: Mapping[str, Any]) -> Views:
                 return
             terms = ()
         yield from compiled.stage("explain.views:of_fields", problem.origin, name, unknown, terms)
+        if name == "matrix":
+            yield from _capacity(declarations, data)
 
     shown = VIEWS if problem.program.all_fields else GRAMMAR_VIEWS
     return {name: partial(view, name) for name in shown}
+
+
+def _capacity(declarations: Declarations, data: Mapping[str, Any]) -> Iterator[Block]:
+    """Of a model without observations, where there is one and it is cheap."""
+    from gramc.capacity import capacity
+
+    if declarations.names("observation"):
+        return
+    try:
+        found = capacity(declarations, data, {}, MOST_ARCS_SHOWN)
+    except GramError:
+        return
+    yield Heading("The whole model")
+    yield said(f"On an endless grid, log₂ Z is {found.value:.10g} ± {found.error:.1e} bits a site.")
 
 
 def _with_stand_ins(declarations: Declarations, problem: Problem) -> Problem:
