@@ -6,7 +6,7 @@ from gramc_compiler.automata.grammar import Grammar
 from gramc_compiler.check.declarations import Declarations, declare
 from gramc_compiler.codegen.sites.plan import LatticePlan
 from gramc_compiler.codegen.sites.planner import plan_sites
-from gramc_compiler.codegen.stencils.plan import SmoothPlan, SmoothSignature
+from gramc_compiler.codegen.stencils.plan import HessianPlan, SmoothPlan, SmoothSignature
 from gramc_compiler.codegen.stencils.planner import Planner
 from gramc_compiler.errors import Source
 from gramc_compiler.ir.energy import LocalEnergy
@@ -36,6 +36,10 @@ def site_plans(energy: LocalEnergy, signature: SiteSignature) -> tuple[LatticePl
 
 def smooth_plan(energy: LocalEnergy, signature: SmoothSignature) -> SmoothPlan:
     return Planner(energy, signature).plan()
+
+
+def hessian_plan(energy: LocalEnergy, signature: SmoothSignature) -> HessianPlan:
+    return Planner(energy, signature).hessian_plan()
 
 
 def rules(origin: Origin) -> Rules:

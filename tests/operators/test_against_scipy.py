@@ -85,13 +85,20 @@ def test_linear(kind, dtype, matrix_shape):
     assert np.allclose(adjoint, (y.ravel() @ whole).reshape(2, 3, 4), atol=1e-5)
 
 
-def test_a_faulty_linear_operator_is_named():
-    faulty = LinearOperator((3, 3), lambda x: x * np.nan, dtype=float)
-    operator = make_operator("linear", {"A": faulty}, (3,), (3,))
-    with pytest.raises(DataError, match="rmatvec"):
-        operator.adjoint(np.ones(3))
-    with pytest.raises(DataError, match="not finite"):
-        operator.forward(np.ones(3))
+@pytest.mark.parametrize(
+    ("forward", "adjoint", "message"),
+    [
+        (np.cumsum, None, "no adjoint; give it an `rmatvec`"),
+        (np.cumsum, np.cumsum, "adjoint test: its `rmatvec` is not the transpose"),
+        (np.cumsum, lambda y: 3 * np.cumsum(y[::-1])[::-1], "adjoint test.* is 3 times the"),
+        (np.cumsum, lambda y: y[1:], "adjoint test: its `rmatvec` raised"),
+        (lambda x: x * np.nan, None, "not finite"),
+    ],
+)
+def test_a_faulty_linear_operator_is_named(forward, adjoint, message):
+    faulty = LinearOperator((30, 30), forward, adjoint, dtype=float)
+    with pytest.raises(DataError, match=message):
+        make_operator("linear", {"A": faulty}, (30,), (30,)).adjoint(np.ones(30))
 
 
 @pytest.mark.parametrize("shape", [(3, 411, 263), (40_000, 7), (600_001,)])

@@ -99,7 +99,14 @@ THRESHOLDS = {
     },
     "gramc.operators.shifts": {"_WORK_FOR_A_THREAD": (100, HUGE)},
     "gramc.optimise.inverse_hessian": {"_TILE": (64, 2**20), "_LOADS_A_THREAD": (2**8, HUGE)},
-    "gramc.solvers.real_map": {"TINY": (0, HUGE), "SMALL": (0, HUGE)},
+    "gramc.optimise.linear.multigrid": {"COARSEST": (2, HUGE)},
+    "gramc.optimise.linear.system": {
+        "WIDEST_BAND": (0, HUGE),
+        "CHEAP_BAND": (0, HUGE),
+        "MOST_IN_FULL": (0, HUGE),
+        "MOST_FILLED": (0, HUGE),
+    },
+    "gramc.solvers.label_search": {"FRUITLESS_SITES": (2**8, HUGE)},
     # The compiler
     "gramc_compiler.automata.minimise": {"NUMPY_ROUNDS": (1, HUGE)},
     "gramc_compiler.automata.perron": {"LARGEST_DENSE": (3, 2**11)},

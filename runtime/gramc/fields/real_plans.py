@@ -48,10 +48,10 @@ def _notes_on_map(
     if edges:
         yield f"`map` recomputes {_quoted(edges)} between its steps."
     if plan.kinks:
-        yield f"`map` rounds off {counted(len(plan.kinks), 'corner')}, less at each stage."
+        yield f"`map` rounds off {counted(len(plan.kinks), 'corner')}, less and less."
     if plan.inequalities:
         rules = counted(len(plan.inequalities), "hard rule")
-        yield f"`map` meets {rules} by the method of multipliers."
+        yield f"`map` meets {rules} by an interior-point method."
 
 
 def sources(problem: Problem, task: str) -> Iterator[Block]:

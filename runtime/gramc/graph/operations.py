@@ -17,6 +17,7 @@ from gramc.operators import Operator, make_operator
 from gramc.operators.edges import zero_crossing
 from gramc.operators.summation import Summation
 from gramc_compiler.errors import DataError, SourceError
+from gramc_compiler.ir.passes.contract_sums import matrix_name
 from gramc_compiler.ir.program import Operation, Term
 
 
@@ -53,6 +54,8 @@ def operator_of(problem: Problem, operation: Operation, threads: int) -> Operato
     shapes = problem.shape_on(operation.operand_axes), problem.shape_on(operation.axes)
     if operation.reduces:
         return Summation(*shapes, summand_weight(problem, operation))
+    if isinstance(ready := problem.matrices.get(matrix_name(operation.name)), Operator):
+        return ready
     if (key := (operation.name, threads)) not in problem.operators:
         arguments = _arguments(problem, operation)
         borders = [problem.program.border(axis) for axis in operation.operand_axes]

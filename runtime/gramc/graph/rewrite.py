@@ -10,13 +10,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramc.graph.evaluate import box_of, evaluate, pieces, tabulate, varies
+from gramc.graph.evaluate import box_of, box_shape, evaluate, over, pieces, tabulate, varies
 from gramc.graph.lets import summand_weight, summed_ranges
 from gramc.graph.problem import Problem
+from gramc.operators.summation import Contraction
 from gramc_compiler import limits
 from gramc_compiler.errors import DataError
 from gramc_compiler.ir.formula import ZERO, Formula, number
 from gramc_compiler.ir.passes.condition import conditioned, positions_name, symbols_name
+from gramc_compiler.ir.passes.contract_sums import contracted, matrix_name
 from gramc_compiler.ir.passes.drop_zeros import multipliers, without_zeros
 from gramc_compiler.ir.passes.unfold_mirrors import unfolded
 from gramc_compiler.ir.passes.write_out_sums import SumWriter, weight_name
@@ -30,7 +32,7 @@ def for_solvers(problem: Problem, varied: Collection[str] = ()) -> Problem:
     found = with_sums_written_out(without_zero_weights(problem, varied))
     if not found.free_reals:  # whose stencils read mirrors themselves
         found = _with_mirrors_unfolded(found, varied)
-    found = _conditioned(found)
+    found = _conditioned(_with_sums_contracted(found, varied))
     if found is not problem:
         verified(found.program)
     return found
@@ -87,6 +89,41 @@ def with_sums_written_out(problem: Problem, fitted: Iterable[str] = ()) -> Probl
     )
     weights = {weight_name(each): np.array(summand_weight(problem, each)) for each in sums}
     return replace(problem.with_data(weights), program=written)
+
+
+def _with_sums_contracted(problem: Problem, varied: Collection[str]) -> Problem:
+    """A sum of data times one real unknown becomes a product with a matrix."""
+    program, values = problem.program, {}
+    if not (problem.free_reals and program.operations):
+        return problem
+    changing = {*varied, *problem.free_reals, *(each.name for each in program.observations)}
+    changing |= {each.multiplier for each in program.expectations}
+
+    def is_weight(term: Term) -> bool:
+        names = [read.name for read in term.formula.reads if read.kind != "index"]
+        steady = all(
+            n in problem.data and changing.isdisjoint(program.sources_of(n)) for n in names
+        )
+        if not steady or (box := box_of(problem, term.extent)) is None:
+            return False
+        found, shape = evaluate(problem, term.formula, box), problem.shape_on(term.extent.axes)
+        if box_shape(box) != shape:
+            inside, found = found, np.zeros(shape)
+            found[over(box)] = inside
+        values[term.name] = found
+        return found.ndim == len(shape) and bool(np.isfinite(found).all())
+
+    rewritten, weights = contracted(program, problem.free_reals, is_weight)
+    matrices = {}
+    for name, term in weights.items():
+        new, share = rewritten.operations[name], summand_weight(problem, program.operations[name])
+        own = values[term.name] if share == 1 else values[term.name] * share
+        matrices[matrix_name(name)] = Contraction(
+            own, term.extent.axes, new.operand_axes, new.axes, problem.sizes
+        )
+    if not matrices:
+        return problem
+    return replace(problem, program=rewritten, matrices=problem.matrices | matrices)
 
 
 def without_zero_weights(problem: Problem, varied: Collection[str] = ()) -> Problem:

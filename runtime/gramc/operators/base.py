@@ -3,9 +3,10 @@
 Arrays of the operand's shape go in, and arrays of the result's shape come out; or the reverse.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +29,7 @@ class Operator(ABC):
     that they are given, return a new array, and may be called from several threads at once.
     """
 
+    rounding = float(np.finfo(float).eps)  # of its results, when it is given float64
     views: int | None = None
     view_axis: int | None = None  # of the result, counted from the end
 
@@ -47,6 +49,26 @@ class Operator(ABC):
 
     def add_adjoint(self, out: Array, y: Array) -> None:
         out += self.adjoint(y)
+
+    @property
+    def row_length(self) -> int:
+        """The most entries other than 0 in a row of `matrix`."""
+        return math.prod(self.operand_shape[self._carried :])
+
+    def matrix(self) -> Any:
+        """On flattened arrays: a sparse matrix, or an array."""
+        from scipy import sparse
+
+        block, copies = self._block(), math.prod(self.operand_shape[: self._carried])
+        return block if copies == 1 else sparse.kron(sparse.eye_array(copies), block, format="csr")
+
+    def _block(self) -> Any:
+        """The matrix on the axes that are worked on, from its columns or its rows."""
+        operand, result = self.operand_shape[self._carried :], self.result_shape[self._carried :]
+        columns, rows = math.prod(operand), math.prod(result)
+        if rows < columns:
+            return np.array(self._adjoint(np.eye(rows).reshape(rows, *result))).reshape(rows, -1)
+        return self._forward(np.eye(columns).reshape(columns, *operand)).reshape(columns, -1).T
 
     def subset(self, k: int, n: int) -> "Operator":
         """The operator that gives the views `k::n` alone."""

@@ -7,6 +7,7 @@ or takes FFTs where the job is large and their rounding swamps no value.
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from gramc.backend.arrays import Array
 from gramc.operators.arguments import Arguments
 from gramc.operators.bands import JoinedPlanes, sum_bands
 from gramc.operators.base import Operator, Shape
-from gramc.operators.borders import Padding, gaussian_on, wrapped
+from gramc.operators.borders import PAD_MODES, Padding, gaussian_on, wrapped
 from gramc.operators.profiles import SIGMA_PER_FWHM
 from gramc.operators.shifts import Terms, whole_blocks
 from gramc_compiler.ir.program import Border
@@ -35,6 +36,7 @@ class Convolution(Operator):
         self._plane = (1, *shape)[-2:]
         down: Border = borders[-2] if len(shape) > 1 else "free"
         across = borders[-1]
+        self._borders = down, across
         if given.operator == "blur":
             sigma = given.size("fwhm", may_be_zero=True) * SIGMA_PER_FWHM
             kernels = [gaussian_on(shape[-1], across, sigma)[None, :]]
@@ -70,6 +72,27 @@ class Convolution(Operator):
 
     def add_adjoint(self, out: Array, y: Array) -> None:
         self._convolve(out, y, -1, onto=True)
+
+    @property
+    def row_length(self) -> int:
+        return min(math.prod(map(len, self._passes)), math.prod(self._plane))
+
+    def _block(self) -> Any:
+        from scipy import sparse
+
+        sites = math.prod(self._plane)
+        found: Any = sparse.eye_array(sites, format="csr")
+        for taps in self._passes:
+            numbers = np.arange(1, sites + 1).reshape(self._plane)  # 0 is off the grid
+            for axis, (reach, border) in enumerate(zip(taps.reach, self._borders, strict=True)):
+                margins = [(reach * (axis == each),) * 2 for each in (0, 1)]
+                numbers = np.pad(numbers, margins, PAD_MODES[border])
+            windows = np.lib.stride_tricks.sliding_window_view(numbers, self._plane)
+            read = windows[taps.down + taps.reach[0], taps.right + taps.reach[1]].reshape(-1, sites)
+            tap, site = np.nonzero(read)
+            entries = taps.weights[tap], (site, read[tap, site] - 1)
+            found = sparse.csr_array(entries, (sites, sites)) @ found
+        return found
 
     def _forward(self, stack: Array) -> Array:
         return self._convolved(stack, 1)

@@ -12,6 +12,10 @@ from gramc.backend.arrays import Array
 from gramc.operators.arguments import Arguments
 from gramc.operators.base import Operator, Shape
 
+PROBES = 3
+BETWEEN_PRECISIONS = 1e-11  # halfway from the rounding of float32 to that of float64
+ADJOINT_TOLERANCE = 1e-4  # some 800 roundings in float32
+
 
 class MatrixOperator(Operator):
     """A matrix, applied to the whole operand or, if its shape says so, to each of a stack."""
@@ -33,6 +37,50 @@ class MatrixOperator(Operator):
                 f"to turn {list(operand_shape)} into {list(result_shape)}",
             )
         super().__init__(operand_shape, result_shape, fitting.index(shape))
+        if hasattr(self._matrix, "matvec"):
+            self._test_adjoint()
+
+    @property
+    def row_length(self) -> int:
+        if hasattr(self._matrix, "indptr"):
+            return int(np.diff(self._matrix.indptr).max())
+        return super().row_length
+
+    def _block(self) -> Any:
+        if hasattr(self._matrix, "matvec"):
+            return super()._block()
+        return self._matrix.astype(np.float64, copy=False)
+
+    def _test_adjoint(self) -> None:
+        """The dot-product test: ⟨Ax, y⟩ = ⟨x, Aᵀy⟩. With y near Ax, the product is far from 0, so
+        rounding is small beside it, and a wrong factor shows as itself."""
+        random = np.random.default_rng(0)
+        x = random.standard_normal((PROBES, self._matrix.shape[1]))
+        image = self._times(x, transposed=False)
+        # Code that works in float32 shows it here, whatever type it says that it has.
+        uneven = np.abs(self._times(3 * x[:1], transposed=False) - 3 * image[:1]).max()
+        if uneven > BETWEEN_PRECISIONS * np.abs(image[0]).max():
+            self.rounding = float(np.finfo(np.float32).eps)
+        y = image * random.uniform(0, 2, image.shape)
+        try:
+            back = self._times(y, transposed=True)
+        except (NotImplementedError, AttributeError):  # it may serve forwards alone
+            return
+        except ValueError as error:
+            complaint = f"fails the adjoint test: its `rmatvec` raised “{error}”"
+            raise self._given.fault("A", complaint) from error
+        forth, there = (image * y).sum(axis=1), (x * back).sum(axis=1)
+        if np.allclose(there, forth, rtol=ADJOINT_TOLERANCE, atol=0):
+            return
+        factor = there.sum() / forth.sum()
+        cause = "is not the transpose of its `matvec`"
+        if np.allclose(there, factor * forth, rtol=ADJOINT_TOLERANCE, atol=0):
+            cause = f"is {factor:.4g} times the transpose of its `matvec`"
+        raise self._given.fault(
+            "A",
+            f"fails the adjoint test: its `rmatvec` {cause}. For random x and y, "
+            f"matvec(x)·y is {forth[0]:.6g}, but x·rmatvec(y) is {there[0]:.6g}.",
+        )
 
     def _forward(self, stack: Array) -> Array:
         return self._times(stack, transposed=False)
@@ -40,7 +88,7 @@ class MatrixOperator(Operator):
     def _adjoint(self, stack: Array) -> Array:
         try:
             return self._times(stack, transposed=True)
-        except NotImplementedError:
+        except (NotImplementedError, AttributeError):
             raise self._given.fault("A", "has no adjoint; give it an `rmatvec`") from None
 
     def _times(self, stack: Array, transposed: bool) -> Array:

@@ -14,7 +14,7 @@ from gramc.optimise.inverse_hessian import InverseHessian
 MOST_TRIES = 40  # of one line search
 SUFFICIENT, STILL_STEEP = 1e-4, 0.9  # Wolfe's two constants
 SHRINKING = 0.1  # the most that a root does in one step
-ROUNDING = 1e-14  # of an energy
+ROUNDINGS = 45  # by which a sum of many terms may be off
 
 
 def dot(first: Array, second: Array) -> float:
@@ -48,8 +48,6 @@ class Lbfgs:
         self._hessian = InverseHessian(len(point), objective.threads)
         self.scales = self._hessian.scales
         self._next_scaling = 0
-        # Sites that a sharp corner joins move as one, so its curvature would only slow them down.
-        self.among_corners = False
         self.restart(point)
 
     def restart(self, point: Array, forget: bool = False) -> None:
@@ -72,8 +70,7 @@ class Lbfgs:
         return self._search()
 
     def rescale(self) -> None:
-        if not self.among_corners:
-            self.scales[:] = site_scales(self.objective, self.point, self.gradient)
+        self.scales[:] = site_scales(self.objective, self.point, self.gradient)
 
     def _at(self, point: Array) -> tuple[float, Array]:
         energy, gradient = self.objective(point[None])
@@ -93,7 +90,9 @@ class Lbfgs:
             move = point - self.point
             before, after = dot(self.gradient, move), dot(gradient, move)
             rise = energy - self.energy
-            if abs(rise) <= ROUNDING * abs(self.energy):  # the slopes still tell
+            if abs(rise) <= ROUNDINGS * self.objective.rounding * abs(
+                self.energy
+            ):  # the slopes still tell
                 rise = (before + after) / 2
             if before < 0 and rise <= SUFFICIENT * before and (not best or energy < best[1]):
                 best = point, energy, gradient, move, after - before

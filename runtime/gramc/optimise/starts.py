@@ -13,10 +13,14 @@ from gramc.graph.operations import worked_out
 from gramc.graph.problem import Fields
 from gramc.graph.reals.objective import Objective
 from gramc.graph.score import term_total
+from gramc.optimise.lbfgs import site_scales
 from gramc_compiler.codegen.stencils.plan import root_of
 from gramc_compiler.errors import DataError
 
 DECADES, HALVINGS = 30, 4
+NUDGE = 1e-2
+BALANCED = 0.5  # a mean slope, in standard deviations of the slopes
+MOST_CUTS = 106  # of an interval: every other one gains a bit of a float64
 
 
 def first_point(objective: Objective, given: Fields) -> Array:
@@ -35,16 +39,67 @@ def first_point(objective: Objective, given: Fields) -> Array:
                 levels[name] = min((0.0, *sizes), key=energy)
     point = coordinates.with_pins(coordinates.point(levels)[0])
     if objective.plan.curved and not coordinates.nonnegative and not given:
-        # Where there is no slope at all, this could as well be a summit.
-        level = objective(point[None])[1][0] == 0
-        nudges = np.random.default_rng(0).normal(0, 1e-2, len(point))
-        point += level * nudges * (np.abs(point) + (point == 0))
+        point = _nudged(objective, point)
     # A root at 0 has no slope, and would stay there. So would a field under EM.
     for name in coordinates.nonnegative:
         own = point[coordinates.parts[name]]
         if not own.all():
             own[own == 0] = (1e-3 if coordinates.rooted else 1e-6) * (own.mean() or 1.0)
     return coordinates.with_pins(point)
+
+
+def _nudged(objective: Objective, point: Array) -> Array:
+    """Where a site has no slope at all, it could as well be on a summit, so it is moved a little:
+    beside the other sites' first steps, or beside the best distance along a random direction."""
+    gradient = objective(point[None])[1][0]
+    level = gradient == 0
+    level[objective.coordinates.pinned] = False
+    if not level.any():
+        return point
+    nudges = level * np.random.default_rng(0).standard_normal(len(point))
+    steps = np.abs(gradient * site_scales(objective, point, gradient))
+
+    def energy(size: float) -> float:
+        return float(objective((point + size * nudges)[None])[0][0])
+
+    if np.isfinite(steps).all() and steps.any():
+        size = float(np.median(steps[steps > 0]))
+    else:
+        size = min((0.0, *(10.0**n for n in range(-DECADES, DECADES + 1, 2))), key=energy)
+    moved = point + NUDGE * size * nudges
+    return np.asarray(moved if energy(NUDGE * size) < math.inf else point + size * nudges)
+
+
+def balanced_level(
+    slopes_at: Callable[[float], Array], level: float, step: float, least: float
+) -> float:
+    """The level above `least` at which a field's slopes pull up about as much as down, so that a
+    large offset is not taken for the field's size. Where there is none, it is the one given."""
+
+    def pull(at: float) -> float:
+        slopes = slopes_at(at)
+        return 0.0 if abs(mean := float(slopes.mean())) <= BALANCED * slopes.std() else mean
+
+    near, at_near = level, pull(level)
+    for _ in range(DECADES if at_near else 0):
+        far = near - math.copysign(step, at_near)
+        if far <= least or not math.isfinite(at_far := pull(far)):
+            break
+        if at_far / at_near > 0:
+            near, at_near, step = far, at_far, 10 * step
+            continue
+        for turn in range(MOST_CUTS):  # secants, and bisection in case the slope is a staircase
+            if not at_far:
+                break
+            middle = far + (near - far) * (0.5 if turn % 2 else at_far / (at_far - at_near))
+            if middle in (near, far):
+                return middle
+            if (at_middle := pull(middle)) / at_near > 0:
+                near, at_near = middle, at_middle
+            else:
+                far, at_far = middle, at_middle
+        return far
+    return level
 
 
 def refuse_infinite(objective: Objective, point: Array, energy: float) -> None:
@@ -105,6 +160,9 @@ def _best_size(energy: Callable[[float], float], sign: float = 1) -> float:
 
     nearest_first = sorted(range(-DECADES, DECADES + 1), key=abs)
     first = best = next((float(decade) for decade in nearest_first if at(decade) < math.inf), 0.0)
+    if at(best - 1) == at(best) == at(best + 1):  # rounding hides a level so far below the data's
+        first = best = next((d for d in range(1, DECADES + 1) if at(d) < at(best)), best)
+        best += at(best + 1) < at(best)
     while (lower := min(best, best - 1, best + 1, key=at)) != best:
         best = lower
         if abs(best) > DECADES:

@@ -1,66 +1,95 @@
-"""Stopping rules for L-BFGS.
+"""Stopping rules for L-BFGS, on estimates of the distance from the minimum at the worst site.
 
-In comes a descent. It is stepped until its fields and its energy have converged, or `NotConverged`
-is raised.
+In comes a descent. It is stepped until it is near enough, or until it is plain that L-BFGS cannot
+get there or cannot tell.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator
 
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.graph.reals.coordinates import Coordinates
 from gramc.optimise.lbfgs import Lbfgs, dot
+from gramc.optimise.tolerance import Tolerance, first_sizes
 from gramc_compiler.errors import DataError, NotConverged
 
 MOST_STEPS = 20_000
-SHORTEST_WINDOW, SHORTEST_AMONG_CORNERS = 5, 40
-LONG, LOOSEST = 200, 1e-3
+SHORTEST_WINDOW, WINDOWS = 2, 5  # a window is a fifth of the steps so far
+SLOWEST = 0.9  # the ratio of two windows' moves that is assumed where they do not shrink
+BRISK, LOOSEST = 40, 2e-2  # the steps within which the tolerance holds as it is, and its limit
 FARTHEST = 1e100
 
-
-def tolerance(coordinates: Coordinates) -> float:
-    """The move that counts as none, in a field's spreads. Small problems get a finer one."""
-    return min(max(1e-8 * coordinates.size, 1e-8), 1e-4)
+Descent = Generator[None, None, bool]  # yields after each step, and says if it came near enough
 
 
-def largest_move(coordinates: Coordinates, before: Array, after: Array) -> float:
-    """The root mean square change of a field, as a share of its spread."""
-    moves = []
-    for part in coordinates.parts.values():
-        change = after[part] - before[part]
-        spread = after[part].std() + 1e-6 * abs(after[part].mean()) + 1e-300
-        moves.append(math.sqrt(dot(change, change) / len(change)) / spread)
-    return float(max(moves))
+def refuse_endless(energy: float, point: Array) -> None:
+    if energy == -math.inf or max(point.max(), -point.min()) > FARTHEST:
+        raise DataError("the energy has no lowest value: it falls without end")
 
 
-def settle(descent: Lbfgs, looseness: float = 1.0, most: int | None = None) -> Iterator[None]:
-    """Steps, and yields after each, until a fifth of the steps so far have changed nothing."""
-    coordinates = descent.objective.coordinates
-    due = window = SHORTEST_AMONG_CORNERS if descent.among_corners else SHORTEST_WINDOW
-    first, marked = descent.energy, (descent.point, descent.energy)
-    for step in range(1, (most or MOST_STEPS) + 1):
+def _shortfall(descent: Lbfgs, tolerance: Tolerance, distances: Array, finest: float) -> float:
+    """The largest of some distances from the descent's point, over what is allowed."""
+    coordinates, found = descent.objective.coordinates, 0.0
+    for name, part in coordinates.parts.items():
+        values, own = descent.point[part], distances[part]
+        if name in coordinates.rooted:
+            values, own = values**2, own * (2 * values + own)
+        found = max(found, float(own.max()) / tolerance.allowed(name, values, finest))
+    return found
+
+
+def settle(descent: Lbfgs, tolerance: Tolerance, most: int, creeps: bool = False) -> Descent:
+    """Steps until the moves still to come, as a geometric series, sum to little at every site.
+
+    If it `creeps` along a valley that the data leave level, the default tolerance loosens.
+    """
+    due, marked, before = SHORTEST_WINDOW, descent.point, 0.0
+    for step in range(1, most + 1):
         moving = descent.step()
-        if descent.energy == -math.inf or max(descent.point.max(), -descent.point.min()) > FARTHEST:
-            raise DataError("the energy has no lowest value: it falls without end")
         yield
-        if step == due:
-            # A descent that is this long is creeping along a valley that the data leave level.
-            creeping = min(tolerance(coordinates) * (step / LONG) ** 3, LOOSEST)
-            enough = max(looseness * tolerance(coordinates), creeping)
-            # A fall is small against both the whole fall and one unit of energy a site.
-            small = enough**2 * min(first - descent.energy, coordinates.size)
-            moving &= marked[1] - descent.energy > small
-            moving &= largest_move(coordinates, marked[0], descent.point) > enough
-            marked, due = (descent.point, descent.energy), step + max(window, step // 5)
         if not moving:
-            return
-    if most is None:
-        raise NotConverged(
-            f"the real fields still move after {MOST_STEPS:,} steps of L-BFGS. The data may leave "
-            "them undecided: add a prior, or give `sweeps` to take what that many steps find."
-        )
+            return True
+        if step == due or descent.energy == -math.inf:
+            refuse_endless(descent.energy, descent.point)
+            finest = creeps * min(tolerance.share * (descent.steps / BRISK) ** 3, LOOSEST)
+            moved = _shortfall(descent, tolerance, np.abs(descent.point - marked), finest)
+            ratio = min(moved / before, SLOWEST) if before else SLOWEST
+            if moved * ratio <= 1 - ratio:
+                return True
+            marked, before = descent.point, moved
+            due += max(SHORTEST_WINDOW, step // WINDOWS)
+    return False
+
+
+def certify(descent: Lbfgs, tolerance: Tolerance, patience: int) -> Descent:
+    """Steps until the slope at every site is small beside what anchors it. Moves alone cannot tell
+    that: they are small where L-BFGS is slow. False if that would take over `patience` steps."""
+    objective, last = descent.objective, descent.steps + patience
+    anchors: Array | None = None
+    while descent.steps < last:
+        if anchors is None and objective.plan.curved:
+            yield from settle(descent, tolerance, last - descent.steps)
+        if fresh := anchors is None:
+            descent.rescale()
+            sizes = first_sizes(objective, descent.point, descent.gradient, descent.scales)
+            anchors = tolerance.anchors(descent.point, descent.gradient, sizes)
+            objective(descent.point[None])
+            # L-BFGS takes some steps for each unit of the root of the condition number.
+            if not (anchors * descent.scales > (WINDOWS / patience) ** 2).all():
+                return False
+        assert anchors is not None
+        if _shortfall(descent, tolerance, np.abs(descent.gradient) / anchors, 0.0) <= 1:
+            if fresh or not objective.plan.curved:
+                return True
+            anchors = None  # they have changed with the point
+            continue
+        for _ in range(max(SHORTEST_WINDOW, descent.steps // WINDOWS**2)):
+            if not descent.step():
+                return False
+            yield
+        refuse_endless(descent.energy, descent.point)
+    return False
 
 
 def revived(descent: Lbfgs) -> Array | None:
@@ -81,8 +110,18 @@ def refuse_stall(descent: Lbfgs) -> None:
     step, is_root = descent.gradient * descent.scales, descent.objective.coordinates.is_root
     promised = dot(descent.gradient, np.where(is_root, np.minimum(step, descent.point), step)) / 2
     if promised > 1e-2 + 1e-4 * len(step) + 1e-9 * abs(descent.energy):
-        raise NotConverged(
-            "the descent stopped where the energy still has a slope, so at a jump in it or at the "
-            "edge of a function's domain. Make it continuous in the real fields, or state the "
-            "edge with `nonnegative` or `forbid`; or give `sweeps` to take what was found."
-        )
+        raise NotConverged(STALLED)
+
+
+STALLED = (
+    "the descent stopped where the energy still has a slope, so at a jump in it or at the "
+    "edge of a function's domain. Make it continuous in the real fields, or state the "
+    "edge with `nonnegative` or `forbid`; or give `sweeps` to take what was found."
+)
+
+
+def still_moving(steps: int, method: str) -> NotConverged:
+    return NotConverged(
+        f"the real fields still move after {steps:,} steps of {method}. The data may leave them "
+        "undecided: add a prior, or give `sweeps` to take what that many steps find."
+    )

@@ -1,5 +1,6 @@
 """The discrete fields of a mixed model. With the real ones as data, the discrete methods serve."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from gramc.graph.factor_graph import FactorGraph, factor_graph
 from gramc.graph.factors import factors_of
 from gramc.graph.operations import awaited, worked_out
 from gramc.graph.problem import Fields, Problem
+from gramc.graph.score import score
 from gramc.solvers import discrete
 from gramc.solving import Options
 from gramc_compiler.codegen.stencils.plan import chance_of
@@ -40,6 +42,7 @@ class DiscretePart:
         if not awaited(alone):
             alone = replace(alone, program=replace(alone.program, operations={}))
         self.problem, self.options = alone, Options(options.seed, options.threads)
+        self.whole = problem
         self.single_moves = 0  # problems that `redrawn` has solved for one chain alone
         self.notes: dict[str, bool] = {}  # theirs, and whether each tells of a bias
         self._stacked: dict[int, FactorGraph] = {}  # by the number of chains
@@ -53,6 +56,11 @@ class DiscretePart:
 
     def best(self, reals: Fields) -> Fields:
         return discrete.solve("map", self.given(reals), self.options).fields
+
+    def energies(self, reals: Fields, labellings: Iterable[Fields]) -> list[float]:
+        """Of the terms and rules that the discrete fields change."""
+        problem = self.given(reals)
+        return [float(score(problem, labels).energy) for labels in labellings]
 
     def probabilities(self, reals: Fields, temperature: float) -> dict[str, Array]:
         options = replace(self.options, temperature=(temperature,))

@@ -110,7 +110,7 @@ class RealSampler:
         inequalities = smooth_plan(self.problem, for_map=True).inequalities
         sweeps = None if inequalities else STEPS_TO_A_START
         options = Options(self.options.seed, self.options.threads, sweeps=sweeps, start=start)
-        search = RealSearch(self.problem, options)
+        search = RealSearch(self.problem, options, rough=True)
         for _ in islice(search.sweeps(), sweeps):
             pass
         fields = search.fields()

@@ -1,11 +1,11 @@
-"""The stages of minimising over real fields, around one run of L-BFGS.
+"""The stages of minimising over real fields.
 
 In come a problem and the options. Out come the fields, after each step. The stages, where a model
-needs them, are SAGA, following edges, deterministic annealing of discrete fields, sharpening
-corners, alternation, and the augmented Lagrangian.
+needs them, are SAGA, following edges, deterministic annealing of discrete fields, alternation with
+those, a search among their minima, and the descent to the tolerance.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,83 +15,99 @@ from gramc.graph.operations import awaited, worked_out
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.reals.objective import Objective, smooth_plan
 from gramc.mcmc.driver import temperatures
-from gramc.optimise.lbfgs import Lbfgs
+from gramc.optimise.corners import round_off
+from gramc.optimise.minimiser import Minimiser
 from gramc.optimise.saga import Saga, view_axis
-from gramc.optimise.softening import AugmentedLagrangian, Corners
-from gramc.optimise.starts import first_point, refuse_infinite
-from gramc.optimise.stopping import refuse_stall, revived, settle
+from gramc.optimise.starts import first_point
 from gramc.solvers.discrete_part import DiscretePart, as_data, one_hot
+from gramc.solvers.label_search import LabelSearch
 from gramc.solving import Options
 
 EPOCHS = 10
 TEMPERATURES, HOTTEST, COLDEST = 20, 8.0, 0.1  # the last two in typical gaps of energy
 STEPS_A_ROUND, MOST_ROUNDS = 8, 20
-RADII = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
-MOST_MULTIPLIER_UPDATES, MOST_REVIVALS = 40, 3
-ROUGHLY = 100  # tolerances
+WIDE, NARROW = 0.1, 0.01  # radii of corners for L-BFGS, in typical distances from them
 
 
 class RealSearch:
-    """One search for the lowest energy, from one start."""
+    """One search for the lowest energy. A `rough` one only comes near, by cheap steps, unless it
+    has inequalities to meet."""
 
-    def __init__(self, problem: Problem, options: Options) -> None:
+    def __init__(self, problem: Problem, options: Options, rough: bool = False) -> None:
         self.problem, self.options = problem, options
         self.objective = objective = Objective(problem, smooth_plan(problem, True), options.threads)
         self.discrete = DiscretePart(problem, options) if problem.free else None
-        self.corners, self.lagrangian = Corners(objective), AugmentedLagrangian(objective)
+        self._rough = rough
         # Edges of the unknown fields, and what is made of those. There are none at first.
         self._edges = [name for name in awaited(problem) if name not in objective.operators]
         shapes = {n: problem.shape_on(problem.program.operations[n].axes) for n in self._edges}
         objective.hold({name: np.zeros(shape) for name, shape in shapes.items()})
         self._anneals = any(name not in options.start for name in problem.free)
         self._hold_first_symbols()
-        self._descent: Lbfgs | None = None
+        self._minimiser: Minimiser | None = None
+        self._label_search: LabelSearch | None = None
         self._point = first_point(objective, options.start)
+        self._labels: Fields = {}  # the best for the real fields, once the search has ended
         self.first = self.reals
         self.notes: list[str] = []
         self.diagnostics: dict[str, int | float] = {}
 
     @property
     def point(self) -> Array:
-        return self._descent.point if self._descent else self._point
+        return self._minimiser.point if self._minimiser else self._point
 
     @property
     def reals(self) -> Fields:
         return self.objective.coordinates.fields(self.point)
 
+    @property
+    def is_legal(self) -> bool:
+        """Whether the real fields keep their inequalities yet."""
+        return not self.objective.plan.inequalities or bool(
+            self._minimiser and self._minimiser.is_legal
+        )
+
     def fields(self) -> Fields:
-        """The real fields as they stand, and the best legal discrete ones for them."""
-        return self.reals | (self.discrete.best(self.reals) if self.discrete else {})
+        """The best real fields so far, and the best legal discrete ones for them."""
+        if self._label_search and (best := self._label_search.best):
+            return best.reals | best.labels
+        reals = self.reals
+        return reals | (self._labels or (self.discrete.best(reals) if self.discrete else {}))
 
     def sweeps(self) -> Iterator[None]:
-        """Yields after each step of L-BFGS, or each pass through the subsets."""
+        """Yields after each step of L-BFGS or of Newton's method, or each pass through subsets."""
         yield from self._by_subsets()
-        descent = self._descent = Lbfgs(self.objective, self._point)
-        refuse_infinite(self.objective, descent.point, descent.energy)
-        plan = self.objective.plan
-        if self.discrete or self._edges or plan.kinks or plan.inequalities:
-            yield from settle(descent, ROUGHLY, self._share(4 * STEPS_A_ROUND, 4))
-            self.corners.round_off(self.reals, RADII[0])
-            descent.restart(descent.point)
+        minimiser = self._minimiser = Minimiser(self.objective, self._point, self.options)
+        for _ in self._stages(minimiser):
+            if minimiser.newton_steps:
+                self.diagnostics["newton_steps"] = minimiser.newton_steps
+            yield
+
+    def _stages(self, minimiser: Minimiser) -> Iterator[None]:
+        discrete, labels = self.discrete, {}
+        if discrete or self._edges or (self._rough and self.objective.plan.kinks):
+            yield from minimiser.follow(self._share(4 * STEPS_A_ROUND, 4))
+            self._round_corners(minimiser, WIDE)
         if self._edges:
-            yield from self._follow_edges(descent)
-        if self.discrete and self._anneals:
-            yield from self._anneal(descent, self.discrete)
-        yield from self._sharpen_corners(descent)
-        if self.discrete:
-            yield from self._alternate(descent, self.discrete)
-        yield from self._constrained(descent, rough=False)
-        for _ in range(MOST_REVIVALS):
-            before = descent.point, descent.energy
-            if (lifted := revived(descent)) is None or self.options.sweeps:
+            yield from self._follow_edges(minimiser)
+        if discrete:
+            if self._anneals:
+                yield from self._anneal(minimiser, discrete)
+            self._round_corners(minimiser, NARROW)
+            labels = yield from self._alternate(discrete.best(self.reals))
+            # Through a projection, each relaxation would cost as much as a reconstruction.
+            if self._anneals and not (self.options.sweeps or self._rough or minimiser.projects):
+                labels = yield from self._search_labels(minimiser, discrete, labels)
+        if self._rough and not self.objective.plan.inequalities:
+            yield from minimiser.follow(self.options.sweeps or 4 * STEPS_A_ROUND)
+            return
+        for _ in range(MOST_ROUNDS):
+            yield from minimiser.finish()
+            best = discrete.best(self.reals) if discrete else {}
+            if self._no_better(best, labels):
                 break
-            descent.restart(lifted)
-            yield from self._constrained(descent, rough=False)
-            if descent.energy > before[1] - 1e-9 * abs(before[1]):
-                descent.restart(before[0])
-                break
-        if not self.options.sweeps and not descent.among_corners:
-            refuse_stall(descent)
+            self._hold(labels := best)
+        self._labels = labels
 
     def _share(self, steps: int, parts: int) -> int:
         """The steps of one of several stages, fewer if `sweeps` would not hold them."""
@@ -106,27 +122,12 @@ class RealSearch:
                 self._point, self.diagnostics["subset_epochs"] = subsets.point, subsets.epochs
                 yield
 
-    def _sharpen_corners(self, descent: Lbfgs) -> Iterator[None]:
-        if not self.corners.round_off(self.reals, 3.0):
-            return
-        descent.restart(descent.point)
-        descent.rescale()
-        descent.among_corners = True
-        for radius in RADII:
-            self.corners.round_off(self.reals, radius)
-            descent.restart(descent.point, forget=True)
-            yield from self._constrained(descent, rough=True)
+    def _round_corners(self, minimiser: Minimiser, share: float) -> None:
+        if self.objective.plan.kinks:
+            round_off(self.objective, self.reals, share)
+            minimiser.restart(forget=True)
 
-    def _constrained(self, descent: Lbfgs, rough: bool) -> Iterator[None]:
-        """The augmented Lagrangian's outer loop: descends, and updates the multipliers."""
-        most = self._share(2000, len(RADII)) if rough else self.options.sweeps
-        for _ in range(MOST_MULTIPLIER_UPDATES):
-            yield from settle(descent, 1, most)
-            if not self.lagrangian.update(self.reals, descent.scales):
-                return
-            descent.restart(descent.point, forget=True)
-
-    def _follow_edges(self, descent: Lbfgs) -> Iterator[None]:
+    def _follow_edges(self, minimiser: Minimiser) -> Iterator[None]:
         """Finds the fields' edges again between descents. If they never rest, they are held."""
         seen: list[bytes] = []
         for _ in range(self._share(MOST_ROUNDS, 4)):
@@ -137,8 +138,8 @@ class RealSearch:
                 break
             seen.append(edges)
             self.objective.hold({name: data[name] for name in self._edges})
-            descent.restart(descent.point, forget=True)
-            yield from settle(descent, ROUGHLY, self._share(STEPS_A_ROUND, 2 * MOST_ROUNDS))
+            minimiser.restart(forget=True)
+            yield from minimiser.follow(self._share(STEPS_A_ROUND, 2 * MOST_ROUNDS))
         if not self.options.sweeps:
             self.notes.append(
                 f"The edges in {', '.join(f'`{name}`' for name in self._edges)} did not come to "
@@ -155,7 +156,12 @@ class RealSearch:
             chances[name] = np.where(given[..., None] < 0, 1 / symbols, np.eye(symbols)[given])
         self.objective.hold(as_data(chances), fields)
 
-    def _anneal(self, descent: Lbfgs, discrete: DiscretePart) -> Iterator[None]:
+    def _hold(self, labels: Fields) -> None:
+        assert self._minimiser
+        self.objective.hold(as_data(one_hot(self.problem, labels)), labels)
+        self._minimiser.restart()
+
+    def _anneal(self, minimiser: Minimiser, discrete: DiscretePart) -> Iterator[None]:
         """Deterministic annealing: the slope of the mean energy is that of the free energy."""
         count, schedule = self._share(TEMPERATURES, 4), self.options.temperature
         if len(schedule) == 1:
@@ -167,18 +173,38 @@ class RealSearch:
             chances = discrete.probabilities(self.reals, temperature)
             likeliest = {name: each.argmax(axis=-1) for name, each in chances.items()}
             self.objective.hold(as_data(chances), likeliest)
-            descent.restart(descent.point)
-            steps = self._share(STEPS_A_ROUND, 2 * count)
-            yield from settle(descent, ROUGHLY, steps)
+            minimiser.restart()
+            yield from minimiser.follow(self._share(STEPS_A_ROUND, 2 * count))
         self.diagnostics["first_temperature"] = schedule[0]
 
-    def _alternate(self, descent: Lbfgs, discrete: DiscretePart) -> Iterator[None]:
-        held: Fields = {}
+    def _no_better(self, new: Fields, old: Fields) -> bool:
+        """Whether new labels fail to lower the energy of the real fields as they stand."""
+        if all((new[name] == old[name]).all() for name in new):
+            return True
+        assert self.discrete
+        energies = self.discrete.energies(self.reals, (new, old))
+        return energies[0] >= energies[1]
+
+    def _alternate(self, labels: Fields) -> Generator[None, None, Fields]:
+        """Lowers the real fields and the labels in turn, and gives the last labels."""
+        assert self._minimiser
+        assert self.discrete
         for _ in range(MOST_ROUNDS):
-            best = discrete.best(self.reals)
-            if held and all((best[name] == held[name]).all() for name in best):
-                break
-            held = best
-            self.objective.hold(as_data(one_hot(self.problem, held)), held)
-            descent.restart(descent.point)
-            yield from settle(descent, ROUGHLY, self._share(4 * STEPS_A_ROUND, 16))
+            self._hold(labels)
+            yield from self._minimiser.approach(self._share(4 * STEPS_A_ROUND, 16))
+            if self._no_better(best := self.discrete.best(self.reals), labels):
+                return labels
+            labels = best
+        self._hold(labels)
+        return labels
+
+    def _search_labels(
+        self, minimiser: Minimiser, discrete: DiscretePart, labels: Fields
+    ) -> Generator[None, None, Fields]:
+        search = self._label_search = LabelSearch(minimiser, discrete, self._alternate)
+        yield from search.run(labels)
+        assert search.best
+        self._label_search = None
+        minimiser.restart(search.best.point)
+        self._hold(search.best.labels)
+        return search.best.labels

@@ -1,12 +1,12 @@
-"""Rounds off corners and softens inequalities, at which a gradient method would stall."""
+"""Rounds off corners, at which a gradient method would stall."""
 
 import sympy
 
-from gramc_compiler.codegen.stencils.plan import Coefficient, Inequality, Kink
+from gramc_compiler.codegen.stencils.plan import Coefficient, Kink
 from gramc_compiler.derive import symbolic
-from gramc_compiler.derive.convert import SymbolicTerm, from_sympy
+from gramc_compiler.derive.convert import from_sympy
 from gramc_compiler.derive.symbolic import Expr, Less, Ref, Where
-from gramc_compiler.ir.reads import Extent, Read, Slot
+from gramc_compiler.ir.reads import Extent, Read
 
 # Nodes in an argument. A larger one is named, or each level of nesting would multiply the size of
 # rounded corners and of derivatives. A deep expression is cut more finely, and not examined whole.
@@ -17,13 +17,12 @@ class Softening:
     def __init__(self, variables: set[str]) -> None:
         self.variables = variables
         self.kinks: list[Kink] = []
-        self.inequalities: list[Inequality] = []
 
     def moves(self, expression: Expr) -> bool:
         return any(ref.read.name in self.variables for ref in expression.atoms(Ref))
 
     def rounded(self, expression: Expr, extent: Extent, pieces: dict[Ref, Expr]) -> Expr:
-        """Each corner becomes a parabola within a radius of it. A radius of 0 changes nothing.
+        """Each corner |d| becomes the hyperbola √(d² + radius²). A radius of 0 changes nothing.
 
         Large arguments become variables of their own, and are added to `pieces`.
         """
@@ -66,14 +65,17 @@ class Softening:
         return Ref(Read("data", name))
 
     def _corner(self, written: Expr, inner: Expr, exact: Expr, extent: Extent) -> Expr:
-        return _parabola_near(inner**2, self._radius(written, extent), exact)
+        radius = self._radius(written, extent)
+        return Where(Less(0, radius), _hyperbola(inner, radius), exact)
 
     def _extreme(self, node: Expr, arguments: list[Expr], exact: Expr, extent: Extent) -> Expr:
         first, second = arguments
         radius = self._radius(node.args[0] - node.args[1], extent)
-        square, sign = (first - second) ** 2, 1 if symbolic.function_name(node) == "max" else -1
-        near = (first + second + sign * _parabola(square, radius)) / 2
-        return Where(Less(square, radius**2), near, exact)
+        sign = 1 if symbolic.function_name(node) == "max" else -1
+        rounded = (first + second + sign * _hyperbola(first - second, radius)) / 2
+        # `max(x, -inf)` has no corner.
+        reached = symbolic.And(Less(0, radius), Less((first - second) ** 2, sympy.oo))
+        return Where(reached, rounded, exact)
 
     def _norm(self, node: Expr, base: Expr, exact: Expr, extent: Extent) -> Expr:
         """The root of a sum of squares has a corner where all of them are 0."""
@@ -83,28 +85,7 @@ class Softening:
         if floor.is_positive or not any(map(self.moves, squares)):
             return exact
         radius = self._radius(sympy.sqrt(node.base), extent, floor)
-        return Where(Less(base, radius**2), _parabola(base, radius) ** (2 * node.exp), exact)
-
-    def penalty(self, forbid: SymbolicTerm) -> Expr:
-        """0 for a rule that is no single comparison of real values: the result is checked."""
-        condition = forbid.expression.args[0]
-        parts = condition.args if isinstance(condition, symbolic.And) else (condition,)
-        moving = [part for part in parts if self.moves(part)]
-        test = moving[0].args[0] if isinstance(moving[0], symbolic.Not) else moving[0]
-        if len(moving) > 1 or not isinstance(test, Less | symbolic.AtMost):
-            return sympy.S.Zero
-        excess = (test.args[1] - test.args[0]) * (1 if test is moving[0] else -1)
-        applies = symbolic.And(*(part for part in parts if part not in moving))
-        number, extent = len(self.inequalities) + 1, forbid.extent
-        inequality = Inequality(
-            f"stiffness {number}",
-            f"shift {number}",
-            Coefficient(from_sympy(Where(applies, excess, -sympy.oo)), extent),
-        )
-        self.inequalities.append(inequality)
-        depth = excess + Ref(Read("data", inequality.shift, tuple(map(Slot, extent.axes))))
-        pushes = symbolic.And(applies, Less(0, depth))
-        return Where(pushes, Ref(Read("data", inequality.stiffness)) * depth**2 / 2, 0)
+        return (base + radius**2) ** node.exp
 
 
 def _size(node: Expr) -> int:
@@ -115,12 +96,8 @@ def _depth(node: Expr) -> int:
     return 1 + max(map(_depth, node.args), default=0)
 
 
-def _parabola(square: Expr, radius: Expr) -> Expr:
-    return (square / radius + radius) / 2
-
-
-def _parabola_near(square: Expr, radius: Expr, exact: Expr) -> Expr:
-    return Where(Less(square, radius**2), _parabola(square, radius), exact)
+def _hyperbola(distance: Expr, radius: Expr) -> Expr:
+    return sympy.sqrt(symbolic.Group(distance) ** 2 + radius**2)
 
 
 def _is_smoothed_over(corner: Expr, expression: Expr) -> bool:

@@ -15,7 +15,7 @@ from gramc_compiler.ir.reads import Extent, Read
 @dataclass(frozen=True)
 class SmoothSignature:
     averaged: bool = False  # whether the discrete fields come as probabilities
-    soft_inequalities: bool = False  # whether a `forbid` is a penalty, or infinite
+    soft_inequalities: bool = False  # whether a `forbid` is left to the solver, or infinite
 
 
 class Wanted(Enum):
@@ -63,20 +63,11 @@ class Kink:
 
 
 @dataclass(frozen=True)
-class Inequality:
-    """A `forbid` of one comparison, as the penalty stiffness · max(0, excess + shift)² / 2."""
-
-    stiffness: str
-    shift: str
-    excess: Coefficient
-
-
-@dataclass(frozen=True)
 class SmoothPlan:
     steps: tuple[Stencil | str, ...]  # lets, and operators by name; each after those that it reads
     terms: tuple[Stencil, ...]
     kinks: tuple[Kink, ...]
-    inequalities: tuple[Inequality, ...]
+    inequalities: tuple[Coefficient, ...]  # excesses, which must not be above 0
     curved: bool  # whether any term is other than quadratic
 
     @cached_property
@@ -84,3 +75,32 @@ class SmoothPlan:
         """The variables that its stencils read."""
         stencils = (each for each in (*self.steps, *self.terms) if isinstance(each, Stencil))
         return frozenset(read.name for stencil in stencils for read in stencil.reads)
+
+
+@dataclass(frozen=True)
+class RootOfSquares:
+    """The root of a sum of squares, such as a rounded corner. Each component has a dual variable,
+    which the second derivatives read as data."""
+
+    length: Formula
+    components: tuple[Formula, ...]
+    duals: tuple[str, ...]
+    extent: Extent
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """A formula to second order in the variables that it reads. What is left out is 0."""
+
+    value: Formula
+    extent: Extent
+    slopes: dict[Read, Formula]
+    curvatures: dict[tuple[Read, Read], Formula]  # each pair of reads in one order alone
+
+
+@dataclass(frozen=True)
+class HessianPlan:
+    terms: tuple[Expansion, ...]
+    lets: dict[str, Expansion]
+    inequalities: tuple[Expansion, ...]
+    norms: tuple[RootOfSquares, ...]

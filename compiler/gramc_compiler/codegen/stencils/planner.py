@@ -7,9 +7,12 @@ from dataclasses import replace
 import sympy
 
 from gramc_compiler.codegen.stencils import emit
+from gramc_compiler.codegen.stencils.hessian import Expander
+from gramc_compiler.codegen.stencils.inequalities import excesses
 from gramc_compiler.codegen.stencils.kinks import Softening
 from gramc_compiler.codegen.stencils.plan import (
     Coefficient,
+    HessianPlan,
     SmoothPlan,
     SmoothSignature,
     Stencil,
@@ -37,16 +40,22 @@ class Planner:
         self.softening = Softening(variables | set(map(root_of, self.rooted)))
         self.moves = self.softening.moves
         self.curved = bool(self.rooted)
+        self.inequalities: list[SymbolicTerm] = []
+        self.groups: dict[object, list[SymbolicTerm]] = {}
+        for factor in map(SymbolicTerm.of, energy.terms):
+            if not self.moves(factor.expression):
+                continue
+            self._refuse_equality(factor)
+            if factor.kind == "forbid" and signature.soft_inequalities:
+                found = excesses(factor.expression.args[0], self.moves)
+                self.inequalities += (replace(factor, expression=each) for each in found)
+            else:
+                self.groups.setdefault((factor.extent.axes, factor.kind), []).append(factor)
 
     def plan(self) -> SmoothPlan:
-        groups: dict[object, list[SymbolicTerm]] = {}
-        for factor in map(SymbolicTerm.of, self.energy.terms):
-            if self.moves(factor.expression):
-                self._refuse_equality(factor)
-                groups.setdefault((factor.extent.axes, factor.kind), []).append(factor)
         terms = [
             self._stencil(alike[first : first + MOST_FACTORS])
-            for alike in groups.values()
+            for alike in self.groups.values()
             for first in range(0, len(alike), MOST_FACTORS)
         ]
         steps: dict[str, Stencil | str] = {}
@@ -54,8 +63,37 @@ class Planner:
             if each.let and each.operand not in steps:
                 steps[each.operand] = self._stencil([SymbolicTerm.of(each.let)], each.operand)
             steps[each.name] = each.name
-        kinks, inequalities = tuple(self.softening.kinks), tuple(self.softening.inequalities)
+        kinks = tuple(self.softening.kinks)
+        inequalities = tuple(Coefficient(f.term.formula, f.extent) for f in self.inequalities)
         return SmoothPlan(tuple(steps.values()), tuple(terms), kinks, inequalities, self.curved)
+
+    def hessian_plan(self) -> HessianPlan:
+        """It meets the corners in the order that `plan` does, so their radii keep their names."""
+        expander = Expander(self.moves)
+        terms = tuple(
+            expander.expansion(*self._smoothed(factor, is_let=False), factor.extent)
+            for alike in self.groups.values()
+            for factor in alike
+        )
+        operands = {
+            each.operand: SymbolicTerm.of(each.let) for each in self.energy.maps if each.let
+        }
+        lets = {
+            name: expander.expansion(*self._smoothed(let, is_let=True), let.extent)
+            for name, let in operands.items()
+        }
+        norms = tuple(expander.norms)
+        plain = Expander(self.moves, with_duals=False)
+        inequalities = tuple(plain.expansion(f.expression, {}, f.extent) for f in self.inequalities)
+        return HessianPlan(terms, lets, inequalities, norms)
+
+    def _smoothed(self, factor: SymbolicTerm, is_let: bool) -> tuple[Expr, dict[Ref, Expr]]:
+        """With corners rounded and symbols averaged over; and the pieces that it then reads."""
+        pieces: dict[Ref, Expr] = {}
+        expression = self.softening.rounded(factor.expression, factor.extent, pieces)
+        if not is_let and not any(map(symbolic.sites, pieces.values())):
+            expression = self._averaged(expression)
+        return expression, pieces
 
     def _refuse_equality(self, factor: SymbolicTerm) -> None:
         for test in factor.expression.atoms(symbolic.Equal, symbolic.Unequal):
@@ -70,16 +108,11 @@ class Planner:
         coefficients: dict[tuple[Expr, Extent], Expr] = {}
         parts, pieces = [], {}
         for factor in factors:
-            expression, extent, own = factor.expression, factor.extent, dict[Ref, Expr]()
-            if factor.kind == "forbid" and self.signature.soft_inequalities:
-                expression = self.softening.penalty(factor)
-            expression = self.softening.rounded(expression, extent, own)
-            if not let and not any(map(symbolic.sites, own.values())):
-                expression = self._averaged(expression)
+            (expression, own), extent = self._smoothed(factor, bool(let)), factor.extent
             for piece, value in own.items():
                 pieces[piece] = self._hoisted(self._in_roots(value), extent, coefficients)
             hoisted = self._hoisted(self._in_roots(expression), extent, coefficients)
-            parts.append((_symbol(coefficients, sympy.S.One, extent), hoisted))
+            parts.append((_symbol(coefficients, sympy.S.One, extent), _bracketed(hoisted)))
         values = [*pieces.values(), *(part for _, part in parts)]
         reads = sorted({ref for each in values for ref in each.atoms(Ref)} - {*pieces}, key=str)
         self.curved |= any(_degree(part, pieces) > (1 if let else 2) for _, part in parts)
@@ -135,6 +168,15 @@ class Planner:
 
 def _symbol(found: dict[tuple[Expr, Extent], Expr], value: Expr, extent: Extent) -> Expr:
     return found.setdefault((value, extent), sympy.Symbol(f"c{len(found)}", real=True))
+
+
+def _bracketed(expression: Expr) -> Expr:
+    """Keeps each sum under a power whole, so that all its slopes share one rounding of it. Opened,
+    the pulls of a difference on its sites would not cancel, and across a gap that would add up."""
+    return expression.replace(
+        lambda node: node.is_Pow and node.base.is_Add and node.exp.is_Integer and node.exp > 1,
+        lambda node: symbolic.Group(node.base) ** node.exp,
+    )
 
 
 def _degree(node: Expr, pieces: dict[Ref, Expr]) -> float:

@@ -1,5 +1,7 @@
 """The energy of the unknown real fields, with its gradient and the diagonal of its curvature."""
 
+from typing import Any
+
 import numpy as np
 
 from gramc.backend import compiled
@@ -10,7 +12,13 @@ from gramc.graph.reals.coordinates import Coordinates
 from gramc.graph.reals.layout import VariableLayout
 from gramc.graph.reals.stencils import BoundStencil
 from gramc.operators import Operator
-from gramc_compiler.codegen.stencils.plan import SmoothPlan, SmoothSignature, Wanted, root_of
+from gramc_compiler.codegen.stencils.plan import (
+    HessianPlan,
+    SmoothPlan,
+    SmoothSignature,
+    Wanted,
+    root_of,
+)
 from gramc_compiler.errors import SourceError
 from gramc_compiler.ir.energy import LinearMap, LocalEnergy
 from gramc_compiler.ir.program import Term
@@ -40,11 +48,21 @@ def _real_energy(problem: Problem) -> LocalEnergy:
     return LocalEnergy(tuple(unknown), terms, maps=maps)
 
 
-def smooth_plan(problem: Problem, for_map: bool) -> SmoothPlan:
+def _planned(stage: str, problem: Problem, for_map: bool) -> Any:
     energy = _real_energy(problem)
     soft = for_map and any(term.kind == "forbid" for term in energy.terms)
     signature = SmoothSignature(for_map and bool(problem.free), soft)
-    plan: SmoothPlan = compiled.stage("pipeline:smooth_plan", energy, signature)
+    return compiled.stage(f"pipeline:{stage}", energy, signature)
+
+
+def smooth_plan(problem: Problem, for_map: bool) -> SmoothPlan:
+    plan: SmoothPlan = _planned("smooth_plan", problem, for_map)
+    return plan
+
+
+def hessian_plan(problem: Problem) -> HessianPlan:
+    """The second derivatives for `map`, which are derived only once a descent needs them."""
+    plan: HessianPlan = _planned("hessian_plan", problem, for_map=True)
     return plan
 
 
@@ -75,6 +93,7 @@ class Objective:
             for step in plan.steps
             if isinstance(step, str)
         }
+        self.rounding = max([Operator.rounding, *(op.rounding for op in self.operators.values())])
         self.layout = layout = VariableLayout()
         layout.places["the point"] = 0, (coordinates.size,)
         for name, shape in coordinates.shapes.items():
@@ -195,7 +214,7 @@ class Objective:
             if wanted == Wanted.SLOPES:
                 self.operators[step].add_adjoint(operand, self.layout.view(out, step))
             else:
-                operand += self._curvature_through(step, self.layout.view(out, step))
+                operand += self.curvature_through(step, self.layout.view(out, step))
         self.projections += 0.5
 
     def _image_of_ones(self, name: str) -> Array:
@@ -205,7 +224,7 @@ class Objective:
             self.projections += 0.5
         return self._images_of_ones[name]
 
-    def _curvature_through(self, name: str, curvatures: Array) -> Array:
+    def curvature_through(self, name: str, curvatures: Array) -> Array:
         """De Pierro's bound where the operator seems to be nonnegative, as in EM; else probes."""
         operator, curvatures = self.operators[name], _finite(curvatures)
         operand = self.problem.program.operations[name].operand
