@@ -15,3 +15,10 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs ../shared")
     return folder
+
+
+@pytest.fixture(params=["by default", "without elimination"])
+def _with_and_without_elimination(request, monkeypatch):
+    """So that tiny models also reach the methods that serve wide ones."""
+    if request.param == "without elimination":
+        monkeypatch.setattr("gramc.exact.elimination.why_not_cheaper", lambda *_: "it is off")

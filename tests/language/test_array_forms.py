@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import gramc
+from gramc.exact import lines
 from gramc_compiler.explain.document import FORMS, VIEWS
 from oracle import Oracle, assert_draws_match
 
@@ -165,6 +166,7 @@ def test_scores_and_lets(name):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.usefixtures("_with_and_without_elimination")
 def test_map_mean_and_sample(name):
     text, data = MODELS[name]
     model, oracle = gramc.compile(text), Oracle(text, data)
@@ -212,7 +214,7 @@ def test_a_term_of_no_weight_is_gone(term, weight):
         assert np.array_equal(found["x"], right["x"])
         assert found.energy == pytest.approx(right.energy)
         assert found.terms["gone"] == 0
-    assert model.map(data | {"w": 2}, seed=1).method != "exact"
+    assert lines.why_not_exact(model.graph(data | {"w": 2}))
 
 
 def test_a_penalty_of_no_weight_is_gone():

@@ -142,6 +142,7 @@ TINY = {
 
 
 @pytest.mark.parametrize("name", TINY)
+@pytest.mark.usefixtures("_with_and_without_elimination")
 def test_tiny_models(name):
     text, data = TINY[name]
     model, oracle = gramc.compile(text), Oracle(text, data)

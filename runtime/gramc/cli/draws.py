@@ -68,8 +68,8 @@ def piece_sizes(
 
 def _sites(model: Model, data: Mapping[str, Any], options: Mapping[str, Any]) -> int:
     """The number of sites that chains must sweep. Exact draws are quicker made than sent."""
-    from gramc.exact.lines import why_not_exact  # which needs numba
-    from gramc.graph.rules.windows import without_windows
+    from gramc.graph.rules.windows import without_windows  # which need numba
+    from gramc.plan import make_plan
 
     if dots := model.dots_name:
         return len(np.atleast_1d(data.get(dots, ())))
@@ -80,7 +80,11 @@ def _sites(model: Model, data: Mapping[str, Any], options: Mapping[str, Any]) ->
         "chain",
         "rejection",
     )
-    return problem.free_sites if by_chains or why_not_exact(problem) else 0
+    if by_chains or options.get("method"):
+        return problem.free_sites if by_chains else 0
+    iterative = bool(options.get("sweeps")) or np.size(options.get("temperature", 1)) > 1
+    exact = make_plan("sample", problem, iterative=iterative).method == "exact"
+    return 0 if exact else problem.free_sites
 
 
 def _joined(pieces: Sequence[Result]) -> Result:

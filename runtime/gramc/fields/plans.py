@@ -49,7 +49,8 @@ def plan(problem: Problem) -> Iterator[Block]:
 
 
 def _methods(graph: FactorGraph) -> Block:
-    plans = (make_plan(task, graph) for task in ("sample", "mean", "map"))
+    summed = not (graph.free_reals or windowed_rules(graph))
+    plans = (make_plan(task, graph) for task in ("sample", "mean", "map", *["evidence"] * summed))
     rows = [(each.task, each.method, ", ".join(each.others), each.reason) for each in plans]
     if any(graph.program.operations[name].operator == "zero_crossing" for name in awaited(graph)):
         rows[:2] = [
