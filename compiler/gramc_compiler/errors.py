@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 EXCERPT_WIDTH = 100
 
@@ -58,13 +59,22 @@ class GramError(Exception):
 
     exit_status = 2
 
+    def within(self, place: str) -> Self:
+        """The same error, which now begins by saying where it arose."""
+        self.args = (f"{place}: {self.args[0]}", *self.args[1:])
+        return self
+
 
 class SourceError(GramError):
     """A fault in a .gram text."""
 
     def __init__(self, message: str, span: Span, hint: str | None = None) -> None:
         super().__init__(message, span, hint)
-        self.message, self.span, self.hint = message, span, hint
+        self.span, self.hint = span, hint
+
+    @property
+    def message(self) -> str:
+        return str(self.args[0])
 
     def __str__(self) -> str:
         hint = f"\n{self.hint}" if self.hint else ""

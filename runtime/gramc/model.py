@@ -1,21 +1,22 @@
 """The Python interface: load a model, then ask it questions."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import import_module, resources
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from gramc.backend import compiled
 from gramc.graph.bind import BINDABLE, bind, bind_params
 from gramc.graph.factor_graph import FactorGraph, factor_graph
+from gramc.lists import DataSet, in_order, outcomes
 from gramc.pictures.backdrop import Backdrop
 from gramc.result import Result
 from gramc_compiler import limits
 from gramc_compiler.automata.grammar import Grammar
 from gramc_compiler.check.declarations import TASKS
-from gramc_compiler.errors import DataError, Source, SourceError, Span, did_you_mean
+from gramc_compiler.errors import DataError, GramError, Source, SourceError, Span, did_you_mean
 from gramc_compiler.explain.document import printed
 from gramc_compiler.ir.program import Symbol
 from gramc_compiler.syntax import tree
@@ -23,7 +24,8 @@ from gramc_compiler.syntax import tree
 if TYPE_CHECKING:
     from gramc_compiler.explain.document.blocks import Document
 
-Data = Mapping[str, Any] | None
+Data = DataSet | None
+DataSets = Data | Sequence[DataSet]  # a task gives a `Result` for one, and a list for a list
 
 
 class Model:
@@ -105,23 +107,23 @@ class Model:
         """The factor graph that solvers read, with these data bound."""
         return factor_graph(bind(self._declarations, {} if data is None else data, needs_data))
 
-    def sample(self, data: Data = None, draws: int = 1, **options: Any) -> Result:
+    def sample(self, data: DataSets = None, draws: int = 1, **options: Any) -> Any:
         """Draws of the fields, each from a chain of its own."""
         return self.run("sample", data, draws=draws, **options)
 
-    def map(self, data: Data = None, **options: Any) -> Result:
+    def map(self, data: DataSets = None, **options: Any) -> Any:
         """The lowest energy found."""
         return self.run("map", data, **options)
 
-    def mean(self, data: Data = None, **options: Any) -> Result:
+    def mean(self, data: DataSets = None, **options: Any) -> Any:
         """Each site's probabilities, and the legal fields with the most sites expected right."""
         return self.run("mean", data, **options)
 
-    def simulate(self, data: Data = None, **options: Any) -> Result:
+    def simulate(self, data: DataSets = None, **options: Any) -> Any:
         """Draws the fields that are not given, then the observations."""
         return self.run("simulate", data, **options)
 
-    def score(self, data: Data = None, **options: Any) -> Result:
+    def score(self, data: DataSets = None, **options: Any) -> Any:
         """The energy of given fields."""
         return self.run("score", data, **options)
 
@@ -152,19 +154,50 @@ class Model:
         result: Result = self._kind.fit(self._declarations, sets, names, options)
         return result
 
-    def run(self, task: str, data: Data = None, **options: Any) -> Result:
-        if task not in TASKS:
-            hint = did_you_mean(task, TASKS) or f"The tasks are {', '.join(TASKS)}."
-            raise DataError(f"there is no task `{task}`. {hint}")
-        given = {} if data is None else data
+    @overload
+    def run(self, task: str, data: Data = None, **options: Any) -> Result: ...
+
+    @overload
+    def run(self, task: str, data: Sequence[DataSet], **options: Any) -> list[Result]: ...
+
+    def run(self, task: str, data: DataSets = None, **options: Any) -> Result | list[Result]:
+        """A task's result; or for a list of data sets, a list of results."""
+        if isinstance(data, list | tuple):
+            return in_order(self.outcomes(task, data, **options))
+        _require_task(task)
+        given: Any = {} if data is None else data
         result: Result = self._kind.run(task, self._declarations, given, options)
         result.draw = Backdrop(dict(given), self.array_axes, self.dots_name).as_png
         return result
+
+    def outcomes(
+        self, task: str, data_sets: Sequence[DataSet], **options: Any
+    ) -> Iterator[tuple[int, Result | GramError]]:
+        """Each data set's number, with its result or its error, as it ends."""
+        _require_task(task)
+
+        def together(sets: Sequence[DataSet], own: dict[str, Any]) -> Iterable[tuple[int, Result]]:
+            kind = self._kind
+            return (
+                ()
+                if self.dots_name
+                else iter(kind.run_together(task, self._declarations, sets, own))
+            )
+
+        return outcomes(
+            task, data_sets, options, together, lambda data, own: self.run(task, data, **own)
+        )
 
     @property
     def _kind(self) -> ModuleType:
         visual = self._declarations.all(tree.VisualGrammar)
         return import_module("gramc.links" if visual else "gramc.fields")
+
+
+def _require_task(task: str) -> None:
+    if task not in TASKS:
+        hint = did_you_mean(task, TASKS) or f"The tasks are {', '.join(TASKS)}."
+        raise DataError(f"there is no task `{task}`. {hint}")
 
 
 def compile(text: str, name: str = "<text>") -> Model:

@@ -51,6 +51,12 @@ class Options:
         return np.uint64(seeds.generate_state(1, np.uint64)[0])
 
 
+def seed_of(seed: int, number: int) -> int:
+    """The seed for the draws of one of several data sets. The first has the seed itself."""
+    words = np.random.SeedSequence(int(seed), spawn_key=(number,)).generate_state(1, np.uint64)
+    return int(words[0] >> 1) if number else seed
+
+
 def require_method(method: object, task: str, known: Collection[str], kind: str) -> None:
     """`kind` is what the model is made of."""
     if not isinstance(method, str) or method not in known:

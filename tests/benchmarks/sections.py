@@ -18,6 +18,7 @@ class Section(NamedTuple):
 SPEED = {
     "sites": Section("sites"),
     "lines": Section("lines"),
+    "sequences": Section("sequences"),
     "automata": Section("automata"),
     "lowest": Section("lowest"),
     "evidence": Section("evidence"),

@@ -64,7 +64,7 @@ def _panel(title: str, image: Array, truth: Array, result: Result | None = None)
 
 
 def _plain_em(name: str, data: dict[str, Array]) -> Array:
-    return gramc.load(name).map(data, method="em", sweeps=EM_SWEEPS)["activity"]
+    return gramc.load(name).run("map", data, method="em", sweeps=EM_SWEEPS)["activity"]
 
 
 def _compared(name: str, data: dict[str, Array], truth: Array, measured: Panel) -> Demo:

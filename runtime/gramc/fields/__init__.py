@@ -1,6 +1,6 @@
 """What a model of fields does for each call of the API. `gramc.links` does the same for dots."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -79,6 +79,18 @@ def run(
     )
 
 
+def run_together(
+    task: str,
+    declarations: Declarations,
+    data_sets: Sequence[Mapping[str, Any]],
+    given: dict[str, Any],
+) -> Iterator[tuple[int, Result]]:
+    """The numbered results of those data sets that can share one run."""
+    from gramc.fields.joined import run_joined
+
+    return run_joined(task, declarations, data_sets, given)
+
+
 def _completed(
     task: str, declarations: Declarations, given: Container[str], problem: Problem, options: Options
 ) -> tuple[Problem, dict[str, Any]]:
@@ -141,7 +153,12 @@ def fit(
     from gramc.learn.expect import with_multipliers
     from gramc.options import check_options
 
-    problems = [bind(declarations, data) for data in data_sets]
+    problems = []
+    for number, data in enumerate(data_sets):
+        try:
+            problems.append(bind(declarations, data))
+        except DataError as error:
+            raise error.within(f"data set {number}") if len(data_sets) > 1 else error from None
     options = check_options("fit", problems[0], given)
     problems = [_for_fit(each, names) for each in problems]
     params, diagnostics = estimate(

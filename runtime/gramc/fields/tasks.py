@@ -26,7 +26,7 @@ from gramc.solving import Answer, Options
 from gramc_compiler.errors import DataError, NotConverged
 from gramc_compiler.ir.program import ENERGY, LineRule, Term
 
-_OBSERVATIONS = 101  # the purpose of a random key
+OBSERVATIONS = 101  # the purpose of a random key
 
 
 def run_task(task: str, problem: Problem, options: Options, one_draw: bool) -> Result:
@@ -50,7 +50,7 @@ def run_task(task: str, problem: Problem, options: Options, one_draw: bool) -> R
         if one_draw:
             answer.fields = {name: field[0] for name, field in answer.fields.items()}
         problem = forgetting(problem, (each.name for each in program.observations))
-        random = np.random.default_rng(options.key(_OBSERVATIONS))
+        random = np.random.default_rng(options.key(OBSERVATIONS))
         observed = draw_observations(problem, answer.fields, random)
     finished = time.perf_counter()
     problem = worked_out(problem.with_data(observed), answer.fields, options.threads)
@@ -63,13 +63,28 @@ def plain(value: Array) -> Any:
     return value if value.ndim else float(value)
 
 
-def _measures(task: str, problem: Problem, fields: Fields, energy: Array) -> dict[str, Measurement]:
+def measures_of(
+    task: str, problem: Problem, fields: Fields, energy: Array
+) -> dict[str, Measurement]:
     """For the returned fields. Under `mean` those were all given, and so are their own average."""
     observables, names = Observables(problem), (ENERGY, *problem.program.measures.names)
     values = observables(np.asarray(energy), fields)
     if task == "mean":
         values |= observables.formulas(values)
     return {name: Measurement(plain(values[name])) for name in names if name in values}
+
+
+def derived_values(problem: Problem, fields: Fields) -> dict[str, Array]:
+    """The `let`s that a result holds."""
+    program, lets = problem.program, {}
+    for name in program.derived:
+        if name in program.lets:
+            lets[name] = let_values(problem, program.lets[name], fields)
+            continue
+        shape = *leading_shape(problem, fields), *problem.shape_on(program.operations[name].axes)
+        found = problem.data[name]
+        lets[name] = found if found.shape == shape else np.broadcast_to(found, shape)
+    return lets
 
 
 def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Array]) -> Result:
@@ -89,18 +104,10 @@ def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Arr
     }
     symbolic = {name: each for name, each in program.symbolic.items() if name in observed}
     observed = observed | {n: arrays.observed_values(f, observed[n]) for n, f in symbolic.items()}
-    lets = {}
-    for name in program.derived:
-        if name in program.lets:
-            lets[name] = let_values(problem, program.lets[name], fields)
-            continue
-        shape = *leading_shape(problem, fields), *problem.shape_on(program.operations[name].axes)
-        found = problem.data[name]
-        lets[name] = found if found.shape == shape else np.broadcast_to(found, shape)
     return Result(
         task,
         answer.method,
-        held | lets | observed,
+        held | derived_values(problem, fields) | observed,
         program.all_fields | symbolic,
         energy=plain(np.asarray(scored.energy)),
         terms={name: plain(np.asarray(total)) for name, total in (zeros | scored.terms).items()},
@@ -112,5 +119,5 @@ def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Arr
         diagnostics=answer.diagnostics | ({"broken": scored.broken} if scored.broken else {}),
         broken=scored.broken,
         notes=answer.notes,
-        measures=answer.measures or _measures(task, problem, fields, scored.energy),
+        measures=answer.measures or measures_of(task, problem, fields, scored.energy),
     )

@@ -1,7 +1,7 @@
 """Binds a run's data to a model's names, and checks all of it before any work starts."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -70,8 +70,12 @@ def bind(
     given: Mapping[str, Any],
     needs_data: bool = True,
     stand_in_size: int | None = None,
+    rewrite: Callable[[Problem], Problem] = lambda problem: problem,
 ) -> Problem:
-    """Without `needs_data`, observations may be missing. `stand_in_size` makes up all that is."""
+    """Without `needs_data`, observations may be missing. `stand_in_size` makes up all that is.
+
+    `rewrite` is applied before any formula is worked out.
+    """
     constants, origin = bind_params(declarations, given)
     program = compiled.program(origin)
     matrices = {name: given[name] for name in matrix_inputs(declarations, program) if name in given}
@@ -123,7 +127,7 @@ def bind(
     _check_lengths(declarations, problem)
     for observation in program.observations:
         _check_observation(problem, observation)
-    check_lookups(problem)
+    check_lookups(problem := rewrite(problem))
     return worked_out(problem)
 
 

@@ -36,6 +36,9 @@ class Problem:
     pinned_reals: Fields = field(default_factory=dict)  # given in part, with NaN where free
     matrices: dict[str, Any] = field(default_factory=dict)  # for `linear`, as they were given
     operators: dict[tuple[str, int], Any] = field(default_factory=dict)  # made so far, by threads
+    # Where several data sets lie end to end on the fields' one axis, the longest first: the site
+    # at which each begins, and then the size of the axis.
+    borders: Array | None = None
 
     @property
     def free(self) -> list[str]:

@@ -87,13 +87,16 @@ def score(problem: Problem, fields: Fields) -> Score:
     return found
 
 
-def constant_energy(problem: Problem) -> float:
-    """Of the terms and rules that read no free field."""
+def constant_part(problem: Problem) -> Problem:
+    """With just the terms and rules that read no free field."""
     program = problem.program
     terms = tuple(term for term in program.terms if not fields_of(problem, term))
     rules = tuple(rule for rule in program.rules if not fields_of(problem, rule))
-    constants = replace(problem, program=replace(program, terms=terms, rules=rules))
-    return float(score(constants, {}).energy)
+    return replace(problem, program=replace(program, terms=terms, rules=rules))
+
+
+def constant_energy(problem: Problem) -> float:
+    return float(score(constant_part(problem), {}).energy)
 
 
 def check_given(problem: Problem) -> None:

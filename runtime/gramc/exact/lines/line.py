@@ -30,8 +30,10 @@ from gramc.graph.evaluate import (
 )
 from gramc.graph.factors import MOST_ENTRIES, Factor
 from gramc.graph.problem import Problem
+from gramc.graph.row_sums import is_row_sum, summed_rows
 from gramc.graph.rules import BoundRule
 from gramc_compiler.ir.automaton import only_infinities
+from gramc_compiler.ir.passes.join_lines import within_lines
 from gramc_compiler.ir.reads import Site, Slot
 
 MOST_ARCS = 2**19  # a step, unless an automaton is itself that large
@@ -53,6 +55,7 @@ class VaryingCosts:
     box: Box  # where they apply, in their own coordinates
     shift: dict[str, int]  # from there to the site at which the factor is charged
     fixed: dict[str, int]  # where it is charged, on axes along which it does not move
+    origin: Factor | None = None
 
 
 class Line:
@@ -92,8 +95,9 @@ class Line:
         placed = [*self._fixed, *(source.factor for source in self._sources)]
         most_arcs = max([most_arcs, *(2 * len(track.automaton.cost) for track in tracks)])
         topology: Topology = "ring" if self._ring else "free"
+        length = problem.sizes[axis] if problem.borders is None else int(problem.borders[1])
         try:
-            self._recipe = placed, tracks, problem.sizes[axis], topology, most_arcs
+            self._recipe = placed, tracks, length, topology, most_arcs
             self.trellis = trellis_of(self._symbols, *self._recipe)
         except TrellisTooLarge as error:
             raise NotLines(str(error)) from None
@@ -121,7 +125,7 @@ class Line:
         shape, parts = (self.trellis.labels, *box_shape(box)), self._parts(box)
         first = next(parts, None)
         if first and len(self._sources) == 1 and first[1].shape == shape:
-            return np.require(first[1], requirements=["C", "W"])
+            return first[1] if _by_site(first[1]) else np.require(first[1], requirements=["C", "W"])
         total = np.zeros(shape)
         for places, table in itertools.chain([first] if first else [], parts):
             total[places] += table
@@ -137,8 +141,7 @@ class Line:
             size = math.prod(self._symbols[v.phase] for v in source.factor.variables)
             in_order = np.array_equal(entries, np.arange(size))
             most = COSTS_A_PIECE if len(self._sources) == 1 else COSTS_IN_CACHE
-            for piece in pieces(own, size, most):
-                table = source.table(piece)
+            for piece, table in _tables(source, own, size, most):
                 table = table.reshape(size, *table.shape[len(source.factor.variables) :])
                 table = self._on_axes(source, piece, table if in_order else table[entries])
                 yield (rows, *self._charged(source, piece, box)), table
@@ -161,7 +164,12 @@ class Line:
             return table
         for axis in [axis for axis in own if axis not in source.shift]:
             dimension = 1 + own.index(axis)
-            table = table.sum(dimension) * (len(piece[axis]) // table.shape[dimension])
+            repeats = len(piece[axis]) // table.shape[dimension]
+            table = (
+                table.squeeze(dimension)
+                if len(piece[axis]) == 1
+                else table.sum(dimension) * repeats
+            )
             own.remove(axis)
         table = table.transpose(0, *(1 + own.index(axis) for axis in self.axes if axis in own))
         return np.expand_dims(table, [n for n, a in enumerate(self.axes, 1) if a not in own])
@@ -233,7 +241,9 @@ class Line:
             Variable(phase, last - index) if near else self._copy(site.field, index)
             for site, phase, index, near in zip(sites, phases, at, direct, strict=True)
         )
-        return VaryingCosts(TrellisFactor(variables), factor.table, factor.box, shift, fixed)
+        return VaryingCosts(
+            TrellisFactor(variables), factor.table, factor.box, shift, fixed, factor
+        )
 
     def _add_factor(self, factor: Factor, at_run_time: bool) -> VaryingCosts:
         source, box = self._source(factor), factor.box
@@ -244,6 +254,8 @@ class Line:
             table = factor.whole_table().reshape(factor.counts)
             self._fixed.append(TrellisFactor(source.factor.variables, table))
         else:
+            if self.problem.borders is not None:
+                source = self._source(replace(factor, term=within_lines(factor.term, self.axis)))
             self._sources.append(source)
         return source
 
@@ -251,6 +263,25 @@ class Line:
         if rule.axis != self.axis:
             raise NotLines(f"`{rule.name}` runs along {rule.axis}")
         return Track(rule.automaton, tuple(map(self.fields.index, rule.fields)))
+
+
+def _by_site(costs: Array) -> bool:
+    """Whether the labels of each site lie together, which suits the kernels as well."""
+    return bool(np.moveaxis(costs, 0, -1).flags.c_contiguous and costs.flags.writeable)
+
+
+def _tables(source: VaryingCosts, box: Box, size: int, most: int) -> Iterator[tuple[Box, Array]]:
+    """A source's tables on parts of a box. Where it can, it sums over its own axes at once."""
+    summed = {axis: sites for axis, sites in box.items() if axis not in source.shift}
+    if not (summed and source.origin and is_row_sum(source.origin)):
+        yield from ((piece, source.table(piece)) for piece in pieces(box, size, most))
+        return
+    kept = {axis: sites for axis, sites in box.items() if axis not in summed}
+    for part in pieces(kept, size + math.prod(box_shape(summed)), most):
+        if (table := summed_rows(source.origin, box | part, list(summed))) is not None:
+            yield box | part | {axis: sites[:1] for axis, sites in summed.items()}, table
+        else:
+            yield from ((piece, source.table(piece)) for piece in pieces(box | part, size, most))
 
 
 def _slot(site: Site, axis: str) -> Slot:

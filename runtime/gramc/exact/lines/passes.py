@@ -12,7 +12,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from gramc.backend.arrays import Array
 from gramc.backend.simd.vector import LANES
+from gramc.exact.lines import ragged
 from gramc.exact.lines.bundle import Bundle, Cutting, NeverForgets
 from gramc.exact.lines.line import COSTS_A_PIECE
 from gramc.exact.lines.runner import Runner
@@ -127,8 +129,31 @@ def _dealt(tasks: Sequence[Task], threads: int) -> list[Sequence[Task]]:
     return [tasks[member::members] for member in range(members)]
 
 
+def run_ragged(runner: Runner, options: Options) -> Array:
+    """`run_lines` for lines that lie end to end. Each has a row: its cost, then `Ran.expected`."""
+    trellis, borders = runner.trellis, runner.line.problem.borders
+    assert borders is not None
+    longest = min(_longest(runner, LANES, MESSAGE_BYTES), trellis.length)
+    runner.reserve(LANES, max(longest, trellis.head), 0, options.threads)
+    sums = np.zeros((len(borders) - 1, 2 + runner.used_arcs))
+    held = (trellis.states + runner.used_arcs) * runner.draws
+    parts = list(ragged.parts_of(borders, trellis.labels, held))
+
+    def in_turn(own: Iterable[range]) -> Iterator[object]:
+        for part in own:
+            lines = slice(part.start, part.stop)
+            yield from ragged.run_part(
+                runner, borders[part.start : part.stop + 1], longest, sums[lines]
+            )
+
+    share([in_turn(own) for own in _dealt(parts, options.threads)])
+    return sums
+
+
 def run_lines(runner: Runner, options: Options) -> float:
     """Fills the runner's output. Returns the least cost of all the lines together, or −log Z."""
+    if runner.line.problem.borders is not None:
+        return math.fsum(run_ragged(runner, options)[:, 0])
     rows = runner.draws * math.prod(box_shape(runner.line.box)) // runner.trellis.length
     try:
         return _run(runner, options, _cutting(runner, rows))

@@ -27,6 +27,7 @@ from gramc.exact.lines.stretch import (
     COSTS,
     DONE,
     DRAW,
+    NUMBER,
     OUT,
     REDRAWS,
     UNFIT,
@@ -67,8 +68,9 @@ class Stretches:
     sites: Array  # [job, (draw, *axes)], where each begins
     columns: int
     box: Box  # which holds them all
-    costs: Array  # [label, *box]
+    costs: Array  # [label, *box], with no gaps in memory
     draws: int = 1  # of each, where they share a forward pass
+    firsts: Array | None = None  # where lines lie end to end, the first site of each job's line
 
 
 @dataclass(frozen=True)
@@ -219,15 +221,18 @@ class Runner:
         A run that is not final ends anywhere, and leaves no output.
         """
         trellis, output, sites = self.trellis, self.output, stretches.sites
-        in_table = [0, *strides_of(box_shape(stretches.box))]
+        table = stretches.costs
+        a_label, *by_axis = (stride // table.itemsize for stride in table.strides)
+        in_table = [0, *by_axis]
         first = np.dot([0, *(sites.start for sites in stretches.box.values())], in_table)
         steps = np.column_stack([self._column, self._numbering, in_table, output.strides * final])
         origins = np.concatenate([[0, 0, -first], output.bases if final else output.spare])
         addresses = steps.T @ self._by_lane(sites) + origins[:, None]
-        sets, begin = len(addresses), int(addresses[0, BEGIN, 0])
+        if stretches.firsts is not None:  # so that each line has random numbers of its own
+            addresses[:, NUMBER] += self._by_lane(stretches.firsts[:, None])[:, 0]
+        sets, begin = len(addresses), 0 if entering is None else int(addresses[0, BEGIN, 0])
         shifts = np.arange(stretches.columns)[:, None] * steps[self._along, OUT:]
-        table = stretches.costs.reshape(trellis.labels, -1)
-        costs = Costs(table, *table.shape, int(steps[self._along, COSTS]))
+        costs = Costs(table.ravel("K"), len(table), a_label, int(steps[self._along, COSTS]))
         jobs = Jobs(
             sets=sets,
             filled=len(sites),

@@ -58,10 +58,10 @@ class Ends(NamedTuple):
 
 
 class Costs(NamedTuple):
-    table: Entries  # [label, site]
+    table: Entries
     labels: int
-    sites: int
-    a_column: int  # in sites
+    a_label: int  # its strides
+    a_column: int
 
 
 class StretchArguments(NamedTuple):
@@ -83,7 +83,7 @@ def _fetch(costs: Costs, places: Lanes, columns: int, local: Rows) -> None:
     """`local[column, label, lane] = costs[label, places[lane] + column * a_column]`"""
     for label in range(costs.labels):
         for column in range(columns):
-            shifted = costs.table + (label * costs.sites + column * costs.a_column)
+            shifted = costs.table + (label * costs.a_label + column * costs.a_column)
             local[column * costs.labels + label] = shifted[places]
 
 

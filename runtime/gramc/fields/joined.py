@@ -1,0 +1,226 @@
+"""Runs one task on many data sets at once, where each is a line that can be solved exactly.
+
+A list of data sets goes in. Out come the results of those that could be joined.
+"""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.exact import forward_backward
+from gramc.exact.lines.groups import exact_answer, lines_of, why_not_exact
+from gramc.exact.lines.passes import run_ragged
+from gramc.exact.lines.runner import Runner
+from gramc.exact.viterbi import posterior_decoding, viterbi
+from gramc.fields.line_results import line_results
+from gramc.fields.simulate import draw_observations
+from gramc.fields.tasks import OBSERVATIONS, derived_values, measures_of, plain
+from gramc.graph import arrays
+from gramc.graph.factor_graph import FactorGraph, factor_graph
+from gramc.graph.joined import (
+    DataSet,
+    Lines,
+    as_lines,
+    constant_energies,
+    joinable_program,
+    line_axis,
+    line_sites,
+    line_totals,
+    one_line,
+    part_of,
+    sharing_params,
+)
+from gramc.graph.operations import forgetting, worked_out
+from gramc.graph.problem import Fields, Problem
+from gramc.graph.rewrite import without_zero_weights
+from gramc.measurement import Measurement
+from gramc.options import check_options
+from gramc.pictures.backdrop import Backdrop
+from gramc.result import Result
+from gramc.solving import Answer, Options, seed_of
+from gramc_compiler.check.declarations import Declarations
+from gramc_compiler.errors import GramError
+from gramc_compiler.ir.program import ENERGY, Program
+from gramc_compiler.ir.reads import Slot
+
+LONGEST_JOINED = 2**16  # sites, over all draws; a longer line fills the lanes and hides its costs
+MOST_JOINED = 2**20  # the same, of one problem, whose temporaries are then some tens of MB
+FEWEST_JOINED = 2
+_TASKS = ("map", "mean", "sample", "simulate", "score")
+_PLAIN_OPTIONS = {"seed", "draws", "threads", "progress", "temperature", "seconds", "sweeps"}
+
+Numbered = Iterator[tuple[int, Result]]
+
+
+def run_joined(
+    task: str, declarations: Declarations, data_sets: Sequence[DataSet], given: Mapping[str, Any]
+) -> Numbered:
+    """Whatever is left out, a fault included, is for a run on its own."""
+    asked = {name: value for name, value in given.items() if value is not None}
+    plain_run = all(n in _PLAIN_OPTIONS or (n, v) == ("method", "exact") for n, v in asked.items())
+    if not (plain_run and task in _TASKS and (axis := line_axis(declarations))):
+        return
+    draws = check_options(task, None, asked).draws
+    for numbers in sharing_params(declarations, axis, data_sets):
+        first = data_sets[numbers[0]]
+        to_fit = task not in ("score", "simulate") and declarations.to_fit(first)
+        try:
+            program = None if to_fit else joinable_program(declarations, axis, first)
+        except GramError:
+            continue
+        if program and len(numbers) >= FEWEST_JOINED and _serves(task, program, axis):
+            for lines in as_lines(declarations, program, data_sets, numbers):
+                short = lines[int((lines.lengths * draws > LONGEST_JOINED).sum()) :]
+                turns = short.lengths.cumsum() * draws // MOST_JOINED
+                cuts = np.flatnonzero(np.diff(turns, prepend=-1, append=-1)).tolist()
+                for start, stop in itertools.pairwise(cuts):
+                    yield from _or_halves(task, program, short[start:stop], asked)
+
+
+def _serves(task: str, program: Program, axis: str) -> bool:
+    if task == "simulate":
+        slots = {s for each in program.observations for s in each.extent.slots if s.axis == axis}
+        return slots <= {Slot(axis)} and all(axis in o.extent.axes for o in program.observations)
+    return not (task == "mean" and program.measures.names)  # whose many draws hide the costs
+
+
+def _or_halves(task: str, program: Program, lines: Lines, asked: Mapping[str, Any]) -> Numbered:
+    """A data set at fault is found by halving, and costs the others no more than that."""
+    if len(lines) < FEWEST_JOINED:
+        return
+    try:
+        found = _results(task, program, lines, asked)
+    except GramError:
+        found = len(lines) // 2
+    if isinstance(found, int):
+        yield from _or_halves(task, program, lines[:found], asked)
+        yield from _or_halves(task, program, lines[found:], asked)
+    else:
+        yield from found
+
+
+def _results(
+    task: str, program: Program, lines: Lines, asked: Mapping[str, Any]
+) -> Iterable[tuple[int, Result]] | int:
+    """Or else, how many of the longest must run apart from the rest."""
+    began, problem = time.perf_counter(), lines.bound(needs_data=task != "simulate")
+    options = check_options(task, None, asked)
+    options = replace(options, seed=seed_of(options.seed, lines.numbers[0]), progress=False)
+    answer = Answer("exact", {})
+    if problem.free:
+        graph = factor_graph(problem.prior() if task == "simulate" else problem)
+        if task == "score" or why_not_exact(graph):
+            return []
+        # A line that stops within the head of a trellis needs a shorter trellis.
+        if (lines.lengths < (head := max(line.trellis.head for line in lines_of(graph)))).any():
+            return int((lines.lengths >= head).sum())
+        solver = {"map": viterbi, "mean": _mean}.get(task, forward_backward.sample)
+        answer = solver(graph, replace(options, temperature=options.temperature[-1:]))
+    elif task == "mean":
+        return []
+    fields, observed = answer.fields | problem.known, {}
+    if task in ("sample", "simulate"):
+        fields = {n: np.broadcast_to(f, (options.draws, f.shape[-1])) for n, f in fields.items()}
+    if task == "simulate":
+        fields = fields if "draws" in asked else {name: each[0] for name, each in fields.items()}
+        problem = forgetting(problem, (each.name for each in program.observations))
+        random = np.random.default_rng(options.key(OBSERVATIONS))
+        observed = draw_observations(problem, fields, random)
+    finished = time.perf_counter()
+    problem = problem.with_data(observed)
+    terms = _terms(problem, fields)
+    seconds = {"solve": finished - began, "score": time.perf_counter() - finished}
+    common = Result(
+        task,
+        "exact",
+        {},
+        program.all_fields | {n: each for n, each in program.symbolic.items() if n in observed},
+        seed=None if task == "score" else asked["seed"],
+        params={name: plain(problem.data[name]) for name in lines.declarations.names("param")},
+        diagnostics=answer.diagnostics,
+        timings={name: each / len(lines) for name, each in seconds.items()},
+    )
+    energy = sum(terms.values(), np.zeros((*next(iter(fields.values())).shape[:-1], len(lines))))
+    columns = dict.fromkeys(["energy", "bound"] if task == "map" else ["energy"], _rows(energy))
+    parts = _parts(common, problem, lines, fields, observed, terms)
+    means = _rows(answer.measures[ENERGY].value) if task == "mean" else columns["energy"]
+    parts["measures"] = lambda n: {ENERGY: Measurement(means[n])}
+    if task == "mean":
+        for name, field in problem.known.items():
+            answer.probabilities[name] = np.eye(problem.symbols(name), dtype=np.float32)[field]
+        sites = line_sites(problem)
+        parts["probabilities"] = lambda n: {f: p[sites(n)] for f, p in answer.probabilities.items()}
+    results = line_results(common, parts, columns)
+    if program.derived or program.measures.names:
+        _add_lets(results, problem, lines, fields)
+    legal = np.isfinite(energy).reshape(-1, len(lines)).all(axis=0)
+    return itertools.compress(zip(lines.numbers, results, strict=True), np.ravel(legal).tolist())
+
+
+def _rows(totals: Array) -> list[Any]:
+    """Each line's number, or its array over the draws."""
+    return list(totals.T) if totals.ndim > 1 else totals.tolist()
+
+
+def _terms(problem: Problem, fields: Fields) -> dict[str, Array]:
+    """[*draws, line] for each name, with 0 for those of no weight."""
+    assert problem.borders is not None
+    program, shape = problem.program, next(iter(fields.values())).shape[:-1]
+    names = [term.name for term in program.terms] + [rule.name for rule in program.rules]
+    zeros = dict.fromkeys(names, np.zeros((*shape, len(problem.borders) - 1)))
+    return zeros | line_totals(without_zero_weights(worked_out(problem, fields)), fields)
+
+
+def _mean(graph: FactorGraph, options: Options) -> Answer:
+    """As `forward_backward.mean`, but with the mean energy of each line."""
+    answer, energies = exact_answer(lines_of(graph), {}), constant_energies(graph)
+    for line in lines_of(graph):
+        runner = Runner(line, "marginals", temperature=options.temperature[-1])
+        energies = energies + run_ragged(runner, options)[:, 1]
+        answer.probabilities |= (own := runner.output.results())
+        answer.fields |= posterior_decoding(line, own, options)
+    return replace(answer, measures={ENERGY: Measurement(energies)})
+
+
+def _parts(
+    common: Result,
+    problem: Problem,
+    lines: Lines,
+    fields: Fields,
+    observed: dict[str, Array],
+    terms: dict[str, Array],
+) -> dict[str, Callable[[int], Any]]:
+    held = {
+        name: arrays.values(field, fields[name]) for name, field in problem.program.fields.items()
+    }
+    for name, array in observed.items():
+        field = common.fields.get(name)
+        held[name] = arrays.observed_values(field, array) if field else array
+    names = lines.declarations.names("field", "input", "observation")
+    sites, totals = line_sites(problem), {name: _rows(each) for name, each in terms.items()}
+    axis, axes = lines.axis, {name: lines.declarations.axes_of(name) for name in names}
+    data_sets = lines.data_sets
+    return {
+        "arrays": lambda n: {
+            name: part_of(a, axes[name], axis, sites(n)) for name, a in held.items()
+        },
+        "terms": lambda n: {name: each[n] for name, each in totals.items()},
+        "draw": lambda n: Backdrop(data_sets[n], axes).as_png,
+    }
+
+
+def _add_lets(results: list[Result], problem: Problem, lines: Lines, fields: Fields) -> None:
+    """These may read a whole line, so each is worked out on its own."""
+    for result, sites in zip(results, map(line_sites(problem), itertools.count()), strict=False):
+        line = one_line(problem, lines.declarations, lines.axis, sites)
+        own, program = {name: each[..., sites] for name, each in fields.items()}, line.program
+        line = worked_out(line, own, only_for=[program.lets[name] for name in program.derived])
+        held = {name: result[name] for name in fields}
+        result.arrays = {**held, **derived_values(line, own), **result.arrays}
+        if program.measures.names:
+            result.measures = measures_of(result.task, line, own, result.energy)
