@@ -15,7 +15,7 @@ from gramc_compiler.errors import DataError, GramError
 DataSet = Mapping[str, Any]
 Together = Callable[[Sequence[DataSet], dict[str, Any]], Iterable[tuple[int, Result]]]
 Alone = Callable[[DataSet, dict[str, Any]], Result]
-_DRAWING = ("sample", "simulate")
+DRAWING = ("sample", "simulate")
 
 
 def outcomes(
@@ -38,7 +38,7 @@ def outcomes(
         del waiting[number]
         yield number, result
     # The draws of different data sets must be independent. Any other result is that of its seed.
-    apart = task in _DRAWING and isinstance(seed, Integral) and int(seed) >= 0
+    apart = task in DRAWING and isinstance(seed, Integral) and int(seed) >= 0
     for number, data in waiting.items():
         try:
             result = alone(data, options | {"seed": seed_of(seed, number) if apart else seed})

@@ -11,7 +11,7 @@ import gramc
 from gramc.cli.bindings import assignments_argument, bind, declarations, saved_params
 from gramc.io import words
 from gramc.io.atomic import check_writable, write_bytes
-from gramc.io.loaded import read_text
+from gramc.io.records import FASTA_SUFFIXES, text_of
 from gramc_compiler.errors import DataError, did_you_mean
 from gramc_compiler.syntax import tree
 
@@ -48,7 +48,7 @@ def encode(
     code = _prepare(file, assignments, grammar, data, output)
     message = sys.stdin.buffer.read() if data == STANDARD_STREAM else data.read_bytes()
     encoded = code.encode(message, length)
-    if output.suffix.lower() in words.FASTA_SUFFIXES:
+    if output.suffix.lower() in FASTA_SUFFIXES:
         text = words.as_fasta(encoded, code.symbols, "word")
     else:
         text = words.as_text(encoded, code.symbols)
@@ -77,7 +77,7 @@ def decode(
     if source == STANDARD_STREAM:
         text = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
     else:
-        text = read_text(source)
+        text = text_of(source)
     _deliver(code.decode(words.parse_words(text, code.symbols, str(source))), output)
 
 

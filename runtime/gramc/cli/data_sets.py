@@ -1,4 +1,4 @@
-"""The data sets that one command stands for: the files of a glob, and the scenes of `--by`.
+"""The data sets that one command stands for: the files of a glob, the scenes of `--by`, records.
 
 In come the assignments. Out come those that all sets share, and a row of the others for each set.
 """
@@ -13,7 +13,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.cli.bindings import Bindings, split
 from gramc.cli.values import matches, parse_file
-from gramc.io import names
+from gramc.io import names, records
 from gramc.model import Model
 from gramc_compiler.errors import DataError
 
@@ -22,23 +22,28 @@ from gramc_compiler.errors import DataError
 class Assignments:
     shared: list[str]
     varying: list[list[str]]  # for each data set; none where nothing varies
+    by_record: bool = False  # whether each of those rows stands for the records of its files
 
     def paths(self) -> list[list[Path]]:
-        return [[_path_of(assignment) for assignment in row] for row in self.varying]
+        return [[path_of(assignment) for assignment in row] for row in self.varying]
 
 
 def expand(model: Model, assignments: Sequence[str], repeats: bool = False) -> Assignments:
     """Parts the assignments into shared and varying: globs and, with `repeats`, repeated names."""
     values: dict[str, list[str]] = {}
-    varying = set()
+    varying, by_record = set(), False
     for name, text in (split(model, assignment) for assignment in assignments):
         if name in values and not repeats:
             raise DataError(f"`{name}` is given twice. For many files, give a glob in quotes.")
         files = matches(text)
-        if files or name in values:
+        own = [f"{name}={value}" for value in (map(str, files) if files else [text])]
+        several = any(
+            holds_records(model, each) and records.has_several(path_of(each)) for each in own
+        )
+        if files or name in values or several:
             varying.add(name)
-        texts = map(str, files) if files else [text]
-        values.setdefault(name, []).extend(f"{name}={value}" for value in texts)
+        by_record |= several
+        values.setdefault(name, []).extend(own)
     columns = {name: column for name, column in values.items() if name in varying}
     if len({len(column) for column in columns.values()}) > 1:
         counts = ", ".join(f"{len(column)} for `{name}`" for name, column in columns.items())
@@ -46,10 +51,18 @@ def expand(model: Model, assignments: Sequence[str], repeats: bool = False) -> A
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
     if len(columns) > 1:
         click.echo("\n".join(f"paired {' '.join(row)}" for row in rows), err=True)
-    return Assignments([each[0] for name, each in values.items() if name not in varying], rows)
+    shared = [each[0] for name, each in values.items() if name not in varying]
+    return Assignments(shared, rows, by_record)
 
 
-def _path_of(assignment: str) -> Path:
+def holds_records(model: Model, assignment: str) -> bool:
+    """Whether it gives a line from a FASTA or FASTQ file. On two axes, the records are rows."""
+    name, _, text = assignment.partition("=")
+    is_sequence = text.lower().endswith(records.SUFFIXES) and path_of(assignment).is_file()
+    return is_sequence and len(model.axes_of(name)) == 1
+
+
+def path_of(assignment: str) -> Path:
     return parse_file(assignment.partition("=")[2]).path
 
 

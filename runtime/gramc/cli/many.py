@@ -12,6 +12,7 @@ from gramc.cli.failures import Failure, attempt
 from gramc.cli.scenes import run_scenes
 from gramc.io import names
 from gramc.io.report import REPORT
+from gramc_compiler.errors import DataError
 
 
 def run_many(
@@ -19,6 +20,13 @@ def run_many(
 ) -> None:
     """Runs the batch. `base` precedes any assignment, and `shared` adds those that do not vary."""
     model, common = batch.job.model, list(map(with_whole_path, sets.shared))
+    if sets.by_record:
+        from gramc.cli.records import run_records
+
+        if by is not None:
+            raise DataError("`--by` takes tables, and no file of several records")
+        run_records(batch, sets, shared)
+        return
     rows: dict[str, list[str]] = {}
     if sets.varying:
         stems = names.of_paths([paths[0].absolute() for paths in sets.paths()])

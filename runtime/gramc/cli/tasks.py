@@ -4,6 +4,7 @@ In come a model, assignments and options. Out come a summary or a report, any no
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -61,8 +62,8 @@ def run(
     """Run a task on a model.
 
     FILE is a .gram file, or a name from `gramc list`. A VALUE is a number, a list, a word, a file,
-    file.npz:key, file.csv:x,y,z or mask.png:0,255. A glob, or --by, runs each of many data sets
-    into DIR/NAME.
+    file.npz:key, file.csv:x,y,z or mask.png:0,255. A glob, --by or a FASTA file runs each of many
+    data sets into DIR/NAME.
     """
     model = gramc.load(file)
     task = task or model.default_task
@@ -131,14 +132,21 @@ def fit(
     """
     model = gramc.load(file)
     sets, base = expand(model, assignments, repeats=True), saved_params(model, file, params)
-    every = [bind(model, sets.shared + row, base, by is not None) for row in sets.varying or [[]]]
+    if sets.by_record:
+        from gramc.cli.records import record_sets
+
+        found = (record_sets(model, row, bind(model, sets.shared, base)) for row in sets.varying)
+        every = [replace(common, data=each.data) for own, common in found for each in own]
+    else:
+        rows = sets.varying or [[]]
+        every = [bind(model, sets.shared + row, base, by is not None) for row in rows]
     if by is not None:
         every = [scene.bindings for whole in every for scene in scenes(whole, by)]
     options = api_options(model, "fit", given, every[0])
     written = []
     if output is not None:
         written = [output if output.suffix == ".json" else output / REPORT]
-        check_writable(written, [path for bindings in every for path in bindings.files])
+        check_writable(written, {path for bindings in every for path in bindings.files})
     result = model.fit([bindings.data for bindings in every], **options)
     for path in written:
         write_bytes(path, report(result).encode())

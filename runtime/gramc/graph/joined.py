@@ -94,7 +94,7 @@ def _identities(values: list[Any]) -> list[Hashable]:
 
 def _equal(first: Any, second: Any) -> bool:
     masked = np.ma.isMaskedArray(first) or np.ma.isMaskedArray(second)
-    return not masked and bool(np.array_equal(first, second))
+    return bool(not masked and np.array_equal(first, second))
 
 
 @dataclass(frozen=True)
@@ -199,7 +199,7 @@ def as_lines(
 
 
 def _is_size(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and 0 < value < 2**31
+    return isinstance(value, int | np.integer) and 0 < int(value) < 2**31
 
 
 def _shapes(column: list[Array], rank: int) -> Array:

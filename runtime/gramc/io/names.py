@@ -14,11 +14,12 @@ LONGEST = 60  # characters, which may take four bytes each
 def distinct(names: Iterable[str], reserved: Iterable[str] = ()) -> list[str]:
     """Plain names, each of which differs from the rest even where letter case is ignored."""
     found, taken = [], {name.casefold() for name in reserved}
+    copies: dict[str, int] = {}
     for name in names:
         plain = unique = re.sub(r"[^\w.+-]+", "_", name)[-LONGEST:].strip(".") or "_"
-        copy = 1
         while unique.casefold() in taken:
-            unique, copy = f"{plain}_{copy + 1}", copy + 1
+            copies[plain] = copies.get(plain, 1) + 1
+            unique = f"{plain}_{copies[plain]}"
         found.append(unique)
         taken.add(unique.casefold())
     return found

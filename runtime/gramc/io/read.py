@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.io import archives, images, interfile, star, tables, volumes, words
+from gramc.io import archives, images, interfile, records, star, tables, volumes, words
 from gramc.io.loaded import Loaded, Request
 from gramc_compiler.errors import GramError
 
@@ -32,7 +32,7 @@ READERS: dict[tuple[str, ...], Reader] = {
     (star.SUFFIX,): star.read_star,
     (".csv", ".tsv"): tables.read_table,
     (".txt", ".dat"): _read_plain_text,
-    words.FASTA_SUFFIXES: words.read_field,
+    records.SUFFIXES: words.read_field,
 }
 WITHOUT_PARTS = (
     archives.read_npy,

@@ -19,12 +19,13 @@ from gramc.graph.spelling import (
     Speller,
     run_together,
 )
-from gramc.io.loaded import Loaded, Request, read_text
+from gramc.io import records
+from gramc.io.loaded import Loaded, Request
 from gramc_compiler.automata.spelling import listing
 from gramc_compiler.errors import DataError
 from gramc_compiler.ir.program import Symbol
 
-FASTA_SUFFIXES = (".fasta", ".fa", ".fna")
+NEEDS_SYMBOLS = "this file holds symbols, which only a field or an `observe … in` can take"
 FASTA_WIDTH = 80
 TITLE_OR_COMMENT = re.compile(r"\n[^\S\n]*([>#;]).*")
 
@@ -42,6 +43,12 @@ def as_fasta(words: Array, symbols: Sequence[Symbol], name: str) -> bytes:
     return _joined(np.hstack([titles[:, None].view(np.uint8), rows]), gap)
 
 
+def as_records(words: Array, symbols: Sequence[Symbol], title: str) -> bytes:
+    """FASTA in which each word has the same title, and one line."""
+    lines = as_text(words, symbols).splitlines(keepends=True)
+    return b"".join(f">{title}\n".encode() + line for line in lines)
+
+
 def _spelt(words: Array, symbols: Sequence[Symbol], gap: str, width: int) -> Array:
     """[word, byte]: lines of `width` symbols, with zeros where they or a name fall short."""
     names = np.array([f"{symbol}{gap}".encode() for symbol in (*symbols, UNKNOWN)])
@@ -50,11 +57,13 @@ def _spelt(words: Array, symbols: Sequence[Symbol], gap: str, width: int) -> Arr
     if words.dtype.kind == "f":
         at = np.where(np.isnan(words), len(symbols), at.astype(np.intp))
     cells = raw[at].view(names.dtype)
-    lines = -(-cells.shape[1] // width)
-    cells = np.pad(cells, ((0, 0), (0, -cells.shape[1] % width)), constant_values=b"")
-    cells = cells.reshape(len(cells), lines, width)
-    cells = np.pad(cells, ((0, 0), (0, 0), (0, 1)), constant_values=b"\n")
-    return cells.reshape(len(cells), lines * (width + 1)).view(np.uint8)
+    count, length = cells.shape
+    padded = np.zeros((count, -(-length // width), width + 1), names.dtype)
+    whole = length // width * width
+    padded[:, : length // width, :width] = cells[:, :whole].reshape(count, length // width, width)
+    padded[:, -1:, : length - whole] = cells[:, None, whole:]
+    padded[:, :, width] = b"\n"
+    return padded.reshape(count, padded.shape[1] * (width + 1)).view(np.uint8)
 
 
 def _joined(rows: Array, gap: str) -> bytes:
@@ -64,10 +73,13 @@ def _joined(rows: Array, gap: str) -> bytes:
 
 def read_field(request: Request) -> Loaded:
     if request.symbols is None:
-        raise request.fault(
-            "this file holds symbols, which only a field or an `observe … in` can take"
-        )
-    words = parse_words(read_text(request.path), request.symbols, str(request.path), gaps=True)
+        raise request.fault(NEEDS_SYMBOLS)
+    if records.is_fastq(path := request.path):
+        # Four lines a record, so that an error has the file's own line.
+        text = "".join(f">\n{each.sequence}\n\n\n" for each in records.read_records(path))
+    else:
+        text = records.text_of(path)
+    words = parse_words(text, request.symbols, str(path), gaps=True)
     if request.axes == 1 and 1 not in words.shape:
         raise request.fault(f"one word is needed, and this file has {len(words):,}")
     return Loaded(words, "words")

@@ -33,12 +33,16 @@ class OutputFolder:
 
     def possible_paths(self) -> list[Path]:
         """All that `write` might touch, known before there is a result."""
-        stems = [stem + sd for stem in self._stems.values() for sd in ("", ".sd")]
+        stems = [stem + sd for stem in self.stems.values() for sd in ("", ".sd")]
         files = [ARCHIVE, PICTURE, REPORT, *(stem + end for stem in stems for end in SUFFIXES)]
         return [self.folder / file for file in files]
 
     def write(
-        self, result: Result, data: Mapping[str, Array], sources: Mapping[str, Loaded]
+        self,
+        result: Result,
+        data: Mapping[str, Array],
+        sources: Mapping[str, Loaded],
+        with_picture: bool = True,
     ) -> list[Path]:
         """Writes the folder. result.json is removed first and written last, to mark it finished."""
         (self.folder / REPORT).unlink(missing_ok=True)
@@ -52,7 +56,7 @@ class OutputFolder:
                 written.append(self.write_curves(sources.get(name), dots, *grouping))
             elif name in result:
                 written += self._write_field(name, result, sources)
-        if picture := Backdrop(data, self.axes, self.dots).as_png(result):
+        if with_picture and (picture := Backdrop(data, self.axes, self.dots).as_png(result)):
             write_bytes(self.folder / PICTURE, picture)
             written.append(self.folder / PICTURE)
         write_bytes(self.folder / REPORT, report(result).encode())
@@ -61,18 +65,18 @@ class OutputFolder:
     def write_curves(self, source: Loaded | None, dots: Array, *grouping: Array) -> Path:
         assert self.dots is not None
         sheet = source.sheet if source else None
-        path = self.folder / (self._stems[self.dots] + curves.suffix_of(sheet))
+        path = self.folder / (self.stems[self.dots] + curves.suffix_of(sheet))
         write_bytes(path, curves.table_of_curves(sheet, dots, *grouping).encode())
         return path
 
     @property
-    def _stems(self) -> dict[str, str]:
+    def stems(self) -> dict[str, str]:
         return dict(zip(self.names, distinct(self.names, [RESULT]), strict=True))
 
     def _write_field(
         self, name: str, result: Result, sources: Mapping[str, Loaded]
     ) -> Iterator[Path]:
-        stem, rank = self.folder / self._stems[name], len(self.axes[name])
+        stem, rank = self.folder / self.stems[name], len(self.axes[name])
         symbols = result.fields[name].symbols if name in result.fields else ()
         source = self._source_like(name, sources)
         yield from formats.write_array(stem, result[name], rank, symbols, source)
