@@ -127,13 +127,14 @@ class Model:
         """The energy of given fields."""
         return self.run("score", data, **options)
 
-    def evidence(self, data: Data = None, **options: Any) -> Result:
+    def evidence(self, data: DataSets = None, **options: Any) -> Any:
         """`log_z` and `log_likelihood`, and with `gradient=[names]` their gradients."""
         return self.run("evidence", data, **options)
 
-    def count(self, data: Data = None, **options: Any) -> int:
+    def count(self, data: DataSets = None, **options: Any) -> Any:
         """The exact number of legal configurations."""
-        return int(self.run("count", data, **options).value)
+        found = self.run("count", data, **options)
+        return [int(each.value) for each in found] if isinstance(found, list) else int(found.value)
 
     def capacity(self, data: Data = None, **options: Any) -> Result:
         """The `value` and `error` of log₂ Z a site, on an endless line or plane."""

@@ -1,6 +1,8 @@
 """Lists of data sets: each result is that of a run on its own, whether or not lines are joined."""
 
+import dataclasses
 import itertools
+import pickle
 from collections import Counter
 
 import numpy as np
@@ -84,6 +86,44 @@ def test_each_result_is_that_of_a_run_alone(name, task, monkeypatch):
     assert [each.energy for each in model.score(given)] == pytest.approx([a.energy for a in alone])
 
 
+@pytest.mark.parametrize(
+    ("name", "given"), list(zip(JOINED, itertools.cycle(["some", "all", "nothing"])))
+)
+def test_evidence_and_its_gradients_are_those_of_a_run_alone(name, given, monkeypatch):
+    model, data_sets = gramc.compile(HEAD + JOINED[name]), signals([7, 1, 19, 2, 3, 7, 1, 2])
+    for data, drawn in zip(data_sets, model.sample(data_sets, seed=0), strict=True):
+        hidden = (data["g"] > 1) & (given == "some")
+        data |= {} if given == "nothing" else {"x": np.where(hidden, np.nan, drawn["x"][0])}
+    options = {"gradient": ["T", "g"] + ["w"] * (name != "penalty"), "temperature": 1.5}
+    alone = [model.evidence(data, **options) for data in data_sets]
+    seen = runs_alone(monkeypatch)
+    for found, expected in zip(model.evidence(data_sets, **options), alone, strict=True):
+        for number in ("log_z", "log_likelihood", "error", "seed"):
+            assert getattr(found, number) == pytest.approx(getattr(expected, number))
+        for part, by in itertools.product(("gradient", "likelihood_gradient"), options["gradient"]):
+            np.testing.assert_allclose(
+                getattr(found, part)[by], getattr(expected, part)[by], atol=1e-9
+            )
+    assert not seen
+
+
+def test_counts_and_copies():
+    assert gramc.load("hdlc").count([{"t": n} for n in range(1, 9)]) == [
+        2,
+        4,
+        8,
+        14,
+        26,
+        48,
+        88,
+        162,
+    ]
+    result = gramc.compile(HEAD).map(signals())[2]
+    for copied in (pickle.loads(pickle.dumps(result)), dataclasses.replace(result)):
+        assert_alike(copied, result)
+    assert result._repr_png_().startswith(b"\x89PNG")
+
+
 def test_parts_threads_and_pins_change_nothing(monkeypatch):
     model, data_sets = gramc.compile(HEAD + JOINED["pairs"]), signals()
     for data in data_sets:
@@ -138,10 +178,14 @@ def test_sums_of_features_agree_with_enumeration(term):
         for shape in shapes
     ]
     for data, result in zip(data_sets, model.map(data_sets), strict=True):
+        data["x"] = result["x"]
         words = itertools.product(range(3), repeat=len(data["word"]))
         assert result.energy == pytest.approx(
             min(model.score(data | {"x": w}).energy for w in words)
         )
+    for data, found in zip(data_sets, model.evidence(data_sets, gradient=["W", "P"]), strict=True):
+        for name, each in model.evidence(data, gradient=["W", "P"]).likelihood_gradient.items():
+            np.testing.assert_allclose(found.likelihood_gradient[name], each, atol=1e-9)
 
 
 def test_params_may_differ_and_sizes_may_be_given():

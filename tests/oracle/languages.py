@@ -25,7 +25,7 @@ class Repeated(NamedTuple):
 
 class Window(NamedTuple):
     symbols: frozenset
-    width: int
+    width: int | None  # None for the whole word
     operator: str
     bound: float
 
@@ -36,6 +36,7 @@ class State(NamedTuple):
     derivations: frozenset  # of the word, each paired with its cost
     matches: frozenset  # of forbidden patterns that have begun
     recent: tuple  # the symbols that a window can still see
+    totals: tuple  # for each count over the whole word, up to where its verdict is settled
 
 
 class Language:
@@ -48,11 +49,14 @@ class Language:
         self._forbidden = frozenset(map(self._derivation, patterns))
         for name in ("_moves", "_step", "_stretch_step", "_live", "_first_fault", "line_cost"):
             setattr(self, name, cache(getattr(self, name)))
-        self._windows = [self._window(w) for w in grammar.forbidden if isinstance(w, tree.Window)]
+        counts = [self._window(w) for w in grammar.forbidden if isinstance(w, tree.Window)]
+        self._windows = [each for each in counts if each.width]
+        self._totals = [each for each in counts if not each.width]
         any_word = Repeated((frozenset(self._alphabet),), 0, math.inf)
         first = (next(iter(self._rules), any_word),)
         self._is_source = not self._can_finish(first)
-        self._start = self._unless_forbidden(State(frozenset({(first, 0.0)}), self._forbidden, ()))
+        start = State(frozenset({(first, 0.0)}), self._forbidden, (), (0,) * len(self._totals))
+        self._start = self._unless_forbidden(start)
 
     def cost(self, word):
         """The cost of the word's cheapest derivation; infinite if it is no word."""
@@ -112,6 +116,9 @@ class Language:
     def _final_cost(self, state):
         if state is None:
             return math.inf
+        for total, (_, _, operator, bound) in zip(state.totals, self._totals, strict=True):
+            if COMPARISONS[operator](total, bound):
+                return math.inf
         return min(
             cost + (0.0 if self._is_source else self._moves(derivation)[1])
             for derivation, cost in state.derivations
@@ -135,8 +142,12 @@ class Language:
         matches = {rest for match in state.matches for rest, _ in self._after(match, symbol)}
         kept = max((window.width - 1 for window in self._windows), default=0)
         recent = recent[-kept:] if kept else ()
+        totals = tuple(
+            total + (symbol in count.symbols and total <= count.bound)
+            for total, count in zip(state.totals, self._totals, strict=True)
+        )
         return self._unless_forbidden(
-            State(frozenset(derivations.items()), self._forbidden | matches, recent)
+            State(frozenset(derivations.items()), self._forbidden | matches, recent, totals)
         )
 
     def _unless_forbidden(self, state):
@@ -213,8 +224,8 @@ class Language:
     def _window(self, window):
         moves, _ = self._moves(self._derivation(window.symbols))
         symbols = frozenset().union(*(symbols for symbols, _, _ in moves))
-        width, bound = self._scope.number(window.width), self._scope.number(window.bound)
-        return Window(symbols, int(width), window.operator, float(bound))
+        width = window.width and int(self._scope.number(window.width))
+        return Window(symbols, width, window.operator, float(self._scope.number(window.bound)))
 
 
 def _cost_of(weight):

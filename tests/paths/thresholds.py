@@ -39,6 +39,7 @@ THRESHOLDS = {
         "ARCS_A_CALL": (2**14, HUGE),
     },
     "gramc.fields.joined": {"LONGEST_JOINED": (2**5, HUGE), "MOST_JOINED": (2**6, HUGE)},
+    "gramc.solvers.rejection": {"SITES_AT_ONCE": (2**12, HUGE)},
     "gramc.exact.lines.recent": {"KEPT": (1, HUGE), "MOST_KEPT_ENTRIES": (0, HUGE)},
     "gramc.exact.lines.runner": {"ARCS_A_REDRAW": (0, HUGE), "ARCS_WORTH_SHARING": (0, HUGE)},
     "gramc.exact.lines.tables": {"ARCS_WORTH_NARROWING": (0, HUGE)},
@@ -146,6 +147,7 @@ OTHERS = {
     *("LARGEST_MESSAGE", "MOST_TABULATED", "MOST_WORK", "WORK_AT_ONCE"),
     *("NUMBERS_DRAWN", "NUMBERS_TRIED"),
     *("MOST_BITS", "SITES_AT_ONCE", "SITES_FOR_A_GRADIENT", "WORK_FOR_EVIDENCE"),
+    *("SITES_IN_VAIN", "MOST_SITES"),
     *("_ENDLESS", "_WHOLE_GAUSSIAN", "MOST_WEIGHTS", "most_work"),
 }
 

@@ -18,7 +18,7 @@ from gramc.cli.job import Job
 from gramc.graph.spelling import run_together
 from gramc.io import names, words
 from gramc.io.atomic import check_writable, write_bytes
-from gramc.io.records import Record, read_records
+from gramc.io.records import SequenceRecord, read_records
 from gramc.io.report import REPORT, contents_of
 from gramc.lists import DRAWING
 from gramc.model import Model
@@ -30,7 +30,7 @@ RECORDS_A_PIECE = 256  # they fill the lanes many times over, and a file's piece
 
 
 class RecordSet(NamedTuple):
-    record: Record
+    record: SequenceRecord
     data: dict[str, Any]
 
 

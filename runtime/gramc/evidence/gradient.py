@@ -5,7 +5,7 @@ and once it is given those, the gradient by each entry of those data.
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -57,17 +57,22 @@ def needed_for(graph: FactorGraph, names: Collection[str]) -> Needed:
     return Needed(list(own), by_point, penalties)
 
 
-def _add_slopes(
+def add_slopes(
     gradient: Gradient,
     problem: Problem,
     formula: Formula,
     sites: Sequence[Site],
     box: Box,
     weights: Array,
+    placed: Callable[[Formula], Formula] = lambda entry: entry,
 ) -> None:
-    """Adds a formula's derivatives, weighted [*symbol at each site, *box], over all of a box."""
+    """Adds a formula's derivatives, weighted [*symbol at each site, *box], over all of a box.
+
+    `placed` says where in its gradient the derivative by an entry goes.
+    """
     choices = math.prod(weights.shape[: len(sites)])
     for name, entry, slope in slopes(formula, gradient):
+        entry = placed(entry)
         steady = weights.size == choices and not _moves(problem, entry, slope)
         entries = ReachedEntries(problem, entry, sites, gradient[name])
         for part in [box] if steady else pieces(box, choices, COSTS_A_PIECE):
@@ -143,16 +148,16 @@ def mean_energy_gradient(
     gets its gradient both from the terms that read it and through those operators."""
     gradient = {name: np.zeros(graph.data[name].shape) for name in names if name in graph.data}
     for factor, marginals in found.marginals.items():
-        _add_slopes(gradient, graph, factor.term.formula, factor.sites, factor.box, marginals)
+        add_slopes(gradient, graph, factor.term.formula, factor.sites, factor.box, marginals)
     for term in graph.program.terms:
         if not graph.unknowns(term) and (box := box_of(graph, term.extent)) is not None:
-            _add_slopes(gradient, graph, term.formula, (), box, np.ones((1,) * len(box)))
+            add_slopes(gradient, graph, term.formula, (), box, np.ones((1,) * len(box)))
     violations = [(rule.rule, count) for rule, count in found.violations.items()]
     for rule in graph.program.rules:
         if rule.penalty and not fields_of(graph, rule):
             violations.append((rule, float(rule_energy(graph, counting_violations(rule), {})[0])))
     for rule, count in violations:
-        _add_slopes(gradient, graph, rule.penalty or ZERO, (), {}, np.array(count))
+        add_slopes(gradient, graph, rule.penalty or ZERO, (), {}, np.array(count))
     _through_operators(gradient, graph)
     return gradient
 
@@ -167,4 +172,4 @@ def _through_operators(gradient: Gradient, problem: Problem) -> None:
             gradient[operation.operand] += of_operand
         let = problem.program.lets.get(operation.operand)
         if let and (box := box_of(problem, let.extent)) is not None:
-            _add_slopes(gradient, problem, let.formula, (), box, of_operand[over(box)])
+            add_slopes(gradient, problem, let.formula, (), box, of_operand[over(box)])

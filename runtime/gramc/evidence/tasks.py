@@ -107,7 +107,7 @@ def _draws(graph: FactorGraph, options: Options) -> Iterator[Fields]:
         yield discrete.solve("sample", graph, own).fields
 
 
-def _prior(problem: Problem) -> Problem | None:
+def prior_of(problem: Problem) -> Problem | None:
     """The model with no observations and no given fields, unless that is the model itself."""
     reals = [name for name in problem.program.reals if name in problem.data]
     prior, given = problem.prior(), [*problem.known, *problem.pinned, *problem.pinned_reals, *reals]
@@ -132,11 +132,11 @@ def _evidence(
         dependence.through_defaults(gradient)
         return found, {name: gradient[name] for name in names}
 
-    prior = _prior(problem)
+    prior = prior_of(problem)
     found, gradient = summed(problem, options.within_share(1 / 2 if prior else 1))
     result = Result("evidence", found.method, {}, {}, notes=found.notes)
     result.value, result.error, result.diagnostics = found.log_z, found.error, found.diagnostics
-    result.gradient = _plain(gradient)
+    result.gradient = plain_gradient(gradient)
     try:
         own = replace(options, seed=options.seed + BATCHES)
         of_prior, prior_gradient = summed(prior, own) if prior else (found, gradient)
@@ -144,7 +144,7 @@ def _evidence(
         result.notes.append(f"There is no log likelihood, since the prior has no Z here: {error}")
         return result
     result.log_likelihood = found.log_z - of_prior.log_z
-    result.likelihood_gradient = _plain({n: gradient[n] - prior_gradient[n] for n in names})
+    result.likelihood_gradient = plain_gradient({n: gradient[n] - prior_gradient[n] for n in names})
     if prior and of_prior.method != "exact":
         result.method, result.error = of_prior.method, math.hypot(found.error, of_prior.error)
         result.diagnostics |= {"error_of_log_z": found.error, "error_of_prior": of_prior.error}
@@ -152,7 +152,7 @@ def _evidence(
     return result
 
 
-def _plain(gradient: Gradient) -> dict[str, object]:
+def plain_gradient(gradient: Gradient) -> dict[str, object]:
     return {name: each if np.ndim(each) else float(each) + 0.0 for name, each in gradient.items()}
 
 

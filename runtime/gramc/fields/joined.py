@@ -15,6 +15,7 @@ from gramc.backend.arrays import Array
 from gramc.exact import forward_backward
 from gramc.exact.lines.groups import exact_answer, lines_of, why_not_exact
 from gramc.exact.lines.passes import run_ragged
+from gramc.exact.lines.ragged import ShortLines
 from gramc.exact.lines.runner import Runner
 from gramc.exact.viterbi import posterior_decoding, viterbi
 from gramc.fields.line_results import line_results
@@ -51,8 +52,8 @@ from gramc_compiler.ir.reads import Slot
 LONGEST_JOINED = 2**16  # sites, over all draws; a longer line fills the lanes and hides its costs
 MOST_JOINED = 2**20  # the same, of one problem, whose temporaries are then some tens of MB
 FEWEST_JOINED = 2
-_TASKS = ("map", "mean", "sample", "simulate", "score")
-_PLAIN_OPTIONS = {"seed", "draws", "threads", "progress", "temperature", "seconds", "sweeps"}
+_TASKS = ("map", "mean", "sample", "simulate", "score", "evidence")
+_PLAIN_OPTIONS = {"seed", "draws", "threads", "progress", "temperature", "seconds", "gradient"}
 
 Numbered = Iterator[tuple[int, Result]]
 
@@ -65,7 +66,7 @@ def run_joined(
     plain_run = all(n in _PLAIN_OPTIONS or (n, v) == ("method", "exact") for n, v in asked.items())
     if not (plain_run and task in _TASKS and (axis := line_axis(declarations))):
         return
-    draws = check_options(task, None, asked).draws
+    draws = check_options(task, None, _without_gradient(task, asked)).draws
     for numbers in sharing_params(declarations, axis, data_sets):
         first = data_sets[numbers[0]]
         to_fit = task not in ("score", "simulate") and declarations.to_fit(first)
@@ -94,31 +95,66 @@ def _or_halves(task: str, program: Program, lines: Lines, asked: Mapping[str, An
     if len(lines) < FEWEST_JOINED:
         return
     try:
-        found = _results(task, program, lines, asked)
-    except GramError:
-        found = len(lines) // 2
-    if isinstance(found, int):
-        yield from _or_halves(task, program, lines[:found], asked)
-        yield from _or_halves(task, program, lines[found:], asked)
+        found = (_evidence if task == "evidence" else _results)(task, program, lines, asked)
+    except (GramError, ShortLines) as error:
+        cut = error.others if isinstance(error, ShortLines) else len(lines) // 2
     else:
         yield from found
+        return
+    yield from _or_halves(task, program, lines[:cut], asked)
+    yield from _or_halves(task, program, lines[cut:], asked)
+
+
+def _options(task: str, lines: Lines, asked: Mapping[str, Any]) -> Options:
+    options = check_options(task, None, _without_gradient(task, asked))
+    return replace(options, seed=seed_of(options.seed, lines.numbers[0]), progress=False)
+
+
+def _without_gradient(task: str, asked: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: each for name, each in asked.items() if (task, name) != ("evidence", "gradient")}
+
+
+def _params(lines: Lines, problem: Problem) -> dict[str, Any]:
+    return {name: plain(problem.data[name]) for name in lines.declarations.names("param")}
+
+
+def _evidence(
+    task: str, program: Program, lines: Lines, asked: Mapping[str, Any]
+) -> Iterable[tuple[int, Result]]:
+    from gramc.evidence.joined import line_evidence
+
+    began, problem, by = time.perf_counter(), lines.bound(True), asked.get("gradient", ())
+    options = _options(task, lines, asked)
+    found = line_evidence(lines.declarations, lines.data_sets[0], problem, lines.axis, by, options)
+    if found is None:
+        return []
+    (columns, parts), timings = found, {"solve": (time.perf_counter() - began) / len(lines)}
+    common = Result(
+        task, "exact", {}, {}, error=0.0, params=_params(lines, problem), timings=timings
+    )
+    results = zip(
+        lines.numbers, line_results(common, parts | {"draw": _drawer(lines)}, columns), strict=True
+    )
+    return itertools.compress(results, np.isfinite(columns["log_likelihood"]).tolist())
+
+
+def _drawer(lines: Lines) -> Callable[[int], Any]:
+    declarations, data_sets = lines.declarations, lines.data_sets
+    axes = {n: declarations.axes_of(n) for n in declarations.names("field", "input", "observation")}
+    return lambda line: Backdrop(data_sets[line], axes).as_png
 
 
 def _results(
     task: str, program: Program, lines: Lines, asked: Mapping[str, Any]
-) -> Iterable[tuple[int, Result]] | int:
-    """Or else, how many of the longest must run apart from the rest."""
+) -> Iterable[tuple[int, Result]]:
+    """Of the lines whose fields are legal."""
     began, problem = time.perf_counter(), lines.bound(needs_data=task != "simulate")
-    options = check_options(task, None, asked)
-    options = replace(options, seed=seed_of(options.seed, lines.numbers[0]), progress=False)
+    options = _options(task, lines, asked)
     answer = Answer("exact", {})
     if problem.free:
         graph = factor_graph(problem.prior() if task == "simulate" else problem)
         if task == "score" or why_not_exact(graph):
             return []
-        # A line that stops within the head of a trellis needs a shorter trellis.
-        if (lines.lengths < (head := max(line.trellis.head for line in lines_of(graph)))).any():
-            return int((lines.lengths >= head).sum())
         solver = {"map": viterbi, "mean": _mean}.get(task, forward_backward.sample)
         answer = solver(graph, replace(options, temperature=options.temperature[-1:]))
     elif task == "mean":
@@ -141,7 +177,7 @@ def _results(
         {},
         program.all_fields | {n: each for n, each in program.symbolic.items() if n in observed},
         seed=None if task == "score" else asked["seed"],
-        params={name: plain(problem.data[name]) for name in lines.declarations.names("param")},
+        params=_params(lines, problem),
         diagnostics=answer.diagnostics,
         timings={name: each / len(lines) for name, each in seconds.items()},
     )
@@ -201,16 +237,14 @@ def _parts(
     for name, array in observed.items():
         field = common.fields.get(name)
         held[name] = arrays.observed_values(field, array) if field else array
-    names = lines.declarations.names("field", "input", "observation")
     sites, totals = line_sites(problem), {name: _rows(each) for name, each in terms.items()}
-    axis, axes = lines.axis, {name: lines.declarations.axes_of(name) for name in names}
-    data_sets = lines.data_sets
+    axis, axes = lines.axis, {name: lines.declarations.axes_of(name) for name in held}
     return {
         "arrays": lambda n: {
             name: part_of(a, axes[name], axis, sites(n)) for name, a in held.items()
         },
         "terms": lambda n: {name: each[n] for name, each in totals.items()},
-        "draw": lambda n: Backdrop(data_sets[n], axes).as_png,
+        "draw": _drawer(lines),
     }
 
 

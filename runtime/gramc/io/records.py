@@ -17,7 +17,7 @@ TITLE = re.compile(r"\n[^\S\n]*>")
 COMMENT = re.compile(r"\n[^\S\n]*;.*")
 
 
-class Record(NamedTuple):
+class SequenceRecord(NamedTuple):
     title: str
     sequence: str
 
@@ -47,7 +47,7 @@ def has_several(path: Path) -> bool:
     return len(list(itertools.islice(TITLE.finditer(f"\n{text}"), 2))) > 1
 
 
-def read_records(path: Path, spaced: bool = False) -> list[Record]:
+def read_records(path: Path, spaced: bool = False) -> list[SequenceRecord]:
     """With `spaced`, the end of a line parts two symbols."""
     import dnaio
 
@@ -59,12 +59,12 @@ def read_records(path: Path, spaced: bool = False) -> list[Record]:
     stream = io.BytesIO(f"{text}\n".encode("ascii", "backslashreplace"))
     try:
         with (dnaio.FastqReader if is_fastq(path) else dnaio.FastaReader)(stream) as reader:
-            found = [Record(each.name, each.sequence) for each in reader]
+            found = [SequenceRecord(each.name, each.sequence) for each in reader]
     except dnaio.FileFormatError as error:
         raise DataError(f"{path}: {error}") from None
     if text.isascii():
         return found
     return [
-        Record(*(part.encode().decode("unicode_escape", "replace") for part in each))
+        SequenceRecord(*(part.encode().decode("unicode_escape", "replace") for part in each))
         for each in found
     ]

@@ -16,7 +16,7 @@ from gramc.backend.memory import require_memory
 from gramc.exact.lines.groups import lines_of
 from gramc.exact.lines.line import Line
 from gramc.exact.lines.output import LineOutput, strides_of
-from gramc.exact.lines.passes import run_lines
+from gramc.exact.lines.passes import run_lines, run_ragged
 from gramc.exact.lines.recent import derived
 from gramc.exact.lines.runner import Runner
 from gramc.exact.lines.semirings import LOG
@@ -28,6 +28,8 @@ from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.factors import Factor
 from gramc.graph.score import constant_energy
 from gramc.solving import Options
+
+Marginals = dict[Factor, Array]
 
 
 class LabelOutput(LineOutput):
@@ -74,48 +76,62 @@ def _from_labels(line: Line, factor: Factor, labels: Array) -> Array:
     return own.reshape(*factor.counts, *shape)
 
 
-def _from_usage(line: Line, factors: list[Factor], usage: Array) -> dict[Factor, Array]:
+def _from_usage(line: Line, factors: list[Factor], usage: Array) -> Marginals:
+    """How often each choice is met: [*symbol at each site, line], from `usage` [arc, line]."""
     placed = [line.placed[factor].factor for factor in factors]
     trellis, found = line.labelled_by(placed), {}
     by_layer = np.split(usage, np.cumsum([len(layer.cost) for layer in trellis.layers]))
     for factor, own in zip(factors, placed, strict=True):
         entries, first = trellis.entries(own), trellis.first_label[own.phase]
-        total = np.zeros(factor.choices)
+        total = np.zeros((factor.choices, usage.shape[1]))
         # The first columns of a free line come before the factor fits.
         begins = min(own.reach, trellis.head) * trellis.phases + own.phase
         for number in range(begins, len(trellis.layers), trellis.phases):
             choices = entries[trellis.layers[number].label - first]
-            total += np.bincount(choices, by_layer[number], factor.choices)
-        mean = total / math.prod(box_shape(factor.box))
-        found[factor] = mean.reshape(*factor.counts, *(1,) * len(factor.box))
+            np.add.at(total, choices, by_layer[number])
+        found[factor] = total.reshape(*factor.counts, -1)
     return found
 
 
-def _of_line(line: Line, needed: Needed, options: Options) -> tuple[float, dict[Factor, Array]]:
+def _sums(runner: Runner, options: Options) -> Array:
+    """As `run_ragged` gives them. Lines that are not joined have one row between them."""
+    if runner.line.problem.borders is not None:
+        return run_ragged(runner, options)
+    cost = run_lines(runner, options)
+    return np.append(cost, np.sum([runner.expected[n] for n in sorted(runner.expected)], axis=0))[
+        None
+    ]
+
+
+def of_line(line: Line, needed: Needed, options: Options) -> tuple[Array, Marginals, Marginals]:
+    """log Z, the marginals of some factors at each point, and the totals of the others."""
     temperature = options.temperature[-1]
     if not (factors := [each for each in line.placed if each in needed.factors]):
-        return -run_lines(Runner(line, "total", temperature=temperature), options), {}
+        return -_sums(Runner(line, "total", temperature=temperature), options)[:, 0], {}, {}
     if any(line.is_fixed(each) and each in needed.by_point for each in factors):
         parts = line.fields, list(line.placed), line.rules
         line = Line(line.problem, line.axis, *parts, at_run_time=needed.by_point)
     trellis = derived(_with_labels_as_symbols, line.trellis)
     runner = Runner(line, "expectations", temperature=temperature, instead=(trellis, line.costs))
     runner.output = output = LabelOutput(line)
-    log_z = -run_lines(runner, options)
+    sums = _sums(runner, options)
     found = {f: _from_labels(line, f, output.marginals) for f in factors if not line.is_fixed(f)}
-    if fixed := [each for each in factors if line.is_fixed(each)]:
-        usage = np.sum([runner.expected[number] for number in sorted(runner.expected)], axis=0)[1:]
-        found |= _from_usage(line, fixed, usage[derived(pack, trellis, LOG, 1.0).weight < np.inf])
-    return log_z, found
+    if not (fixed := [each for each in factors if line.is_fixed(each)]):
+        return -sums[:, 0], found, {}
+    usage = sums[:, 2:].T[derived(pack, trellis, LOG, 1.0).weight < np.inf]
+    return -sums[:, 0], found, _from_usage(line, fixed, usage)
 
 
 def expectations(graph: FactorGraph, needed: Needed, options: Options) -> Expectations:
     """Of factors, but not of penalties, which the arcs do not tell from other costs."""
     found = Expectations("exact", -constant_energy(graph) / options.temperature[-1])
     for line in lines_of(graph):
-        log_z, marginals = _of_line(line, needed, options)
+        (log_z,), marginals, totals = of_line(line, needed, options)
         if not log_z > -math.inf:
             run_lines(Runner(line, "argmin"), options)  # which says where the last choice fails
-        found.log_z += log_z
+        found.log_z += float(log_z)
         found.marginals |= marginals
+        for factor, total in totals.items():
+            mean = total / math.prod(box_shape(factor.box))
+            found.marginals[factor] = mean.reshape(*factor.counts, *(1,) * len(factor.box))
     return found

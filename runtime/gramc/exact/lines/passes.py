@@ -133,6 +133,8 @@ def run_ragged(runner: Runner, options: Options) -> Array:
     """`run_lines` for lines that lie end to end. Each has a row: its cost, then `Ran.expected`."""
     trellis, borders = runner.trellis, runner.line.problem.borders
     assert borders is not None
+    if not (served := np.diff(borders) >= trellis.head).all():
+        raise ragged.ShortLines(int(served.sum()))
     longest = min(_longest(runner, LANES, MESSAGE_BYTES), trellis.length)
     runner.reserve(LANES, max(longest, trellis.head), 0, options.threads)
     sums = np.zeros((len(borders) - 1, 2 + runner.used_arcs))

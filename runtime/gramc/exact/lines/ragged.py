@@ -18,6 +18,13 @@ from gramc.exact.lines.runner import Runner, Stretches
 CROWDED = 8  # times `COSTS_A_PIECE`, which is allowed where fewer would leave lanes empty
 
 
+class ShortLines(Exception):
+    """Some lines stop within the head of the trellis, and so need a shorter one."""
+
+    def __init__(self, others: int) -> None:
+        self.others = others  # how many come before those
+
+
 def parts_of(borders: Array, a_site: int, a_line: int) -> Iterator[range]:
     """Runs of lines whose values can be held at once, at so many for each site and each line."""
     sizes = borders * a_site + np.arange(len(borders)) * a_line
