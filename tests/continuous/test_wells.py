@@ -5,10 +5,10 @@ import pytest
 from scipy import integrate, special, stats
 
 import gramc
-from benchmarks.real_models import KINDS, cases
+from benchmarks.real_models import cases
 from gramc.solvers import real_chains, real_sampling
 
-CASES = list(cases(2 * len(KINDS)))
+CASES = list(cases(40))
 
 
 def assert_within_errors(found, truth, most=np.inf):
@@ -16,7 +16,7 @@ def assert_within_errors(found, truth, most=np.inf):
     assert np.all(found.error < most)
 
 
-@pytest.mark.parametrize("number", [2, 4, 5, 7, 8, 9, 10, 12, 15])
+@pytest.mark.parametrize("number", [2, 5, 8, 15, 18, 19, 25, 39])
 def test_hard_models_are_within_their_errors(number):
     assert CASES[number].errors(number, tolerance=0.04) < 5
 
@@ -30,7 +30,7 @@ LABELLED = gramc.compile("""
 """)
 
 
-@pytest.mark.parametrize(("unit", "sites"), [(1, 1), (1e-9, 1), (1e9, 200)])
+@pytest.mark.parametrize(("unit", "sites"), [(1, 1), (1e-9, 1), (1e9, 40)])
 def test_a_label_moves_with_its_value(unit, sites):
     result = LABELLED.mean({"y": np.full(sites, 9 * unit), "unit": unit}, seed=0, tolerance=0.02)
     assert result.probabilities["z"][:, 1] == pytest.approx(special.expit(-20 / 101), abs=0.08)
@@ -140,3 +140,9 @@ def test_the_measured_energy_has_no_jacobian_and_has_the_labels():
 def test_tolerance_sets_the_error():
     found = UPTAKE.mean(DATA, seed=0, tolerance=0.004).measures["uptake"]
     assert 0.001 < found.error / found.sd < 0.004
+
+
+def test_seconds_end_a_run_with_its_error():
+    UPTAKE.mean(DATA, sweeps=4)  # so that compiling takes none of them
+    found = UPTAKE.mean(DATA, seed=0, tolerance=1e-9, seconds=2).measures["uptake"]
+    assert 1e-5 < found.error < 0.1

@@ -93,6 +93,9 @@ THRESHOLDS = {
     "gramc.optimise.discrete": {"TINY": (0, HUGE), "SMALL": (0, HUGE)},
     # Real fields
     "gramc.graph.reals.stencils": {"SITES_A_TILE": (16, HUGE)},
+    "gramc.mcmc.reals.cells": {"MOST_JOINED": (1, 6)},
+    "gramc.mcmc.reals.wells": {"MOST_CORRELATED": (1, 2**10)},
+    "gramc.solvers.real_moves": {"FEW_SYMBOLS": (1, HUGE)},
     "gramc.operators.bands": {"_SHORTEST_BAND": (16, HUGE)},
     "gramc.operators.convolution": {
         "_TAPS_OF_A_TRANSFORM": (0, HUGE),
@@ -143,9 +146,10 @@ OTHERS = {
     *("MOST_DECISIONS", "MOST_ENTRIES", "MOST_ROWS", "MOST_SOLUTIONS", "MOST_SWEEPS"),
     *("MOST_SYLLABLES", "MOST_TABLE_BYTES", "NUMBERS_IN_MANY", "NUMBERS_IN_MORE"),
     *("SAMPLED_A_POINT", "SHARED_BYTES", "SITES_IN_ALL", "TALLIES_IN_INT32", "TALLY_UNIT"),
-    *("TRIAL_UPDATES", "UPDATES", "UPDATES_FOR_PRECISION", "UPDATES_OF_A_GIBBS_MOVE", "WORD"),
+    *("TRIAL_UPDATES", "UPDATES", "UPDATES_FOR_PRECISION", "WORD"),
     *("LARGEST_MESSAGE", "MOST_TABULATED", "MOST_WORK", "WORK_AT_ONCE"),
     *("NUMBERS_DRAWN", "NUMBERS_TRIED"),
+    *("LONGEST_TRIAL", "MOST_TEMPERED", "SITES_A_STRAY", "TRIALS", "VALUES_IN_DESCENTS"),
     *("MOST_BITS", "SITES_AT_ONCE", "SITES_FOR_A_GRADIENT", "WORK_FOR_EVIDENCE"),
     *("SITES_IN_VAIN", "MOST_SITES"),
     *("_ENDLESS", "_WHOLE_GAUSSIAN", "MOST_WEIGHTS", "most_work"),

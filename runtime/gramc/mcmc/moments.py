@@ -32,7 +32,7 @@ class Moments(Move):
         self.clear_tallies()
 
     def clear_tallies(self) -> None:
-        self._count = 0
+        self.looks = 0
         self._origin: Fields = {}
         self._sums: dict[str, Any] = {}
         self._squares: dict[str, Any] = {}
@@ -44,7 +44,7 @@ class Moments(Move):
     def advance(self, batch: SweepBatch) -> None:
         if not batch.tallied:
             return
-        self._count += 1
+        self.looks += 1
         fields = {name: field[: batch.tallied] for name, field in self._fields.items()}
         for name, field in fields.items():
             if name in self._symbols:
@@ -61,12 +61,12 @@ class Moments(Move):
         self.estimates.add({name: each[None] for name, each in looks.items()})
 
     def _mean(self, name: str) -> Array:
-        return np.asarray(self._sums[name].mean(axis=0) / self._count)
+        return np.asarray(self._sums[name].mean(axis=0) / self.looks)
 
     def _variance(self, name: str) -> Array:
         """Of an angle, that of its point on the circle: 1 − R² for a resultant of length R."""
         mean = self._mean(name)
-        squares = -2 * mean.real if name in self._angles else self._squares[name] / self._count
+        squares = -2 * mean.real if name in self._angles else self._squares[name] / self.looks
         return np.asarray(np.maximum(squares - np.abs(mean) ** 2, 0))
 
     def tallies(self) -> dict[str, Array]:
@@ -88,7 +88,7 @@ class Moments(Move):
 
     def _squared_errors(self, name: str) -> Array:
         sums = self._sums[name]
-        return np.asarray(sums.var(axis=0, ddof=1) / len(sums) / self._count**2)
+        return np.asarray(sums.var(axis=0, ddof=1) / len(sums) / self.looks**2)
 
     def error(self) -> float:
         """The root mean square error of a mean, in its standard deviation, or of a probability."""

@@ -233,8 +233,13 @@ class RealSampler:
             rungs = len(replicas[self.problem.free_reals[0]]) // count
             return [*self.moves(replicas, rungs), *observers]
 
+        def energies(chains: Chains) -> Array:
+            # A hot chain can jump to where `exp` is about to underflow, and in a kernel does.
+            found = self.energies_of(chains)
+            return np.asarray(np.fmin(found, found[found < np.inf].max()))
+
         key = self.options.key(_EXCHANGES)
-        return Tempering(make, self.energies_of, self.start(count), self._hottest(), key)
+        return Tempering(make, energies, self.start(count), self._hottest(), key)
 
     def _hottest(self) -> float:
         """The last rung's share of β: small enough to melt the barriers that were seen, and large

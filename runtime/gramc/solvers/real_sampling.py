@@ -4,6 +4,7 @@ Chains that still disagree after a trial are begun again under parallel temperin
 """
 
 import math
+import time
 from dataclasses import dataclass
 
 from gramc.backend.arrays import Array
@@ -38,10 +39,12 @@ class RealRule(StoppingRule):
     """Gives up only on chains that disagree. Those that agree end when they are precise enough."""
 
     on_trial: bool = False
+    deadline: float = math.inf
 
     def exhausted(self, sweeps: int, work: float, r_hat: float) -> bool:
         needed = sweeps * (r_hat**2 - 1) / (AGREED**2 - 1)  # at best, R̂² − 1 falls as 1/sweeps
         lost = self.on_trial and sweeps > SHORTEST_TRIAL and needed > LONGEST_TRIAL
+        lost |= time.monotonic() >= self.deadline
         return r_hat >= AGREED and (lost or super().exhausted(sweeps, work, r_hat))
 
 
@@ -102,7 +105,15 @@ class RealRun:
         self.monitor = RealMonitor(problem, self._state, every_site=not sampler.convex)
         burn_in = TEMPERED_BURN_IN if tempered else BURN_IN
         # A path costs far more than a look, so there are more looks than for symbols.
-        self.rule = RealRule(MOST_SWEEPS, burn_in, looks=256, fewest_sweeps=512, on_trial=on_trial)
+        self.rule = RealRule(
+            MOST_SWEEPS,
+            burn_in,
+            looks=256,
+            fewest_sweeps=512,
+            on_trial=on_trial,
+            deadline=options.deadline or math.inf,
+        )
+        self._began = time.monotonic()
 
     def _state(self) -> tuple[Array, Fields]:
         return self.sampler.energies_of(self.chains)[: self.chains.count], self.chains.fields()
@@ -130,7 +141,10 @@ class RealRun:
             updates += int((chains.work - hmc.work) / WORK_AN_UPDATE)
             long = updates > UPDATES_FOR_PRECISION or 2 * self.run.sweeps > MOST_SWEEPS
             tolerance = PRECISE_ENOUGH if long else PRECISE
-        return (max([self.moments.error(), *errors.values()]) / tolerance) ** 2
+        now = time.monotonic()
+        affordable = self.run.sweeps * (self.rule.deadline - now) / (now - self._began + 1e-9)
+        wanted = (max([self.moments.error(), *errors.values()]) / tolerance) ** 2
+        return min(wanted, 0.9 * (1 + affordable / self.moments.looks))  # a tenth is added
 
     def answer(self) -> Answer:
         run, options, sampler, moments = self.run, self.options, self.sampler, self.moments
