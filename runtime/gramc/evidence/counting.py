@@ -15,6 +15,7 @@ from gramc.graph.score import check_given
 from gramc.solving import Options, require_method
 from gramc_compiler.errors import DataError, Infeasible
 
+MOST_WORK_A_PRIME = 2**32  # a few seconds, which one pass takes to tell how many primes it needs
 MOST_BITS = 2**25  # of a count: Python takes about ten seconds to make such a number
 
 
@@ -27,7 +28,7 @@ def count(problem: Problem, options: Options) -> int:
         check_given(graph)
         hard = only_hard_rules(graph)
         not_lines = lines.why_not_exact(hard)
-        if not_lines and (too_wide := elimination.why_not_elimination(hard)):
+        if not_lines and (too_wide := elimination.why_not_elimination(hard, MOST_WORK_A_PRIME)):
             raise DataError(
                 f"this cannot be counted exactly: {not_lines}, and {too_wide}. "
                 "Under hard rules alone, `evidence` estimates the log of the count."

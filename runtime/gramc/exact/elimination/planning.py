@@ -89,7 +89,7 @@ def _planned(graph: FactorGraph, most_work: float, automata: Collection[str]) ->
         if work <= limit:
             best = EliminationPlan(variables, potentials, incidence, order, buckets, work)
     if best is None:
-        raise TooCostly(f"elimination would carry about 2^{max(e.bits for e in swept):,.0f} states")
+        raise TooCostly(f"elimination would take more than 2^{math.log2(most_work):.0f} steps")
     return best
 
 
