@@ -38,7 +38,8 @@ from gramc.solving import Options
 from gramc_compiler.ir.program import ENERGY
 
 SWEEPS_A_STEP = 4  # of single sites, since a look at the energy costs more than such a sweep
-WORK_A_LOOK, WORK_A_STEP = 0.5, 2000  # nanoseconds: for each site of each chain, and in Python
+# Nanoseconds: in Python for each batch of looks, and for each site of a look that is made singly.
+WORK_A_BATCH, WORK_A_SITE = 1.2e5, 1.3
 NEARLY_ZERO = 1e-30  # a β that still keeps hard rules
 _CHAINS = 161  # the purpose of a random key
 TIED = 12  # nats by which all other states together are less likely than the one they are tied to
@@ -71,9 +72,9 @@ class Cooling(Annealer):
             for states in chains.watched(betas.repeat(self._every), self._every):
                 looks = self._totals(states)[ENERGY]
                 total, energy = total + looks.sum(axis=0), looks[-1]
+                self.work += WORK_A_BATCH + WORK_A_SITE * looks.size * self.graph.free_sites
             found[interval] = (total - energy) * (first - knots[interval + 1]) / steps
-        a_step = WORK_A_STEP + WORK_A_LOOK * len(energy) * self.graph.free_sites
-        self.work += chains.work + a_step * steps * len(found)
+        self.work += chains.work
         return found, chains.fields()
 
 
