@@ -136,7 +136,7 @@ class Model:
         found = self.run("count", data, **options)
         return [int(each.value) for each in found] if isinstance(found, list) else int(found.value)
 
-    def capacity(self, data: Data = None, **options: Any) -> Result:
+    def capacity(self, data: DataSets = None, **options: Any) -> Any:
         """The `value` and `error` of log₂ Z a site, on an endless line or plane."""
         return self.run("capacity", data, **options)
 

@@ -38,7 +38,7 @@ THRESHOLDS = {
         "STEPS_A_CALL": (2**14, HUGE),
         "ARCS_A_CALL": (2**14, HUGE),
     },
-    "gramc.fields.joined": {"LONGEST_JOINED": (2**5, HUGE), "MOST_JOINED": (2**6, HUGE)},
+    "gramc.graph.joined": {"LONGEST_JOINED": (2**5, HUGE), "MOST_JOINED": (2**6, HUGE)},
     "gramc.solvers.rejection": {"SITES_AT_ONCE": (2**12, HUGE)},
     "gramc.exact.lines.recent": {"KEPT": (1, HUGE), "MOST_KEPT_ENTRIES": (0, HUGE)},
     "gramc.exact.lines.runner": {"ARCS_A_REDRAW": (0, HUGE), "ARCS_WORTH_SHARING": (0, HUGE)},

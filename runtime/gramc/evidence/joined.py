@@ -19,7 +19,7 @@ from gramc.exact.lines.expectations import of_line
 from gramc.exact.lines.groups import lines_of, why_not_exact
 from gramc.graph.evaluate import box_of
 from gramc.graph.factor_graph import FactorGraph
-from gramc.graph.joined import constant_energies, line_sites, part_of
+from gramc.graph.line_totals import constant_energies, line_sites, part_of
 from gramc.graph.operations import forgetting
 from gramc.graph.problem import Problem
 from gramc.graph.rewrite import for_solvers, with_sums_written_out

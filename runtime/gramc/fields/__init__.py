@@ -151,14 +151,16 @@ def fit(
     from gramc.fields.tasks import plain
     from gramc.learn import estimate
     from gramc.learn.expect import with_multipliers
+    from gramc.learn.joined import joined_for_fit
     from gramc.options import check_options
 
-    problems = []
+    problems, joined = [], joined_for_fit(declarations, data_sets)
     for number, data in enumerate(data_sets):
         try:
-            problems.append(bind(declarations, data))
+            problem = joined[number] if number in joined else bind(declarations, data)
         except DataError as error:
             raise error.within(f"data set {number}") if len(data_sets) > 1 else error from None
+        problems += [problem] if problem else []
     options = check_options("fit", problems[0], given)
     problems = [_for_fit(each, names) for each in problems]
     params, diagnostics = estimate(

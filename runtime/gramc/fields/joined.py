@@ -23,19 +23,8 @@ from gramc.fields.simulate import draw_observations
 from gramc.fields.tasks import OBSERVATIONS, derived_values, measures_of, plain
 from gramc.graph import arrays
 from gramc.graph.factor_graph import FactorGraph, factor_graph
-from gramc.graph.joined import (
-    DataSet,
-    Lines,
-    as_lines,
-    constant_energies,
-    joinable_program,
-    line_axis,
-    line_sites,
-    line_totals,
-    one_line,
-    part_of,
-    sharing_params,
-)
+from gramc.graph.joined import FEWEST_JOINED, DataSet, Lines, joinable_lines
+from gramc.graph.line_totals import constant_energies, line_sites, line_totals, one_line, part_of
 from gramc.graph.operations import forgetting, worked_out
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.rewrite import without_zero_weights
@@ -49,9 +38,6 @@ from gramc_compiler.errors import GramError
 from gramc_compiler.ir.program import ENERGY, Program
 from gramc_compiler.ir.reads import Slot
 
-LONGEST_JOINED = 2**16  # sites, over all draws; a longer line fills the lanes and hides its costs
-MOST_JOINED = 2**20  # the same, of one problem, whose temporaries are then some tens of MB
-FEWEST_JOINED = 2
 _TASKS = ("map", "mean", "sample", "simulate", "score", "evidence")
 _PLAIN_OPTIONS = {"seed", "draws", "threads", "progress", "temperature", "seconds", "gradient"}
 
@@ -64,30 +50,20 @@ def run_joined(
     """Whatever is left out, a fault included, is for a run on its own."""
     asked = {name: value for name, value in given.items() if value is not None}
     plain_run = all(n in _PLAIN_OPTIONS or (n, v) == ("method", "exact") for n, v in asked.items())
-    if not (plain_run and task in _TASKS and (axis := line_axis(declarations))):
+    if not (plain_run and task in _TASKS):
         return
+
+    def serves(program: Program, axis: str, first: DataSet) -> bool:
+        if task == "simulate":
+            extents = [each.extent for each in program.observations]
+            slots = {slot for each in extents for slot in each.slots if slot.axis == axis}
+            return slots <= {Slot(axis)} and all(axis in each.axes for each in extents)
+        by_draws = task == "mean" and program.measures.names  # which hide all other costs
+        return task == "score" or not (by_draws or declarations.to_fit(first))
+
     draws = check_options(task, None, _without_gradient(task, asked)).draws
-    for numbers in sharing_params(declarations, axis, data_sets):
-        first = data_sets[numbers[0]]
-        to_fit = task not in ("score", "simulate") and declarations.to_fit(first)
-        try:
-            program = None if to_fit else joinable_program(declarations, axis, first)
-        except GramError:
-            continue
-        if program and len(numbers) >= FEWEST_JOINED and _serves(task, program, axis):
-            for lines in as_lines(declarations, program, data_sets, numbers):
-                short = lines[int((lines.lengths * draws > LONGEST_JOINED).sum()) :]
-                turns = short.lengths.cumsum() * draws // MOST_JOINED
-                cuts = np.flatnonzero(np.diff(turns, prepend=-1, append=-1)).tolist()
-                for start, stop in itertools.pairwise(cuts):
-                    yield from _or_halves(task, program, short[start:stop], asked)
-
-
-def _serves(task: str, program: Program, axis: str) -> bool:
-    if task == "simulate":
-        slots = {s for each in program.observations for s in each.extent.slots if s.axis == axis}
-        return slots <= {Slot(axis)} and all(axis in o.extent.axes for o in program.observations)
-    return not (task == "mean" and program.measures.names)  # whose many draws hide the costs
+    for program, lines in joinable_lines(declarations, data_sets, serves, draws):
+        yield from _or_halves(task, program, lines, asked)
 
 
 def _or_halves(task: str, program: Program, lines: Lines, asked: Mapping[str, Any]) -> Numbered:

@@ -1,11 +1,10 @@
 """Data sets that are lines, laid end to end as one problem, so that they share all its fixed costs.
 
 Data sets go in, and come out in groups that differ only along the line. A group is bound as one
-problem, which is scored line by line.
+problem.
 """
 
 import itertools
-import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -20,23 +19,22 @@ from gramc.backend.arrays import Array
 from gramc.backend.arrays import numbers as as_numbers
 from gramc.graph import arrays
 from gramc.graph.bind import bind, bind_params
-from gramc.graph.evaluate import box_of, box_shape, pieces, term_values
-from gramc.graph.lets import leading_shape
-from gramc.graph.problem import Fields, Problem
-from gramc.graph.rules import line_energies, rule_automaton
-from gramc.graph.score import constant_part, term_total
+from gramc.graph.problem import Problem
 from gramc_compiler.check.declarations import Declarations
-from gramc_compiler.errors import DataError
-from gramc_compiler.ir.passes.join_lines import AFTER, BEFORE, joinable, joined, within_lines
-from gramc_compiler.ir.program import Field, LineRule, Program, Term
+from gramc_compiler.errors import DataError, GramError
+from gramc_compiler.ir.passes.join_lines import AFTER, BEFORE, joinable, joined
+from gramc_compiler.ir.program import Field, Program
 from gramc_compiler.signature import Origin
 
 DataSet = Mapping[str, Any]
+LONGEST_JOINED = 2**16  # sites, over all draws; a longer line fills the lanes and hides its costs
+MOST_JOINED = 2**20  # the same, of one problem, whose temporaries are then some tens of MB
+FEWEST_JOINED = 2
 Item = TypeVar("Item")
 _NUMBERS = (int, float, np.generic)
 
 
-def line_axis(declarations: Declarations) -> str | None:
+def _line_axis(declarations: Declarations) -> str | None:
     """The one axis of all the fields, if they have no other."""
     axes = {declarations.axes_of(name) for name in declarations.names("field")}
     return axes.pop()[0] if len(axes) == 1 and len(min(axes)) == 1 else None
@@ -49,7 +47,7 @@ def _along(declarations: Declarations, axis: str) -> dict[str, int]:
     return {name: own.index(axis) for name, own in axes.items() if axis in own}
 
 
-def sharing_params(
+def _sharing_params(
     declarations: Declarations, axis: str, data_sets: Sequence[DataSet]
 ) -> list[list[int]]:
     """The data sets that give the same names, and the same value to all that is not on the axis."""
@@ -141,7 +139,7 @@ def _joined_program(origin: Origin, axis: str) -> Program:
     return joined(compiled.program(origin), axis)
 
 
-def joinable_program(declarations: Declarations, axis: str, data: DataSet) -> Program | None:
+def _joinable_program(declarations: Declarations, axis: str, data: DataSet) -> Program | None:
     """The program of a data set, unless its lines cannot be joined or a param lies along them."""
     structure = {name: data[name] for name in declarations.structural if name in data}
     program = compiled.program(bind_params(declarations, structure)[1])
@@ -159,12 +157,15 @@ def joinable_program(declarations: Declarations, axis: str, data: DataSet) -> Pr
     return program if axis not in taken and joinable(program, axis) else None
 
 
-def as_lines(
-    declarations: Declarations, program: Program, data_sets: Sequence[DataSet], numbers: list[int]
+def _as_lines(
+    declarations: Declarations,
+    program: Program,
+    axis: str,
+    data_sets: Sequence[DataSet],
+    numbers: list[int],
 ) -> Iterator[Lines]:
     """Of some data sets with the same params, those that have one length each, by their shapes."""
-    sets, axis = _picked(data_sets, numbers), line_axis(declarations)
-    assert axis is not None
+    sets = _picked(data_sets, numbers)
     first = sets[0]
     along = {n: d for n, d in _along(declarations, axis).items() if n in first}
     along = {n: d for n, d in along.items() if not isinstance(first[n], _NUMBERS)}
@@ -245,76 +246,24 @@ def _array(field: Field | None, name: str, value: Any) -> Array:
     return arrays.observed_values(field, np.where(found < 0, np.nan, found))
 
 
-def line_totals(problem: Problem, fields: Fields) -> dict[str, Array]:
-    """The terms of each line of a joined problem: [*leading axes of the fields, line]."""
-    assert problem.borders is not None
-    shape, totals = (*leading_shape(problem, fields), len(problem.borders) - 1), dict[str, Array]()
-    parts: list[Term | LineRule] = [*problem.program.terms, *problem.program.rules]
-    for part in parts:
-        own = (
-            _of_term(problem, part, fields)
-            if isinstance(part, Term)
-            else _of_rule(problem, part, fields)
-        )
-        totals[part.name] = totals.get(part.name, np.zeros(shape)) + own
-    return totals
-
-
-def constant_energies(problem: Problem) -> Array:
-    """`constant_energy`, for each line."""
-    assert problem.borders is not None
-    return sum(line_totals(constant_part(problem), {}).values(), np.zeros(len(problem.borders) - 1))
-
-
-def _of_term(problem: Problem, term: Term, fields: Fields) -> Array:
-    assert problem.borders is not None
-    (axis,), leading = (
-        next(iter(problem.program.fields.values())).axes,
-        leading_shape(problem, fields),
-    )
-    if axis not in term.extent.axes or (box := box_of(problem, term.extent)) is None:
-        return term_total(problem, term, fields)[0][..., None]
-    term, by_site = within_lines(term, axis), np.zeros((*leading, problem.sizes[axis]))
-    others = tuple(n - len(box) for n, own in enumerate(box) if own != axis)
-    for piece in pieces(box, math.prod(leading)):
-        values = term_values(problem, term, piece, fields, None)
-        values = np.broadcast_to(values, (*leading, *box_shape(piece)))
-        by_site[..., piece[axis].start : piece[axis].stop] += (
-            values.sum(others) if others else values
-        )
-    return np.add.reduceat(by_site, problem.borders[:-1], axis=-1)
-
-
-def _of_rule(problem: Problem, rule: LineRule, fields: Fields) -> Array:
-    """Lines of one length lie together, and are read in one call."""
-    borders = problem.borders
-    assert borders is not None
-    letters, automaton = (problem.known | fields)[rule.field], rule_automaton(problem, rule)
-    changes, found = np.flatnonzero(np.diff(np.diff(borders), prepend=0, append=0)).tolist(), []
-    for first, stop in itertools.pairwise(changes):
-        words = letters[..., borders[first] : borders[stop]]
-        words = words.reshape(*letters.shape[:-1], stop - first, -1)
-        found.append(line_energies(automaton, False, words, words.ndim - 1)[0])
-    return np.concatenate(found, axis=-1)
-
-
-def line_sites(problem: Problem) -> Callable[[int], slice]:
-    assert problem.borders is not None
-    borders = problem.borders.tolist()
-    return lambda line: slice(borders[line], borders[line + 1])
-
-
-def part_of(array: Array, axes: tuple[str, ...], axis: str, sites: slice) -> Array:
-    """A view of an array that ends in some axes."""
-    return array[(slice(None),) * (array.ndim - len(axes) + axes.index(axis)) + (sites,)]
-
-
-def one_line(problem: Problem, declarations: Declarations, axis: str, sites: slice) -> Problem:
-    """The problem of one data set of a joined one, for its `let`s and measures."""
-    program = compiled.program(problem.origin)
-    data = {name: each for name, each in problem.data.items() if name not in program.operations}
-    for name in data.keys() & _along(declarations, axis):
-        data[name] = part_of(data[name], declarations.axes_of(name), axis, sites)
-    known = {name: field[sites] for name, field in problem.known.items()}
-    sizes = problem.sizes | {axis: sites.stop - sites.start}
-    return Problem(program, sizes, data, known, {}, problem.origin)
+def joinable_lines(
+    declarations: Declarations,
+    data_sets: Sequence[DataSet],
+    serves: Callable[[Program, str, DataSet], bool],
+    draws: int = 1,
+) -> Iterator[tuple[Program, Lines]]:
+    """The groups worth joining, of those whose program and first data set the caller `serves`."""
+    if (axis := _line_axis(declarations)) is None or len(data_sets) < FEWEST_JOINED:
+        return
+    for numbers in _sharing_params(declarations, axis, data_sets):
+        first = data_sets[numbers[0]]
+        try:
+            program = len(numbers) >= FEWEST_JOINED and _joinable_program(declarations, axis, first)
+        except GramError:  # which a run on its own will raise
+            continue
+        if program and serves(program, axis, first):
+            for lines in _as_lines(declarations, program, axis, data_sets, numbers):
+                short = lines[int((lines.lengths * draws > LONGEST_JOINED).sum()) :]
+                turns = short.lengths.cumsum() * draws // MOST_JOINED
+                cuts = np.flatnonzero(np.diff(turns, prepend=-1, append=-1)).tolist()
+                yield from ((program, short[a:b]) for a, b in itertools.pairwise(cuts))

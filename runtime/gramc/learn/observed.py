@@ -8,9 +8,11 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.backend.memory import require_memory
-from gramc.graph.evaluate import Box, box_of, box_shape, tabulate, window
+from gramc.graph.evaluate import Box, box_of, box_shape, evaluate, tabulate, window
 from gramc.graph.problem import Fields, Problem
 from gramc_compiler.distributions import DISTRIBUTIONS
+from gramc_compiler.ir.formula import ONE
+from gramc_compiler.ir.passes.join_lines import within_line
 from gramc_compiler.ir.passes.widen import widened
 from gramc_compiler.ir.program import Observation
 from gramc_compiler.ir.reads import Slot
@@ -37,6 +39,10 @@ class BoundObservation:
         for read in observation.context:
             missing = np.isnan(window(problem, problem.data[read.name], read.slots, box))
             data = np.where(missing, np.nan, data)
+        if problem.borders is not None:
+            (axis,) = next(iter(problem.program.fields.values())).axes
+            inside = within_line(ONE, observation.extent, axis)
+            data = np.where(evaluate(problem, inside, box), data, np.nan)
         self.data = np.broadcast_to(data, box_shape(box))
         self._formulas = [widened(each, names, GUESS) for each in observation.arguments]
 

@@ -80,11 +80,14 @@ def _moving(term: Term, axis: str) -> Term:
     return replace(term, formula=where(at_end, term.formula.shifted(shift), ZERO), extent=extent)
 
 
-def within_lines(term: Term, axis: str) -> Term:
-    """The term, but 0 wherever it would read across a join."""
-    offsets = [0, *(slot.offset for slot in term.extent.slots if slot.axis == axis)]
-    formula = term.formula
+def within_line(formula: Formula, extent: Extent, axis: str) -> Formula:
+    """The formula, but 0 wherever the extent would reach across a join."""
+    offsets = [0, *(slot.offset for slot in extent.slots if slot.axis == axis)]
     for name, reach in ((BEFORE, -min(offsets)), (AFTER, max(offsets))):
         if reach:
             formula = where(Formula("<=", number(reach), _sites(name, axis)), formula, ZERO)
-    return replace(term, formula=formula)
+    return formula
+
+
+def within_lines(term: Term, axis: str) -> Term:
+    return replace(term, formula=within_line(term.formula, term.extent, axis))
