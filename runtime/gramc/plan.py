@@ -155,7 +155,10 @@ def _real_default(task: str, graph: FactorGraph) -> Plan:
     if task == "map":
         roots = ("√" * graph.program.reals[name].nonnegative + name for name in graph.free_reals)
         moved = ", ".join(f"`{name}`" for name in roots)
-        return Plan(task, graph, "lbfgs", f"it moves {moved}, scaled by the curvature at each site")
+        newton = "; Newton's method takes over at corners, hard rules, gaps and stiff priors"
+        return Plan(
+            task, graph, "lbfgs", f"it moves {moved}, scaled by the curvature at each site{newton}"
+        )
     angles = any(graph.program.reals[name].circular for name in graph.free_reals)
     turns = [
         *["moves of the discrete fields"] * bool(graph.free),

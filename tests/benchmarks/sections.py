@@ -31,6 +31,7 @@ SPEED = {
 }
 STUDIES = {
     "projectors": Section("projectors"),
+    "convex": Section("convex"),
     "subsets": Section("reconstruction"),
     "heart": Section("reconstruction"),
     "thorax": Section("reconstruction", "pet"),
@@ -45,7 +46,7 @@ STUDIES = {
 SECTIONS = SPEED | STUDIES
 GROUPS = {"speed": list(SPEED), "studies": list(STUDIES)}
 # These multiply matrices on both sides of a comparison that is meant for one thread.
-ONE_BLAS_THREAD = ("capacity", "evidence", "lines", "projectors", "reconstruction")
+ONE_BLAS_THREAD = ("convex", "capacity", "evidence", "lines", "projectors", "reconstruction")
 
 
 def parts(name, asked):

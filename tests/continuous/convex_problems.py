@@ -165,10 +165,10 @@ def error_of(seed, kind, large=True):
             2, 6 if plain else 4
         )
     weight, limit = 10 ** random.uniform(-3, 7 if plain else 3), 10 ** random.uniform(-1, 1)
-    scale, unit = 10 ** random.uniform(-12, 12), 1.0
+    scale = 10 ** random.uniform(-12, 12)
     level = kind.domain == "real" and not (kind.blurred and kind.border == "free")
     offset = level * random.choice([0, -1e3, 1e8])
     data = {"y": (y + offset) * scale, "other": (other + offset) * scale, "sd": scale}
-    result = model_of(kind).map(data | {"weight": weight, "limit": limit, "unit": unit}, threads=1)
+    result = model_of(kind).map(data | {"weight": weight, "limit": limit}, threads=1)
     wanted = minimum(kind, y, weight, limit, other)
     return np.abs(result["x"] / scale - offset - wanted).max(), result

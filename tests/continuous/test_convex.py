@@ -154,3 +154,10 @@ def test_a_sum_of_data_times_a_field_is_a_product_of_matrices():
     assert result["fitted"] == pytest.approx(data["X"] / 2 @ wanted, abs=1e-6)
     drawn = model.mean(data, sweeps=200, seed=0).measures["first"]
     assert drawn.value == pytest.approx(result["fitted"][0, 0], abs=0.1)
+
+
+def test_a_limit_on_a_sum_projects_onto_the_simplex():
+    y = NOISE[:2000]
+    found = gramc.compile(LINE + "forbid x[t] < 0 or sum(x[t]) > 1").map({"y": y})["x"]
+    level = optimize.brentq(lambda at: np.maximum(y - at, 0).sum() - 1, 0, 9, xtol=1e-14)
+    assert found == pytest.approx(np.maximum(y - level, 0), abs=1e-6)

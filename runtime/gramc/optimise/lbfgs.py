@@ -13,6 +13,7 @@ from gramc.optimise.inverse_hessian import InverseHessian
 
 MOST_TRIES = 40  # of one line search
 SUFFICIENT, STILL_STEEP = 1e-4, 0.9  # Wolfe's two constants
+FEW_MOVES = 2
 SHRINKING = 0.1  # the most that a root does in one step
 ROUNDINGS = 45  # by which a sum of many terms may be off
 
@@ -47,12 +48,13 @@ class Lbfgs:
         self.objective, self.steps = objective, 0
         self._hessian = InverseHessian(len(point), objective.threads)
         self.scales = self._hessian.scales
-        self._next_scaling = 0
+        self._next_scaling, self._is_scaled = 0, False
         self.restart(point)
 
     def restart(self, point: Array, forget: bool = False) -> None:
         """Goes on from a point, or from the same one after the objective has changed."""
         self.point, (self.energy, self.gradient) = point, self._at(point)
+        self._is_scaled = False
         if forget:
             self._hessian.forget()
             self._next_scaling = self.steps
@@ -70,7 +72,14 @@ class Lbfgs:
         return self._search()
 
     def rescale(self) -> None:
-        self.scales[:] = site_scales(self.objective, self.point, self.gradient)
+        """The objective must have been evaluated last at the point, unless it is a quadratic."""
+        if self.objective.plan.curved or not self._is_scaled:
+            self.scales[:] = site_scales(self.objective, self.point, self.gradient)
+        self._is_scaled = True
+
+    def keep_few(self) -> None:
+        """On a quadratic that is well conditioned, older moves cost more than they tell."""
+        self._hessian.memory = FEW_MOVES
 
     def _at(self, point: Array) -> tuple[float, Array]:
         energy, gradient = self.objective(point[None])

@@ -124,7 +124,8 @@ class Newton:
             distance = float((np.abs(step) / allowed).max())
             idle = idle + 1 if promise <= 1 and distance > nearest / 2 else 0
             nearest, stuck = min(nearest, distance), (stuck + 1) * (length < PROBE)
-            trusted = accuracy == FINE and not damped and self._strain <= MOST_STRAIN
+            exact = accuracy == FINE and self._system.reached and not damped
+            trusted = exact and self._strain <= MOST_STRAIN
             near = (distance <= 1 and trusted) or idle >= IDLE_STEPS
             if stuck >= STUCK_STEPS:
                 raise NotConverged(STALLED if legal else INFEASIBLE)
@@ -143,7 +144,7 @@ class Newton:
                 fall = FALL if settled is None else min(max(1 / moved, FALL**3), FALL)
                 settled = self._values
             else:
-                fall = 1.0 if fine or length < 0.5 else FALL ** (length**2)
+                fall = 1.0 if fine or length < 0.5 else FALL ** min(length**2, 1)
             if fall < 1:
                 self._set_level(self._level * fall)
                 nearest, idle = math.inf, 0

@@ -18,6 +18,7 @@ MOST_STEPS = 20_000
 SHORTEST_WINDOW, WINDOWS = 2, 5  # a window is a fifth of the steps so far
 SLOWEST = 0.9  # the ratio of two windows' moves that is assumed where they do not shrink
 BRISK, LOOSEST = 40, 2e-2  # the steps within which the tolerance holds as it is, and its limit
+WELL_CONDITIONED = 0.1  # the least anchor, as a share of its curvature
 FARTHEST = 1e100
 
 Descent = Generator[None, None, bool]  # yields after each step, and says if it came near enough
@@ -74,10 +75,14 @@ def certify(descent: Lbfgs, tolerance: Tolerance, patience: int) -> Descent:
             descent.rescale()
             sizes = first_sizes(objective, descent.point, descent.gradient, descent.scales)
             anchors = tolerance.anchors(descent.point, descent.gradient, sizes)
-            objective(descent.point[None])
+            if objective.plan.curved:
+                objective(descent.point[None])
             # L-BFGS takes some steps for each unit of the root of the condition number.
-            if not (anchors * descent.scales > (WINDOWS / patience) ** 2).all():
+            least = float((anchors * descent.scales).min())
+            if not least > (WINDOWS / patience) ** 2:
                 return False
+            if least > WELL_CONDITIONED and not objective.plan.curved:
+                descent.keep_few()
         assert anchors is not None
         if _shortfall(descent, tolerance, np.abs(descent.gradient) / anchors, 0.0) <= 1:
             if fresh or not objective.plan.curved:

@@ -30,6 +30,7 @@ HEATS = (0.25, 0.5, 1.0, 2.0)  # of the draws, in typical gaps of energy
 # Draws go on until so many in a row gain little: on a small grid, a draw tries few changes.
 FRUITLESS_SITES, MOST_FRUITLESS, MOST_DRAWS = 2**11, 24, 48
 WORTH_A_DRAW = 1e-5  # of a typical gap a site
+KEPT = 3  # minima, of which those within a gap of the lowest take turns to be drawn from
 MOST_CONSTANTS = 8  # labels of one field, evenly spread
 
 
@@ -41,6 +42,10 @@ class Minimum:
     labels: Fields
 
 
+def _same(one: Fields, other: Fields) -> bool:
+    return all(np.array_equal(one[name], other[name]) for name in one)
+
+
 def _chain(fields: Fields) -> Fields:
     return {name: field[None] for name, field in fields.items()}
 
@@ -50,6 +55,7 @@ class LabelSearch:
         self,
         minimiser: Minimiser,
         discrete: DiscretePart,
+        labels: Fields,
         alternate: Callable[[Fields], Generator[None, None, Fields]],
     ) -> None:
         """`alternate` goes from some labels to a minimum, and gives its labels."""
@@ -62,23 +68,29 @@ class LabelSearch:
             for term in whole.program.terms
             if term.kind != "forbid" or moving.isdisjoint(r.name for r in term.formula.reads)
         )
-        self.best: Minimum | None = None
+        self._lowest = [self._here(labels)]  # distinct, and in order of energy
 
-    def run(self, labels: Fields) -> Iterator[None]:
+    @property
+    def best(self) -> Minimum:
+        return self._lowest[0]
+
+    def run(self) -> Iterator[None]:
         problem = self._problem
-        self.best = first = self._here(labels)
-        for constant in self._constants(labels):
+        first = self.best
+        for constant in self._constants(first.labels):
             yield from self._try(constant, first.point)
         for name, noise in self._minimiser.noises().items():
             for shift in SHIFTS:
                 yield from self._try(self._shifted(name, shift * noise), self.best.point)
         gap = self._discrete.typical_gap(self.best.reals, self.best.labels)
         fruitless, sites = 0, problem.free_sites
-        for draw in range(MOST_DRAWS if gap > 0 else 0):
+        for draw in range(MOST_DRAWS if 0 < gap < math.inf and self.best.energy < math.inf else 0):
             before = self.best
-            heat = gap * HEATS[draw % len(HEATS)]
-            drawn = self._discrete.redrawn(_chain(before.reals), _chain(before.labels), heat, draw)
-            yield from self._try({name: field[0] for name, field in drawn.items()}, before.point)
+            near = [each for each in self._lowest if each.energy <= before.energy + gap]
+            base, turn = near[draw % len(near)], draw // len(near)
+            heat = gap * HEATS[turn % len(HEATS)]
+            drawn = self._discrete.redrawn(_chain(base.reals), _chain(base.labels), heat, draw)
+            yield from self._try({name: field[0] for name, field in drawn.items()}, base.point)
             fruitless = (fruitless + 1) * (
                 before.energy - self.best.energy < WORTH_A_DRAW * gap * sites
             )
@@ -96,7 +108,6 @@ class LabelSearch:
 
     def _shifted(self, name: str, shift: float) -> Fields:
         """The best labels, were a real field higher by so much."""
-        assert self.best
         values = self.best.reals[name]
         moved = values + shift
         if self._problem.program.reals[name].nonnegative:
@@ -117,14 +128,16 @@ class LabelSearch:
         return self._here((yield from self._alternate(labels)))
 
     def _try(self, labels: Fields, point: Array) -> Iterator[None]:
-        assert self.best
-        if all((labels[name] == self.best.labels[name]).all() for name in labels):
+        if _same(labels, self.best.labels):
             return
-        found = yield from self._relaxed(labels, point)
-        self.best, other = sorted((self.best, found), key=lambda each: each.energy)
-        if fused := self._fused(self.best, other):
-            found = yield from self._relaxed(fused, self.best.point)
-            self.best = min(self.best, found, key=lambda each: each.energy)
+        before, found = self.best, (yield from self._relaxed(labels, point))
+        self._keep(found)
+        if fused := self._fused(self.best, before if found is self.best else found):
+            self._keep((yield from self._relaxed(fused, self.best.point)))
+
+    def _keep(self, found: Minimum) -> None:
+        if not any(_same(found.labels, each.labels) for each in self._lowest):
+            self._lowest = sorted([*self._lowest, found], key=lambda each: each.energy)[:KEPT]
 
     def _fused(self, best: Minimum, other: Minimum) -> Fields | None:
         """The best labels, with the other's in the regions where those are lower. Each site's

@@ -15,7 +15,7 @@ from gramc.graph.operations import awaited, worked_out
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.reals.objective import Objective, smooth_plan
 from gramc.mcmc.driver import temperatures
-from gramc.optimise.corners import round_off
+from gramc.optimise.corners import reachable_kinks, round_off
 from gramc.optimise.minimiser import Minimiser
 from gramc.optimise.saga import Saga, view_axis
 from gramc.optimise.starts import first_point
@@ -27,6 +27,7 @@ EPOCHS = 10
 TEMPERATURES, HOTTEST, COLDEST = 20, 8.0, 0.1  # the last two in typical gaps of energy
 STEPS_A_ROUND, MOST_ROUNDS = 8, 20
 WIDE, NARROW = 0.1, 0.01  # radii of corners for L-BFGS, in typical distances from them
+RADII = (0.0, 1.0, 0.3, WIDE, NARROW)
 
 
 class RealSearch:
@@ -69,8 +70,8 @@ class RealSearch:
 
     def fields(self) -> Fields:
         """The best real fields so far, and the best legal discrete ones for them."""
-        if self._label_search and (best := self._label_search.best):
-            return best.reals | best.labels
+        if search := self._label_search:
+            return search.best.reals | search.best.labels
         reals = self.reals
         return reals | (self._labels or (self.discrete.best(reals) if self.discrete else {}))
 
@@ -85,7 +86,7 @@ class RealSearch:
 
     def _stages(self, minimiser: Minimiser) -> Iterator[None]:
         discrete, labels = self.discrete, {}
-        if discrete or self._edges or (self._rough and self.objective.plan.kinks):
+        if discrete or self._edges:
             yield from minimiser.follow(self._share(4 * STEPS_A_ROUND, 4))
             self._round_corners(minimiser, WIDE)
         if self._edges:
@@ -98,6 +99,8 @@ class RealSearch:
             # Through a projection, each relaxation would cost as much as a reconstruction.
             if self._anneals and not (self.options.sweeps or self._rough or minimiser.projects):
                 labels = yield from self._search_labels(minimiser, discrete, labels)
+        elif not (self._edges or self.objective.plan.inequalities):
+            yield from self._sharpen_corners(minimiser)
         if self._rough and not self.objective.plan.inequalities:
             yield from minimiser.follow(self.options.sweeps or 4 * STEPS_A_ROUND)
             return
@@ -126,6 +129,14 @@ class RealSearch:
         if self.objective.plan.kinks:
             round_off(self.objective, self.reals, share)
             minimiser.restart(forget=True)
+
+    def _sharpen_corners(self, minimiser: Minimiser) -> Iterator[None]:
+        """Graduated non-convexity: wide corners first, under which there are fewer minima. The
+        steps before those find the distances that the radii are shares of."""
+        radii = RADII[-2:] if self.options.start else RADII  # wide ones would wash a start out
+        for radius in radii if reachable_kinks(self.objective) else ():
+            self._round_corners(minimiser, radius)
+            yield from minimiser.follow(self._share(4 * STEPS_A_ROUND, 2 * len(radii)))
 
     def _follow_edges(self, minimiser: Minimiser) -> Iterator[None]:
         """Finds the fields' edges again between descents. If they never rest, they are held."""
@@ -201,9 +212,8 @@ class RealSearch:
     def _search_labels(
         self, minimiser: Minimiser, discrete: DiscretePart, labels: Fields
     ) -> Generator[None, None, Fields]:
-        search = self._label_search = LabelSearch(minimiser, discrete, self._alternate)
-        yield from search.run(labels)
-        assert search.best
+        search = self._label_search = LabelSearch(minimiser, discrete, labels, self._alternate)
+        yield from search.run()
         self._label_search = None
         minimiser.restart(search.best.point)
         self._hold(search.best.labels)

@@ -59,6 +59,8 @@ class Expander:
             if piece.is_norm:  # no minimum lies on a corner that is concave
                 pull = call("max", pull, 0)
             for (one, other), second in piece.seconds.items():
+                if one is other and one.is_norm:  # a concave function of it lies below its tangent
+                    second = call("max", second, 0)
                 for a, b in itertools.product(one.slopes, other.slopes):
                     if a.order <= b.order:
                         across = _times(second, one.slopes[a] * other.slopes[b])

@@ -22,8 +22,7 @@ from gramc_compiler.ir.formula import Formula
 from gramc_compiler.ir.reads import Extent, Read
 
 Entries = tuple[Array, Array, Array]  # values, rows and columns
-# Conjugate gradients take a step for each row of an operator that the preconditioner leaves out.
-FEW_ROWS = 32
+FEW_ROWS = 32  # each costs a solve, whenever the preconditioner is made
 DENSE_GAIN = 30  # how many times as fast a dense product multiplies as a sparse one
 
 
@@ -53,7 +52,7 @@ class Hessian:
 
     def look(self) -> None:
         """Formulas then read the objective's own arrays, and so follow it from point to point."""
-        variables = {name: self.objective.value(name)[0] for name in self._parts}
+        variables = {name: self.objective.value(name)[0, ...] for name in self._parts}
         self._problem = self.objective.problem.with_data(variables)
 
     def values(self, formula: Formula, extent: Extent) -> Array:
@@ -99,7 +98,9 @@ class Hessian:
         entries = [e for term in self.plan.terms for e in self._curvatures(term, 1.0)]
         for name, let in self.plan.lets.items():
             if box := box_of(self._problem, let.extent):
-                entries += self._curvatures(let, self.objective.slope(name)[0][over(box)].ravel())
+                entries += self._curvatures(
+                    let, self.objective.slope(name)[0, ...][over(box)].ravel()
+                )
         for each, rows in self._inequalities:
             entries += self._curvatures(each, multipliers[rows])
         sites = np.arange(len(diagonal), dtype=np.int32)
@@ -132,10 +133,13 @@ class Hessian:
             cost += length**2 * ((rows + length) / DENSE_GAIN if dense else rows)
         return cost
 
-    def matrix(self, in_full: bool) -> Any:
-        """By the fields alone. Unless `in_full`, each operator's part is lumped onto the diagonal,
-        which is right for smooth moves and too stiff for rough ones."""
-        found = self._local
+    def matrix(self, in_full: bool) -> tuple[Any, Array]:
+        """By the fields alone: a sparse matrix, and rows R whose RᵀR is to be added to it.
+
+        Unless `in_full`, an operator with few results, such as a sum, gives such rows. Any other's
+        part is lumped onto the diagonal, which is right for smooth moves and stiff for rough ones.
+        """
+        found, rows = self._local, [np.zeros((0, self.objective.coordinates.size))]
         for name in reversed(self._made):
             own = self._parts[name]
             rest, block = found[: own.start, : own.start], found[own, own]
@@ -147,6 +151,10 @@ class Hessian:
                 placed = sparse.eye_array(
                     operand.stop - operand.start, own.start, k=operand.start, format="csr"
                 )
+                if not in_full and block.shape[0] <= FEW_ROWS:
+                    found = rest
+                    rows.append(self._rows_of(own, block))
+                    continue
                 if not in_full:
                     found = rest + placed.T @ sparse.diags_array(self._lumped(name, block)) @ placed
                     continue
@@ -155,19 +163,21 @@ class Hessian:
                 through = sparse.csr_array(operator) @ placed
             across = found[: own.start, own] @ through
             found = sparse.csr_array(rest + inner + across + across.T)
-        return sparse.csr_array(found)
+        return sparse.csr_array(found), np.concatenate(rows)
 
     @cached_property
     def _matrices(self) -> dict[str, Any]:
         return {name: operator.matrix() for name, operator in self.objective.operators.items()}
 
     def _lumped(self, name: str, block: Any) -> Array:
-        operator, weights = self.objective.operators[name], abs(block).sum(axis=1)
-        if len(weights) > FEW_ROWS:
-            weights = weights.reshape(1, *operator.result_shape)
-            return self.objective.curvature_through(name, weights).ravel()
-        rows = operator.adjoint(np.eye(len(weights)).reshape(-1, *operator.result_shape))
-        return np.asarray(weights @ rows.reshape(len(weights), -1) ** 2)
+        weights = abs(block).sum(axis=1).reshape(self.objective.value(name).shape)
+        return self.objective.curvature_through(name, weights).ravel()
+
+    def _rows_of(self, results: slice, block: Any) -> Array:
+        curvatures, directions = np.linalg.eigh(block.toarray())
+        slopes = np.zeros((len(curvatures), self._size))
+        slopes[:, results] = (directions * np.sqrt(np.maximum(curvatures, 0))).T
+        return np.array([self._pulled_back(row) for row in slopes])
 
     def _operand(self, name: str) -> slice:
         return self._parts[self._problem.program.operations[name].operand]

@@ -5,7 +5,6 @@ and takes multigrid where a band is too wide. Once the iterations have cost as m
 factorisation would, that takes over for good, so the work is within a small factor of the least.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +25,16 @@ WORK_A_SITE, WORK_AN_ITERATION = 20, 20_000
 PATIENCE = 60  # iterations of multigrid, which cost as much as a sparse factorisation on a plane
 MOST_ITERATIONS = 3_000
 ROUNDING = 4 * np.finfo(float).eps  # of the diagonal, which is added to it against singularity
+WOODBURY = 1e-10  # of the diagonal, which leaves that identity six digits
+
+
+def _with_rows(solve: Solve, rows: Array) -> Solve:
+    """Solves with the matrix plus RᵀR, by Woodbury's identity."""
+    if not len(rows):
+        return solve
+    solved = np.array([solve(row) for row in rows])
+    small = np.linalg.pinv(np.eye(len(rows)) + rows @ solved.T, 0.0, hermitian=True)
+    return lambda right: solve(right) - small @ (solved @ right) @ solved
 
 
 class NewtonSystem:
@@ -42,15 +51,17 @@ class NewtonSystem:
         self._matrix: Any = None
         self._solve: Solve | None = None
         self._damping, self._added = (0.0, np.zeros(0)), np.zeros(0)
-        self._is_factor = False
+        self._rows, self._is_factor = np.zeros((0, 0)), False
+        self.reached = False  # whether the last step is as accurate as was asked
 
     def renew(self) -> None:
         """After the Hessian was assembled afresh. If it is as before, so is the preconditioner."""
-        old, new = self._matrix, self._hessian.matrix(self._in_full)
+        old, (new, rows) = self._matrix, self._hessian.matrix(self._in_full)
+        self._rows = rows * self._free
         if not self._free.all():
             free = sparse.diags_array(self._free)
             new = sparse.csr_array(free @ new @ free)
-        alike = old is not None and np.array_equal(old.indices, new.indices)
+        alike = old is not None and not len(rows) and np.array_equal(old.indices, new.indices)
         if not (alike and np.allclose(old.data, new.data, rtol=ROUNDING, atol=0)):
             self._matrix, self._solve = new, None
 
@@ -61,7 +72,8 @@ class NewtonSystem:
             self._solve = None
         self._damping, step = (damping, floor), np.zeros(len(gradient))
         while True:
-            solve = self._solve = self._solve or self._preconditioner()
+            solve = self._solve = self._solve or _with_rows(self._preconditioner(), self._rows)
+            self.reached = True
             if self._in_full and self._is_factor:
                 return solve(-gradient * self._free)
             assert self._band
@@ -72,8 +84,10 @@ class NewtonSystem:
                 most = min(int(self._iterations_in_full), most)
             elif self._in_full and fills:
                 most = PATIENCE
-            step, reached = self._conjugate_gradients(-gradient * self._free, solve, accuracy, most)
-            if reached or self._out_of_time() or not (writes_out or (self._in_full and fills)):
+            step, self.reached = self._conjugate_gradients(
+                -gradient * self._free, solve, accuracy, most
+            )
+            if self.reached or self._out_of_time() or not (writes_out or (self._in_full and fills)):
                 return step
             self._in_full, self._factorises, self._band = True, True, None
             self._matrix = None
@@ -81,10 +95,13 @@ class NewtonSystem:
 
     def _preconditioner(self) -> Solve:
         (damping, floor), diagonal = self._damping, np.abs(self._matrix.diagonal())
+        of_rows = (self._rows**2).sum(axis=0)
         self._added = ROUNDING * diagonal + damping * (diagonal + floor)
-        unheld = diagonal + self._added == 0
+        unheld = diagonal + self._added + of_rows == 0
         self._added[unheld] = floor[unheld]
-        matrix = self._matrix + sparse.diags_array(self._added, format="csr")
+        # The rows may be all that holds the level, and Woodbury's identity needs the rest to solve.
+        held = np.where(diagonal > 0, np.minimum(of_rows, WOODBURY * diagonal), of_rows)
+        matrix = self._matrix + sparse.diags_array(self._added + held, format="csr")
         # Entries come and go with the point, and an order for fewer may not suit more.
         if self._band is None or matrix.nnz > self._entries:
             self._band, self._entries = Band(matrix), matrix.nnz
@@ -107,10 +124,12 @@ class NewtonSystem:
         direction = solve(residual)
         left = first = dot(residual, direction)
         for _ in range(most):
-            if left < 0 or math.isnan(left):
-                raise Indefinite
-            if left <= accuracy**2 * first or self._out_of_time():
+            if abs(left) <= accuracy**2 * first:
                 return found, True
+            if not left > 0:
+                raise Indefinite
+            if self._out_of_time():
+                break
             pushed = self._matrix @ direction if self._in_full else self._hessian.times(direction)
             pushed = (pushed + self._added * direction) * self._free
             if not (curvature := dot(direction, pushed)) > 0:
