@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gramc.exact import elimination, lines
+from gramc.exact.min_cut import is_seeded, why_not_min_cut
 from gramc.exact.stationary import why_not_chain
 from gramc.graph.factor_graph import FactorGraph, factor_graph
 from gramc.graph.problem import Problem
@@ -61,6 +62,7 @@ DISCRETE_METHODS: dict[str, dict[str, Objection]] = {
         "exact": _why_not_exact,
         "trw": why_not_messages,
         "anneal": _always,
+        "min_cut": why_not_min_cut,
         "descent": why_not_sites,
     },
     "evidence": {"exact": _why_not_exact, "ais": _always},
@@ -141,6 +143,8 @@ def _discrete_default(task: str, graph: FactorGraph, iterative: bool) -> Plan:
     if (reason := lines.why_not_exact(graph)) is None:
         return Plan(task, graph, "exact", "the model is independent lines")
     if not iterative:
+        if task == "map" and is_seeded(graph):
+            return Plan(task, graph, "min_cut", "it is submodular, and few sites have data")
         if (too_wide := elimination.why_not_cheaper(graph, task)) is None:
             return Plan(task, graph, "exact", "it is narrow, so elimination costs less than sweeps")
         reason = f"{reason}, and {too_wide}"

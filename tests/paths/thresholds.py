@@ -90,7 +90,7 @@ THRESHOLDS = {
     "gramc.mcmc.tasks": {"LARGE": (0, HUGE)},
     # Searches
     "gramc.optimise.annealing": {"SITES_IN_ALL": (1, 2**16)},
-    "gramc.optimise.discrete": {"TINY": (0, HUGE), "SMALL": (0, HUGE)},
+    "gramc.optimise.discrete": {"TINY": (0, HUGE), "SWEEPS_A_CUT": (0, 384)},
     # Real fields
     "gramc.graph.reals.stencils": {"SITES_A_TILE": (16, HUGE)},
     "gramc.mcmc.reals.cells": {"MOST_JOINED": (1, 6)},
@@ -152,7 +152,14 @@ OTHERS = {
     *("LONGEST_TRIAL", "MOST_TEMPERED", "SITES_A_STRAY", "TRIALS", "VALUES_IN_DESCENTS"),
     *("MOST_BITS", "SITES_AT_ONCE", "SITES_FOR_A_GRADIENT", "WORK_FOR_EVIDENCE"),
     *("SITES_IN_VAIN", "MOST_SITES"),
-    *("_ENDLESS", "_WHOLE_GAUSSIAN", "MOST_WEIGHTS", "most_work"),
+    *(
+        "_ENDLESS",
+        "_WHOLE_GAUSSIAN",
+        "SEARCH_WORK",
+        "WORK_FOR_A_PROOF",
+        "MOST_WEIGHTS",
+        "most_work",
+    ),
 }
 
 # Packages that no model of the oracle's reaches.

@@ -28,6 +28,11 @@ def largest_finite(costs: Array) -> float:
     return float(largest if largest < math.inf else costs.max(initial=0, where=costs < math.inf))
 
 
+def lowered(costs: Array, ceiling: float) -> Array:
+    """Infinite costs stay so."""
+    return np.where(costs < math.inf, np.minimum(costs, ceiling), costs)
+
+
 def _strides(shape: tuple[int, ...]) -> list[int]:
     """The strides of planes, then of each axis. Those too short for the lanes lie outermost."""
     strides, stride = [0] * len(shape), 1
@@ -81,12 +86,15 @@ class Beliefs:
         strides = [stride * self.values.itemsize for stride in self.strides[name]]
         return np.lib.stride_tricks.as_strided(self.values[self._bases[name] :], shape, strides)
 
-    def fill(self, unary: list[Factor], temperature: float, real: Any, binary: bool) -> None:
-        """Starts the beliefs from the factors that read one site each, and from the pins."""
+    def fill(
+        self, unary: list[Factor], temperature: float, ceiling: float, real: Any, binary: bool
+    ) -> None:
+        """Starts the beliefs from the factors that read one site each, and from the pins. No finite
+        one is more than `ceiling` above its site's least."""
         require_memory(3 * self.size * np.dtype(real).itemsize, "the beliefs and messages")
         self.real, self.binary, self.values = real, binary, aligned((self.size,), real)
-        self.floor = 0.0  # the sum of each site's least cost, which is taken out
-        self.spread = 0.0  # the sum of each site's largest finite cost, after that
+        floors = []
+        self.spread = 0.0  # the sum of each site's largest finite cost, above its least
         self.forbids = False  # whether any is infinite
         for name in self.fields:
             symbols, pins = self.problem.symbols(name), self.problem.pinned.get(name)
@@ -102,13 +110,17 @@ class Beliefs:
                 if (floor := float(least.sum())) == math.inf:
                     site = place(piece, np.isinf(least))
                     raise Infeasible(f"no symbol of `{name}` is allowed{site}")
-                if (most := float(costs.max(axis=0).sum())) == math.inf:
+                costs -= least
+                if forbids := costs.max() == math.inf:
                     self.forbids = True
-                    most = float(np.where(costs < math.inf, costs, least).max(axis=0).sum())
-                self.floor, self.spread = self.floor + floor, self.spread + max(most - floor, 0.0)
-                kept, base = (costs[1], costs[0]) if binary else (costs, least)
+                legal = costs < math.inf if forbids else True
+                np.minimum(costs, ceiling, out=costs, where=legal)
+                most = np.where(legal, costs, 0) if forbids else costs
+                floors.append(floor)
+                self.spread += float((most if binary else most.max(axis=0)).sum())
                 with np.errstate(over="ignore"):  # then `spread` tells that `real` will not do
-                    np.subtract(kept, base, out=planes[:, *at])
+                    planes[:, *at] = np.subtract(costs[1], costs[0], out=least) if binary else costs
+        self.floor = math.fsum(floors)  # the sum of each site's least cost, which is taken out
 
     def costs(self, name: str) -> Array:
         """A field's beliefs as costs [symbol, *sites]."""

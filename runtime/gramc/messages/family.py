@@ -11,7 +11,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.backend.memory import aligned, require_memory
 from gramc.backend.simd.vector import LANES
-from gramc.messages.beliefs import Beliefs, largest_finite
+from gramc.messages.beliefs import Beliefs, largest_finite, lowered
 from gramc.messages.bundles import (
     FETCH,
     FETCH_LABELS,
@@ -49,10 +49,16 @@ class Family:
     """Parallel lines, packed into bundles, with their messages."""
 
     def __init__(
-        self, lines: ParallelLines, beliefs: Beliefs, temperature: float | None, width: int
+        self,
+        lines: ParallelLines,
+        beliefs: Beliefs,
+        temperature: float | None,
+        width: int,
+        ceiling: float,
     ) -> None:
         """With a temperature it does sum-product, and without one min-plus. With a `width`,
-        which must be that of the trellis, its kernel is unrolled."""
+        which must be that of the trellis, its kernel is unrolled. Finite costs are lowered
+        to the `ceiling`."""
         self.lines, self.beliefs, self.temperature = lines, beliefs, temperature
         self.fields = [name for name in lines.fields if name]
         trellis = lines.trellis
@@ -65,7 +71,10 @@ class Family:
         self.steps = len(slots) * (trellis.length * trellis.phases + 1)
         self.arcs, self.batches = columns * trellis.arcs, len(self._batches) - 1
 
-        weight, base = walk.arcs["weight"], walk.states["base"]
+        self._ceiling = min(
+            ceiling, float(np.finfo(beliefs.real).max) / 2**20
+        )  # so sums are finite
+        weight, base = (lowered(a, ceiling) for a in (walk.arcs["weight"], walk.states["base"]))
         # Large costs round coarsely, but that tells only where a negative one cancels them.
         self.cancelling = -self._store_local(slots) - float(weight.min(initial=0))
         algorithm: Algorithm = "binary" if beliefs.binary else "reweighted"
@@ -124,8 +133,8 @@ class Family:
         local = self.bundles.local.reshape(-1, trellis.length + 1, trellis.labels, LANES)
         for costs in self.lines.local:
             least = min(least, float(costs.min(initial=0)))
-            if largest_finite(costs) > (most := float(np.finfo(self.beliefs.real).max) / 2**20):
-                np.minimum(costs, most, out=costs, where=costs < math.inf)
+            if largest_finite(costs) > self._ceiling:
+                costs = lowered(costs, self._ceiling)
             for phase in range(trellis.phases if self.temperature else 0):
                 costs[trellis.labels_of(phase)] = self._weights(costs[trellis.labels_of(phase)])
             some, done = slots[done : done + costs.shape[2]], done + costs.shape[2]

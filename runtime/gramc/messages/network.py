@@ -5,12 +5,14 @@ A factor graph goes in. Sweeps over its lines change the beliefs, and report on 
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.backend.threads import run_team
 from gramc.exact.lines.line import NotLines
+from gramc.graph.cost_levels import cost_levels
 from gramc.graph.factor_graph import FactorGraph, once_per_graph
 from gramc.messages.beliefs import Beliefs, largest_finite
 from gramc.messages.bundles import Task
@@ -19,8 +21,12 @@ from gramc.messages.family import Family
 from gramc.messages.placing import ParallelLines
 from gramc.messages.walk import width_of
 
-LARGEST_IN_FLOAT32 = 1000.0  # couplings above this would blur the costs of order 1 beside them
+# In typical costs; or for sum-product, in nats.
+LARGEST_IN_FLOAT32 = 1000.0  # couplings above this would blur the typical costs beside them
 SPREAD_IN_FLOAT32 = 100.0  # of a site's own costs, on average. More would loosen the bound
+RANGE_IN_FLOAT32 = (
+    1e15  # of the typical cost, either side of 1, so that nothing under- or overflows
+)
 LARGEST_WEIGHED_IN_FLOAT32 = 6.0  # sum-product needs range too, and hard rules need the most
 # Sites. With fewer, float32 would round by more than the gap that is asked for, and all models
 # share one kernel in float64. From here on a model's kernel does not depend on its size.
@@ -48,20 +54,42 @@ def why_not_messages(graph: FactorGraph) -> str | None:
     return found if isinstance(found, str) else None
 
 
+def _decisive(graph: FactorGraph) -> float:
+    """A site's own cost that no neighbours could outweigh, or infinity."""
+    stencils = all(
+        len(site.slots) == len(factor.box) and all(slot.anchor == "site" for slot in site.slots)
+        for factor in graph.factors
+        if len(factor.sites) > 1
+        for site in factor.sites
+    )
+    return 2 * graph.couplings.swing or math.inf if stencils and not graph.rules else math.inf
+
+
 class MessageNetwork:
     """The beliefs of a factor graph, and the families of lines that cover it."""
 
-    def __init__(self, graph: FactorGraph, temperature: float | None = None) -> None:
-        """With a temperature it is for sum-product, and without for min-plus. Raises `NotLines`."""
+    def __init__(
+        self, graph: FactorGraph, temperature: float | None = None, ceiling: float | None = None
+    ) -> None:
+        """With a temperature it is for sum-product, and without for min-plus. Raises `NotLines`.
+
+        With a `ceiling` it is in float64, and finite costs above that are lowered to it, so that
+        they round no others away. A bound on what is left is a bound on the model."""
         if isinstance(cover := _cover_or_reason(graph), str):
             raise NotLines(cover)
         found, problem = graph.couplings, graph.with_cuts
         of_rules = [largest_finite(np.abs(rule.automaton.cost)) for rule in graph.rules]
-        self.coupling, largest = max([found.scale, *of_rules]), max([found.largest, *of_rules])
+        largest = max([found.largest, *of_rules])
         self.hard = found.hard or bool(graph.rules)
         self.sites = sum(math.prod(problem.shape(name)) for name in cover.fields)
-        large, narrow = self.sites >= FEWEST_IN_FLOAT32, largest <= LARGEST_IN_FLOAT32
-        if temperature is not None:
+        large, self.lowered = self.sites >= FEWEST_IN_FLOAT32, ceiling is not None
+        unit, own_ceiling = 1.0, math.inf
+        if temperature is None:
+            unit = cost_levels(graph).typical or largest or 1.0
+            own_ceiling = min(ceiling or math.inf, _decisive(graph))
+            narrow = largest <= LARGEST_IN_FLOAT32 * unit and not self.lowered
+            narrow &= 1 / RANGE_IN_FLOAT32 < unit < RANGE_IN_FLOAT32
+        else:
             narrow = not self.hard and largest <= LARGEST_WEIGHED_IN_FLOAT32 * temperature
         narrow &= large
 
@@ -70,12 +98,15 @@ class MessageNetwork:
         width = _shared_width(lines) if large else 0
         binary = temperature is None and not self.hard and width == 2
         binary &= all(graph.symbols(name) == 2 for name in graph.free) and not graph.pinned
-        beliefs.fill(cover.unary, temperature or 1.0, np.float32 if narrow else np.float64, binary)
-        fits = beliefs.spread <= SPREAD_IN_FLOAT32 * self.sites
+        fill = partial(beliefs.fill, cover.unary, temperature or 1.0, own_ceiling)
+        fill(np.float32 if narrow else np.float64, binary)
+        fits = beliefs.spread <= SPREAD_IN_FLOAT32 * unit * self.sites
         if (narrow and not fits) or (binary and beliefs.forbids):
-            real = np.float32 if narrow and fits else np.float64
-            beliefs.fill(cover.unary, temperature or 1.0, real, binary and not beliefs.forbids)
-        self.families = [Family(each, beliefs, temperature, width) for each in lines]
+            fill(np.float32 if narrow and fits else np.float64, binary and not beliefs.forbids)
+        self.ceiling = ceiling or max(largest, beliefs.spread)  # no finite cost is above it
+        self.families = [
+            Family(each, beliefs, temperature, width, ceiling or math.inf) for each in lines
+        ]
         arcs, batches = sum(f.arcs for f in self.families), sum(f.batches for f in self.families)
         self._most_threads = max(1, arcs // max(ARCS_A_THREAD, batches * ARCS_A_BARRIER))
 

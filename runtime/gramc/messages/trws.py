@@ -15,7 +15,7 @@ from gramc.messages.placing import most_crossings
 
 ROUNDINGS_A_STEP = 12  # at most, each counted at the size of the largest number there
 TOTALLING = 1e-12  # the relative error of the sums over sites, in float64
-NO_SHARE = 1e-20  # unlike 0, it keeps infinite beliefs infinite
+PAIRWISE = 1e-14  # and of the floor, which is summed in pairs since it holds the offsets
 
 
 def _shares(network: MessageNetwork) -> list[Array]:
@@ -56,8 +56,10 @@ class Trws:
         # Binary beliefs are measured from the first symbol's, not from the least.
         self._zeros = beliefs.floor - beliefs.above_zeros(decoded=False) if beliefs.binary else 0.0
         # The least energy if every site's own costs were flat. Gaps are measured from here.
-        alone = network.run(threads, [Task(BOUNDING, each * NO_SHARE) for each in self._shares])
+        none = np.sqrt(np.finfo(beliefs.real).tiny)  # unlike 0, it keeps infinite beliefs infinite
+        alone = network.run(threads, [Task(BOUNDING, each * none) for each in self._shares])
         self.flat = beliefs.floor + sum(least for least, _ in alone)
+        self.least_couplings = sum(abs(least) for least, _ in alone)  # in size
 
     def _run(self, stages: Array) -> list[tuple[float, float]]:
         return self.network.run(self.threads, [Task(stages, each) for each in self._shares])
@@ -92,4 +94,5 @@ class Trws:
         for family, (least, size) in zip(self.network.families, self._run(BOUNDING), strict=True):
             bound += least
             error += ROUNDINGS_A_STEP * self._unit * (size + family.steps * family.cancelling)
-        return bound, error + TOTALLING * (abs(beliefs.floor) + abs(bound) + beliefs.spread)
+        error += TOTALLING * (abs(bound - beliefs.floor) + beliefs.spread)
+        return bound, error + PAIRWISE * abs(beliefs.floor)

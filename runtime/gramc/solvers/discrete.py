@@ -18,7 +18,7 @@ from gramc.mcmc.starts import has_data
 from gramc.messages.belief_propagation import belief_propagation
 from gramc.messages.network import why_not_messages
 from gramc.optimise.annealing import annealed
-from gramc.optimise.discrete import minimise_by_trws
+from gramc.optimise.discrete import minimise_by_min_cut, minimise_by_trws
 from gramc.optimise.mean_field import relax
 from gramc.plan import Plan, make_plan
 from gramc.solvers import rejection
@@ -99,6 +99,7 @@ _RUNNERS: dict[str, Callable[[Plan, Options], Answer]] = {
     "meanfield": lambda plan, options: relax(plan.graph, options, "meanfield"),
     "descent": lambda plan, options: relax(plan.graph, options, "descent"),
     "trw": lambda plan, options: minimise_by_trws(plan.graph, options),
+    "min_cut": lambda plan, options: minimise_by_min_cut(plan.graph, options),
     "anneal": lambda plan, options: annealed(plan.graph, options),
 }
 

@@ -12,7 +12,7 @@ from gramc.graph.hard_rules import hard_rules_with_costs
 from gramc.graph.problem import Fields, position_type
 from gramc.graph.score import score
 from gramc.messages.network import why_not_messages
-from gramc.optimise.annealing import annealed
+from gramc.optimise.annealing import SEARCH_WORK, annealed
 from gramc.optimise.discrete import minimise_by_trws
 from gramc.solving import Options
 
@@ -38,4 +38,5 @@ def best_labels(
     legal = legal or legal_starts(graph, options, 1, wrong)
     rounded = {name: field[0] for name, field in legal.items()}
     solver = annealed if why_not_messages(counting) else minimise_by_trws
-    return solver(counting, replace(options, start=rounded)).fields
+    # The probabilities are estimates, so a long search would gain less than their errors.
+    return solver(counting, replace(options, start=rounded), SEARCH_WORK / 16).fields

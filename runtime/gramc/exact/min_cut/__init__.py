@@ -13,6 +13,9 @@ from gramc.backend.arrays import Array
 from gramc.exact.min_cut.capacities import add_pairs, first_bounds, in_units, join_by_parity
 from gramc.exact.min_cut.flow import sink_side
 from gramc.exact.min_cut.pairs import PairModel, pair_model, why_not_pairs
+from gramc.graph.cost_levels import POINTS
+from gramc.graph.costs import site_costs, whole_box
+from gramc.graph.evaluate import pieces
 from gramc.graph.factor_graph import FactorGraph, once_per_graph
 from gramc.graph.problem import Fields
 
@@ -46,7 +49,7 @@ def _cut_graph(model: PairModel, choices: Array, own: Array) -> CutGraph:
 
 def _solved(model: PairModel, graph: CutGraph, give_up: GiveUp) -> MinCut:
     """Flows are whole numbers, so they lose nothing. A capacity above a known cut is as good as
-    infinite, and sets the unit. If a far cheaper cut turns up, it is solved again in finer units."""
+    infinite, and sets the unit. If a far cheaper cut turns up, it starts over in finer units."""
     choices, excess, capacity, _ = graph
     known, least = first_bounds(model.steps, excess, capacity)
     residual, left = np.empty(capacity.size, np.int64), np.empty(len(excess), np.int64)
@@ -91,6 +94,20 @@ def _submodular(graph: FactorGraph) -> tuple[PairModel, CutGraph] | str:
 def why_not_min_cut(graph: FactorGraph) -> str | None:
     found = _submodular(graph)
     return found if isinstance(found, str) else None
+
+
+def is_seeded(graph: FactorGraph) -> bool:
+    """Whether it is a minimum cut in which most sites have no preference of their own. Messages
+    would have to carry the few seeds across the whole grid. A sample of the sites decides."""
+    if why_not_two_labels(graph):
+        return False
+    unary, indifferent = [each for each in graph.factors if len(each.sites) == 1], []
+    for name in graph.free:
+        whole = whole_box(graph, name)
+        middle = next(pieces({axis: at[len(at) // 2 :] for axis, at in whole.items()}, 1, POINTS))
+        costs = site_costs(graph, name, unary, middle)
+        indifferent.append((costs[0] == costs[-1]).ravel())
+    return bool(np.concatenate(indifferent).mean() > 1 / 2) and why_not_min_cut(graph) is None
 
 
 def min_cut(graph: FactorGraph, give_up: GiveUp) -> MinCut:

@@ -5,6 +5,7 @@ choice. Only minima are ever subtracted, so a huge or infinite cost blurs no sma
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from gramc.backend.jit import inlined
 from gramc.backend.kernels import Kernel
 from gramc.exact.min_cut.pairs import PairTable
 
-ROUNDING = 8 * np.finfo(float).eps  # of four costs and the differences between them
+ROUNDING = 8 * math.ulp(1.0)  # of four costs and the differences between them
 Costs = tuple[float, float, float, float]  # of the choices 00, 01, 10 and 11
 
 
@@ -36,7 +37,7 @@ def _above(cost: float, least: float) -> float:
 
 @inlined
 def _reduced(costs: Costs) -> tuple[Costs, Costs]:
-    """The least of each row, and then of each column; and what is left, which is 0 on a diagonal."""
+    """The least of each row, and then of each column; and the rest, which is 0 on a diagonal."""
     a, b, c, d = costs
     top, bottom = min(a, b), min(c, d)
     a, b, c, d = _above(a, top), _above(b, top), _above(c, bottom), _above(d, bottom)
@@ -52,7 +53,7 @@ def _tells(rest: float, one: float, other: float) -> bool:
 
 
 @inlined
-def _root(parents: Array, flipped: Array, node: int) -> tuple[int, int]:
+def _root(parents: Array, flipped: Array, node: Any) -> tuple[int, int]:
     """And whether the node is flipped against it. It halves the path."""
     flip = 0
     while parents[node] != node:
@@ -120,8 +121,8 @@ def add_pairs(pair: PairTable, choices: Array, steps: Array, own: Array, capacit
 
 @Kernel
 def first_bounds(steps: Array, excess: Array, capacity: Array) -> tuple[float, float]:
-    """A cost that no finite minimum cut passes, and the least capacity above 0. The first is that of
-    the cut by each node's own preference, or else the sum of all that is finite."""
+    """A cost that no finite minimum cut passes, and the least capacity above 0. The first is that
+    of the cut by each node's own preference, or else the sum of all that is finite."""
     preferred, finite, least = 0.0, 0.0, math.inf
     for node in range(len(excess)):
         size, here = abs(excess[node]), 0.0

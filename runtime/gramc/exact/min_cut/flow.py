@@ -79,7 +79,11 @@ def _waves(flow: Preflow, top: int, relabels: int) -> None:
                         least = min(least, there)
                         continue
                     pushed, before = min(room, left), excess[other]
-                    residual[arc], excess[other], left = room - pushed, before + pushed, left - pushed
+                    residual[arc], excess[other], left = (
+                        room - pushed,
+                        before + pushed,
+                        left - pushed,
+                    )
                     residual[np.uintp(np.intp(other) * len(steps) + (slot ^ 1))] += pushed
                     if before <= 0 and before + pushed > 0:
                         following[other], first[np.uintp(there)] = first[np.uintp(there)], other
@@ -99,7 +103,9 @@ def _waves(flow: Preflow, top: int, relabels: int) -> None:
         first[level] = NONE
 
 
-def sink_side(steps: Array, residual: Array, excess: Array, give_up: Callable[[], bool]) -> tuple[Array, bool]:
+def sink_side(
+    steps: Array, residual: Array, excess: Array, give_up: Callable[[], bool]
+) -> tuple[Array, bool]:
     """The nodes from which a sink can still be reached, and whether the flow is a maximum."""
     height, following, first, queue = np.empty((4, len(excess) + 1), np.int32)
     first.fill(NONE)

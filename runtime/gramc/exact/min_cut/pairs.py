@@ -69,7 +69,9 @@ def _own_costs(graph: FactorGraph, nodes: dict[str, Array]) -> Array:
             for symbol, plane in enumerate(costs):
                 plane[(pins >= 0) & (pins != symbol)] = math.inf
         costs, spare = costs.reshape(len(costs), -1), most - len(costs)
-        parts.append(np.pad(costs, [(0, spare), (0, 0)], constant_values=np.inf) if spare else costs)
+        parts.append(
+            np.pad(costs, [(0, spare), (0, 0)], constant_values=np.inf) if spare else costs
+        )
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 
