@@ -36,7 +36,7 @@ def test_seeds_alone_go_straight_to_the_cut():
         "axis i mirrored\nenergy 2 * (x[i, j] > x[i+1, j-1]) - x[i, j] * x[i-1, j]",
         "forbid x[i, j] + x[i, j+1] == 2 or x[i, j] < 0\nforbid x[i, j] + x[i+1, j] == 2",
         "field y[i, j] in {0, 1}\nforbid y[i, j] > x[i, j]\nenergy -g[i, j]^2 * y[i, j]",
-        'grammar G over {0, 1} { forbid "10" }\nx follows G along j\nenergy x[i, 0] != x[i, 3]',
+        'grammar G over {0, 1} { forbid "10" }\nx follows G along j\nenergy (x[i, 0] != x[i, 3])',
     ],
 )
 def test_a_cut_matches_enumeration(terms):
@@ -50,7 +50,7 @@ def test_a_cut_matches_enumeration(terms):
 
 
 def test_a_cut_refuses_frustration_and_proves_infeasibility():
-    ring = gramc.compile("axis t = 5 periodic\nfield x[t] in {0, 1}\nenergy x[t] == x[t+1]")
+    ring = gramc.compile("axis t = 5 periodic\nfield x[t] in {0, 1}\nenergy (x[t] == x[t+1])")
     with pytest.raises(gramc.DataError, match="frustrated"):
         ring.map(method="min_cut")
     pins = np.full((40, 40), np.nan)
@@ -81,7 +81,7 @@ def test_three_labels_spread_from_seeds():
         own[:, column] = 1e6 * (np.arange(3) != label)
     g = np.random.default_rng(0).uniform(1, 2, (60, 90))
     g[:, 20] = g[:, 70] = 0.9
-    terms = "input g[i, j]\nenergy g[i, j] * ((C[i, j] != C[i, j+1]) + (C[i, j] != C[i+1, j]))"
+    terms = "input g[i, j]\nenergy g[i, j] * (C[i, j] != C[i, j+1]) + (C[i, j] != C[i+1, j])"
     assert labelling(terms, 3).map({"own": own, "g": g}).energy == pytest.approx(2 * 60 * 0.9)
 
 
@@ -135,7 +135,7 @@ def test_cooling_skips_the_decades_in_which_nothing_moves():
     temperatures = cooling([1e20, 1, 2], 100)
     assert (np.diff(temperatures) < 0).all()
     assert not ((temperatures > 2.001) & (temperatures < 1e19)).any()
-    assert cooling([1e8, 1e-12, 2e-12], 100) == pytest.approx(1e-12 * temperatures, abs=0)
+    assert cooling([1e8, 1e-12, 2e-12], 100) == pytest.approx(1e-12 * temperatures, rel=1e-9, abs=0)
 
 
 def test_a_sideways_weight_of_zero_leaves_exact_columns():

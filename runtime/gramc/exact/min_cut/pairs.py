@@ -5,7 +5,7 @@ A factor graph goes in. Out come each node's own costs, the pairs, and the few s
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +15,9 @@ from gramc.backend.memory import memory_limit
 from gramc.graph.costs import site_costs
 from gramc.graph.evaluate import box_shape, window
 from gramc.graph.factor_graph import FactorGraph, once_per_graph
-from gramc.graph.factors import Factor, joint_classes
+from gramc.graph.factors import Factor, factors_of, joint_classes
 from gramc.graph.problem import Fields, position_type
+from gramc_compiler.ir.formula import Formula, product
 
 MOST_SLOTS = 128  # arcs a node, so that their capacities add up within 64 bits
 
@@ -51,17 +52,41 @@ class PairModel:
         }
 
 
+def _summands(formula: Formula) -> list[Formula]:
+    """Multiplied out, as far as it reads more than two sites and is linear in one sum."""
+    if len(formula.sites) > 2 and formula.op == "+":
+        return [part for operand in formula.operands for part in _summands(operand)]
+    reading = [operand for operand in formula.operands if operand.sites]
+    if len(formula.sites) > 2 and formula.op == "*" and len(reading) == 1:
+        weights = [operand for operand in formula.operands if not operand.sites]
+        return [product(*weights, part) for part in _summands(reading[0])]
+    return [formula]
+
+
+@once_per_graph
+def _factors(graph: FactorGraph) -> list[Factor]:
+    """A finite weight on a sum of pairs becomes a factor for each pair, on the same box."""
+    found: list[Factor] = []
+    for factor in graph.local_factors:
+        if len(factor.sites) > 2 and factor.finite:
+            terms = (replace(factor.term, formula=each) for each in _summands(factor.term.formula))
+            found += factors_of(factor.problem, terms)
+        else:
+            found.append(factor)
+    return found
+
+
 def why_not_pairs(graph: FactorGraph) -> str | None:
     """By the model's form alone."""
     for rule in graph.program.rules:
         if rule.local is None:
             return f"`{rule.name}` is not a short list of forbidden words"
-    wide = (each.name for each in graph.local_factors if len(each.sites) > 2)
+    wide = (each.name for each in _factors(graph) if len(each.sites) > 2)
     return next((f"`{name}` reads more than two sites" for name in wide), None)
 
 
 def _own_costs(graph: FactorGraph, nodes: dict[str, Array]) -> Array:
-    unary = [factor for factor in graph.local_factors if len(factor.sites) == 1]
+    unary = [factor for factor in _factors(graph) if len(factor.sites) == 1]
     most, parts = max(map(graph.symbols, nodes)), []
     for name in nodes:
         costs = site_costs(graph, name, unary)
@@ -87,7 +112,7 @@ def pair_model(graph: FactorGraph) -> PairModel | str:
         return reason
     shapes, sites = {name: graph.shape(name) for name in graph.free}, graph.free_sites
     groups: dict[Hashable, list[Factor]] = {}
-    for factor in graph.local_factors:
+    for factor in _factors(graph):
         if len(factor.sites) == 2:
             groups.setdefault((factor.sites, *factor.box.items()), []).append(factor)
     entries = sum(joint_classes(factors).entries for factors in groups.values())
