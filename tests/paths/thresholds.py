@@ -20,6 +20,11 @@ THRESHOLDS = {
         "FEWEST_FUSED": (2, HUGE),
         "SHORTEST_FUSED_ROW": (16, HUGE),  # a row must fill a vector
     },
+    "gramc.graph.row_sums": {
+        "FEWEST_PICKED": (0, HUGE),
+        "POINTS_A_PIECE": (96, HUGE),
+        "WIDEST_ROW": (1, 256),
+    },
     "gramc.graph.rules.scoring": {"MOST_LEAPS": (0, 2**22)},
     "gramc.graph.score": {"QUICK_PIECE": (700, HUGE)},
     # Lines

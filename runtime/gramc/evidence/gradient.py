@@ -26,6 +26,7 @@ from gramc.graph.expectations import Expectations, Needed, counting_violations
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.operations import operator_of
 from gramc.graph.problem import Problem
+from gramc.graph.row_sums import ENTRY, RowSum, chances_within
 from gramc.graph.rules import fields_of, rule_energy
 from gramc_compiler.ir.formula import ZERO, Formula, read
 from gramc_compiler.ir.reads import Read, Site
@@ -64,7 +65,7 @@ def add_slopes(
     sites: Sequence[Site],
     box: Box,
     weights: Array,
-    placed: Callable[[Formula], Formula] = lambda entry: entry,
+    placed: Callable[[Formula], Formula] | None = None,
 ) -> None:
     """Adds a formula's derivatives, weighted [*symbol at each site, *box], over all of a box.
 
@@ -72,16 +73,16 @@ def add_slopes(
     """
     choices = math.prod(weights.shape[: len(sites)])
     for name, entry, slope in slopes(formula, gradient):
-        entry = placed(entry)
+        rows = None if placed else RowSum.of(problem, formula, sites, box, name)
+        if rows and rows.has_finite_weights(box):
+            for *_, of_shape in slopes(rows.form.shape, [ENTRY.value.name]):
+                rows.add_gradient(gradient[name], of_shape, box, weights)
+            continue
+        entry = placed(entry) if placed else entry
         steady = weights.size == choices and not _moves(problem, entry, slope)
         entries = ReachedEntries(problem, entry, sites, gradient[name])
         for part in [box] if steady else pieces(box, choices, COSTS_A_PIECE):
-            ranges = zip(part.values(), box.values(), weights.shape[len(sites) :], strict=True)
-            at = (
-                slice(p.start - b.start, p.stop - b.start) if n > 1 else slice(1)
-                for p, b, n in ranges
-            )
-            own = weights[..., *at]
+            own = chances_within(weights, box, part)
             with np.errstate(invalid="ignore"):
                 values = own * tabulate(problem, slope, sites, part)
                 if not np.isfinite(values.sum()):  # what never happens adds nothing

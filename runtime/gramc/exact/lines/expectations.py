@@ -103,8 +103,11 @@ def _sums(runner: Runner, options: Options) -> Array:
     ]
 
 
-def of_line(line: Line, needed: Needed, options: Options) -> tuple[Array, Marginals, Marginals]:
-    """log Z, the marginals of some factors at each point, and the totals of the others."""
+def of_line(
+    line: Line, needed: Needed, options: Options, by_line: bool = True
+) -> tuple[Array, Marginals, Marginals]:
+    """log Z, the marginals of some factors at each point, and the totals of the others: for each
+    of some joined lines, or without `by_line` for all of them together."""
     temperature = options.temperature[-1]
     if not (factors := [each for each in line.placed if each in needed.factors]):
         return -_sums(Runner(line, "total", temperature=temperature), options)[:, 0], {}, {}
@@ -118,7 +121,8 @@ def of_line(line: Line, needed: Needed, options: Options) -> tuple[Array, Margin
     found = {f: _from_labels(line, f, output.marginals) for f in factors if not line.is_fixed(f)}
     if not (fixed := [each for each in factors if line.is_fixed(each)]):
         return -sums[:, 0], found, {}
-    usage = sums[:, 2:].T[derived(pack, trellis, LOG, 1.0).weight < np.inf]
+    usage = sums[:, 2:] if by_line else sums[:, 2:].sum(axis=0, keepdims=True)
+    usage = usage.T[derived(pack, trellis, LOG, 1.0).weight < np.inf]
     return -sums[:, 0], found, _from_usage(line, fixed, usage)
 
 

@@ -30,7 +30,7 @@ from gramc.graph.evaluate import (
 )
 from gramc.graph.factors import MOST_ENTRIES, Factor
 from gramc.graph.problem import Problem
-from gramc.graph.row_sums import is_row_sum, summed_rows
+from gramc.graph.row_sums import RowSum
 from gramc.graph.rules import BoundRule
 from gramc_compiler.ir.automaton import only_infinities
 from gramc_compiler.ir.passes.join_lines import within_lines
@@ -273,12 +273,13 @@ def _by_site(costs: Array) -> bool:
 def _tables(source: VaryingCosts, box: Box, size: int, most: int) -> Iterator[tuple[Box, Array]]:
     """A source's tables on parts of a box. Where it can, it sums over its own axes at once."""
     summed = {axis: sites for axis, sites in box.items() if axis not in source.shift}
-    if not (summed and source.origin and is_row_sum(source.origin)):
+    factor = source.origin if summed else None
+    if not (rows := factor and RowSum.of(factor.problem, factor.term.formula, factor.sites, box)):
         yield from ((piece, source.table(piece)) for piece in pieces(box, size, most))
         return
     kept = {axis: sites for axis, sites in box.items() if axis not in summed}
     for part in pieces(kept, size + math.prod(box_shape(summed)), most):
-        if (table := summed_rows(source.origin, box | part, list(summed))) is not None:
+        if (table := rows.costs(box | part, summed)) is not None:
             yield box | part | {axis: sites[:1] for axis, sites in summed.items()}, table
         else:
             yield from ((piece, source.table(piece)) for piece in pieces(box | part, size, most))
