@@ -31,6 +31,8 @@ def _axes(program: Program) -> tuple[str, ...]:
         raise DataError("`capacity` needs fields, and that all of them are discrete")
     if program.expectations:
         raise DataError("`capacity` cannot solve for an `expect`. Write a weight in an `energy`.")
+    for rule in (rule for rule in program.rules if rule.long_windows):
+        raise DataError(f"`{rule.name}` has a `count` window that is too long for an automaton")
     axes = next(iter(program.fields.values())).axes
     if len(axes) > 2 or any(set(each.axes) != set(axes) for each in program.fields.values()):
         raise DataError("`capacity` needs fields that all have the same one or two axes")

@@ -51,8 +51,11 @@ def read_records(path: Path, spaced: bool = False) -> list[SequenceRecord]:
     """With `spaced`, the end of a line parts two symbols."""
     import dnaio
 
-    text = text_of(path).strip()
-    if not is_fastq(path):
+    if not (text := text_of(path).strip()):
+        return []
+    if is_fastq(path):
+        text = "\n".join(map(str.rstrip, text.split("\n")))
+    else:
         text = COMMENT.sub("\n", f"\n{text}")[1:]
         text = re.sub(r"(?m)^([^>#\n].*)", r"\1,", text) if spaced else text
     # dnaio reads ASCII alone, so other letters pass through it as escapes.
