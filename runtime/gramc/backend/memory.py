@@ -39,9 +39,12 @@ def require_memory(needed: float, what: str) -> None:
         )
 
 
-def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
-    """Zeros that begin on a cache line, since a vector that straddles two costs two accesses."""
+def aligned(shape: tuple[int, ...], dtype: Any, make: Any = np.zeros) -> NDArray[Any]:
+    """Zeros that begin on a cache line, since a vector that straddles two costs two accesses.
+
+    With `np.empty` as `make`, they are not cleared.
+    """
     size = math.prod(shape) * np.dtype(dtype).itemsize
     require_memory(size, "a kernel's workspace")
-    buffer = np.zeros(size + CACHE_LINE, np.uint8)
+    buffer = make(size + CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, buffer, offset=-buffer.ctypes.data % CACHE_LINE)

@@ -6,7 +6,7 @@ Kernels are imported only where they are used, so that checking a model does not
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -123,9 +123,12 @@ def _fused(
     """The same bits as numpy gives, from one compiled pass."""
     from gramc.graph.fused.rows import run_rows
 
-    @cache
+    converted: dict[int, Array] = {}
+
     def by_site(n: int) -> Array:
-        return _converted(formula.reads[n], arguments[n], values[n])
+        if n not in converted:
+            converted[n] = _converted(formula.reads[n], arguments[n], values[n])
+        return converted[n]
 
     operands, fields = [], dict[int, Array]()
     with np.errstate(all="ignore"):

@@ -162,6 +162,8 @@ class Bundle:
         (used, found), first, stop = self._handed(side), segments.start, segments.stop
         with np.errstate(invalid="ignore"):
             apart = np.abs(used[first:stop] - found[first + side : stop + side]) > AGREEMENT
+        if not apart.any():  # as is usual, and far quicker to tell than for each segment
+            return np.zeros(0, int)
         return first + np.flatnonzero(apart.any(axis=(1, 2)))
 
     def _mend(self, segments: Array, side: int, costs: Costs) -> None:

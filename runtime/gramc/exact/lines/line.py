@@ -267,7 +267,8 @@ class Line:
 
 def _by_site(costs: Array) -> bool:
     """Whether the labels of each site lie together, which suits the kernels as well."""
-    return bool(np.moveaxis(costs, 0, -1).flags.c_contiguous and costs.flags.writeable)
+    by_site = costs.transpose(*range(1, costs.ndim), 0)
+    return bool(by_site.flags.c_contiguous and costs.flags.writeable)
 
 
 def _tables(source: VaryingCosts, box: Box, size: int, most: int) -> Iterator[tuple[Box, Array]]:

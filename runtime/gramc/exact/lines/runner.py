@@ -86,8 +86,10 @@ class Ran:
         return table.swapaxes(1, 2).reshape(-1, table.shape[1])[: self.jobs]
 
     def _costs(self, table: Array) -> Array:
+        if self.semiring != SUM:
+            return table
         with np.errstate(divide="ignore"):
-            return -np.log(table) if self.semiring == SUM else table
+            return np.asarray(-np.log(table))
 
     def reached(self) -> Array:
         """The cost of each last state, of which the least is 0."""
@@ -271,8 +273,11 @@ class Runner:
                 if semiring == SUM and self.ending in ("total", "expectations"):
                     steps = derived(_least_costs, trellis)[route.layers].sum() / self._temperature
                     ran = replace(ran, offsets=(steps + entering.min(), end.min()))
-                stopping = final and leaving is not None and leaving[:, 0] < 0
-                if (stuck := ran.cannot_stop() & stopping).any():
+                if (
+                    final
+                    and leaving is not None
+                    and (stuck := ran.cannot_stop() & (leaving[:, 0] < 0)).any()
+                ):
                     raise self._dead_end(sites[np.argmax(stuck)], stretches.columns)
                 return ran
             if number != UNFIT:

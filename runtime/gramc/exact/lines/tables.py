@@ -168,7 +168,10 @@ class Needs(NamedTuple):
         return width * sum(map(math.prod, zip(self, sizes, strict=True)))
 
     def allocate(self, width: int) -> TrellisWorkspace:
-        return TrellisWorkspace(*map(aligned, [(rows, width) for rows in self], _WORKSPACE_TYPES))
+        """The long parts are written before they are read, so only the short ones are cleared."""
+        makers = np.empty, np.zeros, np.empty, np.zeros, np.zeros
+        shapes = [(rows, width) for rows in self]
+        return TrellisWorkspace(*map(aligned, shapes, _WORKSPACE_TYPES, makers))
 
 
 _WORKSPACE_TYPES = REAL, REAL, np.int32, REAL, np.uint32

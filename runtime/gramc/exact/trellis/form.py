@@ -132,19 +132,27 @@ class Trellis:
             seen |= states
         return most
 
+    @cached_property
+    def _cycle(self) -> tuple[Array, int] | None:
+        """`_reached`, until it repeats; and the column that it then returns to."""
+        seen: list[bytes] = []
+        for states in itertools.islice(self._reached(), LONGEST_CYCLE):
+            if states.tobytes() in seen:
+                flags = np.frombuffer(b"".join(seen), bool).reshape(len(seen), -1)
+                return flags, seen.index(states.tobytes())
+            seen.append(states.tobytes())
+        return None
+
     def reachable(self, columns: Array) -> Array:
         """[column, state]: which states some path reaches before columns that are past the head.
 
         Where that does not soon fall into a cycle, it says all.
         """
-        seen: list[bytes] = []
-        for states in itertools.islice(self._reached(), LONGEST_CYCLE):
-            if states.tobytes() in seen:
-                first, past = seen.index(states.tobytes()), columns - self.head
-                turn = np.where(past < first, past, first + (past - first) % (len(seen) - first))
-                return np.frombuffer(b"".join(seen), bool).reshape(len(seen), -1)[turn]
-            seen.append(states.tobytes())
-        return np.ones((len(columns), len(self.end)), bool)
+        if self._cycle is None:
+            return np.ones((len(columns), len(self.end)), bool)
+        (flags, first), past = self._cycle, columns - self.head
+        turn = np.where(past < first, past, first + (past - first) % (len(flags) - first))
+        return flags.take(turn, axis=0)
 
     def forgets_within(self, columns: int) -> bool:
         """Whether, so many columns on, each state is about as likely whatever the first one was.

@@ -12,6 +12,7 @@ from gramc.backend.kernels import Kernel, emitted_module
 from gramc.backend.simd.vector import LANES
 from gramc_compiler.codegen.fused import FusedRow
 
+BLOCK = 1024 * LANES  # columns, of which the data that rows share then stay in the second cache
 _LOADABLE = {np.dtype(kind) for kind in ("u1", "u2", "i1", "i2", "i4", "i8", "f4", "f8")}
 _PASS = """\
 from math import inf, nan
@@ -19,8 +20,11 @@ from math import inf, nan
 import numpy as np
 
 from gramc.graph.fused.operations import maximum, minimum
+from gramc.backend.memory import aligned
 from gramc.backend.simd.functions import absolute, product, sqrt, times
+from gramc.backend.memory import aligned
 from gramc.backend.simd.memory import array_at, gather, load, store
+from gramc.backend.memory import aligned
 from gramc.backend.simd.vector import cast, lane_numbers, total, where
 
 Real = np.float64
@@ -28,15 +32,16 @@ Real = np.float64
 
 def rows(addresses, columns, out, step):
     sums = cast(0, np.float64)
-    for row in range(addresses.shape[1]):
-        {a_row}
-        for first in range(0, columns, {lanes}):
-            at = min(first, columns - {lanes})
-            {a_vector}
-            store(out, (row * columns + at) * step, value)
-            if at < first:  # the last vector overlaps the one before
-                value = where(lane_numbers(np.int32) < first - at, 0, value)
-            sums += value
+    for block in range(0, columns, {block}):
+        for row in range(addresses.shape[1]):
+            {a_row}
+            for first in range(block, min(block + {block}, columns), {lanes}):
+                at = min(first, columns - {lanes})
+                {a_vector}
+                store(out, (row * columns + at) * step, value)
+                if at < first:  # the last vector overlaps the one before
+                    value = where(lane_numbers(np.int32) < first - at, 0, value)
+                sums += value
     return total(sums)
 """
 
@@ -70,8 +75,9 @@ def _kernel(
                 a_vector.append(f"operand{n} = gather(array{n}, 0, {symbols})")
     source = _PASS.format(
         lanes=LANES,
-        a_row="\n        ".join(a_row),
-        a_vector="\n            ".join([*a_vector, *parts.statements]),
+        block=BLOCK,
+        a_row="\n            ".join(a_row),
+        a_vector="\n                ".join([*a_vector, *parts.statements]),
     )
     return Kernel(emitted_module(source).rows)
 
