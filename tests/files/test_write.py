@@ -129,7 +129,7 @@ def test_the_report_is_strict_json_and_gives_its_params_back(tmp_path):
     contents = json.loads(text, parse_constant=pytest.fail)
     assert (contents["format"], contents["energy"], contents["bound"]) == (1, "Infinity", None)
     (path := tmp_path / "result.json").write_text(text)
-    assert read_params(path) == {"mu": [0.1 + 0.2, math.inf], "n": 3}
+    assert read_params(path)[0] == {"mu": [0.1 + 0.2, math.inf], "n": 3}
 
 
 @pytest.mark.parametrize(

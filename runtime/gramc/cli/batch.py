@@ -19,7 +19,7 @@ from gramc.cli.summary import columns, one_line, pairs
 from gramc.cli.workers import Workers
 from gramc.io import finished
 from gramc.io.atomic import check_writable, write_bytes
-from gramc.io.report import FORMAT_VERSION, REPORT, as_json, contents_of
+from gramc.io.report import FORMAT_VERSION, REPORT, as_json, outline_of
 
 Report = dict[str, Any]
 
@@ -115,4 +115,4 @@ def _run_one(job: Job, data_set: DataSet, folder: Path | None, settings: str) ->
     result, written = job.run(bindings, folder, Workers())
     if folder is not None:
         finished.mark_finished(folder, settings, read, written)
-    return contents_of(result)
+    return outline_of(result)

@@ -52,9 +52,9 @@ def saved_params(model: Model, file: str, params: Path | None = None) -> Binding
     bindings = Bindings(files=[Path(file).absolute()] if os.path.isfile(file) else [])
     if params is None:
         return bindings
-    saved = report.read_params(params)
+    saved, files = report.read_params(params)
     bindings.data = {name: saved[name] for name in saved if model.names.get(name) == "param"}
-    bindings.files.append(params.absolute())
+    bindings.files += [each.absolute() for each in files]
     if saved and not bindings.data:
         raise DataError(f"{params}: the model has none of these params: {', '.join(saved)}")
     if others := [name for name in saved if name not in bindings.data]:

@@ -19,7 +19,7 @@ from gramc.graph.spelling import run_together
 from gramc.io import names, words
 from gramc.io.atomic import check_writable, write_bytes
 from gramc.io.records import SequenceRecord, read_records
-from gramc.io.report import REPORT, contents_of
+from gramc.io.report import REPORT, outline_of
 from gramc.lists import DRAWING
 from gramc.model import Model
 from gramc.result import Result
@@ -119,8 +119,8 @@ def _run_piece(
             continue
         result.seed = None if result.seed is None else seed
         if folder:
-            job.output(folder / name).write(result, data, {}, with_picture=False)
-        found[name] = contents_of(result), _as_fasta(result, record.title) if folder else {}
+            job.output(folder / name).write(result, data, {}, one_of_many=True)
+        found[name] = outline_of(result), _as_fasta(result, record.title) if folder else {}
     return found
 
 

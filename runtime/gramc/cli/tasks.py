@@ -26,8 +26,8 @@ from gramc.cli.job import Job
 from gramc.cli.options import api_options, run_options
 from gramc.cli.summary import summary
 from gramc.cli.workers import Workers
-from gramc.io.atomic import check_writable, write_bytes
-from gramc.io.report import REPORT, report
+from gramc.io.atomic import check_writable
+from gramc.io.report import REPORT, params_archive, report, write_report
 from gramc.model import Model
 from gramc.result import Result
 from gramc_compiler.check.declarations import TASKS
@@ -146,11 +146,10 @@ def fit(
     written = []
     if output is not None:
         written = [output if output.suffix == ".json" else output / REPORT]
-        check_writable(written, {path for bindings in every for path in bindings.files})
+        inputs = {path for bindings in every for path in bindings.files}
+        check_writable([*written, params_archive(written[0])], inputs)
     result = model.fit([bindings.data for bindings in every], **options)
-    for path in written:
-        write_bytes(path, report(result).encode())
-    _print(model, result, written, as_json)
+    _print(model, result, written and write_report(written[0], result), as_json)
 
 
 def _print(model: Model, result: Result, written: Sequence[Path], as_json: bool) -> None:

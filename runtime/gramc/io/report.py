@@ -1,12 +1,14 @@
 """result.json: all of a result but its arrays, as strict JSON.
 
-In comes a `Result`, and out comes text. A saved report gives back its params.
+In comes a `Result`, and out comes text. Large params go in an archive beside it, and a saved
+report gives back its params.
 """
 
 import json
 import math
 import platform
-from collections.abc import Mapping
+import zipfile
+from collections.abc import Container, Mapping
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
@@ -14,6 +16,9 @@ from typing import Any
 
 import numpy as np
 
+from gramc.backend.arrays import Array
+from gramc.io import archives
+from gramc.io.atomic import write_bytes, writing
 from gramc.io.loaded import read_text
 from gramc.measurement import Measurement
 from gramc.result import Result
@@ -22,12 +27,42 @@ from gramc_compiler.errors import DataError
 REPORT, FORMAT_VERSION = "result.json", 1
 TOTALS = ("value", "error", "log_z", "count")  # which only some tasks have
 MOST_SLOPES = 4096  # of one gradient; more are left to the archive
+MOST_LISTED = 2**16  # entries of one param, which are over 1 MB of text
 LARGEST_NUMBER = 10**300  # most readers hold a number as a float, so a larger count is text
 PACKAGES = ("gramc", "numpy", "numba")
 
 
 def report(result: Result) -> str:
     return as_json(contents_of(result))
+
+
+def params_archive(path: Path) -> Path:
+    """Where the large params of a report go."""
+    return path.with_name(f"{path.stem}.params.npz")
+
+
+def write_report(path: Path, result: Result, not_saved: Container[str] = ()) -> list[Path]:
+    """Gives the files written. Of a large param that is `not_saved`, it keeps only the shape."""
+    contents, archive = outline_of(result), params_archive(path)
+    large = {name: each for name, each in _large(result).items() if name not in not_saved}
+    if large:
+        path.unlink(missing_ok=True)  # so that it never names the archive of another run
+        with writing(archive) as stream:
+            archives.write_npz(stream, large)
+    for name in large:
+        contents["params"][name]["file"] = archive.name
+    write_bytes(path, as_json(contents).encode())
+    return [archive] * bool(large) + [path]
+
+
+def _large(result: Result) -> dict[str, Array]:
+    return {name: each for name, each in result.params.items() if np.size(each) > MOST_LISTED}
+
+
+def outline_of(result: Result) -> dict[str, Any]:
+    """`contents_of`, with only the shapes of large params."""
+    shapes = {name: {"shape": np.shape(each)} for name, each in _large(result).items()}
+    return contents_of(result) | {"params": result.params | shapes}
 
 
 def as_json(contents: object) -> str:
@@ -111,7 +146,8 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def read_params(path: Path) -> dict[str, Any]:
+def read_params(path: Path) -> tuple[dict[str, Any], list[Path]]:
+    """The params, and the files that held them."""
     try:
         contents = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
@@ -121,7 +157,31 @@ def read_params(path: Path) -> dict[str, Any]:
     if contents.get("format", FORMAT_VERSION) != FORMAT_VERSION:
         found = json.dumps(contents["format"])
         raise DataError(f"{path}: this has format {found}, and this gramc reads {FORMAT_VERSION}")
-    return {name: _numeric(value, name, path) for name, value in contents["params"].items()}
+    params, files = {}, {path: None}
+    for name, value in contents["params"].items():
+        if isinstance(value, dict) and "shape" in value:
+            params[name], archive = _archived(value, name, path)
+            files[archive] = None
+        else:
+            params[name] = _numeric(value, name, path)
+    return params, list(files)
+
+
+def _archived(entry: Mapping[str, Any], name: str, path: Path) -> tuple[Array, Path]:
+    if not isinstance(file := entry.get("file"), str) or file != Path(file).name:
+        raise DataError(
+            f"{path}: `{name}` is too large to be listed here, and no file beside it is named. "
+            "Use the result.json that `gramc fit -o` wrote."
+        )
+    archive = path.parent / file
+    try:
+        with zipfile.ZipFile(archive) as held, held.open(f"{name}.npy") as stream:
+            array = np.asarray(np.lib.format.read_array(stream, allow_pickle=False), float)
+    except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise DataError(f"{path}: `{name}` cannot be read from {archive}: {error}") from None
+    if list(array.shape) != entry["shape"] or np.isnan(array).any():
+        raise DataError(f"{path}: {archive} does not hold the `{name}` that was saved with it")
+    return array, archive
 
 
 def _numeric(value: Any, name: str, path: Path) -> Any:

@@ -15,7 +15,7 @@ from gramc.io import archives, curves, formats
 from gramc.io.atomic import write_bytes, writing
 from gramc.io.loaded import Loaded
 from gramc.io.names import distinct
-from gramc.io.report import REPORT, report
+from gramc.io.report import REPORT, params_archive, write_report
 from gramc.pictures.backdrop import Backdrop
 from gramc.result import Result, first_draw
 
@@ -35,16 +35,19 @@ class OutputFolder:
         """All that `write` might touch, known before there is a result."""
         stems = [stem + sd for stem in self.stems.values() for sd in ("", ".sd")]
         files = [ARCHIVE, PICTURE, REPORT, *(stem + end for stem in stems for end in SUFFIXES)]
-        return [self.folder / file for file in files]
+        return [params_archive(self.folder / REPORT), *(self.folder / file for file in files)]
 
     def write(
         self,
         result: Result,
         data: Mapping[str, Array],
         sources: Mapping[str, Loaded],
-        with_picture: bool = True,
+        one_of_many: bool = False,
     ) -> list[Path]:
-        """Writes the folder. result.json is removed first and written last, to mark it finished."""
+        """Writes the folder. result.json is removed first and written last, to mark it finished.
+
+        `one_of_many` leaves out the picture, and the large params that were given.
+        """
         (self.folder / REPORT).unlink(missing_ok=True)
         written = [self.folder / ARCHIVE]
         with writing(written[0]) as stream:
@@ -56,11 +59,10 @@ class OutputFolder:
                 written.append(self.write_curves(sources.get(name), dots, *grouping))
             elif name in result:
                 written += self._write_field(name, result, sources)
-        if with_picture and (picture := Backdrop(data, self.axes, self.dots).as_png(result)):
+        if not one_of_many and (picture := Backdrop(data, self.axes, self.dots).as_png(result)):
             write_bytes(self.folder / PICTURE, picture)
             written.append(self.folder / PICTURE)
-        write_bytes(self.folder / REPORT, report(result).encode())
-        return [*written, self.folder / REPORT]
+        return written + write_report(self.folder / REPORT, result, data if one_of_many else ())
 
     def write_curves(self, source: Loaded | None, dots: Array, *grouping: Array) -> Path:
         assert self.dots is not None
