@@ -20,13 +20,13 @@ def every_method_but(*names):
 
 def test_a_grammar_with_no_list_of_forbidden_words_has_no_site_methods():
     model = gramc.load("even_shift")
-    assert offered(model) == every_method_but("langevin", "meanfield", "descent")
+    assert offered(model) == every_method_but("langevin", "meanfield", "descent", "min_cut")
     with pytest.raises(gramc.DataError, match="meanfield does not apply"):
         model.mean(method="meanfield")
 
 
 def test_a_grid_of_three_symbols_has_no_lines_and_no_bits():
-    assert offered(gramc.load("potts")) == every_method_but("exact", "chain", "langevin")
+    assert offered(gramc.load("potts")) == every_method_but("exact", "chain", "langevin", "min_cut")
 
 
 @pytest.mark.parametrize(("domain", "others"), [("nonnegative", {"em"}), ("real", set())])

@@ -95,7 +95,7 @@ THRESHOLDS = {
     "gramc.mcmc.tasks": {"LARGE": (0, HUGE)},
     # Searches
     "gramc.optimise.annealing": {"SITES_IN_ALL": (1, 2**16)},
-    "gramc.optimise.discrete": {"TINY": (0, HUGE), "SWEEPS_A_CUT": (0, 384)},
+    "gramc.optimise.discrete": {"TINY": (0, HUGE), "SWEEPS_A_CUT": (0, HUGE)},
     # Real fields
     "gramc.graph.reals.stencils": {"SITES_A_TILE": (16, HUGE)},
     "gramc.mcmc.reals.cells": {"MOST_JOINED": (1, 6)},

@@ -26,7 +26,7 @@ from gramc.optimise.message_search import MessageSearch
 from gramc.solving import Answer, Options, progress
 from gramc_compiler.errors import Infeasible
 
-SWEEPS_A_CUT = 64  # that take as long as half of a minimum cut; settling takes the other half
+SWEEPS_A_CUT = 512  # take about as long as one minimum cut, at any size
 # Where a gap is left, a proof is worth some seconds: this many entries of elimination.
 WORK_FOR_A_PROOF = 2**31
 TINY = 2**8  # sites. Only here is the last thousandth worth compiling more kernels for
@@ -74,13 +74,13 @@ def _search(gap: Gap, labels: Fields, work: float) -> None:
     if gap.closed or (by_lines and not gap.wide) or options.out_of_time():
         return
     sampler = by_blocks(graph) if hard else gibbs_sampler(graph)
-    chains = anneal(best, options, sampler, work / 2).fields()
+    chains = anneal(best, options, sampler, work).fields()
     energies = score(graph, chains).energy
     fuse(best, options, chains)
-    # If several chains end at the lowest energy on their own, it is likely the lowest there is.
-    agreed = np.count_nonzero(energies <= best.energy + gap.allowed) > 2
+    # If most chains end at the lowest energy on their own, it is likely the lowest there is.
+    agreed = np.count_nonzero(energies <= best.energy + gap.allowed) > len(energies) / 2
     if len(energies) > 1 and not (agreed or gap.closed):
-        fuse(best, options, temper(best, options, sampler, work / 2))
+        fuse(best, options, temper(best, options, sampler, work))
     if by_lines and not gap.closed:
         descend(best, options, enough)
 
@@ -91,14 +91,16 @@ def minimise_by_min_cut(graph: FactorGraph, options: Options) -> Answer:
 
 
 def minimise_by_trws(graph: FactorGraph, options: Options, work: float = SEARCH_WORK) -> Answer:
-    """`work` is for annealing and tempering, in nanoseconds. Elimination gets its share of it."""
+    """`work` is for annealing, and again for tempering, in nanoseconds. Elimination's
+    is in proportion."""
     gap, method = _opened(graph, options), "trw"
     # Elimination has no best so far, so it must fit well within the time.
     left = math.inf if options.deadline is None else options.deadline - time.monotonic()
     proving = 0.0 if options.method else min(WORK_FOR_A_PROOF * work / SEARCH_WORK, left * 1e9 / 4)
 
-    def cut_is_due(sweeps: int) -> bool:
-        return sweeps >= SWEEPS_A_CUT and why_not_min_cut(graph) is None
+    def cut_is_due() -> bool:
+        """Sweeps may cost as much as the cut that they could save. They cannot undo rounding."""
+        return (search.sweeps >= SWEEPS_A_CUT or gap.blurred) and why_not_min_cut(graph) is None
 
     with progress(options, options.sweeps) as bar:
         search = MessageSearch(gap, bar)
@@ -106,6 +108,8 @@ def minimise_by_trws(graph: FactorGraph, options: Options, work: float = SEARCH_
             search.run_for(options.sweeps)
         else:
             search.run(cut_is_due)
+    if options.sweeps or (not gap.best.fields and why_not_min_cut(graph)):
+        search.insist()
     if not gap.best.fields or not (options.sweeps or gap.closed or options.out_of_time()):
         if why_not_min_cut(graph) is None:
             _close_by_min_cut(gap)

@@ -102,7 +102,7 @@ class MessageSearch:
         """A gap of a quarter of the energy is the bound's fault, which no more sweeps will mend."""
         return 4 * self.gap.width > self.gap.scale
 
-    def _rise(self, level: float, relieved: Callable[[int], bool]) -> int:
+    def _rise(self, level: float) -> int:
         """Until a look adds no more than `level` of the energy. Returns the sweeps that it took."""
         began, before = self.sweeps, -math.inf
         for look in _looks():
@@ -110,7 +110,7 @@ class MessageSearch:
             # The allowance is for the worst, and is many times what rounding does.
             if abs(now - before) <= max(level * self.gap.scale, self.gap.error / 16):
                 break
-            if look >= LONGEST_RISE or relieved(self.sweeps) or self.options.out_of_time():
+            if look >= LONGEST_RISE or self.options.out_of_time():
                 break
             before = now
         self._look(repair=False)
@@ -140,18 +140,15 @@ class MessageSearch:
         self._raise_bound(sweeps - sweeps // 3)
         self._look(repair=True)
         self._settle(sweeps // 3)
-        self._insist()
 
-    def run(self, relieved: Callable[[int], bool]) -> None:
-        """Rounds, while each takes a third off the gap. After so many sweeps, or after any round,
-        `relieved` says whether an exact method will take over."""
+    def run(self, relieved: Callable[[], bool]) -> None:
+        """Rounds, while each takes a third off the gap, or until they are `relieved`."""
         gap = self.gap
         level = min(gap.promised, 100 * gap.tolerance)  # settling narrows a gap about a hundredfold
         while True:
-            before, sweeps = gap.width, self._rise(level, relieved)
-            if not relieved(self.sweeps):
-                self._settle(max(SHORTEST_SETTLING, sweeps))
-            if self._done or relieved(LONGEST_RISE):
+            before = gap.width
+            self._settle(max(SHORTEST_SETTLING, self._rise(level)))
+            if self._done or relieved():
                 break
             if self.best.fields and self._sharpened():
                 continue
@@ -159,10 +156,8 @@ class MessageSearch:
             gained = gap.width < 2 / 3 * before and not self._hopeless
             if not gained and (self.best.fields or level < gap.tolerance / 16):
                 break
-        if not relieved(LONGEST_RISE * (not self.best.fields)):
-            self._insist()
 
-    def _insist(self) -> None:
+    def insist(self) -> None:
         """On legal fields, even after the deadline."""
         if not self.best.fields and self.options.out_of_time():
             self._look(repair=True)
