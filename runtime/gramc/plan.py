@@ -13,6 +13,7 @@ from gramc.exact.stationary import why_not_chain
 from gramc.graph.factor_graph import FactorGraph, factor_graph
 from gramc.graph.problem import Problem
 from gramc.graph.rules.windows import windowed_rules
+from gramc.mcmc.clusters import clusters_preferred, why_not_clusters
 from gramc.mcmc.gibbs.site_plans import why_not_sites
 from gramc.mcmc.samplers import GibbsMoves, gibbs_moves
 from gramc.messages.network import why_not_messages
@@ -49,12 +50,14 @@ DISCRETE_METHODS: dict[str, dict[str, Objection]] = {
     "sample": {
         "exact": _why_not_exact,
         "gibbs": _always,
+        "cluster": why_not_clusters,
         "langevin": _why_not_langevin,
         "chain": why_not_chain,
     },
     "mean": {
         "exact": _why_not_exact,
         "gibbs": _always,
+        "cluster": why_not_clusters,
         "meanfield": why_not_sites,
         "bp": why_not_messages,
     },
@@ -124,6 +127,11 @@ def make_plan(
         plan = _real_default(task, graph)
     elif method is None:
         plan = _discrete_default(task, graph, iterative or device != "cpu")
+        # Steered draws are often wanted for the dynamics of single sites, such as coarsening.
+        free_hand = device == "cpu" and (task == "mean" or not iterative)
+        if plan.method == "gibbs" and free_hand and clusters_preferred(graph):
+            reason = "a relabelling keeps the couplings, and they are strong enough to slow sites"
+            plan = Plan(task, graph, "cluster", reason)
     else:
         require_method(method, task, known, f"{'real' if graph.free_reals else 'discrete'} fields")
         plan = Plan(task, graph, method, "it was asked for")

@@ -7,10 +7,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from gramc.backend.arrays import Array
 from gramc.graph.problem import Fields
 
-BYTES_OF_LOOKS = 2**19  # that a move keeps at a time, so that they are still in the cache when read
+BYTES_OF_LOOKS = (
+    2**22
+)  # that a move keeps at a time: Python's share is small, and a cache holds them
+MOST_DISTANCES = (
+    32  # a diagonal wraps around four rings in 16 ways, and each of two colours differs
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,3 +51,17 @@ class States:
 def states_of(fields: Fields) -> States:
     """One look at fields [chain, *sites]."""
     return States(lambda: {name: field[None] for name, field in fields.items()})
+
+
+def by_distances(distances: Array) -> list[tuple[list[int], Array]] | None:
+    """Each distinct column of [site, point], with flags of its points. None if there are many."""
+    groups: list[tuple[list[int], Array]] = []
+    left = np.ones(distances.shape[1], bool)
+    while left.any():
+        if len(groups) == MOST_DISTANCES:
+            return None
+        column = distances[:, left.argmax()]
+        points = (distances == column[:, None]).all(axis=0)
+        groups.append((column.tolist(), points))
+        left ^= points
+    return groups

@@ -13,6 +13,7 @@ from gramc.graph.factor_graph import factor_graph
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.score import recorded
 from gramc.mcmc import tasks
+from gramc.mcmc.clusters.sampler import cluster_sampler
 from gramc.mcmc.samplers import by_blocks, by_sites, gibbs_sampler
 from gramc.mcmc.starts import has_data
 from gramc.messages.belief_propagation import belief_propagation
@@ -74,6 +75,11 @@ def _gibbs(plan: Plan, options: Options) -> Answer:
         return task(graph, options, replace(by_blocks(graph), beliefs=sampler.beliefs))
 
 
+def _clusters(plan: Plan, options: Options) -> Answer:
+    task = tasks.mean if plan.task == "mean" else tasks.sample
+    return task(plan.graph, options, cluster_sampler(plan.graph))
+
+
 def _langevin(plan: Plan, options: Options) -> Answer:
     return tasks.sample(plan.graph, options, by_sites(plan.graph, "langevin"))
 
@@ -94,6 +100,7 @@ _RUNNERS: dict[str, Callable[[Plan, Options], Answer]] = {
     "chain": _chain,
     "rejection": _by_rejection,
     "gibbs": _gibbs,
+    "cluster": _clusters,
     "langevin": _langevin,
     "bp": _propagated,
     "meanfield": lambda plan, options: relax(plan.graph, options, "meanfield"),
