@@ -17,6 +17,7 @@ class Section(NamedTuple):
 
 SPEED = {
     "sites": Section("sites"),
+    "clusters": Section("clusters"),
     "lines": Section("lines"),
     "sequences": Section("sequences"),
     "automata": Section("automata"),

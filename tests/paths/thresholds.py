@@ -86,6 +86,7 @@ THRESHOLDS = {
     "gramc.mcmc.clusters.move": {"WORK_A_THREAD": (1, HUGE)},
     "gramc.mcmc.states": {"BYTES_OF_LOOKS": (1, 2**24), "MOST_DISTANCES": (1, 2**10)},
     "gramc.mcmc.diagnostics": {"SITES_A_BATCH": (1, 2**26)},
+    "gramc.mcmc.totals.counting": {"MOST_CHOICES": (2, 2**10), "MOST_TABLES": (1, 16)},
     "gramc.mcmc.totals.tables": {"MOST_CHOICES": (2, 2**18), "MOST_ENTRIES": (64, 2**28)},
     "gramc.mcmc.gibbs.move": {"MOST_SWEEPS_A_CALL": (7, HUGE)},
     "gramc.mcmc.gibbs.coupling": {"LARGEST_MATRIX": (0, HUGE)},

@@ -81,11 +81,17 @@ class Run:
         while self.sweeps < end:
             batch, before = min(self._batch, end - self.sweeps), self.work
             heat = temperatures(self.options, np.arange(self.sweeps, self.sweeps + batch))
-            for chains in self.sets:
-                chains.advance(1 / np.maximum(heat, 1e-300), tally, (end - self.sweeps) * tune)
+            betas, tuning = 1 / np.maximum(heat, 1e-300), (end - self.sweeps) * tune
+            if self._trace and self._trace.takes_looks:
+                self._trace.add_looks(
+                    (chains.watched(betas, 1, tally, tuning), chains.count) for chains in self.sets
+                )
+            else:
+                for chains in self.sets:
+                    chains.advance(betas, tally, tuning)
             self.sweeps += batch
             self.bar.update(batch)
-            if self._trace:
+            if self._trace and not self._trace.takes_looks:
                 self._trace.add(self.fields)
             else:
                 affordable = WORK_A_BATCH * batch / (self.work - before + 1)

@@ -4,7 +4,7 @@ A move's own arrays go in. Totals read them as they are, and only what needs fie
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -37,7 +37,9 @@ class States:
     looks: int = 1
     storage: Storage | None = None
     cells: Array | None = None  # [look, group, cell or word], if there is a `storage`
-    seat_of: Array | slice | None = None  # of each chain, counted through all groups
+    seat_of: Array | slice = field(
+        default_factory=lambda: slice(None)
+    )  # of each chain, counted through all groups
 
     @cached_property
     def _unpacked(self) -> Fields:
@@ -50,15 +52,15 @@ class States:
 
 def states_of(fields: Fields) -> States:
     """One look at fields [chain, *sites]."""
-    return States(lambda: {name: field[None] for name, field in fields.items()})
+    return States(lambda: {name: each[None] for name, each in fields.items()})
 
 
-def by_distances(distances: Array) -> list[tuple[list[int], Array]] | None:
+def by_distances(distances: Array, most: int | None = None) -> list[tuple[list[int], Array]] | None:
     """Each distinct column of [site, point], with flags of its points. None if there are many."""
     groups: list[tuple[list[int], Array]] = []
     left = np.ones(distances.shape[1], bool)
     while left.any():
-        if len(groups) == MOST_DISTANCES:
+        if len(groups) == (most or MOST_DISTANCES):
             return None
         column = distances[:, left.argmax()]
         points = (distances == column[:, None]).all(axis=0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.graph.factor_graph import FactorGraph, once_per_graph
-from gramc.mcmc.clusters.network import BondNetwork, BondFamily, network_of
+from gramc.mcmc.clusters.network import BondFamily, BondNetwork, network_of
 
 BLOCK = 512  # cells, whose bonds are one vector of bits
 MOST_LEVELS = 4  # of weights that are drawn a block at a time; more are quicker lane by lane

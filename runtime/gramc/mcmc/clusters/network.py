@@ -1,6 +1,6 @@
 """An embedding over numbered cells: a factor graph in, its bonds, costs and other terms out.
 
-The cells of all fields lie in one row, in C order. BondFamily are sorted by the distance between their
+The cells of all fields lie in one row, in C order. Pairs are sorted by the distance between their
 cells, so any offset, a wrap around a ring and a read past a mirror are all one kind of thing.
 """
 

@@ -49,6 +49,7 @@ class LatticeLayout:
             for size, reach, ring in zip(self.shape, self.reach, self.periodic, strict=True)
         ]
         interleaved = self._better_interleaved(padded, ALIGNMENT if plan.packed else LANES)
+        self.interleaved = interleaved
         strides, extent = [], chains * self.colours if interleaved else 1
         for size, weight in zip(reversed(padded), reversed(plan.weights), strict=True):
             strides.append(extent + (weight - extent) % self.colours)
@@ -81,6 +82,11 @@ class LatticeLayout:
         """Where sites are stored, [chain, ...], from their index along each axis."""
         flat = self.origin + sum(map(np.multiply, index, self.strides))
         return self.stored(np.add.outer(np.arange(self.chains) * self.chain_stride, flat))
+
+    def all_places(self, ghosts: bool) -> Array:
+        """[chain, *axes], perhaps with the ghosts beyond both ends of each ring."""
+        bands = np.multiply(self.reach, self.periodic) * ghosts
+        return self.places(np.ix_(*map(np.arange, -bands, self.shape + bands)))
 
     def offsets(self, steps: list[Step]) -> Array:
         """[colour, step]: from a site's place within its colour to where its neighbour is."""

@@ -1,6 +1,7 @@
 """The move that updates single sites: Gibbs sampling, the diffusion, mean field or descent."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from gramc.mcmc.gibbs.loose import stages
 from gramc.mcmc.gibbs.site_plans import site_plans
 from gramc.mcmc.gibbs.tables import MILD
 from gramc.mcmc.gibbs.threads import CpuLattice
+from gramc.mcmc.states import BYTES_OF_LOOKS, States
 from gramc.solving import Options
 from gramc_compiler.codegen.sites.plan import TALLY_UNIT
 from gramc_compiler.signature import AVERAGING, Ending
@@ -153,6 +155,49 @@ class SiteUpdates(Move):
     def fields(self) -> Fields:
         asked = *self._chain_axis, self._seats_of_first(self.chains)
         return {name: each.field(name)[asked] for each in self.lattices for name in each.names}
+
+    def _only_lattice(self) -> CpuLattice | None:
+        """If one kernel makes whole sweeps, and its cells are all that a state is."""
+        lattice, *others = self.lattices
+        plain = self.ending in ("draw", "tally") and not (others or self._stages)
+        swept = plain and len(lattice.schedule.passes)
+        return lattice if swept and isinstance(lattice, CpuLattice) else None
+
+    def _states(self, lattice: CpuLattice, looks: Array) -> States:
+        seats = self._seats_of_first(self.chains)
+
+        def unpack() -> Fields:
+            return {name: each[:, seats] for name, each in lattice.unpacked(looks).items()}
+
+        return States(unpack, len(looks), lattice.storage, looks, seats)
+
+    def states(self) -> States:
+        if not (lattice := self._only_lattice()):
+            return super().states()
+        return self._states(lattice, lattice.state.reshape(1, lattice.groups, -1))
+
+    def watched(self, batch: SweepBatch, every: int) -> Iterator[States]:
+        self._group_betas(batch.betas)  # which may lay the lattice out anew
+        lattice, longest = self._only_lattice(), min(TALLIES_IN_INT32, MOST_SWEEPS_A_CALL)
+        most = lattice and min(BYTES_OF_LOOKS // lattice.state.nbytes, longest // every)
+        if not (lattice and most):
+            yield from super().watched(batch, every)
+            return
+        shape = min(most, len(batch.betas) // every), lattice.groups, lattice.state[0].size
+        lattice.looks = np.empty(shape, lattice.state.dtype)
+        for part in batch.parts(most * every):
+            lattice.every = every
+            self.advance(part)
+            lattice.every = 0
+            if count := len(part.betas) // every:
+                yield self._states(lattice, lattice.looks[:count])
+
+    def permute(self, order: Array) -> None:
+        if not (lattice := self._only_lattice()):
+            return super().permute(order)
+        seats = np.arange(self.chains) if self._seat_of is None else self._seat_of
+        moved = order != np.arange(self.chains)
+        return lattice.reseat(seats[moved], seats[order[moved]])
 
     def _save_tallies(self) -> None:
         """Moves them from the kernel's 32-bit counts to the totals."""

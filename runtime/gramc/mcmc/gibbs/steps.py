@@ -54,6 +54,33 @@ def copy_bits(
 
 
 @inlined
+def keep_look(state: Array, look: Array, member: int, members: int) -> None:
+    for n in range(len(look) * member // members, len(look) * (member + 1) // members):
+        look[np.uint64(n)] = state[np.uint64(n)]
+
+
+@Kernel
+def copy_chains(
+    old: Array, new: Array, places: Array, seats: Array, sources: Array, unit: int
+) -> None:
+    """Gives `seats` the cells of `sources`. An entry of [group, entry] holds 2^`unit` cells."""
+    count, last = len(places), np.uint64((1 << unit) - 1)
+    for n in range(len(seats)):
+        into, at = new[seats[n] // count], places[seats[n] % count]
+        out_of, there = old[sources[n] // count], places[sources[n] % count]
+        for cell in range(len(at)):
+            if unit:
+                a, b = np.uint64(at[cell]), np.uint64(there[cell])
+                word = np.uint64(into[a >> np.uint64(unit)])
+                differs = (np.uint64(out_of[b >> np.uint64(unit)]) >> (b & last)) ^ (
+                    word >> (a & last)
+                )
+                into[a >> np.uint64(unit)] = word ^ ((differs & _ONE) << (a & last))
+            else:
+                into[at[cell]] = out_of[there[cell]]
+
+
+@inlined
 def load_bits(state: Array, word: int, offset: int) -> Lanes:
     """512 bits, from `offset` bits past the start of a word."""
     first, shift = word + (offset >> 6), offset & 63

@@ -12,11 +12,12 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.graph.factor_graph import FactorGraph
-from gramc.graph.factors import factors_of
+from gramc.graph.factors import Factor, factors_of
 from gramc.graph.problem import Fields
 from gramc.graph.rules import fields_of, rule_automaton, rule_energy
 from gramc.graph.score import constant_energy, term_total
-from gramc.mcmc.states import States, states_of
+from gramc.mcmc.states import States, Storage, states_of
+from gramc.mcmc.totals.counting import BitCounts, few_tables
 from gramc.mcmc.totals.tables import Part, factor_total
 from gramc_compiler.ir.program import ENERGY, LineRule, Term
 
@@ -32,6 +33,7 @@ class Totals:
 
     def __init__(self, graph: FactorGraph, terms: Mapping[str, Term] | None = None) -> None:
         self.graph, self.terms = graph, dict(terms or {})
+        self._counts: dict[Storage, BitCounts | None] = {}
 
     @cached_property
     def _constants(self) -> dict[str, float]:
@@ -40,13 +42,32 @@ class Totals:
         return dict.fromkeys(self.terms, 0.0) | found | {ENERGY: constant_energy(self.graph)}
 
     @cached_property
-    def _parts(self) -> list[tuple[str, Part]]:
-        graph = self.graph
-        soft = (factor for factor in graph.factors if factor.term.kind != "forbid")
-        parts = [(ENERGY, factor_total(graph, factor)) for factor in soft]
+    def _factors(self) -> list[tuple[str, Factor]]:
+        found = [(ENERGY, factor) for factor in self.graph.factors if factor.term.kind != "forbid"]
         for name, term in self.terms.items():
-            parts += [(name, factor_total(graph, each)) for each in factors_of(graph, [term])]
-        return parts + [(ENERGY, part) for part in self._rule_parts(graph.program.rules)]
+            found += [(name, factor) for factor in factors_of(self.graph, [term])]
+        return found
+
+    @cached_property
+    def _parts(self) -> list[tuple[str, Part]]:
+        parts = [(name, factor_total(self.graph, factor)) for name, factor in self._factors]
+        return parts + [(ENERGY, part) for part in self._rule_parts(self.graph.program.rules)]
+
+    def _bit_counts(self, storage: Storage, row: int) -> BitCounts | None:
+        """Only if all terms can be counted: once fields are unpacked, tables cost little more."""
+        if self._rule_parts(self.graph.program.rules) or not self._factors:
+            return None
+        names, tabled = list(self._constants), []
+        for name, factor in self._factors:
+            if (tables := few_tables(factor)) is None:
+                return None
+            if name == ENERGY:  # which is infinite only for choices that never occur
+                tables = [(np.where(table < math.inf, table, 0), at) for table, at in tables]
+            if not all(np.isfinite(table).all() for table, _ in tables):
+                return None
+            tabled.append((names.index(name), factor, tables))
+        counts = BitCounts(storage, row, tabled, len(names))
+        return counts if counts.possible else None
 
     def _rule_parts(self, rules: Iterable[LineRule]) -> list[Part]:
         def part(rule: LineRule) -> Part:
@@ -56,6 +77,12 @@ class Totals:
 
     def __call__(self, states: States) -> dict[str, Array]:
         """Each is [look, chain]."""
+        if (storage := states.storage) and states.cells is not None:
+            if storage not in self._counts:
+                self._counts[storage] = self._bit_counts(storage, states.cells.shape[-1])
+            if counts := self._counts[storage]:
+                sums = zip(self._constants.items(), counts(states), strict=True)
+                return {name: each + constant for (name, constant), each in sums}
         fields = {n: a.reshape(-1, *a.shape[2:]) for n, a in states.fields().items()}
         count = len(next(iter(fields.values())))
         totals = {name: np.full(count, value) for name, value in self._constants.items()}

@@ -27,6 +27,7 @@ from gramc.backend.threads import meet
 from gramc.backend.simd.vector import cast, lane_numbers, mask_of, where
 from gramc.backend.jit import inlined
 from gramc.mcmc.gibbs.steps import any_bit, copy_bits, copy_cells, load_bits, set_thresholds
+from gramc.mcmc.gibbs.steps import keep_look
 """
 
 
@@ -65,8 +66,8 @@ def module(updates: Updates) -> str:
         "@Kernel",
         "def sweep(",
         "    states, extras, all_planes, tables, span, passes, work, masks, entries, places,",
-        "    ghosts, all_betas, key, first_sweep, first_group, last_group, member, members,",
-        "    barrier, workspace,",
+        "    ghosts, all_betas, key, first_sweep, looks, every, first_group, last_group, member,",
+        "    members, barrier, workspace,",
     )
     with code.inside("):"):
         code.add("stream = new_stream()")
@@ -80,8 +81,12 @@ def module(updates: Updates) -> str:
             code.add("state, extra = states[group], extras[group % len(extras)]")
             code.add("planes = all_planes[group % len(all_planes)]")
             code.add("betas = all_betas[group % len(all_betas)]")
-            with code.inside("for step in range(len(betas)):", "for p in range(len(passes)):"):
-                _pass(code, updates)
+            with code.inside("for step in range(len(betas)):"):
+                with code.inside("for p in range(len(passes)):"):
+                    _pass(code, updates)
+                with code.inside("if every and (step + 1) % every == 0:"):
+                    code.add("keep_look(state, looks[step // every, group], member, members)")
+                    code.add("meet(barrier, members)")
     return "\n\n".join([updates.head(_IMPORTS), *updates.sources, str(code)])
 
 
