@@ -21,6 +21,7 @@ from benchmarks.measure import (
 from benchmarks.rivals import RIVALS
 
 ROUNDS, ENOUGH = 5, 0.3  # no more rounds after this many seconds
+TARGETS = {"smear": 2}  # times as fast as the peer
 
 
 @cache
@@ -76,7 +77,7 @@ def beside_rival(_, job):
         "Peer": module,
         "gramc, ms": ours * 1e3,
         "Peer, ms": theirs * 1e3,
-        "Times as fast": theirs / ours,
+        "Times as fast": Figure(theirs / ours, least=TARGETS.get(job.model)),
         "Energy above theirs, a site": fields and Figure(above / job.sites, "+.1e"),
     }
 

@@ -51,7 +51,15 @@ STUDIES = {
 SECTIONS = SPEED | STUDIES
 GROUPS = {"speed": list(SPEED), "studies": list(STUDIES)}
 # These multiply matrices on both sides of a comparison that is meant for one thread.
-ONE_BLAS_THREAD = ("convex", "capacity", "evidence", "lines", "projectors", "reconstruction")
+ONE_BLAS_THREAD = (
+    "convex",
+    "fresh",
+    "capacity",
+    "evidence",
+    "lines",
+    "projectors",
+    "reconstruction",
+)
 
 
 def parts(name, asked):

@@ -161,3 +161,30 @@ def test_a_limit_on_a_sum_projects_onto_the_simplex():
     found = gramc.compile(LINE + "forbid x[t] < 0 or sum(x[t]) > 1").map({"y": y})["x"]
     level = optimize.brentq(lambda at: np.maximum(y - at, 0).sum() - 1, 0, 9, xtol=1e-14)
     assert found == pytest.approx(np.maximum(y - level, 0), abs=1e-6)
+
+
+def test_two_fields_that_share_the_data_are_told_apart_by_a_faint_prior():
+    model = gramc.compile("""
+        field u[t] in real
+        field v[t] in real
+        input a[t]
+        observe y[t] ~ Normal(u[t] + v[t], 1)
+        energy 1e-9 * (u[t] - a[t])^2 + 1e-9 * v[t]^2
+    """)
+    y, a = NOISE[:5000], NOISE[5000:]
+    assert model.map({"y": y, "a": a})["u"] == pytest.approx((y + a) / 2, abs=1e-3)
+
+
+def test_a_level_field_of_angles_is_already_at_its_minimum():
+    model, sizes = gramc.load("xy"), {"i": 6, "j": 6}
+    result = model.map(sizes)
+    (name,) = model.graph(sizes).free_reals
+    assert result.energy == pytest.approx(model.score({name: np.zeros((6, 6))}).energy)
+
+
+def test_threads_change_no_bit_and_an_easy_problem_needs_no_hessian():
+    y = np.resize(NOISE, (300, 450))
+    model, data = model_of(Kind("ij", order=2)), {"y": y, "weight": 0.05}
+    alone, shared = (model.map(data, threads=threads) for threads in (1, 3))
+    assert np.array_equal(alone["x"], shared["x"])
+    assert "newton_steps" not in alone.diagnostics

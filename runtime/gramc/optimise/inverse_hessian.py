@@ -47,7 +47,6 @@ class InverseHessian:
         self._workspace = _LbfgsWorkspace(pairs, scales, vector, np.zeros((MEMORY, MEMORY)), sums)
         self.scales = scales[:size]
         self._kept: list[int] = []  # rows, the oldest first
-        self.memory = MEMORY  # fewer moves may be kept
 
     def forget(self) -> None:
         self._kept = []
@@ -57,7 +56,7 @@ class InverseHessian:
 
         `product` is that of the move with their difference, and is above 0.
         """
-        row = self._kept.pop(0) if len(self._kept) >= self.memory else len(self._kept)
+        row = self._kept.pop(0) if len(self._kept) == MEMORY else len(self._kept)
         self._kept.append(row)
         own = self._workspace.pairs[row, :, : self._size]
         own[0], self._workspace.products[row, row] = move, product

@@ -13,7 +13,6 @@ from gramc.optimise.inverse_hessian import InverseHessian
 
 MOST_TRIES = 40  # of one line search
 SUFFICIENT, STILL_STEEP = 1e-4, 0.9  # Wolfe's two constants
-FEW_MOVES = 2
 SHRINKING = 0.1  # the most that a root does in one step
 ROUNDINGS = 45  # by which a sum of many terms may be off
 
@@ -76,10 +75,6 @@ class Lbfgs:
         if self.objective.plan.curved or not self._is_scaled:
             self.scales[:] = site_scales(self.objective, self.point, self.gradient)
         self._is_scaled = True
-
-    def keep_few(self) -> None:
-        """On a quadratic that is well conditioned, older moves cost more than they tell."""
-        self._hessian.memory = FEW_MOVES
 
     def _at(self, point: Array) -> tuple[float, Array]:
         energy, gradient = self.objective(point[None])

@@ -102,14 +102,18 @@ class Minimiser:
                 break
             descent.restart(lifted)
             arrived = yield from self._descend()
-            if descent.energy > before[1] - ROUNDINGS * self.objective.rounding * abs(before[1]):
+            if arrived and descent.energy > before[1] - ROUNDINGS * self.objective.rounding * abs(
+                before[1]
+            ):
                 descent.restart(before[0])
                 return True
         return arrived
 
     def _descend(self) -> Descent:
         descent, coordinates = self._descent, self.objective.coordinates
-        if not (self.projects and coordinates.roots):
+        observations = self.objective.problem.program.observations
+        counted = any(each.distribution == "Poisson" for each in observations)
+        if not (self.projects and coordinates.roots and counted):
             on_lines = all(len(shape) < 2 for shape in coordinates.shapes.values())
             patience = (
                 PATIENCE_IF_CURVED if self.objective.plan.curved and not on_lines else PATIENCE

@@ -13,11 +13,13 @@ from gramc.graph.operations import worked_out
 from gramc.graph.problem import Fields
 from gramc.graph.reals.objective import Objective
 from gramc.graph.score import term_total
-from gramc.optimise.lbfgs import site_scales
+from gramc.optimise.lbfgs import ROUNDINGS, site_scales
 from gramc_compiler.codegen.stencils.plan import root_of
 from gramc_compiler.errors import DataError
 
 DECADES, HALVINGS = 30, 4
+STEEPENING = 30  # over a decade: between that of a line, 10, and that of a parabola, 100
+CLEAR = 1e-9  # of an energy: a change that is no rounding
 NUDGE = 1e-2
 BALANCED = 0.5  # a mean slope, in standard deviations of the slopes
 MOST_CUTS = 106  # of an interval: every other one gains a bit of a float64
@@ -65,7 +67,14 @@ def _nudged(objective: Objective, point: Array) -> Array:
     if np.isfinite(steps).all() and steps.any():
         size = float(np.median(steps[steps > 0]))
     else:
-        size = min((0.0, *(10.0**n for n in range(-DECADES, DECADES + 1, 2))), key=energy)
+        size, least = 0.0, energy(0.0)
+        for decade in range(-DECADES, DECADES + 1, 2):  # out to the first rise
+            if (found := energy(10.0**decade)) > least + ROUNDINGS * objective.rounding * abs(
+                least
+            ):
+                break
+            if found < least:
+                size, least = 10.0**decade, found
     moved = point + NUDGE * size * nudges
     return np.asarray(moved if energy(NUDGE * size) < math.inf else point + size * nudges)
 
@@ -163,11 +172,15 @@ def _best_size(energy: Callable[[float], float], sign: float = 1) -> float:
     if at(best - 1) == at(best) == at(best + 1):  # rounding hides a level so far below the data's
         first = best = next((d for d in range(1, DECADES + 1) if at(d) < at(best)), best)
         best += at(best + 1) < at(best)
-    while (lower := min(best, best - 1, best + 1, key=at)) != best:
+    while (lower := min(best, best - 1, best + 1, key=at)) != best and abs(best) <= DECADES:
         best = lower
-        if abs(best) > DECADES:
-            return float(sign * 10.0**first)
-    if at(best - 1) == at(best) or at(best + 1) == at(best):  # it fell until it was level
+    if abs(best) > DECADES or at(best - 1) == at(best) or at(best + 1) == at(best):
+        # It fell towards 0, which has no scale. The scale is where the rise from there steepens.
+        floor = at(best)
+        for decade in range(int(best) + 1, DECADES) if best < first else ():
+            rise, later = at(decade) - floor, at(decade + 1) - floor
+            if rise > CLEAR * abs(floor) and later > STEEPENING * rise:
+                return float(sign * 10.0**decade)
         return float(sign * 10.0**first)
     for halving in range(1, HALVINGS + 1):
         best = min(best, best - 0.5**halving, best + 0.5**halving, key=at)

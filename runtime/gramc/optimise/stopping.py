@@ -10,6 +10,7 @@ from collections.abc import Generator
 import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.optimise.conjugate import ConjugateGradients
 from gramc.optimise.lbfgs import Lbfgs, dot
 from gramc.optimise.tolerance import Tolerance, first_sizes
 from gramc_compiler.errors import DataError, NotConverged
@@ -18,7 +19,8 @@ MOST_STEPS = 20_000
 SHORTEST_WINDOW, WINDOWS = 2, 5  # a window is a fifth of the steps so far
 SLOWEST = 0.9  # the ratio of two windows' moves that is assumed where they do not shrink
 BRISK, LOOSEST = 40, 2e-2  # the steps within which the tolerance holds as it is, and its limit
-WELL_CONDITIONED = 0.1  # the least anchor, as a share of its curvature
+STEADY = 1.1  # the most by which a field's size may shrink unseen
+DOUBT = 10  # evening may raise a site's anchor to a neighbour's, so a decade is kept in hand
 FARTHEST = 1e100
 
 Descent = Generator[None, None, bool]  # yields after each step, and says if it came near enough
@@ -66,34 +68,52 @@ def settle(descent: Lbfgs, tolerance: Tolerance, most: int, creeps: bool = False
 def certify(descent: Lbfgs, tolerance: Tolerance, patience: int) -> Descent:
     """Steps until the slope at every site is small beside what anchors it. Moves alone cannot tell
     that: they are small where L-BFGS is slow. False if that would take over `patience` steps."""
-    objective, last = descent.objective, descent.steps + patience
-    anchors: Array | None = None
-    while descent.steps < last:
-        if anchors is None and objective.plan.curved:
-            yield from settle(descent, tolerance, last - descent.steps)
-        if fresh := anchors is None:
-            descent.rescale()
-            sizes = first_sizes(objective, descent.point, descent.gradient, descent.scales)
-            anchors = tolerance.anchors(descent.point, descent.gradient, sizes)
-            if objective.plan.curved:
-                objective(descent.point[None])
-            # L-BFGS takes some steps for each unit of the root of the condition number.
-            least = float((anchors * descent.scales).min())
-            if not least > (WINDOWS / patience) ** 2:
-                return False
-            if least > WELL_CONDITIONED and not objective.plan.curved:
-                descent.keep_few()
-        assert anchors is not None
-        if _shortfall(descent, tolerance, np.abs(descent.gradient) / anchors, 0.0) <= 1:
-            if fresh or not objective.plan.curved:
+    last = descent.steps + patience
+    if not descent.objective.plan.curved:
+        anchors = _anchors(descent, tolerance, patience)
+        return anchors is not None and (yield from _conjugate(descent, tolerance, anchors, last))
+
+    def is_near(anchors: Array) -> bool:
+        distances = DOUBT * np.abs(descent.gradient) / anchors
+        return _shortfall(descent, tolerance, distances, 0.0) <= 1
+
+    yield from settle(descent, tolerance, patience)
+    while (anchors := _anchors(descent, tolerance, patience)) is not None:
+        if is_near(anchors):
+            return True
+        while not is_near(anchors):  # and then they are taken again, since they move with the point
+            for _ in range(max(SHORTEST_WINDOW, descent.steps // WINDOWS**2)):
+                if descent.steps >= last or not descent.step():
+                    return False
+                yield
+            refuse_endless(descent.energy, descent.point)
+    return False
+
+
+def _anchors(descent: Lbfgs, tolerance: Tolerance, patience: int) -> Array | None:
+    """None if they are too weak for so many steps, or cannot tell: two fields may each be held
+    while their difference is not."""
+    objective = descent.objective
+    if len(objective.coordinates.parts) > 1:
+        return None
+    descent.rescale()
+    sizes = first_sizes(objective, descent.point, descent.gradient, descent.scales)
+    anchors = tolerance.anchors(descent.point, descent.gradient, sizes)
+    if objective.plan.curved:
+        objective(descent.point[None])  # where the next curvature is to be taken
+    # A descent takes some steps for each unit of the root of the condition number.
+    return anchors if (anchors * descent.scales).min() > (WINDOWS / patience) ** 2 else None
+
+
+def _conjugate(descent: Lbfgs, tolerance: Tolerance, anchors: Array, last: int) -> Descent:
+    (name,), steps = descent.objective.coordinates.parts, ConjugateGradients(descent, anchors)
+    allowed = math.inf  # it is measured only when it seems to be met, since that takes passes
+    while descent.steps < last and (near := steps.step(allowed)) is not None:
+        yield
+        if near:
+            before, allowed = allowed, tolerance.allowed(name, descent.point)
+            if before <= STEADY * allowed or not descent.gradient.any():
                 return True
-            anchors = None  # they have changed with the point
-            continue
-        for _ in range(max(SHORTEST_WINDOW, descent.steps // WINDOWS**2)):
-            if not descent.step():
-                return False
-            yield
-        refuse_endless(descent.energy, descent.point)
     return False
 
 

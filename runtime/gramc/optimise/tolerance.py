@@ -118,7 +118,8 @@ class Tolerance:
         if name in self.coordinates.rooted:  # the energy is even in a root
             signs = np.sign(moved[part])
             np.abs(moved[part], out=moved[part])
-        energy, slopes = self.objective(self.coordinates.with_pins(moved)[None])
+        moved = self.coordinates.with_pins(moved)[None]
+        energy, slopes = self.objective(moved, moved, summed=self.objective.plan.curved)
         if energy[0] == math.inf:
             return np.zeros(part.stop - part.start)
         change = slopes[0, part] * signs if name in self.coordinates.rooted else slopes[0, part]

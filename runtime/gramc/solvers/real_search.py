@@ -15,6 +15,7 @@ from gramc.graph.operations import awaited, worked_out
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.reals.objective import Objective, smooth_plan
 from gramc.mcmc.driver import temperatures
+from gramc.optimise.annealing import cooling
 from gramc.optimise.corners import reachable_kinks, round_off
 from gramc.optimise.minimiser import Minimiser
 from gramc.optimise.saga import Saga, view_axis
@@ -24,7 +25,8 @@ from gramc.solvers.label_search import LabelSearch
 from gramc.solving import Options
 
 EPOCHS = 10
-TEMPERATURES, HOTTEST, COLDEST = 20, 8.0, 0.1  # the last two in typical gaps of energy
+TEMPERATURES = 20
+LABEL_STEPS = (8.0, 1.0, 0.8)  # costs in typical gaps: of a region, a site, and a doubtful site
 STEPS_A_ROUND, MOST_ROUNDS = 8, 20
 WIDE, NARROW = 0.1, 0.01  # radii of corners for L-BFGS, in typical distances from them
 RADII = (0.0, 1.0, 0.3, WIDE, NARROW)
@@ -176,11 +178,11 @@ class RealSearch:
         """Deterministic annealing: the slope of the mean energy is that of the free energy."""
         count, schedule = self._share(TEMPERATURES, 4), self.options.temperature
         if len(schedule) == 1:
-            gap = discrete.typical_gap(self.reals, self.objective.fields) or 1.0
-            hottest = HOTTEST * gap if schedule == (1.0,) else schedule[0]
-            schedule = hottest, hottest * COLDEST / HOTTEST
-        cooling = replace(self.options, temperature=schedule, sweeps=count)
-        for temperature in temperatures(cooling, np.arange(count)):
+            gap = discrete.typical_gap(self.reals, self.objective.fields)
+            unit = (gap or 1.0) if schedule == (1.0,) else schedule[0] / max(LABEL_STEPS)
+            schedule = tuple(cooling((unit * step for step in LABEL_STEPS), count).tolist())
+        given = replace(self.options, temperature=schedule, sweeps=count)
+        for temperature in temperatures(given, np.arange(count)):
             chances = discrete.probabilities(self.reals, temperature)
             likeliest = {name: each.argmax(axis=-1) for name, each in chances.items()}
             self.objective.hold(as_data(chances), likeliest)
