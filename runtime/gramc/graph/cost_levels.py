@@ -6,6 +6,7 @@ energy's own units. They steer searches, and prove nothing.
 """
 
 import math
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -27,9 +28,8 @@ class CostLevels(NamedTuple):
 
     @property
     def typical(self) -> float:
-        """The lower median of the least steps; or 0, if nothing costs anything."""
-        steps = sorted(float(each[0]) for each in (*self.joint, *self.own))
-        return steps[(len(steps) - 1) // 2] if steps else 0.0
+        """The median over the factors of each one's median; or 0, if nothing costs anything."""
+        return median_low([float(median_low(each)) for each in (*self.joint, *self.own)] or [0.0])
 
 
 def _levels(costs: Array) -> Array:

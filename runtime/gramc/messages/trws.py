@@ -59,7 +59,14 @@ class Trws:
         none = np.sqrt(np.finfo(beliefs.real).tiny)  # unlike 0, it keeps infinite beliefs infinite
         alone = network.run(threads, [Task(BOUNDING, each * none) for each in self._shares])
         self.flat = beliefs.floor + sum(least for least, _ in alone)
+        self.flat_error = self._rounding(alone) + PAIRWISE * abs(beliefs.floor)
         self.least_couplings = sum(abs(least) for least, _ in alone)  # in size
+
+    def _rounding(self, reports: list[tuple[float, float]]) -> float:
+        """Of one pass along every line."""
+        pairs = zip(self.network.families, reports, strict=True)
+        sizes = (size + family.steps * family.cancelling for family, (_, size) in pairs)
+        return ROUNDINGS_A_STEP * self._unit * sum(sizes)
 
     def _run(self, stages: Array) -> list[tuple[float, float]]:
         return self.network.run(self.threads, [Task(stages, each) for each in self._shares])
@@ -91,8 +98,8 @@ class Trws:
         bound = (
             self._zeros + beliefs.above_zeros(decoded=False) if beliefs.binary else beliefs.floor
         )
-        for family, (least, size) in zip(self.network.families, self._run(BOUNDING), strict=True):
-            bound += least
-            error += ROUNDINGS_A_STEP * self._unit * (size + family.steps * family.cancelling)
+        reports = self._run(BOUNDING)
+        bound += sum(least for least, _ in reports)
+        error += self._rounding(reports)
         error += TOTALLING * (abs(bound - beliefs.floor) + beliefs.spread)
         return bound, error + PAIRWISE * abs(beliefs.floor)

@@ -99,8 +99,8 @@ def minimise_by_trws(graph: FactorGraph, options: Options, work: float = SEARCH_
     proving = 0.0 if options.method else min(WORK_FOR_A_PROOF * work / SEARCH_WORK, left * 1e9 / 4)
 
     def cut_is_due() -> bool:
-        """Sweeps may cost as much as the cut that they could save. They cannot undo rounding."""
-        return (search.sweeps >= SWEEPS_A_CUT or gap.blurred) and why_not_min_cut(graph) is None
+        """Sweeps may cost as much as the cut that they could save."""
+        return search.sweeps >= SWEEPS_A_CUT and why_not_min_cut(graph) is None
 
     with progress(options, options.sweeps) as bar:
         search = MessageSearch(gap, bar)

@@ -75,6 +75,9 @@ class MessageSearch:
                 self.best.energy, self.best.fields = energy, self.labels
         elif not self.best.offer(labels := self.labels) and repair:
             self._repair(labels)
+        # The floor is a bound too, and has no messages to round.
+        if self.best.energy - self.gap.floor + self.dual.flat_error <= self.gap.allowed:
+            self.gap.prove(self.gap.floor, self.dual.flat_error)
 
     def _repair(self, labels: Fields) -> None:
         """Safe symbols will do if they close the gap, or leave one that only annealing could."""
@@ -146,8 +149,11 @@ class MessageSearch:
         gap = self.gap
         level = min(gap.promised, 100 * gap.tolerance)  # settling narrows a gap about a hundredfold
         while True:
-            before = gap.width
-            self._settle(max(SHORTEST_SETTLING, self._rise(level)))
+            before, sweeps = gap.width, self._rise(level)
+            only_rounding = gap.width <= 2 * gap.error and not self._done
+            if only_rounding and self._sharpened():
+                continue
+            self._settle(max(SHORTEST_SETTLING, sweeps))
             if self._done or relieved():
                 break
             if self.best.fields and self._sharpened():
