@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse.linalg import aslinearoperator
 
 from gramc.operators import make_operator
-from gramc.operators.summation import Contraction, Summation
+from gramc.operators.summation import Summation, WeightedSum
 
 RANDOM = np.random.default_rng(0)
 SIZES = {"i": 3, "j": 4, "k": 5, "t": 2}
@@ -40,7 +40,7 @@ def test_contractions(rule):
     axes = tuple(dict.fromkeys(own + operand))
     weights, x, y = (RANDOM.normal(size=[SIZES[a] for a in e]) for e in (own, operand, result))
     widened = weights.reshape(*weights.shape, *(1,) * (len(axes) - len(own)))
-    operator = Contraction(widened, axes, tuple(operand), tuple(result), SIZES)
+    operator = WeightedSum(widened, axes, tuple(operand), tuple(result), SIZES)
     wanted = np.einsum(rule, weights, x)
     assert operator.forward([x, 2 * x]) == pytest.approx(np.array([wanted, 2 * wanted]))
     assert (operator.adjoint(y) * x).sum() == pytest.approx((wanted * y).sum())

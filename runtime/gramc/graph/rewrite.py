@@ -13,7 +13,7 @@ import numpy as np
 from gramc.graph.evaluate import box_of, box_shape, evaluate, over, pieces, tabulate, varies
 from gramc.graph.lets import summand_weight, summed_ranges
 from gramc.graph.problem import Problem
-from gramc.operators.summation import Contraction
+from gramc.operators.summation import WeightedSum
 from gramc_compiler import limits
 from gramc_compiler.errors import DataError
 from gramc_compiler.ir.formula import ZERO, Formula, number
@@ -118,7 +118,7 @@ def _with_sums_contracted(problem: Problem, varied: Collection[str]) -> Problem:
     for name, term in weights.items():
         new, share = rewritten.operations[name], summand_weight(problem, program.operations[name])
         own = values[term.name] if share == 1 else values[term.name] * share
-        matrices[matrix_name(name)] = Contraction(
+        matrices[matrix_name(name)] = WeightedSum(
             own, term.extent.axes, new.operand_axes, new.axes, problem.sizes
         )
     if not matrices:

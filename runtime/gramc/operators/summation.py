@@ -28,7 +28,7 @@ class Summation(Operator):
         return np.broadcast_to(weighed, (len(stack), *self._summed))
 
 
-class Contraction(Operator):
+class WeightedSum(Operator):
     """The sum of weights times the operand over the axes that the result lacks, as a product of
     matrices: one for each place on the axes that the operand and the result share."""
 
