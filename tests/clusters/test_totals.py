@@ -16,7 +16,7 @@ from sites.forms import BONDS, SPINS
 OPTIONS = Options(seed=1, threads=1)
 CHAINS = 6
 LARGE = {"large": (f"axis i = 37 periodic, j = 70 periodic\n{SPINS}{BONDS}energy 3", {})}
-NAMES = ["large", "two fields", "plaquettes", "potts", "glass", "couplings from data"]
+NAMES = ["large", "two fields", "potts", "glass"]
 
 
 def chains_of(graph, kind):

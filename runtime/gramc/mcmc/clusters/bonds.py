@@ -47,7 +47,8 @@ def _images(network: BondNetwork) -> Array:
     most = max(network.symbols.values())
     same = np.arange(most, dtype=np.uint8)
     if network.potts:
-        return np.tile(same[:, None], (1, len(network.symbols), 1, most))
+        shifted = np.add.outer(same, same, dtype=int) % most
+        return np.tile(shifted.astype(np.uint8), (1, len(network.symbols), 1, 1))
     images = np.tile(same, (len(network.involutions), len(network.symbols), 2, 1))
     for own, involution in zip(images, network.involutions, strict=True):
         for rows, name in zip(own, network.symbols, strict=True):

@@ -14,7 +14,7 @@ from gramc.graph.problem import Fields
 from gramc.mcmc.chains import Move, SweepBatch
 from gramc.mcmc.clusters.bonds import BLOCK, BY_WORDS, bond_tables
 from gramc.mcmc.clusters.network import network_of
-from gramc.mcmc.clusters.sweep import SWEEPS, Forest
+from gramc.mcmc.clusters.sweep import MOST_PROBES, SWEEPS, Forest
 from gramc.mcmc.states import BYTES_OF_LOOKS, States, Storage
 from gramc.solving import Options
 
@@ -65,6 +65,7 @@ class ClusterUpdates(Move):
             aligned((size,), np.uint32),
             aligned((size,), np.uint32),
             aligned((size,), np.uint8),
+            np.zeros(MOST_PROBES, np.uint32),
             aligned((size * weighed,), np.float64),
             np.zeros(self.tables.others["sites"].max(initial=0), np.int64),
             np.zeros((self.network.size * weighed, self._width), np.int64),

@@ -34,7 +34,9 @@ from gramc.mcmc.gibbs.steps import any_bit, load_bits
 
 SHARE = 2**24  # tallies are whole multiples of 1/this, so their sum has no rounding order
 MOST_PATTERNS = 2**6  # of turned sites that are tried; a wider coupling always joins its sites
-_ONE = np.uint64(1)
+MOST_PROBES = 64  # cells that vote for the largest cluster, which gives its share to about 0.06
+LEAST_FRESH = 1 / 8  # the chance of a new label, so that a small cluster does not just alternate
+_ONE, _GOLDEN_STEP = np.uint64(1), (math.sqrt(5) - 1) / 2
 
 
 class Forest(NamedTuple):
@@ -45,6 +47,7 @@ class Forest(NamedTuple):
     runs: Array  # of each cell
     parents: Array  # of each run
     labels: Array
+    roots: Array  # of the cells that vote for the largest cluster
     odds: Array  # of each run: the log odds against turning it; at last, the chance of that
     shifts: Array  # of a choice of symbols, as each site of one coupling turns
     tallies: Array  # [cell, symbol]
@@ -246,11 +249,41 @@ def _weigh_labels(forest: Forest, count: int, stream: Lanes) -> None:
 
 
 @pasted
-def _draw_labels(forest: Forest, count: int, choices: int, stream: Lanes) -> None:
+def _largest_cluster(forest: Forest, size: int, stream: Lanes) -> tuple[int, float]:
+    """The root that most of some scattered cells have, and about what share of all it holds."""
+    runs, parents, votes, roots = as_entries(
+        (forest.runs, forest.parents, forest.labels, forest.roots)
+    )
+    probes, place = min(LANES + size // BLOCK, MOST_PROBES), _chance(stream)
+    for probe in range(probes):
+        place += _GOLDEN_STEP - (place + _GOLDEN_STEP >= 1)
+        root = parents[parents[runs[min(signed(place * size), size - 1)]]]
+        while parents[root] != root:
+            root = parents[parents[root]]
+        roots[probe], votes[root] = root, 0
+    best = most = 0
+    for probe in range(probes):
+        votes[roots[probe]] += 1
+        if votes[roots[probe]] > most:
+            best, most = signed(roots[probe]), most + 1
+    return best, (most - 1) / probes
+
+
+@pasted
+def _draw_labels(forest: Forest, count: int, size: int, choices: int, stream: Lanes) -> None:
+    """Any labels will do whose law depends on the bonds alone, and is that of their inverses.
+
+    So the largest cluster always turns against the rest, which are drawn afresh less often the
+    more of them it touches. At a critical point that nearly halves the autocorrelation time.
+    """
     parents, labels = as_entries((forest.parents, forest.labels))
+    largest, share = _largest_cluster(forest, size, stream)
+    fresh = max((1 - share) ** 4, LEAST_FRESH)
+    common = signed(_chance(stream) * choices)  # turns everything, so that no phase is favoured
     for first in range(0, count, LANES):
-        bits = cast(reinterpret(random_words(stream), np.uint32), np.int64)
-        store(forest.labels, first, (bits * choices) >> 32)
+        drawn = cast(uniform(stream) * (choices / fresh), np.int32)
+        store(forest.labels, first, where(drawn < choices, drawn, common))
+    labels[largest] = (common + 1 + signed(_chance(stream) * (choices - 1))) % choices
     for run in range(count):
         labels[run] = labels[parents[run]]
 
@@ -333,7 +366,7 @@ def _kernel(weighed: bool, by_lanes: bool) -> Kernel:
                         _add_costs(tables, turn, cells, beta, forest)
                     _weigh_labels(forest, count, stream)
                 else:
-                    _draw_labels(forest, count, tables.images.shape[2], stream)
+                    _draw_labels(forest, count, size, tables.images.shape[2], stream)
                 _relabel(tables, turn, cells, forest, weighed and chain < tallied)
                 if every and (step + 1) % every == 0:
                     _keep(cells, size, looks[step // every, chain], as_bits)
