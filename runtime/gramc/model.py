@@ -164,7 +164,7 @@ class Model:
     def run(self, task: str, data: DataSets = None, **options: Any) -> Result | list[Result]:
         """A task's result; or for a list of data sets, a list of results."""
         if isinstance(data, list | tuple):
-            return in_order(self.outcomes(task, data, **options))
+            return in_order(self._runs(task, data, options))
         _require_task(task)
         given: Any = {} if data is None else data
         result: Result = self._kind.run(task, self._declarations, given, options)
@@ -175,9 +175,14 @@ class Model:
         self, task: str, data_sets: Sequence[DataSet], **options: Any
     ) -> Iterator[tuple[int, Result | GramError]]:
         """Each data set's number, with its result or its error, as it ends."""
+        return (each for found in self._runs(task, data_sets, options) for each in found.items())
+
+    def _runs(
+        self, task: str, data_sets: Sequence[DataSet], options: dict[str, Any]
+    ) -> Iterator[Mapping[int, Result | GramError]]:
         _require_task(task)
 
-        def together(sets: Sequence[DataSet], own: dict[str, Any]) -> Iterable[tuple[int, Result]]:
+        def together(sets: Sequence[DataSet], own: dict[str, Any]) -> Iterable[dict[int, Result]]:
             kind = self._kind
             return (
                 ()

@@ -84,7 +84,7 @@ def run_together(
     declarations: Declarations,
     data_sets: Sequence[Mapping[str, Any]],
     given: dict[str, Any],
-) -> Iterator[tuple[int, Result]]:
+) -> Iterator[dict[int, Result]]:
     """The numbered results of those data sets that can share one run."""
     from gramc.fields.joined import run_joined
 

@@ -5,7 +5,7 @@ A list of data sets goes in. Out come the results of those that could be joined.
 
 import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -41,12 +41,12 @@ from gramc_compiler.ir.reads import Slot
 _TASKS = ("map", "mean", "sample", "simulate", "score", "evidence")
 _PLAIN_OPTIONS = {"seed", "draws", "threads", "progress", "temperature", "seconds", "gradient"}
 
-Numbered = Iterator[tuple[int, Result]]
+Numbered = dict[int, Result]
 
 
 def run_joined(
     task: str, declarations: Declarations, data_sets: Sequence[DataSet], given: Mapping[str, Any]
-) -> Numbered:
+) -> Iterator[Numbered]:
     """Whatever is left out, a fault included, is for a run on its own."""
     asked = {name: value for name, value in given.items() if value is not None}
     plain_run = all(n in _PLAIN_OPTIONS or (n, v) == ("method", "exact") for n, v in asked.items())
@@ -66,7 +66,9 @@ def run_joined(
         yield from _or_halves(task, program, lines, asked)
 
 
-def _or_halves(task: str, program: Program, lines: Lines, asked: Mapping[str, Any]) -> Numbered:
+def _or_halves(
+    task: str, program: Program, lines: Lines, asked: Mapping[str, Any]
+) -> Iterator[Numbered]:
     """A data set at fault is found by halving, and costs the others no more than that."""
     if len(lines) < FEWEST_JOINED:
         return
@@ -75,7 +77,7 @@ def _or_halves(task: str, program: Program, lines: Lines, asked: Mapping[str, An
     except (GramError, ShortLines) as error:
         cut = error.others if isinstance(error, ShortLines) else len(lines) // 2
     else:
-        yield from found
+        yield found
         return
     yield from _or_halves(task, program, lines[:cut], asked)
     yield from _or_halves(task, program, lines[cut:], asked)
@@ -94,24 +96,25 @@ def _params(lines: Lines, problem: Problem) -> dict[str, Any]:
     return {name: plain(problem.data[name]) for name in lines.declarations.names("param")}
 
 
-def _evidence(
-    task: str, program: Program, lines: Lines, asked: Mapping[str, Any]
-) -> Iterable[tuple[int, Result]]:
+def _evidence(task: str, program: Program, lines: Lines, asked: Mapping[str, Any]) -> Numbered:
     from gramc.evidence.joined import line_evidence
 
     began, problem, by = time.perf_counter(), lines.bound(True), asked.get("gradient", ())
     options = _options(task, lines, asked)
     found = line_evidence(lines.declarations, lines.data_sets[0], problem, lines.axis, by, options)
     if found is None:
-        return []
+        return {}
     (columns, parts), timings = found, {"solve": (time.perf_counter() - began) / len(lines)}
     common = Result(
         task, "exact", {}, {}, error=0.0, params=_params(lines, problem), timings=timings
     )
-    results = zip(
-        lines.numbers, line_results(common, parts | {"draw": _drawer(lines)}, columns), strict=True
-    )
-    return itertools.compress(results, np.isfinite(columns["log_likelihood"]).tolist())
+    parts |= {name: each.__getitem__ for name, each in columns.items()} | {"draw": _drawer(lines)}
+    results = line_results(common, parts, len(lines))
+    return _numbered(lines, results, np.isfinite(columns["log_likelihood"]))
+
+
+def _numbered(lines: Lines, results: list[Result], kept: Array) -> Numbered:
+    return dict(itertools.compress(zip(lines.numbers, results, strict=True), kept.tolist()))
 
 
 def _drawer(lines: Lines) -> Callable[[int], Any]:
@@ -120,9 +123,7 @@ def _drawer(lines: Lines) -> Callable[[int], Any]:
     return lambda line: Backdrop(data_sets[line], axes).as_png
 
 
-def _results(
-    task: str, program: Program, lines: Lines, asked: Mapping[str, Any]
-) -> Iterable[tuple[int, Result]]:
+def _results(task: str, program: Program, lines: Lines, asked: Mapping[str, Any]) -> Numbered:
     """Of the lines whose fields are legal."""
     began, problem = time.perf_counter(), lines.bound(needs_data=task != "simulate")
     options = _options(task, lines, asked)
@@ -130,11 +131,11 @@ def _results(
     if problem.free:
         graph = factor_graph(problem.prior() if task == "simulate" else problem)
         if task == "score" or why_not_exact(graph):
-            return []
+            return {}
         solver = {"map": viterbi, "mean": _mean}.get(task, forward_backward.sample)
         answer = solver(graph, replace(options, temperature=options.temperature[-1:]))
     elif task == "mean":
-        return []
+        return {}
     fields, observed = answer.fields | problem.known, {}
     if task in ("sample", "simulate"):
         fields = {n: np.broadcast_to(f, (options.draws, f.shape[-1])) for n, f in fields.items()}
@@ -158,20 +159,19 @@ def _results(
         timings={name: each / len(lines) for name, each in seconds.items()},
     )
     energy = sum(terms.values(), np.zeros((*next(iter(fields.values())).shape[:-1], len(lines))))
-    columns = dict.fromkeys(["energy", "bound"] if task == "map" else ["energy"], _rows(energy))
-    parts = _parts(common, problem, lines, fields, observed, terms)
-    means = _rows(answer.measures[ENERGY].value) if task == "mean" else columns["energy"]
+    energies, parts = _rows(energy), _parts(common, problem, lines, fields, observed, terms)
+    parts |= dict.fromkeys(["energy"] + ["bound"] * (task == "map"), energies.__getitem__)
+    means = _rows(answer.measures[ENERGY].value) if task == "mean" else energies
     parts["measures"] = lambda n: {ENERGY: Measurement(means[n])}
     if task == "mean":
         for name, field in problem.known.items():
             answer.probabilities[name] = np.eye(problem.symbols(name), dtype=np.float32)[field]
         sites = line_sites(problem)
         parts["probabilities"] = lambda n: {f: p[sites(n)] for f, p in answer.probabilities.items()}
-    results = line_results(common, parts, columns)
+    results = line_results(common, parts, len(lines))
     if program.derived or program.measures.names:
         _add_lets(results, problem, lines, fields)
-    legal = np.isfinite(energy).reshape(-1, len(lines)).all(axis=0)
-    return itertools.compress(zip(lines.numbers, results, strict=True), np.ravel(legal).tolist())
+    return _numbered(lines, results, np.ravel(np.isfinite(energy).reshape(-1, len(lines)).all(0)))
 
 
 def _rows(totals: Array) -> list[Any]:

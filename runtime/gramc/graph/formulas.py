@@ -44,7 +44,12 @@ def _lookup(table: Array, *indices: Array) -> Array:
         for index, size in zip(indices, table.shape, strict=False)
     ]
     extent = table.shape[len(whole) :]
-    if math.prod(extent) == 1:
+    if math.prod(extent) == 1 and table.flags.c_contiguous and all(n.min() >= 0 for n in whole):
+        flat = whole[0]  # one `take` is several times quicker than an index for each slot
+        for index, size in zip(whole[1:], table.shape[1:], strict=False):
+            flat = flat * size + index
+        found = table.reshape(-1).take(flat)
+    elif math.prod(extent) == 1:
         found = table.reshape(table.shape[: len(whole)])[tuple(whole)]
     elif all(math.prod(np.shape(index)[-len(extent) :]) == 1 for index in whole):
         found = table[tuple(index.reshape(index.shape[: -len(extent)]) for index in whole)]

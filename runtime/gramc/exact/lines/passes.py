@@ -130,7 +130,7 @@ def _dealt(tasks: Sequence[Task], threads: int) -> list[Sequence[Task]]:
 
 
 def run_ragged(runner: Runner, options: Options) -> Array:
-    """`run_lines` for lines that lie end to end. Each has a row: its cost, then `Ran.expected`."""
+    """`run_lines` for lines that lie end to end. Each has a row: −log Z, then `Ran.expected`."""
     trellis, borders = runner.trellis, runner.line.problem.borders
     assert borders is not None
     if not (served := np.diff(borders) >= trellis.head).all():
@@ -155,7 +155,8 @@ def run_ragged(runner: Runner, options: Options) -> Array:
 def run_lines(runner: Runner, options: Options) -> float:
     """Fills the runner's output. Returns the least cost of all the lines together, or −log Z."""
     if runner.line.problem.borders is not None:
-        return math.fsum(run_ragged(runner, options)[:, 0])
+        run_ragged(runner, options)
+        return math.nan  # since data sets have no cost together
     rows = runner.draws * math.prod(box_shape(runner.line.box)) // runner.trellis.length
     try:
         return _run(runner, options, _cutting(runner, rows))

@@ -1,6 +1,6 @@
 """Lines of unequal length, side by side in the lanes.
 
-A runner over lines that lie end to end goes in. Its output is filled, and each line's cost is kept.
+A runner over lines that lie end to end goes in. Its output is filled, and each line has its sums.
 
 A call of the kernel takes stretches of one length. So each line is cut into its head, a length that
 all share, and powers of two for the rest; then a few calls serve any lengths, with full lanes.
@@ -50,7 +50,7 @@ def _rounds(lengths: Array, head: int, longest: int) -> list[tuple[int, Array]]:
 
 def run_part(runner: Runner, borders: Array, longest: int, sums: Array) -> Iterator[None]:
     """Runs all draws of the lines between some borders, in stretches of at most `longest` columns,
-    and yields after each. A line's cost and its expectations are added to its row of `sums`."""
+    and yields after each. Its part of −log Z and its expectations are added to a line's `sums`."""
     trellis, lines = runner.trellis, len(borders) - 1
     box = {runner.line.axis: range(borders[0], borders[-1])}
     costs, only_forward = runner.costs(box), runner.ending == "total"
@@ -75,7 +75,7 @@ def run_part(runner: Runner, borders: Array, longest: int, sums: Array) -> Itera
     leaving = np.full((len(sites), len(trellis.end) if runner.gives_marginals else 1), -1.0)
     for jobs, last, stretch, entering in reversed(passed):
         ran = runner.run(stretch, entering, leaving[jobs])
-        if runner.ending in ("argmin", "expectations"):
+        if runner.ending == "expectations":
             sums[jobs, 0] += ran.least(last)
         if runner.gives_marginals:
             sums[jobs, 1:] += runner.expected_of(ran, entering is None, last)
