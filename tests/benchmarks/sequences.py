@@ -39,12 +39,12 @@ def read_sentences(path):
         yield features, [word["tag"] for word in words]
 
 
-def drawn_sentences(seed):
-    """Of English lengths, with three features a word that hint at its tag."""
+def drawn_sentences(seed, words, features):
+    """Of so many words on average, each with features that hint at its tag."""
     random = np.random.default_rng(seed)
-    for length in 1 + random.geometric(1 / 12, SENTENCES):
+    for length in 1 + random.geometric(1 / (words - 1), SENTENCES):
         tags = random.integers(0, 6, length).cumsum() % LABELS
-        values = tags[:, None] * 40 + random.integers(0, 100, (length, 3))
+        values = tags[:, None] * 40 + random.integers(0, 100, (length, features))
         yield [[f"{k}={n}" for k, n in enumerate(row)] for row in values], list(map(str, tags))
 
 
@@ -94,6 +94,7 @@ def tagging(title, training, sentences, folder):
         "Sentences": title,
         "Labels": len(labels),
         "Words": len(found),
+        "Features a word": data_sets[0]["word"].shape[1],
         "gramc, ms": ours * 1e3,
         "crfsuite, ms": theirs * 1e3,
         "Times as fast": Figure(theirs / ours, least=2),
@@ -108,7 +109,9 @@ def taggings(data):
             files = (data / "sequences" / f"tags_{part}.tsv" for part in ("train", "test"))
             training, sentences = (list(read_sentences(file)) for file in files)
             yield tagging("UD English", training, sentences[:SENTENCES], folder)
-        yield tagging("drawn", drawn_sentences(0), list(drawn_sentences(1)), folder)
+        for words, features in ((13, 3), (20, 10)):
+            training = itertools.islice(drawn_sentences(0, words, features), SENTENCES // 4)
+            yield tagging("drawn", training, list(drawn_sentences(1, words, features)), folder)
 
 
 def long_window():

@@ -62,6 +62,9 @@ def reduced_values(problem: Problem, operation: Operation, fields: Fields) -> Ar
         repeats = math.prod(box_shape(piece)[-summed:]) // math.prod(values.shape[-summed:])
         kept = {axis: piece[axis] for axis in operation.axes}
         with np.errstate(invalid="ignore", over="ignore"):
-            totals[over(kept)] += values.sum(axis=tuple(range(-summed, 0))) * repeats
+            rows = values.reshape(*values.shape[:-summed], -1)
+            # `sum` has a fixed cost for each row, and adds in pairs only from eight terms on.
+            sums = sum(np.moveaxis(rows, -1, 0)) if rows.shape[-1] < 8 else rows.sum(axis=-1)
+            totals[over(kept)] += sums * repeats
     totals *= summand_weight(problem, operation)
     return totals

@@ -206,9 +206,12 @@ class Runner:
         """[set of lanes, entry, lane] from [job, entry]. Spare lanes repeat the last job."""
         if len(table) == 1:
             return table[..., None].repeat(self._width, axis=2)
-        if spare := -len(table) % self._width:
-            table = np.concatenate([table, table[-1:].repeat(spare, axis=0)])
-        return np.ascontiguousarray(table.reshape(-1, self._width, table.shape[1]).swapaxes(1, 2))
+        (full, rest), entries = divmod(len(table), self._width), table.shape[1]
+        found = np.empty((full + bool(rest), entries, self._width), table.dtype)
+        found[:full] = table[: len(table) - rest].reshape(full, self._width, entries).swapaxes(1, 2)
+        if rest:
+            found[full, :, :rest], found[full, :, rest:] = table[-rest:].T, table[-1][:, None]
+        return found
 
     def run(
         self,
