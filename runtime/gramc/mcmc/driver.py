@@ -1,11 +1,11 @@
 """The driver of all Markov chains: chains and options in, a run of known length and R̂ out.
 
-It owns the temperature schedule, burn-in, the progress bar, traces and the stopping rule. It reads
-no clock, so a run stops, or gives up, at the same sweep however fast the machine is.
+It owns the temperature schedule, burn-in, the progress bar, traces and the stopping rule. But for
+`seconds` it reads no clock, so a run stops at the same sweep however fast the machine is.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from gramc.backend.arrays import Array
 from gramc.graph.problem import Fields, Problem
 from gramc.mcmc.chains import Chains, joined
 from gramc.mcmc.diagnostics import AGREED, DRIFTING, Monitor
+from gramc.mcmc.states import States
 from gramc.mcmc.trace import Trace
 from gramc.solving import Answer, Options, Progress
 from gramc_compiler.errors import NotConverged
@@ -22,7 +23,6 @@ from gramc_compiler.errors import NotConverged
 WORK_A_BATCH = 2e8  # a fifth of a second, so that the bar moves and Ctrl-C is heard
 LONGEST_BATCH = 2**16  # sweeps
 MISTUNED = 1.2  # R̂ of chains that are too far apart for their tuning to be trusted
-HOPEFUL = 3.0  # R̂ of chains that are slow, but not stuck
 
 
 def temperatures(options: Options, sweeps: Array) -> Array:
@@ -43,11 +43,10 @@ class StoppingRule:
     looks: int = 48  # the most in a window, unless that is extended
     most_work: float = 2**37  # about two minutes of one core
     fewest_sweeps: int = 1000  # that are made, whatever work they take
-    overtime: int = 0  # sweeps that may replace `most_sweeps`, while R̂ is hopeful
 
     def exhausted(self, sweeps: int, work: float, r_hat: float) -> bool:
-        most = max(self.most_sweeps, self.overtime if r_hat < HOPEFUL else 0)
-        return 2 * sweeps > most or (2 * work > self.most_work and sweeps > self.fewest_sweeps)
+        spent = 2 * work > self.most_work and sweeps > self.fewest_sweeps
+        return spent or 2 * sweeps > self.most_sweeps
 
 
 def until_agreed(r_hat: float) -> float:
@@ -91,11 +90,27 @@ class Run:
                     chains.advance(betas, tally, tuning)
             self.sweeps += batch
             self.bar.update(batch)
+            if self.options.out_of_time():
+                end = self.sweeps
             if self._trace and not self._trace.takes_looks:
                 self._trace.add(self.fields)
             else:
                 affordable = WORK_A_BATCH * batch / (self.work - before + 1)
                 self._batch = max(1, min(int(affordable), LONGEST_BATCH))
+
+    def looks(self, count: int, every: int, tally: bool) -> Iterator[States]:
+        """Advances a run of one set at one temperature, with a look after `every` sweeps."""
+        (chains,) = self.sets
+        if self._trace or len(self.options.temperature) > 1 or every > self._batch:
+            for _ in range(count):
+                self.advance(every, tally)
+                yield chains.states()
+            return
+        betas = np.full(count * every, 1 / self.options.temperature[0])
+        for states in chains.watched(betas, every, tally):
+            self.sweeps += states.looks * every
+            self.bar.update(states.looks * every)
+            yield states
 
     def burn_in(self, sweeps: int) -> None:
         """Sweeps in which moves may adapt."""

@@ -99,6 +99,11 @@ class Estimates:
     def forget(self) -> None:
         self._series = {}
 
+    def averages(self) -> dict[str, Measurement]:
+        """Of every observable, with those that only formulas read."""
+        with np.errstate(invalid="ignore"):
+            return {name: series.measurement() for name, series in self._series.items()}
+
     def relative_errors(self) -> dict[str, float]:
         """Each observable's standard error in its own sds; over axes, their root mean square."""
         found = {}

@@ -24,7 +24,6 @@ class Sampler:
     hard: bool  # whether a start must be searched for
     make: Callable[[Options, Fields, bool], Chains]  # from a start; whether it will tally
     beliefs: dict[str, Array] | None = None  # rough probabilities, for chains to start from
-    on_trial: bool = False  # a dearer one can take over, so it should give up early
 
 
 @dataclass(frozen=True)

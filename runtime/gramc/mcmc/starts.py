@@ -12,12 +12,16 @@ from gramc.constraints.mending import mended
 from gramc.graph.evaluate import PIECE
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields, position_type
+from gramc.graph.score import score
 from gramc.solving import Options
+from gramc_compiler.errors import NotConverged
 
 # A chain with no data leans to one symbol. From an even mix, an ordered phase would grow
 # domains whose walls outlast any run.
 LEANINGS = (0.5, 0.9)
 DOUBT, SMALL_GRID = 0.3, 256  # the power that doubting chains raise beliefs to; and sites
+# A random start leans so little that a disordered phase stays so, and enough for domains to vanish.
+SLIGHT = 0.125
 _STARTS = 121  # the purpose of a random key
 
 
@@ -69,6 +73,51 @@ def dispersed(
         for name, field in starts(graph, replace(options, start=first), hard, 1).items():
             fields[name] = np.concatenate([field, fields[name][1:]])
     return fields
+
+
+def constant_starts(
+    graph: FactorGraph, options: Options, orbits: dict[str, Array], most: int
+) -> list[Fields]:
+    """For each symbol, but for those that a symmetry gives, one chain with as much of it as is
+    legal. Of too many, those of the lowest energy."""
+    firsts = [np.unique(orbits[name]).tolist() for name in graph.free]
+    few = math.prod(map(len, firsts)) <= 4 * most
+    longest = max(firsts, key=len)
+    together = ([each[n % len(each)] for each in firsts] for n in range(len(longest)))
+    found, plain = [], replace(options, start={})
+    for symbols in itertools.product(*firsts) if few else together:
+        fields, costs = {}, {}
+        for name, symbol in zip(graph.free, symbols, strict=True):
+            pins = graph.pinned.get(name, np.full(graph.shape(name), -1, np.int16))
+            kind = position_type(graph.symbols(name))
+            fields[name] = np.where(pins < 0, symbol, pins).astype(kind)[None]
+            own = (np.arange(graph.symbols(name)) != symbol).astype(np.float32)
+            costs[name] = np.broadcast_to(own, (*graph.shape(name), len(own)))
+        if graph.hard and score(graph, fields).broken:
+            try:
+                fields = mended(graph, fields) or legal_starts(graph, plain, 1, costs)
+            except NotConverged:  # that preference leads the search astray
+                continue
+        found.append(fields)
+    if len(found) > most:
+        found.sort(key=lambda fields: float(np.sum(score(graph, fields).energy)))
+    return found[:most]
+
+
+def neutral_starts(
+    graph: FactorGraph, options: Options, chains: int, beliefs: dict[str, Array] | None
+) -> Fields:
+    """Starts that favour no phase: drawn from `beliefs`, or at random."""
+    if beliefs is not None or options.start or (graph.hard and not graph.couplings.sites_connect):
+        return dispersed(graph, options, graph.hard, chains, beliefs)
+    random, fields = np.random.default_rng(options.key(_STARTS, chains)), {}
+    for name in graph.free:
+        leaning = SLIGHT * (not has_data(graph, name))
+        shape = chains, *graph.shape(name)
+        fields[name] = _mixed(random, shape, graph.symbols(name), (leaning,), opposed=True)
+        if (pins := graph.pinned.get(name)) is not None:
+            np.copyto(fields[name], pins, casting="unsafe", where=pins >= 0)
+    return (mended(graph, fields) or legal_starts(graph, options, chains)) if graph.hard else fields
 
 
 def _believed(

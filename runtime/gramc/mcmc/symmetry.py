@@ -1,4 +1,7 @@
-"""Permutations of symbols that leave the energy as it is, such as flipping every Ising spin."""
+"""Symmetries of the energy: a factor graph in, its relabellings and translations out.
+
+Flipping every Ising spin is one of the first, and a step around a uniform torus one of the second.
+"""
 
 import itertools
 from dataclasses import dataclass
@@ -8,6 +11,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.graph.evaluate import pieces
 from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.factors import Factor
 from gramc.graph.problem import Fields
 
 Permutation = dict[str, Array]  # of the positions of some fields
@@ -18,32 +22,56 @@ MOST_CHOICES = {False: 2**18, True: 2**8}  # that are compared, by whether the f
 
 @dataclass
 class Symmetry:
-    """A group of such permutations."""
+    """The group that some permutations of symbols, and steps along some axes, generate."""
 
     generators: list[Permutation]
     orbits: dict[str, Array]  # for each symbol, the first that it can be turned into
+    rings: dict[str, dict[str, int]]  # for each such axis, its place among each field's axes
+
+    def __bool__(self) -> bool:
+        return bool(self.generators or self.rings)
 
     def shuffle(self, fields: Fields, random: np.random.Generator) -> Fields:
         """Turns each draw by a random symmetry, since a chain may never cross between them."""
+        return self.translated(self.relabelled(fields, random), random)
+
+    def relabelled(self, fields: Fields, random: np.random.Generator) -> Fields:
         if not self.generators:
             return fields
         draws = len(next(iter(fields.values())))
         turned = {
             name: np.tile(np.arange(len(orbit)), (draws, 1)) for name, orbit in self.orbits.items()
         }
-        for generator in self.generators * SHUFFLES:
+        flips = all(len(orbit) == 2 for orbit in self.orbits.values())
+        for generator in self.generators * (1 if flips else SHUFFLES):
             chosen = random.random(draws) < 0.5
             for name, permutation in generator.items():
                 turned[name][chosen] = permutation[turned[name][chosen]]
         shuffled = {}
         for name, field in fields.items():
-            tables = turned[name].astype(field.dtype)
-            shuffled[name] = np.take_along_axis(tables, field.reshape(draws, -1), 1).reshape(
-                field.shape
-            )
+            tables, rows = turned[name].astype(field.dtype), field.reshape(draws, -1)
+            rows = rows ^ tables[:, :1] if flips else np.take_along_axis(tables, rows, 1)
+            shuffled[name] = rows.reshape(field.shape)
         return shuffled
 
+    def translated(self, fields: Fields, random: np.random.Generator) -> Fields:
+        fields, draws = dict(fields), len(next(iter(fields.values())))
+        for places in self.rings.values():
+            shares = random.random(draws)
+            for name, place in places.items():
+                size = fields[name].shape[1 + place]
+                index = ((shares[:, None] * size).astype(int) + np.arange(size)) % size
+                rows = np.moveaxis(fields[name], 1 + place, 1)[np.arange(draws)[:, None], index]
+                fields[name] = np.moveaxis(rows, 1, 1 + place)
+        return fields
+
+    def ring_axes(self, name: str) -> tuple[int, ...]:
+        return tuple(places[name] for places in self.rings.values() if name in places)
+
     def average(self, name: str, probabilities: Array) -> Array:
+        """Of [*sites, symbol], in place."""
+        if axes := self.ring_axes(name):
+            probabilities[...] = probabilities.mean(axis=axes, keepdims=True)
         for alike in self.alike(name):
             probabilities[..., alike] = probabilities[..., alike].mean(axis=-1, keepdims=True)
         return probabilities
@@ -56,13 +84,18 @@ class Symmetry:
 
 def symmetry_of(graph: FactorGraph) -> Symmetry:
     """The symmetries among swaps, the shift and the reversal, of one field or of all of a size."""
-    found = Symmetry([], {name: np.arange(graph.symbols(name)) for name in graph.free})
+    found = Symmetry([], {name: np.arange(graph.symbols(name)) for name in graph.free}, {})
     if any(rule.local is None for rule in graph.program.rules):
         return found
+    fields = {name: graph.program.fields[name].axes for name in graph.free}
+    for axis in sorted(graph.program.periodic):
+        places = {name: axes.index(axis) for name, axes in fields.items() if axis in axes}
+        if places and not graph.pinned and all(_is_uniform(f, axis) for f in graph.local_factors):
+            found.rings[axis] = places
     for symbols in sorted(set(map(graph.symbols, graph.free))):
         alike = tuple(name for name in graph.free if graph.symbols(name) == symbols)
         for names in dict.fromkeys([*((name,) for name in alike), alike]):
-            for permutation in _candidates(symbols):
+            for permutation in permutations(symbols):
                 orbits = [found.orbits[name] for name in names]
                 joins = any((each[permutation] != each).any() for each in orbits)
                 if joins and _keeps_energy(graph, generator := dict.fromkeys(names, permutation)):
@@ -71,7 +104,21 @@ def symmetry_of(graph: FactorGraph) -> Symmetry:
     return found
 
 
-def _candidates(symbols: int) -> list[Array]:
+def _is_uniform(factor: Factor, axis: str) -> bool:
+    """Whether a factor is the same at every place along a periodic axis."""
+    if any(s.axis == axis and s.anchor != "site" for site in factor.sites for s in site.slots):
+        return False
+    if axis not in factor.box or not factor.varies:
+        return True
+    first = {axis: factor.box[axis][:1]}
+    return factor.choices <= MOST_CHOICES[True] and all(
+        (factor.table(piece) == factor.table(piece | first)).all()
+        for piece in pieces(factor.box, factor.choices)
+    )
+
+
+def permutations(symbols: int) -> list[Array]:
+    """The shift, the reversal, and swaps."""
     same = np.arange(symbols)
     pairs = itertools.combinations(same, 2) if symbols <= MOST_SWAPPED else [(0, 1)]
     return [

@@ -127,9 +127,9 @@ class Tempering(Chains):
             self._clear_statistics()
         else:
             nearest = np.rint(np.interp(places, along, np.arange(len(old)))).astype(int)
-            self._rebuild(nearest, np.arange(self.count))
+            self._take_over(nearest, np.arange(self.count))
 
-    def _rebuild(self, rungs: Array, chains: Array) -> None:
+    def _take_over(self, rungs: Array, chains: Array) -> None:
         """From the states of these rungs of these chains."""
         taken = np.add.outer(rungs * self.count, chains).ravel()
         replicas = {name: each[taken] for name, each in self.all_fields().items()}
@@ -138,7 +138,7 @@ class Tempering(Chains):
 
     def fork(self, count: int) -> None:
         """Goes on with so many ladders, each a copy of one of the present ones."""
-        self._rebuild(np.arange(len(self.rungs)), np.arange(count) % self.count)
+        self._take_over(np.arange(len(self.rungs)), np.arange(count) % self.count)
 
     def diagnostics(self) -> dict[str, Any]:
         return super().diagnostics() | {
