@@ -10,9 +10,8 @@ import gramc
 from gramc import solving
 from gramc.constraints.mending import mended
 from gramc.graph.arrays import positions
-from gramc.mcmc import tasks
-from gramc.mcmc.diagnostics import band_counts, split_r_hat
-from gramc.mcmc.driver import StoppingRule
+from gramc.mcmc import settling
+from gramc.mcmc.diagnostics import split_r_hat
 from gramc.mcmc.totals import Totals
 from oracle import Oracle, assert_draws_match, draws_needed, random_model
 
@@ -37,33 +36,14 @@ def test_default_draws_are_right(seed):
     )
 
 
-def test_modes_that_no_symmetry_joins_are_not_passed_off_as_converged(monkeypatch):
-    monkeypatch.setattr(tasks, "MOST_SWEEPS", 2000)
-    for task in ("sample", "mean"):
-        with pytest.raises(gramc.NotConverged, match="disagree"):
-            gramc.compile(TILTED).run(task, seed=1)
-
-
 def test_a_run_gives_up_by_its_work_at_the_same_sweep_on_any_threads(monkeypatch):
-    rule = StoppingRule(2**21, most_work=1e8, fewest_sweeps=0)
-    monkeypatch.setattr(tasks, "_stopping_rule", lambda *given: rule)
+    monkeypatch.setattr(settling, "MOST_SWEEPS", 2000)
     messages = set()
     for threads in (1, 3):
         with pytest.raises(gramc.NotConverged, match=r"after [\d,]{3,6} sweeps") as raised:
-            gramc.compile(TILTED).sample(seed=1, threads=threads)
+            gramc.compile(TILTED).sample(seed=1, threads=threads, method="langevin")
         messages.add(str(raised.value))
     assert len(messages) == 1
-
-
-@pytest.mark.parametrize("shape", [(9,), (5, 2), (4, 1, 7), (5, 2, 6, 9)])
-def test_bands_are_counted_along_any_number_of_axes(shape):
-    field = np.random.default_rng(0).integers(3, size=(2, *shape), dtype=np.uint8)
-    found = band_counts(field, 3)
-    for place, axis in enumerate(np.flatnonzero(np.array(shape) > 1)):
-        bands = np.arange(shape[axis]) * 4 // shape[axis]
-        for band, symbol in np.ndindex(4, 3):
-            inside = field.compress(bands == band, axis + 1) == symbol
-            assert (found[:, place, band, symbol] == inside.sum(tuple(range(1, field.ndim)))).all()
 
 
 @pytest.mark.parametrize("rule", ["energy -0.3 * ", "forbid 0 < "])

@@ -11,7 +11,9 @@ from gramc.graph.operations import awaited
 from gramc.graph.problem import Problem
 from gramc.graph.rules.windows import windowed_rules, without_windows
 from gramc.mcmc import blocks
+from gramc.mcmc.escalation import stages
 from gramc.mcmc.gibbs.site_plans import site_plans, why_not_sites
+from gramc.mcmc.samplers import gibbs_sampler
 from gramc.plan import make_plan
 from gramc_compiler.codegen.evaluators import evaluator_source
 from gramc_compiler.codegen.sites.plan import LatticePlan
@@ -70,6 +72,8 @@ def _discrete_plan(graph: FactorGraph) -> Iterator[Block]:
         yield said(f"It runs on {(elimination if planned.eliminates else lines).describe(graph)}.")
         if not planned.eliminates:
             return
+    later = [stage.words for stage in stages(graph, gibbs_sampler(graph))][1:]
+    yield said(f"If chains disagree, these take over in turn: {'; '.join(later)}.")
     if why := planned.moves.why_blocks:
         yield said(f"Gibbs resamples blocks, since {why}. They are {blocks.describe(graph)}.")
         return
@@ -78,8 +82,7 @@ def _discrete_plan(graph: FactorGraph) -> Iterator[Block]:
         "breaks a hard rule, so every legal state is reached."
         for name, positions in graph.couplings.safe.items()
     )
-    reserve = " If they prove slow, blocks take over." * planned.moves.blocks_in_reserve
-    yield said("Gibbs resamples single sites." + "".join(safe) + reserve)
+    yield said("Gibbs resamples single sites." + "".join(safe))
     yield from map(said, graph.couplings.notes)
     yield from (table(("sweep of", _swept(p)), _layout(p)) for p in site_plans(graph, "draw"))
 

@@ -1,4 +1,4 @@
-"""The samplers that take over from one another: a factor graph in, stages with their reasons out."""
+"""The samplers that take over from one another: a factor graph in, a list of stages out."""
 
 import math
 from collections.abc import Iterator
@@ -10,6 +10,8 @@ import numpy as np
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields
 from gramc.mcmc.chains import Chains
+from gramc.mcmc.clusters import why_not_clusters
+from gramc.mcmc.clusters.sampler import cluster_sampler
 from gramc.mcmc.jumps import SymmetryJumps
 from gramc.mcmc.samplers import Sampler, by_blocks, gibbs_moves, gibbs_sampler
 from gramc.mcmc.settling import MOST_WORK, Patience
@@ -22,7 +24,9 @@ from gramc_compiler.ir.program import ENERGY
 # A ladder has about √sites rungs, and a round trip takes their square in exchanges. So it is
 # quick up to the first of these sizes, and fits the budget of work up to the second.
 QUICKLY_TEMPERED, MOST_TEMPERED = 2**11, 2**14
-TRIAL = 2**27  # nanoseconds, before other moves are tried, which is well under their time to compile
+TRIAL = (
+    2**27
+)  # nanoseconds, before other moves are tried, which is well under their time to compile
 SLOW = 64  # times that, for chains that are on their way
 SWEEPS_AN_EXCHANGE = 4  # which then takes about as long as they do
 _JUMPS, _EXCHANGES = 134, 135  # purposes of random keys
@@ -87,6 +91,8 @@ def stages(graph: FactorGraph, first: Sampler, alone: bool = False) -> Iterator[
     best, name = first, opening
     if moves.blocks_in_reserve and graph.hard:
         best, name = by_blocks(graph), "blocks"
+    elif why_not_clusters(graph) is None:
+        best, name = cluster_sampler(graph), "clusters"
     best = _with_jumps(graph, best)
     name = f"{name}, with jumps by near-symmetries"
     yield Stage(name, best, Patience(2 * TRIAL, SLOW / 2, large), "jumps")

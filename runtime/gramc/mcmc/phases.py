@@ -76,7 +76,9 @@ class PinnedChains:
     def extend(self, looks: int) -> None:
         """The first quarter of all looks is burn-in."""
         parts = [self._distances]
-        for states in self.chains.watched(np.full(looks * SWEEPS_A_LOOK, self._beta), SWEEPS_A_LOOK):
+        for states in self.chains.watched(
+            np.full(looks * SWEEPS_A_LOOK, self._beta), SWEEPS_A_LOOK
+        ):
             left = (each != self._anchor[name] for name, each in states.fields().items())
             rows = (np.bitwise_count(np.packbits(a.reshape(*a.shape[:2], -1), 2)) for a in left)
             parts.append(np.sum([each.sum(axis=2) for each in rows], axis=0))
@@ -183,7 +185,9 @@ def weighed(
         logs, errors = np.array([(each.log_z, each.error) for each in phases]).T
         found = PhaseWeights([each.states for each in phases], logs, errors)
         doubt = found.trials(np.random.default_rng(0)).std(axis=0).max()
-        if len(phases) == 1 or (doubt < (options.tolerance or TOLERANCE) and errors.max() < VAGUEST):
+        if len(phases) == 1 or (
+            doubt < (options.tolerance or TOLERANCE) and errors.max() < VAGUEST
+        ):
             return found
         if options.out_of_time() or sum(each.work for each in phases) > MOST_WORK / 2:
             return found if errors.max() < VAGUEST else None
@@ -205,7 +209,9 @@ def mixture(
     if not answer.probabilities:
         places = np.argsort(np.argsort(chosen, kind="stable"))
         counts = np.bincount(chosen, minlength=len(parts))
-        own = [{n: a[:c] for n, a in p.fields.items()} for (_, p), c in zip(parts, counts, strict=True)]
+        own = [
+            {n: a[:c] for n, a in p.fields.items()} for (_, p), c in zip(parts, counts, strict=True)
+        ]
         answer.fields = {name: each[places] for name, each in joined(own).items()}
         return answer
     each = {n: np.stack([p.probabilities[n] for _, p in parts], -1) for n in answer.probabilities}
@@ -226,6 +232,8 @@ def mixture(
         if name in answer.measures:
             answer.measures[name] = Measurement(means[name], tried[name].std(axis=0), sd)
     formulas = parts[0][0].measurer.estimates.observables.formulas
-    for (name, value), others in zip(formulas(means).items(), formulas(tried).values(), strict=True):
+    for (name, value), others in zip(
+        formulas(means).items(), formulas(tried).values(), strict=True
+    ):
         answer.measures[name] = Measurement(value[()], others.std(axis=0))
     return answer

@@ -152,7 +152,9 @@ class Settling:
             return False
         tolerance = options.tolerance or TOLERANCE
         for_sites = (verdict.error / tolerance) ** 2
-        factor = max(for_sites, (max(self.measurer.estimates.relative_errors().values()) / tolerance) ** 2)
+        factor = max(
+            for_sites, (max(self.measurer.estimates.relative_errors().values()) / tolerance) ** 2
+        )
         a_window = self.work * self.length / self.run.sweeps
         if factor <= 1:
             return False

@@ -118,7 +118,7 @@ class Escalation:
     def _copy(self, settling: Settling, copies: int) -> None:
         """Puts translated and relabelled copies of the lowest chain in the place of the last."""
         graph, fields = self.graph, settling.chains.fields()
-        lowest = _taken(fields, settling.measurer.totals.energies(fields).argmin(keepdims=True))
+        lowest = _taken(fields, settling.measurer.totals.energies(fields).argmin(0, keepdims=True))
         moves = itertools.islice(itertools.chain(isometries(graph), relabellings(graph)), copies)
         if images := [move(lowest) for move in moves]:
             legal = np.flatnonzero(energies_of(graph, joined(images)) < math.inf)

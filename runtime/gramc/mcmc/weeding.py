@@ -23,7 +23,7 @@ def _most_entropy(window: Window, chain: int) -> float:
         first, second = window.counts(name)[:, chain]
         uses = np.bincount(first.ravel(), second.ravel(), early + 1) / late
         codes = ((np.arange(early + 1) + p) / (early + len(first) * p) for p in PSEUDOCOUNTS)
-        total += min(-uses @ np.log(code) for code in codes)
+        total += min(float(-uses @ np.log(code)) for code in codes)
     return total
 
 

@@ -127,7 +127,9 @@ class Window:
                 flags = field == np.roll(field, 1, axis + 2)
                 self._count((name, "borders"), axis, field.ndim - 2, flags)
             if kept:
-                found = _amplitudes(np.stack(spectra), alike) if self.symmetry else np.stack(spectra)
+                found = (
+                    _amplitudes(np.stack(spectra), alike) if self.symmetry else np.stack(spectra)
+                )
                 found = np.moveaxis(found, 0, 2).reshape(*field[:kept].shape[:2], -1)
                 self._series.setdefault(f"the broad layout of `{name}`", []).append(found)
 
@@ -152,7 +154,7 @@ class Window:
     def shares(self) -> dict[tuple[str, str], Array]:
         """Each [part, chain, kind, site], averaged over the symmetries."""
         self._gather()
-        found, looks = {}, np.maximum(np.float32(self.looks), 1).reshape(2, 1, 1, 1)
+        found, looks = {}, np.maximum(np.array(self.looks, np.float32), 1).reshape(2, 1, 1, 1)
         for (name, what), counts in self._counts.items():
             alike = self.symmetry.alike(name) if what == "symbols" else []
             if what == "symbols" and counts.shape[2] == 2 and not alike:
@@ -173,7 +175,7 @@ class Window:
                 halves = np.stack([series[:half].mean(axis=0), series[half:].mean(axis=0)])
                 persistent |= _persists(halves, least)
         errors = np.zeros(3)
-        for (name, kind), shares in self.shares().items():
+        for (_, kind), shares in self.shares().items():
             gaps = shares.min(axis=0).max(axis=0) - shares.max(axis=0).min(axis=0)
             stuck = max(stuck, float((gaps.max(axis=0) > STUCK).mean()))
             persistent |= _persists(shares, LEAST_CHANCE)
@@ -182,7 +184,10 @@ class Window:
             if kind == "symbols":
                 # What is stuck does not average out over chains.
                 each = np.maximum(self._errors(shares), gaps * (gaps > STUCK) / 2).max(axis=0)
-                typical, most = math.sqrt(np.mean(each**2)), np.quantile(each, 0.99, method="higher")
+                typical, most = (
+                    math.sqrt(np.mean(each**2)),
+                    np.quantile(each, 0.99, method="higher"),
+                )
                 errors = np.maximum(errors, [typical, max(typical, most), each.max()])
         return Verdict(r_hat, what, persistent, stuck, *errors.tolist())
 

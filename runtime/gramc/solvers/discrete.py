@@ -12,10 +12,8 @@ from gramc.exact.viterbi import viterbi
 from gramc.graph.factor_graph import factor_graph
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.score import recorded
-from gramc.mcmc import tasks
-from gramc.mcmc.clusters.sampler import cluster_sampler
-from gramc.mcmc.samplers import by_blocks, by_sites, gibbs_sampler
-from gramc.mcmc.starts import has_data
+from gramc.mcmc.samplers import gibbs_sampler
+from gramc.mcmc.tasks import of_given_length
 from gramc.messages.belief_propagation import belief_propagation
 from gramc.messages.network import why_not_messages
 from gramc.optimise.annealing import annealed
@@ -24,9 +22,9 @@ from gramc.optimise.mean_field import relax
 from gramc.plan import Plan, make_plan
 from gramc.solvers import rejection
 from gramc.solvers.labels import best_labels
+from gramc.solvers.markov import by_markov_chains
 from gramc.solvers.measures import measured, site_by_site
 from gramc.solving import Answer, Options
-from gramc_compiler.errors import NotConverged
 from gramc_compiler.ir.program import ENERGY
 
 SWEEPS_A_STEP = 40  # of EM, where beliefs cannot be had
@@ -58,32 +56,6 @@ def _chain(plan: Plan, options: Options) -> Answer:
     return answer
 
 
-def _gibbs(plan: Plan, options: Options) -> Answer:
-    """Chains start from beliefs about the data. Blocks in reserve take over from slow sites."""
-    graph, task = plan.graph, tasks.mean if plan.task == "mean" else tasks.sample
-    sampler = by_blocks(graph) if plan.moves.why_blocks else by_sites(graph, "gibbs")
-    informed = any(has_data(graph, name) for name in graph.free)
-    if informed and (plan.task == "mean" or not options.sweeps) and not why_not_messages(graph):
-        sampler.beliefs = belief_propagation(
-            graph, replace(options, sweeps=None, progress=False)
-        ).probabilities
-    if options.sweeps or options.device != "cpu" or not plan.moves.blocks_in_reserve:
-        return task(graph, options, sampler)
-    try:
-        return task(graph, options, replace(sampler, on_trial=True))
-    except NotConverged:
-        return task(graph, options, replace(by_blocks(graph), beliefs=sampler.beliefs))
-
-
-def _clusters(plan: Plan, options: Options) -> Answer:
-    task = tasks.mean if plan.task == "mean" else tasks.sample
-    return task(plan.graph, options, cluster_sampler(plan.graph))
-
-
-def _langevin(plan: Plan, options: Options) -> Answer:
-    return tasks.sample(plan.graph, options, by_sites(plan.graph, "langevin"))
-
-
 def _propagated(plan: Plan, options: Options) -> Answer:
     answer = belief_propagation(plan.graph, options)
     answer.notes.insert(0, "Belief propagation is exact only on trees; around loops it is biased.")
@@ -99,9 +71,10 @@ _RUNNERS: dict[str, Callable[[Plan, Options], Answer]] = {
     "exact": _exact,
     "chain": _chain,
     "rejection": _by_rejection,
-    "gibbs": _gibbs,
-    "cluster": _clusters,
-    "langevin": _langevin,
+    "gibbs": by_markov_chains,
+    "cluster": by_markov_chains,
+    "tempering": by_markov_chains,
+    "langevin": by_markov_chains,
     "bp": _propagated,
     "meanfield": lambda plan, options: relax(plan.graph, options, "meanfield"),
     "descent": lambda plan, options: relax(plan.graph, options, "descent"),
@@ -158,4 +131,6 @@ def marginals(problem: Problem, options: Options) -> Answer:
         return Answer("exact", {}, forward_backward.marginals(graph, options))
     if why_not_messages(graph) is None:
         return belief_propagation(graph, options)
-    return tasks.mean(graph, replace(options, sweeps=SWEEPS_A_STEP), gibbs_sampler(graph))
+    return of_given_length(
+        "mean", graph, replace(options, sweeps=SWEEPS_A_STEP), gibbs_sampler(graph)
+    )
