@@ -18,6 +18,7 @@ class Section(NamedTuple):
 SPEED = {
     "sites": Section("sites"),
     "clusters": Section("clusters"),
+    "cold_glass": Section("calibration"),
     "lines": Section("lines"),
     "sequences": Section("sequences"),
     "automata": Section("automata"),
@@ -36,6 +37,7 @@ SPEED = {
 STUDIES = {
     "projectors": Section("projectors"),
     "convex": Section("convex"),
+    "calibration": Section("calibration"),
     "subsets": Section("reconstruction"),
     "heart": Section("reconstruction"),
     "thorax": Section("reconstruction", "pet"),

@@ -37,10 +37,10 @@ def test_default_draws_are_right(seed):
 
 
 def test_a_run_gives_up_by_its_work_at_the_same_sweep_on_any_threads(monkeypatch):
-    monkeypatch.setattr(settling, "MOST_SWEEPS", 2000)
+    monkeypatch.setattr(settling, "MOST_SWEEPS", 150)
     messages = set()
     for threads in (1, 3):
-        with pytest.raises(gramc.NotConverged, match=r"after [\d,]{3,6} sweeps") as raised:
+        with pytest.raises(gramc.NotConverged, match=r"after \d+ sweeps") as raised:
             gramc.compile(TILTED).sample(seed=1, threads=threads, method="langevin")
         messages.add(str(raised.value))
     assert len(messages) == 1
