@@ -154,7 +154,9 @@ def cold_glass(asked):
     energy(0, 0)
     rows = []
     for instance in range(3):
-        seconds, found = zip(*(timed(lambda n=instance, s=s: energy(n, s)) for s in range(4)), strict=True)
+        seconds, found = zip(
+            *(timed(lambda n=instance, s=s: energy(n, s)) for s in range(4)), strict=True
+        )
         values = 0.7 * np.array([(each.value, each.error) for each in found]) / 216
         rows.append(
             {

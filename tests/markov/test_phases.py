@@ -99,7 +99,9 @@ def test_the_slow_heights_of_dominoes_are_waited_for():
     expected = (signs @ (np.diag(kernel.diagonal()) - kernel * kernel.T) @ signs).real
     result = gramc.load("dominoes").sample({"i": n, "j": n}, draws=1000, seed=0)
     counts = (result["x"][:, : n // 2, n // 2 - 1] == 0) @ signs
-    assert counts.var() == pytest.approx(expected, abs=4 * ((counts - counts.mean()) ** 2).std() / 31)
+    assert counts.var() == pytest.approx(
+        expected, abs=4 * ((counts - counts.mean()) ** 2).std() / 31
+    )
     assert result.diagnostics["sweeps"] > 96
 
 

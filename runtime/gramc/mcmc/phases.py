@@ -19,7 +19,7 @@ from gramc.mcmc.estimates import standard_error
 from gramc.mcmc.samplers import gibbs_sampler
 from gramc.mcmc.settling import MOST_WORK, TOLERANCE, Settling
 from gramc.mcmc.symmetry import Symmetry
-from gramc.mcmc.window import LEAST_COUNT, Window
+from gramc.mcmc.window import LEAST_COUNT, SweepWindow
 from gramc.measurement import Measurement
 from gramc.solving import Answer, Options
 from gramc_compiler.ir.formula import Formula, read
@@ -36,7 +36,7 @@ _PULL, _ANCHOR = "the pull", "the anchor of "
 _NODES = 138  # the purpose of a random key
 
 
-def phases_in(window: Window) -> list[Array]:
+def phases_in(window: SweepWindow) -> list[Array]:
     """The chains of each phase."""
     series = np.concatenate([np.atleast_3d(each) for each in window.series().values()], axis=2)
     means, spreads = series.mean(axis=0), series.std(axis=0) + LEAST_COUNT

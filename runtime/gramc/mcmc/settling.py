@@ -21,7 +21,7 @@ from gramc.mcmc.samplers import Sampler
 from gramc.mcmc.symmetry import Symmetry
 from gramc.mcmc.tempering import Tempering
 from gramc.mcmc.weeding import hopeless
-from gramc.mcmc.window import Verdict, Window
+from gramc.mcmc.window import Agreement, SweepWindow
 from gramc.solving import Options, Progress
 from gramc_compiler.errors import NotConverged
 
@@ -67,8 +67,8 @@ class Settling:
         if self.tally:
             self.measurer.try_symmetries(start)
         self._looking, self._every, self._opened = 0.0, 1, 0
-        self.window = Window(graph, symmetry)
-        self.verdict = Verdict(math.inf, "the energy", False, 0, 1, 1, 1)
+        self.window = SweepWindow(graph, symmetry)
+        self.verdict = Agreement(math.inf, "the energy", False, 0, 1, 1, 1)
 
     @property
     def work(self) -> float:
@@ -81,7 +81,7 @@ class Settling:
 
     def watch(self, sweeps: int, looks: int = LOOKS) -> None:
         """Opens a window of about so many sweeps, with so many looks at the fields."""
-        self.window, self._opened = Window(self.graph, self.symmetry), self.run.sweeps
+        self.window, self._opened = SweepWindow(self.graph, self.symmetry), self.run.sweeps
         self.measurer.forget()
         measured = self.tally and self.measurer.named
         self._every = max(1, sweeps // (looks * (16 if measured else 1)))

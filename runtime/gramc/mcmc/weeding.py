@@ -9,14 +9,14 @@ import math
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.mcmc.window import Window
+from gramc.mcmc.window import SweepWindow
 
 HOPELESS = 14.0  # nats: a weight of one in a million
 SURE = 4.0  # standard deviations of the energy
 PSEUDOCOUNTS = (0.5, 0.03, 1e-3)
 
 
-def _most_entropy(window: Window, chain: int) -> float:
+def _most_entropy(window: SweepWindow, chain: int) -> float:
     """Codes the second part of the window by the frequencies of the first."""
     (early, late), total = window.looks, 0.0
     for name in window.graph.free:
@@ -27,7 +27,7 @@ def _most_entropy(window: Window, chain: int) -> float:
     return total
 
 
-def hopeless(window: Window, suspects: Array, beta: float) -> Array:
+def hopeless(window: SweepWindow, suspects: Array, beta: float) -> Array:
     """Those of some chains whose phase weighs nothing beside the lowest chain's."""
     energies = beta * window.series()["the energy"]
     means, spreads = energies.mean(axis=0), energies.std(axis=0)

@@ -68,7 +68,7 @@ def _persists(halves: Array, least: float) -> bool:
 
 
 @dataclass
-class Verdict:
+class Agreement:
     r_hat: float
     what: str  # that chains agree on least
     persistent: bool
@@ -82,7 +82,7 @@ class Verdict:
         return self.r_hat < AGREED and not (self.persistent or self.stuck)
 
 
-class Window:
+class SweepWindow:
     """Looks in two parts: the latest stage of the run, and all before it."""
 
     def __init__(self, graph: FactorGraph, symmetry: Symmetry) -> None:
@@ -166,7 +166,7 @@ class Window:
                 shares[:, :, each] = shares[:, :, each].mean(axis=2, keepdims=True)
         return found
 
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Agreement:
         r_hat, what, persistent, stuck = 1.0, "the energy", False, 0.0
         for name, series in self.series().items():
             least, half = LEAST_ENERGY if series.ndim == 2 else LEAST_COUNT, len(series) // 2
@@ -189,7 +189,7 @@ class Window:
                     np.quantile(each, 0.99, method="higher"),
                 )
                 errors = np.maximum(errors, [typical, max(typical, most), each.max()])
-        return Verdict(r_hat, what, persistent, stuck, *errors.tolist())
+        return Agreement(r_hat, what, persistent, stuck, *errors.tolist())
 
     def _errors(self, shares: Array) -> Array:
         """[kind, site]: from the spread of chains, or of their parts if that is more.
