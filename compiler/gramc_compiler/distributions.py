@@ -18,9 +18,6 @@ class Distribution:
     data: str  # what the data must be, and the test of it
     accepts: Callable[[Any], Any]
     draw: Callable[..., Any]
-    # For `fit`: a few data whose mean energy is, up to a constant, that of any data with this mean
-    # and spread. They stay just inside the range, so that no fitted class rules a datum out.
-    sufficient_data: Callable[[Any, Any], tuple[Any, ...]] | None = None
     tabular: bool = False  # its argument is a row of probabilities, which `y` indexes
     remedy: str = ""  # for data that it does not accept
 
@@ -37,7 +34,6 @@ DISTRIBUTIONS = {
         "finite counts of 0 or more",
         lambda y: (y >= 0) & (y < math.inf),
         lambda random, mean: random.poisson(mean),
-        lambda mean, spread: (np.maximum(mean, EDGE),),
         remedy=" If a background was subtracted, give the raw counts and add it to the mean.",
     ),
     "Normal": Distribution(
@@ -48,7 +44,6 @@ DISTRIBUTIONS = {
         "finite numbers",
         np.isfinite,
         lambda random, mean, sd: random.normal(mean, sd),
-        lambda mean, spread: (mean - spread, mean + spread),
     ),
     "Gamma": Distribution(
         ("shape", "scale"),
@@ -69,7 +64,6 @@ DISTRIBUTIONS = {
         "0 or 1",
         lambda y: (y == 0) | (y == 1),
         lambda random, p: random.binomial(1, p),
-        lambda mean, spread: (np.clip(mean, EDGE, 1 - EDGE),),
     ),
     "Categorical": Distribution(
         ("probabilities",),

@@ -3,16 +3,19 @@
 from functools import lru_cache
 
 from gramc_compiler.automata.grammar import Grammar
+from gramc_compiler.automata.tracing import traced_weights
 from gramc_compiler.check.declarations import Declarations, declare
 from gramc_compiler.codegen.sites.plan import LatticePlan
 from gramc_compiler.codegen.sites.planner import plan_sites
 from gramc_compiler.codegen.stencils.plan import HessianPlan, SmoothPlan, SmoothSignature
 from gramc_compiler.codegen.stencils.planner import Planner
 from gramc_compiler.errors import Source
+from gramc_compiler.ir.automaton import ArcWeights
 from gramc_compiler.ir.energy import LocalEnergy
 from gramc_compiler.ir.program import Program
 from gramc_compiler.lower.statements import lower
 from gramc_compiler.signature import Origin, SiteSignature
+from gramc_compiler.syntax import tree
 from gramc_compiler.syntax.parse import parse
 from gramc_compiler.visual.emit import plain_form
 from gramc_compiler.visual.form import Visual
@@ -28,6 +31,13 @@ def declarations(source: Source) -> Declarations:
 def program(origin: Origin) -> tuple[Program, dict[str, Grammar]]:
     declared = declarations(origin.source)
     return lower(declared, declared.constants(origin.params))
+
+
+def arc_weights(origin: Origin, grammar: str) -> tuple[ArcWeights, dict[str, tree.Expr]]:
+    declared = declarations(origin.source)
+    node, constants = declared.declared[grammar], declared.constants(origin.params)
+    assert isinstance(node, tree.GrammarDeclaration)
+    return traced_weights(node, declared.alphabet(node.symbols, constants), constants)
 
 
 def site_plans(energy: LocalEnergy, signature: SiteSignature) -> tuple[LatticePlan, ...]:

@@ -44,6 +44,7 @@ class Result(Mapping[str, Array]):
     approximate: bool = False
     seed: int | None = None
     params: dict[str, Any] = field(default_factory=dict)
+    standard_errors: dict[str, Any] = field(default_factory=dict)  # of fitted params, if few
     multipliers: dict[str, float] = field(default_factory=dict)  # one for each `expect`
     probabilities: dict[str, Array] = field(default_factory=dict)
     sd: dict[str, Array] = field(default_factory=dict)  # of real fields, under `mean`

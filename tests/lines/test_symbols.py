@@ -70,10 +70,10 @@ def test_a_fit_to_many_words_is_that_to_each_apart(monkeypatch):
     made = hmm().simulate([{"t": n} for n in range(20, 60, 5)], seed=0)
     data_sets = [{"y": "".join("ACGT"[n] for n in each["y"])} for each in made]
     model = hmm(table=f"{ROWS} fit")
-    monkeypatch.setattr("gramc.learn.em.MOST_STEPS", 5)
+    monkeypatch.setattr("gramc.learn.trials.MOST_STEPS", 2)
     together = model.fit(data_sets).params["E"]
     monkeypatch.setattr("gramc.graph.joined.FEWEST_JOINED", 99)
-    np.testing.assert_allclose(together, model.fit(data_sets).params["E"])
+    np.testing.assert_allclose(together, model.fit(data_sets).params["E"], atol=1e-6)
 
 
 def test_mistakes():

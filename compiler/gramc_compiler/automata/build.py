@@ -15,7 +15,7 @@ from gramc_compiler.automata.grammar import Grammar
 from gramc_compiler.automata.minimise import minimise
 from gramc_compiler.automata.nfa import Nfa, nfa_of_term
 from gramc_compiler.automata.recursion import check_finishing, check_tail_recursion
-from gramc_compiler.automata.resolve import Constant, Resolver
+from gramc_compiler.automata.resolve import Constant, Mark, Resolver
 from gramc_compiler.automata.spelling import spell
 from gramc_compiler.automata.subsets import determinise
 from gramc_compiler.automata.terms import (
@@ -39,11 +39,14 @@ from gramc_compiler.syntax import tree
 
 
 def build_grammar(
-    declaration: tree.GrammarDeclaration, symbols: tuple[Symbol, ...], constant: Constant
+    declaration: tree.GrammarDeclaration,
+    symbols: tuple[Symbol, ...],
+    constant: Constant,
+    mark: Mark | None = None,
 ) -> Grammar:
     """`constant` gives the value of a count or a weight."""
     name, span = declaration.name.text, declaration.name.span
-    resolver = Resolver(declaration, symbols, constant)
+    resolver = Resolver(declaration, symbols, constant, mark)
     rules = [resolver.term(rule.body) for rule in declaration.rules]
     patterns, counts = [], []
     for forbidden in declaration.forbidden:

@@ -20,7 +20,7 @@ from gramc_compiler.automata.terms import (
     Use,
 )
 from gramc_compiler.errors import Span
-from gramc_compiler.ir.automaton import Automaton
+from gramc_compiler.ir.automaton import Automaton, run_costs
 from gramc_compiler.limits import STATES
 
 START, FINAL = 0, 1
@@ -153,19 +153,13 @@ class _Layout:
         return [(body, *ends) for ends in zip(entries, exits, strict=True)] + pieces
 
     def _lengths(self, run: Lengths, entry: int, exit: int) -> list[Piece]:
-        """After k copies a path weighs as all lengths from k on, which suits a run cut short."""
-        with np.errstate(divide="ignore"):
-            stopping = np.log(np.trim_zeros(np.array(run.weights), "b"))
-        if not stopping.size:
+        stop_costs, go_costs = run.costs or (a.tolist() for a in run_costs(np.array(run.weights)))
+        if not go_costs:
+            for cost in stop_costs:
+                self.nfa.link(entry, exit, cost)
             return []
-        going = np.logaddexp.accumulate(stopping[::-1])[::-1]
-        paid = np.concatenate([[0.0], going[1:]])
-        if len(paid) == 1:
-            self.nfa.link(entry, exit, -stopping[0])
-            return []
-        entries, exits = self._row(len(paid) - 1, entry, exit)
+        entries, exits = self._row(len(go_costs), entry, exit)
         firsts = self.nfa.new_nodes(len(entries))
-        stop_costs, go_costs = (paid - stopping).tolist(), (-np.diff(paid)).tolist()
         for node, first, stop, go in zip(entries, firsts, stop_costs, go_costs, strict=False):
             self.nfa.link(node, exit, stop)
             self.nfa.link(node, first, go)

@@ -29,6 +29,7 @@ from gramc_compiler.limits import REPEATS
 from gramc_compiler.syntax import tree
 
 Constant = Callable[[tree.Expr], NDArray[np.float64]]
+Mark = Callable[[Lengths, tree.Expr], Lengths]  # sees each weight, and may change its term
 
 LONGEST_SPELT = 64  # `A{4}` becomes a plain word, which has a faster construction
 COMPARISONS = {
@@ -43,9 +44,13 @@ COMPARISONS = {
 
 class Resolver:
     def __init__(
-        self, declaration: tree.GrammarDeclaration, symbols: tuple[Symbol, ...], constant: Constant
+        self,
+        declaration: tree.GrammarDeclaration,
+        symbols: tuple[Symbol, ...],
+        constant: Constant,
+        mark: Mark | None = None,
     ) -> None:
-        self.constant = constant
+        self.constant, self._mark = constant, mark or (lambda run, weight: run)
         self.singles = {str(symbol): frozenset([at]) for at, symbol in enumerate(symbols)}
         self.everything = frozenset(range(len(symbols)))
         self.rules: dict[str, int] = {}
@@ -132,9 +137,10 @@ class Resolver:
                 return _either(parts)
             case tree.Weighted(weight=weight):
                 value = self._number(weight, "a weight")
-                return Lengths(parts, _checked_weights(np.array([0, value]), weight.span))
+                weights_by_length = _checked_weights(np.array([0, value]), weight.span)
+                return self._mark(Lengths(parts, weights_by_length), weight)
             case tree.WeightedRun(weights=weights):
-                return Lengths(parts, self._run_weights(weights))
+                return self._mark(Lengths(parts, self._run_weights(weights)), weights)
             case tree.Repeat():
                 return self._repeat(pattern, parts[0])
         return _series(parts)

@@ -52,6 +52,7 @@ class Lengths:
 
     parts: tuple[Term, ...]
     weights: tuple[float, ...]
+    costs: tuple[list[float], list[float]] | None = None  # in place of its `run_costs`
 
 
 Term = Letters | Use | Series | Either | Loop | Lengths

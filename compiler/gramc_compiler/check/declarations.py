@@ -24,7 +24,9 @@ OPTIONS = (
     "record",
     "tolerance",
     "seconds",
+    "loss",
 )
+CONSTRAINTS = ("positive", "stochastic")
 REAL_DOMAINS = ("real", "nonnegative")
 _ANY_SIZE = 16
 _ARRAYS = (tree.Input, tree.FieldDeclaration, tree.Let, tree.Observe, tree.MeasureDeclaration)
@@ -56,6 +58,7 @@ class Declarations:
     let_order: tuple[str, ...] = ()
     measure_order: tuple[str, ...] = ()
     structural: tuple[str, ...] = ()  # params that shape the model, so that a new value recompiles
+    weighing: frozenset[str] = frozenset()  # those of them that are only in weights of grammars
 
     def all(self, kind: type[Kind]) -> list[Kind]:
         return [statement for statement in self.statements if isinstance(statement, kind)]
@@ -132,6 +135,11 @@ class Declarations:
         marked = (param.name.text for param in self.all(tree.Param) if param.fit)
         return [name for name in marked if name not in given]
 
+    def to_choose(self, given: Container[str]) -> list[str]:
+        """The same for `choose`."""
+        marked = (param.name.text for param in self.all(tree.Param) if param.choose)
+        return [name for name in marked if name not in given]
+
     def alphabet(self, node: tree.Symbols, constants: Constants) -> tuple[Symbol, ...]:
         if isinstance(node, tree.Name):
             node = self.find(node, tree.Alphabet).symbols
@@ -203,6 +211,9 @@ def declare(source: Source, statements: tuple[tree.Statement, ...]) -> Declarati
     declarations.measure_order = _in_order({each.name.text: each.body for each in measures})
     shaping = {name for node in _shaping_nodes(declarations) for name in names_in(node)}
     declarations.structural = tuple(name for name in params if name in shaping)
+    declarations.weighing = frozenset(declarations.structural) - {
+        name.text for name in _outside_weights(declarations)
+    }
     _check_fitted(declarations)
     declarations.run_line()
     return declarations
@@ -279,22 +290,47 @@ def _holds_data(declarations: Declarations, slot: tree.Expr) -> bool:
     return any(declarations.kinds.get(name) == "axis" for each in reads for name in names_in(each))
 
 
+def weights_in(grammar: tree.Node) -> list[tree.Expr]:
+    """What follows each `@` and each `~` of a regular grammar."""
+    return [
+        node.weight if isinstance(node, tree.Weighted) else node.weights
+        for node in grammar.walk()
+        if isinstance(node, tree.Weighted | tree.WeightedRun)
+    ]
+
+
+def _outside_weights(declarations: Declarations) -> Iterator[tree.Name]:
+    """The names that shape the model other than as weights."""
+    for place in _shaping_nodes(declarations):
+        weighing = {id(node) for weight in weights_in(place) for node in weight.walk()}
+        yield from (n for n in place.walk() if isinstance(n, tree.Name) and id(n) not in weighing)
+
+
 def _check_fitted(declarations: Declarations) -> None:
-    """A fitted param may reach an `observe` or a visual grammar, perhaps through `let`s."""
-    fitted = {
-        param.name.text: param.name.text for param in declarations.all(tree.Param) if param.fit
+    """A fitted param may be any number that the likelihood changes with smoothly."""
+    params = declarations.all(tree.Param)
+    fitted = {param.name.text for param in params if param.fit}
+    sizes = [axis.size for axis in declarations.all(tree.Axis) if axis.size]
+    defaults = [param.value for param in params] + [p.prior for p in params if p.prior]
+    defaults += [each.default for each in declarations.all(tree.Input) if each.default]
+    barred = {
+        "shape the model": (
+            [*_outside_weights(declarations), *sizes],
+            "`choose` can pick a count or an index.",
+        ),
+        "be in a default or a prior": (defaults, "Write that as a `let`."),
     }
-    for name in declarations.let_order:
-        for used in names_in(declarations.declared[name]):
-            if used in fitted:
-                fitted[name] = fitted[used]
-    free_to_use = (tree.Observe, tree.VisualGrammar, tree.Let, tree.MeasureDeclaration)
-    places = [s for s in declarations.statements if not isinstance(s, free_to_use)]
-    for place in (*places, *_shaping_nodes(declarations)):
-        for node in (place.value if isinstance(place, tree.Param) else place).walk():
+    for use, (places, hint) in barred.items():
+        for node in (node for place in places for node in place.walk()):
             if isinstance(node, tree.Name) and node.text in fitted:
-                raise SourceError(
-                    f"`{fitted[node.text]}` is marked `fit`, so it may appear only in an `observe`",
-                    node.span,
-                    "Elsewhere its likelihood would need the model's normalising constant.",
-                )
+                message = f"`{node.text}` is marked `fit`, so it cannot {use}"
+                raise SourceError(message, node.span, hint)
+    for param in params:
+        if param.constraint:
+            _one_of(param.constraint, CONSTRAINTS, "constraint")
+        if (prior := param.prior) is None:
+            continue
+        normal = isinstance(prior, tree.Call) and prior.name.text == "Normal"
+        if not (isinstance(prior, tree.Call) and normal and len(prior.arguments) == 2):
+            raise SourceError("a param's prior is written `Normal(mean, sd)`", prior.span)
+        list(map(declarations.constants(), prior.arguments))

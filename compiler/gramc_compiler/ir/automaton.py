@@ -1,5 +1,6 @@
 """An automaton as plain arrays: what the compiler hands to the runtime."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,3 +57,65 @@ class Automaton:
         """The same words, at no cost."""
         cost, start, end = map(only_infinities, (self.cost, self.start, self.end))
         return replace(self, cost=cost, start=start, end=end)
+
+
+def _log_tails(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The log weight of all lengths from each on; but 0 for the first, where nothing is paid."""
+    return np.concatenate([[0.0], np.logaddexp.accumulate(np.log(weights[::-1]))[::-1][1:]])
+
+
+def run_costs(
+    weights: NDArray[np.float64], lengths: int | None = None
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The costs of stopping and of going on after each number of copies, up to the last that has
+    a weight. After k copies a path weighs as all lengths from k on, which suits a run cut short."""
+    weights = np.trim_zeros(weights, "b") if lengths is None else weights[:lengths]
+    if not weights.size:
+        return weights, weights
+    with np.errstate(divide="ignore", invalid="ignore"):
+        paid = _log_tails(weights)
+        stop, go = paid - np.log(weights), -np.diff(paid)
+    return np.where(np.isnan(stop), np.inf, stop), np.where(np.isnan(go), np.inf, go)
+
+
+@dataclass(frozen=True, eq=False)
+class ArcWeights:
+    """An automaton's costs as functions of its grammar's weights, each a number or a run's list.
+
+    The cost of an arc or an end is a sum of pieces: the `run_costs` of each weight, end to end.
+    """
+
+    automaton: Automaton
+    lengths: dict[str, int]  # of the run that each weight is, by a name for its data
+    payer: NDArray[np.intp]  # an arc; or the number of arcs, plus a state that ends a word
+    piece: NDArray[np.intp]  # which it pays
+
+    def weighed(self, data: Mapping[str, NDArray[np.float64]]) -> Automaton:
+        runs = (run_costs(_by_length(data[name]), n) for name, n in self.lengths.items())
+        pieces, shape = np.concatenate([part for run in runs for part in run]), self.automaton
+        arcs = len(shape.cost)
+        costs = np.bincount(self.payer, pieces[self.piece], arcs + shape.states).astype(np.float64)
+        return replace(shape, cost=costs[:arcs], end=costs[arcs:] + only_infinities(shape.end))
+
+    def slopes(
+        self, data: Mapping[str, NDArray[np.float64]], paid: NDArray[np.float64]
+    ) -> dict[str, NDArray[np.float64]]:
+        """The derivative of the cost by each weight, if the payers are used so often."""
+        sizes = [max(2 * n - 1, 0) for n in self.lengths.values()]
+        uses = np.split(np.bincount(self.piece, paid[self.payer], sum(sizes)), np.cumsum(sizes))
+        found = {}
+        for (name, n), own in zip(self.lengths.items(), uses, strict=False):
+            weights = _by_length(data[name])
+            slope, stops, goes = np.zeros(len(weights)), own[:n], own[n:]
+            with np.errstate(divide="ignore", invalid="ignore"):
+                # A tail is charged wherever a run arrives, and refunded wherever it leaves.
+                left = (stops + np.append(goes, 0))[1:] - goes
+                by_tails = np.cumsum(np.nan_to_num(left / np.exp(_log_tails(weights[:n])[1:])))
+                slope[:n] = np.append(0, by_tails)[:n] - stops / weights[:n]
+            slope = np.where(weights > 0, slope, 0.0)
+            found[name] = slope if data[name].ndim else slope[1]
+        return found
+
+
+def _by_length(weight: NDArray[np.float64]) -> NDArray[np.float64]:
+    return weight if weight.ndim else np.array([0, weight])

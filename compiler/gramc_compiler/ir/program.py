@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gramc_compiler.errors import Span
-from gramc_compiler.ir.automaton import Automaton, CountWindow
+from gramc_compiler.ir.automaton import ArcWeights, Automaton, CountWindow
 from gramc_compiler.ir.formula import Formula
 from gramc_compiler.ir.reads import Extent, Read
 from gramc_compiler.operators import OPERATORS
@@ -54,6 +54,7 @@ class LineRule:
     local: tuple[Term, ...] | None = None  # the same energy as terms, if forbidden words define it
     grammar: str = ""
     long_windows: tuple[CountWindow, ...] = ()  # which lines must obey too
+    weights: ArcWeights | None = None  # where a run varies the weights of its grammar
 
 
 @dataclass(frozen=True)

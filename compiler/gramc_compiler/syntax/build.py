@@ -225,7 +225,9 @@ class Statements(Grammars):
         return tuple(s for line in lines for s in (line if isinstance(line, tuple) else (line,)))
 
     def param(self, parts: Parts) -> tree.Param:
-        return tree.Param(_span(parts), parts[1], parts[3], "fit" in parts)
+        word = next(iter(_all(parts[4:6], tree.Name)), None)
+        marks = word, _after(parts, "~"), "choose" in parts
+        return tree.Param(_span(parts), parts[1], parts[3], "fit" in parts, *marks)
 
     def axis(self, parts: Parts) -> tree.Axis:
         border: Border = "free"

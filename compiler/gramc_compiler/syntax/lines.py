@@ -79,6 +79,9 @@ class PostLexer:
         elif token == "mirrored" and self.statement == "axis":
             if outermost and self._last not in ("axis", ",", "=", *BINARY):
                 token.type = "MIRRORED"
+        elif token == "choose" and self.statement == "param":
+            if outermost and self._last not in ("param", "=", "not", *BINARY):
+                token.type = "CHOOSE"
         elif token.type == "STRING" and self.statement == "run":
             token.type = "NAME"
         elif token == ".." and self.in_pattern:

@@ -15,6 +15,7 @@ DESCRIPTIONS = {
     "STRING": "a string",
     "BODY": "`{`",
     "MIRRORED": "`mirrored`",
+    "CHOOSE": "`choose`",
     "NEWLINE": "the end of the line",
     "$END": "the end of the file",
 }

@@ -267,6 +267,9 @@ class Param(Statement):
     name: Name
     value: Expr
     fit: bool
+    constraint: Name | None = None  # the word after `fit`
+    prior: Expr | None = None
+    choose: bool = False
 
 
 class Axis(Statement):

@@ -41,6 +41,10 @@ def summary(result: Result, written: Sequence[Path] = (), scalars: Sequence[str]
         lines.append(f"bound: {result.bound:.8g}")
     if result.params:
         lines.append(f"params: {pairs(result.params)}")
+    if result.standard_errors:
+        lines.append(f"standard errors: {pairs(result.standard_errors)}")
+    if result.task == "fit" and result.log_likelihood is not None:
+        lines.append(f"log likelihood: {result.log_likelihood:.12g}")
     if brief := {k: v for k, v in result.diagnostics.items() if isinstance(v, str | int | float)}:
         lines.append(f"diagnostics: {pairs(brief)}")
     if written:

@@ -5,12 +5,14 @@ through the defaults.
 """
 
 from collections.abc import Collection, Container, Sequence
+from copy import copy
 from functools import reduce
 
 import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.evidence.gradient import Gradient, slopes
+from gramc.evidence.grammar_weights import GrammarWeights
 from gramc.graph.evaluate import evaluate
 from gramc.graph.problem import Problem
 from gramc_compiler.check.calls import FILLS
@@ -49,6 +51,9 @@ class Dependence:
         defaults = {name: params[name] for name in declarations.param_order}
         defaults |= {i.name.text: i.default for i in declarations.all(tree.Input) if i.default}
         self._defaults = {name: each for name, each in defaults.items() if name not in given}
+        resting = {other for name in names for other in self._resting_on(name)}
+        self.grammars = GrammarWeights(declarations, problem, resting)
+        self._defaults |= self.grammars.expressions
         self.varied: set[str] = set()
         for name in names:
             own = self._resting_on(name)
@@ -69,10 +74,8 @@ class Dependence:
         if program.expectations:
             return "the multiplier of an `expect` would change with it"
         for name in (each for each in declarations.structural if each in varied):
-            return (
-                f"`{name}` is compiled into a grammar, an alphabet or an index. "
-                "Write such a weight as an `energy` or a `penalty`."
-            )
+            if name not in declarations.weighing:
+                return f"`{name}` is compiled into a count, an alphabet or an index"
         for each in program.operations_behind(program.terms):
             settings = {r.name for number in each.numbers.values() for r in number.reads}
             steps = each.operator == "zero_crossing"
@@ -81,6 +84,12 @@ class Dependence:
             if each.name in varied and not (steps or OPERATORS[each.operator].linear):
                 return f"it passes through `{each.operator}` ({each.span})"
         return None
+
+    def at(self, problem: Problem) -> "Dependence":
+        """The same, for other values of the params."""
+        moved = copy(self)
+        moved._problem, moved._constants = problem, Constants(problem.data)
+        return moved
 
     def through_defaults(self, gradient: Gradient) -> None:
         """Adds to each gradient what it does by way of the defaults that read it."""

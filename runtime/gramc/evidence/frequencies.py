@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from gramc.backend.memory import require_memory
+from gramc.evidence.grammar_weights import usage_by
 from gramc.graph.evaluate import box_shape, window
 from gramc.graph.expectations import Expectations, Needed, counting_violations
 from gramc.graph.factor_graph import FactorGraph
@@ -32,6 +33,10 @@ def add_frequencies(
                 tally.shape[len(factor.sites) :]
             )
             np.add.at(tally.reshape(-1), (choice * points.size + points).ravel(), 1.0)
+        for rule in needed.weighted:
+            for each in zip(*(fields[name] for name in graph.free), strict=True):
+                own = usage_by(graph, rule.rule, dict(zip(graph.free, each, strict=True)))
+                found.usage[rule.name] = found.usage.get(rule.name, 0) + own
         for rule in needed.penalties:
             found.violations[rule] += rule_energy(graph, counting_violations(rule.rule), fields)[
                 0
@@ -39,6 +44,7 @@ def add_frequencies(
     for factor, tally in found.marginals.items():
         tally /= tally.sum(tuple(range(len(factor.sites))), keepdims=True)
     found.violations = {rule: total / draws for rule, total in found.violations.items()}
+    found.usage = {name: total / draws for name, total in found.usage.items()}
     found.notes.append(estimated_from(draws))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from gramc.backend import compiled
 from gramc.backend.arrays import Array
+from gramc.evidence.grammar_weights import usage_by, weight_slopes
 from gramc.graph.evaluate import (
     COSTS_A_PIECE,
     Box,
@@ -24,11 +25,13 @@ from gramc.graph.evaluate import (
 )
 from gramc.graph.expectations import Expectations, Needed, counting_violations
 from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.line_totals import times_counted
 from gramc.graph.operations import operator_of
 from gramc.graph.problem import Problem
 from gramc.graph.row_sums import ENTRY, RowSum, chances_within
 from gramc.graph.rules import fields_of, rule_energy
 from gramc_compiler.ir.formula import ZERO, Formula, read
+from gramc_compiler.ir.program import LineRule
 from gramc_compiler.ir.reads import Read, Site
 from gramc_compiler.operators import OPERATORS
 
@@ -51,11 +54,16 @@ def _moves(problem: Problem, *formulas: Formula) -> bool:
     return any(slot.anchor == "site" for each in given for slot in each.placed)
 
 
+def _varies(rule: LineRule, names: Collection[str]) -> bool:
+    return rule.weights is not None and any(name in names for name in rule.weights.lengths)
+
+
 def needed_for(graph: FactorGraph, names: Collection[str]) -> Needed:
     own = {f: found for f in graph.factors if (found := slopes(f.term.formula, names))}
     by_point = [f for f, found in own.items() if any(_moves(graph, e, s) for _, e, s in found)]
     penalties = [r for r in graph.rules if r.rule.penalty and slopes(r.rule.penalty, names)]
-    return Needed(list(own), by_point, penalties)
+    weighted = [r for r in graph.rules if _varies(r.rule, names)]
+    return Needed(list(own), by_point, penalties, weighted)
 
 
 def add_slopes(
@@ -119,18 +127,22 @@ class ReachedEntries:
             return view[(None,) * len(self._sites) + (...,)]
         return view[tuple(slice(self._problem.symbols(site.field)) for site in self._sites)]
 
+    def places(self, part: Box) -> Array:
+        """Flat indices [*symbol at each site, *part], with length 1 where they are all the same."""
+        table = read(Read("data", "places", self._slots))
+        place = Formula("lookup", table, *self._indices) if self._indices else table
+        places = tabulate(self._numbered, place, self._sites, part)
+        places = places[tuple(slice(None if stride else 1) for stride in places.strides)]
+        with np.errstate(invalid="ignore"):  # where an index is missing, the value is 0
+            return np.asarray(places.astype(np.intp).clip(0, self._array.size - 1))
+
     def add(self, part: Box, values: Array) -> None:
         """`values` are [*symbol at each site, *part]."""
         if (view := self._view(part)) is not None:
             view += _summed(values, [n for n, size in enumerate(view.shape) if size == 1])
             return
-        table = read(Read("data", "places", self._slots))
-        place = Formula("lookup", table, *self._indices) if self._indices else table
-        places = tabulate(self._numbered, place, self._sites, part)
-        same = [n for n, size in enumerate(places.shape) if size == 1 or not places.strides[n]]
-        places = places[tuple(slice(1 if n in same else None) for n in range(places.ndim))]
-        with np.errstate(invalid="ignore"):  # where an index is missing, the value is 0
-            places = places.astype(np.intp).clip(0, self._array.size - 1)
+        places = self.places(part)
+        same = [n for n, size in enumerate(places.shape) if size == 1]
         np.add.at(self._array.reshape(-1), places.ravel(), _summed(values, same).ravel())
 
 
@@ -152,13 +164,21 @@ def mean_energy_gradient(
         add_slopes(gradient, graph, factor.term.formula, factor.sites, factor.box, marginals)
     for term in graph.program.terms:
         if not graph.unknowns(term) and (box := box_of(graph, term.extent)) is not None:
-            add_slopes(gradient, graph, term.formula, (), box, np.ones((1,) * len(box)))
+            add_slopes(
+                gradient, graph, term.formula, (), box, times_counted(graph, term.extent, box)
+            )
     violations = [(rule.rule, count) for rule, count in found.violations.items()]
     for rule in graph.program.rules:
         if rule.penalty and not fields_of(graph, rule):
             violations.append((rule, float(rule_energy(graph, counting_violations(rule), {})[0])))
     for rule, count in violations:
         add_slopes(gradient, graph, rule.penalty or ZERO, (), {}, np.array(count))
+    for rule in (each for each in graph.program.rules if _varies(each, names)):
+        if rule.name not in found.usage:
+            found.usage[rule.name] = usage_by(graph, rule, {})
+        for name, slope in weight_slopes(graph, rule, found.usage[rule.name]).items():
+            if name in gradient:
+                gradient[name] += slope
     _through_operators(gradient, graph)
     return gradient
 

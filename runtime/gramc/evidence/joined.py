@@ -64,7 +64,7 @@ def _log_z(
     each_line = {axis: range(len(lengths))}
     log_z, needed = -constant_energies(graph) / temperature, needed_for(graph, varied)
     for line in lines_of(graph):
-        own, at_points, totals = of_line(line, needed, options)
+        own, at_points, totals, _ = of_line(line, needed, options)
         log_z += own
         for factor, weights in at_points.items():
             formula = within_lines(factor.term, axis).formula
@@ -98,6 +98,8 @@ def line_evidence(
     """Each line's numbers, and how to make its gradients."""
     names = checked_names(declarations, asked)
     dependence, sites = Dependence(declarations, given, problem, names), line_sites(problem)
+    if dependence.grammars.expressions:
+        return None
     varied = {name: axis in declarations.axes_of(name) for name in dependence.varied}
     found, prior = _log_z(problem, axis, varied, options), prior_of(problem)
     of_prior = _log_z(prior, axis, varied, options) if prior and found else found

@@ -126,6 +126,7 @@ def _evidence(
 ) -> Result:
     names = checked_names(declarations, asked)
     dependence = Dependence(declarations, given, problem, names)
+    problem = dependence.grammars.applied(problem)
 
     def summed(over: Problem, options: Options) -> tuple[Expectations, Gradient]:
         found, gradient = log_z_with_gradient(over, dependence.varied, options)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from gramc.backend import compiled
 from gramc.graph.bind import bind, bind_params
-from gramc.graph.operations import forgetting, refuse_unsolvable, worked_out
+from gramc.graph.operations import refuse_unsolvable
 from gramc.graph.problem import Problem
 from gramc.graph.rewrite import with_sums_written_out
 from gramc.result import Result
@@ -16,6 +16,7 @@ from gramc_compiler.errors import DataError, SourceError
 
 if TYPE_CHECKING:
     from gramc.explain import Views
+    from gramc.learn import Fit
 
 # Most imports wait for their function, since a model that is only checked has no use for numba.
 
@@ -62,7 +63,7 @@ def run(
         data = {**data, **best}
     problem = bind(declarations, data, needs_data=task != "simulate")
     options = check_options(task, problem, given)
-    problem, found = _completed(task, declarations, data, problem, options)
+    problem, found, fitted = _completed(task, declarations, data, problem, options)
     if task in ("evidence", "count"):
         from gramc.evidence.tasks import run_sum
 
@@ -70,12 +71,13 @@ def run(
         result = run_sum(task, declarations, settled, problem, () if by is None else by, options)
     else:
         result = run_task(task, problem, options, one_draw=given.get("draws") is None)
+    if fitted:
+        found["fit"] = fitted.diagnostics | {"log_likelihood": fitted.log_likelihood}
     return replace(
-        result,
+        _with_fit(result, fitted) if fitted else result,
         params={name: plain(problem.data[name]) for name in declarations.names("param")},
         multipliers=found.get("multipliers", {}),
         diagnostics=result.diagnostics | chosen | found,
-        notes=[*_notes_on_fit(found.get("fit", {})), *result.notes],
     )
 
 
@@ -93,11 +95,11 @@ def run_together(
 
 def _completed(
     task: str, declarations: Declarations, given: Container[str], problem: Problem, options: Options
-) -> tuple[Problem, dict[str, Any]]:
+) -> tuple[Problem, dict[str, Any], "Fit | None"]:
     """With its multipliers solved for and its params fitted; and how that went."""
     found: dict[str, Any] = {}
     if task == "count":  # no weight changes it
-        return problem, found
+        return problem, found, None
     if problem.program.expectations:
         from gramc.learn.expect import with_multipliers
 
@@ -110,36 +112,20 @@ def _completed(
     if task not in ("score", "simulate") and (names := declarations.to_fit(given)):
         from gramc.learn import estimate
 
-        params, found["fit"] = estimate([_for_fit(problem, names)], names, options)
-        problem = worked_out(forgetting(problem, names).with_data(params))
-    return problem, found
+        fitted = estimate(declarations, [problem], names, options)
+        return fitted.applied(problem), found, fitted
+    return problem, found, None
 
 
-def _notes_on_fit(diagnostics: Mapping[str, Any]) -> list[str]:
-    notes = []
-    if not diagnostics.get("settled", True):
-        notes.append(f"The fit had not settled after {diagnostics['steps']:,} steps of EM.")
-    if diagnostics.get("approximate"):
-        notes.append("The fit rests on approximate probabilities, so its params may be biased.")
-    return notes
+def _with_fit(result: Result, fitted: "Fit") -> Result:
+    from gramc.fields.tasks import plain
 
-
-def _for_fit(problem: Problem, names: list[str]) -> Problem:
-    remedy = "Give its value, or pick among some with `choose`."
-    if problem.free_reals:
-        raise DataError(
-            f"`{names[0]}` cannot be fitted while the real field `{problem.free_reals[0]}` "
-            f"is unknown. {remedy}"
-        )
-    for operation in (each for each in problem.program.operations.values() if not each.reduces):
-        for name in sorted(operation.sources.intersection(names)):
-            raise DataError(
-                f"`{name}` cannot be fitted through `{operation.operator}` ({operation.span}). "
-                + remedy
-            )
-    problem = with_sums_written_out(problem, names)
-    refuse_unsolvable("fit", problem)
-    return problem
+    return replace(
+        result,
+        standard_errors={name: plain(each) for name, each in fitted.standard_errors.items()},
+        notes=[*fitted.notes, *result.notes],
+        timings={"fit": fitted.seconds} | result.timings,
+    )
 
 
 def fit(
@@ -162,19 +148,11 @@ def fit(
             raise error.within(f"data set {number}") if len(data_sets) > 1 else error from None
         problems += [problem] if problem else []
     options = check_options("fit", problems[0], given)
-    problems = [_for_fit(each, names) for each in problems]
-    params, diagnostics = estimate(
-        [with_multipliers(each, options)[0] for each in problems], names, options
+    fitted = estimate(
+        declarations, [with_multipliers(p, options)[0] for p in problems], names, options
     )
-    found = problems[0].data | params
-    return Result(
-        "fit",
-        "em",
-        {},
-        {},
-        approximate=diagnostics["approximate"],
-        seed=options.seed,
-        params={name: plain(found[name]) for name in declarations.names("param")},
-        diagnostics=diagnostics,
-        notes=_notes_on_fit(diagnostics),
-    )
+    found = problems[0].data | fitted.params
+    result = Result("fit", fitted.method, {}, {}, approximate=fitted.approximate, seed=options.seed)
+    result.params = {name: plain(found[name]) for name in declarations.names("param")}
+    result.log_likelihood, result.diagnostics = fitted.log_likelihood, fitted.diagnostics
+    return _with_fit(result, fitted)

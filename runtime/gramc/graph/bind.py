@@ -53,7 +53,7 @@ def bind_params(
                 f"but was given {_shape_words(value.shape)}"
             )
     constants = declarations.constants(params, sizes)
-    structure = tuple((name, _nested(constants.params[name])) for name in declarations.structural)
+    structure = tuple((name, nested(constants.params[name])) for name in declarations.structural)
     return constants, Origin(declarations.source, structure)
 
 
@@ -61,8 +61,8 @@ def _shape_words(shape: tuple[int, ...]) -> str:
     return f"an array of shape {shape}" if shape else "one number"
 
 
-def _nested(value: Array) -> Any:
-    return tuple(map(_nested, value)) if value.ndim else float(value)
+def nested(value: Array) -> Any:
+    return tuple(map(nested, value)) if value.ndim else float(value)
 
 
 def bind(

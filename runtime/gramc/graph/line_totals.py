@@ -8,14 +8,16 @@ import numpy as np
 
 from gramc.backend import compiled
 from gramc.backend.arrays import Array
-from gramc.graph.evaluate import box_of, box_shape, pieces, term_values
+from gramc.graph.evaluate import Box, box_of, box_shape, evaluate, pieces, term_values
 from gramc.graph.lets import leading_shape
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.rules import line_energies, rule_automaton
-from gramc.graph.score import constant_part, term_total
+from gramc.graph.score import constant_energy, constant_part, term_total
 from gramc_compiler.check.declarations import Declarations
-from gramc_compiler.ir.passes.join_lines import within_lines
+from gramc_compiler.ir.formula import ONE
+from gramc_compiler.ir.passes.join_lines import within_line, within_lines
 from gramc_compiler.ir.program import LineRule, Term
+from gramc_compiler.ir.reads import Extent
 
 
 def line_totals(problem: Problem, fields: Fields) -> dict[str, Array]:
@@ -37,6 +39,22 @@ def constant_energies(problem: Problem) -> Array:
     """`constant_energy`, for each line."""
     assert problem.borders is not None
     return sum(line_totals(constant_part(problem), {}).values(), np.zeros(len(problem.borders) - 1))
+
+
+def all_constant_energy(problem: Problem) -> float:
+    """`constant_energy`, whether or not lines are joined."""
+    joined = problem.borders is not None
+    return float(constant_energies(problem).sum()) if joined else constant_energy(problem)
+
+
+def times_counted(problem: Problem, extent: Extent, box: Box) -> Array:
+    """At each point: 1, but 0 across a join of lines; or once for each, if it is off their axis."""
+    if problem.borders is None:
+        return np.ones((1,) * len(box))
+    (axis,) = next(iter(problem.program.fields.values())).axes
+    if axis not in box:
+        return np.full((1,) * len(box), len(problem.borders) - 1.0)
+    return evaluate(problem, within_line(ONE, extent, axis), box)
 
 
 def _of_term(problem: Problem, term: Term, fields: Fields) -> Array:

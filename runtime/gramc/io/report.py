@@ -98,6 +98,8 @@ def contents_of(result: Result) -> dict[str, Any]:
         **(_evidence(result) if result.task == "evidence" else {}),
         "measures": {name: _measurement(each) for name, each in result.measures.items()},
         "params": result.params,
+        **({"log_likelihood": result.log_likelihood} if result.task == "fit" else {}),
+        **({"standard_errors": result.standard_errors} if result.standard_errors else {}),
         "fields": fields,
         "diagnostics": result.diagnostics,
         "timings": result.timings,

@@ -1,5 +1,5 @@
-"""Estimates the params marked `fit` by maximum marginal likelihood, with the EM algorithm."""
+"""Estimates the params marked `fit`, by maximum likelihood with the model normalised."""
 
-from gramc.learn.em import estimate
+from gramc.learn.fitting import Fit, estimate
 
-__all__ = ["estimate"]
+__all__ = ["Fit", "estimate"]

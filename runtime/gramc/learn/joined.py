@@ -1,22 +1,28 @@
-"""Joins lines for EM: data sets go in, and fewer problems with the same likelihood come out."""
+"""Joins lines for a fit: data sets go in, and fewer problems with the same likelihood come out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from gramc.exact.lines.groups import lines_of, why_not_exact
-from gramc.graph.factor_graph import factor_graph
+from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.joined import DataSet, joinable_lines
+from gramc.graph.line_totals import constant_energies
+from gramc.graph.operations import forgetting
 from gramc.graph.problem import Problem
-from gramc.graph.score import check_given
+from gramc.graph.rewrite import for_solvers, with_sums_written_out
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import GramError
 from gramc_compiler.ir.program import Program
 
 
 def _serves(program: Program, axis: str, first: DataSet) -> bool:
-    """Tables are fitted from counts alone, where other params need each line's own start."""
     observations = program.observations
+    if any(rule.penalty for rule in program.rules):  # which given fields pay across joins
+        return False
     moving = all(s.anchor == "site" for each in observations for s in each.extent.slots)
-    return moving and all(each.table and axis in each.extent.axes for each in observations)
+    return moving and all(axis in each.extent.axes for each in observations)
 
 
 def joined_for_fit(
@@ -26,12 +32,18 @@ def joined_for_fit(
     found: dict[int, Problem | None] = {}
     for _, lines in joinable_lines(declarations, data_sets, _serves):
         try:
-            graph = factor_graph(problem := lines.bound(needs_data=True))
-            check_given(problem.prior())
+            problem = lines.bound(needs_data=True)
+            names = declarations.to_fit(lines.data_sets[0])
+            written = with_sums_written_out(forgetting(problem, names), names)
+            graph = for_solvers(written, names).as_a(FactorGraph)
+            prior = for_solvers(replace(written, known={}, pinned={}), names).as_a(FactorGraph)
+            legal = np.isfinite(constant_energies(graph.prior())).all()
         except GramError:  # which a data set on its own will name, unless a join caused it
             continue
-        if not why_not_exact(graph) and all(
-            line.trellis.head <= lines.lengths[-1] for line in lines_of(graph)
+        if legal and all(
+            not why_not_exact(each)
+            and all(line.trellis.head <= lines.lengths[-1] for line in lines_of(each))
+            for each in (graph, prior)
         ):
             found |= dict.fromkeys(lines.numbers) | {min(lines.numbers): problem}
     return found

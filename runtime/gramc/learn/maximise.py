@@ -1,77 +1,159 @@
-"""The M-step: the params with the least expected energy."""
+"""The M-step: sufficient statistics go in, and the params with the least expected energy come out.
 
+A param that is itself a mean, a spread or a table has a closed form. Others take steps of Fisher
+scoring, which no choice of units changes.
+"""
+
+import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.learn.descend import descend
-from gramc.learn.observed import Params
+from gramc.learn.roles import entry_of
+from gramc.learn.space import Params, ParamSpace, normalised
 from gramc.learn.statistics import EMPTY, SufficientStatistics
-from gramc_compiler.distributions import EDGE
-from gramc_compiler.errors import DataError
 
-INSIDE = 1e-3  # how far a start on the edge of its range, such as a rate of 0, is moved
+PSEUDO_COUNT = 1e-4  # added to each count of a row of probabilities, so that none becomes 0
+MOST_ROUNDS, MOST_HALVINGS = 300, 50
+LONGEST_LOG_STEP = 2.0
+SAVING = 1e-9  # nats, below which a round is the last
+SINGULAR = 1e-13  # an eigenvalue of a correlation matrix that rounding could have made
 
-
-def maximise(
-    evidence: list[SufficientStatistics], params: Params, tolerance: float
-) -> tuple[Params, float]:
-    """Also returns the expected energy that they save."""
-    by_table: dict[str | None, list[SufficientStatistics]] = {}
-    for each in evidence:
-        by_table.setdefault(each.observed.observation.table, []).append(each)
-    found, saved = dict(params), 0.0
-    for name in params:
-        if name in by_table:
-            found[name], less = _best_table(by_table[name], params, name)
-            saved += less
-    names = [name for name in params if name not in by_table]
-    if names and None in by_table:
-        found, less = _best_numbers(by_table[None], found, names, tolerance)
-        saved += less
-    return found, saved
+Statistics = Sequence[SufficientStatistics]
 
 
-def _best_table(
-    evidence: list[SufficientStatistics], params: Params, name: str
-) -> tuple[Array, float]:
-    table, counts = params[name], np.sum([each.table_counts(params) for each in evidence], axis=0)
-    rows = counts.sum(axis=-1, keepdims=True)
-    best = np.where(rows > EMPTY, (counts + EDGE * rows) / np.maximum(rows, EMPTY), table)
-    best /= best.sum(axis=-1, keepdims=True)
-    return best, float(np.sum(counts * np.log(np.maximum(best, EDGE) / np.maximum(table, EDGE))))
+def inverse_root(matrix: Array) -> Array:
+    """W, such that W Wᵀ inverts a positive semidefinite matrix wherever that is not singular.
+
+    The scale of each row drops out, and column n is as near to entry n as it can be."""
+    scales = np.sqrt(np.where(np.diag(matrix) > 0, np.diag(matrix), np.inf))
+    values, axes = np.linalg.eigh(matrix / scales / scales[:, None])
+    kept = values > SINGULAR * len(values)
+    return np.asarray(axes[:, kept] / np.sqrt(values[kept]) @ axes[:, kept].T / scales[:, None])
 
 
-def _best_numbers(
-    evidence: list[SufficientStatistics], params: Params, names: list[str], tolerance: float
-) -> tuple[Params, float]:
-    ends = np.cumsum([params[name].size for name in names]).tolist()
+def best_rows(counts: Array, rows: Array) -> Array:
+    """The probabilities that best explain counts. A row with no counts stays, as does each 0."""
+    used = counts.sum(axis=-1, keepdims=True) > EMPTY
+    return normalised(np.where(used, (counts + PSEUDO_COUNT) * (rows > 0), rows))
 
-    def unpacked(points: Array) -> Params:
-        """From [guess, number] to params with a last axis of guesses."""
-        tables = {
-            n: np.repeat(v[..., None], len(points), -1) for n, v in params.items() if n not in names
-        }
-        return tables | {
-            name: points.T[end - params[name].size : end].reshape(*params[name].shape, -1)
-            for name, end in zip(names, ends, strict=True)
-        }
 
-    def energies(points: Array) -> Array:
-        guesses = unpacked(points)
-        return np.asarray(np.hstack([each.energies(guesses) for each in evidence]).sum(axis=1))
+def expected_energy(statistics: Statistics, params: Params) -> float:
+    return math.fsum(each.energies(params).sum() for each in statistics)
 
-    start = np.concatenate([params[name].ravel() for name in names])
-    if (before := energies(start[None])[0]) == math.inf:
-        start = np.where(start == 0, INSIDE, np.where(start == 1, 1 - INSIDE, start))
-        if energies(start[None])[0] == math.inf:
-            listed = "`, `".join(names)
-            raise DataError(
-                f"the starting values of `{listed}` are out of range for their `observe`"
-            )
-    size = max(1.0, sum(float(each.shares.sum()) for each in evidence))
-    best, least = descend(energies, start, size, tolerance + 1e-12 * size)
-    return {name: value[..., 0] for name, value in unpacked(best[None]).items()}, float(
-        before - least
-    )
+
+def _tally(places: Array, values: Array, size: int) -> Array:
+    places, values = np.broadcast_arrays(places, values)
+    return np.bincount(places.ravel(), values.ravel(), size)
+
+
+def _weighted(each: SufficientStatistics, values: Array) -> Array:
+    return np.where(each.weights > 0, each.weights * values, 0)
+
+
+def _closed_form(statistics: Statistics, params: Params, name: str, step: str) -> Array:
+    old = params[name]
+    if step == "table":
+        counts = (each.weights for each in statistics if each.table == name)
+        return best_rows(sum(counts, np.zeros(old.shape)), old)
+    sums, precisions, data = np.zeros((3, old.size))
+    for each in (each for each in statistics if not each.table):
+        formulas = each.observed.observation.arguments
+        for formula in (one for one in formulas if entry_of(one) == name):
+            arguments, places = each.observed.arguments(params), each.observed.places(formula)
+            if step == "spread":
+                weights, target = each.weights, (each.pool[0] - arguments[0]) ** 2 + each.pool[1]
+            else:
+                weights = _weighted(each, each.family.information(*arguments)[0][0])
+                target = each.pool[0]
+            sums += _tally(places, weights * target, old.size)
+            precisions += _tally(places, weights, old.size)
+            data += _tally(places, each.weights, old.size)
+    best = (sums / precisions) ** (0.5 if step == "spread" else 1)
+    return np.where((data > EMPTY) & np.isfinite(best), best, old.ravel()).reshape(old.shape)
+
+
+def score(statistics: Statistics, params: Params, space: ParamSpace) -> Params:
+    """The gradient of minus the expected energy, by the params of a space."""
+    found = {name: np.zeros(params[name].shape) for name in space.roles}
+    with np.errstate(all="ignore"):
+        for each in statistics:
+            if each.table:
+                if each.table in found:
+                    found[each.table] += np.nan_to_num(each.weights / params[each.table])
+                continue
+            slopes = each.family.slopes(*each.pool, *each.observed.arguments(params))
+            for number, name, places, values in each.observed.derivatives(found, params):
+                own = _tally(places, _weighted(each, slopes[number] * values), found[name].size)
+                found[name] -= own.reshape(found[name].shape)
+    return found
+
+
+def information(statistics: Statistics, params: Params, space: ParamSpace, dense: bool) -> Array:
+    """The Fisher information of the complete data and the written priors, by the vector of a space
+    that has no table: a matrix, or else its diagonal."""
+    size = space.size
+    found = np.zeros(size * size if dense else size)
+    with np.errstate(all="ignore"):
+        for each in (each for each in statistics if not each.table):
+            matrix = each.family.information(*each.observed.arguments(params))
+            parts = [
+                (number, places + space.slices[name].start, values)
+                for number, name, places, values in each.observed.derivatives(space.roles, params)
+            ]
+            pairs = itertools.product(parts, parts) if dense else zip(parts, parts, strict=True)
+            for (a, rows, left), (b, columns, right) in pairs:
+                values = _weighted(each, matrix[a][b] * left * right)
+                found += _tally(rows * size + columns if dense else rows, values, len(found))
+    scales = space.joined(space.pushed(np.ones(size), params))
+    written = space.written_precision(params)
+    if not dense:
+        return np.asarray(found * scales**2 + written)
+    return np.asarray(found.reshape(size, size) * np.outer(scales, scales) + np.diag(written))
+
+
+def _scored(statistics: Statistics, params: Params, space: ParamSpace) -> Params:
+    """After one step of Fisher scoring, which is halved until it gains."""
+
+    def energy(guess: Params) -> float:
+        return expected_energy(statistics, guess) - space.written_prior(guess)[0]
+
+    gradient = space.pulled(score(statistics, params, space), params)
+    gradient += space.pulled(space.written_prior(params)[1], params)
+    matrix = information(statistics, params, space, dense=True)
+    if not (np.isfinite(matrix).all() and np.isfinite(gradient).all()):
+        return params
+    root = inverse_root(matrix)
+    step = root @ (gradient @ root)
+    if not gradient @ step > SAVING:
+        return params
+    logs = step[space.where(lambda role: role.constraint).places_in(space)]
+    step /= max(1, np.abs(logs).max(initial=0) / LONGEST_LOG_STEP)
+    before, vector = energy(params), space.vector(params)
+    for halving in range(MOST_HALVINGS):
+        if energy(guess := params | space.params(vector + step / 2**halving)) < before:
+            return guess
+    return params
+
+
+def maximise(statistics: Statistics, params: Params, space: ParamSpace) -> Params:
+    """Over those params of the space that have an M-step."""
+    params, scored = dict(params), space.where(lambda role: role.step == "scoring")
+    steps = ("table", "mean", "spread")  # in this order, since a spread is about the new mean
+    closed = [(n, step) for step in steps for n, role in space.roles.items() if role.step == step]
+    alone = not scored.size and all(step != "spread" for _, step in closed)
+    energy = math.inf
+    for _ in range(MOST_ROUNDS):
+        params = _scored(statistics, params, scored) if scored.size else params
+        with np.errstate(all="ignore"):
+            for name, step in closed:
+                params[name] = _closed_form(statistics, params, name, step)
+        if alone:
+            break
+        before = energy
+        energy = expected_energy(statistics, params) - scored.written_prior(params)[0]
+        if not energy < before - SAVING:
+            break
+    return params

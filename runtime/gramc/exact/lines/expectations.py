@@ -8,6 +8,7 @@ part of the arcs has them in the arcs' usage.
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +27,8 @@ from gramc.graph.evaluate import box_shape
 from gramc.graph.expectations import Expectations, Needed
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.factors import Factor
-from gramc.graph.score import constant_energy
+from gramc.graph.line_totals import all_constant_energy, times_counted
+from gramc.graph.rules import BoundRule
 from gramc.solving import Options
 
 Marginals = dict[Factor, Array]
@@ -103,14 +105,25 @@ def _sums(runner: Runner, options: Options) -> Array:
     ]
 
 
-def of_line(
-    line: Line, needed: Needed, options: Options, by_line: bool = True
-) -> tuple[Array, Marginals, Marginals]:
-    """log Z, the marginals of some factors at each point, and the totals of the others: for each
-    of some joined lines, or without `by_line` for all of them together."""
+class LineSums(NamedTuple):
+    log_z: Array  # of each of the lines that are joined, or else of all together
+    at_points: Marginals  # of some factors
+    totals: Marginals  # of the others, as from `_from_usage`
+    usage: dict[str, Array]  # of each arc of a rule, in all lines
+
+
+def _of_rule(line: Line, rule: BoundRule, usage: Array) -> Array:
+    numbers = np.concatenate([layer.cost for layer in line.numbered_by(rule).layers])
+    return np.bincount(numbers.astype(np.intp), usage, len(rule.automaton.cost) + 1)[1:]
+
+
+def of_line(line: Line, needed: Needed, options: Options) -> LineSums:
     temperature = options.temperature[-1]
-    if not (factors := [each for each in line.placed if each in needed.factors]):
-        return -_sums(Runner(line, "total", temperature=temperature), options)[:, 0], {}, {}
+    factors = [each for each in line.placed if each in needed.factors]
+    rules = [each for each in line.rules if each in (*needed.penalties, *needed.weighted)]
+    if not (factors or rules):
+        sums = _sums(Runner(line, "total", temperature=temperature), options)
+        return LineSums(-sums[:, 0], {}, {}, {})
     if any(line.is_fixed(each) and each in needed.by_point for each in factors):
         parts = line.fields, list(line.placed), line.rules
         line = Line(line.problem, line.axis, *parts, at_run_time=needed.by_point)
@@ -119,23 +132,27 @@ def of_line(
     runner.output = output = LabelOutput(line)
     sums = _sums(runner, options)
     found = {f: _from_labels(line, f, output.marginals) for f in factors if not line.is_fixed(f)}
-    if not (fixed := [each for each in factors if line.is_fixed(each)]):
-        return -sums[:, 0], found, {}
-    usage = sums[:, 2:] if by_line else sums[:, 2:].sum(axis=0, keepdims=True)
-    usage = usage.T[derived(pack, trellis, LOG, 1.0).weight < np.inf]
-    return -sums[:, 0], found, _from_usage(line, fixed, usage)
+    if not ((fixed := [each for each in factors if line.is_fixed(each)]) or rules):
+        return LineSums(-sums[:, 0], found, {}, {})
+    usage = sums[:, 2:].T[derived(pack, trellis, LOG, 1.0).weight < np.inf]
+    of_rules = {rule.name: _of_rule(line, rule, usage.sum(axis=1)) for rule in rules}
+    return LineSums(-sums[:, 0], found, _from_usage(line, fixed, usage) if fixed else {}, of_rules)
 
 
 def expectations(graph: FactorGraph, needed: Needed, options: Options) -> Expectations:
-    """Of factors, but not of penalties, which the arcs do not tell from other costs."""
-    found = Expectations("exact", -constant_energy(graph) / options.temperature[-1])
+    """Of all the lines together, even where they are joined."""
+    found = Expectations("exact", -all_constant_energy(graph) / options.temperature[-1])
     for line in lines_of(graph):
-        (log_z,), marginals, totals = of_line(line, needed, options)
-        if not log_z > -math.inf:
+        sums = of_line(line, needed, options)
+        if not (log_z := math.fsum(sums.log_z)) > -math.inf:
             run_lines(Runner(line, "argmin"), options)  # which says where the last choice fails
-        found.log_z += float(log_z)
-        found.marginals |= marginals
-        for factor, total in totals.items():
-            mean = total / math.prod(box_shape(factor.box))
+        found.log_z += log_z
+        found.usage |= sums.usage
+        for factor, marginals in sums.at_points.items():
+            times = times_counted(graph, factor.term.extent, factor.box)
+            found.marginals[factor] = marginals if (times == 1).all() else marginals * times
+        for factor, total in sums.totals.items():
+            mean = total.sum(axis=-1) / math.prod(box_shape(factor.box))
             found.marginals[factor] = mean.reshape(*factor.counts, *(1,) * len(factor.box))
+    found.count_violations(needed)
     return found

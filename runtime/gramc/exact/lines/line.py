@@ -102,14 +102,25 @@ class Line:
         except TrellisTooLarge as error:
             raise NotLines(str(error)) from None
 
-    def labelled_by(self, factors: Sequence[TrellisFactor]) -> Trellis:
-        """The trellis's own arcs in their order, with labels that also tell what these read."""
-        # Only infinite costs shape it, so it is shared by runs whose weights differ.
-        hard = [
+    def _without_costs(self) -> list[TrellisFactor]:
+        """Only infinite costs shape a trellis, so runs whose weights differ can share one."""
+        return [
             f if f.table is None else replace(f, table=only_infinities(f.table))
             for f in self._recipe[0]
         ]
-        return trellis_of(self._symbols, [*hard, *factors], *self._recipe[1:])
+
+    def labelled_by(self, factors: Sequence[TrellisFactor]) -> Trellis:
+        """The trellis's own arcs in their order, with labels that also tell what these read."""
+        return trellis_of(self._symbols, [*self._without_costs(), *factors], *self._recipe[1:])
+
+    def numbered_by(self, rule: BoundRule) -> Trellis:
+        """The same arcs. Each costs the number, from 1, of the rule's arc that it takes; or 0."""
+        tracks = []
+        for own, track in zip(self.rules, self._recipe[1], strict=True):
+            bare = track.automaton.unweighted()
+            numbers = np.arange(1, len(bare.cost) + 1) * (own is rule)
+            tracks.append(replace(track, automaton=replace(bare, cost=bare.cost + numbers)))
+        return trellis_of(self._symbols, self._without_costs(), tracks, *self._recipe[2:])
 
     def is_fixed(self, factor: Factor) -> bool:
         """Whether its costs are those of the arcs, and not of the labels."""

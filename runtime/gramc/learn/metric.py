@@ -1,0 +1,109 @@
+"""The scale of weights: how much the energy at a site changes with each, and with each pair.
+
+Factor graphs go in. Out comes the covariance of the energy's slopes over the choices of symbols,
+summed over sites. Steps and the default prior are measured by it, so that neither depends on the
+units or the offsets of features, or on how those are correlated.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gramc.evidence.gradient import ReachedEntries, slopes
+from gramc.graph.evaluate import Box, box_shape, pieces, tabulate
+from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.factors import Factor
+from gramc.learn.space import ParamSpace
+
+MOST_DENSE = 2048  # entries, whose matrix takes about a second to whiten
+SLOPES_A_PIECE, PIECES = 2**16, 32  # a sample that fixes a scale to a few percent
+RIDGE = 1e-9  # keeps directions that only the sample lacks
+
+
+def _slope_matrix(factors: list[Factor], piece: Box, space: ParamSpace) -> Any:
+    """Sparse, [choice and point, entry], for factors that read the same sites."""
+    from scipy import sparse  # which a fit with no weights need not load
+
+    points, triples = math.prod(box_shape(piece)), [(np.zeros(0), *np.zeros((2, 0), np.intp))]
+    for factor in factors:
+        part = {
+            axis: range(max(own.start, piece[axis].start), min(own.stop, piece[axis].stop))
+            if axis in piece
+            else own
+            for axis, own in factor.box.items()
+        }
+        if not all(part.values()):
+            continue
+        row = np.arange(factor.choices).reshape(*factor.counts, *(1,) * len(part))
+        for axis, sites in piece.items():
+            along = np.arange(part[axis].start, part[axis].stop) - sites.start
+            row = row * len(sites) + along.reshape([-1 if each == axis else 1 for each in part])
+        for name, entry, slope in slopes(factor.term.formula, space.roles):
+            reached = ReachedEntries(factor.problem, entry, factor.sites, space.start[name])
+            values = tabulate(factor.problem, slope, factor.sites, part)
+            columns = reached.places(part) + space.slices[name].start
+            values, rows, columns = np.broadcast_arrays(values, row, columns)
+            kept = np.isfinite(values) & (values != 0)
+            triples.append((values[kept], rows[kept], columns[kept]))
+    values, rows, columns = map(np.concatenate, zip(*triples, strict=True))
+    return sparse.coo_array((values, (rows, columns)), (factors[0].choices * points, space.size))
+
+
+def _groups(graph: FactorGraph, space: ParamSpace) -> Iterator[tuple[list[Factor], list[Box]]]:
+    """The factors that read the same sites, with the pieces of the grid on which those move."""
+    groups = defaultdict(list)
+    for factor in (each for each in graph.factors if slopes(each.term.formula, space.roles)):
+        groups[factor.sites, factor.term.kind].append(factor)
+    for (sites, _), factors in groups.items():
+        moving = [slot.axis for slot in sites[0].slots if slot.anchor == "site"]
+        grid = {axis: range(graph.sizes[axis]) for axis in moving}
+        summed = (math.prod(len(r) for a, r in f.box.items() if a not in grid) for f in factors)
+        yield factors, list(pieces(grid, factors[0].choices * sum(summed), SLOPES_A_PIECE))
+
+
+class WeightScales:
+    """`covariance` is a matrix, or for many entries its diagonal. `sites` says at how many sites
+    each entry acts. One that no factor is seen to read counts as acting at one."""
+
+    def __init__(self, graphs: Sequence[FactorGraph], space: ParamSpace) -> None:
+        size, self.dense = space.size, space.size <= MOST_DENSE
+        self.covariance = np.zeros((size, size) if self.dense else size)
+        self.sites, sampled = np.zeros(size), len(graphs) > PIECES
+        taken = graphs[:: math.ceil(len(graphs) / PIECES)] if size else []
+        for factors, every in (group for graph in taken for group in _groups(graph, space)):
+            some = every[:: math.ceil(len(every) / (PIECES // len(taken)))]
+            sampled |= len(some) < len(every)
+            for piece in some:
+                share = len(every) / len(some) * len(graphs) / len(taken)
+                self._add(factors, _slope_matrix(factors, piece, space), share)
+        diagonal = np.einsum("ii->i", self.covariance) if self.dense else self.covariance
+        for own in space.slices.values():
+            seen = diagonal[own] > 0
+            typical = diagonal[own][seen].sum() / self.sites[own][seen].sum() if seen.any() else 1.0
+            # A penalty, or a weight within a grammar, may act anywhere.
+            sites = 1 if seen.any() else sum(graph.free_sites for graph in graphs) or 1
+            self.sites[own][~seen], diagonal[own][~seen] = sites, typical * sites
+        diagonal *= 1 + RIDGE * sampled
+
+    def _add(self, factors: list[Factor], matrix: Any, share: float) -> None:
+        choices = factors[0].choices
+        points = matrix.shape[0] // choices
+        used, columns = np.unique(matrix.col, return_inverse=True)
+        matrix = type(matrix)((matrix.data, (matrix.row, columns)), (matrix.shape[0], len(used)))
+        places = matrix.row % points, columns
+        mean, size = (
+            type(matrix)((values / choices, places), (points, len(used))).tocsr()
+            for values in (matrix.data, np.abs(matrix.data))
+        )
+        self.sites[used] += share * (size > 0).sum(axis=0)
+        # An observation is normalised by itself, so the level of its slopes counts too.
+        centred, matrix = factors[0].term.kind != "observe", matrix.tocsr()
+        if self.dense:
+            own = (matrix.T @ matrix / choices - centred * (mean.T @ mean)).toarray()
+            self.covariance[np.ix_(used, used)] += share * own
+        else:
+            own = matrix.power(2).sum(axis=0) / choices - centred * mean.power(2).sum(axis=0)
+            self.covariance[used] += share * own

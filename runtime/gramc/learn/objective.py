@@ -1,0 +1,261 @@
+"""What a fit maximises: the log likelihood of all the data sets, with the priors of the params.
+
+Problems and params go in. Out come its value, its gradient, and a preconditioner for that.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.evidence.dependence import Dependence
+from gramc.evidence.gradient import Gradient
+from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.operations import forgetting
+from gramc.graph.problem import Problem
+from gramc.graph.rewrite import for_solvers
+from gramc.learn.expectations import ModelSide, Sums
+from gramc.learn.maximise import PSEUDO_COUNT, information, inverse_root, score
+from gramc.learn.metric import WeightScales
+from gramc.learn.roles import MOST_SCORED
+from gramc.learn.space import Params, ParamSpace
+from gramc.learn.statistics import SufficientStatistics
+from gramc.solving import Options
+from gramc_compiler.errors import DataError, Infeasible, SourceError
+
+# The sd of the default prior, in nats: of the energy that a weight gives a site, or of a positive
+# weight's log. Odds of e⁵ = 150 to 1 are then ordinary, and one datum outweighs it 6 times over.
+WEAK = 5.0
+LEVEL = 1e-9  # the relative change of a log Z that is rounding
+
+
+@dataclass
+class Evaluation:
+    params: Params
+    value: float  # up to a constant
+    posterior: Gradient  # of the two log Z, by the weights
+    prior: Gradient
+    statistics: list[SufficientStatistics]
+
+
+class Whitening:
+    """W, such that W Wᵀ is about the inverse of the information. It is made of blocks, each a
+    matrix or a diagonal on some places of the vector."""
+
+    def __init__(self, size: int, blocks: list[tuple[Array | slice, Array]]) -> None:
+        self._size = size
+        self._blocks = [(places, root) for places, root in blocks if root.size]
+
+    def times(self, vector: Array, transposed: bool = False) -> Array:
+        found = np.zeros(len(vector))
+        for places, root in self._blocks:
+            own = vector[places]
+            found[places] = root * own if root.ndim == 1 else own @ (root if transposed else root.T)
+        return found
+
+    def lengths(self) -> Array:
+        """Of its rows: each entry's scale, which is infinite for one that never moves."""
+        found = np.zeros(self._size)
+        for places, root in self._blocks:
+            found[places] = root if root.ndim == 1 else np.linalg.norm(root, axis=1)
+        return np.where(found > 0, found, np.inf)
+
+    def solve(self, gradient: Array) -> Array:
+        return self.times(self.times(gradient, transposed=True))
+
+
+def _total(gradients: list[Gradient]) -> Gradient:
+    first, *others = gradients or [{}]
+    return {name: sum((each[name] for each in others), first[name]) for name in first}
+
+
+def _diagonal_root(diagonal: Array) -> Array:
+    return np.asarray(np.where(diagonal > 0, diagonal, np.inf) ** -0.5)
+
+
+def unlabelled(problem: Problem) -> Problem:
+    return replace(forgetting(problem, problem.known), known={}, pinned={})
+
+
+class Likelihood:
+    def __init__(
+        self,
+        problems: list[Problem],
+        space: ParamSpace,
+        dependence: Dependence | None,
+        options: Options,
+    ) -> None:
+        self.space, self.options, self.dependence = space, options, dependence
+        self.posteriors = [ModelSide(each, space, dependence) for each in problems]
+        self.weights = space.where(lambda role: not role.step)
+        self.free = self.weights.where(lambda role: not role.constraint)
+        self.pooled = space.where(lambda role: role.step)
+        self.count = sum(pool.count for side in self.posteriors for pool in side.pools)
+        self.evaluations = 0
+
+    @cached_property
+    def priors(self) -> list[ModelSide]:
+        problems = (unlabelled(side.problem.prior()) for side in self.posteriors)
+        return [ModelSide(each, self.weights, self.dependence) for each in problems]
+
+    @cached_property
+    def normalised(self) -> bool:
+        """Whether no weight changes the prior's Z, as in a hidden Markov model. Z is analytic in
+        them, so it is enough to try one random change."""
+        weights = self.weights
+        if not weights.size:
+            return True
+        if any(role.constraint != "stochastic" for role in weights.roles.values()):
+            return False
+        if not all(side.exact for side in self.priors):
+            return False
+        change = np.random.default_rng(0).normal(size=weights.size)
+        shaken = weights.params(weights.vector(weights.start) + change)
+        return all(
+            math.isclose(
+                side.log_z(weights.start, self.options),
+                side.log_z(shaken, self.options),
+                abs_tol=LEVEL * side.problem.free_sites,
+            )
+            for side in self.priors
+        )
+
+    @property
+    def moving_priors(self) -> list[ModelSide]:
+        return [] if self.normalised else self.priors
+
+    @cached_property
+    def exact(self) -> bool:
+        return all(side.exact for side in (*self.posteriors, *self.moving_priors))
+
+    def combined(self, params: Params, posteriors: list[Sums], priors: list[Sums]) -> Evaluation:
+        logs = [each.log_z for each in posteriors] + [-each.log_z for each in priors]
+        return Evaluation(
+            params,
+            float(sum(logs)) + self.log_prior(params)[0],
+            _total([each.gradient for each in posteriors]),
+            _total([each.gradient for each in priors]),
+            [one for each in posteriors for one in each.statistics],
+        )
+
+    def at(self, params: Params) -> Evaluation:
+        """Exactly."""
+        self.evaluations += 1
+        posteriors = [side.up_to_a_constant(params, self.options) for side in self.posteriors]
+        priors = [side.exactly(params, self.options) for side in self.moving_priors]
+        return self.combined(params, posteriors, priors)
+
+    def log_likelihood(self, params: Params) -> float | None:
+        """None unless it is exact."""
+        try:
+            exact = all(side.exact for side in (*self.posteriors, *self.priors))
+        except (DataError, SourceError):  # given fields may have a prior that no method serves
+            return None
+        if not exact or self.posteriors[0].problem.program.reals:
+            return None
+        pairs = zip(self.posteriors, self.priors, strict=True)
+        return sum(a.log_z(params, self.options) - b.log_z(params, self.options) for a, b in pairs)
+
+    def data_gradient(self, at: Evaluation) -> Array:
+        """Of the log likelihood, by the vector."""
+        gradient = score(at.statistics, at.params, self.pooled)
+        for name in self.weights.roles:
+            gradient[name] = np.subtract(at.posterior[name], at.prior.get(name, 0))
+        return self.space.pulled(gradient, at.params)
+
+    def gradient(self, at: Evaluation) -> Array:
+        return np.asarray(self.data_gradient(at) + self.log_prior(at.params)[1])
+
+    @cached_property
+    def scales(self) -> WeightScales:
+        """Of the weights that have no constraint."""
+        bare = (unlabelled(side.problem) for side in self.posteriors)
+        graphs = [for_solvers(each, self.space.roles).as_a(FactorGraph) for each in bare]
+        return WeightScales([each.with_data(self.space.start) for each in graphs], self.free)
+
+    @cached_property
+    def _default_precision(self) -> Array | None:
+        """Of the same. It is centred on 0, so it suits only those in which the energy is linear."""
+        weak = {name: role.linear and not role.prior for name, role in self.free.roles.items()}
+        if not any(weak.values()):
+            return None
+        each = self.free.joined(weak) / (WEAK * np.sqrt(self.scales.sites))
+        both = np.outer(each, each) if self.scales.dense else each**2
+        return np.asarray(self.scales.covariance * both)
+
+    def log_prior(self, params: Params) -> tuple[float, Array]:
+        """Up to a constant; and its gradient by the vector."""
+        space = self.space
+        total, gradient = space.written_prior(params)
+        if (precision := self._default_precision) is not None:
+            own = self.free.vector(params)
+            pull = precision @ own if precision.ndim == 2 else precision * own
+            total -= float(own @ pull) / 2
+            gradient |= {n: gradient.get(n, 0) - self.free.part(pull, n) for n in self.free.roles}
+        for name, role in space.roles.items():
+            rows, live = role.constraint == "stochastic", space.start[name] > 0
+            if not (rows or (role.constraint and not role.step)):
+                continue
+            value = np.where(live, np.maximum(params[name], np.finfo(float).tiny), 1.0)
+            if rows:
+                total, slope = total + PSEUDO_COUNT * np.log(value).sum(), PSEUDO_COUNT * live
+            else:
+                away = np.log(value if role.in_grammar else value / space.start[name]) / WEAK
+                total, slope = total - np.vdot(away, away) / 2, -away / WEAK
+            gradient[name] = gradient.get(name, 0) + slope / value
+        return float(total), space.pulled(gradient, params)
+
+    @cached_property
+    def _free_root(self) -> Array:
+        if not self.free.size:
+            return np.zeros(0)
+        written, weak = self.free.written_precision(self.space.start), self._default_precision
+        matrix = self.scales.covariance + (0 if weak is None else weak)
+        if self.scales.dense:
+            return inverse_root(matrix + np.diag(written))
+        return _diagonal_root(matrix + written)
+
+    def counts(self, at: Evaluation) -> Array:
+        """For each entry that is held as a log, but not scored: about how often it is used."""
+        space, found = self.space, {}
+        tables = score(at.statistics, at.params, space.where(lambda role: role.step == "table"))
+        for name, role in space.roles.items():
+            if role.constraint and role.step in (None, "table"):
+                slopes = (np.abs(each.get(name, 0)) for each in (at.posterior | tables, at.prior))
+                floor = PSEUDO_COUNT if role.constraint == "stochastic" else WEAK**-2
+                used = np.maximum(*slopes) * at.params[name] + floor
+                found[name] = used * (space.start[name] > 0)
+        return space.joined(found)
+
+    def whitening(self, at: Evaluation) -> Whitening:
+        space = self.space
+        scored = space.where(lambda role: role.step not in (None, "table"))
+        logs = space.where(lambda role: role.constraint and role.step in (None, "table"))
+        blocks = [(self.free.places_in(space), self._free_root)]
+        if scored.size:
+            dense = scored.size <= MOST_SCORED
+            matrix = information(at.statistics, at.params, scored, dense)
+            root = (inverse_root if dense else _diagonal_root)(np.nan_to_num(matrix))
+            blocks.append((scored.places_in(space), root))
+        if logs.size:
+            places = logs.places_in(space)
+            diagonal = self.counts(at)[places] + logs.written_precision(at.params)
+            blocks.append((places, _diagonal_root(diagonal)))
+        return Whitening(space.size, blocks)
+
+    def tried(self, vector: Array) -> Evaluation | None:
+        """`at`, or None where the params are out of range."""
+        try:
+            with np.errstate(all="ignore"):
+                found = self.at(self.space.params(vector))
+        except (DataError, Infeasible):
+            return None
+        return found if math.isfinite(found.value) else None
+
+    @property
+    def tolerance(self) -> float:
+        """The gain in nats below which a fit has settled. A move of one standard error costs ½, so
+        by default each entry is within about a hundredth of its own."""
+        return self.options.tolerance or 2e-5 + 1e-6 * self.space.size + 1e-12 * self.count

@@ -1,0 +1,57 @@
+"""Standard errors from the observed information: an objective and its maximum in, errors out."""
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.learn.objective import Evaluation, Likelihood, Whitening
+from gramc.learn.space import Params, ParamSpace
+
+MOST_WITH_ERRORS = 64  # entries in all, since each costs a pass over the data
+NUDGE = 1e-4  # standard errors, over which the gradient is differenced
+ROUNDINGS = 1e3  # but at least so many units in the last place of a param
+FLAT = 1e-10  # the least curvature, so that what the data do not decide has a vast error
+
+
+def directions(space: ParamSpace, params: Params, whitening: Whitening) -> Array:
+    """[direction, entry]: about a standard error long. Each row of probabilities holds its
+    greatest still, since only ratios count."""
+    held = {
+        name: np.arange(params[name].shape[-1]) == params[name].argmax(axis=-1, keepdims=True)
+        for name, role in space.roles.items()
+        if role.constraint == "stochastic"
+    }
+    found = np.array([whitening.times(unit) for unit in np.eye(space.size)])
+    found = found[(space.joined(held) == 0) & found.any(axis=1)]
+    # Whitening drops what changes nothing, which leaves its columns dependent.
+    mixtures, sizes, _ = np.linalg.svd(found / whitening.lengths(), full_matrices=False)
+    independent = sizes > 1e-9
+    return found if independent.all() else np.asarray(mixtures[:, independent].T @ found)
+
+
+def errors_from(space: ParamSpace, params: Params, along: Array, curvature: Array) -> Params:
+    """`curvature` is the information along those directions. What never moves has no finite error,
+    unless it is held at 0."""
+    values, axes = np.linalg.eigh((curvature + curvature.T) / 2)
+    moves = (axes / np.sqrt(np.maximum(values, FLAT))).T @ along
+    squares = sum((space.joined(space.pushed(m, params)) ** 2 for m in moves), np.zeros(space.size))
+    errors = {name: np.sqrt(space.part(squares, name)) for name in space.roles}
+    for name, role in space.roles.items():
+        fixed = role.constraint == "stochastic" or (role.in_grammar and params[name] == 0)
+        errors[name] = np.where((errors[name] > 0) | fixed, errors[name], np.inf)
+    return errors
+
+
+def standard_errors(likelihood: Likelihood, at: Evaluation) -> Params:
+    """None at all where there are many entries, or the maximum is on the edge of their range."""
+    space = likelihood.space
+    if space.size > MOST_WITH_ERRORS:
+        return {}
+    along = directions(space, at.params, likelihood.whitening(at))
+    vector, gradient, falls = space.vector(at.params), likelihood.gradient(at), []
+    for direction in along:
+        moving = np.abs(direction) > 1e-3 * np.abs(direction).max()
+        nudge = max(NUDGE, ROUNDINGS * np.abs(np.spacing(vector[moving]) / direction[moving]).min())
+        if (near := likelihood.tried(vector + nudge * direction)) is None:
+            return {}
+        falls.append((gradient - likelihood.gradient(near)) / nudge)
+    return errors_from(space, at.params, along, along @ np.reshape(falls, along.shape).T)
