@@ -183,7 +183,7 @@ def test_likelihoods_agree_with_hmmlearn():
     ("text", "name", "message"),
     [
         (
-            "param w = 2\ngrammar G over {0..2} { S -> 0 S @ w | 1 }\nx follows G along t",
+            "param w = 2\ngrammar G over {0..2} { S -> 0{w} 1* }\nx follows G along t",
             "w",
             "`w` is compiled",
         ),

@@ -109,12 +109,19 @@ def _completed(
             raise SourceError("`expect` binds no single draw, so `map` refuses it", span, hint)
         refuse_unsolvable(task, with_sums_written_out(replace(problem.prior(), known={})))
         problem, found["multipliers"] = with_multipliers(problem, options)
-    if task not in ("score", "simulate") and (names := declarations.to_fit(given)):
+    names = declarations.to_fit(given)
+    if task not in ("score", "simulate") and names and _teaches(problem):
         from gramc.learn import estimate
 
         fitted = estimate(declarations, [problem], names, options)
         return fitted.applied(problem), found, fitted
     return problem, found, None
+
+
+def _teaches(problem: Problem) -> bool:
+    """Whether it has an observation or a given site. If not, params keep the file's values."""
+    given_reals = len(problem.free_reals) < len(problem.program.reals) or problem.pinned_reals
+    return bool(problem.program.observations or problem.known or problem.pinned or given_reals)
 
 
 def _with_fit(result: Result, fitted: "Fit") -> Result:
@@ -147,6 +154,8 @@ def fit(
         except DataError as error:
             raise error.within(f"data set {number}") if len(data_sets) > 1 else error from None
         problems += [problem] if problem else []
+    if not any(map(_teaches, problems)):
+        raise DataError("there is nothing to fit to: give some of a field, or `observe` some data")
     options = check_options("fit", problems[0], given)
     fitted = estimate(
         declarations, [with_multipliers(p, options)[0] for p in problems], names, options
