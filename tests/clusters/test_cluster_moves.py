@@ -5,11 +5,16 @@ import pytest
 
 import gramc
 from gramc.mcmc.chains import Chains
-from gramc.mcmc.clusters import ClusterUpdates, clusters_preferred, clusters_suffice
+from gramc.mcmc.clusters import (
+    ClusterUpdates,
+    clusters_preferred,
+    clusters_suffice,
+    why_not_clusters,
+)
 from gramc.mcmc.totals import Totals
 from gramc.solving import Options
 from markov.test_moves import as_held, at_beta
-from oracle import Oracle, assert_draws_match
+from oracle import Oracle, assert_draws_match, random_model
 from sites.forms import BONDS, PACKED, SPINS, STENCILS, form
 
 RANDOM = np.random.default_rng(3)
@@ -57,7 +62,18 @@ MODELS = {
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_move_alone_keeps_each_chains_distribution(name):
-    text, data = MODELS[name]
+    assert share_moved(*MODELS[name]) > 0.5
+
+
+def test_random_models_that_have_a_relabelling():
+    made = (random_model(np.random.default_rng(seed), hard=seed % 2) for seed in range(16))
+    served = [each for each in made if not why_not_clusters(gramc.compile(each[0]).graph(each[1]))]
+    assert len(served) > 2
+    assert max([share_moved(text, data) for text, data in served[:5]]) > 0.5
+
+
+def share_moved(text, data):
+    """Of chains that begin as exact draws. It fails unless they end as such."""
     graph, oracle = gramc.compile(text).graph(data), Oracle(text, data)
     betas, count, random = (1.0, 0.5), 20_000, np.random.default_rng(0)
     targets = [at_beta(oracle, beta) for beta in betas]
@@ -70,11 +86,12 @@ def test_the_move_alone_keeps_each_chains_distribution(name):
     chains = Chains([move], count, np.repeat(betas, count))
     chains.advance(np.ones(6), tally=True)
     fields = chains.all_fields()
-    assert any((fields[name] != start[name]).any() for name in start)
+    given = {name: data[name] for name in graph.known}
     for target, chosen in zip(targets, (slice(count), slice(count, None)), strict=True):
-        assert_draws_match(target, as_held(graph, fields, chosen))
+        assert_draws_match(target, as_held(graph, fields, chosen) | given)
     for name, found in move.tallies().items():
         assert found == pytest.approx(oracle.marginals(name), abs=0.015)
+    return (oracle.index(as_held(graph, fields, slice(None)) | given) != rows).mean()
 
 
 @pytest.mark.parametrize("name", ["potts with data", "clock", "odd torus"])

@@ -84,6 +84,7 @@ THRESHOLDS = {
     "gramc.mcmc.clusters.bonds": {"MOST_LEVELS": (0, 64)},
     "gramc.mcmc.clusters.embedding": {"MOST_CENTRED": (0, 2**24), "MOST_TRANSPOSED": (2, 32)},
     "gramc.mcmc.clusters.move": {"WORK_A_THREAD": (1, HUGE)},
+    "gramc.mcmc.clusters.sweep": {"MOST_PATTERNS": (2, 2**12)},
     "gramc.mcmc.states": {"BYTES_OF_LOOKS": (1, 2**24), "MOST_DISTANCES": (1, 2**10)},
     "gramc.mcmc.window": {"SITES_A_BATCH": (1, 2**26)},
     "gramc.mcmc.totals.counting": {"MOST_CHOICES": (2, 2**10), "MOST_TABLES": (1, 16)},
@@ -151,6 +152,7 @@ THRESHOLDS = {
 # Large powers of two that are no such thresholds: limits past which a run is refused or gives up,
 # budgets of effort, and facts of arithmetic.
 OTHERS = {
+    "MOST_TABULATED",
     *("ARCS_AT_LAST", "ARCS_FOR_A_BLOCK", "ENOUGH_SOLUTIONS", "FIRST_DECISIONS", "KEY_ROOM"),
     *("LARGEST_INTEGER", "LONGEST_BATCH", "MOST_ARCS", "MOST_AVERAGED", "MOST_CELLS"),
     *("MOST_DECISIONS", "MOST_ENTRIES", "MOST_ROWS", "MOST_SOLUTIONS", "MOST_SWEEPS"),

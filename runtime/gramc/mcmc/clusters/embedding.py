@@ -18,7 +18,7 @@ from gramc.mcmc.gibbs.site_plans import why_not_sites
 from gramc.mcmc.symmetry import Permutation
 
 MOST_SYMBOLS = 255  # a cell is a byte
-MOST_CHOICES, MOST_ENTRIES = 2**18, 2**26  # of a coupling's table
+MOST_TABULATED, MOST_ENTRIES = 2**18, 2**26  # of a coupling's table
 MOST_CENTRED = 2**22  # classes times choices, of a pair that is split into its parts
 MOST_REFLECTIONS = 32  # each needs a table; two neighbouring ones already reach every symbol
 MOST_TRANSPOSED = 12  # symbols; past 66 transpositions, only those with the first are tried
@@ -159,7 +159,7 @@ def why_not_clusters(graph: FactorGraph) -> str | None:
             return f"`{name}` has more than {MOST_SYMBOLS} symbols"
     if graph.free_sites >= 2**31:
         return "the fields have too many sites to number"
-    factor = next((each for each in graph.local_factors if each.choices > MOST_CHOICES), None)
+    factor = next((each for each in graph.local_factors if each.choices > MOST_TABULATED), None)
     if factor := factor or next(
         (each.factor for each in _joint_factors(graph) if each.classes.entries > MOST_ENTRIES), None
     ):

@@ -31,8 +31,8 @@ from gramc.backend.simd.vector import (
 )
 from gramc.mcmc.clusters.bonds import BLOCK, BY_TABLE, BY_WORDS, BondTables
 from gramc.mcmc.gibbs.steps import any_bit, load_bits
+from gramc_compiler.codegen.sites.plan import TALLY_UNIT
 
-SHARE = 2**24  # tallies are whole multiples of 1/this, so their sum has no rounding order
 MOST_PATTERNS = 2**6  # of turned sites that are tried; a wider coupling always joins its sites
 MOST_PROBES = 64  # cells that vote for the largest cluster, which gives its share to about 0.06
 LEAST_FRESH = 1 / 8  # the chance of a new label, so that a small cluster does not just alternate
@@ -298,8 +298,8 @@ def _relabel(tables: BondTables, turn: int, cells: Array, forest: Forest, tallie
         images = as_entries(tables.images) + (turn * fields + field) * choices * width
         first, last = tables.ends[field], tables.ends[field + 1]
         for cell in range(first, last if tallied else 0):
-            share, row = signed(chances[runs[cell]] * SHARE + 0.5), tallies + cell * width
-            row[own[cell]] += SHARE - share
+            share, row = signed(chances[runs[cell]] * TALLY_UNIT + 0.5), tallies + cell * width
+            row[own[cell]] += TALLY_UNIT - share
             row[images[width + own[cell]]] += share
         for cell in range(first, last):
             own[cell] = images[labels[runs[cell]] * width + own[cell]]
