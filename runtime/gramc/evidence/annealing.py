@@ -24,7 +24,7 @@ from gramc.solving import Options
 
 TOLERANCE = 0.02  # in log Z: 2% of Z
 # Nanoseconds of one core: a few seconds; or a few minutes, for a run that gives its `tolerance`.
-DEFAULT_WORK, WORK_FOR_A_TOLERANCE = 4e9, 2e11
+DEFAULT_WORK, WORK_FOR_A_TOLERANCE = 2.5e9, 1.5e11
 CHAINS, FEWEST_CHAINS, SITES_IN_ALL = 64, 16, 2**22
 INTERVALS = 32  # of the schedule; within each, β moves evenly
 GROWTH = 8  # each run is at most so much longer than the one that tuned its schedule
@@ -93,7 +93,13 @@ class Annealer(ABC):
         self._runs += 1
         parts, ends = self.log_weights(start, knots, steps, burn_in=0)
         forward = parts.sum(axis=0)
-        count, lower, variance = len(forward), forward.mean(), forward.var(ddof=1)
+        # The intervals' variances add up to no more than the whole, and their sum is less noisy.
+        variances = parts.var(axis=1, ddof=1)
+        count, lower, variance = (
+            len(forward),
+            forward.mean(),
+            max(forward.var(ddof=1), variances.sum()),
+        )
         ends, few = self._resampled(ends, forward), max(count // RETURNING, 2)
         own = {name: each[:few] for name, each in ends.items()}
         rivals = {name: each[np.arange(few) % len(each)] for name, each in others.items()}
@@ -111,7 +117,7 @@ class Annealer(ABC):
             relative = max(weights.var(ddof=1) / weights.mean() ** 2, math.expm1(variance))
             value = lower + math.log(weights.mean())
             ratio = LogRatio(value, math.sqrt(relative / count), False, ends, sweeps)
-        return ratio, parts.var(axis=1)
+        return ratio, variances
 
     def log_ratio(
         self, start: Fields, others: Fields, knots: Array, tolerance: float, most_work: float
@@ -130,6 +136,7 @@ class Annealer(ABC):
             room = (most_work - self.work) / (self.work - before)
             if options.deadline is not None:
                 room = (options.deadline - time.monotonic()) / (time.monotonic() - began)
+                room = max(room, 3) if steps == 1 and room > 0 else room  # the first may compile
             if asked:
                 growth = room = asked / steps
             elif ratio.error <= tolerance and steps >= GROWTH and not ratio.bracketed:

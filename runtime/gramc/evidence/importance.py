@@ -24,11 +24,12 @@ from gramc.evidence.annealing import (
 from gramc.evidence.frequencies import add_frequencies
 from gramc.exact.elimination import expectations as by_elimination
 from gramc.exact.lines import expectations as along_lines
+from gramc.exact.lines.tables import finite_part
 from gramc.graph.expectations import Expectations, Needed
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.hard_rules import hard_rules_with_costs, only_hard_rules
 from gramc.graph.problem import Fields
-from gramc.graph.score import score
+from gramc.graph.score import constant_energy, score
 from gramc.mcmc.chains import Chains
 from gramc.mcmc.samplers import gibbs_moves, gibbs_sampler
 from gramc.mcmc.totals import Totals
@@ -38,8 +39,8 @@ from gramc.solving import Options
 from gramc_compiler.ir.program import ENERGY
 
 SWEEPS_A_STEP = 4  # of single sites, since a look at the energy costs more than such a sweep
-# Nanoseconds: in Python for each batch of looks, and for each site of a look that is made singly.
-WORK_A_BATCH, WORK_A_SITE = 1.2e5, 1.3
+# Nanoseconds: in Python for each batch of looks, and for each site of a look at bytes or at bits.
+WORK_A_BATCH, WORK_A_BYTE, WORK_A_BIT = 1.2e5, 1.3, 0.05
 NEARLY_ZERO = 1e-30  # a β that still keeps hard rules
 _CHAINS = 161  # the purpose of a random key
 TIED = 12  # nats by which all other states together are less likely than the one they are tied to
@@ -72,7 +73,8 @@ class Cooling(Annealer):
             for states in chains.watched(betas.repeat(self._every), self._every):
                 looks = self._totals(states)[ENERGY]
                 total, energy = total + looks.sum(axis=0), looks[-1]
-                self.work += WORK_A_BATCH + WORK_A_SITE * looks.size * self.graph.free_sites
+                a_site = WORK_A_BIT if states.storage and states.storage.bits else WORK_A_BYTE
+                self.work += WORK_A_BATCH + a_site * looks.size * self.graph.free_sites
             found[interval] = (total - energy) * (first - knots[interval + 1]) / steps
         self.work += chains.work
         return found, chains.fields()
@@ -100,6 +102,15 @@ def _legal_ones(
     return annealer.log_ratio(tied, others, knots, tolerance, most_work)
 
 
+def _has_costs(graph: FactorGraph) -> bool:
+    """Whether legal configurations may differ in energy."""
+    automata = (rule.automaton for rule in graph.rules)
+    weighted = (
+        finite_part(c).any() for each in automata for c in (each.cost, each.start, each.end)
+    )
+    return any(factor.term.kind != "forbid" for factor in graph.factors) or any(weighted)
+
+
 def _looks(annealer: Cooling, ratio: LogRatio, beta: float) -> Iterator[Fields]:
     """Further draws from the chains' ends, over about as many sweeps as an eighth of their run."""
     chains = annealer.chains(ratio.ends)
@@ -115,6 +126,11 @@ def annealed_expectations(graph: FactorGraph, needed: Needed, options: Options) 
     beta = 1 / options.temperature[-1]
     chains, tolerance, most_work = budget_for(graph.free_sites, options)
     options = replace(options, method=None, start={}, record=(), progress=False, temperature=(1.0,))
+    if not (needed or _has_costs(graph)):
+        legal = _legal_ones(graph, options, chains, tolerance, most_work)
+        found = estimate_of([legal], tolerance)
+        found.log_z -= beta * constant_energy(graph)
+        return found
     legal = _legal_ones(
         graph, options.within_share(1 / 2), chains, tolerance / math.sqrt(2), most_work / 2
     )
