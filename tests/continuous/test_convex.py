@@ -188,3 +188,10 @@ def test_threads_change_no_bit_and_an_easy_problem_needs_no_hessian():
     alone, shared = (model.map(data, threads=threads) for threads in (1, 3))
     assert np.array_equal(alone["x"], shared["x"])
     assert "newton_steps" not in alone.diagnostics
+
+
+@pytest.mark.parametrize("limit", [0, 1e-12, 3])
+def test_a_field_may_end_level_against_its_limit(limit):
+    model = gramc.compile("param c = 0\nfield x[t] in real\nenergy x[t]^2\nforbid x[t] < c")
+    found = model.map({"t": 2, "c": limit})["x"]
+    assert found == pytest.approx(limit, rel=1e-6, abs=1e-8 * (limit == 0))

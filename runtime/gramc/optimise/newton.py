@@ -225,6 +225,7 @@ class Newton:
             spread = float(values.std()) if np.ptp(values) else 0.0
             size = max(spread, slope / mass if mass > 0 else 0.0) or abs(values[0]) or 1.0
             self._sizes[part] = size
+            self.tolerance.level_sizes[name] = self.objective.rounding * size
             forces.append(slope * size or abs(mass) * size**2)
             self.tolerance.allowed(name, values)  # which remembers this size
         self._force = max(forces) or 1.0

@@ -65,17 +65,18 @@ class Tolerance:
         self.share = tolerance or min(FINEST * self.coordinates.size, COARSEST)
         self._heeds_noise = tolerance is None
         self.least_sizes = dict.fromkeys(self.coordinates.parts, 0.0)
+        self.level_sizes = dict(self.least_sizes)  # for a field that stays level and falls to 0
         self.noises = dict.fromkeys(self.coordinates.parts, math.inf)
 
     def allowed(self, name: str, values: Array, finest: float = 0.0) -> float:
         """The distance that one field may keep. A default share is no finer than `finest`."""
         size = float(values.std())
         self.least_sizes[name] = max(self.least_sizes[name], LEAST_SIZE * size)
-        size = max(size, self.least_sizes[name])
+        grain = RESOLUTION * self.objective.rounding * max(values.max(), -values.min())
+        size = max(size if size > grain else self.level_sizes[name], self.least_sizes[name])
         distance = self.share * size
         if self._heeds_noise:
             distance = min(max(self.share, finest) * size, OF_THE_NOISE * self.noises[name])
-        grain = RESOLUTION * self.objective.rounding * max(values.max(), -values.min())
         return float(max(distance, grain, 1e-150))
 
     def weigh(self, point: Array, gradient: Array, sizes: dict[str, float]) -> Array:
