@@ -279,8 +279,8 @@ def test_a_real_line_against_its_determinant():
     [
         ("field f[t] in nonnegative\nenergy 1e3 * f[t]", -2 * math.log(1e3)),
         (
-            "field f[t] in real\nenergy f[t]^2\nforbid f[t] < 0",
-            2 * math.log(math.sqrt(math.pi) / 2),
+            "field f[t] in real\nenergy (f[t] - 0.5)^2\nforbid f[t] < 0",
+            2 * math.log(math.sqrt(math.pi) / 2 * (1 + math.erf(0.5))),
         ),
         (
             "field f[t] in angle\nenergy -2 * cos(f[t] - f[t+1])",
