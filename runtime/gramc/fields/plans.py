@@ -74,6 +74,8 @@ def _discrete_plan(graph: FactorGraph) -> Iterator[Block]:
             return
     later = [stage.words for stage in stages(graph, gibbs_sampler(graph))][1:]
     yield said(f"If chains disagree, these take over in turn: {'; '.join(later)}.")
+    if planned.method == "cluster":
+        yield said("Swendsen-Wang relabels whole clusters. What follows is for method=gibbs.")
     if why := planned.moves.why_blocks:
         yield said(f"Gibbs resamples blocks, since {why}. They are {blocks.describe(graph)}.")
         return
