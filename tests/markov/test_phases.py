@@ -114,3 +114,8 @@ def test_seconds_end_a_run_with_its_error():
     assert found.error > 1e-6 * found.sd
     with pytest.raises(gramc.NotConverged, match="give `seconds`"):
         model.mean(data, seed=0, tolerance=1e-6)
+
+
+def test_a_run_with_no_time_claims_nothing():
+    with pytest.raises(gramc.NotConverged, match="more `seconds`"):
+        gramc.compile(WEAK_FIELD).mean(seed=0, seconds=1e-9)

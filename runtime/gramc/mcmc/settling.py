@@ -117,7 +117,9 @@ class Settling:
         sweeps = LOOKS * (self.chains.period if isinstance(self.chains, Tempering) else 1)
         while True:
             self.watch(sweeps)
-            while self._trusted(patience):
+            beta = 1 / self.options.temperature[0]
+            lost = suspects[:0] if self.verdict.mixed else hopeless(self.window, suspects, beta)
+            while not len(lost) and self._trusted(patience):
                 if not self._extended(patience):
                     return True
             near = self.verdict.r_hat < DRIFTING and not self.verdict.stuck
@@ -125,7 +127,7 @@ class Settling:
             spent = 2 * self.work > most and self.run.sweeps > FEWEST_SWEEPS
             if self.options.out_of_time() or spent or 2 * self.run.sweeps > MOST_SWEEPS:
                 return False
-            if len(lost := hopeless(self.window, suspects, 1 / self.options.temperature[0])):
+            if len(lost):
                 fields, anew = self.chains.fields(), fresh()
                 fields = {name: each.copy() for name, each in fields.items()}
                 for name, each in fields.items():
@@ -142,8 +144,11 @@ class Settling:
         verdict, chains = self.verdict, self.chains
         if isinstance(chains, Tempering) and chains.round_trips < ROUND_TRIPS * chains.count:
             return False
-        spent = self.work > WORK_FOR_PRECISION[False]
-        return verdict.mixed or (patience.patches and spent and verdict.typical_error < ROUGHEST)
+        if sum(self.window.looks) < LOOKS:  # time ran out
+            return False
+        spent = self.work / WORK_FOR_PRECISION[False]  # and the next window would double it
+        allowed = ROUGHEST if spent > 2 else TOLERANCE if spent > 0.5 else 0
+        return verdict.mixed or (patience.patches and verdict.typical_error < allowed)
 
     def _extended(self, patience: Patience) -> bool:
         """Lengthens the window, if its errors call for that and can be afforded."""
