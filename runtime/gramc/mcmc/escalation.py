@@ -87,7 +87,7 @@ def stages(graph: FactorGraph, first: Sampler, alone: bool = False) -> Iterator[
     if alone:
         yield Stage(opening, first, Patience(2 * MOST_WORK, patches=large))
         return
-    yield Stage(opening, first, Patience(TRIAL, SLOW, large))
+    yield Stage(opening, first, Patience(TRIAL, SLOW, large, sweeps=300))
     best, name = first, opening
     if moves.blocks_in_reserve and graph.hard:
         best, name = by_blocks(graph), "blocks"

@@ -30,7 +30,7 @@ TOLERANCE = 0.01  # unless one is given
 # Nanoseconds that may go to that default: for probabilities alone, and for a file with measures.
 WORK_FOR_PRECISION = {False: 2**28, True: 2**31}
 MOST_WORK = 2**36  # about a minute of one core
-MOST_SWEEPS, FEWEST_SWEEPS = 2**21, 700  # the second are made whatever work they take
+MOST_SWEEPS = 2**21
 ROUGHEST = 0.04  # the typical error of a probability, in any result
 ROUND_TRIPS = 2  # a ladder, so that each cold state may have come from the hot end
 # Nanoseconds: for a look from Python, and a site's share of totals and of counts.
@@ -44,6 +44,7 @@ class Patience:
     work: float = MOST_WORK
     slow: float = 1.0
     patches: bool = False  # whether it may end with small patches on which chains differ
+    sweeps: int = 700  # that are made, whatever work they take
 
 
 class Settling:
@@ -124,7 +125,7 @@ class Settling:
                     return True
             near = self.verdict.r_hat < DRIFTING and not self.verdict.stuck
             most = patience.work * (patience.slow if near else 1)
-            spent = 2 * self.work > most and self.run.sweeps > FEWEST_SWEEPS
+            spent = 2 * self.work > most and self.run.sweeps > patience.sweeps
             if self.options.out_of_time() or spent or 2 * self.run.sweeps > MOST_SWEEPS:
                 return False
             if len(lost):

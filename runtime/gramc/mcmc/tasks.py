@@ -28,6 +28,7 @@ FEWEST_CHAINS = 4
 MOST_CHAINS = {"sample": 64, "mean": 1024}
 SITES_IN_ALL, SITES_A_RUNG, SITES_DRAWN_AT_ONCE = 2**15, 2**12, 2**19
 FEWEST_CONSTANTS = 4  # starts, if a field has so many symbols
+PATCHY = 0.1  # chains that are stuck at under this share of the sites are in one phase
 SHORTEST_GAP = 12  # sweeps between draws: looks cannot time a mode that is quicker than they are
 _SHUFFLE, _STAGES, _FRESH, _DRAWS = 131, 132, 136, 137  # purposes of random keys
 _NONE = np.zeros(0, int)
@@ -166,6 +167,8 @@ class Escalation:
         return answer
 
     def _by_phases(self, stage: Stage, plain: Settling) -> Answer | None:
+        if 0 < plain.verdict.stuck < PATCHY:
+            return None
         fields, count = plain.chains.fields(), _chain_count(self.graph, self.task)
         members = [_taken(fields, each) for each in phases_in(plain.window)]
         if not (found := weighed(self.graph, self.options, self.symmetry, members)):
