@@ -38,6 +38,13 @@ def test_functions(real, tolerance):
     assert np.isclose(found, expected, rtol=slack, atol=slack, equal_nan=True).all()
 
 
+@pytest.mark.parametrize("real", [np.float32, np.float64])
+def test_sines_of_huge_angles_stay_within_one(real):
+    x = np.geomspace(1e5, 1e38, 160).astype(real)
+    apply_each(x, x, found := np.zeros((5, len(x)), real))
+    assert np.abs(found[2:4]).max() <= 1 + 1e-6
+
+
 @Kernel
 def look_up(table, indices, out):
     at = load(indices, 0)

@@ -159,6 +159,8 @@ def sin(precision: Precision) -> Unary:
     def body(x: Lanes) -> Lanes:
         turns = nearest(x * (1 / math.pi))
         rest = x - turns * _PI_HEAD - turns * _PI_TAIL
+        # Where x is so large that rounding spans whole turns, this keeps the value a sine.
+        rest = where(rest > 2, 2, where(rest < -2, -2, rest))
         value = rest * polynomial(rest * rest, series)
         return where(floor(turns * 0.5) * 2 == turns, value, -value)
 
