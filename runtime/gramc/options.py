@@ -29,8 +29,10 @@ NAMES = (
     "gradient",
     "tolerance",
     "seconds",
+    "loss",
     "progress",
 )
+LOSSES = ("likelihood", "errors")
 
 
 def check_options(task: str, problem: Problem | None, given: Mapping[str, Any]) -> Options:
@@ -47,6 +49,8 @@ def check_options(task: str, problem: Problem | None, given: Mapping[str, Any]) 
     for name in ("start", "record") if task in ("evidence", "count") else ():
         if name in given:
             raise DataError(f"`{task}` takes no `{name}`")
+    if (loss := given.get("loss", LOSSES[0])) not in LOSSES:
+        raise DataError(f"there is no loss `{loss}`. The losses are {' and '.join(LOSSES)}.")
     device = given.get("device", "cpu")
     if device not in ("cpu", "cuda"):
         raise DataError(f"there is no device `{device}`. The devices are cpu and cuda.")
@@ -71,6 +75,7 @@ def check_options(task: str, problem: Problem | None, given: Mapping[str, Any]) 
         record=_record(problem, given.get("record", ())) if problem else (),
         progress=bool(given.get("progress")),
         device=device,
+        loss=loss,
         tolerance=_positive(given, "tolerance"),
         deadline=None if seconds is None else time.monotonic() + seconds,
     )

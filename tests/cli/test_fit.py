@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fit.test_grids import STACK
+
 
 def fitted(outcome):
     return json.loads(outcome.stdout)["params"]["mu"]
@@ -26,6 +28,19 @@ def test_params_found_without_labels_serve_a_run(gramc, scans):
     outcome = gramc("run stripes.gram N=scan10.png --params fitted/result.json -o out --json")
     assert fitted(outcome) == mu
     assert np.mean(np.load("out/result.npz")["C"] == scans["scan10"]) > 0.99
+
+
+def test_a_note_names_the_file_whose_labels_break_a_rule(gramc):
+    Path("stack.gram").write_text(STACK)
+    labels = np.repeat(np.arange(20)[:, None] >= 8, 6, axis=1)
+    np.save("N.npy", 3 + 9 * labels)
+    np.save("good.npy", labels)
+    labels[2, 4] = 1
+    np.save("bad.npy", labels)
+    outcome = gramc("fit stack.gram N=N.npy C=good.npy C=bad.npy --json")
+    assert fitted(outcome) == pytest.approx([3, 12])
+    assert "bad.npy, 1 of 120 labels were left out" in outcome.stderr
+    assert set(json.loads(outcome.stdout)) > {"log_likelihood", "standard_errors"}
 
 
 @pytest.mark.usefixtures("scans")

@@ -326,6 +326,11 @@ def _check_fitted(declarations: Declarations) -> None:
                 message = f"`{node.text}` is marked `fit`, so it cannot {use}"
                 raise SourceError(message, node.span, hint)
     for param in params:
+        if declarations.all(tree.VisualGrammar) and (
+            param.constraint or param.prior or param.choose
+        ):
+            message = "beside a visual grammar, a param takes a plain `fit` or nothing"
+            raise SourceError(message, param.span, "Its fit stays where the grammar has a law.")
         if param.constraint:
             _one_of(param.constraint, CONSTRAINTS, "constraint")
         if (prior := param.prior) is None:

@@ -1,11 +1,21 @@
-"""The gradient in the real fields: each term's slopes, and their way back through operators."""
+"""The gradient in real fields, with its way back through operators; and in fitted params."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gramc_compiler.derive import symbolic
+from gramc_compiler.derive.convert import to_sympy
+from gramc_compiler.derive.differentiate import derivatives
 from gramc_compiler.explain.document import maths
-from gramc_compiler.explain.document.blocks import Block, EquationLine, Heading, prose, summed
+from gramc_compiler.explain.document.blocks import (
+    Block,
+    EquationLine,
+    Heading,
+    equation,
+    prose,
+    said,
+    summed,
+)
 from gramc_compiler.explain.document.maths import Math
 from gramc_compiler.explain.document.templates import typeset
 from gramc_compiler.explain.indices import at_site, index, seen_from, times
@@ -70,3 +80,22 @@ def _slopes(write: Writer, factor: Term, name: str, is_let: bool) -> Iterator[Eq
         onward = _of_energy(maths.indexed(maths.name(factor.name), slots))
         for step in write.steps(slope, before or maths.NOTHING, note):
             yield replace(step, body=times([step.body, onward]))
+
+
+def param_blocks(program: Program, name: str, grammars: Sequence[str]) -> Iterator[Block]:
+    """The slope of each term by a fitted param. `grammars` are those whose weights read it."""
+    yield Heading(name)
+    write, formulas = writer_for(program), [t for t in program.terms if t.kind != "forbid"]
+    for term in formulas:
+        for entry, slope in derivatives(term.formula, name).items():
+            left = partial(maths.name("e"), write(to_sympy(entry)))
+            right = write(shown(replace(term, formula=slope)))
+            yield equation(left, right, f"{term.name}, line {term.span.line}")
+    for rule in program.rules:
+        for entry, slope in derivatives(rule.penalty, name).items() if rule.penalty else ():
+            note = f"for each forbidden word, line {rule.span.line}"
+            yield equation(
+                partial(maths.name("e"), write(to_sympy(entry))), write(to_sympy(slope)), note
+            )
+    for grammar in grammars:
+        yield said(f"In `{grammar}`, each use of a weight w costs −log w, whose slope is −1/w.")

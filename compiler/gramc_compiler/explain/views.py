@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from gramc_compiler import pipeline
 from gramc_compiler.automata.grammar import Grammar
+from gramc_compiler.check.declarations import names_in
 from gramc_compiler.derive.symbolic import Expr
 from gramc_compiler.explain import dots
 from gramc_compiler.explain.automaton import automaton_blocks
 from gramc_compiler.explain.document.blocks import Block, said
-from gramc_compiler.explain.gradient import gradient_blocks
+from gramc_compiler.explain.gradient import gradient_blocks, param_blocks
 from gramc_compiler.explain.matrices import chain_blocks, matrix_blocks
 from gramc_compiler.explain.network import network_blocks
 from gramc_compiler.explain.sites import SiteViews
@@ -51,6 +52,23 @@ def of_fields(
         reals = tuple(name for name in unknown if name in program.reals)
         return [*gradient_blocks(program, reals), *sites.slopes()]
     return list(sites.mean_field())
+
+
+def of_params(origin: Origin, names: tuple[str, ...], terms: tuple[Term, ...]) -> list[Block]:
+    """What `fit` follows. `terms` have their sums written out."""
+    declared = pipeline.declarations(origin.source)
+    program = replace(pipeline.program(origin)[0], terms=terms)
+    followed = {rule.grammar: declared.declared[rule.grammar] for rule in program.rules}
+    blocks: list[Block] = [
+        said(
+            "The slope of the log likelihood by a fitted param sums these slopes of each term e "
+            "over its sites. It is their mean under the prior, less their mean given the data."
+        )
+    ]
+    for name in names:
+        grammars = [each for each, node in followed.items() if name in names_in(node)]
+        blocks += param_blocks(program, name, grammars)
+    return blocks
 
 
 def of_dots(origin: Origin, view: str, dimensions: int, z: tuple[float, ...]) -> list[Block]:

@@ -41,6 +41,7 @@ def run_options(command: Command) -> Command:
             click.option("--sweeps", type=int, help="Run exactly this many sweeps."),
             click.option("--tolerance", type=float, help="How precise the answer must be."),
             click.option("--seconds", type=float, help="Stop after about this long."),
+            click.option("--loss", help="What a fit lowers: likelihood or errors."),
             click.option("--threads", type=int, help="How many threads to use."),
             click.option("--device", type=click.Choice(["cpu", "cuda"]), help="Where kernels run."),
             click.option("--start", multiple=True, metavar="FIELD=VALUE", help="Begin from this."),
@@ -82,6 +83,7 @@ def api_options(
         chosen[key] = [name.strip() for names in given[key] for name in names.split(",")] or None
     chosen["choose"] = dict(_candidates(model, text) for text in given["choose"]) or None
     defaults = model.default_options if task == model.default_task else {}
+    defaults = defaults | {n: v for n, v in model.default_options.items() if n == "loss"}
     chosen = {name: value for name, value in chosen.items() if value is not None}
     return {**defaults, **chosen, "progress": sys.stderr.isatty()}
 

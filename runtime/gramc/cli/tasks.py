@@ -148,7 +148,8 @@ def fit(
         written = [output if output.suffix == ".json" else output / REPORT]
         inputs = {path for bindings in every for path in bindings.files}
         check_writable([*written, params_archive(written[0])], inputs)
-    result = model.fit([bindings.data for bindings in every], **options)
+    titles = [", ".join(map(str, dict.fromkeys(bindings.files))) for bindings in every]
+    result = model.fit([bindings.data for bindings in every], titles=titles, **options)
     _print(model, result, written and write_report(written[0], result), as_json)
 
 

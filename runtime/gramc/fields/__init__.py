@@ -12,7 +12,7 @@ from gramc.graph.rewrite import with_sums_written_out
 from gramc.result import Result
 from gramc.solving import Options
 from gramc_compiler.check.declarations import Declarations
-from gramc_compiler.errors import DataError, SourceError
+from gramc_compiler.errors import SourceError
 
 if TYPE_CHECKING:
     from gramc.explain import Views
@@ -39,7 +39,7 @@ def explain(declarations: Declarations, data: Mapping[str, Any]) -> "Views":
 def run(
     task: str, declarations: Declarations, data: Mapping[str, Any], given: dict[str, Any]
 ) -> Result:
-    from gramc.fields.tasks import plain, run_task
+    from gramc.fields.tasks import plain, run_task, with_fit
     from gramc.options import check_options
 
     if task == "capacity":
@@ -48,10 +48,11 @@ def run(
         return capacity(declarations, data, given)
     given, chosen = dict(given), {}
     by = given.pop("gradient", None) if task == "evidence" else None
-    if (wanted := given.pop("choose", None)) is not None:
-        from gramc.learn.choose import candidates, choose
+    marked = declarations.to_choose(data) if task in ("map", "sample", "mean") else []
+    if (wanted := given.pop("choose", None)) is not None or marked:
+        from gramc.learn.choose import candidates, choose, scorer
 
-        choices = candidates(declarations, data, wanted)
+        choices = [{}] if wanted is None else candidates(declarations, data, wanted)
         options = check_options(task, bind(declarations, {**data, **choices[0]}), given)
         given["seed"] = options.seed
 
@@ -59,7 +60,7 @@ def run(
             bound = {**data, **choice}
             return _completed(task, declarations, bound, bind(declarations, bound), options)[0]
 
-        best, chosen["choose"] = choose(task, choices, prepare, options)
+        best, chosen["choose"] = choose(declarations, data, choices, scorer(task, prepare, options))
         data = {**data, **best}
     problem = bind(declarations, data, needs_data=task != "simulate")
     options = check_options(task, problem, given)
@@ -74,7 +75,7 @@ def run(
     if fitted:
         found["fit"] = fitted.diagnostics | {"log_likelihood": fitted.log_likelihood}
     return replace(
-        _with_fit(result, fitted) if fitted else result,
+        with_fit(result, fitted) if fitted else result,
         params={name: plain(problem.data[name]) for name in declarations.names("param")},
         multipliers=found.get("multipliers", {}),
         diagnostics=result.diagnostics | chosen | found,
@@ -110,29 +111,13 @@ def _completed(
         refuse_unsolvable(task, with_sums_written_out(replace(problem.prior(), known={})))
         problem, found["multipliers"] = with_multipliers(problem, options)
     names = declarations.to_fit(given)
-    if task not in ("score", "simulate") and names and _teaches(problem):
+    if task not in ("score", "simulate") and names and problem.has_evidence:
         from gramc.learn import estimate
 
-        fitted = estimate(declarations, [problem], names, options)
+        own = replace(options.within_share(1 / 2), tolerance=None)  # which is the task's
+        fitted = estimate(declarations, [problem], names, own)
         return fitted.applied(problem), found, fitted
     return problem, found, None
-
-
-def _teaches(problem: Problem) -> bool:
-    """Whether it has an observation or a given site. If not, params keep the file's values."""
-    given_reals = len(problem.free_reals) < len(problem.program.reals) or problem.pinned_reals
-    return bool(problem.program.observations or problem.known or problem.pinned or given_reals)
-
-
-def _with_fit(result: Result, fitted: "Fit") -> Result:
-    from gramc.fields.tasks import plain
-
-    return replace(
-        result,
-        standard_errors={name: plain(each) for name, each in fitted.standard_errors.items()},
-        notes=[*fitted.notes, *result.notes],
-        timings={"fit": fitted.seconds} | result.timings,
-    )
 
 
 def fit(
@@ -141,27 +126,6 @@ def fit(
     names: list[str],
     given: dict[str, Any],
 ) -> Result:
-    from gramc.fields.tasks import plain
-    from gramc.learn import estimate
-    from gramc.learn.expect import with_multipliers
-    from gramc.learn.joined import joined_for_fit
-    from gramc.options import check_options
+    from gramc.fields.fitting import fit_all
 
-    problems, joined = [], joined_for_fit(declarations, data_sets)
-    for number, data in enumerate(data_sets):
-        try:
-            problem = joined[number] if number in joined else bind(declarations, data)
-        except DataError as error:
-            raise error.within(f"data set {number}") if len(data_sets) > 1 else error from None
-        problems += [problem] if problem else []
-    if not any(map(_teaches, problems)):
-        raise DataError("there is nothing to fit to: give some of a field, or `observe` some data")
-    options = check_options("fit", problems[0], given)
-    fitted = estimate(
-        declarations, [with_multipliers(p, options)[0] for p in problems], names, options
-    )
-    found = problems[0].data | fitted.params
-    result = Result("fit", fitted.method, {}, {}, approximate=fitted.approximate, seed=options.seed)
-    result.params = {name: plain(found[name]) for name in declarations.names("param")}
-    result.log_likelihood, result.diagnostics = fitted.log_likelihood, fitted.diagnostics
-    return _with_fit(result, fitted)
+    return fit_all(declarations, data_sets, names, given)

@@ -59,7 +59,9 @@ def run_joined(
             slots = {slot for each in extents for slot in each.slots if slot.axis == axis}
             return slots <= {Slot(axis)} and all(axis in each.axes for each in extents)
         by_draws = task == "mean" and program.measures.names  # which hide all other costs
-        return task == "score" or not (by_draws or declarations.to_fit(first))
+        return task == "score" or not (
+            by_draws or declarations.to_fit(first) or declarations.to_choose(first)
+        )
 
     draws = check_options(task, None, _without_gradient(task, asked)).draws
     for program, lines in joinable_lines(declarations, data_sets, serves, draws):

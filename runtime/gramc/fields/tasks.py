@@ -3,7 +3,7 @@
 import math
 import time
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from gramc.solvers.tasks import solved
 from gramc.solving import Answer, Options
 from gramc_compiler.errors import DataError, NotConverged
 from gramc_compiler.ir.program import ENERGY, LineRule, Term
+
+if TYPE_CHECKING:
+    from gramc.learn import Fit
 
 OBSERVATIONS = 101  # the purpose of a random key
 
@@ -120,4 +123,14 @@ def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Arr
         broken=scored.broken,
         notes=answer.notes,
         measures=answer.measures or measures_of(task, problem, fields, scored.energy),
+    )
+
+
+def with_fit(result: Result, fitted: "Fit") -> Result:
+    """With what a fit has to report."""
+    return replace(
+        result,
+        standard_errors={name: plain(each) for name, each in fitted.standard_errors.items()},
+        notes=[*fitted.notes, *result.notes],
+        timings={"fit": fitted.seconds} | result.timings,
     )

@@ -4,6 +4,7 @@ Data that were not given are made up; they change no equation.
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from gramc.backend import compiled
 from gramc.explain import GRAMMAR_VIEWS, Views, param_rows
 from gramc.graph.angles import refuse_aperiodic
 from gramc.graph.bind import bind
-from gramc.graph.operations import worked_out
+from gramc.graph.operations import forgetting, worked_out
 from gramc.graph.problem import Problem
 from gramc.graph.rewrite import with_sums_written_out
 from gramc_compiler.automata.spelling import listing
@@ -52,6 +53,12 @@ def views(declarations: Declarations, data: Mapping[str, Any]) -> Views:
                 return
             terms = ()
         yield from compiled.stage("explain.views:of_fields", problem.origin, name, unknown, terms)
+        if name == "gradient" and (fitted := declarations.to_fit(data)):
+            with suppress(SourceError):  # a sum is too long, which a fit says
+                terms = with_sums_written_out(forgetting(problem, fitted), fitted).program.terms
+                yield from compiled.stage(
+                    "explain.views:of_params", problem.origin, tuple(fitted), terms
+                )
         if name == "matrix":
             yield from _capacity(declarations, data)
 

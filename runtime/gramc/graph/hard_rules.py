@@ -9,6 +9,7 @@ from gramc.graph.evaluate import constant
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.factors import MOST_ENTRIES
 from gramc.graph.tabulate import forbids
+from gramc_compiler.errors import Span
 from gramc_compiler.ir.formula import Formula, read
 from gramc_compiler.ir.passes.keep_hard_part import hard_part
 from gramc_compiler.ir.program import Term
@@ -28,12 +29,23 @@ def only_hard_rules(graph: FactorGraph) -> FactorGraph:
 
 def hard_rules_with_costs(graph: FactorGraph, costs: dict[str, Array]) -> FactorGraph:
     """Its energy is the sum of each field's `costs` [*sites, symbol]."""
-    hard, span = only_hard_rules(graph), (graph.program.terms or graph.program.rules)[0].span
-    terms = list(hard.program.terms)
+    return with_costs(
+        only_hard_rules(graph), costs, (graph.program.terms or graph.program.rules)[0].span
+    )
+
+
+def with_costs(
+    graph: FactorGraph, costs: dict[str, Array], span: Span | None = None
+) -> FactorGraph:
+    """With each field's `costs` [*sites, symbol] added to its energy."""
+    terms, span = (
+        list(graph.program.terms),
+        span or (graph.program.terms or graph.program.rules)[0].span,
+    )
     for name in costs:
         axes = graph.program.fields[name].axes
         slots = tuple(map(Slot, axes))
         table = read(Read("data", f"costs of {name}", (*slots, None)))
         looked_up = Formula("lookup", table, read(Read("position", name, slots)))
         terms.append(Term(f"costs of {name}", "energy", looked_up, Extent(axes), span))
-    return hard.with_terms(terms).with_data({f"costs of {n}": each for n, each in costs.items()})
+    return graph.with_terms(terms).with_data({f"costs of {n}": each for n, each in costs.items()})

@@ -58,6 +58,12 @@ class Problem:
         """How many sites the free fields have in all."""
         return sum(math.prod(self.shape(name)) for name in self.free)
 
+    @property
+    def has_evidence(self) -> bool:
+        """Whether it has an observation or a given site, from which params could be learnt."""
+        reals = self.pinned_reals or len(self.free_reals) < len(self.program.reals)
+        return bool(self.program.observations or self.known or self.pinned or reals)
+
     def shape(self, field: str) -> tuple[int, ...]:
         return self.shape_on((self.program.fields.get(field) or self.program.reals[field]).axes)
 

@@ -9,20 +9,27 @@ from typing import Any
 import numpy as np
 
 from gramc.backend.arrays import Array, numbers
+from gramc.graph.bind import bind_params
 from gramc.graph.evaluate import box_of, box_shape, evaluate, over
 from gramc.graph.operations import forgetting, with_gaps_filled, worked_out
 from gramc.graph.problem import Fields, Problem
 from gramc.solvers.tasks import solved
 from gramc.solving import Options
 from gramc_compiler.check.declarations import Declarations
-from gramc_compiler.errors import DataError, did_you_mean
+from gramc_compiler.errors import DataError, GramError, did_you_mean
 
 FOLDS = 8
 ENOUGH_DATA = 4000  # folds are held out in turn until this many data have been
 DRAWS = 16  # for the predictions of `sample` and `mean`
 _FOLDS = 211  # the purpose of a random key
+TASKS = ("map", "sample", "mean")
+FACTOR, MOST_POWERS = 4.0, 20  # a search can cross twelve decades each way
+FINER = (1 / 2, 1 / 4)  # of that, in the log; held-out data seldom tell closer values apart
+TIE = 0.5  # nats
 
 Params = dict[str, Any]
+Row = dict[str, Any]  # a choice, with its held-out log likelihood and how many data it rules out
+Scorer = Callable[[Params], Row]
 
 
 def candidates(declarations: Declarations, data: Mapping[str, Any], given: Any) -> list[Params]:
@@ -41,27 +48,84 @@ def candidates(declarations: Declarations, data: Mapping[str, Any], given: Any) 
     return [dict(zip(lists, each, strict=True)) for each in itertools.product(*lists.values())]
 
 
-def choose(
-    task: str, choices: list[Params], prepare: Callable[[Params], Problem], options: Options
-) -> tuple[Params, list[dict[str, Any]]]:
-    """The best, and each one's held-out log likelihood. Every one meets the same folds."""
-    if task not in ("map", "sample", "mean"):
+def scorer(task: str, prepare: Callable[[Params], Problem], options: Options) -> Scorer:
+    """By observed data that are held out. Every choice meets the same folds."""
+    if task not in TASKS:
         raise DataError(f"`choose` is an option of `map`, `sample` and `mean`, not of `{task}`")
     solver, draws = ("map", 1) if task == "map" else ("sample", DRAWS)
     options = replace(options, draws=draws, record=(), start={})
     if task == "mean":
         options = replace(options, method=None)
-    rows = []
-    for choice in choices:
+
+    def scored(choice: Params) -> Row:
         problem = prepare(choice)
         costs = np.concatenate(
             [_held_out_costs(solver, problem, held, options) for held in _folds(problem, options)]
         )
-        impossible = int(np.isinf(costs).sum())
         likelihood = -float(costs[np.isfinite(costs)].sum())
-        rows.append({**choice, "held out": likelihood, "impossible data": impossible})
-    ranks = [(row["impossible data"], -row["held out"]) for row in rows]
-    return choices[ranks.index(min(ranks))], rows
+        return {**choice, "held out": likelihood, "impossible data": int(np.isinf(costs).sum())}
+
+    return scored
+
+
+def _rank(row: Row) -> tuple[float, float]:
+    return row["impossible data"], -row["held out"]
+
+
+def choose(
+    declarations: Declarations,
+    data: Mapping[str, Any],
+    choices: list[Params],
+    scored: Scorer,
+) -> tuple[Params, list[Row]]:
+    """The best, and the rows of all that were tried. First come the `choices`. Then each param that
+    the file marks `choose` is searched in turn, and again if there are several."""
+    defaults = bind_params(declarations, {**data, **choices[0]})[0].params
+    marked = declarations.to_choose({*data, *choices[0]})
+    rows = [scored({name: defaults[name].tolist() for name in marked} | each) for each in choices]
+    names = [*marked, *choices[0]]
+    for name in marked * min(len(marked), 2):
+        whole = name in declarations.structural and name not in declarations.weighing
+        best = min(rows, key=_rank)
+        _search(name, {each: best[each] for each in names}, whole, scored, rows)
+    best = min(rows, key=_rank)
+    return {name: best[name] for name in names}, rows
+
+
+def _search(name: str, start: Params, whole: bool, scored: Scorer, rows: list[Row]) -> None:
+    """Adds rows along the log of one param: outwards until both ends are worse, then finer."""
+    if not np.any(start[name]):
+        raise DataError(f"`{name}` is searched by factors, so it cannot start at 0")
+    tried: dict[float, tuple[float, float]] = {}
+
+    def look(power: float) -> None:
+        value = np.multiply(start[name], FACTOR**power)
+        choice = start | {name: (np.round(value) if whole else value).tolist()}
+        row = next((each for each in rows if all(each[n] == choice[n] for n in choice)), None)
+        try:
+            if row is None:
+                rows.append(row := scored(choice))
+            tried[power] = _rank(row)
+        except GramError:  # so extreme a value has no answer
+            tried[power] = math.inf, math.inf
+
+    def tied(power: float) -> bool:
+        best = min(tried.values())
+        return tried[power][0] == best[0] and tried[power][1] < best[1] + TIE
+
+    for power in (0, 1, -1):
+        look(power)
+    for _ in range(MOST_POWERS):
+        for way in (1, -1):
+            edge = way * max(way * power for power in tried)
+            # A plateau may hide a slope, unless the slope has been seen to lead onto it.
+            flat = all(tied(p) for p in (edge - way, edge - 2 * way) if p in tried)
+            if tied(edge) and not (flat and not all(map(tied, tried))):
+                look(edge + way)
+    for step in FINER:
+        middle = min(tried, key=tried.__getitem__)
+        look(middle + step)
+        look(middle - step)
 
 
 def _folds(problem: Problem, options: Options) -> list[dict[str, Array]]:

@@ -71,10 +71,10 @@ class ModelSide:
         self._graph = for_solvers(problem, {*space.roles, *self._varied}).as_a(FactorGraph)
         refuse_unsolvable("fit", self._graph)
         pooled = [name for name, role in space.roles.items() if role.step]
-        observed = observed_with(problem, pooled)
+        observed = () if problem.free_reals else observed_with(problem, pooled)
         present = {term.name for term in problem.program.terms if term.kind == "observe"}
         self.pools = [PooledData(o, space.start) for o in observed if o.observation.name in present]
-        self._start, self.problem = space.start, problem
+        self._space, self._start, self.problem = space, space.start, problem
         self._usage: dict[str, Array] = {}  # of the arcs by given fields, which no weight changes
 
     def graph(self, params: Params) -> FactorGraph:

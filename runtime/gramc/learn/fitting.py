@@ -10,15 +10,19 @@ from gramc.graph.operations import forgetting, worked_out
 from gramc.graph.problem import Problem
 from gramc.graph.rewrite import with_sums_written_out
 from gramc.graph.score import check_given
+from gramc.learn.labels import lawful
+from gramc.learn.margins import fewest_errors
 from gramc.learn.objective import Likelihood
-from gramc.learn.roles import roles_of
+from gramc.learn.roles import reads, roles_of
 from gramc.learn.space import Params, ParamSpace, checked_start
 from gramc.learn.stochastic import StochasticFit
+from gramc.learn.tiles import sampled, sites_of
 from gramc.learn.trials import Climber
-from gramc.learn.uncertainty import standard_errors
-from gramc.solving import Options, progress
+from gramc.learn.uncertainty import errors_without_doubt, standard_errors
+from gramc.solvers.tasks import solved
+from gramc.solving import Options, Progress, progress
 from gramc_compiler.check.declarations import Declarations
-from gramc_compiler.errors import DataError
+from gramc_compiler.errors import DataError, GramError
 
 REMEDY = "Give its value, or pick among some with `choose`."
 _SEED = 0  # fitted params belong to the data, so no run's seed changes them
@@ -34,13 +38,15 @@ class Fit:
     approximate: bool = False  # whether it rests on draws
     log_likelihood: float | None = None
     standard_errors: Params = field(default_factory=dict)
+    errors: float | None = None  # under that loss: the mean share of a class that `map` gets wrong
     seconds: float = 0.0
     notes: list[str] = field(default_factory=list)
     dependence: Dependence | None = None
 
     @property
     def diagnostics(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("start", "steps", "settled", "approximate")}
+        names = ("start", "steps", "settled", "approximate", "errors")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def applied(self, problem: Problem) -> Problem:
         """The problem with these params."""
@@ -57,11 +63,6 @@ class Fit:
 
 def _prepared(problem: Problem, names: list[str]) -> Problem:
     """With the sums that read the params written out. Refuses what no gradient passes through."""
-    if problem.free_reals:
-        raise DataError(
-            f"`{names[0]}` cannot be fitted while the real field `{problem.free_reals[0]}` "
-            f"is unknown. {REMEDY}"
-        )
     for operation in problem.program.operations_behind(problem.all_terms):
         for name in () if operation.reduces else sorted(operation.sources.intersection(names)):
             raise DataError(
@@ -71,11 +72,12 @@ def _prepared(problem: Problem, names: list[str]) -> Problem:
     return with_sums_written_out(forgetting(problem, names), names)
 
 
-def _space(declarations: Declarations, problem: Problem, names: list[str]) -> ParamSpace:
+def _space(declarations: Declarations, problem: Problem, names: list[str], loss: str) -> ParamSpace:
     roles = roles_of(declarations, problem, names)
-    return ParamSpace(
-        roles, {n: checked_start(n, role, problem.data[n]) for n, role in roles.items()}
-    )
+    start = {name: checked_start(name, role, problem.data[name]) for name, role in roles.items()}
+    if loss == "errors":  # which no M-step lowers
+        roles = {name: replace(role, step=None) for name, role in roles.items()}
+    return ParamSpace(roles, start)
 
 
 def _dependence(
@@ -88,50 +90,100 @@ def _dependence(
             f"`{weights[0]}` cannot be fitted beside `expect` ({each.statistic.span}), whose "
             "multiplier would change with it. Write that mean as an `energy` with a fitted weight."
         )
-    if reals := list(problem.program.reals):
-        for term in problem.prior().program.terms:
+    for name in (name for name in weights if space.roles[name].constraint != "positive"):
+        for term in (each for each in problem.program.terms if reads(each.formula, name)):
             sources = {s for r in term.formula.reads for s in problem.program.sources_of(r.name)}
-            if not sources.isdisjoint(reals):
+            for real in sorted(sources.intersection(problem.program.reals)):
                 raise DataError(
-                    f"`{weights[0]}` cannot be fitted, since the prior of the real field "
-                    f"`{reals[0]}` would have to be normalised. {REMEDY}"
+                    f"`{name}` weighs the real field `{real}` ({term.span}), so it must be marked "
+                    "`fit positive`"
                 )
     bare = replace(problem, program=replace(problem.program, operations={}))
     return Dependence(declarations, declarations.kinds, bare, weights)
 
 
-def _by_likelihood(likelihood: Likelihood, options: Options) -> Fit:
-    with progress(options, None, "step") as bar:
-        trial = Climber(likelihood, bar).best()
-        if not likelihood.exact:
-            drawn = StochasticFit(likelihood, trial)
-            drawn.run(bar)
-            fit = Fit(drawn.params, "stochastic", settled=drawn.settled, approximate=True)
-            fit.steps, fit.standard_errors = likelihood.evaluations, drawn.errors
-        else:
-            method = "em" if likelihood.normalised else "lbfgs"
-            fit = Fit(trial.at.params, method, steps=likelihood.evaluations, settled=trial.settled)
-            fit.standard_errors = standard_errors(likelihood, trial.at)
-            fit.log_likelihood = likelihood.log_likelihood(fit.params)
-    return replace(fit, start=trial.start)
+def _by_likelihood(likelihood: Likelihood, bar: Progress) -> Fit:
+    for side in likelihood.moving_priors:
+        if side.problem.free_reals:
+            _refuse_improper(side.graph(likelihood.space.start), likelihood)
+    trial = (climber := Climber(likelihood, bar)).best()
+    if likelihood.exact:
+        method = "em" if likelihood.normalised else "lbfgs"
+        fit = Fit(trial.at.params, method, trial.start, likelihood.evaluations, trial.settled)
+        fit.standard_errors = standard_errors(likelihood, trial.at)
+        fit.log_likelihood = likelihood.log_likelihood(fit.params)
+    elif climber.finished_on_beliefs(trial):
+        fit = Fit(trial.at.params, "em", trial.start, likelihood.evaluations, approximate=True)
+        fit.standard_errors = errors_without_doubt(likelihood, trial.at)
+    else:
+        (drawn := StochasticFit(likelihood, trial)).run(bar)
+        fit = Fit(drawn.params, "stochastic", trial.start, likelihood.evaluations, drawn.settled)
+        fit.approximate, fit.standard_errors = True, drawn.errors
+    return fit
+
+
+def _refuse_improper(prior: Problem, likelihood: Likelihood) -> None:
+    try:
+        solved("sample", prior, likelihood.options)
+    except GramError as error:
+        raise DataError(
+            f"`{next(iter(likelihood.weights.roles))}` cannot be fitted, since the prior of "
+            f"`{prior.free_reals[0]}` has no normalising constant: {error} {REMEDY}"
+        ) from None
+
+
+def _by_errors(likelihood: Likelihood, bar: Progress) -> Fit:
+    for name in likelihood.posteriors[0].problem.program.reals:
+        raise DataError(f'`loss="errors"` is for discrete fields, and `{name}` is real')
+    found = fewest_errors(likelihood, bar)
+    fit = Fit(found.params, "margins", steps=likelihood.evaluations, settled=found.settled)
+    return replace(fit, approximate=True, errors=found.errors)
 
 
 def estimate(
-    declarations: Declarations, problems: list[Problem], names: list[str], options: Options
+    declarations: Declarations,
+    problems: list[Problem],
+    names: list[str],
+    options: Options,
+    titles: list[str] | None = None,
 ) -> Fit:
-    """The params of those names, shared by the problems."""
+    """The params of those names, shared by the problems. If those have `titles`, labels that break
+    a rule are left out and noted under them. Otherwise they are refused."""
     began, given = time.perf_counter(), {name: problems[0].data[name] for name in names}
     problems = [_prepared(each, names) for each in problems]
-    space = _space(declarations, problems[0], names)
+    space = _space(declarations, problems[0], names, options.loss)
     if not space.size:
         return Fit(given)
     dependence = _dependence(declarations, problems[0], space)
-    for problem in problems:
-        if problem.borders is None:
-            check_given(problem.with_data(space.start).prior())
     own = Options(_SEED, options.threads, tolerance=options.tolerance, deadline=options.deadline)
-    fit = _by_likelihood(Likelihood(problems, space, dependence, own), options)
+    problems, notes = [each.with_data(space.start) for each in problems], []
+    for number, problem in enumerate(problems):
+        if titles:
+            problems[number], left_out = lawful(problem, own)
+            notes += [f"In {titles[number]}, {left_out}"] * bool(left_out)
+        elif not problem.free_reals:
+            check_given(problem.prior())
+    one_pass = not dependence and not any(each.free for each in problems)
+    sample = problems if one_pass else sampled(declarations, problems)
+    likelihood = Likelihood(sample, space, dependence, own)
+    with progress(options, None, "step") as bar:
+        fit = (_by_errors if options.loss == "errors" else _by_likelihood)(likelihood, bar)
+    if sample is not problems:
+        used, total = (sum(map(sites_of, each)) for each in (sample, problems))
+        notes.append(f"The params were fitted to {len(sample)} tiles: {used:,} of {total:,} sites.")
+        fit.log_likelihood = None
     if not fit.settled:
-        fit.notes.append(f"The fit had not settled after {fit.steps:,} steps.")
-    seconds = time.perf_counter() - began
-    return replace(fit, params=given | fit.params, dependence=dependence, seconds=seconds)
+        notes.append(f"The fit had not settled after {fit.steps:,} steps.")
+    fit.params, fit.notes, fit.seconds = given | fit.params, notes, time.perf_counter() - began
+    return replace(fit, dependence=dependence)
+
+
+def held_out_likelihood(
+    declarations: Declarations, problems: list[Problem], params: Params, options: Options
+) -> float | None:
+    """Of other data sets, under fitted params. None unless it is exact."""
+    own = Options(_SEED, options.threads)
+    problems = [lawful(_prepared(each, list(params)), own)[0] for each in problems]
+    space = _space(declarations, problems[0], list(params), "likelihood")
+    dependence = _dependence(declarations, problems[0], space)
+    return Likelihood(problems, space, dependence, own).log_likelihood(params)

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from gramc.exact.lines.groups import lines_of, why_not_exact
+from gramc.exact.lines.ragged import ShortLines
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.joined import DataSet, joinable_lines
-from gramc.graph.line_totals import constant_energies
 from gramc.graph.operations import forgetting
 from gramc.graph.problem import Problem
 from gramc.graph.rewrite import for_solvers, with_sums_written_out
+from gramc.learn.labels import broken_rule
+from gramc.solving import Options
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import GramError
 from gramc_compiler.ir.program import Program
@@ -37,8 +37,11 @@ def joined_for_fit(
             written = with_sums_written_out(forgetting(problem, names), names)
             graph = for_solvers(written, names).as_a(FactorGraph)
             prior = for_solvers(replace(written, known={}, pinned={}), names).as_a(FactorGraph)
-            legal = np.isfinite(constant_energies(graph.prior())).all()
-        except GramError:  # which a data set on its own will name, unless a join caused it
+            legal = not broken_rule(written, Options(0, 1))
+        except (
+            GramError,
+            ShortLines,
+        ):  # which a data set on its own will name, unless a join caused it
             continue
         if legal and all(
             not why_not_exact(each)

@@ -4,7 +4,7 @@ Problems and params go in. Out come its value, its gradient, and a preconditione
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,13 +12,15 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.evidence.dependence import Dependence
 from gramc.evidence.gradient import Gradient
+from gramc.evidence.tasks import prior_of
 from gramc.graph.factor_graph import FactorGraph
-from gramc.graph.operations import forgetting
 from gramc.graph.problem import Problem
 from gramc.graph.rewrite import for_solvers
 from gramc.learn.expectations import ModelSide, Sums
+from gramc.learn.labels import unlabelled
 from gramc.learn.maximise import PSEUDO_COUNT, information, inverse_root, score
 from gramc.learn.metric import WeightScales
+from gramc.learn.reals import RealSide
 from gramc.learn.roles import MOST_SCORED
 from gramc.learn.space import Params, ParamSpace
 from gramc.learn.statistics import SufficientStatistics
@@ -75,8 +77,8 @@ def _diagonal_root(diagonal: Array) -> Array:
     return np.asarray(np.where(diagonal > 0, diagonal, np.inf) ** -0.5)
 
 
-def unlabelled(problem: Problem) -> Problem:
-    return replace(forgetting(problem, problem.known), known={}, pinned={})
+def _side(problem: Problem, space: ParamSpace, dependence: Dependence | None) -> ModelSide:
+    return (RealSide if problem.free_reals else ModelSide)(problem, space, dependence)
 
 
 class Likelihood:
@@ -88,7 +90,7 @@ class Likelihood:
         options: Options,
     ) -> None:
         self.space, self.options, self.dependence = space, options, dependence
-        self.posteriors = [ModelSide(each, space, dependence) for each in problems]
+        self.posteriors = [_side(each, space, dependence) for each in problems]
         self.weights = space.where(lambda role: not role.step)
         self.free = self.weights.where(lambda role: not role.constraint)
         self.pooled = space.where(lambda role: role.step)
@@ -97,8 +99,8 @@ class Likelihood:
 
     @cached_property
     def priors(self) -> list[ModelSide]:
-        problems = (unlabelled(side.problem.prior()) for side in self.posteriors)
-        return [ModelSide(each, self.weights, self.dependence) for each in problems]
+        problems = (prior_of(side.problem) or side.problem for side in self.posteriors)
+        return [_side(each, self.weights, self.dependence) for each in problems]
 
     @cached_property
     def normalised(self) -> bool:
@@ -153,7 +155,7 @@ class Likelihood:
             exact = all(side.exact for side in (*self.posteriors, *self.priors))
         except (DataError, SourceError):  # given fields may have a prior that no method serves
             return None
-        if not exact or self.posteriors[0].problem.program.reals:
+        if not exact:
             return None
         pairs = zip(self.posteriors, self.priors, strict=True)
         return sum(a.log_z(params, self.options) - b.log_z(params, self.options) for a, b in pairs)
@@ -228,6 +230,14 @@ class Likelihood:
                 used = np.maximum(*slopes) * at.params[name] + floor
                 found[name] = used * (space.start[name] > 0)
         return space.joined(found)
+
+    def sites(self, at: Evaluation) -> Array:
+        """For each weight: at about how many sites it acts. A whitened step of the root of that
+        changes the energy by about a nat at each."""
+        found = self.counts(at)
+        if self.free.size:
+            found[self.free.places_in(self.space)] = self.scales.sites
+        return np.maximum(found, WEAK**-2)
 
     def whitening(self, at: Evaluation) -> Whitening:
         space = self.space

@@ -7,6 +7,7 @@ halves, whose difference measures the covariance of the gradient, and so the inf
 are averaged over stretches that double, until two stretches agree within their standard errors.
 """
 
+import math
 from collections import deque
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,42 +15,49 @@ from typing import NamedTuple
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.graph.problem import Fields
+from gramc.graph.problem import Fields, Problem
 from gramc.learn.expectations import ModelSide, Sums
 from gramc.learn.maximise import maximise
 from gramc.learn.objective import WEAK, Likelihood
 from gramc.learn.space import Params
-from gramc.learn.trials import Trial
-from gramc.learn.uncertainty import MOST_WITH_ERRORS, directions, errors_from
-from gramc.solvers import discrete
+from gramc.learn.trials import NEGLIGIBLE, Trial
+from gramc.learn.uncertainty import MOST_WITH_ERRORS, complete_information, directions, errors_from
+from gramc.solvers.tasks import solved
 from gramc.solving import Options, Progress
 
 SITES_A_STEP, MOST_CHAINS = 2**16, 64  # fewer sites would cost no less, since Python sets the pace
 SWEEPS = 8  # a step; they then cost about as much as counting what they drew
+REAL_SWEEPS, REAL_CHAINS = 24, 8  # half of those sweeps tune the step, and each draw costs 1 ms
 FIRST_STRETCH, FIRST_WITH_WEIGHTS = 4, 16  # steps
 SITES_IN_ALL, FEWEST_STEPS, MOST_STEPS = 2**26, 120, 1000  # some seconds
 RATE = 0.3  # the share of a Newton step, since the chains lag and the curvature is rough
 LONGEST_STEP = 0.2  # nats at a site
 REMEMBERED = 16  # steps, for the curvature
 AGREED = 0.5  # standard errors, by which the means of two stretches may differ
-NEGLIGIBLE = 1e-6  # nats a datum: as if a class had moved by 0.0014 of its spread
 LEAST_OBSERVED = 0.02  # of the information of the complete data; less is lost in the noise
 _CHAINS = 212  # the purpose of a random key
+
+
+def _unknowns(problem: Problem) -> int:
+    return problem.free_sites + sum(math.prod(problem.shape(name)) for name in problem.free_reals)
 
 
 class PersistentChains:
     def __init__(self, side: ModelSide, start: Fields, count: int, options: Options) -> None:
         self._side, self._count, self._options = side, count, options
-        self._fields = {name: start[name] for name in side.problem.free}
+        self._fields = {
+            name: start[name] for name in (*side.problem.free_reals, *side.problem.free)
+        }
 
     def halves(self, params: Params) -> tuple[Sums, Sums]:
         side = self._side
         if side.exact:
             return (found := side.up_to_a_constant(params, self._options)), found
         self._options = replace(self._options, seed=int(self._options.key(_CHAINS)))
-        options = replace(self._options, draws=self._count, sweeps=SWEEPS, start=self._fields)
+        sweeps = REAL_SWEEPS if side.problem.free_reals else SWEEPS
+        options = replace(self._options, draws=self._count, sweeps=sweeps, start=self._fields)
         graph = side.graph(params)
-        self._fields = fields = discrete.solve("sample", graph, options).fields
+        self._fields = fields = solved("sample", graph, options).fields
         first, second = ({name: each[n::2] for name, each in fields.items()} for n in (0, 1))
         return side.of_draws(graph, first), side.of_draws(graph, second)
 
@@ -66,11 +74,13 @@ class StochasticFit:
     def __init__(self, likelihood: Likelihood, trial: Trial) -> None:
         self._likelihood, self.at = likelihood, trial.at
         sides = [*likelihood.posteriors, *likelihood.moving_priors]
-        self._sites = sum(side.problem.free_sites for side in sides if not side.exact)
+        self._sites = sum(_unknowns(side.problem) for side in sides if not side.exact)
         self._count = 2 * min(max(SITES_A_STEP // self._sites // 2, 1), MOST_CHAINS // 2)
+        if any(side.problem.free_reals for side in sides):
+            self._count = min(self._count, REAL_CHAINS)
         # A prior's chains begin at the labels, which are typical of it once it has been fitted.
         pairs = zip(likelihood.posteriors, trial.lowest, strict=True)
-        labels = [side.problem.known | lowest for side, lowest in pairs]
+        labels = [side.problem.data | side.problem.known | lowest for side, lowest in pairs]
         self._chains = [
             PersistentChains(side, start, self._count, replace(likelihood.options, seed=number))
             for number, (side, start) in enumerate(zip(sides, labels * 2, strict=False))
@@ -101,10 +111,7 @@ class StochasticFit:
     def _move(self, gradient: Array) -> Array:
         """A damped Newton step for the weights, in whitened coordinates."""
         likelihood, space = self._likelihood, self._likelihood.space
-        whitening, sites = likelihood.whitening(self.at), likelihood.counts(self.at)
-        if likelihood.free.size:
-            sites[likelihood.free.places_in(space)] = likelihood.scales.sites
-        sites = np.maximum(sites, WEAK**-2)
+        whitening, sites = likelihood.whitening(self.at), likelihood.sites(self.at)
         slope = whitening.times(gradient, transposed=True)
         noises = np.array([whitening.times(each, transposed=True) for each in self._recent])
         written = (
@@ -125,7 +132,7 @@ class StochasticFit:
         likelihood, space = self._likelihood, self._likelihood.space
         along = directions(space, self.params, likelihood.whitening(self.at))
         missing, prior = (np.array([s[n] for s in steps]) @ along.T for n in (1, 2))
-        complete = np.eye(len(along))
+        complete = complete_information(likelihood, self.at, along)
         if self._drawn_prior:
             vector, of_weights = space.vector(self.params), likelihood.weights.places_in(space)
             pulls = [likelihood.log_prior(space.params(vector + 1e-3 * each))[1] for each in along]

@@ -15,12 +15,13 @@ import numpy as np
 from gramc.graph.problem import Fields
 from gramc.graph.score import score
 from gramc.learn.em import em_cycles, has_closed_steps, m_step
-from gramc.learn.maximise import maximise
+from gramc.learn.maximise import expected_energy, maximise
 from gramc.learn.objective import Evaluation, Likelihood
 from gramc.learn.quasi_newton import lbfgs_steps
 from gramc.learn.space import Params
 from gramc.learn.starts import in_file_order, starts
-from gramc.solvers import discrete
+from gramc.learn.statistics import SufficientStatistics
+from gramc.solvers.tasks import solved
 from gramc.solving import Progress
 from gramc_compiler.errors import GramError, Infeasible
 
@@ -31,6 +32,7 @@ WATCHED = 4  # steps of L-BFGS, which together must gain little, since one alone
 TIE = 1.0  # nats, within which the file's start and the file's order of the classes win
 SAME_OPTIMUM = 0.5  # nats: one standard error
 SAME_CLASS = 1e-3  # the energy a datum between two distributions that are 0.045 of a spread apart
+NEGLIGIBLE = 1e-6  # nats a datum: as if a class had moved by 0.0014 of its spread
 
 
 @dataclass
@@ -89,15 +91,14 @@ class Climber:
         likelihood, options = self.likelihood, self.likelihood.options
         hidden = any(p.observed.unknowns for side in likelihood.posteriors for p in side.pools)
         at = Evaluation(params, -math.inf, {}, {}, [])
-        for _ in range(TRIAL_STEPS if hidden else likelihood.pooled.size > 0):
+        reals = any(side.problem.free_reals for side in likelihood.posteriors)
+        for _ in range(0 if reals else TRIAL_STEPS if hidden else likelihood.pooled.size > 0):
             if any(each.absorbs(params) for each in earlier):
                 return None
             if likelihood.exact and likelihood.normalised:
                 params = m_step(likelihood, at := likelihood.at(params))
             else:
-                likelihood.evaluations += 1
-                rough = (side.roughly(params, options) for side in likelihood.posteriors)
-                at.statistics = [each for some in rough for each in some]
+                at.statistics = self._believed(params)
                 params = maximise(at.statistics, params, likelihood.space)
             self._bar.update(1)
         if likelihood.exact:
@@ -105,9 +106,43 @@ class Climber:
                 raise Infeasible("what was given is impossible at the params' starting values")
             return Trial(name, at)
         graphs = [side.graph(params) for side in likelihood.posteriors]
-        lowest = [discrete.solve("map", each, options).fields for each in graphs]
-        energy = sum(float(score(*pair).energy) for pair in zip(graphs, lowest, strict=True))
+        lowest = [solved("map", each, options).fields for each in graphs]
+        pairs = zip(graphs, lowest, strict=True)
+        energy = 0.0 if reals else sum(float(score(*pair).energy) for pair in pairs)
         return Trial(name, Evaluation(params, -energy, {}, {}, at.statistics), lowest=lowest)
+
+    def _believed(self, params: Params) -> list[SufficientStatistics]:
+        likelihood = self.likelihood
+        likelihood.evaluations += 1
+        return [
+            s for side in likelihood.posteriors for s in side.roughly(params, likelihood.options)
+        ]
+
+    def finished_on_beliefs(self, trial: Trial) -> bool:
+        """It goes on with beliefs if the data leave so little doubt that even ignoring all of it,
+        as the lowest labels do, gives the same params. Then no method of weighing it has a bias."""
+        likelihood, space, params = self.likelihood, self.likelihood.space, trial.at.params
+        if likelihood.weights.size or not trial.at.statistics:
+            return False
+        sure = [
+            pool.statistics(pool.observed.frequencies({n: a[None] for n, a in fields.items()}))
+            for side, fields in zip(likelihood.posteriors, trial.lowest, strict=True)
+            for pool in side.pools
+        ]
+        rival, slack = (
+            maximise(sure, params, space),
+            SAME_OPTIMUM / 4 + NEGLIGIBLE * likelihood.count,
+        )
+        for step in range(TRIAL_STEPS):
+            found = maximise(statistics := self._believed(params), params, space)
+            least = expected_energy(statistics, found)
+            if not step and not expected_energy(statistics, rival) - least < slack:
+                return False
+            saved, params = expected_energy(statistics, params) - least, found
+            trial.at = Evaluation(params, trial.at.value, {}, {}, statistics)
+            if saved < slack / 10:
+                return True
+        return False
 
     def _climbed(self, trial: Trial, most: int) -> Trial:
         likelihood = self.likelihood

@@ -41,6 +41,28 @@ def errors_from(space: ParamSpace, params: Params, along: Array, curvature: Arra
     return errors
 
 
+def complete_information(likelihood: Likelihood, at: Evaluation, along: Array) -> Array:
+    """Of the params that have an M-step, along whitened directions. It is the identity, but for
+    rows of probabilities, whose entries move against each other."""
+    space, found = likelihood.space, np.eye(len(along))
+    counts = likelihood.counts(at)
+    for name in (name for name, role in space.roles.items() if role.step == "table"):
+        own = space.part(counts, name)
+        means = [(space.part(each, name) * own).sum(axis=-1).ravel() for each in along]
+        found -= means / own.sum(axis=-1).ravel() @ np.transpose(means)
+    return found
+
+
+def errors_without_doubt(likelihood: Likelihood, at: Evaluation) -> Params:
+    """Where the fields are as good as known, so that the whitening is exact."""
+    if likelihood.space.size > MOST_WITH_ERRORS:
+        return {}
+    along = directions(likelihood.space, at.params, likelihood.whitening(at))
+    return errors_from(
+        likelihood.space, at.params, along, complete_information(likelihood, at, along)
+    )
+
+
 def standard_errors(likelihood: Likelihood, at: Evaluation) -> Params:
     """None at all where there are many entries, or the maximum is on the edge of their range."""
     space = likelihood.space

@@ -49,4 +49,5 @@ def fit(
 ) -> Result:
     from gramc.links.tasks import fit_all
 
+    given = {name: value for name, value in given.items() if name != "titles"}
     return fit_all([bind(declarations, data) for data in data_sets], names, given)

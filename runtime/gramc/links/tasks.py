@@ -30,6 +30,8 @@ _SIMULATION = 204  # the purpose of a random key
 
 def _options(task: str, given: Mapping[str, Any], count: int | None) -> Options:
     options = check_options(task, None, given)
+    if options.loss != "likelihood":
+        raise DataError("a visual grammar is fitted by its likelihood alone. Leave out `loss`.")
     if given.get("record"):
         raise DataError("`record` is for models of fields; a visual grammar has no terms to trace")
     start = given.get("start")

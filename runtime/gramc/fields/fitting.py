@@ -1,0 +1,85 @@
+"""The task `fit`: data sets go in, and a result with the params that they share comes out."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gramc.fields.tasks import plain, with_fit
+from gramc.graph.bind import bind
+from gramc.graph.problem import Problem
+from gramc.learn import estimate
+from gramc.learn.choose import Row, choose
+from gramc.learn.expect import with_multipliers
+from gramc.learn.fitting import held_out_likelihood
+from gramc.learn.joined import joined_for_fit
+from gramc.options import check_options
+from gramc.result import Result
+from gramc.solving import Options
+from gramc_compiler.check.declarations import Declarations
+from gramc_compiler.errors import DataError
+
+HELD_OUT = 4  # one data set in so many, while a param is chosen
+
+DataSets = Sequence[Mapping[str, Any]]
+
+
+def _bound(declarations: Declarations, data_sets: DataSets, options: Options) -> dict[int, Problem]:
+    """By the number of the first data set in each, since short lines are joined."""
+    problems, joined = {}, joined_for_fit(declarations, data_sets)
+    for number, data in enumerate(data_sets):
+        try:
+            if problem := joined[number] if number in joined else bind(declarations, data):
+                problems[number] = with_multipliers(problem, options)[0]
+        except DataError as error:
+            raise error.within(f"data set {number}") if len(data_sets) > 1 else error from None
+    if not any(each.has_evidence for each in problems.values()):
+        raise DataError("there is nothing to fit to: give some of a field, or `observe` some data")
+    return problems
+
+
+def _chosen(
+    declarations: Declarations, data_sets: DataSets, names: list[str], options: Options
+) -> tuple[dict[str, Any], list[Row]]:
+    """The params marked `choose`, by the likelihood of data sets that a fit has not seen."""
+    first = declarations.to_choose(data_sets[0])[0]
+    refusal = DataError(
+        f"`fit` chooses `{first}` by the exact likelihood of held-out data sets, so it needs two "
+        "or more, of lines or narrow grids. Give its value."
+    )
+    if len(data_sets) < 2:
+        raise refusal
+
+    def scored(choice: dict[str, Any]) -> Row:
+        sets = [{**data, **choice} for data in data_sets]
+        unseen = sets[1::HELD_OUT]
+        del sets[1::HELD_OUT]
+        seen, held = (list(_bound(declarations, each, options).values()) for each in (sets, unseen))
+        params = estimate(declarations, seen, names, options, [""] * len(seen)).params
+        if (found := held_out_likelihood(declarations, held, params, options)) is None:
+            raise refusal
+        return {**choice, "held out": found, "impossible data": 0}
+
+    return choose(declarations, data_sets[0], [{}], scored)
+
+
+def fit_all(
+    declarations: Declarations, data_sets: DataSets, names: list[str], given: Mapping[str, Any]
+) -> Result:
+    given, diagnostics = dict(given), {}
+    titles = given.pop("titles", None) or [""] * len(data_sets)
+    if isinstance(titles, str) or len(titles) != len(data_sets):
+        raise DataError("`titles` is a list with a name for each data set")
+    options = check_options("fit", None, given)
+    if declarations.to_choose({name for data in data_sets for name in data}):
+        best, diagnostics["choose"] = _chosen(declarations, data_sets, names, options)
+        data_sets = [{**best, **data} for data in data_sets]
+    problems = _bound(declarations, data_sets, options)
+    titles = [titles[number] or f"data set {number}" for number in problems]
+    fitted = estimate(declarations, list(problems.values()), names, options, titles)
+    found = problems[0].data | fitted.params
+    result = Result("fit", fitted.method, {}, {}, approximate=fitted.approximate, seed=options.seed)
+    result.params = {name: plain(found[name]) for name in declarations.names("param")}
+    result.log_likelihood, result.diagnostics = (
+        fitted.log_likelihood,
+        fitted.diagnostics | diagnostics,
+    )
+    return with_fit(result, fitted)
