@@ -143,11 +143,9 @@ def test_choose_serves_discrete_fields():
         assert model.run(task, {"y": y}, choose={"w": [0.2, 3, 40]}, seed=0).params["w"] == 3
 
 
-def test_fit_needs_real_fields_to_be_given():
+def test_fit_beside_a_given_real_field():
     model = gramc.compile("param s = 1 fit\nfield x[t] in real\nobserve y[t] ~ Normal(x[t], s)")
     assert model.fit([{"x": 0, "y": Y}]).params["s"] == pytest.approx(np.mean(Y**2) ** 0.5, 1e-3)
-    with pytest.raises(gramc.DataError, match="cannot be fitted while the real field `x`"):
-        model.map({"y": Y})
 
 
 @pytest.mark.parametrize(

@@ -37,21 +37,18 @@ def test_choose_is_still_a_name():
     assert list(model.names) == ["choose", "positive", "b"]
 
 
-def test_noise_and_stiffness_beside_an_unknown_real_field_have_the_gaussian_likelihood():
-    text = WALK.replace("1 choose", "1 fit positive").replace("0.5", "sd") + "param sd = 1 fit\n"
-    model, steps = gramc.compile(text + "energy f[t]^2 / 8"), np.diff(np.eye(300), axis=0)
+def test_the_noise_beside_an_unknown_real_field_has_the_gaussian_likelihood():
+    text = WALK.replace("1 choose", "40 fit positive").replace("0.5", "sd") + "param sd = 9 fit\n"
+    steps = np.diff(np.eye(200), axis=0)
+    signal = np.linalg.inv(40 * steps.T @ steps + np.eye(200) / 4)
+    y = np.random.default_rng(0).multivariate_normal(np.zeros(200), signal + np.eye(200) / 4)
 
-    def law(stiff, sd):
-        return np.linalg.inv(stiff * steps.T @ steps + np.eye(300) / 4) + sd**2 * np.eye(300)
+    def cost(sd):
+        return -stats.multivariate_normal(cov=signal + sd**2 * np.eye(200)).logpdf(y)
 
-    y = np.random.default_rng(0).multivariate_normal(np.zeros(300), law(4, 0.5))
-
-    def cost(logs):
-        return -stats.multivariate_normal(cov=law(*np.exp(logs))).logpdf(y)
-
-    stiff, sd = np.exp(optimize.minimize(cost, np.log([4, 0.5]), tol=1e-2).x)
-    result = model.fit([{"y": y}])
-    within_errors(result, {"stiff": stiff, "sd": sd}, most=0.8)
+    result = gramc.compile(text + "energy f[t]^2 / 8").fit([{"y": y, "stiff": 40}])
+    within_errors(result, {"sd": optimize.minimize_scalar(cost, bounds=(0.3, 0.8)).x}, most=0.3)
+    assert result.standard_errors["sd"] == pytest.approx(0.5 / np.sqrt(2 * 200), rel=0.3)
     with pytest.raises(gramc.DataError, match="no normalising constant"):
         gramc.compile(text).fit([{"y": y}])
     with pytest.raises(gramc.DataError, match="fit positive"):

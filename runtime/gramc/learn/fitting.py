@@ -15,14 +15,14 @@ from gramc.learn.margins import fewest_errors
 from gramc.learn.objective import Likelihood
 from gramc.learn.roles import reads, roles_of
 from gramc.learn.space import Params, ParamSpace, checked_start
-from gramc.learn.stochastic import StochasticFit
+from gramc.learn.stochastic import REAL_SWEEPS, StochasticFit
 from gramc.learn.tiles import sampled, sites_of
 from gramc.learn.trials import Climber
 from gramc.learn.uncertainty import errors_without_doubt, standard_errors
 from gramc.solvers.tasks import solved
 from gramc.solving import Options, Progress, progress
 from gramc_compiler.check.declarations import Declarations
-from gramc_compiler.errors import DataError, GramError
+from gramc_compiler.errors import DataError
 
 REMEDY = "Give its value, or pick among some with `choose`."
 _SEED = 0  # fitted params belong to the data, so no run's seed changes them
@@ -119,13 +119,17 @@ def _by_likelihood(likelihood: Likelihood, bar: Progress) -> Fit:
         (drawn := StochasticFit(likelihood, trial)).run(bar)
         fit = Fit(drawn.params, "stochastic", trial.start, likelihood.evaluations, drawn.settled)
         fit.approximate, fit.standard_errors = True, drawn.errors
+        if drawn.undecided:
+            fit.notes.append(
+                "The data say so little of some params that no error could be measured."
+            )
     return fit
 
 
 def _refuse_improper(prior: Problem, likelihood: Likelihood) -> None:
     try:
-        solved("sample", prior, likelihood.options)
-    except GramError as error:
+        solved("sample", prior, replace(likelihood.options, sweeps=REAL_SWEEPS))
+    except DataError as error:
         raise DataError(
             f"`{next(iter(likelihood.weights.roles))}` cannot be fitted, since the prior of "
             f"`{prior.free_reals[0]}` has no normalising constant: {error} {REMEDY}"
@@ -159,7 +163,7 @@ def estimate(
     problems, notes = [each.with_data(space.start) for each in problems], []
     for number, problem in enumerate(problems):
         if titles:
-            problems[number], left_out = lawful(problem, own)
+            problems[number], left_out = lawful(problem, Options(_SEED, options.threads))
             notes += [f"In {titles[number]}, {left_out}"] * bool(left_out)
         elif not problem.free_reals:
             check_given(problem.prior())
@@ -174,8 +178,8 @@ def estimate(
         fit.log_likelihood = None
     if not fit.settled:
         notes.append(f"The fit had not settled after {fit.steps:,} steps.")
-    fit.params, fit.notes, fit.seconds = given | fit.params, notes, time.perf_counter() - began
-    return replace(fit, dependence=dependence)
+    fit.params, fit.notes = given | fit.params, notes + fit.notes
+    return replace(fit, dependence=dependence, seconds=time.perf_counter() - began)
 
 
 def held_out_likelihood(

@@ -90,6 +90,6 @@ def fewest_errors(likelihood: Likelihood, bar: Progress) -> FewestErrors:
         found = errors(params := space.params(mean))
         idle = 0 if found < best.errors * (1 - GAIN) else idle + 1
         best = FewestErrors(params, found, False) if found <= best.errors else best
-        if idle == PATIENCE or options.out_of_time():
+        if idle == PATIENCE or likelihood.out_of_time():
             break
     return best._replace(settled=idle == PATIENCE)

@@ -89,7 +89,9 @@ class Likelihood:
         dependence: Dependence | None,
         options: Options,
     ) -> None:
-        self.space, self.options, self.dependence = space, options, dependence
+        self.space, self.dependence = space, dependence
+        self.out_of_time, self._tolerance = options.out_of_time, options.tolerance
+        self.options = Options(options.seed, options.threads)  # for the solves within a step
         self.posteriors = [_side(each, space, dependence) for each in problems]
         self.weights = space.where(lambda role: not role.step)
         self.free = self.weights.where(lambda role: not role.constraint)
@@ -268,4 +270,4 @@ class Likelihood:
     def tolerance(self) -> float:
         """The gain in nats below which a fit has settled. A move of one standard error costs ½, so
         by default each entry is within about a hundredth of its own."""
-        return self.options.tolerance or 2e-5 + 1e-6 * self.space.size + 1e-12 * self.count
+        return self._tolerance or 2e-5 + 1e-6 * self.space.size + 1e-12 * self.count

@@ -28,8 +28,9 @@ from gramc.solving import Options, Progress
 SITES_A_STEP, MOST_CHAINS = 2**16, 64  # fewer sites would cost no less, since Python sets the pace
 SWEEPS = 8  # a step; they then cost about as much as counting what they drew
 REAL_SWEEPS, REAL_CHAINS = 24, 8  # half of those sweeps tune the step, and each draw costs 1 ms
+REAL_STEPS = 256  # of a tenth of a second or more
 FIRST_STRETCH, FIRST_WITH_WEIGHTS = 4, 16  # steps
-SITES_IN_ALL, FEWEST_STEPS, MOST_STEPS = 2**26, 120, 1000  # some seconds
+SITES_IN_ALL, FEWEST_STEPS, MOST_STEPS = 2**26, 128, 1024  # some seconds
 RATE = 0.3  # the share of a Newton step, since the chains lag and the curvature is rough
 LONGEST_STEP = 0.2  # nats at a site
 REMEMBERED = 16  # steps, for the curvature
@@ -76,8 +77,11 @@ class StochasticFit:
         sides = [*likelihood.posteriors, *likelihood.moving_priors]
         self._sites = sum(_unknowns(side.problem) for side in sides if not side.exact)
         self._count = 2 * min(max(SITES_A_STEP // self._sites // 2, 1), MOST_CHAINS // 2)
+        steps = SITES_IN_ALL // (self._sites * self._count)
+        self._most_steps = min(max(steps, FEWEST_STEPS), MOST_STEPS)
         if any(side.problem.free_reals for side in sides):
             self._count = min(self._count, REAL_CHAINS)
+            self._most_steps = min(self._most_steps, REAL_STEPS)
         # A prior's chains begin at the labels, which are typical of it once it has been fitted.
         pairs = zip(likelihood.posteriors, trial.lowest, strict=True)
         labels = [side.problem.data | side.problem.known | lowest for side, lowest in pairs]
@@ -88,6 +92,7 @@ class StochasticFit:
         self._drawn_prior = not all(side.exact for side in likelihood.moving_priors)
         self._recent: deque[Array] = deque(maxlen=REMEMBERED)
         self.params, self.settled, self.errors = trial.at.params, False, Params()
+        self.undecided = False  # whether some direction's information is lost in the noise
 
     def _step(self) -> DrawnStep:
         likelihood, params, space = self._likelihood, self.params, self._likelihood.space
@@ -150,11 +155,11 @@ class StochasticFit:
     def run(self, bar: Progress) -> None:
         likelihood, space = self._likelihood, self._likelihood.space
         length = FIRST_WITH_WEIGHTS if likelihood.weights.size else FIRST_STRETCH
-        left = min(max(SITES_IN_ALL // (self._sites * self._count), FEWEST_STEPS), MOST_STEPS)
+        left = self._most_steps
         before: list[DrawnStep] = []
         while True:
             steps = [self._step()]
-            while len(steps) < length and not likelihood.options.out_of_time():
+            while len(steps) < length and not likelihood.out_of_time():
                 steps.append(self._step())
                 bar.update(1)
             mean = np.mean([step.vector for step in steps], axis=0)
@@ -162,13 +167,15 @@ class StochasticFit:
                 drift = mean - np.mean([step.vector for step in before], axis=0)
                 self.settled = self._agrees(before + steps, drift)
             left -= length
-            if self.settled or left < 2 * length or likelihood.options.out_of_time():
+            if self.settled or left < 2 * length or likelihood.out_of_time():
                 break
             before, length = steps, 2 * length
         self.params = space.params(mean)
         if self._can_tell(steps := before + steps):
             along, observed = self._information(steps)
-            self.errors = errors_from(space, self.params, along, np.diag(observed))
+            self.undecided = bool(observed.min(initial=1) <= LEAST_OBSERVED)
+            if not self.undecided:
+                self.errors = errors_from(space, self.params, along, np.diag(observed))
 
     def _can_tell(self, steps: list[DrawnStep]) -> bool:
         """Whether there are enough noises for a covariance matrix."""

@@ -165,7 +165,7 @@ class Climber:
             trial.at = max(at, trial.at, key=lambda each: each.value)
             if len(values) == watched and not at.value - values[0] > self.likelihood.tolerance:
                 break
-            if number == most or self.likelihood.options.out_of_time():
+            if number == most or self.likelihood.out_of_time():
                 return
             values.append(at.value)
         trial.settled = True
