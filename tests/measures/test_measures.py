@@ -40,7 +40,7 @@ def exact_measures():
     }
 
 
-@pytest.mark.parametrize("method", ["exact"])
+@pytest.mark.parametrize("method", ["exact", "gibbs"])
 def test_errors_are_as_large_as_they_claim(method):
     model, expected = gramc.compile(LINE + MEASURES), exact_measures()
     results = [model.mean(seed=n, method=method, tolerance=0.03).measures for n in range(40)]
