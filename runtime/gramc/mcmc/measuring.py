@@ -32,6 +32,7 @@ class Measurer:
         self._random = np.random.default_rng(options.key(_IMAGES))
         self._temperature, self.looks = options.temperature[-1], 0
         self._relabels = self._translates = False
+        self._ranges: dict[str, Array] = {}
 
     def _values(self, states: States, chains: int) -> dict[str, Array]:
         observables = self.estimates.observables
@@ -41,12 +42,16 @@ class Measurer:
         return observables(totals.pop(ENERGY), fields, totals)
 
     def try_symmetries(self, fields: Fields) -> None:
-        """Finds out on these chains which symmetries change a measure."""
-        if not (self.named and self.symmetry):
+        """Finds out on these chains which symmetries change a measure, and how far it ranges."""
+        if not self.named:
             return
         step = -(-len(next(iter(fields.values()))) // TRIED)
         fields = {name: np.concatenate([each[::step]] * TRIES) for name, each in fields.items()}
         before = self._values(states_of(fields), TRIED * TRIES)
+        with np.errstate(invalid="ignore"):
+            for name, values in before.items():
+                reach = np.nan_to_num(np.ptp(values[0].astype(float), axis=0), posinf=0)
+                self._ranges[name] = np.maximum(self._ranges.get(name, 0), reach)
 
         def changes(image: Fields) -> bool:
             after = self._values(states_of(image), TRIED * TRIES)
@@ -78,8 +83,10 @@ class Measurer:
         """Unless chains have `mixed`, what parts them is no noise, and adds to the error whole."""
         found = self.estimates.measurements()
         for name, each in found.items():
-            # A state that no look has met has a chance of about 1/n, so lies log n higher.
-            unseen = self._temperature * math.log(self.looks + 1) / self.looks * (name == ENERGY)
+            # A state that no look has met has a chance of about 1/n, so lies log n higher, and
+            # may move a measure as far as the starts do.
+            higher = self._temperature * math.log(self.looks + 1)
+            unseen = (higher if name == ENERGY else self._ranges.get(name, 0)) / self.looks
             parted = 0 if mixed or each.trace is None else each.trace.mean(axis=1).std(axis=0)
             error = np.hypot(each.error, unseen + parted)
             found[name] = replace(each, error=error if np.ndim(error) else float(error))

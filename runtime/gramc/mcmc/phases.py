@@ -15,6 +15,7 @@ from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.problem import Fields
 from gramc.graph.score import score
 from gramc.mcmc.chains import joined
+from gramc.mcmc.diagnostics import AGREED, split_r_hat
 from gramc.mcmc.estimates import standard_error
 from gramc.mcmc.samplers import gibbs_sampler
 from gramc.mcmc.settling import MOST_WORK, TOLERANCE, Settling
@@ -28,9 +29,10 @@ from gramc_compiler.ir.reads import Extent, Read, Slot
 
 MOST_PHASES = 4
 APART = 3.0  # standard deviations of one look, between the chains of two phases
-NODES, CHAINS, SWEEPS_A_LOOK, FIRST_LOOKS = 32, 4, 4, 48
-SURE, NEGLIGIBLE = 4.0, 1e-3  # a phase is dropped if, so many errors up, it weighs less than this
-VAGUEST = 1.0  # the error of log Z, beyond which weights that matter are not reported
+NODES, CHAINS, SWEEPS_A_LOOK, FIRST_LOOKS = 48, 4, 4, 48
+MOST_RELAXING = 1500  # looks
+SURE = 3.0  # a phase is dropped if, so many errors up, it weighs less than the tolerance
+VAGUEST = 2.0  # the error of log Z, beyond which weights that matter are not reported
 IMAGES, TRIALS = 1000, 400  # for counting a phase's copies; for carrying errors into a mixture
 _PULL, _ANCHOR = "the pull", "the anchor of "
 _NODES = 138  # the purpose of a random key
@@ -73,6 +75,15 @@ class PinnedChains:
         self._distances = np.zeros((0, CHAINS))
         self.extend(FIRST_LOOKS)
 
+    def relax(self, weight: float) -> None:
+        """Runs on until the chains agree, since one that still drifts from the anchor is biased.
+        `weight` is its share of the integral."""
+        while self.looks < MOST_RELAXING:
+            kept = self._distances[self.looks // 4 :]
+            if split_r_hat(kept) < AGREED or weight * np.ptp(kept) < VAGUEST:
+                return
+            self.extend(self.looks)
+
     def extend(self, looks: int) -> None:
         """The first quarter of all looks is burn-in."""
         parts = [self._distances]
@@ -105,6 +116,7 @@ class PhaseIntegral:
         for number, pull in enumerate(strongest * roots**2):
             own = replace(options, seed=int(options.key(_NODES, number)))
             self.nodes.append(PinnedChains(pinned, own, anchor, self.states, pull))
+            self.nodes[-1].relax(self.weights[number])
             self.states = self.nodes[-1].chains.fields()
         share = self._share_of_images(symmetry, np.random.default_rng(options.key(_NODES)))
         self._known = -float(np.sum(score(graph, anchor).energy)) / options.temperature[0]
@@ -174,22 +186,21 @@ def weighed(
         return None
     anchors = ({name: each[:1] for name, each in fields.items()} for fields in members)
     phases = [PhaseIntegral(graph, options, symmetry, anchor) for anchor in anchors]
+    tolerance = options.tolerance or TOLERANCE
     while True:
         best = max(phases, key=lambda each: each.log_z)
         phases = [
             each
             for each in phases
             if each.log_z + SURE * math.hypot(each.error, best.error)
-            > best.log_z + math.log(NEGLIGIBLE)
+            > best.log_z + math.log(tolerance)
         ]
         logs, errors = np.array([(each.log_z, each.error) for each in phases]).T
         found = PhaseWeights([each.states for each in phases], logs, errors)
         doubt = found.trials(np.random.default_rng(0)).std(axis=0).max()
-        if len(phases) == 1 or (
-            doubt < (options.tolerance or TOLERANCE) and errors.max() < VAGUEST
-        ):
+        if len(phases) == 1 or (doubt < tolerance and errors.max() < VAGUEST):
             return found
-        if options.out_of_time() or sum(each.work for each in phases) > MOST_WORK / 2:
+        if options.out_of_time() or sum(each.work for each in phases) > 2 * MOST_WORK:
             return found if errors.max() < VAGUEST else None
         max(phases, key=lambda each: each.error**2 / each.work).refine()
 
@@ -206,6 +217,9 @@ def mixture(
     answer.diagnostics |= {"phases": weights.tolist(), "phases_error": doubt}
     if len(parts) == 1:
         return answer
+    answer.notes.append(
+        f"It mixes {len(parts)} phases, whose weights have an error of {doubt:.1g}."
+    )
     if not answer.probabilities:
         places = np.argsort(np.argsort(chosen, kind="stable"))
         counts = np.bincount(chosen, minlength=len(parts))

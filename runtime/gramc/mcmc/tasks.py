@@ -84,6 +84,7 @@ class Escalation:
         self.task, self.graph, self.options, self.bar = task, graph, options, bar
         self.symmetry = symmetry_of(graph)
         self.reasons: list[str] = []
+        self._start: Fields = {}  # the first, which are the most dispersed
         self._runs = itertools.count()
 
     def _begun(self, sampler: Sampler, start: Fields) -> Settling:
@@ -91,6 +92,8 @@ class Escalation:
         if sampler.method == "tempering":
             start = _farthest(start, min(_chain_count(self.graph, self.task, SITES_A_RUNG), 128))
         found = Settling(self.task, self.graph, options, sampler, start, self.symmetry, self.bar)
+        if self.task == "mean" and self._start:
+            found.measurer.try_symmetries(self._start)
         found.run.burn_in(LOOKS * 16 if found.chains.tunes else LOOKS // 2)
         return found
 
@@ -108,7 +111,7 @@ class Escalation:
         parts = [neutral_starts(graph, self.options, neutral, sampler.beliefs)]
         parts += constants[: max(count - neutral - copies, len({id(each) for each in constants}))]
         start = joined(parts + [_taken(parts[0], np.arange(copies) % neutral)] * (copies > 0))
-        settling = self._begun(sampler, start)
+        settling, self._start = self._begun(sampler, start), start
         if sampler.method == "tempering":
             return settling, _NONE
         if copies:
