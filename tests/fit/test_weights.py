@@ -177,6 +177,14 @@ def test_a_penalty_and_a_positive_weight_are_recovered_on_a_strip():
     assert max(result.standard_errors.values()) < 0.15
 
 
+def test_a_far_start_is_not_left_in_a_curved_valley():
+    text = "param s = 1 fit positive\nparam m = 0 fit\nfield x[t] in {0..20}\n"
+    model, truth = gramc.compile(text + "energy (x[t] - m)^2 / (2 * s^2)"), {"m": 12, "s": 2}
+    result = model.fit([dict(model.simulate({"t": 2000, **truth}, seed=0))])
+    within_errors(result, truth)
+    assert result.standard_errors["m"] == pytest.approx(2 / np.sqrt(2000), rel=0.05)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

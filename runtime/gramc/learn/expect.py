@@ -1,7 +1,8 @@
 """Solves for the multipliers of `expect`: Theorem 2 of the paper, by Newton's method.
 
-The slope of a mean in a multiplier is minus a covariance. On lines, the means of single sites are
-exact. Anything else is measured on draws, and solved to within their standard error.
+The slope of a mean in a multiplier is minus a covariance. The means are the learner's exact
+expectations on lines and narrow grids. Elsewhere they are measured on draws, and solved to within
+their standard error.
 """
 
 import math
@@ -13,15 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.exact import forward_backward, lines
-from gramc.graph.costs import site_costs
+from gramc.evidence.gradient import mean_energy_gradient
 from gramc.graph.evaluate import box_of, box_shape, constant, pieces, term_values, varies
 from gramc.graph.factor_graph import factor_graph
-from gramc.graph.factors import factors_of
 from gramc.graph.operations import forgetting
 from gramc.graph.problem import Problem
 from gramc.graph.rewrite import with_sums_written_out
 from gramc.graph.score import term_mean
+from gramc.learn.expectations import summed
+from gramc.plan import make_plan
 from gramc.solvers import discrete
 from gramc.solving import Options
 from gramc_compiler.errors import DataError, Infeasible, NotConverged
@@ -121,8 +122,7 @@ class _Statistics:
         self.spreads = np.array(list(map(partial(_spread, prior), self.terms, self.targets)))
         boxes = (box_of(prior, term.extent) or {} for term in self.terms)
         self._sites = np.array([math.prod(box_shape(box)) for box in boxes])
-        single = all(len(prior.unknowns(term)) == 1 for term in self.terms)
-        self.exact = single and lines.why_not_exact(factor_graph(prior)) is None
+        self.exact = make_plan("mean", prior).method == "exact"
 
     def draws(self, fewer: int) -> int:
         full = min(SITES_DRAWN // self.prior.free_sites, MOST_DRAWS)
@@ -145,12 +145,7 @@ class _Statistics:
         return self.prior.with_data({term.name: np.array(value) for term, value in values})
 
     def _exactly(self, alpha: Array) -> Array:
-        problem = self._with(alpha)
-        probabilities, totals = forward_backward.marginals(factor_graph(problem), self.options), []
-        for term in self.terms:
-            name = problem.unknowns(term)[0].field
-            by_symbol = np.moveaxis(probabilities[name], -1, 0)
-            totals.append(
-                (site_costs(problem, name, factors_of(problem, [term])) * by_symbol).sum()
-            )
-        return np.asarray(totals / self._sites)
+        """Each statistic's total is the slope of the energy by its multiplier."""
+        graph, names = factor_graph(self._with(alpha)), [term.name for term in self.terms]
+        totals = mean_energy_gradient(graph, names, summed(graph, names, (), self.options)[0])
+        return np.asarray([totals[name] for name in names] / self._sites)

@@ -12,13 +12,14 @@ from gramc.graph.rewrite import with_sums_written_out
 from gramc.graph.score import check_given
 from gramc.learn.labels import lawful
 from gramc.learn.margins import fewest_errors
+from gramc.learn.newton import finished
 from gramc.learn.objective import Likelihood
 from gramc.learn.roles import reads, roles_of
 from gramc.learn.space import Params, ParamSpace, checked_start
 from gramc.learn.stochastic import REAL_SWEEPS, StochasticFit
 from gramc.learn.tiles import sampled, sites_of
 from gramc.learn.trials import Climber
-from gramc.learn.uncertainty import errors_without_doubt, standard_errors
+from gramc.learn.uncertainty import errors_without_doubt
 from gramc.solvers.tasks import solved
 from gramc.solving import Options, Progress, progress
 from gramc_compiler.check.declarations import Declarations
@@ -108,9 +109,10 @@ def _by_likelihood(likelihood: Likelihood, bar: Progress) -> Fit:
             _refuse_improper(side.graph(likelihood.space.start), likelihood)
     trial = (climber := Climber(likelihood, bar)).best()
     if likelihood.exact:
+        steps, errors = likelihood.evaluations, finished(likelihood, trial)
         method = "em" if likelihood.normalised else "lbfgs"
-        fit = Fit(trial.at.params, method, trial.start, likelihood.evaluations, trial.settled)
-        fit.standard_errors = standard_errors(likelihood, trial.at)
+        fit = Fit(trial.at.params, method, trial.start, steps, trial.settled)
+        fit.standard_errors = errors
         fit.log_likelihood = likelihood.log_likelihood(fit.params)
     elif climber.finished_on_beliefs(trial):
         fit = Fit(trial.at.params, "em", trial.start, likelihood.evaluations, approximate=True)

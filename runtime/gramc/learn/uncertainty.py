@@ -63,17 +63,19 @@ def errors_without_doubt(likelihood: Likelihood, at: Evaluation) -> Params:
     )
 
 
-def standard_errors(likelihood: Likelihood, at: Evaluation) -> Params:
-    """None at all where there are many entries, or the maximum is on the edge of their range."""
+def observed_information(likelihood: Likelihood, at: Evaluation) -> tuple[Array, Array] | None:
+    """Directions, and the curvature along them, by differences of the exact gradient. None where
+    there are many entries, or the params are on the edge of their range."""
     space = likelihood.space
     if space.size > MOST_WITH_ERRORS:
-        return {}
+        return None
     along = directions(space, at.params, likelihood.whitening(at))
     vector, gradient, falls = space.vector(at.params), likelihood.gradient(at), []
     for direction in along:
         moving = np.abs(direction) > 1e-3 * np.abs(direction).max()
         nudge = max(NUDGE, ROUNDINGS * np.abs(np.spacing(vector[moving]) / direction[moving]).min())
         if (near := likelihood.tried(vector + nudge * direction)) is None:
-            return {}
+            return None
         falls.append((gradient - likelihood.gradient(near)) / nudge)
-    return errors_from(space, at.params, along, along @ np.reshape(falls, along.shape).T)
+    curvature = along @ np.reshape(falls, along.shape).T
+    return along, (curvature + curvature.T) / 2
