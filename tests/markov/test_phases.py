@@ -9,7 +9,7 @@ from scipy import special
 
 import gramc
 from benchmarks import calibration
-from gramc.mcmc import phases
+from gramc.mcmc import escalation, phases
 from gramc.mcmc.symmetry import symmetry_of
 from gramc.solving import Options
 
@@ -73,7 +73,7 @@ def test_the_log_z_of_an_ordered_phase_counts_its_copies():
 
 
 def test_phases_that_no_move_joins_are_mixed_by_their_weights(monkeypatch):
-    planned = gramc.mcmc.escalation.stages
+    planned = escalation.stages
     monkeypatch.setattr(
         "gramc.mcmc.tasks.stages",
         lambda *given: (each for each in planned(*given) if each.kind in ("local", "phases")),
