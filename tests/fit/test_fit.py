@@ -101,6 +101,21 @@ def test_params_inside_a_formula_with_an_input():
     assert [found["a"], found["b"], found["noise"]] == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("start", "law", "right"),
+    [
+        ("[0, 1]", "Normal(p[0] - 5, p[1])", lambda y: [y.mean() + 5, y.std()]),
+        ("[-3, 1]", "Normal(p[0], p[1])", lambda y: [y.mean(), y.std()]),
+        ("[1, 0]", "Bernoulli(p[x[t]])", lambda y: [y[::2].mean(), y[1::2].mean()]),
+        ("[0, 0]", "Poisson(p[0] + p[1] * x[t])", lambda y: [0.25, y[1::2].mean() - 0.25]),
+    ],
+)
+def test_starts_on_the_edge_and_arrays_of_mixed_arguments(start, law, right):
+    y, x = np.tile([1, 1, 0, 1, 0, 0, 0, 1], 20), np.arange(160) % 2
+    model = gramc.compile(f"param p = {start} fit\nfield x[t] in {{0, 1}}\nobserve y[t] ~ {law}")
+    assert model.fit([{"y": y, "x": x}]).params["p"] == pytest.approx(right(y), rel=1e-4)
+
+
 def test_a_table_agrees_with_baum_welch():
     hmm = pytest.importorskip("hmmlearn.hmm")
     model = gramc.compile("""

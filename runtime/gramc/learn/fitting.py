@@ -16,6 +16,7 @@ from gramc.learn.newton import finished
 from gramc.learn.objective import Likelihood
 from gramc.learn.roles import reads, roles_of
 from gramc.learn.space import Params, ParamSpace, checked_start
+from gramc.learn.starts import off_the_edge
 from gramc.learn.stochastic import REAL_SWEEPS, StochasticFit
 from gramc.learn.tiles import sampled, sites_of
 from gramc.learn.trials import Climber
@@ -76,6 +77,8 @@ def _prepared(problem: Problem, names: list[str]) -> Problem:
 def _space(declarations: Declarations, problem: Problem, names: list[str], loss: str) -> ParamSpace:
     roles = roles_of(declarations, problem, names)
     start = {name: checked_start(name, role, problem.data[name]) for name, role in roles.items()}
+    if not problem.free_reals:
+        start = off_the_edge(problem, start, [name for name in roles if roles[name].step])
     if loss == "errors":  # which no M-step lowers
         roles = {name: replace(role, step=None) for name, role in roles.items()}
     return ParamSpace(roles, start)

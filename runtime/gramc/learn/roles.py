@@ -89,9 +89,11 @@ def _role(declarations: Declarations, problem: Problem, name: str, names: list[s
     weights = [w for each in grammars for w in weights_in(each) if name in names_in(w)]
     if not (terms or penalties or weights):
         return None
-    bare = any(getattr(w, "name", w) == param.name for w in weights)
+    # Where only some entries must be positive, the search keeps those in range instead.
+    entries = [isinstance(w, tree.Index) and w.name == param.name for w in weights]
+    bare = param.name in weights or (bool(weights) and all(entries) and not (terms or penalties))
     uses = list(_uses(problem, name))
-    steps, positive = {step for step, _ in uses}, any(positive for _, positive in uses)
+    steps, positive = {step for step, _ in uses}, bool(uses) and all(sign for _, sign in uses)
     needed = "stochastic" if "table" in steps else "positive" if positive or bare else None
     constraint = needed if needed == "stochastic" else written or needed
     step = steps.pop() if len(steps) == 1 and not prior and constraint == needed else "scoring"

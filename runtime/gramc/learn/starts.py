@@ -9,11 +9,12 @@ from functools import partial
 import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.graph.problem import Problem
 from gramc.learn.families import FAMILIES
 from gramc.learn.maximise import Statistics, maximise
 from gramc.learn.objective import Likelihood
-from gramc.learn.observed import BoundObservation
-from gramc.learn.space import Params
+from gramc.learn.observed import BoundObservation, observed_with
+from gramc.learn.space import INSIDE, Params
 
 SMOOTHINGS = {"data": 0, "smoothed data": 2}  # in sites, by the name of the start
 MOST_CLUSTERED = 2**16
@@ -52,6 +53,21 @@ def starts(likelihood: Likelihood) -> Iterator[tuple[str, Params]]:
         for _ in range(SHAKES):
             shake = SHAKE * scales * random.normal(size=space.size)
             yield "shaken", space.params(space.vector(space.start) + shake)
+
+
+def off_the_edge(problem: Problem, params: Params, names: list[str]) -> Params:
+    """With each 0 and 1 moved a little, in an observation whose rate or chance starts at one."""
+    for observed in (o for o in observed_with(problem, names) if not o.observation.table):
+        family = FAMILIES[observed.observation.distribution]
+        with np.errstate(all="ignore"):
+            inside = np.isfinite(family.information(*observed.arguments(params))[0][0]).all()
+        read = {each.name for one in observed.observation.arguments for each in one.reads}
+        for name in () if inside else read.intersection(names):
+            own = params[name]
+            params = params | {
+                name: np.where(own == 0, INSIDE, np.where(own == 1, 1 - INSIDE, own))
+            }
+    return params
 
 
 def _may_be_symmetric(likelihood: Likelihood) -> bool:
