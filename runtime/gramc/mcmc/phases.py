@@ -6,6 +6,7 @@ mean number of sites that have left it (thermodynamic integration, after Frenkel
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,12 +20,14 @@ from gramc.mcmc.diagnostics import AGREED, split_r_hat
 from gramc.mcmc.estimates import standard_error
 from gramc.mcmc.samplers import gibbs_sampler
 from gramc.mcmc.settling import MOST_WORK, TOLERANCE, Settling
+from gramc.mcmc.states import States
 from gramc.mcmc.symmetry import Symmetry
+from gramc.mcmc.totals import Totals
 from gramc.mcmc.window import LEAST_COUNT, SweepWindow
 from gramc.measurement import Measurement
 from gramc.solving import Answer, Options
 from gramc_compiler.ir.formula import Formula, read
-from gramc_compiler.ir.program import Term
+from gramc_compiler.ir.program import ENERGY, Term
 from gramc_compiler.ir.reads import Extent, Read, Slot
 
 MOST_PHASES = 4
@@ -63,39 +66,37 @@ def _with_anchor(graph: FactorGraph, anchor: Fields) -> FactorGraph:
     return graph.with_terms(terms).with_data(data)
 
 
-class PinnedChains:
-    """Chains under one pull, which count the sites that have left the anchor."""
+class IntegrandChains:
+    """Chains at one point of a path, and the mean of what they `observe`, [look, chain]."""
 
     def __init__(
-        self, graph: FactorGraph, options: Options, anchor: Fields, start: Fields, pull: float
+        self,
+        graph: FactorGraph,
+        options: Options,
+        start: Fields,
+        beta: float,
+        observe: Callable[[States], Array],
     ) -> None:
-        self._anchor, self._beta = anchor, 1 / options.temperature[0]
-        pulled = graph.with_data({_PULL: np.array(pull / self._beta)})
-        self.chains = gibbs_sampler(pulled).make(options, start, False)
-        self._distances = np.zeros((0, CHAINS))
+        self.chains = gibbs_sampler(graph).make(options, start, False)
+        self._beta, self._observe, self._values = beta, observe, np.zeros((0, CHAINS))
         self.extend(FIRST_LOOKS)
 
     def relax(self, weight: float) -> None:
         """Runs on until the chains agree, since one that still drifts from the anchor is biased.
         `weight` is its share of the integral."""
         while self.looks < MOST_RELAXING:
-            kept = self._distances[self.looks // 4 :]
+            kept = self._values[self.looks // 4 :]
             if split_r_hat(kept) < AGREED or weight * np.ptp(kept) < VAGUEST:
                 return
             self.extend(self.looks)
 
     def extend(self, looks: int) -> None:
         """The first quarter of all looks is burn-in."""
-        parts = [self._distances]
-        for states in self.chains.watched(
-            np.full(looks * SWEEPS_A_LOOK, self._beta), SWEEPS_A_LOOK
-        ):
-            left = (each != self._anchor[name] for name, each in states.fields().items())
-            rows = (np.bitwise_count(np.packbits(a.reshape(*a.shape[:2], -1), 2)) for a in left)
-            parts.append(np.sum([each.sum(axis=2) for each in rows], axis=0))
-        self._distances = np.concatenate(parts)
-        self.looks, kept = len(self._distances), self._distances[len(self._distances) // 4 :]
+        looked = self.chains.watched(np.full(looks * SWEEPS_A_LOOK, self._beta), SWEEPS_A_LOOK)
+        self._values = np.concatenate([self._values, *map(self._observe, looked)])
+        self.looks, kept = len(self._values), self._values[len(self._values) // 4 :]
         self.mean, self.error = float(kept.mean()), float(standard_error(kept))
+        self.sd = float(kept.std())
 
 
 class PhaseIntegral:
@@ -104,24 +105,69 @@ class PhaseIntegral:
     def __init__(
         self, graph: FactorGraph, options: Options, symmetry: Symmetry, anchor: Fields
     ) -> None:
-        pinned, self.nodes = _with_anchor(graph, anchor), []
+        self.graph, self.options, self._beta = graph, options, 1 / options.temperature[0]
+        self._energy = self._beta * float(np.sum(score(graph, anchor).energy))
+        random, share = np.random.default_rng(options.key(_NODES)), 0.0
+        free = not (graph.hard or graph.pinned) and all(each.finite for each in graph.factors)
+        if free and not any(orbits.any() for orbits in symmetry.orbits.values()):
+            self._by_cooling(anchor)
+            if abs(self.nodes[-1].mean + self._energy) < APART * self.nodes[-1].sd:
+                share = self._share_of_images(symmetry, random)
+        if share < 1:
+            self._by_pinning(anchor)
+            share = self._share_of_images(symmetry, random)
+        self._known -= math.log(share)
+        self._counting = (1 - share) / (share * IMAGES)
+
+    def _walk(
+        self, anchor: Fields, points: Array, node: Callable[[Options, float], IntegrandChains]
+    ) -> None:
+        """Each node begins where the one before it ended."""
+        self.states = {name: each.repeat(CHAINS, axis=0) for name, each in anchor.items()}
+        self.nodes: list[IntegrandChains] = []
+        for number, point in enumerate(points):
+            own = replace(self.options, seed=int(self.options.key(_NODES, number)))
+            self.nodes.append(node(own, point))
+            self.nodes[-1].relax(self.weights[number])
+            self.states = self.nodes[-1].chains.fields()
+
+    def _by_cooling(self, anchor: Fields) -> None:
+        """From β = 0, which is far less noisy. It serves a phase that breaks no symmetry, if the
+        cooled chains arrive in it."""
+        graph, totals = self.graph, Totals(self.graph)
+        points, weights = np.polynomial.legendre.leggauss(NODES)
+        self.weights = weights / 2
+        self._known = sum(each.size * math.log(graph.symbols(n)) for n, each in anchor.items())
+
+        def gain(states: States) -> Array:
+            return -self._beta * totals(states)[ENERGY]
+
+        def node(own: Options, part: float) -> IntegrandChains:
+            return IntegrandChains(graph, own, self.states, part * self._beta, gain)
+
+        self._walk(anchor, (1 + points) / 2, node)
+
+    def _by_pinning(self, anchor: Fields) -> None:
+        pinned = _with_anchor(self.graph, anchor)
+
+        def distance(states: States) -> Array:
+            left = (each != anchor[name] for name, each in states.fields().items())
+            rows = (np.bitwise_count(np.packbits(a.reshape(*a.shape[:2], -1), 2)) for a in left)
+            return np.asarray(np.sum([each.sum(axis=2) for each in rows], axis=0))
+
+        def node(own: Options, pull: float) -> IntegrandChains:
+            pulled = pinned.with_data({_PULL: np.array(pull / self._beta)})
+            return IntegrandChains(pulled, own, self.states, self._beta, distance)
+
         self.states = {name: each.repeat(CHAINS, axis=0) for name, each in anchor.items()}
         strongest = 8.0
-        while PinnedChains(pinned, options, anchor, self.states, strongest).mean > 0.1:
+        while node(self.options, strongest).mean > 0.1:
             strongest *= 1.5
         # Gauss and Legendre's rule in √λ, since the weakest pulls change the most.
         points, weights = np.polynomial.legendre.leggauss(NODES)
         roots = (1 - points) / 2
-        self.weights = weights * strongest * roots
-        for number, pull in enumerate(strongest * roots**2):
-            own = replace(options, seed=int(options.key(_NODES, number)))
-            self.nodes.append(PinnedChains(pinned, own, anchor, self.states, pull))
-            self.nodes[-1].relax(self.weights[number])
-            self.states = self.nodes[-1].chains.fields()
-        share = self._share_of_images(symmetry, np.random.default_rng(options.key(_NODES)))
-        self._known = -float(np.sum(score(graph, anchor).energy)) / options.temperature[0]
-        self._known -= math.log(share)
-        self._counting = (1 - share) / (share * IMAGES)
+        self.weights, self._known = weights * strongest * roots, -self._energy
+        self._walk(anchor, strongest * roots**2, node)
 
     def _share_of_images(self, symmetry: Symmetry, random: np.random.Generator) -> float:
         """Of the symmetries, those that keep a state in its phase: near another chain's state."""
