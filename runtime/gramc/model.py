@@ -108,7 +108,7 @@ class Model:
         return factor_graph(bind(self._declarations, {} if data is None else data, needs_data))
 
     def sample(self, data: DataSets = None, draws: int = 1, **options: Any) -> Any:
-        """Draws of the fields, each from a chain of its own."""
+        """Draws of the fields."""
         return self.run("sample", data, draws=draws, **options)
 
     def map(self, data: DataSets = None, **options: Any) -> Any:
