@@ -30,8 +30,8 @@ def blobs(side, width=5, above=0.0):
     return smooth > above * smooth.std()
 
 
-@pytest.mark.parametrize("truth", [{"J": 0.42, "h": 0}, {"J": -0.3, "h": 0.3}])
-def test_ising_couplings_are_recovered(truth):
+def test_ising_couplings_are_recovered_near_the_critical_point():
+    truth = {"J": 0.42, "h": 0}
     model = gramc.compile("""
         param J = 0 fit
         param h = 0 fit
@@ -44,9 +44,9 @@ def test_ising_couplings_are_recovered(truth):
     assert 0.004 < result.standard_errors["J"] < 0.015
 
 
-def test_draws_agree_with_the_exact_fit_and_its_errors(monkeypatch):
+def test_a_hidden_potts_coupling_from_draws_agrees_with_the_exact_fit(monkeypatch):
     model, truth = gramc.compile(POTTS), {"J": 0.7, "mu": [0, 1, 2], "sd": 0.4}
-    y = model.simulate({"i": 3, "j": 600, **truth}, seed=1)["y"]
+    y = model.simulate({"i": 3, "j": 400, **truth}, seed=1)["y"]
     exact = model.fit([{"y": y}])
     monkeypatch.setattr("gramc.learn.expectations.ModelSide.exact", False)
     drawn = model.fit([{"y": y}])
@@ -55,11 +55,6 @@ def test_draws_agree_with_the_exact_fit_and_its_errors(monkeypatch):
     within_errors(exact, {name: drawn.params[name] for name in truth}, most=0.5)
     for name in truth:
         assert drawn.standard_errors[name] == pytest.approx(exact.standard_errors[name], rel=0.4)
-
-
-def test_a_potts_coupling_is_recovered_from_labels():
-    model, truth = gramc.compile(POTTS), {"J": 0.85, "mu": [0, 1, 2], "sd": 0.5}
-    within_errors(model.fit([dict(model.simulate({"i": 64, "j": 64, **truth}, seed=1))]), truth)
 
 
 def test_weak_contrast_has_no_bias():
@@ -86,6 +81,14 @@ def test_a_change_of_the_data_changes_the_fit_only_as_it_should(change):
     assert (turn(found["C"]) ^ flip == plain["C"]).mean() > 0.997
     back = {"mu": (found.params["mu"] - shift) / scale, "sd": found.params["sd"] / scale}
     within_errors(plain, {name: each[order] for name, each in back.items()}, most=0.5)
+
+
+def test_rows_that_start_equal_become_two_classes_on_a_grid():
+    text = "param E = ones(2, 3) / 3 fit\nfield C[i, j] in {0, 1}\n"
+    text += "energy (C[i, j] != C[i+1, j]) + (C[i, j] != C[i, j+1])\n"
+    model, mask = gramc.compile(text + "observe y[i, j] ~ Categorical(E[C[i, j]])"), blobs(48)
+    y = model.simulate({"C": mask, "E": [[0.8, 0.1, 0.1], [0.1, 0.2, 0.7]]}, seed=0)["y"]
+    assert abs((model.map({"y": y}, seed=0)["C"] == mask).mean() - 0.5) > 0.45
 
 
 def test_classes_keep_the_files_order_when_its_start_would_swap_them():

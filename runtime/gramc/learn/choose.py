@@ -25,7 +25,7 @@ _FOLDS = 211  # the purpose of a random key
 TASKS = ("map", "sample", "mean")
 FACTOR, MOST_POWERS = 4.0, 20  # a search can cross twelve decades each way
 FINER = (1 / 2, 1 / 4)  # of that, in the log; held-out data seldom tell closer values apart
-TIE = 0.5  # nats
+TIE, ERRORS = 0.5, 3  # held-out likelihoods are level within so many nats and standard errors
 
 Params = dict[str, Any]
 Row = dict[str, Any]  # a choice, with its held-out log likelihood and how many data it rules out
@@ -62,8 +62,12 @@ def scorer(task: str, prepare: Callable[[Params], Problem], options: Options) ->
         costs = np.concatenate(
             [_held_out_costs(solver, problem, held, options) for held in _folds(problem, options)]
         )
-        likelihood = -float(costs[np.isfinite(costs)].sum())
-        return {**choice, "held out": likelihood, "impossible data": int(np.isinf(costs).sum())}
+        finite = costs[np.isfinite(costs)]
+        return choice | {
+            "held out": -float(finite.sum()),
+            "its error": float(finite.std() * math.sqrt(len(finite))) if len(finite) else 0.0,
+            "impossible data": len(costs) - len(finite),
+        }
 
     return scored
 
@@ -110,8 +114,8 @@ def _search(name: str, start: Params, whole: bool, scored: Scorer, rows: list[Ro
             tried[power] = math.inf, math.inf
 
     def tied(power: float) -> bool:
-        best = min(tried.values())
-        return tried[power][0] == best[0] and tried[power][1] < best[1] + TIE
+        best, noise = min(tried.values()), ERRORS * min(rows, key=_rank).get("its error", 0)
+        return tried[power][0] == best[0] and tried[power][1] < best[1] + TIE + noise
 
     for power in (0, 1, -1):
         look(power)
@@ -120,6 +124,7 @@ def _search(name: str, start: Params, whole: bool, scored: Scorer, rows: list[Ro
             edge = way * max(way * power for power in tried)
             # A plateau may hide a slope, unless the slope has been seen to lead onto it.
             flat = all(tied(p) for p in (edge - way, edge - 2 * way) if p in tried)
+            flat &= not tried[edge][1] < tried[edge - way][1] - TIE
             if tied(edge) and not (flat and not all(map(tied, tried))):
                 look(edge + way)
     for step in FINER:
