@@ -27,6 +27,8 @@ SPEED = {
     "glasses": Section("searches", packages=("dwave",)),
     "layers": Section("searches"),
     "evidence": Section("evidence"),
+    "large_tagger": Section("training", packages=("pycrfsuite",)),
+    "ten_layers": Section("training", packages=("sklearn",)),
     "em": Section("projectors"),
     "curves": Section("curves"),
     "capacity": Section("capacity"),
@@ -45,6 +47,8 @@ STUDIES = {
     "nuclei": Section("segmentation", "nuclei", ("skimage",)),
     "axons": Section("segmentation", "axons", ("skimage", "sklearn")),
     "min_cuts": Section("searches", packages=("maxflow",)),
+    "baum_welch": Section("training", "sequences", ("hmmlearn",)),
+    "treebank_tagger": Section("training", "sequences", ("pycrfsuite",)),
     "grouping": Section("curves"),
     "tracks": Section("curves", "curves"),
     "batches": Section("batches", packages=("distributed",)),
@@ -54,6 +58,7 @@ SECTIONS = SPEED | STUDIES
 GROUPS = {"speed": list(SPEED), "studies": list(STUDIES)}
 # These multiply matrices on both sides of a comparison that is meant for one thread.
 ONE_BLAS_THREAD = (
+    "training",
     "convex",
     "fresh",
     "capacity",

@@ -101,3 +101,22 @@ def axons(asked):
         "`axons` on the probabilities of a small random forest, trained on the other image.",
         axon_rows(asked.data / "axons"),
     )
+
+
+def stacked_probabilities(images, truths, test):
+    """A forest's probabilities for each image. No forest sees the `test` images, or the image that
+    it labels, so that weights are fitted to the errors that it makes on new ones."""
+    from sklearn.ensemble import RandomForestClassifier
+
+    scaled = ((image - image.mean()) / image.std() for image in images)
+    features = [multiscale_basic_features(each, sigma_max=16) for each in scaled]
+    flat, rng = [each.reshape(-1, each.shape[-1]) for each in features], np.random.default_rng(0)
+    train, found = [n for n in range(len(images)) if n not in test], {}
+    for labelled in (test, *([n] for n in train)):
+        chosen = {n: rng.choice(truths[n].size, 3000) for n in train if n not in labelled}
+        forest = RandomForestClassifier(20, min_samples_leaf=5, random_state=0).fit(
+            np.concatenate([flat[n][at] for n, at in chosen.items()]),
+            np.concatenate([truths[n].flat[at] for n, at in chosen.items()]),
+        )
+        found |= {n: forest.predict_proba(flat[n]).reshape(*truths[n].shape, 3) for n in labelled}
+    return found

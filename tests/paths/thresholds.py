@@ -29,6 +29,11 @@ THRESHOLDS = {
     "gramc.graph.score": {"QUICK_PIECE": (700, HUGE)},
     # Lines
     "gramc.exact.lines.bundle": {"FEW_WRONG": (0, HUGE)},
+    "gramc.exact.lines.dense_chain": {
+        "MOST_STATES": (0, 256),
+        "FEWEST_SITES": (0, HUGE),
+        "LONGEST": (0, HUGE),
+    },
     "gramc.exact.lines.endings": {"FEW_STATES": (1, HUGE)},
     "gramc.exact.lines.line": {
         "COSTS_A_PIECE": (2**12, HUGE),

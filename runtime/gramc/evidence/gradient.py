@@ -74,8 +74,9 @@ def add_slopes(
     box: Box,
     weights: Array,
     placed: Callable[[Formula], Formula] | None = None,
+    squared: bool = False,
 ) -> None:
-    """Adds a formula's derivatives, weighted [*symbol at each site, *box], over all of a box.
+    """Adds a formula's derivatives or their squares over a box, weighted [*symbols, *box].
 
     `placed` says where in its gradient the derivative by an entry goes.
     """
@@ -84,9 +85,9 @@ def add_slopes(
         rows = None if placed else RowSum.of(problem, formula, sites, box, name)
         if rows and rows.has_finite_weights(box):
             for *_, of_shape in slopes(rows.form.shape, [ENTRY.value.name]):
-                rows.add_gradient(gradient[name], of_shape, box, weights)
+                rows.add_gradient(gradient[name], of_shape, box, weights, squared)
             continue
-        entry = placed(entry) if placed else entry
+        entry, slope = placed(entry) if placed else entry, slope**2 if squared else slope
         steady = weights.size == choices and not _moves(problem, entry, slope)
         entries = ReachedEntries(problem, entry, sites, gradient[name])
         for part in [box] if steady else pieces(box, choices, COSTS_A_PIECE):

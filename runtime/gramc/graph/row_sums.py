@@ -208,24 +208,30 @@ class RowSum:
         kept = [1 if axis in summed else len(sites) for axis, sites in box.items()]
         return out.T.reshape(*self._counts, *kept) if out.min() > -math.inf else None
 
-    def add_gradient(self, gradient: Array, slope: Formula, box: Box, chances: Array) -> None:
-        """`slope` is that of the shape, and `chances` are [*symbol at each site, *box], with
+    def add_gradient(
+        self, gradient: Array, slope: Formula, box: Box, chances: Array, squared: bool = False
+    ) -> None:
+        """Or its summands' squares. `slope` is that of the shape, and `chances` are [*symbol at each site, *box], with
         length 1 along axes that change nothing. The weights must be finite."""
         view, lengths = self._arranged(gradient), chances.shape[len(self._counts) :]
         in_place = slope == ONE and view.flags.c_contiguous
         totals = (view if in_place else np.zeros(view.shape)).reshape(-1, self._choices)
         summed = [axis for axis, length in zip(box, lengths, strict=True) if length == 1]
+        scale = self._scale**2 if squared else self._scale
         for part in pieces(box, 1, POINTS_A_PIECE):
             own = chances_within(chances, box, part).reshape(self._choices, -1).T
             own, picks = np.require(own, np.float64, ["C", "W"]), self._picks(part, summed)
+            picks = picks._replace(weights=picks.weights**2) if squared else picks
             if (shared := _shared_rows(picks, len(totals))) is not None:
-                np.add.at(totals, shared, self._scale * (picks.weights.T @ own))
+                np.add.at(totals, shared, scale * (picks.weights.T @ own))
             else:
-                _kernel(self._width, True)(totals, own, picks, self._scale)
+                _kernel(self._width, True)(totals, own, picks, scale)
         if not in_place:
             each = totals.reshape(view.shape)
             with np.errstate(invalid="ignore"):  # what never happens adds nothing
-                view += np.where(each == 0, 0, each * self._of_entries(slope))
+                view += np.where(
+                    each == 0, 0, each * self._of_entries(slope**2 if squared else slope)
+                )
 
     def has_finite_weights(self, box: Box) -> bool:
         parts = pieces(box, 1, POINTS_A_PIECE) if self.form.weight.reads else [box]

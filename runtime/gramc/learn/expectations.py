@@ -15,7 +15,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.evidence.dependence import Dependence
 from gramc.evidence.frequencies import add_frequencies
-from gramc.evidence.gradient import Gradient, mean_energy_gradient, needed_for
+from gramc.evidence.gradient import Gradient, add_slopes, mean_energy_gradient, needed_for
 from gramc.evidence.partition import expectations
 from gramc.graph.expectations import Expectations
 from gramc.graph.factor_graph import FactorGraph
@@ -102,7 +102,19 @@ class ModelSide:
 
     def exactly(self, params: Params, options: Options) -> Sums:
         graph, observed = self.graph(params), [pool.observed for pool in self.pools]
-        return self._sums(graph, *summed(graph, self._varied, observed, options))
+        found, chances = summed(graph, self._varied, observed, options)
+        self._latest = graph, found
+        return self._sums(graph, found, chances)
+
+    def variances(self) -> Gradient:
+        """About the diagonal of log Z's Hessian, at the latest params: as if the choices of a
+        factor were independent events."""
+        graph, found = self._latest
+        totals = {name: np.zeros(graph.data[name].shape) for name in self._weights}
+        for factor, chances in found.marginals.items():
+            spread, formula = chances * (1 - chances), factor.term.formula
+            add_slopes(totals, graph, formula, factor.sites, factor.box, spread, squared=True)
+        return totals
 
     def log_z(self, params: Params, options: Options) -> float:
         return summed(self.graph(params), (), (), options)[0].log_z

@@ -4,7 +4,7 @@ Problems and params go in. Out come its value, its gradient, and a preconditione
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +19,7 @@ from gramc.graph.rewrite import for_solvers
 from gramc.learn.expectations import ModelSide, Sums
 from gramc.learn.labels import unlabelled
 from gramc.learn.maximise import PSEUDO_COUNT, information, inverse_root, score
-from gramc.learn.metric import WeightScales
+from gramc.learn.metric import MOST_DENSE, WeightScales
 from gramc.learn.reals import RealSide
 from gramc.learn.roles import MOST_SCORED
 from gramc.learn.space import Params, ParamSpace
@@ -30,6 +30,7 @@ from gramc_compiler.errors import DataError, Infeasible, SourceError
 # The sd of the default prior, in nats: of the energy that a weight gives a site, or of a positive
 # weight's log. Odds of e⁵ = 150 to 1 are then ordinary, and one datum outweighs it 6 times over.
 WEAK = 5.0
+ADAPTED_AFTER = 2  # times the evaluations so far, so that adapting is a dwindling share
 LEVEL = 1e-9  # the relative change of a log Z that is rounding
 
 
@@ -40,6 +41,10 @@ class Evaluation:
     posterior: Gradient  # of the two log Z, by the weights
     prior: Gradient
     statistics: list[SufficientStatistics]
+    pull: Gradient | None = None  # of the params' priors, where it has been kept
+    summed: bool = (
+        False  # whether the priors were summed exactly, so that they know their variances
+    )
 
 
 class Whitening:
@@ -64,8 +69,22 @@ class Whitening:
             found[places] = root if root.ndim == 1 else np.linalg.norm(root, axis=1)
         return np.where(found > 0, found, np.inf)
 
+    @cached_property
+    def _squares(self) -> Array | None:
+        """The diagonal of W Wᵀ, where that is all of it, and long."""
+        (_, root), *others = self._blocks or [(None, np.zeros(0))]
+        whole = not others and root.shape == (self._size,) and self._size > MOST_DENSE
+        return np.square(root, dtype=np.float32) if whole else None
+
     def solve(self, gradient: Array) -> Array:
+        if self._squares is not None:
+            return np.asarray(self._squares * gradient)
         return self.times(self.times(gradient, transposed=True))
+
+    def squared_length(self, gradient: Array) -> float:
+        if self._squares is not None:
+            gradient = gradient.astype(np.float32)
+        return float(gradient @ self.solve(gradient))
 
 
 def _total(gradients: list[Gradient]) -> Gradient:
@@ -74,7 +93,7 @@ def _total(gradients: list[Gradient]) -> Gradient:
 
 
 def _diagonal_root(diagonal: Array) -> Array:
-    return np.asarray(np.where(diagonal > 0, diagonal, np.inf) ** -0.5)
+    return np.asarray(1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf)))
 
 
 def _side(problem: Problem, space: ParamSpace, dependence: Dependence | None) -> ModelSide:
@@ -98,6 +117,9 @@ class Likelihood:
         self.pooled = space.where(lambda role: role.step)
         self.count = sum(pool.count for side in self.posteriors for pool in side.pools)
         self.evaluations = 0
+        self._adapted: tuple[int, Whitening] | None = None  # with the evaluations by then
+        self._variances: Array | None = None  # of a large table's slopes, over those evaluations
+        self._used = 0  # of its entries, by the data
 
     @cached_property
     def priors(self) -> list[ModelSide]:
@@ -136,12 +158,14 @@ class Likelihood:
 
     def combined(self, params: Params, posteriors: list[Sums], priors: list[Sums]) -> Evaluation:
         logs = [each.log_z for each in posteriors] + [-each.log_z for each in priors]
+        log_prior, pull = self._log_prior(params)
         return Evaluation(
             params,
-            float(sum(logs)) + self.log_prior(params)[0],
+            float(sum(logs)) + log_prior,
             _total([each.gradient for each in posteriors]),
             _total([each.gradient for each in priors]),
             [one for each in posteriors for one in each.statistics],
+            pull,
         )
 
     def at(self, params: Params) -> Evaluation:
@@ -149,7 +173,7 @@ class Likelihood:
         self.evaluations += 1
         posteriors = [side.up_to_a_constant(params, self.options) for side in self.posteriors]
         priors = [side.exactly(params, self.options) for side in self.moving_priors]
-        return self.combined(params, posteriors, priors)
+        return replace(self.combined(params, posteriors, priors), summed=bool(priors))
 
     def log_likelihood(self, params: Params) -> float | None:
         """None unless it is exact."""
@@ -170,7 +194,14 @@ class Likelihood:
         return self.space.pulled(gradient, at.params)
 
     def gradient(self, at: Evaluation) -> Array:
-        return np.asarray(self.data_gradient(at) + self.log_prior(at.params)[1])
+        if at.pull is None or self.free.size < self.space.size:
+            return np.asarray(self.data_gradient(at) + self.log_prior(at.params)[1])
+        found = np.empty(self.space.size)  # with no temporaries, since it may be long
+        for name in self.space.roles:
+            own = self.space.part(found, name)
+            np.subtract(at.posterior.get(name, 0), at.prior.get(name, 0), out=own)
+            own += at.pull.get(name, 0)
+        return found
 
     @cached_property
     def scales(self) -> WeightScales:
@@ -191,6 +222,10 @@ class Likelihood:
 
     def log_prior(self, params: Params) -> tuple[float, Array]:
         """Up to a constant; and its gradient by the vector."""
+        total, gradient = self._log_prior(params)
+        return total, self.space.pulled(gradient, params)
+
+    def _log_prior(self, params: Params) -> tuple[float, Gradient]:
         space = self.space
         total, gradient = space.written_prior(params)
         if (precision := self._default_precision) is not None:
@@ -209,7 +244,7 @@ class Likelihood:
                 away = np.log(value if role.in_grammar else value / space.start[name]) / WEAK
                 total, slope = total - np.vdot(away, away) / 2, -away / WEAK
             gradient[name] = gradient.get(name, 0) + slope / value
-        return float(total), space.pulled(gradient, params)
+        return float(total), gradient
 
     @cached_property
     def _free_root(self) -> Array:
@@ -241,11 +276,37 @@ class Likelihood:
             found[self.free.places_in(self.space)] = self.scales.sites
         return np.maximum(found, WEAK**-2)
 
+    def _adapted_root(self) -> Array:
+        """For a large table. Features that occur together trade off with no curvature but the
+        prior's, so each entry's is taken as the geometric mean of that and its own."""
+        variances = _total([side.variances() for side in self.priors])
+        diagonal, weak = self.free.joined(variances), self._default_precision
+        for name, own in self.free.slices.items():
+            if not variances[name].any():  # as of a penalty
+                diagonal[own] = self.scales.covariance[own]
+        if self._variances is None:
+            self._used = int(np.count_nonzero(diagonal))
+        else:  # a label that has become rare may yet have far to go
+            diagonal += self._variances
+            diagonal /= 2
+        self._variances, least = diagonal, self.free.written_precision(self.space.start)
+        least += 0 if weak is None else weak
+        curvature = diagonal + least
+        curvature *= np.where(least > 0, least, curvature)
+        return _diagonal_root(np.sqrt(curvature, out=curvature))
+
     def whitening(self, at: Evaluation) -> Whitening:
+        if self.free.size <= MOST_DENSE or self.pooled.size or not at.summed:
+            return self._whitening(at, self._free_root)
+        if not self._adapted or self.evaluations >= ADAPTED_AFTER * self._adapted[0]:
+            self._adapted = self.evaluations, self._whitening(at, self._adapted_root())
+        return self._adapted[1]
+
+    def _whitening(self, at: Evaluation, free_root: Array) -> Whitening:
         space = self.space
         scored = space.where(lambda role: role.step not in (None, "table"))
         logs = space.where(lambda role: role.constraint and role.step in (None, "table"))
-        blocks = [(self.free.places_in(space), self._free_root)]
+        blocks = [(self.free.places_in(space), free_root)]
         if scored.size:
             dense = scored.size <= MOST_SCORED
             matrix = information(at.statistics, at.params, scored, dense)
@@ -269,5 +330,7 @@ class Likelihood:
     @property
     def tolerance(self) -> float:
         """The gain in nats below which a fit has settled. A move of one standard error costs ½, so
-        by default each entry is within about a hundredth of its own."""
-        return self._tolerance or 2e-5 + 1e-6 * self.space.size + 1e-12 * self.count
+        by default each entry is within about a hundredth of its own. For a large table, that holds
+        in the root mean square."""
+        default = 2e-5 + 1e-6 * self.space.size + 1e-12 * self.count + 5e-5 * self._used
+        return self._tolerance or default

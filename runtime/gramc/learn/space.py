@@ -23,6 +23,12 @@ def normalised(rows: Array) -> Array:
     return np.asarray(rows / rows.sum(axis=-1, keepdims=True))
 
 
+def _without_repeats(values: Array) -> Array:
+    """What broadcasts to the same array."""
+    values = np.asarray(values)
+    return np.asarray(values[tuple(slice(None if step else 1) for step in values.strides)])
+
+
 def checked_start(name: str, role: Role, given: Array) -> Array:
     value = np.asarray(given, np.float64)
     if not np.isfinite(value).all() or (role.constraint and (value < 0).any()):
@@ -107,18 +113,18 @@ class ParamSpace:
         total, gradient = 0.0, {}
         for name, role in self.roles.items():
             if role.prior:
-                away = (params[name] - role.prior[0]) / role.prior[1]
-                total, gradient[name] = (
-                    total - float(np.vdot(away, away)) / 2,
-                    -away / role.prior[1],
-                )
+                away = np.asarray(role.prior[0] - params[name])
+                away *= (inverse := 1 / _without_repeats(role.prior[1]))
+                total -= float(np.vdot(away, away)) / 2
+                gradient[name] = np.multiply(away, inverse, out=away)
         return total, gradient
 
     def written_precision(self, params: Params) -> Array:
         """Of the same, along each entry of the vector."""
         return self.joined(
             {
-                name: ((params[name] if role.constraint else 1) / role.prior[1]) ** 2
+                name: ((params[name] if role.constraint else 1) / _without_repeats(role.prior[1]))
+                ** 2
                 for name, role in self.roles.items()
                 if role.prior
             }

@@ -236,7 +236,10 @@ def total(typing: Any, vector: Any) -> Any:
     """The sum of the lanes, taken in a fixed order."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value, count = values[0], vector.count
+        value, count = values[0], 1 << (vector.count - 1).bit_length()
+        if count > vector.count:
+            padded = ir.VectorType(INT32, count)([min(n, vector.count) for n in range(count)])
+            value = builder.shuffle_vector(value, value.type(None), padded)
         while count > 1:
             count //= 2
             half = ir.VectorType(INT32, count)

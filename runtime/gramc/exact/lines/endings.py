@@ -137,6 +137,7 @@ def backward(
             first, stop = signed(first_arc[target]), signed(first_arc[target + 1])
             whole, per_total, rivals = later[target], scale, stop > first + 1
             if rivals:
+                whole = where(whole < ring.LEAST_CHANCE, 0, whole)
                 per_total = ring.times(semiring, scale, ring.inverse(semiring, there[target]))
                 per_total = where(there[target] == ring.nothing(semiring), scale, per_total)
             for arc in range(first, stop):

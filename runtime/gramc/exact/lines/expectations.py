@@ -14,6 +14,7 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.backend.memory import require_memory
+from gramc.exact.lines.dense_chain import ChainSums, chain_sums
 from gramc.exact.lines.groups import lines_of
 from gramc.exact.lines.line import Line
 from gramc.exact.lines.output import LineOutput, strides_of
@@ -117,7 +118,21 @@ def _of_rule(line: Line, rule: BoundRule, usage: Array) -> Array:
     return np.bincount(numbers.astype(np.intp), usage, len(rule.automaton.cost) + 1)[1:]
 
 
-def of_line(line: Line, needed: Needed, options: Options) -> LineSums:
+def _of_chain(line: Line, factors: list[Factor], sums: ChainSums) -> LineSums:
+    found = LineSums(sums.log_z, {}, {}, {})
+    for factor in factors:
+        lags = [variable.lag for variable in line.placed[factor].factor.variables]
+        if not line.is_fixed(factor):
+            found.at_points[factor] = _from_labels(line, factor, sums.marginals)
+        elif len(lags) == 1:
+            found.totals[factor] = sums.marginals.sum(axis=0)[..., None]
+        else:
+            found.totals[factor] = (sums.steps if lags[0] else sums.steps.T)[..., None]
+    return found
+
+
+def of_line(line: Line, needed: Needed, options: Options, by_line: bool = True) -> LineSums:
+    """Without `by_line`, the totals of joined lines may have been added up."""
     temperature = options.temperature[-1]
     factors = [each for each in line.placed if each in needed.factors]
     rules = [each for each in line.rules if each in (*needed.penalties, *needed.weighted)]
@@ -127,6 +142,8 @@ def of_line(line: Line, needed: Needed, options: Options) -> LineSums:
     if any(line.is_fixed(each) and each in needed.by_point for each in factors):
         parts = line.fields, list(line.placed), line.rules
         line = Line(line.problem, line.axis, *parts, at_run_time=needed.by_point)
+    if not by_line and (chain := chain_sums(line, options)):
+        return _of_chain(line, factors, chain)
     trellis = derived(_with_labels_as_symbols, line.trellis)
     runner = Runner(line, "expectations", temperature=temperature, instead=(trellis, line.costs))
     runner.output = output = LabelOutput(line)
@@ -134,7 +151,8 @@ def of_line(line: Line, needed: Needed, options: Options) -> LineSums:
     found = {f: _from_labels(line, f, output.marginals) for f in factors if not line.is_fixed(f)}
     if not ((fixed := [each for each in factors if line.is_fixed(each)]) or rules):
         return LineSums(-sums[:, 0], found, {}, {})
-    usage = sums[:, 2:].T[derived(pack, trellis, LOG, 1.0).weight < np.inf]
+    usage = sums[:, 2:] if by_line else sums[:, 2:].sum(axis=0, keepdims=True)
+    usage = usage.T[derived(pack, trellis, LOG, 1.0).weight < np.inf]
     of_rules = {rule.name: _of_rule(line, rule, usage.sum(axis=1)) for rule in rules}
     return LineSums(-sums[:, 0], found, _from_usage(line, fixed, usage) if fixed else {}, of_rules)
 
@@ -143,7 +161,7 @@ def expectations(graph: FactorGraph, needed: Needed, options: Options) -> Expect
     """Of all the lines together, even where they are joined."""
     found = Expectations("exact", -all_constant_energy(graph) / options.temperature[-1])
     for line in lines_of(graph):
-        sums = of_line(line, needed, options)
+        sums = of_line(line, needed, options, by_line=False)
         if not (log_z := math.fsum(sums.log_z)) > -math.inf:
             run_lines(Runner(line, "argmin"), options)  # which says where the last choice fails
         found.log_z += log_z

@@ -127,6 +127,11 @@ class Line:
         return all(source is not self.placed[factor] for source in self._sources)
 
     @property
+    def trellis_factors(self) -> tuple[list[TrellisFactor], list[TrellisFactor]]:
+        """Those whose costs `costs` gives, and those whose costs are the arcs'."""
+        return [source.factor for source in self._sources], self._fixed
+
+    @property
     def varies(self) -> bool:
         """Whether any cost is left for `costs` to give."""
         return bool(self._sources)

@@ -20,8 +20,10 @@ from gramc.backend.simd.functions import exp, log, maximum, minimum
 from gramc.backend.simd.pointers import Rows, like_row, signed
 from gramc.backend.simd.vector import Lanes, bits_of, reinterpret, where
 from gramc.exact.lines import semirings as ring
-from gramc.exact.lines.semirings import MIN, SUM
+from gramc.exact.lines.semirings import LOG, MIN, SUM
 from gramc.exact.lines.tables import FAINT, ArcTables, Route, TrellisWorkspace
+
+UNSEEN = 50.0  # nats; so much lighter a term is lost in the rounding of a sum
 
 
 class Reached(NamedTuple):
@@ -112,6 +114,20 @@ def along(semiring: int, tables: ArcTables, arc: int, messages: Rows, local: Row
 
 
 @inlined
+def _log_sum(tables: ArcTables, arcs: range, messages: Rows, local: Rows) -> Lanes:
+    """Under LOG, what many arcs bring. It takes one logarithm, and no exponential awaits another."""
+    least, weight = like_row(math.inf, local), like_row(0, local)
+    for arc in arcs:
+        least = minimum(least, along(LOG, tables, arc, messages, local))
+    level = where(least < math.inf, least, 0)
+    for arc in arcs:
+        weight += exp(
+            maximum(level - along(LOG, tables, arc, messages, local), like_row(-UNSEEN, local))
+        )
+    return least - log(weight)
+
+
+@inlined
 def forward(
     semiring: int,
     tables: ArcTables,
@@ -143,6 +159,8 @@ def forward(
             arc, stop = stop, signed(first_arc[target + 1])
             total = along(semiring, tables, arc, here, local)
             chosen = like_row(tables.choice[arc], workspace.choices)
+            if choices is None and semiring == LOG and stop > arc + 2:
+                total, arc = _log_sum(tables, range(arc, stop), here, local), stop
             for other in range(arc + 1, stop):
                 brought = along(semiring, tables, other, here, local)
                 if keys is None:

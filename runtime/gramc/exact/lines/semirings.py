@@ -13,6 +13,9 @@ from gramc.backend.simd.functions import exp, log, maximum, minimum
 from gramc.backend.simd.vector import Lanes, where
 
 SUM, LOG, MIN = range(3)
+# In nats. Smaller chances count as 0, since their products are subnormal, which is very slow.
+NEGLIGIBLE = 330.0
+LEAST_CHANCE = math.exp(-NEGLIGIBLE)
 
 
 @inlined
@@ -64,4 +67,4 @@ def from_chance(semiring: int, chance: Lanes) -> Lanes:
 
 @inlined
 def to_chance(semiring: int, a: Lanes) -> Lanes:
-    return a if semiring == SUM else exp(-a)
+    return a if semiring == SUM else exp(where(a < NEGLIGIBLE, -a, -math.inf))
