@@ -58,7 +58,7 @@ def baum_welch_rows(path):
 
 def baum_welch(asked):
     yield Table(
-        "Baum-Welch on the chloroplast, from one start until each has settled. hmmlearn scores both.",
+        "Baum-Welch on the chloroplast, from one start until each settles. hmmlearn scores both.",
         baum_welch_rows(asked.data / "sequences" / "chloroplast.fasta"),
     )
 
@@ -83,7 +83,7 @@ def treebank(folder):
 
 def drawn_text(tokens=200_000, features=340_000, tags=22, vocabulary=30_000):
     """Tags are a Markov chain, and words follow Zipf's law. Each token has the words, endings and
-    shapes within two places of it, and four pairs of words, all hashed. A tenth more is the test."""
+    shapes within two places of it, and four pairs of words, all hashed. A tenth more are tests."""
     rng, count = np.random.default_rng(0), tokens + tokens // 10
     steps, tag = rng.dirichlet([0.3] * tags, tags).cumsum(axis=1), np.zeros(count, int)
     for t, chance in enumerate(rng.random(count)):

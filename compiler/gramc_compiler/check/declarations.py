@@ -27,6 +27,7 @@ OPTIONS = (
     "loss",
 )
 CONSTRAINTS = ("positive", "stochastic")
+AHEAD = "ahead"  # in the place of a constraint: only the task `fit` estimates the param
 REAL_DOMAINS = ("real", "nonnegative")
 _ANY_SIZE = 16
 _ARRAYS = (tree.Input, tree.FieldDeclaration, tree.Let, tree.Observe, tree.MeasureDeclaration)
@@ -134,6 +135,11 @@ class Declarations:
         """The params marked `fit`, but for those that a run fixes."""
         marked = (param.name.text for param in self.all(tree.Param) if param.fit)
         return [name for name in marked if name not in given]
+
+    def to_fit_in_run(self, given: Container[str]) -> list[str]:
+        """Those of them that other tasks fit too."""
+        marks = {each.name.text: each.constraint for each in self.all(tree.Param)}
+        return [n for n in self.to_fit(given) if not (mark := marks[n]) or mark.text != AHEAD]
 
     def to_choose(self, given: Container[str]) -> list[str]:
         """The same for `choose`."""
@@ -332,7 +338,7 @@ def _check_fitted(declarations: Declarations) -> None:
             message = "beside a visual grammar, a param takes a plain `fit` or nothing"
             raise SourceError(message, param.span, "Its fit stays where the grammar has a law.")
         if param.constraint:
-            _one_of(param.constraint, CONSTRAINTS, "constraint")
+            _one_of(param.constraint, (*CONSTRAINTS, AHEAD), "constraint")
         if (prior := param.prior) is None:
             continue
         normal = isinstance(prior, tree.Call) and prior.name.text == "Normal"

@@ -59,7 +59,9 @@ def piece_sizes(
         return [draws]
     # Each piece would estimate these anew, or have a start or a trace of its own.
     declared = declarations(model)
-    estimates = declared.to_fit(data) or declared.to_choose(data) or declared.all(tree.Expect)
+    estimates = (
+        declared.to_fit_in_run(data) or declared.to_choose(data) or declared.all(tree.Expect)
+    )
     if estimates or {"choose", "start", "record"} & set(options):
         return [draws]
     count = max(1, min(draws // FEWEST_DRAWS, draws * _sites(model, data, options) // FEWEST_SITES))

@@ -56,7 +56,7 @@ def _shared_params(
     batch: Batch, every: Sequence[SceneRows], particulars: Sequence[object]
 ) -> dict[str, Any]:
     job, folder = batch.job, batch.folder
-    names = every and declarations(job.model).to_fit(every[0].bindings.data)
+    names = every and declarations(job.model).to_fit_in_run(every[0].bindings.data)
     if not names or job.task in ("score", "simulate"):
         return {}
     job = replace(

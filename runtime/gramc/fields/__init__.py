@@ -68,7 +68,7 @@ def run(
     if task in ("evidence", "count"):
         from gramc.evidence.tasks import run_sum
 
-        settled = {*data, *declarations.to_fit(data)}
+        settled = {*data, *declarations.to_fit_in_run(data)}
         result = run_sum(task, declarations, settled, problem, () if by is None else by, options)
     else:
         result = run_task(task, problem, options, one_draw=given.get("draws") is None)
@@ -110,7 +110,7 @@ def _completed(
             raise SourceError("`expect` binds no single draw, so `map` refuses it", span, hint)
         refuse_unsolvable(task, with_sums_written_out(replace(problem.prior(), known={})))
         problem, found["multipliers"] = with_multipliers(problem, options)
-    names = declarations.to_fit(given)
+    names = declarations.to_fit_in_run(given)
     if task not in ("score", "simulate") and names and problem.has_evidence:
         from gramc.learn import estimate
 

@@ -60,7 +60,7 @@ def run_joined(
             return slots <= {Slot(axis)} and all(axis in each.axes for each in extents)
         by_draws = task == "mean" and program.measures.names  # which hide all other costs
         return task == "score" or not (
-            by_draws or declarations.to_fit(first) or declarations.to_choose(first)
+            by_draws or declarations.to_fit_in_run(first) or declarations.to_choose(first)
         )
 
     draws = check_options(task, None, _without_gradient(task, asked)).draws

@@ -211,8 +211,8 @@ class RowSum:
     def add_gradient(
         self, gradient: Array, slope: Formula, box: Box, chances: Array, squared: bool = False
     ) -> None:
-        """Or its summands' squares. `slope` is that of the shape, and `chances` are [*symbol at each site, *box], with
-        length 1 along axes that change nothing. The weights must be finite."""
+        """Or its summands' squares. `slope` is that of the shape, and `chances` are [*symbols,
+        *box], with length 1 along axes that change nothing. The weights must be finite."""
         view, lengths = self._arranged(gradient), chances.shape[len(self._counts) :]
         in_place = slope == ONE and view.flags.c_contiguous
         totals = (view if in_place else np.zeros(view.shape)).reshape(-1, self._choices)

@@ -72,9 +72,9 @@ class Whitening:
     @cached_property
     def _squares(self) -> Array | None:
         """The diagonal of W Wᵀ, where that is all of it, and long."""
-        (_, root), *others = self._blocks or [(None, np.zeros(0))]
-        whole = not others and root.shape == (self._size,) and self._size > MOST_DENSE
-        return np.square(root, dtype=np.float32) if whole else None
+        whole = [root.shape for _, root in self._blocks] == [(self._size,)]
+        long = self._size > MOST_DENSE
+        return np.square(self._blocks[0][1], dtype=np.float32) if whole and long else None
 
     def solve(self, gradient: Array) -> Array:
         if self._squares is not None:

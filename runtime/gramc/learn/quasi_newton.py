@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class History:
     def __init__(self, size: int) -> None:
         most = min(max(NUMBERS_KEPT // size, FEWEST_PAIRS), MOST_PAIRS)
         # They only steer, so where they are large, half the digits halve the time.
-        self._kind = np.float64 if most == MOST_PAIRS else np.float32
+        self._kind: Any = np.float64 if most == MOST_PAIRS else np.float32
         self._steps, self._falls = np.empty((2, most, size), self._kind)
         self._products = np.zeros((most, most))  # of each step with each fall that is no older
         self.order = deque[int](maxlen=most)  # of the rows, the oldest first
@@ -41,7 +42,7 @@ class History:
             self._falls[:kept],
             self._products[:kept, :kept],
         )
-        rest = gradient.astype(self._kind)
+        rest: Array = gradient.astype(self._kind)
         shares, moves, along = np.zeros(kept), np.zeros(kept), steps @ rest
         for row in reversed(self.order):
             shares[row] = (along[row] - products[row] @ shares) / products[row, row]
@@ -51,7 +52,7 @@ class History:
         along = falls @ rest
         for row in self.order:
             moves[row] = shares[row] - (along[row] + moves @ products[:, row]) / products[row, row]
-        return np.add(rest, moves.astype(self._kind) @ steps, dtype=np.float64)
+        return np.asarray(rest + moves.astype(self._kind) @ steps, np.float64)
 
 
 def _searched(

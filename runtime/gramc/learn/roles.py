@@ -14,7 +14,7 @@ from gramc.evidence.gradient import slopes
 from gramc.graph.problem import Problem
 from gramc.learn.families import FAMILIES
 from gramc_compiler.check.constants import Constants
-from gramc_compiler.check.declarations import Declarations, names_in, weights_in
+from gramc_compiler.check.declarations import AHEAD, Declarations, names_in, weights_in
 from gramc_compiler.errors import DataError
 from gramc_compiler.ir.formula import Formula
 from gramc_compiler.syntax import tree
@@ -76,6 +76,7 @@ def _role(declarations: Declarations, problem: Problem, name: str, names: list[s
     program, param = problem.program, declarations.declared[name]
     assert isinstance(param, tree.Param)
     written, prior = param.constraint and param.constraint.text, _prior(param, problem)
+    written = None if written == AHEAD else written
     terms = [term for term in program.terms if reads(term.formula, name)]
     cuts = [rule.unless for rule in program.rules if rule.unless]
     for term in (*(t for t in terms if t.kind in ("forbid", "expect")), *cuts):

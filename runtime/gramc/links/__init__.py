@@ -38,7 +38,7 @@ def run(
 
     if task not in ("sample", "map", "mean", "simulate", "score"):
         raise DataError(f"`{task}` is for models of fields, and this is a visual grammar")
-    return run_task(task, bind(declarations, data), declarations.to_fit(data), given)
+    return run_task(task, bind(declarations, data), declarations.to_fit_in_run(data), given)
 
 
 def fit(

@@ -115,7 +115,7 @@ def along(semiring: int, tables: ArcTables, arc: int, messages: Rows, local: Row
 
 @inlined
 def _log_sum(tables: ArcTables, arcs: range, messages: Rows, local: Rows) -> Lanes:
-    """Under LOG, what many arcs bring. It takes one logarithm, and no exponential awaits another."""
+    """Under LOG, what many arcs bring: with one logarithm, and exponentials that overlap."""
     least, weight = like_row(math.inf, local), like_row(0, local)
     for arc in arcs:
         least = minimum(least, along(LOG, tables, arc, messages, local))
