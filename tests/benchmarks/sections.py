@@ -49,6 +49,7 @@ STUDIES = {
     "min_cuts": Section("searches", packages=("maxflow",)),
     "baum_welch": Section("training", "sequences", ("hmmlearn",)),
     "treebank_tagger": Section("training", "sequences", ("pycrfsuite",)),
+    "fitted_axons": Section("segmentation", "axons", ("skimage", "sklearn")),
     "grouping": Section("curves"),
     "tracks": Section("curves", "curves"),
     "batches": Section("batches", packages=("distributed",)),

@@ -120,3 +120,39 @@ def stacked_probabilities(images, truths, test):
         )
         found |= {n: forest.predict_proba(flat[n]).reshape(*truths[n].shape, 3) for n in labelled}
     return found
+
+
+def axon_dice(labels, truths):
+    return np.mean([dice(a == 2, b == 2) for a, b in zip(labels, truths, strict=True)])
+
+
+def blurred_labels(p, width):
+    return [ndimage.gaussian_filter(each, (width, width, 0)).argmax(axis=-1) for each in p]
+
+
+def fitted_axons(asked):
+    masks, model = sorted((asked.data / "axons/crops").glob("*_mask.png")), gramc.load("axons")
+    truths = [np.rint(read(mask) / 127.5).astype(int) for mask in masks]
+    images = [read(mask.with_name(mask.name.replace("_mask", ""))) for mask in masks]
+    new, fitted, middle = [], [], np.s_[136:264, 136:264]
+    for test in ([0, 1], [2, 3], [4, 5]):
+        p = stacked_probabilities(images, truths, test)
+        sets = [{"p": p[n][middle], "C": truths[n][middle]} for n in sorted(p) if n not in test]
+        params = model.fit(sets, loss="errors", threads=1).params
+        new += [p[n] for n in test]
+        fitted += [model.map({"p": p[n]} | params, seed=0)["C"] for n in test]
+    blurs = [axon_dice(blurred_labels(new, width), truths) for width in (0, 0.5, 1, 2, 3)]
+    plain = axon_dice([model.map({"p": each}, seed=0)["C"] for each in new], truths)
+    ours = axon_dice(fitted, truths)
+    row = {
+        "Forest": blurs[0],
+        "Its best blur, tuned on the test": max(blurs),
+        "`axons`, not fitted": plain,
+        "Fitted": Figure(ours, ".3f", least=max(blurs)),
+        "Gain from fitting": Figure(ours - plain, ".3f", least=0.06),
+    }
+    yield Table(
+        "Mean axon Dice on six crops, two at a time. The forest is trained on the other four, and "
+        "`axons` is fitted by its errors on their middles, of 128².",
+        [row],
+    )

@@ -12,6 +12,7 @@ import gramc
 from benchmarks.measure import Figure, Table, race, timed
 
 MODELS = Path(__file__).parent / "models"
+MOST_ITERATIONS = 80  # of python-crfsuite on the large set, which take about a minute
 C2 = 0.1  # python-crfsuite's penalty on each squared weight
 
 
@@ -39,7 +40,7 @@ def baum_welch_rows(path):
             own.startprob_, own.transmat_, own.emissionprob_ = initial, transition, emission
             return own
 
-        ours = partial(model.fit, [{"y": y}], threads=1, seed=0)
+        ours = partial(model.fit, [{"y": y}], threads=1, tolerance=0.01)  # which is hmmlearn's
         found = peer(*(ours().params[name] for name in ("initial", "transition", "emission")))
         start = np.full(states, 1 / states), transition, emission
         seconds, theirs = timed(partial(peer(*start).fit, y[:, None]))
@@ -110,11 +111,14 @@ def drawn_text(tokens=200_000, features=340_000, tags=22, vocabulary=30_000):
     return sets[:learnt], sets[learnt:]
 
 
-def crfsuite_tags(train, test):
+def crfsuite_tags(train, test, **limits):
     """The seconds of training alone, with its data already loaded; and the tags that it finds."""
     import pycrfsuite
 
-    trainer, tagger = pycrfsuite.Trainer(params={"c2": C2}, verbose=False), pycrfsuite.Tagger()
+    trainer, tagger = (
+        pycrfsuite.Trainer(params={"c2": C2, **limits}, verbose=False),
+        pycrfsuite.Tagger(),
+    )
     for each in train:
         trainer.append(each["word"].astype(str).tolist(), each["x"].astype(str).tolist())
     with tempfile.TemporaryDirectory() as folder:
@@ -124,21 +128,21 @@ def crfsuite_tags(train, test):
     return seconds, np.concatenate(found).astype(int)
 
 
-def gramc_tags(train, test, **options):
+def gramc_tags(train, test):
     """The seconds include the binding of the data."""
     model, every = gramc.load("tagger"), [*train, *test]
     sizes = {"features": "word", "tags": "x"}
     sizes = {size: 1 + max(int(each[name].max()) for each in every) for size, name in sizes.items()}
-    model.fit([each | sizes for each in train[:200]], seconds=0.5)  # which loads the kernels
+    model.fit([each | sizes for each in train[:1500]], tolerance=1e9)  # which loads the kernels
     sets = [each | sizes for each in train]
-    seconds, fit = timed(partial(model.fit, sets, threads=1, **options))
+    seconds, fit = timed(partial(model.fit, sets, threads=1))
     found = model.map([{"word": each["word"]} | fit.params for each in test])
     return seconds, np.concatenate([each["x"] for each in found])
 
 
-def tagger_row(name, train, test):
+def tagger_row(name, train, test, **limits):
     truth = np.concatenate([each["x"] for each in test])
-    (own, ours), (seconds, theirs) = gramc_tags(train, test), crfsuite_tags(train, test)
+    (own, ours), (seconds, theirs) = gramc_tags(train, test), crfsuite_tags(train, test, **limits)
     # Two taggers of one accuracy differ by about this, on the tokens where they disagree.
     error = np.sqrt(np.sum((ours == truth) != (theirs == truth))) / len(truth)
     return {
@@ -162,7 +166,12 @@ def treebank_tagger(asked):
 
 
 def large_tagger(asked):
-    yield Table(TAGGING, [tagger_row("200,000 drawn tokens", *drawn_text())])
+    row = tagger_row("200,000 drawn tokens", *drawn_text(), max_iterations=MOST_ITERATIONS)
+    yield Table(TAGGING, [row])
+    yield (
+        f"python-crfsuite is stopped after {MOST_ITERATIONS} iterations, before it has converged, "
+        "so the ratio is a lower bound wherever gramc is the more accurate."
+    )
 
 
 def drawn_scan(seed, rows=230, columns=250, layers=10):

@@ -23,6 +23,7 @@ from gramc.graph.factors import Factor
 from gramc.graph.operations import refuse_unsolvable
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.rewrite import for_solvers
+from gramc.learn.metric import slope_covariance
 from gramc.learn.observed import BoundObservation, observed_with
 from gramc.learn.space import Params, ParamSpace
 from gramc.learn.statistics import PooledData, SufficientStatistics
@@ -105,6 +106,10 @@ class ModelSide:
         found, chances = summed(graph, self._varied, observed, options)
         self._latest = graph, found
         return self._sums(graph, found, chances)
+
+    def covariance(self, space: ParamSpace, points: int) -> Array:
+        """About log Z's Hessian by those weights, at the latest params."""
+        return slope_covariance(self._latest[0], self._latest[1].marginals, space, points)
 
     def variances(self) -> Gradient:
         """About the diagonal of log Z's Hessian, at the latest params: as if the choices of a

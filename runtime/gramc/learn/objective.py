@@ -19,7 +19,7 @@ from gramc.graph.rewrite import for_solvers
 from gramc.learn.expectations import ModelSide, Sums
 from gramc.learn.labels import unlabelled
 from gramc.learn.maximise import PSEUDO_COUNT, information, inverse_root, score
-from gramc.learn.metric import MOST_DENSE, WeightScales
+from gramc.learn.metric import MOST_DENSE, PIECES, WeightScales
 from gramc.learn.reals import RealSide
 from gramc.learn.roles import MOST_SCORED
 from gramc.learn.space import Params, ParamSpace
@@ -31,6 +31,8 @@ from gramc_compiler.errors import DataError, Infeasible, SourceError
 # weight's log. Odds of e⁵ = 150 to 1 are then ordinary, and one datum outweighs it 6 times over.
 WEAK = 5.0
 ADAPTED_AFTER = 2  # times the evaluations so far, so that adapting is a dwindling share
+MOST_UNADAPTED, FIRST_ADAPTED = 64, 4  # weights; and evaluations, before which all is in doubt
+POINTS_AN_ENTRY = 32  # which fix a covariance to about a third in every direction
 LEVEL = 1e-9  # the relative change of a log Z that is rounding
 
 
@@ -54,6 +56,10 @@ class Whitening:
     def __init__(self, size: int, blocks: list[tuple[Array | slice, Array]]) -> None:
         self._size = size
         self._blocks = [(places, root) for places, root in blocks if root.size]
+
+    @property
+    def first_root(self) -> Array:
+        return self._blocks[0][1]
 
     def times(self, vector: Array, transposed: bool = False) -> Array:
         found = np.zeros(len(vector))
@@ -295,12 +301,27 @@ class Likelihood:
         curvature *= np.where(least > 0, least, curvature)
         return _diagonal_root(np.sqrt(curvature, out=curvature))
 
+    def _adapted_dense_root(self) -> Array:
+        """A trace of the first covariance stays, for what no drawn point reads."""
+        self._used = self.space.size
+        sides, first = self.priors[:: 1 + len(self.priors) // PIECES], self.scales.covariance
+        points = POINTS_AN_ENTRY * self.free.size // len(sides) + 1
+        matrix = sum(side.covariance(self.free, points) for side in sides)
+        matrix = matrix * len(self.priors) / len(sides) + first / self.evaluations**2 / WEAK**2
+        matrix += 0 if (weak := self._default_precision) is None else weak
+        return inverse_root(matrix + np.diag(self.free.written_precision(self.space.start)))
+
     def whitening(self, at: Evaluation) -> Whitening:
-        if self.free.size <= MOST_DENSE or self.pooled.size or not at.summed:
+        """With many weights it follows the latest evaluation. Newton's method finishes a few."""
+        dense = self.free.size <= MOST_DENSE
+        early = dense and self.evaluations < FIRST_ADAPTED
+        if self.free.size <= MOST_UNADAPTED or self.pooled.size or not at.summed or early:
             return self._whitening(at, self._free_root)
         if not self._adapted or self.evaluations >= ADAPTED_AFTER * self._adapted[0]:
-            self._adapted = self.evaluations, self._whitening(at, self._adapted_root())
-        return self._adapted[1]
+            root = self._adapted_dense_root() if dense else self._adapted_root()
+            self._adapted = self.evaluations, self._whitening(at, root)
+        only_free = self.free.size == self.space.size
+        return self._adapted[1] if only_free else self._whitening(at, self._adapted[1].first_root)
 
     def _whitening(self, at: Evaluation, free_root: Array) -> Whitening:
         space = self.space

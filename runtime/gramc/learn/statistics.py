@@ -6,6 +6,7 @@ little, whatever the size of the image.
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,14 @@ class PooledData:
         if not observed.observation.table:
             self._shape = np.broadcast_shapes(*(each.shape for each in observed.arguments(params)))
 
+    @cached_property
+    def _entries(self) -> Array:
+        """Of a table, for each site and then each choice, as marginals lie in memory."""
+        observed = self.observed
+        places = observed.places(observed.observation.arguments[0])
+        shape = math.prod(observed.counts), *self._data.shape
+        return np.moveaxis(np.broadcast_to(places, shape), 0, -1).astype(np.intp, "C").ravel()
+
     def statistics(self, chances: Array) -> SufficientStatistics:
         observed, observation = self.observed, self.observed.observation
         weights: Array = np.broadcast_to(
@@ -78,8 +87,7 @@ class PooledData:
         weights = weights if self.count == self._data.size else weights * self._present
         if observation.table:
             table = observed.problem.data[observation.table]
-            entries = np.broadcast_to(observed.places(observation.arguments[0]), weights.shape)
-            counts = np.bincount(entries.ravel(), weights.ravel(), table.size)
+            counts = np.bincount(self._entries, np.moveaxis(weights, 0, -1).ravel(), table.size)
             return SufficientStatistics(observed, counts.reshape(table.shape))
         every = [*range(weights.ndim)]
         kept = [0, *(axis for axis in every[1:] if self._shape[axis] > 1)]

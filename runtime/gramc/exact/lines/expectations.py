@@ -137,6 +137,8 @@ def of_line(line: Line, needed: Needed, options: Options, by_line: bool = True) 
     factors = [each for each in line.placed if each in needed.factors]
     rules = [each for each in line.rules if each in (*needed.penalties, *needed.weighted)]
     if not (factors or rules):
+        if not by_line and (chain := chain_sums(line, options)):
+            return LineSums(chain.log_z, {}, {}, {})
         sums = _sums(Runner(line, "total", temperature=temperature), options)
         return LineSums(-sums[:, 0], {}, {}, {})
     if any(line.is_fixed(each) and each in needed.by_point for each in factors):
