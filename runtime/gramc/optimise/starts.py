@@ -32,11 +32,11 @@ def first_point(objective: Objective, given: Fields) -> Array:
         name: given.get(name, float(name in coordinates.nonnegative)) for name in coordinates.parts
     }
     for name in coordinates.parts:
-        if name not in given:
+        if name not in given and (objective.plan.curved or name in coordinates.nonnegative):
             energy = _energy_of_level(objective, levels, name)
             if name in coordinates.nonnegative:
                 levels[name] = _best_size(energy)
-            elif objective.plan.curved:
+            else:
                 sizes = _best_size(energy), _best_size(energy, -1)
                 levels[name] = min((0.0, *sizes), key=energy)
     point = coordinates.with_pins(coordinates.point(levels)[0])

@@ -25,7 +25,7 @@ def root_mean_square(values: Array) -> float:
 
 
 def probe_length(objective: Objective, values: Array, size: float) -> float:
-    grain = RESOLUTION * objective.rounding * float(np.abs(values).max())
+    grain = RESOLUTION * objective.rounding * float(max(values.max(), -values.min()))
     return max(PROBE * size, grain / PROBE)
 
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.backend.memory import require_memory
+from gramc.backend.memory import aligned, require_memory
 from gramc.backend.simd.vector import LANES
 from gramc.graph.evaluate import fixed_index
 from gramc.graph.problem import Problem
@@ -15,20 +15,29 @@ from gramc_compiler.ir.reads import Read, Slot
 _WHOLE = slice(None), slice(None)
 
 
+def whole_vectors(count: int) -> int:
+    return -(-count // LANES) * LANES
+
+
 class VariableLayout:
+    """Variables begin on cache lines, since a vector that straddles two costs two accesses."""
+
     def __init__(self) -> None:
         self.places: dict[object, tuple[int, tuple[int, ...]]] = {}
         self.size = 0
         self.margin = LANES  # on both sides, for what is read off the grid and dropped
 
     def add(self, name: object, shape: tuple[int, ...], gap: int = LANES) -> None:
-        """Whole vectors are stored, so most variables need a gap after them."""
+        """Whole vectors are stored, so most variables need a gap after them. Those that have none
+        lie end to end."""
+        self.size = whole_vectors(self.size) if gap else self.size
         self.places[name] = self.size, shape
         self.size += math.prod(shape) + gap
 
     def rows(self, chains: int) -> Array:
+        """[2, chain, place], for values and slopes: one block is likelier to get large pages."""
         require_memory(24 * chains * self.size, "the real fields and what is derived from them")
-        return np.zeros((chains, self.size + 2 * self.margin))
+        return aligned((2, chains, whole_vectors(self.size) + 2 * self.margin), np.float64)
 
     def view(self, rows: Array, name: object) -> Array:
         first, shape = self.places[name]

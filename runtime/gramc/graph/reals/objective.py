@@ -6,6 +6,7 @@ import numpy as np
 
 from gramc.backend import compiled
 from gramc.backend.arrays import Array
+from gramc.backend.memory import aligned
 from gramc.graph.operations import operator_of
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.reals.coordinates import Coordinates
@@ -108,7 +109,7 @@ class Objective:
             for step in plan.steps
         ]
         self.terms = [BoundStencil(problem, term, layout, threads) for term in plan.terms]
-        self.work_in(layout.rows(chains), layout.rows(chains))
+        self.work_in(*layout.rows(chains))
         self._images_of_ones: dict[str, Array] = {}
         self._changed: set[str] | None = None
         self.hold({kink.name: problem.data.get(kink.name, np.zeros(())) for kink in plan.kinks})
@@ -139,6 +140,8 @@ class Objective:
         """Each chain's energy and gradient. An energy that is not defined counts as infinite.
 
         Unless `summed`, an energy only says whether the gradient is finite: it is 0 if so.
+        Nothing is copied if `point` is the value of "the point" and `out` its slope, which `out`
+        may be where there are no roots.
         """
         with np.errstate(all="ignore"):
             self.forward(point)
@@ -186,7 +189,8 @@ class Objective:
 
     def curvature(self) -> Array:
         """At the point last evaluated; never negative. Through an operator it is an estimate."""
-        curvatures, chains = np.zeros(self.slopes.shape), len(self.values)
+        curvatures, chains = aligned(self.slopes.shape, np.float64, np.empty), len(self.values)
+        curvatures.fill(0)  # a fresh page that is read before it is written faults twice
         with np.errstate(all="ignore"):
             for term in self.terms:
                 term.run(Wanted.CURVATURE, self.values, curvatures)

@@ -9,11 +9,12 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.backend.kernels import emitted_module
+from gramc.backend.memory import aligned
 from gramc.backend.simd.vector import LANES
 from gramc.backend.threads import run_team
 from gramc.graph.evaluate import box_of, box_shape, evaluate, over, pieces
 from gramc.graph.problem import Fields, Problem
-from gramc.graph.reals.layout import Copy, VariableLayout
+from gramc.graph.reals.layout import Copy, VariableLayout, whole_vectors
 from gramc_compiler.codegen.stencils.plan import Coefficient, Stencil, Wanted
 from gramc_compiler.ir.reads import Read
 
@@ -85,7 +86,7 @@ class BoundStencil:
         )
         if plain and tuple(slot.axis for slot in slots) == axes:
             offset = sum(slot.offset * math.prod(sizes[n + 1 :]) for n, slot in enumerate(slots))
-            self.layout.margin = max(self.layout.margin, abs(offset) + LANES)
+            self.layout.margin = max(self.layout.margin, whole_vectors(abs(offset)) + LANES)
             return self.layout.places[read.name][0] + offset
         self._copies.append(Copy(problem, read, axes, self.layout))
         return self.layout.places[self._copies[-1]][0]
@@ -111,9 +112,10 @@ class BoundStencil:
     def _pack(self) -> None:
         """Lays the coefficients end to end. One that is level fills a single vector."""
         places, first = [place + self.layout.margin for place in self._reads], 0
-        self._coefficients = np.zeros(sum(p.size + LANES * len(p) for p in self._planes))
-        for number, plane in enumerate(self._planes):
-            (chains, sites), room = plane.shape, plane.shape[1] + LANES
+        shapes = [(len(plane), whole_vectors(plane.shape[1])) for plane in self._planes]
+        self._coefficients = aligned((sum(map(math.prod, shapes)) + LANES,), np.float64)
+        for number, (plane, (chains, room)) in enumerate(zip(self._planes, shapes, strict=True)):
+            sites = plane.shape[1]
             held = self._coefficients[first : first + chains * room].reshape(chains, room)
             held[:, : sites if sites > 1 else room] = plane
             self._planes[number] = held[:, :sites]
