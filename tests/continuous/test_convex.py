@@ -8,7 +8,7 @@ from scipy.sparse.linalg import LinearOperator, spsolve
 import gramc
 from continuous.convex_problems import KINDS, Kind, error_of, minimum, model_of
 from gramc.graph.reals.objective import smooth_plan
-from gramc.optimise.linear import multigrid, system
+from gramc.optimise.linear import multigrid, products, system
 from gramc.optimise.linear.multigrid import v_cycle
 
 LINE = "field x[t] in real\nobserve y[t] ~ Normal(x[t], 1)\n"
@@ -195,3 +195,16 @@ def test_a_field_may_end_level_against_its_limit(limit):
     model = gramc.compile("param c = 0\nfield x[t] in real\nenergy x[t]^2\nforbid x[t] < c")
     found = model.map({"t": 2, "c": limit})["x"]
     assert found == pytest.approx(limit, rel=1e-6, abs=1e-8 * (limit == 0))
+
+
+@pytest.mark.parametrize("density", [0, 0.02, 0.3])
+def test_sparse_products_and_substitutions_agree_with_dense_ones(density):
+    random = np.random.default_rng(0)
+    left, right = (random.normal(size=s) * (random.random(s) < density) for s in [(70, 9), (9, 50)])
+    found = products.product(sparse.csr_array(left), sparse.csr_array(right))
+    assert found.toarray() == pytest.approx(left @ right)
+    matrix, vector = left @ left.T + np.eye(70), random.normal(size=70)
+    both = products.triangles(sparse.csr_array(matrix), 1 / matrix.diagonal())
+    for transfers, triangle in zip(both, (np.tril(matrix), np.triu(matrix)), strict=True):
+        solved = vector / matrix.diagonal()
+        assert transfers.add(solved, solved) == pytest.approx(np.linalg.solve(triangle, vector))

@@ -109,7 +109,8 @@ class Newton:
         for number in range(MOST_STEPS):
             finest = FINEST_ON_A_PATH * on_path
             allowed = self._by_site(lambda n, v: self.tolerance.allowed(n, v, finest))  # noqa: B023
-            fine = not on_path or self._level <= (allowed / self._sizes).min()
+            # A site gathers the radii of several corners, so a level that just fits never ends it.
+            fine = not on_path or self._level <= FALL * (allowed / self._sizes).min()
             accuracy = FINE if (fine and distance < 1 / ROUGH) or not varies else ROUGH
             with np.errstate(all="ignore"):  # multipliers overflow where rules contradict
                 step, damped = self._direction(varies or not number, accuracy)

@@ -12,6 +12,7 @@ from scipy import sparse
 from gramc.backend.arrays import Array
 from gramc.backend.kernels import Kernel
 from gramc.optimise.linear.factors import Band, Indefinite, Solve
+from gramc.optimise.linear.products import Transfers, product, rows_of, triangles
 
 COARSEST = 2**9  # rows, which are factorised
 STRONG = 0.25  # of the strongest tie of either site, as in Ruge and Stüben's rule
@@ -19,39 +20,47 @@ FAINT = 0.02  # of a site's own curvature: Gauss-Seidel alone settles a site wit
 
 
 def v_cycle(matrix: Any) -> Solve:
+    """With a sweep of Gauss and Seidel's forth before the next level, and one back after it.
+
+    The first begins at 0, so it reads one triangle, and the other triangle gives its residual.
+    """
     size, diagonal = matrix.shape[0], matrix.diagonal()
     if (diagonal <= 0).any():
         raise Indefinite
     if size <= COARSEST:
         return Band(matrix).cholesky(matrix)
-    rows = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data
-    inverse, prolong = 1 / diagonal, _prolongation(rows, diagonal)
-    restrict = sparse.csr_array(prolong.T)
-    coarse = v_cycle(restrict @ (matrix @ prolong)) if prolong.shape[1] else None
+    inverse, prolong = 1 / diagonal, _prolongation(matrix, diagonal)
+    forth, back = triangles(matrix, inverse)
+    count, up = prolong.shape[1], Transfers.of(prolong)
+    down = Transfers(up.sources, up.targets, up.weights * diagonal[up.targets])
+    coarse = v_cycle(product(prolong.T.tocsr(), product(matrix, prolong))) if count else None
 
     def cycle(right: Array) -> Array:
-        found = np.zeros(size)
-        _gauss_seidel(*rows, inverse, right, found, 0, size, 1)
+        scaled = right * inverse
+        found = scaled.copy()
+        forth.add(found, found)
         if coarse:
-            found += prolong @ coarse(restrict @ (right - matrix @ found))
-        _gauss_seidel(*rows, inverse, right, found, size - 1, -1, -1)
-        return found
+            residual = back.add(np.zeros(size), found)
+            up.add(found, coarse(down.add(np.zeros(count), residual)))
+        forth.add(scaled, found)
+        return back.add(scaled, scaled)
 
     return cycle
 
 
-def _prolongation(rows: tuple[Array, Array, Array], diagonal: Array) -> Any:
+def _prolongation(matrix: Any, diagonal: Array) -> Any:
     """Each aggregate's indicator, after a step of Jacobi's method along the strong ties."""
-    size = len(diagonal)
-    aggregates, smoother = np.full(size, -1, np.int32), np.zeros(len(rows[2]))
+    size, rows = len(diagonal), rows_of(matrix)
+    aggregates, smoother = np.full(size, -1, np.int32), np.zeros(matrix.nnz)
     count = _aggregate(*rows, diagonal, np.zeros(size), smoother, aggregates)
-    joined = aggregates[rows[1]]
-    smoother[joined < 0] = 0
-    entries = smoother, np.maximum(joined, 0), rows[0].astype(np.int32)
-    found = sparse.csr_array(entries, (size, max(count, 1)))
-    found.eliminate_zeros()
-    found.sum_duplicates()
-    return found if count else found[:, :0]
+    joined = aggregates >= 0
+    starts = np.zeros(size + 1, np.int32)
+    np.cumsum(joined, out=starts[1:])
+    indicators = np.ones(starts[-1]), aggregates[joined], starts
+    return product(
+        sparse.csr_array((smoother, matrix.indices, matrix.indptr), matrix.shape),
+        sparse.csr_array(indicators, (size, count)),
+    )
 
 
 @Kernel
@@ -71,7 +80,7 @@ def _aggregate(
             if -values[at] > strongest[site]:
                 strongest[site] = -values[at]
     for site in range(size):
-        pull, total, own = 0.0, 0.0, 0
+        pull, total, own = 0.0, 0.0, starts[site]
         for at in range(starts[site], starts[site + 1]):
             total += values[at]
             if columns[at] == site:
@@ -101,24 +110,3 @@ def _aggregate(
             if smoother[at] > best and aggregates[columns[at]] >= 0 and columns[at] != site:
                 best, aggregates[site] = smoother[at], aggregates[columns[at]]
     return count
-
-
-@Kernel
-def _gauss_seidel(
-    starts: Array,
-    columns: Array,
-    values: Array,
-    inverse: Array,
-    right: Array,
-    found: Array,
-    first: int,
-    end: int,
-    step: int,
-) -> None:
-    site = first
-    while site != end:
-        residual = right[site]
-        for at in range(np.uint64(starts[site]), np.uint64(starts[site + 1])):
-            residual -= values[at] * found[np.uint32(columns[at])]
-        found[site] += residual * inverse[site]
-        site += step
