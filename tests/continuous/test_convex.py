@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy import optimize, sparse
+from scipy import ndimage, optimize, sparse
 from scipy.sparse.linalg import LinearOperator, spsolve
 
 import gramc
-from continuous.convex_problems import KINDS, Kind, error_of, minimum, model_of
+from continuous.convex_problems import KINDS, MODES, Kind, error_of, minimum, model_of
 from gramc.graph.reals.objective import smooth_plan
 from gramc.optimise.linear import multigrid, products, system
 from gramc.optimise.linear.multigrid import v_cycle
@@ -208,3 +208,47 @@ def test_sparse_products_and_substitutions_agree_with_dense_ones(density):
     for transfers, triangle in zip(both, (np.tril(matrix), np.triu(matrix)), strict=True):
         solved = vector / matrix.diagonal()
         assert transfers.add(solved, solved) == pytest.approx(np.linalg.solve(triangle, vector))
+
+
+@pytest.mark.parametrize("uneven", [False, True])
+@pytest.mark.parametrize(
+    "borders", [("free", "free"), ("mirrored", "periodic"), ("periodic", "periodic")]
+)
+def test_a_blur_under_a_weak_prior_takes_few_steps(monkeypatch, borders, uneven):
+    monkeypatch.setattr(system, "MOST_IN_FULL", 0)
+    shape, taps, weight = (27, 30), np.array([1, 6, 15, 20, 15, 6, 1]) / 64, 1e-5
+    axes = [f"{a} {b}".removesuffix(" free") for a, b in zip("ij", borders, strict=True)]
+    model = gramc.compile(f"""
+        axis {", ".join(axes)}
+        input sd[i, j]
+        field x[i, j] in real
+        let seen[i, j] = convolve(x, {np.outer(taps, taps).tolist()})
+        observe y[i, j] ~ Normal(seen[i, j], sd[i, j])
+        energy {weight} / 2 * ((x[i+1, j] - x[i, j])^2 + (x[i, j+1] - x[i, j])^2)
+    """)
+    blurs, ties = [], []
+    for size, border in zip(shape, borders, strict=True):
+        blurs.append(ndimage.convolve1d(np.eye(size), taps, 0, mode=MODES[border]))
+        steps = (np.roll(np.eye(size), 1, 1) - np.eye(size))[: size - (border != "periodic")]
+        ties.append(steps.T @ steps)
+    blur, y = np.kron(*blurs), NOISE[: np.prod(shape)]
+    sd = 1 + uneven * np.linspace(0, 0.5, y.size)
+    prior = np.kron(ties[0], np.eye(shape[1])) + np.kron(np.eye(shape[0]), ties[1])
+    wanted = np.linalg.solve(blur.T / sd**2 @ blur + weight * prior, blur.T / sd**2 @ y)
+    result = model.map({"y": y.reshape(shape), "sd": sd.reshape(shape)})
+    assert result["x"].ravel() == pytest.approx(wanted, abs=1e-3)
+    assert result.diagnostics["projections"] < (600 if "free" in borders else 80)
+
+
+def test_a_wave_that_a_blur_erases_is_not_amplified(monkeypatch):
+    monkeypatch.setattr(system, "WORK_AN_ITERATION", 1)
+    monkeypatch.setattr(system, "WORK_A_SITE", 0)
+    model = gramc.compile("""
+        axis t periodic
+        field x[t] in real
+        let seen[t] = convolve(x, [0.25, 0.5, 0.25])
+        observe y[t] ~ Normal(seen[t], 1)
+    """)
+    blur = ndimage.convolve1d(np.eye(20), [0.25, 0.5, 0.25], mode="wrap")
+    wanted = np.linalg.pinv(blur, 1e-9) @ NOISE[:20]
+    assert model.map({"y": NOISE[:20]})["x"] == pytest.approx(wanted, abs=1e-3)

@@ -112,15 +112,18 @@ class Tolerance:
     def _response(
         self, point: Array, gradient: Array, name: str, signs: Array, size: float
     ) -> Array:
-        """The change of a field's slopes with a small move of it, by the move at each site."""
+        """The change of a field's slopes with a small move of it, by the move at each site. It
+        may lie in the objective's own rows, which the next evaluation overwrites."""
         part, shape = self.coordinates.parts[name], self.coordinates.shapes[name]
-        move, moved = probe_length(self.objective, point[part], size) * signs, point.copy()
+        objective, moved = self.objective, self.objective.value("the point")[0]
+        move, moved[:] = probe_length(objective, point[part], size) * signs, point
         moved[part].reshape(shape)[...] += move
         if name in self.coordinates.rooted:  # the energy is even in a root
             signs = np.sign(moved[part])
             np.abs(moved[part], out=moved[part])
         moved = self.coordinates.with_pins(moved)[None]
-        energy, slopes = self.objective(moved, moved, summed=self.objective.plan.curved)
+        out = None if self.coordinates.rooted else objective.slope("the point")
+        energy, slopes = objective(moved, out, summed=objective.plan.curved)
         if energy[0] == math.inf:
             return np.zeros(part.stop - part.start)
         change = slopes[0, part] * signs if name in self.coordinates.rooted else slopes[0, part]

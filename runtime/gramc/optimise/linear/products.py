@@ -47,7 +47,9 @@ def triangles(matrix: Any, scales: Array) -> tuple[Transfers, Transfers]:
     """Of a symmetric matrix with its rows scaled, minus the parts below and above the diagonal.
     They are in the orders of substitution forth and back."""
     room = matrix.nnz + 1
-    forth, back = (Transfers(*np.empty((2, room), np.uint32), np.empty(room)) for _ in range(2))
+    forth, back = (
+        [np.empty(room, kind) for kind in (np.uint32, np.uint32, float)] for _ in range(2)
+    )
     count = _split(*rows_of(matrix), scales, *forth, *back)
     return Transfers(*(each[:count] for each in forth)), Transfers(*(each[:count] for each in back))
 
@@ -90,11 +92,11 @@ def _split(
             place = np.uint64(count)
             later[place], earlier[place], weights[place] = columns[at], row, -values[at]
             count += columns[at] > row
-    for place in range(count):
-        mirror = np.uint64(count - 1 - place)
-        back_targets[mirror], back_sources[mirror] = earlier[place], later[place]
-        back_weights[mirror] = weights[place] * scales[earlier[place]]
-        weights[place] *= scales[later[place]]
+    for entry in range(count):
+        mirror = np.uint64(count - 1 - entry)
+        back_targets[mirror], back_sources[mirror] = earlier[entry], later[entry]
+        back_weights[mirror] = weights[entry] * scales[earlier[entry]]
+        weights[entry] *= scales[later[entry]]
     return count
 
 

@@ -1,8 +1,9 @@
 """Newton's equations, by conjugate gradients under the cheapest preconditioner that serves.
 
 In come a Hessian and a gradient. Out comes the step. The first preconditioner lumps the operators,
-and takes multigrid where a band is too wide. Once the iterations have cost as much as an exact
-factorisation would, that takes over for good, so the work is within a small factor of the least.
+and takes multigrid where a band is too wide; or transforms, for an even quadratic under
+convolutions. Once the iterations have cost as much as an exact factorisation would, that takes over
+for good, so the work is within a small factor of the least.
 """
 
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from scipy import sparse
 
 from gramc.backend.arrays import Array
 from gramc.graph.reals.hessian import Hessian
+from gramc.operators.convolution import Convolution
 from gramc.optimise.lbfgs import dot
 from gramc.optimise.linear.factors import Band, Indefinite, Solve, sparse_factor
 
@@ -105,6 +107,9 @@ class NewtonSystem:
         # Entries come and go with the point, and an order for fewer may not suit more.
         if self._band is None or matrix.nnz > self._entries:
             self._band, self._entries = Band(matrix), matrix.nnz
+        if not self._in_full and (solve := self._spectral(diagonal)):
+            self._is_factor = False
+            return solve
         band, self._is_factor = self._band, True
         dense = 4 * matrix.nnz > band.size * band.width
         if band.width <= WIDEST_BAND or band.cost <= CHEAP_BAND or (dense and self._in_full):
@@ -115,6 +120,24 @@ class NewtonSystem:
 
         self._is_factor = False
         return v_cycle(matrix)
+
+    def _spectral(self, diagonal: Array) -> Solve | None:
+        """For a quadratic in one field, under convolutions, that is nearly alike at every site."""
+        objective = self._hessian.objective
+        (name, shape), *others = objective.coordinates.shapes.items()
+        convolved = all(isinstance(each, Convolution) for each in objective.operators.values())
+        varies = objective.plan.curved or objective.plan.inequalities
+        # A border may halve a curvature on the way through a convolution, and again coming back.
+        even = diagonal.max() <= 4 ** len(shape) * diagonal.min()
+        if others or varies or len(self._rows) or not (convolved and even):
+            return None
+        from gramc.optimise.linear.spectral import by_waves, centre_of
+
+        program, impulse = objective.problem.program, np.zeros(len(diagonal))
+        impulse.reshape(shape)[centre_of(shape)] = 1
+        response = self._hessian.times(impulse) + self._added * impulse
+        periodic = [axis in program.periodic for axis in program.reals[name].axes]
+        return by_waves(response.reshape(shape), periodic)
 
     def _conjugate_gradients(
         self, right: Array, solve: Solve, accuracy: float, most: int
