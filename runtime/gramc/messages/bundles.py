@@ -43,7 +43,7 @@ class MessageWorkspace(NamedTuple):
     bundles: Array
     beliefs: Array  # a bundle's, and then as many rows again for weights or labels
     kept: Array  # for sum-product, which needs nothing from earlier sweeps
-    rolling: Array  # three equal parts
+    rolling: Array  # three equal parts. The junctions of each lie at the end of the part before
 
 
 class Task(NamedTuple):

@@ -65,7 +65,11 @@ class Family:
         slots, self._batches = slots_of(lines, beliefs)
         columns = int(self._batches[-1]) * trellis.length
         sites = np.array([name is not None for name in lines.fields])
-        walk = walk_of(trellis, sites, width, sharing=lines.local is None and not beliefs.binary)
+        sharing = lines.local is None and not beliefs.binary
+        # A junction splits a cost in two, and lowering one part could take far too much off it.
+        walk = walk_of(trellis, sites, width, sharing, temperature is None and ceiling == math.inf)
+        self._rolling = max(walk.steps["states"].max(), *trellis.symbols)
+        self._rolling += walk.steps["junctions"].max()
         self._states = walk.steps["states"][0, :-1]
         self.bundles = self._bundles(slots)
         self.steps = len(slots) * (trellis.length * trellis.phases + 1)
@@ -154,7 +158,7 @@ class Family:
             bundles=np.concatenate(bundles),
             beliefs=self._vectors(2 * self.bundles.rows),
             kept=self._vectors(self._states.sum() if self.temperature else 0),
-            rolling=self._vectors(3 * max(self._states.max(), *self.lines.trellis.symbols)),
+            rolling=self._vectors(3 * self._rolling),
         )
 
     def run(self, task: Task, member: int, members: int, barrier: Array) -> None:

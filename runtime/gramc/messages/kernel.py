@@ -56,7 +56,7 @@ def kernel_of(algorithm: Algorithm, real: type, width: int) -> Kernel:
             work = scratch(zero, width), scratch(zero, width), scratch(zero, width)
         else:
             part, rolling = len(workspace.rolling) // LANES // 3, workspace.rolling
-            work = vectors(rolling, 0), vectors(rolling, part), vectors(rolling, 2 * part)
+            work = vectors(rolling, part), vectors(rolling, 2 * part), vectors(rolling, 0)
         (here, _, own), rows, all_kept = work, lines.rows, workspace.kept if summing else lines.kept
         for bundle in workspace.bundles:
             if bundle == MEET:

@@ -50,7 +50,9 @@ def fill(values: Lanes, count: int, value: Lanes) -> None:
 
 @inlined
 def carry(summing: bool, width: int, walk: Walk, step: Any, costs: Any, work: Work) -> None:
-    """Takes `here`, as `absorb` scaled it, along the arcs that lead to a node, into `there`."""
+    """Takes `here`, as `absorb` scaled it, along the arcs that lead to a node, into `there`.
+
+    The junctions on the way come first, and are put before `here`, for later arcs to start from."""
     (local, varies, real), (here, there, _), first = costs, work, step.first_arc
     state = walk.states[np.uintp(step.first_state)]
     if width and state.arcs == 1:
@@ -59,7 +61,7 @@ def carry(summing: bool, width: int, walk: Walk, step: Any, costs: Any, work: Wo
             stay = cast(walk.arcs[np.uintp(first + number)].weight, real)
             there[number] = _plus(summing, base, _times(summing, here[number], stay))
         return
-    for number in range(width if width else step.states):
+    for number in range(0 if width else -step.junctions, width if width else step.states):
         state = walk.states[np.uintp(step.first_state + number)]
         reached = cast(state.base, real)
         for source in range(width if width else state.arcs):
@@ -69,7 +71,7 @@ def carry(summing: bool, width: int, walk: Walk, step: Any, costs: Any, work: Wo
             if varies:
                 brought = _times(summing, brought, local[step.local + arc.label])
             reached = _plus(summing, reached, brought)
-        there[number] = reached
+        (there if width or number >= 0 else here)[number] = reached
         first += state.arcs
 
 

@@ -15,16 +15,18 @@ from gramc.backend.arrays import Array
 from gramc.exact.lines.recent import derived
 from gramc.exact.trellis import Layer, Trellis
 from gramc.exact.trellis.states import matches
+from gramc.messages.junctions import junctions_of, with_junctions
 
 # The arcs that lead to a node, and the node. `row` is its first among the beliefs, `kept` its first
 # among all states of the line, and `local` the first of the costs that these arcs pay.
 _STEP = "first_arc", "first_state", "local", "node", "states", "symbols", "row", "kept", "site"
-STEP = np.dtype([(name, np.int64) for name in _STEP])
+STEP = np.dtype([(name, np.int64) for name in (*_STEP, "junctions")])
 
 
 class Walk(NamedTuple):
     steps: Array  # [way, step]. The last of each way ends the line
     # Of each state: its `symbol`, how many `arcs` lead to it, and the `base` that they add to.
+    # A layer's junctions are listed just before its first state.
     states: Array
     arcs: Array  # each one's `source`, its `weight`, and the `label` of the local cost that it pays
 
@@ -119,35 +121,43 @@ def _steps(trellis: Trellis, layers: list[Layer], sites: Array) -> Array:
     link, local = np.append(layer, len(layers) // 2 - 1), np.append(column, trellis.length)
     links = [link, link[::-1] + len(layers) // 2]
     steps["first_arc"] = np.cumsum([0, *(len(each.cost) for each in layers)])[links]
-    steps["first_state"] = np.cumsum([0, *(each.targets for each in layers)])[links]
+    steps["junctions"] = np.take([junctions_of(each) for each in layers], links)
+    firsts = np.cumsum([0, *(junctions_of(each) + each.targets for each in layers)])
+    steps["first_state"] = firsts[links] + steps["junctions"]
     steps["local"] = np.array([local, local[::-1]]) * trellis.labels
     return steps
 
 
-def walk_of(trellis: Trellis, sites: Array, width: int, sharing: bool) -> Walk:
+def walk_of(trellis: Trellis, sites: Array, width: int, sharing: bool, joining: bool) -> Walk:
     """The walk of a trellis, with float64 costs for weights. `sites` marks the phases that have
     beliefs, and `width` is 0 or that of `width_of`.
 
     With `sharing`, a layer whose changes of state all cost the same has that as its base, and keeps
-    only the arcs that stay. That is right for a pass that scales its states' total to 1.
+    only the arcs that stay. That is right for a pass that scales its states' total to 1. With
+    `joining` too, other layers get junctions, which is right for min-plus.
     """
     layers, symbols, _ = derived(_nodes, trellis)
     layers = [_filled(layer, width) if width else layer for layer in layers]
+    bases = [_shared_change(layer) if sharing else np.inf for layer in layers]
+    if sharing and joining and not width:
+        layers = [a if b < np.inf else with_junctions(a) for a, b in zip(layers, bases, strict=True)]
+    bases *= 2
     layers += [
         replace(a, sources=a.targets, targets=a.sources, source=a.target, target=a.source)
         for a in layers
     ]
-    bases = [_shared_change(layer) if sharing else np.inf for layer in layers]
     layers = [
         _arcs_where(layer, (layer.source == layer.target) | (base == np.inf))
         for layer, base in zip(layers, bases, strict=True)
     ]
-    counts = [layer.targets for layer in layers]
+    junctions = [junctions_of(layer) for layer in layers]
+    counts = [layer.targets + more for layer, more in zip(layers, junctions, strict=True)]
     # The way back comes to each node by the layer after it. The ends have no symbols of their own.
     symbols = [*symbols, np.zeros(1, int), np.zeros(1, int), *symbols]
+    each = list(zip(layers, symbols, junctions, strict=True))
     states = _records(
-        symbol=np.concatenate([np.resize(a, n) for a, n in zip(symbols, counts, strict=True)]),
-        arcs=np.concatenate([np.bincount(a.target, minlength=a.targets) for a in layers]),
+        symbol=np.concatenate([np.pad(np.resize(s, a.targets), (n, 0)) for a, s, n in each]),
+        arcs=np.concatenate([np.bincount(a.target + n, minlength=a.targets + n) for a, _, n in each]),
         base=np.repeat(bases, counts),
     )
     arcs = _records(
