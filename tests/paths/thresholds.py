@@ -71,6 +71,7 @@ THRESHOLDS = {
     },
     "gramc.messages.oblique": {"LINES_A_PIECE": (1, HUGE)},
     "gramc.messages.placing": {"REUSED_COLOURS": (1, 60)},
+    "gramc.messages.shares": {"MOST_STATES_A_SYMBOL": (1, HUGE)},
     # Hard rules
     "gramc.constraints.legal": {"CELLS_A_CALL": (2**8, HUGE), "MOST_SEARCHES": (64, HUGE)},
     "gramc.constraints.rounding": {

@@ -71,6 +71,7 @@ class Family:
         self._rolling = max(walk.steps["states"].max(), *trellis.symbols)
         self._rolling += walk.steps["junctions"].max()
         self._states = walk.steps["states"][0, :-1]
+        self.states_a_symbol = int(self._states.max()) / math.prod(trellis.symbols)
         self.bundles = self._bundles(slots)
         self.steps = len(slots) * (trellis.length * trellis.phases + 1)
         self.arcs, self.batches = columns * trellis.arcs, len(self._batches) - 1

@@ -3,38 +3,16 @@
 A network of lines goes in. Its sweeps give labels, and a proven lower bound on the energy.
 """
 
-from collections import Counter
-
 import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.messages.bundles import BOUNDING, DECODING, RENEWING, SCORING, Task
-from gramc.messages.family import Family
 from gramc.messages.network import MessageNetwork
-from gramc.messages.placing import most_crossings
+from gramc.messages.shares import BeliefShares
 
 ROUNDINGS_A_STEP = 12  # at most, each counted at the size of the largest number there
 TOTALLING = 1e-12  # the relative error of the sums over sites, in float64
 PAIRWISE = 1e-14  # and of the floor, which is summed in pairs since it holds the offsets
-
-
-def _shares(network: MessageNetwork) -> list[Array]:
-    """For each family, [bundle, node]: one over the most lines through any of a node's sites."""
-    families, beliefs = network.families, network.beliefs
-    straight = Counter(name for f in families if not f.lines.oblique for name in f.fields)
-    oblique = any(family.lines.oblique for family in families)
-
-    def of(family: Family) -> Array:
-        lines, trellis = family.lines, family.lines.trellis
-        counts = np.tile([straight[name] if name else 1 for name in lines.fields], trellis.length)
-        if oblique:
-            starts, course = family.bundles.starts, lines.course
-            most = np.empty((len(starts), *course.shape), np.int32)
-            most_crossings(starts, course, beliefs.crossings, most)
-            counts = counts + most.reshape(-1, len(counts))
-        return np.asarray(1 / np.atleast_2d(counts), beliefs.real)
-
-    return [of(family) for family in families]
 
 
 class Trws:
@@ -42,7 +20,7 @@ class Trws:
 
     def __init__(self, network: MessageNetwork, threads: int) -> None:
         self.network, self.threads, beliefs = network, threads, network.beliefs
-        self._shares = _shares(network)
+        self.shares = BeliefShares(network)
         # A family need not decode where a later one will write over all its labels.
         self._decodes: list[bool] = []
         covered: set[str] = set()
@@ -57,7 +35,7 @@ class Trws:
         self._zeros = beliefs.floor - beliefs.above_zeros(decoded=False) if beliefs.binary else 0.0
         # The least energy if every site's own costs were flat. Gaps are measured from here.
         none = np.sqrt(np.finfo(beliefs.real).tiny)  # unlike 0, it keeps infinite beliefs infinite
-        alone = network.run(threads, [Task(BOUNDING, each * none) for each in self._shares])
+        alone = network.run(threads, [Task(BOUNDING, each * none) for each in self.shares.now])
         self.flat = beliefs.floor + sum(least for least, _ in alone)
         self.flat_error = self._rounding(alone) + PAIRWISE * abs(beliefs.floor)
         self.least_couplings = sum(abs(least) for least, _ in alone)  # in size
@@ -69,14 +47,15 @@ class Trws:
         return ROUNDINGS_A_STEP * self._unit * sum(sizes)
 
     def _run(self, stages: Array) -> list[tuple[float, float]]:
-        return self.network.run(self.threads, [Task(stages, each) for each in self._shares])
+        return self.network.run(self.threads, [Task(stages, each) for each in self.shares.now])
 
     def sweep(self, boldness: float, decode: bool) -> None:
         """With a `boldness` of 1, every line takes whole beliefs, as in max-product propagation.
         That settles ties and near ties, but only at 0 do the sweeps raise the bound."""
+        self.shares.advance()
         tasks = [
             Task(DECODING if decode and decodes else RENEWING, shares ** (1 - boldness))
-            for shares, decodes in zip(self._shares, self._decodes, strict=True)
+            for shares, decodes in zip(self.shares.now, self._decodes, strict=True)
         ]
         self._drift += (
             2 * self._unit * sum(size for _, size in self.network.run(self.threads, tasks))

@@ -140,7 +140,9 @@ def walk_of(trellis: Trellis, sites: Array, width: int, sharing: bool, joining: 
     layers = [_filled(layer, width) if width else layer for layer in layers]
     bases = [_shared_change(layer) if sharing else np.inf for layer in layers]
     if sharing and joining and not width:
-        layers = [a if b < np.inf else with_junctions(a) for a, b in zip(layers, bases, strict=True)]
+        layers = [
+            a if b < np.inf else with_junctions(a) for a, b in zip(layers, bases, strict=True)
+        ]
     bases *= 2
     layers += [
         replace(a, sources=a.targets, targets=a.sources, source=a.target, target=a.source)
@@ -157,7 +159,9 @@ def walk_of(trellis: Trellis, sites: Array, width: int, sharing: bool, joining: 
     each = list(zip(layers, symbols, junctions, strict=True))
     states = _records(
         symbol=np.concatenate([np.pad(np.resize(s, a.targets), (n, 0)) for a, s, n in each]),
-        arcs=np.concatenate([np.bincount(a.target + n, minlength=a.targets + n) for a, _, n in each]),
+        arcs=np.concatenate(
+            [np.bincount(a.target + n, minlength=a.targets + n) for a, _, n in each]
+        ),
         base=np.repeat(bases, counts),
     )
     arcs = _records(

@@ -110,8 +110,13 @@ class MessageSearch:
         began, before = self.sweeps, -math.inf
         for look in _looks():
             now = self._raise_bound(began + look - self.sweeps, decode=before > -math.inf)
+            if self.dual.shares.moving:  # then a bound that stands still has not levelled off
+                if before > -math.inf:
+                    self._look(repair=False)
+                if self.gap.closed:
+                    return self.sweeps - began
             # The allowance is for the worst, and is many times what rounding does.
-            if abs(now - before) <= max(level * self.gap.scale, self.gap.error / 16):
+            elif abs(now - before) <= max(level * self.gap.scale, self.gap.error / 16):
                 break
             if look >= LONGEST_RISE or self.options.out_of_time():
                 break
