@@ -12,7 +12,7 @@ import gramc
 from benchmarks.measure import Figure, Table, race, timed
 
 MODELS = Path(__file__).parent / "models"
-MOST_ITERATIONS = 80  # of python-crfsuite on the large set, which take about a minute
+MOST_ITERATIONS = 150  # of python-crfsuite on the large set, which take about two minutes
 C2 = 0.1  # python-crfsuite's penalty on each squared weight
 
 
@@ -169,7 +169,7 @@ def large_tagger(asked):
     row = tagger_row("200,000 drawn tokens", *drawn_text(), max_iterations=MOST_ITERATIONS)
     yield Table(TAGGING, [row])
     yield (
-        f"python-crfsuite is stopped after {MOST_ITERATIONS} iterations, before it has converged, "
+        f"python-crfsuite is stopped after {MOST_ITERATIONS} iterations, if it has not converged, "
         "so the ratio is a lower bound wherever gramc is the more accurate."
     )
 
@@ -213,18 +213,27 @@ def two_stage_labels(model, train, test):
     return [model.map({"feature": each["feature"]} | params)["C"] for each in test]
 
 
-def ten_layers(asked):
+def ten_layer_rows():
     model, scans = gramc.load(MODELS / "ten_layers.gram"), list(map(drawn_scan, range(6)))
     train, test = scans[:2], scans[2:]
     truths = [each["C"] for each in test]
     theirs = mean_dice(two_stage_labels(model, train, test), truths)
-    seconds, fit = timed(partial(model.fit, train, threads=1))
-    ours = [model.map({"feature": each["feature"]} | fit.params)["C"] for each in test]
-    row = {
-        "Seconds to fit": Figure(seconds, most=30),
-        "Steps": fit.diagnostics["steps"],
-        "Dice, against logistic regression with smoothed histograms": Figure(
-            mean_dice(ours, truths), ".4f", least=theirs
-        ),
-    }
-    yield Table("Ten layers, fitted to two drawn scans of 230×250 and tested on four more.", [row])
+    for loss in ("likelihood", "errors"):
+        seconds, fit = timed(partial(model.fit, train, threads=1, loss=loss, seconds=30))
+        ours = [model.map({"feature": each["feature"]} | fit.params)["C"] for each in test]
+        yield {
+            "Loss": loss,
+            "Seconds": seconds,
+            "Steps": fit.diagnostics["steps"],
+            "Settled": Figure(int(fit.diagnostics["settled"]), least=1),
+            "Dice, against logistic regression with smoothed histograms": Figure(
+                mean_dice(ours, truths), ".4f", least=theirs
+            ),
+        }
+
+
+def ten_layers(asked):
+    yield Table(
+        "Ten layers, fitted for up to 30 s to two drawn scans of 230×250, and tested on four more.",
+        ten_layer_rows(),
+    )
