@@ -11,7 +11,6 @@ from scipy import ndimage
 import gramc
 from benchmarks.measure import Figure, Table, race, timed
 
-MODELS = Path(__file__).parent / "models"
 MOST_ITERATIONS = 150  # of python-crfsuite on the large set, which take about two minutes
 C2 = 0.1  # python-crfsuite's penalty on each squared weight
 
@@ -214,7 +213,10 @@ def two_stage_labels(model, train, test):
 
 
 def ten_layer_rows():
-    model, scans = gramc.load(MODELS / "ten_layers.gram"), list(map(drawn_scan, range(6)))
+    model, scans = (
+        gramc.load(Path(__file__).with_name("ten_layers.gram")),
+        list(map(drawn_scan, range(6))),
+    )
     train, test = scans[:2], scans[2:]
     truths = [each["C"] for each in test]
     theirs = mean_dice(two_stage_labels(model, train, test), truths)
