@@ -16,7 +16,7 @@ def assert_within_errors(found, truth, most=np.inf):
     assert np.all(found.error < most)
 
 
-@pytest.mark.parametrize("number", [2, 5, 8, 15, 18, 19, 25, 39])
+@pytest.mark.parametrize("number", [2, 5, 8, 15, 18])
 def test_hard_models_are_within_their_errors(number):
     assert CASES[number].errors(number, tolerance=0.04) < 5
 

@@ -20,7 +20,9 @@ def every_method_but(*names):
 
 def test_a_grammar_with_no_list_of_forbidden_words_has_no_site_methods():
     model = gramc.load("even_shift")
-    assert offered(model) == every_method_but("langevin", "meanfield", "descent", "min_cut")
+    assert offered(model) == every_method_but(
+        "cluster", "langevin", "meanfield", "descent", "min_cut"
+    )
     with pytest.raises(gramc.DataError, match="meanfield does not apply"):
         model.mean(method="meanfield")
 

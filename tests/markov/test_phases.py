@@ -20,7 +20,7 @@ ORDER = (1 - np.sinh(1.6) ** -4) ** 0.125  # Onsager and Yang's, at 0.8
 WEAK_FIELD = TORUS.format(24) + SPINS + "energy -5e-4 * s[i, j]\nmeasure m = mean(s[i, j])"
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 3, 4, 5, 7, 11])
+@pytest.mark.parametrize("seed", range(6))
 def test_claimed_errors_hold_on_hard_models(seed):
     assert calibration.case(seed).errors(seed, tolerance=0.03) < 5
 

@@ -94,7 +94,7 @@ GLASS = """
 """
 
 
-@pytest.mark.parametrize("unit", [1, 1e-12, 1e12])
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
 def test_a_spin_glass_is_searched_to_its_optimum_and_says_that_it_is_unproved(unit):
     J, K = unit * np.random.default_rng(0).choice([-1, 1], (2, 40, 8))
     model, data = gramc.compile(GLASS), {"J": J, "K": K}

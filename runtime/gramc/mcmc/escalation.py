@@ -47,7 +47,8 @@ def _hottest(graph: FactorGraph) -> float:
     if graph.hard or swing == math.inf:
         own = (each.whole_table() for each in graph.local_factors if len(each.sites) == 1)
         own = (np.where(table < math.inf, table, np.nan) for table in own)
-        swing = 4 * sum(np.nanmax(np.fmax.reduce(t) - np.fmin.reduce(t)) for t in own)
+        ranges = (np.fmax.reduce(table) - np.fmin.reduce(table) for table in own)
+        swing = 4 * sum(np.nanmax(each, initial=0) for each in ranges)
         swing += 2 * graph.couplings.scale * sum(len(each.sites) for each in graph.factors)
         swing += 8 * any(rule.local is None for rule in graph.program.rules)
     return 2 / max(swing, 1e-9)

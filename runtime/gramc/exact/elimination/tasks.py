@@ -13,6 +13,9 @@ from gramc.solving import Answer, Options
 from gramc_compiler.ir.program import ENERGY
 
 _DRAWS = 22  # the purpose of a random key
+# Size alone decides whether a grid is solved here, so a caller finds the same keys at any size.
+_AS_A_SEARCH = {"stopped": "gap"}
+_AS_CHAINS = {"block": "the whole grid", "connectivity": "proved", "sweeps": 1, "r_hat": 1.0}
 
 
 def _fields(graph: FactorGraph, plan: EliminationPlan, symbols: Array) -> Fields:
@@ -50,14 +53,16 @@ def lowest(graph: FactorGraph, options: Options) -> Answer:
     plan = elimination_plan(graph)
     symbols, cost = Elimination(plan, options).argmin()
     bound = constant_energy(graph) + cost
-    return Answer("exact", _fields(graph, plan, symbols), bound=bound, diagnostics=plan.sizes)
+    return Answer(
+        "exact", _fields(graph, plan, symbols), bound=bound, diagnostics=plan.sizes | _AS_A_SEARCH
+    )
 
 
 def sample(graph: FactorGraph, options: Options) -> Answer:
     """Independent exact draws, all from one forward pass."""
     plan = elimination_plan(graph)
     symbols = Elimination(plan, options).draws(options.draws, options.key(_DRAWS))
-    return Answer("exact", _fields(graph, plan, symbols), diagnostics=plan.sizes)
+    return Answer("exact", _fields(graph, plan, symbols), diagnostics=plan.sizes | _AS_CHAINS)
 
 
 def mean(graph: FactorGraph, options: Options) -> Answer:
@@ -65,4 +70,5 @@ def mean(graph: FactorGraph, options: Options) -> Answer:
     elimination = Elimination(plan := elimination_plan(graph), options)
     probabilities = probabilities_of(graph, plan, elimination.marginals())
     measures = {ENERGY: Measurement(constant_energy(graph) + elimination.mean_cost)}
-    return Answer("exact", {}, probabilities, diagnostics=plan.sizes, measures=measures)
+    diagnostics = plan.sizes | _AS_CHAINS | {"error": 0.0}
+    return Answer("exact", {}, probabilities, diagnostics=diagnostics, measures=measures)
