@@ -13,25 +13,10 @@ from gramc.backend.threads import available_threads
 from gramc.graph.arrays import positions, real_values
 from gramc.graph.problem import Fields, Problem
 from gramc.solving import Options
+from gramc_compiler.check.declarations import OPTIONS
 from gramc_compiler.errors import DataError, did_you_mean
 
-NAMES = (
-    "draws",
-    "seed",
-    "method",
-    "sweeps",
-    "threads",
-    "device",
-    "start",
-    "temperature",
-    "record",
-    "choose",
-    "gradient",
-    "tolerance",
-    "seconds",
-    "loss",
-    "progress",
-)
+NAMES = (*OPTIONS, "start", "choose", "progress")  # a `run` line cannot give these three
 LOSSES = ("likelihood", "errors")
 
 

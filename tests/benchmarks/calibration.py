@@ -107,7 +107,7 @@ def outcomes(cases):
             found = each.errors(seed), each.result.method
         except gramc.NotConverged:
             found = None, "NotConverged"
-        yield each.name, *found, time.process_time() - began
+        yield each.name.rstrip("0123456789 "), *found, time.process_time() - began
 
 
 def calibration(asked):

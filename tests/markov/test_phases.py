@@ -25,6 +25,12 @@ def test_claimed_errors_hold_on_hard_models(seed):
     assert calibration.case(seed).errors(seed, tolerance=0.03) < 5
 
 
+def test_chains_that_share_their_jumps_stay_independent():
+    """Three labels have a cycle, which is not its own inverse."""
+    model = calibration.case(165)
+    assert np.mean([model.errors(seed) for seed in range(3)]) < 2
+
+
 def test_a_weak_field_weighs_the_two_phases():
     model, expected = gramc.compile(WEAK_FIELD), ORDER * np.tanh(5e-4 * 24**2 * ORDER)
     result = model.mean(seed=0, tolerance=0.02)

@@ -7,6 +7,7 @@ a typical state of one phase to a typical state of another, and so weighs the tw
 import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,21 @@ from gramc.graph.score import score
 from gramc.mcmc.chains import Move, SweepBatch
 from gramc.mcmc.symmetry import permutations
 
-Bijection = Callable[[Fields], Fields]  # of fields [chain, *sites]
 WORK_A_JUMP, WORK_A_SITE = 3e5, 10.0  # nanoseconds, for two scores
+
+
+class Bijection(NamedTuple):
+    """Of fields [chain, *sites]."""
+
+    forth: Callable[[Fields], Fields]
+    back: Callable[[Fields], Fields] | None = None  # unless it is its own inverse
+
+
+def _either(chosen: Array, these: Fields, others: Fields) -> Fields:
+    return {
+        name: np.where(chosen.reshape(-1, *(1,) * (field.ndim - 1)), these[name], field)
+        for name, field in others.items()
+    }
 
 
 def _relabel(names: tuple[str, ...], permutation: Array, fields: Fields) -> Fields:
@@ -32,7 +46,9 @@ def relabellings(graph: FactorGraph) -> Iterator[Bijection]:
         both = (tuple(each) for p in permutations(symbols) for each in (p, np.argsort(p)))
         for permutation in dict.fromkeys(both if symbols > 1 else ()):
             for names in dict.fromkeys([*((name,) for name in alike), alike]):
-                yield partial(_relabel, names, np.array(permutation))
+                forth, back = np.array(permutation), np.argsort(permutation)
+                inverse = None if (forth == back).all() else partial(_relabel, names, back)
+                yield Bijection(partial(_relabel, names, forth), inverse)
 
 
 def isometries(graph: FactorGraph) -> Iterator[Bijection]:
@@ -45,11 +61,12 @@ def isometries(graph: FactorGraph) -> Iterator[Bijection]:
 
     axes = [a for a in dict.fromkeys(itertools.chain(*own.values())) if graph.sizes[a] > 1]
     for step, axis in itertools.product((1, -1), axes):
-        yield partial(moved, lambda field, n, step=step: np.roll(field, step, n), (axis,))
-    yield from (partial(moved, np.flip, (axis,)) for axis in axes)
+        rolls = (lambda field, n, by=by: np.roll(field, by, n) for by in (step, -step))
+        yield Bijection(*(partial(moved, roll, (axis,)) for roll in rolls))
+    yield from (Bijection(partial(moved, np.flip, (axis,))) for axis in axes)
     for pair in itertools.combinations(axes, 2):
         if graph.sizes[pair[0]] == graph.sizes[pair[1]]:
-            yield partial(moved, np.swapaxes, pair)
+            yield Bijection(partial(moved, np.swapaxes, pair))
 
 
 def energies_of(graph: FactorGraph, fields: Fields) -> Array:
@@ -80,11 +97,13 @@ class SymmetryJumps(Move):
     def advance(self, batch: SweepBatch) -> None:
         for betas in batch.betas if self._kinds else ():
             kind = self._kinds[self._random.integers(len(self._kinds))]
-            offered = kind[self._random.integers(len(kind))](self._fields)
+            forth, back = kind[self._random.integers(len(kind))]
+            offered = forth(self._fields)
+            if back:
+                # One direction alone is not reversible. Shared, it would bias all chains alike.
+                backwards = self._random.random(len(next(iter(offered.values())))) < 0.5
+                offered = _either(backwards, back(self._fields), offered)
             rise = energies_of(self.graph, offered) - score(self.graph, self._fields).energy
             taken = betas * rise < self._random.logistic(size=len(rise))
-            self._fields = {
-                name: np.where(taken.reshape(-1, *(1,) * (field.ndim - 1)), offered[name], field)
-                for name, field in self._fields.items()
-            }
+            self._fields = _either(taken, offered, self._fields)
             self.work += WORK_A_JUMP + WORK_A_SITE * len(rise) * self.graph.free_sites

@@ -124,7 +124,7 @@ class Escalation:
         graph, fields = self.graph, settling.chains.fields()
         lowest = _taken(fields, settling.measurer.totals.energies(fields).argmin(0, keepdims=True))
         moves = itertools.islice(itertools.chain(isometries(graph), relabellings(graph)), copies)
-        if images := [move(lowest) for move in moves]:
+        if images := [move.forth(lowest) for move in moves]:
             legal = np.flatnonzero(energies_of(graph, joined(images)) < math.inf)
             kept = _taken(fields, np.arange(settling.chains.count - len(legal)))
             settling.chains.replace(joined([kept, _taken(joined(images), legal)]))
