@@ -1,5 +1,6 @@
 """The interface of every reader: a `Request` goes in, and a `Loaded` array comes out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -35,12 +36,29 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Calibration:
+    """What each axis of an array is, and how long one step along it is."""
+
+    spacing: tuple[float, ...]  # 1 where the file does not say
+    units: tuple[str, ...]  # such as "µm" or "s"; empty where the file does not say
+    axes: str  # a letter each: X, Y, Z, T for time, C for channels, or Q for any other
+
+    def of_axes(self, kept: Sequence[int]) -> "Calibration":
+        return Calibration(
+            tuple(self.spacing[k] for k in kept),
+            tuple(self.units[k] for k in kept),
+            "".join(self.axes[k] for k in kept),
+        )
+
+
+@dataclass(frozen=True)
 class Loaded:
     array: Array
     format: Format
     geometry: Any = None  # what the writer of this format needs to put a result in the same place
     sheet: Sheet | None = None  # a table's rows, one for each row of the array
     beside: tuple[Path, ...] = ()  # other files that were read with it
+    calibration: Calibration | None = None
 
 
 def read_text(path: Path) -> str:
