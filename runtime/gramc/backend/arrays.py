@@ -39,3 +39,8 @@ def _kind_of(value: Any, array: Array) -> str:
 
 def first_index(flags: Array) -> str:
     return str([int(n) for n in np.unravel_index(np.argmax(flags), flags.shape)])
+
+
+def plain(value: Array) -> Any:
+    """As a result holds it: a float if it has no axes, and then never −0."""
+    return value if np.ndim(value) else float(value) + 0.0

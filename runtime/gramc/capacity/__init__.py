@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gramc.backend import compiled
+from gramc.backend.arrays import plain
 from gramc.capacity.corner_transfer import from_corners
 from gramc.capacity.endless import at_the_border, endless_graph
 from gramc.capacity.unit_cell import MOST_ARCS, UnitCell
@@ -52,7 +53,7 @@ def capacity(
         {},
         value=found.value / BIT,
         error=found.error / BIT,
-        params={name: each if each.ndim else float(each) for name, each in params.items()},
+        params={name: plain(each) for name, each in params.items()},
         diagnostics=found.sizes,
         notes=notes,
         timings={"solve": time.perf_counter() - began},

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gramc.backend.arrays import plain
 from gramc.evidence.counting import count
 from gramc.evidence.dependence import Dependence, checked_names
 from gramc.evidence.frequencies import add_frequencies, estimated_from
@@ -154,7 +155,7 @@ def _evidence(
 
 
 def plain_gradient(gradient: Gradient) -> dict[str, object]:
-    return {name: each if np.ndim(each) else float(each) + 0.0 for name, each in gradient.items()}
+    return {name: plain(each) for name, each in gradient.items()}
 
 
 def run_sum(

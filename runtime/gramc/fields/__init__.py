@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from gramc.backend import compiled
+from gramc.backend.arrays import plain
 from gramc.graph.bind import bind, bind_params
 from gramc.graph.operations import refuse_unsolvable
 from gramc.graph.problem import Problem
@@ -16,7 +17,7 @@ from gramc_compiler.errors import SourceError
 
 if TYPE_CHECKING:
     from gramc.explain import Views
-    from gramc.learn import Fit
+    from gramc.learn.fitting import FieldFit
 
 # Most imports wait for their function, since a model that is only checked has no use for numba.
 
@@ -39,7 +40,7 @@ def explain(declarations: Declarations, data: Mapping[str, Any]) -> "Views":
 def run(
     task: str, declarations: Declarations, data: Mapping[str, Any], given: dict[str, Any]
 ) -> Result:
-    from gramc.fields.tasks import plain, run_task, with_fit
+    from gramc.fields.tasks import run_task
     from gramc.options import check_options
 
     if task == "capacity":
@@ -75,7 +76,7 @@ def run(
     if fitted:
         found["fit"] = fitted.diagnostics | {"log_likelihood": fitted.log_likelihood}
     return replace(
-        with_fit(result, fitted) if fitted else result,
+        fitted.reported(result) if fitted else result,
         params={name: plain(problem.data[name]) for name in declarations.names("param")},
         multipliers=found.get("multipliers", {}),
         diagnostics=result.diagnostics | chosen | found,
@@ -96,7 +97,7 @@ def run_together(
 
 def _completed(
     task: str, declarations: Declarations, given: Container[str], problem: Problem, options: Options
-) -> tuple[Problem, dict[str, Any], "Fit | None"]:
+) -> tuple[Problem, dict[str, Any], "FieldFit | None"]:
     """With its multipliers solved for and its params fitted; and how that went."""
     found: dict[str, Any] = {}
     if task == "count":  # no weight changes it
@@ -112,7 +113,7 @@ def _completed(
         problem, found["multipliers"] = with_multipliers(problem, options)
     names = declarations.to_fit_in_run(given)
     if task not in ("score", "simulate") and names and problem.has_evidence:
-        from gramc.learn import estimate
+        from gramc.learn.fitting import estimate
 
         own = replace(options.within_share(1 / 2), tolerance=None)  # which is the task's
         fitted = estimate(declarations, [problem], names, own)

@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gramc.fields.tasks import plain, with_fit
+from gramc.backend.arrays import plain
 from gramc.graph.bind import bind
 from gramc.graph.problem import Problem
-from gramc.learn import estimate
 from gramc.learn.choose import Row, choose
 from gramc.learn.expect import with_multipliers
-from gramc.learn.fitting import held_out_likelihood
+from gramc.learn.fitting import estimate, held_out_likelihood
 from gramc.learn.joined import joined_for_fit
 from gramc.options import check_options
 from gramc.result import Result
@@ -82,4 +81,4 @@ def fit_all(
         fitted.log_likelihood,
         fitted.diagnostics | diagnostics,
     )
-    return with_fit(result, fitted)
+    return fitted.reported(result)

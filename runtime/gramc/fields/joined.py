@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gramc.backend.arrays import Array
+from gramc.backend.arrays import Array, plain
 from gramc.exact import forward_backward
 from gramc.exact.lines.groups import exact_answer, lines_of, why_not_exact
 from gramc.exact.lines.passes import run_ragged
@@ -20,7 +20,7 @@ from gramc.exact.lines.runner import Runner
 from gramc.exact.viterbi import posterior_decoding, viterbi
 from gramc.fields.line_results import line_results
 from gramc.fields.simulate import draw_observations
-from gramc.fields.tasks import OBSERVATIONS, derived_values, measures_of, plain
+from gramc.fields.tasks import OBSERVATIONS, derived_values, measures_of
 from gramc.graph import arrays
 from gramc.graph.factor_graph import FactorGraph, factor_graph
 from gramc.graph.joined import FEWEST_JOINED, DataSet, Lines, joinable_lines

@@ -3,11 +3,10 @@
 import math
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gramc.backend.arrays import Array
+from gramc.backend.arrays import Array, plain
 from gramc.backend.memory import require_memory
 from gramc.fields.simulate import draw_observations
 from gramc.graph import arrays
@@ -25,9 +24,6 @@ from gramc.solvers.tasks import solved
 from gramc.solving import Answer, Options
 from gramc_compiler.errors import DataError, NotConverged
 from gramc_compiler.ir.program import ENERGY, LineRule, Term
-
-if TYPE_CHECKING:
-    from gramc.learn import Fit
 
 OBSERVATIONS = 101  # the purpose of a random key
 
@@ -60,10 +56,6 @@ def run_task(task: str, problem: Problem, options: Options, one_draw: bool) -> R
     result = _result(task, problem, answer, observed)
     timings = {"solve": finished - began, "score": time.perf_counter() - finished}
     return replace(result, seed=None if task == "score" else options.seed, timings=timings)
-
-
-def plain(value: Array) -> Any:
-    return value if value.ndim else float(value)
 
 
 def measures_of(
@@ -123,14 +115,4 @@ def _result(task: str, problem: Problem, answer: Answer, observed: dict[str, Arr
         broken=scored.broken,
         notes=answer.notes,
         measures=answer.measures or measures_of(task, problem, fields, scored.energy),
-    )
-
-
-def with_fit(result: Result, fitted: "Fit") -> Result:
-    """With what a fit has to report."""
-    return replace(
-        result,
-        standard_errors={name: plain(each) for name, each in fitted.standard_errors.items()},
-        notes=[*fitted.notes, *result.notes],
-        timings={"fit": fitted.seconds} | result.timings,
     )

@@ -1,15 +1,14 @@
-"""Solves for the multipliers of `expect`: Theorem 2 of the paper, by Newton's method.
+"""The multipliers of `expect` (Theorem 2 of the paper): a problem goes in, and comes out with them.
 
-The slope of a mean in a multiplier is minus a covariance. The means are the learner's exact
-expectations on lines and narrow grids. Elsewhere they are measured on draws, and solved to within
-their standard error.
+They maximise the likelihood of data that have the stated means. Its gradient is the miss of those
+means, and its curvature is their covariance. Both are exact on lines and narrow grids. Elsewhere
+they are measured on draws, and the means are met to within their standard error.
 """
 
 import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from gramc.graph.operations import forgetting
 from gramc.graph.problem import Problem
 from gramc.graph.rewrite import with_sums_written_out
 from gramc.graph.score import term_mean
+from gramc.learn.ascent import Curvature, newton_ascent
 from gramc.learn.expectations import summed
 from gramc.plan import make_plan
 from gramc.solvers import discrete
@@ -29,17 +29,15 @@ from gramc_compiler.errors import DataError, Infeasible, NotConverged
 from gramc_compiler.ir.program import Term
 
 MOST_STEPS = 60
-TOLERANCE = 1e-9  # of an exact mean, in spreads of its statistic
+TOLERANCE = 1e-6  # of an exact mean before the last step, in spreads of its statistic
+NOISE = (
+    2.0  # nats a multiplier, over the draws: the gain that two standard errors of a mean promise
+)
+REACH, LARGEST = 2.0, 50.0  # nats at a site: of a step, and of a multiplier
 SITES_DRAWN, FEWEST_DRAWS, MOST_DRAWS = 2**22, 16, 2**17
 ROUGH = 8  # times fewer draws, while the multipliers are still far off
 CHOICES = 256  # of symbols, that are tried for the spread of a statistic
 _SEED = 0  # the multipliers belong to the model, so no run's seed may change them
-
-
-class Measured(NamedTuple):
-    means: Array
-    slopes: Array  # [mean, multiplier]
-    errors: Array
 
 
 def with_multipliers(problem: Problem, options: Options) -> tuple[Problem, dict[str, float]]:
@@ -59,29 +57,22 @@ def with_multipliers(problem: Problem, options: Options) -> tuple[Problem, dict[
 
 
 def _solve(statistics: "_Statistics", alpha: Array, fewer: int) -> Array:
-    """Steps are in units of one over each statistic's spread, and stay within a trusted radius."""
-    targets, spreads = statistics.targets, statistics.spreads
-    now, radius = statistics.at(alpha, fewer), 1.0
-    for _ in range(MOST_STEPS):
-        miss = (targets - now.means) / spreads
-        step = np.linalg.lstsq(now.slopes / np.outer(spreads, spreads), miss, rcond=1e-9)[0]
-        length = np.abs(step).max()
-        step *= min(1, radius / max(length, 1e-300)) / spreads
-        if (np.abs(miss) <= 2 * now.errors / spreads + TOLERANCE).all():
-            return np.asarray(alpha + step)
-        tried = statistics.at(alpha + step, fewer)
-        allowed = np.linalg.norm(miss) + np.linalg.norm(now.errors / spreads)
-        if np.linalg.norm((targets - tried.means) / spreads) < allowed:
-            alpha, now, radius = alpha + step, tried, min(2 * radius, 4)
-        else:
-            radius = min(radius, length) / 2
-        if length == 0 or radius < 1e-12 or np.abs(alpha * spreads).max() > 50:
-            break
-    worst = int(np.argmax(np.abs(now.means - targets) / spreads))
-    raise NotConverged(
-        f"no multiplier gives {_named(statistics.terms[worst])} the mean {targets[worst]:g}; "
-        f"the nearest found is {now.means[worst]:.4g}. The model's other rules may not allow it."
-    )
+    spreads, draws = statistics.spreads, math.inf if statistics.exact else statistics.draws(fewer)
+    tolerance = NOISE * len(alpha) / draws + TOLERANCE**2 * statistics.sites.min()
+    curvature = partial(statistics.curvature, fewer=fewer)
+    bounds = -LARGEST / spreads, LARGEST / spreads
+    top = newton_ascent(None, curvature, alpha, tolerance, MOST_STEPS, REACH / spreads, bounds)
+    local = top.curvature or curvature(top.vector)
+    miss = local.gradient / statistics.sites
+    errors = np.sqrt(np.abs(np.diag(local.information)) / statistics.sites * len(alpha) / draws)
+    if (excess := np.abs(miss) / spreads - 2 * NOISE * (errors + TOLERANCE)).max() > 0:
+        target = statistics.targets[worst := int(np.argmax(excess))]
+        raise NotConverged(
+            f"no multiplier gives {_named(statistics.terms[worst])} the mean {target:g}; the "
+            f"nearest found is {target + miss[worst]:.4g}. "
+            "The model's other rules may not allow it."
+        )
+    return np.asarray(top.vector + top.rest)
 
 
 def _named(statistic: Term) -> str:
@@ -121,24 +112,26 @@ class _Statistics:
         self.targets = np.array([constant(prior, e.target) for e in prior.program.expectations])
         self.spreads = np.array(list(map(partial(_spread, prior), self.terms, self.targets)))
         boxes = (box_of(prior, term.extent) or {} for term in self.terms)
-        self._sites = np.array([math.prod(box_shape(box)) for box in boxes])
+        self.sites = np.array([math.prod(box_shape(box)) for box in boxes])
         self.exact = make_plan("mean", prior).method == "exact"
 
     def draws(self, fewer: int) -> int:
         full = min(SITES_DRAWN // self.prior.free_sites, MOST_DRAWS)
         return max(full // fewer, FEWEST_DRAWS * len(self.terms))
 
-    def at(self, alpha: Array, fewer: int) -> Measured:
+    def curvature(self, alpha: Array, fewer: int) -> Curvature:
         if self.exact:
-            now, steps = self._exactly(alpha), np.diag(1e-5 / self.spreads)
-            slopes = [(self._exactly(alpha + step) - now) / step.sum() for step in steps]
-            return Measured(now, np.transpose(slopes), np.zeros_like(now))
-        problem, draws = self._with(alpha), self.draws(fewer)
-        fields = discrete.solve("sample", problem, replace(self.options, draws=draws)).fields
-        means = [np.broadcast_to(term_mean(problem, term, fields), draws) for term in self.terms]
-        covariance = np.atleast_2d(np.cov(means))
-        errors = np.sqrt(np.diag(covariance) / draws)
-        return Measured(np.mean(means, axis=1), -covariance * self._sites, errors)
+            means, steps = self._exactly(alpha), np.diag(1e-5 / self.spreads)
+            falls = [(means - self._exactly(alpha + step)) / step.sum() for step in steps]
+            covariance = np.array(falls) * self.sites
+        else:
+            problem, draws = self._with(alpha), self.draws(fewer)
+            fields = discrete.solve("sample", problem, replace(self.options, draws=draws)).fields
+            each = [np.broadcast_to(term_mean(problem, term, fields), draws) for term in self.terms]
+            means, covariance = np.mean(each, axis=1), np.cov(each * self.sites[:, None])
+        along = np.diag(1 / (self.spreads * np.sqrt(self.sites)))
+        information = along @ np.atleast_2d(covariance) @ along
+        return Curvature(along, (means - self.targets) * self.sites, information)
 
     def _with(self, alpha: Array) -> Problem:
         values = zip(self.terms, alpha, strict=True)
@@ -148,4 +141,4 @@ class _Statistics:
         """Each statistic's total is the slope of the energy by its multiplier."""
         graph, names = factor_graph(self._with(alpha)), [term.name for term in self.terms]
         totals = mean_energy_gradient(graph, names, summed(graph, names, (), self.options)[0])
-        return np.asarray([totals[name] for name in names] / self._sites)
+        return np.asarray([totals[name] for name in names] / self.sites)

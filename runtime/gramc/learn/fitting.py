@@ -1,8 +1,7 @@
 """One fit: bound data sets and the names of params go in, and a `Fit` comes out."""
 
 import time
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 from gramc.evidence.dependence import Dependence
 from gramc.graph.bind import nested
@@ -14,6 +13,7 @@ from gramc.learn.labels import lawful
 from gramc.learn.margins import fewest_errors
 from gramc.learn.newton import finished
 from gramc.learn.objective import Likelihood
+from gramc.learn.report import Fit
 from gramc.learn.roles import reads, roles_of
 from gramc.learn.space import Params, ParamSpace, checked_start
 from gramc.learn.starts import off_the_edge
@@ -31,24 +31,10 @@ _SEED = 0  # fitted params belong to the data, so no run's seed changes them
 
 
 @dataclass
-class Fit:
-    params: Params
-    method: str = "em"
-    start: str = "file"
-    steps: int = 0  # passes over the data
-    settled: bool = True
-    approximate: bool = False  # whether it rests on draws
-    log_likelihood: float | None = None
-    standard_errors: Params = field(default_factory=dict)
-    errors: float | None = None  # under that loss: the mean share of a class that `map` gets wrong
-    seconds: float = 0.0
-    notes: list[str] = field(default_factory=list)
-    dependence: Dependence | None = None
+class FieldFit(Fit):
+    """A fit of a model of fields."""
 
-    @property
-    def diagnostics(self) -> dict[str, Any]:
-        names = ("start", "steps", "settled", "approximate", "errors")
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+    dependence: Dependence | None = None
 
     def applied(self, problem: Problem) -> Problem:
         """The problem with these params."""
@@ -106,7 +92,7 @@ def _dependence(
     return Dependence(declarations, declarations.kinds, bare, weights)
 
 
-def _by_likelihood(likelihood: Likelihood, bar: Progress) -> Fit:
+def _by_likelihood(likelihood: Likelihood, bar: Progress) -> FieldFit:
     for side in likelihood.moving_priors:
         if side.problem.free_reals:
             _refuse_improper(side.graph(likelihood.space.start), likelihood)
@@ -114,15 +100,17 @@ def _by_likelihood(likelihood: Likelihood, bar: Progress) -> Fit:
     if likelihood.exact:
         steps, errors = likelihood.evaluations, finished(likelihood, trial)
         method = "em" if likelihood.normalised else "lbfgs"
-        fit = Fit(trial.at.params, method, trial.start, steps, trial.settled)
+        fit = FieldFit(trial.at.params, method, trial.start, steps, trial.settled)
         fit.standard_errors = errors
         fit.log_likelihood = likelihood.log_likelihood(fit.params)
     elif climber.finished_on_beliefs(trial):
-        fit = Fit(trial.at.params, "em", trial.start, likelihood.evaluations, approximate=True)
+        fit = FieldFit(trial.at.params, "em", trial.start, likelihood.evaluations, approximate=True)
         fit.standard_errors = errors_without_doubt(likelihood, trial.at)
     else:
         (drawn := StochasticFit(likelihood, trial)).run(bar)
-        fit = Fit(drawn.params, "stochastic", trial.start, likelihood.evaluations, drawn.settled)
+        fit = FieldFit(
+            drawn.params, "stochastic", trial.start, likelihood.evaluations, drawn.settled
+        )
         fit.approximate, fit.standard_errors = True, drawn.errors
         if drawn.undecided:
             fit.notes.append(
@@ -141,11 +129,11 @@ def _refuse_improper(prior: Problem, likelihood: Likelihood) -> None:
         ) from None
 
 
-def _by_errors(likelihood: Likelihood, bar: Progress) -> Fit:
+def _by_errors(likelihood: Likelihood, bar: Progress) -> FieldFit:
     for name in likelihood.posteriors[0].problem.program.reals:
         raise DataError(f'`loss="errors"` is for discrete fields, and `{name}` is real')
     found = fewest_errors(likelihood, bar)
-    fit = Fit(found.params, "margins", steps=likelihood.evaluations, settled=found.settled)
+    fit = FieldFit(found.params, "margins", steps=likelihood.evaluations, settled=found.settled)
     return replace(fit, approximate=True, errors=found.errors)
 
 
@@ -155,14 +143,14 @@ def estimate(
     names: list[str],
     options: Options,
     titles: list[str] | None = None,
-) -> Fit:
+) -> FieldFit:
     """The params of those names, shared by the problems. If those have `titles`, labels that break
     a rule are left out and noted under them. Otherwise they are refused."""
     began, given = time.perf_counter(), {name: problems[0].data[name] for name in names}
     problems = [_prepared(each, names) for each in problems]
     space = _space(declarations, problems[0], names, options.loss)
     if not space.size:
-        return Fit(given)
+        return FieldFit(given)
     dependence = _dependence(declarations, problems[0], space)
     own = Options(_SEED, options.threads, tolerance=options.tolerance, deadline=options.deadline)
     problems, notes = [each.with_data(space.start) for each in problems], []
@@ -181,8 +169,6 @@ def estimate(
         used, total = (sum(map(sites_of, each)) for each in (sample, problems))
         notes.append(f"The params were fitted to {len(sample)} tiles: {used:,} of {total:,} sites.")
         fit.log_likelihood = None
-    if not fit.settled:
-        notes.append(f"The fit had not settled after {fit.steps:,} steps.")
     fit.params, fit.notes = given | fit.params, notes + fit.notes
     return replace(fit, dependence=dependence, seconds=time.perf_counter() - began)
 

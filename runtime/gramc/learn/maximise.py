@@ -11,12 +11,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.learn.ascent import Curvature, newton_ascent
 from gramc.learn.roles import entry_of
 from gramc.learn.space import Params, ParamSpace, normalised
 from gramc.learn.statistics import EMPTY, SufficientStatistics
 
 PSEUDO_COUNT = 1e-4  # added to each count of a row of probabilities, so that none becomes 0
-MOST_ROUNDS, MOST_HALVINGS = 300, 50
+MOST_ROUNDS = 300
 LONGEST_LOG_STEP = 2.0
 SAVING = 1e-9  # nats, below which a round is the last
 SINGULAR = 1e-13  # an eigenvalue of a correlation matrix that rounding could have made
@@ -115,27 +116,24 @@ def information(statistics: Statistics, params: Params, space: ParamSpace, dense
 
 
 def _scored(statistics: Statistics, params: Params, space: ParamSpace) -> Params:
-    """After one step of Fisher scoring, which is halved until it gains."""
+    """After one step of Fisher scoring."""
 
-    def energy(guess: Params) -> float:
-        return expected_energy(statistics, guess) - space.written_prior(guess)[0]
+    def value(vector: Array) -> float:
+        guess = params | space.params(vector)
+        return space.written_prior(guess)[0] - expected_energy(statistics, guess)
 
     gradient = space.pulled(score(statistics, params, space), params)
     gradient += space.pulled(space.written_prior(params)[1], params)
     matrix = information(statistics, params, space, dense=True)
     if not (np.isfinite(matrix).all() and np.isfinite(gradient).all()):
         return params
-    root = inverse_root(matrix)
-    step = root @ (gradient @ root)
-    if not gradient @ step > SAVING:
-        return params
-    logs = step[space.where(lambda role: role.constraint).places_in(space)]
-    step /= max(1, np.abs(logs).max(initial=0) / LONGEST_LOG_STEP)
-    before, vector = energy(params), space.vector(params)
-    for halving in range(MOST_HALVINGS):
-        if energy(guess := params | space.params(vector + step / 2**halving)) < before:
-            return guess
-    return params
+    local = Curvature(inverse_root(matrix).T, gradient, np.eye(space.size))
+    reach = space.joined(
+        {n: LONGEST_LOG_STEP if role.constraint else math.inf for n, role in space.roles.items()}
+    )
+    start = space.vector(params)
+    found = newton_ascent(value, lambda _: local, start, SAVING / 2, 1, reach).vector
+    return params if found is start else params | space.params(found)
 
 
 def maximise(statistics: Statistics, params: Params, space: ParamSpace) -> Params:

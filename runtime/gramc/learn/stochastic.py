@@ -16,6 +16,8 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.graph.problem import Fields, Problem
+from gramc.learn.ascent import Curvature
+from gramc.learn.averaging import AGREED, averaged
 from gramc.learn.expectations import ModelSide, Sums
 from gramc.learn.maximise import maximise
 from gramc.learn.objective import WEAK, Likelihood
@@ -34,7 +36,6 @@ SITES_IN_ALL, FEWEST_STEPS, MOST_STEPS = 2**26, 128, 1024  # some seconds
 RATE = 0.3  # the share of a Newton step, since the chains lag and the curvature is rough
 LONGEST_STEP = 0.2  # nats at a site
 REMEMBERED = 16  # steps, for the curvature
-AGREED = 0.5  # standard errors, by which the means of two stretches may differ
 LEAST_OBSERVED = 0.02  # of the information of the complete data; less is lost in the noise
 _CHAINS = 212  # the purpose of a random key
 
@@ -154,28 +155,27 @@ class StochasticFit:
 
     def run(self, bar: Progress) -> None:
         likelihood, space = self._likelihood, self._likelihood.space
-        length = FIRST_WITH_WEIGHTS if likelihood.weights.size else FIRST_STRETCH
-        left = self._most_steps
-        before: list[DrawnStep] = []
-        while True:
-            steps = [self._step()]
-            while len(steps) < length and not likelihood.out_of_time():
-                steps.append(self._step())
-                bar.update(1)
-            mean = np.mean([step.vector for step in steps], axis=0)
-            if before:
-                drift = mean - np.mean([step.vector for step in before], axis=0)
-                self.settled = self._agrees(before + steps, drift)
-            left -= length
-            if self.settled or left < 2 * length or likelihood.out_of_time():
-                break
-            before, length = steps, 2 * length
+        taken: list[DrawnStep] = []
+
+        def step() -> Array:
+            taken.append(self._step())
+            bar.update(1)
+            return taken[-1].vector
+
+        mean, self.settled, count = averaged(
+            step,
+            lambda drift, count: self._agrees(taken[-count:], drift),
+            FIRST_WITH_WEIGHTS if likelihood.weights.size else FIRST_STRETCH,
+            self._most_steps,
+            likelihood.out_of_time,
+        )
         self.params = space.params(mean)
-        if self._can_tell(steps := before + steps):
+        if self._can_tell(steps := taken[-count:]):
             along, observed = self._information(steps)
             self.undecided = bool(observed.min(initial=1) <= LEAST_OBSERVED)
             if not self.undecided:
-                self.errors = errors_from(space, self.params, along, np.diag(observed))
+                curvature = Curvature(along, np.zeros(space.size), np.diag(observed))
+                self.errors = errors_from(space, self.params, curvature)
 
     def _can_tell(self, steps: list[DrawnStep]) -> bool:
         """Whether there are enough noises for a covariance matrix."""

@@ -3,13 +3,13 @@
 import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.learn.ascent import Curvature
 from gramc.learn.objective import Evaluation, Likelihood, Whitening
 from gramc.learn.space import Params, ParamSpace
 
 MOST_WITH_ERRORS = 64  # entries in all, since each costs a pass over the data
 NUDGE = 1e-4  # standard errors, over which the gradient is differenced
 ROUNDINGS = 1e3  # but at least so many units in the last place of a param
-FLAT = 1e-10  # the least curvature, so that what the data do not decide has a vast error
 
 
 def directions(space: ParamSpace, params: Params, whitening: Whitening) -> Array:
@@ -28,13 +28,10 @@ def directions(space: ParamSpace, params: Params, whitening: Whitening) -> Array
     return found if independent.all() else np.asarray(mixtures[:, independent].T @ found)
 
 
-def errors_from(space: ParamSpace, params: Params, along: Array, curvature: Array) -> Params:
-    """`curvature` is the information along those directions. What never moves has no finite error,
-    unless it is held at 0."""
-    values, axes = np.linalg.eigh((curvature + curvature.T) / 2)
-    moves = (axes / np.sqrt(np.maximum(values, FLAT))).T @ along
-    squares = sum((space.joined(space.pushed(m, params)) ** 2 for m in moves), np.zeros(space.size))
-    errors = {name: np.sqrt(space.part(squares, name)) for name in space.roles}
+def errors_from(space: ParamSpace, params: Params, curvature: Curvature) -> Params:
+    """What never moves has no finite error, unless it is held at 0."""
+    found = curvature.errors(lambda move: space.joined(space.pushed(move, params)))
+    errors = {name: space.part(found, name) for name in space.roles}
     for name, role in space.roles.items():
         fixed = role.constraint == "stochastic" or (role.in_grammar and params[name] == 0)
         errors[name] = np.where((errors[name] > 0) | fixed, errors[name], np.inf)
@@ -58,14 +55,13 @@ def errors_without_doubt(likelihood: Likelihood, at: Evaluation) -> Params:
     if likelihood.space.size > MOST_WITH_ERRORS:
         return {}
     along = directions(likelihood.space, at.params, likelihood.whitening(at))
-    return errors_from(
-        likelihood.space, at.params, along, complete_information(likelihood, at, along)
-    )
+    complete, level = complete_information(likelihood, at, along), np.zeros(likelihood.space.size)
+    return errors_from(likelihood.space, at.params, Curvature(along, level, complete))
 
 
-def observed_information(likelihood: Likelihood, at: Evaluation) -> tuple[Array, Array] | None:
-    """Directions, and the curvature along them, by differences of the exact gradient. None where
-    there are many entries, or the params are on the edge of their range."""
+def observed_information(likelihood: Likelihood, at: Evaluation) -> Curvature | None:
+    """By differences of the exact gradient. None where there are many entries, or the params are
+    on the edge of their range."""
     space = likelihood.space
     if space.size > MOST_WITH_ERRORS:
         return None
@@ -77,5 +73,4 @@ def observed_information(likelihood: Likelihood, at: Evaluation) -> tuple[Array,
         if (near := likelihood.tried(vector + nudge * direction)) is None:
             return None
         falls.append((gradient - likelihood.gradient(near)) / nudge)
-    curvature = along @ np.reshape(falls, along.shape).T
-    return along, (curvature + curvature.T) / 2
+    return Curvature(along, gradient, along @ np.reshape(falls, along.shape).T)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gramc.backend.arrays import Array
+from gramc.backend.arrays import Array, plain
 from gramc.graph.observables import Observables
 from gramc.measurement import Measurement
 from gramc_compiler.ir.program import ENERGY
@@ -74,11 +74,7 @@ class ObservedSeries:
         sd = np.sqrt(np.maximum(squares.mean(axis=(0, 1)) - mean**2, 0))
         error = standard_error(_split(means, MOST_BATCHES, 0))
         trace = (firsts + self.origin).swapaxes(0, 1)
-        return Measurement(_plain(mean + self.origin), _plain(error), _plain(sd), trace)
-
-
-def _plain(value: Array) -> Array | float:
-    return value if np.ndim(value) else float(value)
+        return Measurement(plain(mean + self.origin), plain(error), plain(sd), trace)
 
 
 class Estimates:
@@ -140,7 +136,7 @@ class Estimates:
         for name, without in self.observables.formulas(others).items():
             pseudo = values[name] + (count - 1) * (values[name] - without)
             found[name] = Measurement(
-                _plain(pseudo.mean(axis=(0, 1))), _plain(standard_error(pseudo))
+                plain(pseudo.mean(axis=(0, 1))), plain(standard_error(pseudo))
             )
         return found
 
