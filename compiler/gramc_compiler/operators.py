@@ -1,11 +1,21 @@
-"""The operators of the language: what each takes, and how many axes go in and come out."""
+"""The table of the language's operators: what each takes, the axes that it gives, and its code.
 
+A new operator is one entry here, and one file in `gramc/operators/`.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-# The operand is a whole field, input or `let`. An array is a whole param or input, and a matrix an
-# input without axes, which may be sparse or a LinearOperator. An axis is one of the operand's.
-Kind = Literal["operand", "number", "array", "matrix", "axis"]
+# The operand is a whole field, input or `let`. An array is a list, or a whole param, input or
+# `let`, or for an operator that is not linear a field. Numbers are one number or such an array. A
+# matrix is an input without axes, which may be sparse or a LinearOperator. An axis is one of the
+# operand's.
+Kind = Literal["operand", "number", "numbers", "array", "matrix", "axis"]
+# What may become of an operand that is unknown, where the energy reads the result. A linear
+# operator passes slopes back; a held one is worked out again between the steps of `map`.
+Unknowns = Literal["linear", "held", "refused"]
+Shapes = Mapping[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -17,12 +27,22 @@ class Argument:
 
 @dataclass(frozen=True)
 class OperatorForm:
+    # "module:name" in `gramc.operators`, which says how it is called. Sums are built in.
+    code: str | None
     arguments: tuple[Argument, ...]
-    linear: bool = True
+    unknowns: Unknowns = "linear"
     least_axes: int = 1  # of the operand
-    # The result's own axes, which take the place of the operand's last two. With none, the result
-    # has the operand's shape; with None, whatever shape the `let` declares.
+    # The result's own axes, which take the place of the operand's last `used_axes`, or of all of
+    # them if that is None. Where `new_axes` is None, the result has whatever the `let` declares.
     new_axes: tuple[str, ...] | None = ()
+    used_axes: int | None = 0
+    # The sizes of the new axes, or None for each that the arguments leave open. It gets the shapes
+    # of the arrays that were given, and the number of the operand's axes.
+    new_sizes: Callable[[Shapes, int], tuple[int | None, ...]] = lambda shapes, axes: ()
+
+    @property
+    def linear(self) -> bool:
+        return self.unknowns == "linear"
 
     @property
     def operand(self) -> Argument:
@@ -30,13 +50,18 @@ class OperatorForm:
 
     def kept_axes(self, operand_axes: int) -> int:
         """How many leading axes the result must share with the operand."""
-        if self.new_axes is None:
+        if self.new_axes is None or self.used_axes is None:
             return 0
-        return operand_axes - 2 if self.new_axes else operand_axes
+        return operand_axes - self.used_axes
 
     def result_axes(self, operand_axes: int) -> int | None:
         """How many axes the result has, or None if it may have any number."""
         return None if self.new_axes is None else self.kept_axes(operand_axes) + len(self.new_axes)
+
+
+def lengths_of(*names: str) -> Callable[[Shapes, int], tuple[int | None, ...]]:
+    """For `new_sizes`: each new axis is as long as one of the arguments."""
+    return lambda shapes, _: tuple(shapes[name][0] if shapes.get(name) else None for name in names)
 
 
 _OPERAND = Argument("f", "operand", required=True)
@@ -50,10 +75,22 @@ _PROJECTION = (
 )
 
 OPERATORS = {
-    "blur": OperatorForm((_OPERAND, Argument("fwhm", "number", required=True))),
-    "convolve": OperatorForm((_OPERAND, Argument("kernel", "array", required=True))),
-    "radon": OperatorForm(_PROJECTION, least_axes=2, new_axes=("view", "bin")),
+    "blur": OperatorForm(
+        "convolution:Convolution", (_OPERAND, Argument("fwhm", "numbers", required=True))
+    ),
+    "convolve": OperatorForm(
+        "convolution:Convolution", (_OPERAND, Argument("kernel", "array", required=True))
+    ),
+    "radon": OperatorForm(
+        "radon:radon",
+        _PROJECTION,
+        least_axes=2,
+        new_axes=("view", "bin"),
+        used_axes=2,
+        new_sizes=lengths_of("angles", "offsets"),
+    ),
     "tof_radon": OperatorForm(
+        "radon:radon",
         (
             *_PROJECTION,
             Argument("tof_width", "number", required=True),
@@ -61,17 +98,22 @@ OPERATORS = {
         ),
         least_axes=2,
         new_axes=("view", "bin", "tof"),
+        used_axes=2,
+        new_sizes=lengths_of("angles", "offsets"),
     ),
-    "linear": OperatorForm((Argument("A", "matrix", required=True), _OPERAND), new_axes=None),
-    "sum": OperatorForm((_OPERAND,), new_axes=None),
-    "mean": OperatorForm((_OPERAND,), new_axes=None),
+    "linear": OperatorForm(
+        "matrix:linear", (Argument("A", "matrix", required=True), _OPERAND), new_axes=None
+    ),
+    "sum": OperatorForm(None, (_OPERAND,), new_axes=None),
+    "mean": OperatorForm(None, (_OPERAND,), new_axes=None),
     "zero_crossing": OperatorForm(
+        "edges:edge_sites",
         (
             _OPERAND,
             Argument("along", "axis", required=True),
             Argument("sigma", "number"),
             Argument("threshold", "number"),
         ),
-        linear=False,
+        unknowns="held",
     ),
 }

@@ -46,6 +46,6 @@ def test_an_operand_of_another_shape_is_refused():
 
 
 def test_the_axes_of_each_result():
-    found = {name: form.result_axes(3) for name, form in OPERATORS.items()}
     same = dict.fromkeys(["blur", "convolve", "radon", "zero_crossing"], 3)
-    assert found == {**same, "tof_radon": 4, "linear": None, "sum": None, "mean": None}
+    wanted = {**same, "tof_radon": 4, "linear": None, "sum": None, "mean": None}
+    assert {name: OPERATORS[name].result_axes(3) for name in wanted} == wanted

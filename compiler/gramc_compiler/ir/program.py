@@ -79,7 +79,7 @@ class Operation:
     axes: tuple[str, ...]
     operand: str
     operand_axes: tuple[str, ...]
-    numbers: dict[str, Formula]  # of params alone
+    numbers: dict[str, Formula]  # of params alone; a list's entries are "name 1", "name 2", …
     arrays: dict[str, str]
     constants: dict[str, Any]  # lists that are written out, and an axis counted from the end
     sources: frozenset[str]  # the fields, inputs, params and observations that it rests on
@@ -179,13 +179,12 @@ class Program:
         return [name for name in (*self.lets, *self.operations) if name not in unnamed]
 
     def operand_reads(self, operation: str) -> set[str]:
-        """The names that an operator's operand reads."""
-        operand = self.operations[operation].operand
-        return (
-            {r.name for r in self.lets[operand].formula.reads}
-            if operand in self.lets
-            else {operand}
-        )
+        """The names that an operator's operand and arrays read."""
+        each, found = self.operations[operation], set[str]()
+        for name in (each.operand, *each.arrays.values()):
+            let = self.lets.get(name)
+            found |= {read.name for read in let.formula.reads} if let else {name}
+        return found
 
     def variables(self, unknown: Iterable[str]) -> set[str]:
         """Some real fields, and the linear operators through which they act."""

@@ -39,16 +39,15 @@ def lower_operation(scope: Scope, let: tree.Let, call: tree.Call) -> Operation:
             constants[name] = operand_axes.index(node.text) - len(operand_axes)
         elif isinstance(node, tree.List) and set(names_in(node)) <= {"pi"}:
             constants[name] = scope.constants(node)
-        elif isinstance(node, tree.Name) and node.text not in scope.declarations.kinds:
-            raise scope.declarations.not_a(node, "input")
-        elif isinstance(node, tree.Name) and node.text in scope.declarations.names(
-            "param", "input"
-        ):
-            arrays[name] = node.text
+        elif isinstance(node, tree.List) and argument.kind != "matrix":
+            for number, entry in enumerate(node.items, 1):
+                numbers[f"{name} {number}"] = site_free(scope, entry, f"each entry of {what}")
+        elif argument.kind == "numbers" and not _names_an_array(scope, node):
+            numbers[name] = site_free(scope, node, what)
         else:
-            message = f"{what} must name a whole param or input, or be a list of numbers"
-            raise SourceError(message, node.span)
-    sources = scope.sources_of_name(operand) | scope.sources_of(*numbers.values())
+            arrays[name] = _array(scope, call, node, what)
+    named = map(scope.sources_of_name, (operand, *arrays.values()))
+    sources = scope.sources_of(*numbers.values()).union(*named)
     return Operation(
         let.name.text,
         call.name.text,
@@ -58,7 +57,7 @@ def lower_operation(scope: Scope, let: tree.Let, call: tree.Call) -> Operation:
         numbers,
         arrays,
         constants,
-        sources | set(arrays.values()),
+        sources,
         let.span,
     )
 
@@ -99,6 +98,30 @@ def _operand(scope: Scope, call: tree.Call, node: tree.Expr) -> str:
     ):
         hint = f"Turn them into numbers in a `let`, such as `level[{name}[…]]`."
         raise SourceError(f"`{name}` holds named symbols, not numbers", node.span, hint)
+    return name
+
+
+def _names_an_array(scope: Scope, node: tree.Expr) -> bool:
+    if not isinstance(node, tree.Name) or node.text not in scope.declarations.kinds:
+        return False
+    param = scope.constants.params.get(node.text)
+    return bool(scope.declarations.axes_of(node.text) if param is None else param.ndim)
+
+
+def _array(scope: Scope, call: tree.Call, node: tree.Expr, what: str) -> str:
+    kinds = scope.declarations.kinds
+    if not isinstance(node, tree.Name):
+        message = f"{what} must name a whole param or input, or be a list of numbers"
+        raise SourceError(message, node.span)
+    if node.text not in kinds:
+        raise scope.declarations.not_a(node, "input")
+    if kinds[node.text] == "param":
+        return node.text
+    name = _operand(scope, call, node)
+    of_fields = any(kinds.get(source) == "field" for source in scope.sources_of_name(name))
+    if of_fields and OPERATORS[call.name.text].linear:
+        hint = "It must name a whole param or input, or a `let` of those."
+        raise SourceError(f"{what} cannot rest on a field", node.span, hint)
     return name
 
 

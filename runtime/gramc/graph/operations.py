@@ -1,7 +1,8 @@
 """Works out the `let`s that are operators. Each then joins the problem's data."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +14,13 @@ from gramc.graph import arrays
 from gramc.graph.evaluate import box_of, constant, over
 from gramc.graph.lets import let_values, reduced_values, summand_weight
 from gramc.graph.problem import Fields, Problem
-from gramc.operators import Operator, make_operator
-from gramc.operators.edges import zero_crossing
+from gramc.operators import Operator, apply_nonlinear, make_operator
+from gramc.operators.gaps import with_gaps_filled as with_gaps_filled
 from gramc.operators.summation import Summation
 from gramc_compiler.errors import DataError, SourceError
 from gramc_compiler.ir.passes.contract_sums import matrix_name
-from gramc_compiler.ir.program import Operation, Term
+from gramc_compiler.ir.program import Border, Operation, Term
+from gramc_compiler.operators import OPERATORS
 
 
 def worked_out(
@@ -57,14 +59,11 @@ def operator_of(problem: Problem, operation: Operation, threads: int) -> Operato
     if isinstance(ready := problem.matrices.get(matrix_name(operation.name)), Operator):
         return ready
     if (key := (operation.name, threads)) not in problem.operators:
-        arguments = _arguments(problem, operation)
-        borders = [problem.program.border(axis) for axis in operation.operand_axes]
-        try:
+        arguments, borders = _arguments(problem, operation, {}), _borders(problem, operation)
+        with _named_in_errors(operation):
             problem.operators[key] = make_operator(
                 operation.operator, arguments, *shapes, threads, borders
             )
-        except DataError as error:
-            raise DataError(f"in `{operation.name}` ({operation.span}): {error}") from None
     made: Operator = problem.operators[key]
     return made
 
@@ -84,7 +83,14 @@ def refuse_unsolvable(task: str, problem: Problem) -> None:
     for name in awaited(problem):
         operation = problem.program.operations[name]
         unknown = sorted(operation.sources - {*problem.data, *problem.matrices, *problem.known})
+        unknowns = OPERATORS[operation.operator].unknowns
         for source in unknown:
+            if unknowns == "refused" and source in problem.program.all_fields:
+                raise SourceError(
+                    f"`{task}` cannot solve for `{source}` through `{operation.operator}`",
+                    operation.span,
+                    "Apply it to data, or keep its result out of the energy.",
+                )
             if source in problem.free:
                 raise SourceError(
                     f"`{task}` cannot solve for the discrete field `{source}` through "
@@ -94,75 +100,68 @@ def refuse_unsolvable(task: str, problem: Problem) -> None:
                 )
             if source not in problem.program.reals:
                 raise DataError(f"`{name}` ({operation.span}) needs `{source}`, which is not given")
-        if operation.operator == "zero_crossing" and task != "map":
+        if unknowns == "held" and task != "map":
             raise SourceError(
-                f"`zero_crossing` of the unknown `{unknown[0]}` defines no distribution, "
+                f"`{operation.operator}` of the unknown `{unknown[0]}` defines no distribution, "
                 f"so `{task}` refuses it",
                 operation.span,
                 "Use `map`, or make the edges a field of their own.",
             )
 
 
-def with_gaps_filled(values: Array, axes: int) -> Array:
-    """Each NaN takes the nearest value that there is along the last `axes` axes."""
-    if values.dtype.kind != "f" or not (missing := np.isnan(values)).any():
-        return values
-    from scipy.ndimage import distance_transform_edt
-
-    spacing = [values.size] * (values.ndim - axes) + [1] * axes
-    nearest = distance_transform_edt(missing, spacing, return_distances=False, return_indices=True)
-    return np.zeros(values.shape) if missing.all() else values[tuple(nearest)]
+def _borders(problem: Problem, operation: Operation) -> list[Border]:
+    return [problem.program.border(axis) for axis in operation.operand_axes]
 
 
-def _arguments(problem: Problem, operation: Operation) -> dict[str, Any]:
-    whole = problem.data | problem.matrices
-    return {
-        **{name: constant(problem, formula) for name, formula in operation.numbers.items()},
-        **{name: whole[source] for name, source in operation.arrays.items()},
-        **operation.constants,
-    }
+@contextmanager
+def _named_in_errors(operation: Operation) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"in `{operation.name}` ({operation.span}): {error}") from None
 
 
-def _used(operation: Operation, fields: Fields) -> Fields:
-    return {name: field for name, field in fields.items() if name in operation.sources}
+def _arguments(problem: Problem, operation: Operation, fields: Fields) -> dict[str, Any]:
+    found: dict[str, Any] = dict(operation.constants)
+    for key, formula in operation.numbers.items():
+        name, _, entry = key.partition(" ")
+        value = constant(problem, formula)
+        found[name] = [*found.get(name, ()), value] if entry else value
+    for name, source in operation.arrays.items():
+        given = source in problem.matrices
+        found[name] = problem.matrices[source] if given else _whole(problem, source, fields)
+    return found
 
 
 def _result(problem: Problem, operation: Operation, fields: Fields, threads: int) -> Array:
+    fields = {name: field for name, field in fields.items() if name in operation.sources}
     if operation.reduces:
-        return reduced_values(problem, operation, _used(operation, fields))
-    values = _operand(problem, operation, fields)
+        return reduced_values(problem, operation, fields)
+    values = np.asarray(_whole(problem, operation.operand, fields), np.float64)
     shape, own = problem.shape_on(operation.axes), len(operation.operand_axes)
     require_memory(8 * math.prod((*values.shape[:-own], *shape)), f"the let `{operation.name}`")
-    if operation.operator != "zero_crossing":
-        if (wrong := ~np.isfinite(values)).any():
-            raise DataError(
-                f"`{operation.name}` ({operation.span}) needs finite values, but "
-                f"`{operation.operand}` is {values[wrong][0]} at {first_index(wrong)}"
-            )
-        return operator_of(problem, operation, threads).forward(values)
-    if values.shape[-own:] != shape:
-        raise DataError(f"`{operation.name}` must have the shape of `{operation.operand}`")
-    settings = _arguments(problem, operation)
-    settings["borders"] = [problem.program.border(axis) for axis in operation.operand_axes]
-    along, values = settings.pop("along"), with_gaps_filled(values, own)
-    if own == 1:  # its leading axes are draws, and no part of an image
-        lines = values.reshape(-1, *shape)
-        return np.reshape([zero_crossing(line, along, **settings) for line in lines], values.shape)
-    return zero_crossing(values, along, **settings)
+    if not OPERATORS[operation.operator].linear:
+        arguments, borders = _arguments(problem, operation, fields), _borders(problem, operation)
+        with _named_in_errors(operation):
+            return apply_nonlinear(operation.operator, arguments, values, shape, threads, borders)
+    if let := problem.program.lets.get(operation.operand):
+        # Where a let would read off the grid, it adds nothing.
+        found, values = values, np.zeros_like(values)
+        if (box := box_of(problem, let.extent)) is not None:
+            values[over(box)] = found[over(box)]
+    if (wrong := ~np.isfinite(values)).any():
+        raise DataError(
+            f"`{operation.name}` ({operation.span}) needs finite values, but "
+            f"`{operation.operand}` is {values[wrong][0]} at {first_index(wrong)}"
+        )
+    return operator_of(problem, operation, threads).forward(values)
 
 
-def _operand(problem: Problem, operation: Operation, fields: Fields) -> Array:
-    name, program = operation.operand, problem.program
+def _whole(problem: Problem, name: str, fields: Fields) -> Array:
+    """The values of a name. A `let` has NaN where it would read off the grid."""
+    program = problem.program
     if name in program.fields:
-        positions = (problem.known | fields)[name]
-        return arrays.values(program.fields[name], positions).astype(np.float64)
-    if name not in program.lets:
-        return np.asarray(problem.data[name], np.float64)
-    found = let_values(problem, program.lets[name], _used(operation, fields))
-    if operation.operator == "zero_crossing":
-        return found
-    # Where a let would read off the grid, it adds nothing.
-    values, box = np.zeros_like(found), box_of(problem, program.lets[name].extent)
-    if box is not None:
-        values[over(box)] = found[over(box)]
-    return values
+        return arrays.values(program.fields[name], (problem.known | fields)[name])
+    if name in program.lets:
+        return let_values(problem, program.lets[name], fields)
+    return problem.data[name]

@@ -71,14 +71,18 @@ def _sizes_from_operators(
     for each in program.operations.values():
         shapes = {key: np.shape(given[name]) for key, name in each.arrays.items() if name in given}
         shapes |= {key: np.shape(value) for key, value in each.constants.items()}
-        kept = OPERATORS[each.operator].kept_axes(len(each.operand_axes))
+        listed = (key.partition(" ") for key in each.numbers)
+        shapes |= {name: (int(entry),) for name, _, entry in listed if entry}
+        form = OPERATORS[each.operator]
+        kept = form.kept_axes(len(each.operand_axes))
         for one, other in zip(each.axes[:kept], each.operand_axes, strict=False):
             if size := sizes.get(one, sizes.get(other)):
                 sizes.setdefault(one, size)
                 sizes.setdefault(other, size)
-        for axis, key in zip(each.axes[kept:], ("angles", "offsets"), strict=False):
-            if shapes.get(key):
-                sizes.setdefault(axis, shapes[key][0])
+        new_sizes = form.new_sizes(shapes, len(each.operand_axes))
+        for axis, size in zip(each.axes[kept:], new_sizes, strict=False):
+            if size:
+                sizes.setdefault(axis, size)
         for axes, size in zip((each.axes, each.operand_axes), shapes.get("A", ()), strict=False):
             if len(axes) == 1:
                 sizes.setdefault(axes[0], size)

@@ -19,6 +19,7 @@ from gramc_compiler.operators import OPERATORS
 class Arguments:
     operator: str
     values: dict[str, Any]
+    result_shape: Shape = ()  # as the `let` declares it
 
     def __post_init__(self) -> None:
         known = {a.name: a for a in OPERATORS[self.operator].arguments if a.kind != "operand"}
@@ -34,10 +35,8 @@ class Arguments:
     def fault(self, name: str, complaint: str) -> DataError:
         return DataError(f"`{name}` of `{self.operator}` {complaint}")
 
-    def check_shapes(self, operand: Shape, result: Shape) -> None:
-        form = OPERATORS[self.operator]
-        if not form.linear:
-            raise DataError(f"`{self.operator}` is not linear, and so has no adjoint")
+    def check_shapes(self, operand: Shape) -> None:
+        form, result = OPERATORS[self.operator], self.result_shape
         if len(operand) < form.least_axes or min(operand + result) < 1:
             raise DataError(
                 f"`{self.operator}` needs an operand of {form.least_axes} or more axes, and no "

@@ -17,6 +17,10 @@ BETWEEN_PRECISIONS = 1e-11  # halfway from the rounding of float32 to that of fl
 ADJOINT_TOLERANCE = 1e-4  # some 800 roundings in float32
 
 
+def linear(given: Arguments, operand_shape: Shape, *_: object) -> Operator:
+    return MatrixOperator(given, operand_shape, given.result_shape)
+
+
 class MatrixOperator(Operator):
     """A matrix, applied to the whole operand or, if its shape says so, to each of a stack."""
 

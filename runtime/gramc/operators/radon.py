@@ -19,6 +19,7 @@ from gramc.backend.kernels import Kernel
 from gramc.backend.memory import aligned, require_memory
 from gramc.backend.simd.vector import LANES
 from gramc.backend.threads import meet, run_team
+from gramc.operators.arguments import Arguments
 from gramc.operators.base import Operator, Shape
 from gramc.operators.bins import (
     Bins,
@@ -68,6 +69,10 @@ class _ProjectorTables:
         self.sample_shape = int(self.shear.samples.max()) + LANES, *along
         self.project, self.back_project = _kernels(timing is not None)
         self.multiplications = len(views) * geometry.rows * geometry.columns * (16 if timing else 2)
+
+
+def radon(given: Arguments, operand_shape: Shape, threads: int, _: object) -> Operator:
+    return Radon(Geometry.of(given, operand_shape, given.result_shape), operand_shape, threads)
 
 
 class Radon(Operator):
