@@ -12,10 +12,23 @@ from gramc.backend.arrays import Array
 from gramc.operators.arguments import Arguments
 from gramc.operators.base import floats
 from gramc.operators.borders import PAD_MODES, gaussian_on
+from gramc.operators.gaps import with_gaps_filled
 from gramc.operators.profiles import gaussian_taps
 from gramc_compiler.ir.program import Border
 
 _ROUNDING = 16  # units in the last place of a plane's largest value, below which a Laplacian is 0
+
+
+def edge_sites(given: Arguments, values: Array, _: int, borders: Sequence[Border]) -> Array:
+    """`zero_crossing` as the language calls it."""
+    settings, values = dict(given.values), with_gaps_filled(values, len(borders))
+    along = settings.pop("along")
+
+    def find(image: Array) -> Array:
+        return zero_crossing(image, along, borders=borders, **settings)
+
+    # The leading axes of a line are draws, and no part of an image.
+    return np.apply_along_axis(find, -1, values) if len(borders) == 1 else find(values)
 
 
 def zero_crossing(
