@@ -7,7 +7,7 @@ from scipy import stats
 
 import gramc
 from gramc.links.binding import bind
-from gramc.links.geometry import evaluate, named
+from gramc.links.geometry import evaluate, named, number
 from gramc.links.scene import scene_of
 from gramc.links.scorer import accurate_scorer
 from gramc.links.triples import Triples
@@ -135,3 +135,29 @@ def test_a_law_is_remembered_only_for_the_same_values():
     first, again, other = (_binding(curves, step=step).law() for step in (0.3, 0.3, 0.4))
     assert first is again
     assert other.values["step"] == 0.4
+
+
+THICK = """
+param width = 2
+param shown = 6
+param step = 10
+visual grammar Tubes {
+  p, q: point
+  a, b: direction
+  root -> root tube(p, a) @ 0.5 | nothing
+  tube(p, a) -> dots(p, width, 2 * shown) tube(q, b) @ 0.9
+                  energy 50 * norm(q - p - step * a)^2 / step^2 + 8 * angle(a, b)^2
+              | nothing
+}
+observe dots[n, dim] ~ scramble(dot)
+"""
+
+
+def test_a_thick_step_records_its_width_and_count():
+    law = _binding(gramc.compile(THICK)).law()
+    (step,), (kind,) = law.visual.steps, law.visual.kinds
+    assert number(step.scatter.width, law.values) == 2
+    assert number(step.scatter.count, law.values) == 12
+    assert number(kind.scatter.count, law.values) == 0
+    assert law.visual.powers == {"width": 1, "shown": 0, "step": 1}
+    assert "Poisson" in gramc.compile(THICK).explain(show="energy")

@@ -24,7 +24,7 @@ from gramc_compiler.explain.terms import introduced
 from gramc_compiler.explain.writer import Writer
 from gramc_compiler.visual.form import ROOT
 from gramc_compiler.visual.polar import AIM, TURN, R, polar, summands
-from gramc_compiler.visual.rules import Placing, Rules
+from gramc_compiler.visual.rules import Placing, Rules, Spread
 from gramc_compiler.visual.vectors import AXES, A, Angle, Arrow, B, Measure, Norm, P, Q
 
 _AT_DOTS = {P: typeset("x_i"), A: typeset("θ_i"), Q: typeset("x_j"), B: typeset("θ_j")}
@@ -71,16 +71,28 @@ def energy_blocks(rules: Rules, dimensions: int, values: Sequence[float]) -> Ite
         steps = (step for term in summands(placing.energy) for step in write.steps(term))
         yield summed(_numbered("E", number), steps)
         yield from _normaliser(placing, write, number, dimensions, value)
+        if placing.spread:
+            yield _scattered("The step shows", "its place along the step", placing.spread)
     yield Heading("The joint energy (4)")
     for kind in (rules.root, *rules.kinds):
         if kind.stop not in (0, 1):
             yield prose("`#` stops with probability #.", kind.name, _writer({})(kind.stop))
+        if kind.spread and kind.spread.mean != 0:
+            yield _scattered("Its last point shows", "the point", kind.spread)
     yield prose("$P_{cs,i}$ is 1 where dot $s$ of curve $c$ is seen as dot $i$, and $G = q/Z$.")
     yield _joint(rules, "Σ_j (Σ_c P_{c1,j}@)", "Σ_ij (Σ_cs P_{cs,i} P_{c(s+1),j}@)")
     yield from _change_of_variables(several_kinds=len(rules.kinds) > 1)
     yield Heading("The energy of links (8, 9)")
     yield prose("The $C!$ ways of numbering the curves are summed out.")
     yield _joint(rules, "Σ_j start_j@", "Σ_ij next_ij@", EquationLine("-", typeset("log C!")))
+
+
+def _scattered(subject: str, centre: str, spread: Spread) -> Block:
+    return prose(
+        f"{subject} a Poisson number of dots, with mean #. Each is normal about {centre}, "
+        "with sd #.",
+        *map(_writer({}), (spread.mean, spread.width)),
+    )
 
 
 def _normaliser(

@@ -191,7 +191,7 @@ class Grammars(Expressions):
         return tree.Variables(_span(parts), _all(parts[:-1], tree.Name), parts[-1])
 
     def part(self, parts: Parts) -> tree.Part:
-        return tree.Part(_span(parts), parts[0], _all(parts[1:], tree.Name))
+        return tree.Part(_span(parts), parts[0], _all(parts[1:], tree.Expr))
 
     def alternative(self, parts: Parts) -> tree.Alternative:
         first, *others = _settings(parts, "@") or (None,)

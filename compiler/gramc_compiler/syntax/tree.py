@@ -239,10 +239,10 @@ class Variables(Node):
 
 
 class Part(Node):
-    """A rule or terminal with its variables: `curve(p, a)`, or `root`."""
+    """A rule or terminal with its arguments: `curve(p, a)`, `dots(p, width, 5)` or `root`."""
 
     name: Name
-    variables: tuple[Name, ...]
+    arguments: tuple[Expr, ...]
 
 
 class Alternative(Node):

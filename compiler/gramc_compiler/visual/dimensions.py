@@ -9,8 +9,13 @@ from gramc_compiler.derive.symbolic import Expr
 from gramc_compiler.visual.vectors import AXES, A, Angle, B, Norm, P, Q
 
 
-def length_powers(energies: Iterable[Expr], labels: Iterable[str]) -> dict[str, float]:
-    """An energy is a pure number, and so is a power that nothing decides."""
+def length_powers(
+    numbers: Iterable[Expr], lengths: Iterable[Expr], labels: Iterable[str]
+) -> dict[str, float]:
+    """From formulas that are pure numbers, as energies are, and from ones that are lengths.
+
+    A power that nothing decides is 0.
+    """
     unknown = {label: sympy.Dummy() for label in labels}
     equations: list[Expr] = []
 
@@ -34,8 +39,9 @@ def length_powers(energies: Iterable[Expr], labels: Iterable[str]) -> dict[str, 
             equations.extend(parts)
         return sympy.S.Zero
 
-    for energy in energies:
-        equations.append(power(energy))
+    for wanted, formulas in enumerate((numbers, lengths)):
+        for formula in formulas:
+            equations.append(power(formula) - wanted)
     known: dict[Expr, Expr] = {}
     for equation in equations:
         # One that cannot hold, as where a bare number is a length, is passed over.

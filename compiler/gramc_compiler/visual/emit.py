@@ -19,11 +19,12 @@ from gramc_compiler.visual.form import (
     NetworkEquations,
     Production,
     RuleProbabilities,
+    Scatter,
     Vector,
     Visual,
 )
 from gramc_compiler.visual.polar import plain_part, polar, turning_part
-from gramc_compiler.visual.rules import Placing, Rules
+from gramc_compiler.visual.rules import Placing, Rules, Spread
 from gramc_compiler.visual.vectors import (
     VARIABLES,
     A,
@@ -107,6 +108,10 @@ def _kernel(placings: Sequence[Placing], labels: Sequence[str]) -> str:
     return str(code)
 
 
+def _scatter(spread: Spread | None) -> Scatter | None:
+    return spread and Scatter(*map(_number, spread))
+
+
 def _production(placing: Placing) -> Production:
     found = polar(placing)
     factors = found.factors and {c.name[1:]: _number(e) for c, e in found.factors.items()}
@@ -125,6 +130,7 @@ def _production(placing: Placing) -> Production:
         closed=found.closing is not None,
         simple=found.simple,
         closing=_number(found.closing or sympy.S.Zero),
+        scatter=_scatter(placing.spread),
     )
 
 
@@ -147,7 +153,12 @@ def plain_form(rules: Rules) -> Visual:
         rules.observe.axes[1].text,
         kinds=tuple(
             CurveKind(
-                kind.name, kind.span, kind.directed, _number(kind.stop), n not in sources | reached
+                kind.name,
+                kind.span,
+                kind.directed,
+                _number(kind.stop),
+                clutter=n not in sources | reached and not kind.spread,
+                scatter=_scatter(kind.spread),
             )
             for n, kind in enumerate(rules.kinds)
         ),
@@ -165,7 +176,11 @@ def plain_form(rules: Rules) -> Visual:
         entries=shared.entries,
         vectors=tuple(shared.vectors),
         literal_lengths=shared.literal_lengths,
-        powers=length_powers((placing.energy for placing in rules.placings), shared.entries),
+        powers=length_powers(
+            [*(each.energy for each in rules.placings), *(each.mean for each in rules.spreads())],
+            [each.width for each in rules.spreads()],
+            shared.entries,
+        ),
         kernel=_kernel(rules.placings, list(shared.entries)),
         network=_network(rules),
     )

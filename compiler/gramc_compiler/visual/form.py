@@ -34,6 +34,15 @@ class Chart:
 
 
 @dataclass(frozen=True)
+class Scatter:
+    """What `dots(p, width, count)` shows: a Poisson number of dots, spread evenly along a step of
+    an unseen axis, or about p where there is no step. Both formulas read params alone."""
+
+    width: Formula  # the sd of a dot about its place on the axis, in each coordinate
+    count: Formula  # their mean number
+
+
+@dataclass(frozen=True)
 class Production:
     name: str
     span: Span
@@ -48,6 +57,7 @@ class Production:
     closed: bool  # whether b enters only through `turn`, so that its integral is a constant
     simple: bool  # rigid, and a sum of terms in a step's length, its angle from a, and b's from a
     closing: Formula  # where closed, the energy of `turn`
+    scatter: Scatter | None  # of the step from p to q; None for `dot(p)`, and for a start
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,7 @@ class CurveKind:
     directed: bool
     stop: Formula
     clutter: bool
+    scatter: Scatter | None  # of its last point. None for `dot(p)`; `nothing` has a count of 0
 
 
 @dataclass(frozen=True)
@@ -99,6 +110,11 @@ class Visual:
     @property
     def starts(self) -> tuple[Production, ...]:
         return tuple(each for each in self.productions if each.source == ROOT)
+
+    @property
+    def thick(self) -> bool:
+        """Whether any alternative shows `dots(…)`."""
+        return any(each.scatter for each in self.productions) or any(k.scatter for k in self.kinds)
 
     @property
     def steps(self) -> tuple[Production, ...]:

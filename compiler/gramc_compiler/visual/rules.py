@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import sympy
 
@@ -18,6 +19,14 @@ from gramc_compiler.visual.vectors import A, B, P, Q, VectorLowering, VisualScop
 
 PRODUCTIONS = limits.Limit(32, "alternatives that place a dot")
 _ALLOWED = (tree.Param, tree.Axis, tree.Let, tree.Observe, tree.VisualGrammar, tree.RunLine)
+THICK = "dots"  # the terminal `dots(p, width, count)`
+
+
+class Spread(NamedTuple):
+    """The width and the count of a `dots(…)`."""
+
+    width: Expr
+    mean: Expr
 
 
 @dataclass
@@ -30,6 +39,7 @@ class VisualSymbol:
     stop: Expr = sympy.S.Zero
     given: list[Expr] = field(default_factory=list)  # the probabilities after `@`
     has_rest: bool = True
+    spread: Spread | None = None  # of its last point
 
 
 @dataclass
@@ -44,6 +54,7 @@ class Placing:
     probability: Expr
     energy: Expr
     names: dict[Expr, str]  # what the file calls each variable
+    spread: Spread | None
 
 
 class Rules:
@@ -55,7 +66,7 @@ class Rules:
             assert isinstance(let, tree.Let)
             self.shared.scope.lets[name] = lowering.number(let.body), lowering.footprint
         first, *others = self.grammar.rules
-        if first.head.variables:
+        if first.head.arguments:
             raise SourceError(
                 f"the root `{first.head.name.text}` takes no variables", first.head.span
             )
@@ -71,15 +82,38 @@ class Rules:
                 VisualSymbol(name, rule.span, self._place(rule.head, name)[1] is not None)
             )
 
+    def _is_thick(self, part: tree.Part) -> bool:
+        """`dots` is no reserved word: it may be a rule's name, or the plain terminal's."""
+        if part.name.text != THICK or any(head.name.text == THICK for head in self.heads):
+            return False
+        return self.terminal.text != THICK or len(part.arguments) == 3
+
+    def _variables(self, part: tree.Part) -> list[str]:
+        arguments, types = part.arguments, self.shared.types
+        if self._is_thick(part):
+            if len(arguments) != 3:
+                raise SourceError(f"`{THICK}` takes a point, a width and a count", part.span)
+            arguments = arguments[:1]
+        for variable in arguments:
+            if not isinstance(variable, tree.Name) or variable.text not in types:
+                text = variable.span.text
+                hint = did_you_mean(text, types)
+                if part.name.text == self.terminal.text and len(arguments) == 3:
+                    hint = f"A thick curve shows `{THICK}(p, width, count)`."
+                raise SourceError(f"there is no variable `{text}`", variable.span, hint)
+        return [variable.span.text for variable in arguments]
+
+    def _spread(self, alternative: tree.Alternative) -> Spread | None:
+        for part in filter(self._is_thick, alternative.parts):
+            return Spread(*map(VectorLowering(self.shared, {}).number, part.arguments[1:]))
+        return None
+
     def _place(self, part: tree.Part, rule: str) -> tuple[str, str | None]:
         """The names of a part's point and direction."""
         types = self.shared.types
-        for variable in part.variables:
-            if variable.text not in types:
-                hint = did_you_mean(variable.text, types)
-                raise SourceError(f"there is no variable `{variable.text}`", variable.span, hint)
-        points = [v.text for v in part.variables if types[v.text] == "point"]
-        directions = [v.text for v in part.variables if types[v.text] == "direction"]
+        names = self._variables(part)
+        points = [name for name in names if types[name] == "point"]
+        directions = [name for name in names if types[name] == "direction"]
         if len(points) != 1 or len(directions) > 1:
             message = f"in the rule `{rule}`, `{part.name.text}` needs one point"
             raise SourceError(f"{message} and at most one direction", part.span)
@@ -90,11 +124,14 @@ class Rules:
         self._place(part, rule)
         for number, head in enumerate(self.heads):
             if head.name.text == name:
-                wanted = [types[v.text] for v in head.variables]
-                if [types[v.text] for v in part.variables] != wanted:
+                wanted = [types[each] for each in self._variables(head)]
+                if [types[each] for each in self._variables(part)] != wanted:
                     message = f"in the rule `{rule}`, `{name}` takes ({', '.join(wanted)})"
                     raise SourceError(message, part.span)
                 return number
+        if self._is_thick(part):
+            hint = f"Give the root a curve whose rule shows `{part.span.text}`."
+            raise SourceError(f"the root `{rule}` cannot show `{THICK}` itself", part.span, hint)
         if name != self.terminal.text:
             hint = did_you_mean(name, [self.terminal.text, *(kind.name for kind in self.kinds)])
             message = f"in the rule `{rule}`, `{name}` is no curve, and is not observed"
@@ -106,10 +143,13 @@ class Rules:
 
     def add(self, source: int, node: tree.VisualRule) -> None:
         rule = self.root if source == ROOT else self.kinds[source]
+        spreads = [] if source == ROOT else list(filter(None, map(self._spread, node.alternatives)))
         for alternative, probability in self._probabilities(rule, node):
             inherited: dict[str, Expr] = {}
             if source == ROOT:
                 child = self._root_child(alternative)
+            elif spreads and not alternative.parts:
+                child = None
             else:
                 point, direction = self._place(node.head, rule.name)
                 inherited = {point: P} | ({direction: A} if direction else {})
@@ -117,6 +157,13 @@ class Rules:
             if child is not None:
                 self._add_placing(source, rule, alternative, child, inherited, probability)
                 continue
+            if spreads:
+                unseen = None if alternative.parts else Spread(spreads[0].width, sympy.S.Zero)
+                last = self._spread(alternative) or unseen
+                if rule.stop != 0 and last != rule.spread:
+                    message = f"the alternatives that end `{rule.name}` must show the same"
+                    raise SourceError(message, alternative.span)
+                rule.spread = last
             rule.stop += probability
             for energy in alternative.energies:
                 hint = "An `energy` belongs to the alternative before it."
@@ -141,7 +188,7 @@ class Rules:
 
     def _root_child(self, alternative: tree.Alternative) -> tree.Part | None:
         name, parts = self.root.name, alternative.parts
-        others = [part for part in parts if part.name.text != name or part.variables]
+        others = [part for part in parts if part.name.text != name or part.arguments]
         if parts and (len(parts) != 2 or len(others) != 1):
             raise SourceError(
                 f"an alternative of the root `{name}` must be `nothing`, "
@@ -153,8 +200,11 @@ class Rules:
     def _curve_child(
         self, rule: str, alternative: tree.Alternative, point: str, direction: str | None
     ) -> tree.Part | None:
-        dots = [part for part in alternative.parts if part.name.text == self.terminal.text]
-        others = [part for part in alternative.parts if part.name.text != self.terminal.text]
+        dots: list[tree.Part] = []
+        others: list[tree.Part] = []
+        for part in alternative.parts:
+            shown = part.name.text == self.terminal.text or self._is_thick(part)
+            (dots if shown else others).append(part)
         for part in others:
             self._kind(part, rule)
         own = len(dots) == 1 and self._place(dots[0], rule) in ((point, None), (point, direction))
@@ -193,9 +243,14 @@ class Rules:
                 probability,
                 symbolic.total(map(lowering.number, alternative.energies)),
                 {arrow: name for name, arrow in variables.items()},
+                self._spread(alternative),
             )
         )
         PRODUCTIONS.check(len(self.placings), alternative.span)
+
+    def spreads(self) -> list[Spread]:
+        found = [each.spread for each in self.placings] + [kind.spread for kind in self.kinds]
+        return list(filter(None, found))
 
     def check_endings(self) -> None:
         if self.root.stop == 0 or not any(each.source == ROOT for each in self.placings):
@@ -249,7 +304,7 @@ def _statements(declarations: Declarations) -> tuple[tree.VisualGrammar, tree.Ob
         raise SourceError("a visual grammar is observed as scrambled dots", observe.span, hint)
     used = {node.name.text for node in grammar.walk() if isinstance(node, tree.Part)}
     terminals = used - {rule.head.name.text for rule in grammar.rules}
-    if terminal.text not in terminals:
+    if terminal.text not in terminals and (terminal.text != "dot" or THICK not in terminals):
         message = f"`{terminal.text}` is no terminal of `{grammar.name.text}`"
         raise SourceError(message, terminal.span, did_you_mean(terminal.text, terminals))
     return grammar, observe, terminal
