@@ -1,6 +1,6 @@
 """Dots, and the array that groups them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,12 +20,14 @@ class Scene:
 
     points: Array  # [dot, 3]
     uniform: Array  # each dot's energy as a point that is uniform in the box
+    frames: Array | None = None  # [dot], whole numbers, where dots are observed `at` a time
+    directions: Array | None = None  # [dot, 3], unit vectors, where they are measured
 
     def __len__(self) -> int:
         return len(self.points)
 
     def reordered(self, order: Array) -> "Scene":
-        return replace(self, points=self.points[order], uniform=self.uniform[order])
+        return Scene(*(None if each is None else each[order] for each in vars(self).values()))
 
 
 def scene_of(points: Array, box: Array | None) -> Scene:
