@@ -1,4 +1,4 @@
-"""Tables and STAR files as dots, and the same rows given back with their curves."""
+"""Tables as dots, and the same rows given back with their curves."""
 
 import csv
 
@@ -12,27 +12,6 @@ from gramc_compiler.errors import DataError
 
 DOTS = [[0, 0.5], [9, 9], [3, 4.5]]
 CURVE, ORDER = np.array([0, -1, 0]), np.array([1, -1, 0])
-STAR = """# version 30001
-
-data_optics
-loop_
-_rlnOpticsGroup #1
-1
-
-data_particles
-
-loop_
-_rlnMicrographName #1
-_rlnCoordinateX #2
-_rlnCoordinateY #3
-_rlnLCCmax #4
-'a #1.mrc'   0 0.50 1.234567891e-07
-007 9.000 9 2  # doubtful
-o'clock 3 4.5 3
-
-data_after
-_rlnNote kept
-"""
 
 
 @pytest.fixture
@@ -41,7 +20,8 @@ def round_trip(tmp_path):
         (tmp_path / name).write_text(text, "utf-8")
         loaded = read(Request(tmp_path / name, part, axes=2, dots=True))
         assert loaded.array.tolist() == DOTS
-        return curves.table_of_curves(loaded.sheet, loaded.array, CURVE, ORDER)
+        (text,) = curves.tables_of_curves(loaded.sheet, loaded.array, CURVE, ORDER).values()
+        return text
 
     return grouped
 
@@ -79,56 +59,56 @@ def test_no_text_becomes_a_formula(round_trip):
     assert cells == [["'@a", "b"], ["'=SUM(1,2)", "-3"], ["'+A1", "-1e-3"], ["'-2+3", "+"]]
 
 
-def test_star_gains_tubes_and_lengths_and_loses_nothing(round_trip):
-    expected = (
-        STAR.replace("#4\n", "#4\n_rlnHelicalTubeID #5\n_rlnHelicalTrackLength #6\n")
-        .replace("e-07", "e-07 1 5.000000")
-        .replace("9 2 ", "9 2 0 0.000000 ")
-        .replace("4.5 3", "4.5 3 1 0.000000")
-    )
-    assert round_trip(STAR, "picks.star") == expected
-    assert round_trip(expected.replace(" 1 5.0", " 42 7.0"), "picks.star") == expected
-
-
-def test_a_star_row_may_begin_as_a_block_does(round_trip):
-    assert "data_2.mrc 9.000 9 2 0 0.0" in round_trip(STAR.replace("007", "data_2.mrc"), "a.star")
-
-
-def test_starfile_reads_what_is_written(round_trip, tmp_path):
-    starfile = pytest.importorskip("starfile")
-    centred = {
-        "rlnCenteredCoordinateXAngst": [0, 9, 3],
-        "rlnCenteredCoordinateYAngst": [0.5, 9, 4.5],
-    }
-    table = pytest.importorskip("pandas").DataFrame({**centred, "rlnTomoName": ["a b"] * 3})
-    (path := tmp_path / "out.star").write_text(round_trip(starfile.to_string(table), "in.star"))
-    found = starfile.read(path)
-    assert found[list(table)].equals(table)
-    assert found["rlnHelicalTubeID"].tolist() == [1, 0, 1]
-    assert found["rlnHelicalTrackLengthAngst"].tolist() == [5, 0, 0]
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("index,axis-0,axis-1", "{n},{x},{y}"),
+        ('"frame","y [nm]","x [nm]"', "{n},{y},{x}"),
+        (" ,Area,XM,YM", "{n},7,{x},{y}"),
+        ("label,centroid-0,centroid-1", "{n},{x},{y}"),
+        ("Image,Centroid X µm,Centroid Y µm", "a.svs,{x},{y}"),
+        ("ObjectNumber,Location_Center_X,Location_Center_Y,Location_Center_Z", "{n},{x},{y},0"),
+        ("frame,xnm,ynm", "{n},{x},{y}"),
+        ("row,col,intensity", "{x},{y},{n}"),
+        (
+            "LABEL,ID,POSITION_X,POSITION_Y,POSITION_Z,FRAME\nLabel,Spot ID,X,Y,Z,Frame\n"
+            "Label,Spot ID,X,Y,Z,Frame\n,,(micron),(micron),(micron),",
+            "ID{n},{n},{x},{y},0.0,{n}",
+        ),
+    ],
+)
+@pytest.mark.parametrize("copies", [1, 1000])
+def test_the_usual_exports(tmp_path, header, row, copies):
+    rows = [row.format(n=n, x=x, y=y) for n, (x, y) in enumerate(DOTS * copies)]
+    (path := tmp_path / "export.csv").write_text("\n".join([header, *rows]), "utf-8")
+    loaded = read(Request(path, axes=2, dots=True))
+    assert loaded.array.tolist() == DOTS * copies
+    assert (loaded.sheet.frame_column is not None) == ("frame" in header.lower())
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "message"),
+    ("text", "message"),
     [
-        ("a.csv", "a,b,c,d\n1,2,3,4\n", "pick them with `a.csv:NAME,NAME`"),
-        ("a.star", STAR.replace("4.5 3", "4.5"), "line 17 has 3 values, and its loop has 4"),
-        ("a.star", STAR.replace("4.5", "high"), "line 17: `high` is not a number"),
-        ("a.star", STAR.replace("Coordinate", "Origin"), "no column `rlnCoordinateX`"),
-        ("a.star", STAR + STAR, "2 loops have"),
-        ("a.star", "1 2\n", "no `loop_`"),
+        ("a,b,c,d\n1,2,3,4\n", "a, b, c, d. Name them x, y and z, or pick them with `dots.csv:"),
+        ("spot,u,v\n1,2,3\n", "coordinates: spot, u, v"),
+        ("time (s),u\n1,2\n", "not clear which columns"),
+        ("1,2,3,4\n", "here are 4 columns"),
+        ("index,axis-0,axis-1,axis-2,axis-3\n0,1,2,3,4\n", "4 columns: axis-0, axis-1"),
+        ("x [nm],y [nm],z [um]\n1,2,3\n", "differ in their units"),
     ],
 )
-def test_doubtful_dots_are_refused_with_their_cause(round_trip, name, text, message):
+def test_no_column_is_guessed_to_be_a_coordinate(round_trip, text, message):
     with pytest.raises(DataError, match=message):
-        round_trip(text, name)
+        round_trip(text)
 
 
 def test_scenes_are_joined_with_curves_of_their_own():
     scenes = [(np.array([0, 2, 4]), CURVE, ORDER), (np.array([1, 5, 6]), CURVE, ORDER)]
     curve, order = curves.joined(7, scenes)
     assert curve.tolist() == [0, 1, -1, curves.NOT_GROUPED, 0, -1, 1]
-    assert curves.table_of_curves(None, np.ones((7, 2)), curve, order).splitlines()[3:6] == [
+    assert curves.tables_of_curves(None, np.ones((7, 2)), curve, order)[".csv"].splitlines()[
+        3:6
+    ] == [
         "1.0,1.0,-1,-1",
         "1.0,1.0,NA,NA",
         "1.0,1.0,0,0",

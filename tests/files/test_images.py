@@ -9,7 +9,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, ImageOps
 
 from gramc.io.loaded import Request
 from gramc.io.read import read
@@ -99,6 +99,92 @@ def test_a_stack_saved_a_page_at_a_time(tmp_path):
     assert "different shapes" in refusal(path, axes=3)
 
 
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif"])
+def test_an_image_is_turned_as_viewers_turn_it(tmp_path, orientation, suffix):
+    (tags := Image.Exif())[274] = orientation
+    Image.fromarray(GREY).save(path := tmp_path / f"turned{suffix}", exif=tags)
+    with path.open("rb") as stream:
+        assert np.array_equal(values(path), ImageOps.exif_transpose(Image.open(stream)))
+
+
+def test_white_as_zero_is_inverted_but_for_masks_and_lookup_tables(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", 255 - GREY, photometric="miniswhite")
+    assert np.array_equal(values(path), GREY)
+    tifffile.imwrite(path, GREY > 99)
+    assert np.array_equal(values(path), GREY > 99)
+    described = {"description": "ImageJ=1.54f\n", "metadata": None}
+    tifffile.imwrite(path, GREY, photometric="miniswhite", **described)
+    assert np.array_equal(values(path), GREY)
+
+
+@pytest.mark.parametrize(
+    ("stored", "function", "expected"),
+    [
+        (DEEP, {"cf": 0, "c0": -32768.0, "c1": 1.0}, DEEP - 32768.0),
+        (DEEP.view(np.int16), {"cf": 0, "c0": -32768.0, "c1": 1.0}, DEEP.view(np.int16)),
+        (GREY, {"cf": 1, "c0": 1.0, "c1": 0.5, "c2": 2.0}, 1 + GREY / 2 + 2 * (1.0 * GREY) ** 2),
+    ],
+)
+def test_imagej_calibrates_values(tmp_path, stored, function, expected):
+    tifffile.imwrite(path := tmp_path / "a.tif", stored, imagej=True, metadata=function)
+    assert np.array_equal(values(path), expected)
+    tifffile.imwrite(path, stored, imagej=True, metadata={**function, "cf": 7})
+    assert "cf=7" in refusal(path)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".tif"])
+def test_cmyk_is_refused_as_colour(tmp_path, suffix):
+    Image.fromarray(np.dstack([0 * GREY] * 3 + [GREY]), "CMYK").save(
+        path := tmp_path / f"a{suffix}"
+    )
+    assert "colour image" in refusal(path)
+
+
+def test_a_second_sample_is_alpha_only_if_it_says_so(tmp_path):
+    two = np.dstack([GREY, 255 - GREY])
+    tifffile.imwrite(
+        path := tmp_path / "a.tif", two, photometric="minisblack", planarconfig="contig"
+    )
+    assert "colour image" in refusal(path)
+    assert np.array_equal(values(path, part="c1"), 255 - GREY)
+
+
+def test_planes_of_colour_are_the_last_axis(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", np.moveaxis(COLOUR, 2, 0), photometric="rgb")
+    assert np.array_equal(values(path, axes=3), COLOUR)
+    assert np.array_equal(read(Request(path, axes=2, colour=True)).array, COLOUR)
+
+
+def test_a_thumbnail_is_passed_over(tmp_path):
+    with tifffile.TiffWriter(path := tmp_path / "a.tif") as writer:
+        writer.write(GREY[::2, ::2], subfiletype=1, metadata=None)
+        writer.write(GREY, metadata=None)
+    assert np.array_equal(values(path), GREY)
+
+
+def test_a_channel_and_a_frame_are_picked(tmp_path):
+    series = np.stack([STACK, 2 * STACK])
+    tifffile.imwrite(path := tmp_path / "a.tif", series, imagej=True, metadata={"axes": "TCYX"})
+    assert np.array_equal(values(path, part="t1,c2"), series[1, 2])
+    assert "no `:c3`" in refusal(path, part="c3")
+    assert "no part of an image" in refusal(path, part="dapi")
+
+
+def test_mrc_is_z_y_x_however_it_is_stored(tmp_path):
+    mrcfile = pytest.importorskip("mrcfile")
+    with mrcfile.new(path := tmp_path / "a.mrc", STACK.transpose(2, 0, 1).copy()) as file:
+        file.header.maps, file.header.mapr, file.header.mapc = 1, 3, 2
+    assert np.array_equal(values(path, axes=3), STACK)
+    with mrcfile.new(path, GREY.view(np.int8), overwrite=True):
+        pass
+    assert np.array_equal(values(path), GREY.view(np.int8))
+    with path.open("r+b") as stream:  # IMOD's stamp, and its flag for unsigned bytes
+        stream.seek(152)
+        stream.write(b"IMOD" + bytes(4))
+    assert np.array_equal(values(path), GREY)
+
+
 def test_npz_keys(tmp_path):
     np.savez(one := tmp_path / "one.npz", counts=DEEP.astype(">u2"))
     np.savez(two := tmp_path / "two.npz", counts=DEEP, angles=GREY)
@@ -130,7 +216,9 @@ def test_what_is_not_real_numbers_is_refused(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("suffix", [".npy", ".npz", ".png", ".tif", ".nii", ".nii.gz", ".fits"])
+@pytest.mark.parametrize(
+    "suffix", [".npy", ".npz", ".png", ".tif", ".nii", ".nii.gz", ".fits", ".mrc"]
+)
 @pytest.mark.parametrize("contents", [b"", b"II*\0\x08\0\0\0 and then anything at all"])
 def test_a_damaged_file_is_named(tmp_path, suffix, contents):
     (path := tmp_path / f"damaged{suffix}").write_bytes(contents)

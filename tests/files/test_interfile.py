@@ -56,6 +56,21 @@ def sinogram_header(*axes):
         ),
         (IMAGE.replace("LITTLE", "BIG").replace("float", "signed integer"), VOLUME.astype(">i4")),
         (IMAGE + "image scaling factor[1] := {0.5, 2}", (VOLUME / [[[0.5]], [[2]]]).astype("<f4")),
+        (IMAGE + "quantification units := 0.5", (2 * VOLUME).astype("<f4")),
+        (IMAGE + "quantification units := Bq/ml", VOLUME.astype("<f4")),
+        (IMAGE + "NUD/rescale intercept := -1\n", (VOLUME + 1).astype("<f4")),
+        (IMAGE + "data starting block := 1", bytes(2048) + VOLUME.astype("<f4").tobytes()),
+        (
+            IMAGE.replace("number of dimensions := 3", "number of slices := 2").replace(
+                "scaling factor (mm/pixel) [3] := 6", "center-center slice separation (pixels) := 4"
+            ),
+            VOLUME.astype("<f4"),
+        ),
+        (
+            IMAGE.replace("[1]", "[_]").replace("[3]", "[1]").replace("[_]", "[3]")
+            + "matrix axis label [1] := z\nmatrix axis label [3] := x",
+            VOLUME.T.astype("<f4"),
+        ),
         (IMAGE + "data offset in bytes[1] := 3", b"abc" + VOLUME.astype("<f4").tobytes()),
         (
             IMAGE.replace("number of dimensions := 3", "total number of images := 2"),
@@ -66,7 +81,7 @@ def sinogram_header(*axes):
 def test_one_image_saved_in_many_ways(saved, header, values):
     loaded = saved(header, values)
     assert np.array_equal(loaded.array, VOLUME)
-    assert loaded.geometry == [6, 1, 1.5]
+    assert loaded.calibration.spacing == (6, 1, 1.5)
     assert np.array_equal(saved(header, values, "1").array, VOLUME[1])
 
 
@@ -93,6 +108,27 @@ def test_a_sinogram_is_plane_view_bin_however_it_is_stored(saved, by_view):
     assert np.array_equal(views_first, planes[..., 0].swapaxes(0, 1))
 
 
+def test_time_of_flight_bins_are_put_in_order(saved):
+    axes = [("tangential coordinate", 1), ("axial coordinate", 1), ("view", 1), ("segment", 1)]
+    header, values = sinogram_header(*axes, ("timing positions", 3)), np.float32([100, 1, 3])
+    assert saved(header + "TOF bin order := {0, -1, 1}", values).array.ravel().tolist() == [
+        1,
+        100,
+        3,
+    ]
+    with pytest.raises(DataError, match="TOF bin order"):
+        saved(header + "TOF bin order := {0, 1, 1}", values)
+
+
+@pytest.mark.parametrize("more", ["", "total number of images := 2\nprocess status := Acquired"])
+def test_spect_projections_are_plane_view_bin(saved, more):
+    header = IMAGE.replace("number of dimensions := 3", "number of projections := 2") + more
+    found = saved(header, VOLUME.astype("<f4"))
+    assert np.array_equal(found.array, VOLUME.swapaxes(0, 1))
+    with pytest.raises(DataError, match="number of energy windows"):
+        saved(header + "\nnumber of energy windows := 2", VOLUME.astype("<f4"))
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -103,6 +139,9 @@ def test_a_sinogram_is_plane_view_bin_however_it_is_stored(saved, by_view):
         ("!matrix size [2] := 3", "", r"gives no `matrix size \[2\]`"),
         ("1.5", "1,5", "1,5` is not a number"),
         ("float", "ASCII", "ASCII` is not supported"),
+        ("LITTLEENDIAN", "LITTLEENDIAN\ndata compression := huffman", "compression := huffman"),
+        ("LITTLEENDIAN", "LITTLEENDIAN\nslice orientation := Coronal", "slice orientation"),
+        ("LITTLEENDIAN", "LITTLEENDIAN\nmatrix axis label [1] := bin", "matrix axis label"),
         ("!INTERFILE :=", "", "not an Interfile header"),
     ],
 )
@@ -119,7 +158,7 @@ def test_files_that_stir_wrote(shared):
     totals = sinogram.sum(axis=2)
     assert totals.std(axis=1).mean() < totals.std(axis=0).mean() / 3
     image = read(Request(folder / "FDG_g1.hv"))
-    assert (image.array.shape, image.geometry) == ((15, 155, 155), [6.75, 3.129, 3.129])
+    assert (image.array.shape, image.geometry.spacing) == ((15, 155, 155), (6.75, 3.129, 3.129))
 
 
 @pytest.mark.parametrize("form", ["csr", "csc", "coo"])

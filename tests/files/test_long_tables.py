@@ -36,7 +36,7 @@ def outcome(tmp_path, monkeypatch):
         except DataError as error:
             return str(error)
         numbers = np.arange(len(loaded.array))
-        written = curves.table_of_curves(loaded.sheet, loaded.array, numbers, numbers)
+        written = curves.tables_of_curves(loaded.sheet, loaded.array, numbers, numbers)
         return str(loaded.array.tolist()), written
 
     return read_with

@@ -8,8 +8,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from gramc.io import atomic
-from gramc.io.loaded import Loaded, Request
+from gramc.io import atomic, interfile
+from gramc.io.loaded import Calibration, Request
 from gramc.io.read import read
 from gramc.io.report import read_params, report
 from gramc.io.write import OutputFolder
@@ -20,6 +20,12 @@ from gramc_compiler.ir.program import Field
 
 COUNTS = np.arange(120, dtype=np.uint16).reshape(4, 5, 6) * 9
 LABELS = (COUNTS % 2).astype(np.int64)
+OME_PIXEL = {
+    "PhysicalSizeX": 250,
+    "PhysicalSizeXUnit": "nm",
+    "PhysicalSizeY": 125,
+    "PhysicalSizeYUnit": "nm",
+}
 
 
 def result_of(array, axes, symbols=(0, 1), name="C", **more):
@@ -186,16 +192,62 @@ def test_any_data_can_be_pictured(tmp_path, shape, fill):
 
 
 @pytest.mark.parametrize(("part", "axes"), [(None, "zyx"), ("2", "yx")])
-def test_an_interfile_image_gives_its_voxel_sizes(tmp_path, part, axes):
+def test_an_interfile_image_stays_in_its_place(tmp_path, part, axes):
     nibabel = pytest.importorskip("nibabel")
-    field = COUNTS / 7 if part is None else COUNTS[2] / 7
+    place = interfile.Placement((6, 2, 4), (1, -5, -9), ("head_in", "supine"))
+    (tmp_path / "in.hv").write_text(interfile.header_text("in.v", COUNTS.shape, place))
+    COUNTS.astype("<f4").tofile(tmp_path / "in.v")
+    source = read(Request(tmp_path / "in.hv", part))
     output = OutputFolder(tmp_path, {"f": tuple(axes), "g": tuple(axes)}, ("f",))
-    source = Loaded(field, "interfile", [6, 2, 4])
-    output.write(result_of(field, axes, (), "f"), {"g": field}, {"g": source})
-    with tifffile.TiffFile(tmp_path / "f.tif") as tiff:
-        assert (tiff.pages.first.resolution, tiff.imagej_metadata["spacing"]) == ((0.25, 0.5), 6)
+    output.write(result_of(source.array / 7, axes, (), "f"), {"g": source.array}, {"g": source})
+    assert read(Request(tmp_path / "f.tif")).calibration == source.calibration
+    assert read(Request(tmp_path / "f.hv")).geometry == source.geometry
     saved = nibabel.load(tmp_path / "f.nii.gz")
-    assert saved.get_fdata() == pytest.approx(field)
-    # The first voxel is at the top left, 2.5 columns and 2 rows from the centre.
-    assert saved.affine[:3, 3].tolist() == [-10, 4, -9 if part is None else 0]
-    assert nibabel.aff2axcodes(saved.affine)[: len(axes)][-2:] == ("P", "R")
+    assert saved.get_fdata() == pytest.approx(source.array / 7)
+    assert saved.affine[:3, 3].tolist() == [9, 5, -1 if part is None else -13]
+    assert nibabel.aff2axcodes(saved.affine)[: len(axes)][-2:] == ("P", "L")
+
+
+@pytest.mark.parametrize("labels", [LABELS, LABELS * 10**6])
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (
+            {"ome": True, "metadata": {"axes": "ZYX", "PhysicalSizeZ": 0.5, **OME_PIXEL}},
+            Calibration((0.5, 125, 250), ("µm", "nm", "nm"), "ZYX"),
+        ),
+        (
+            {
+                "imagej": True,
+                "resolution": (4, 8),
+                "metadata": {"axes": "TYX", "finterval": 2.5, "unit": "\\u00B5m"},
+            },
+            Calibration((2.5, 0.125, 0.25), ("s", "µm", "µm"), "TYX"),
+        ),
+    ],
+)
+def test_a_tiff_keeps_its_axes_and_their_steps(tmp_path, options, expected, labels):
+    tifffile.imwrite(source := tmp_path / "N.tif", COUNTS, photometric="minisblack", **options)
+    files = write(tmp_path, result_of(labels, "kij", ()), source)
+    assert read(Request(source)).calibration == expected
+    found = read(Request(files["C.tif"]))
+    assert found.calibration == expected
+    assert np.array_equal(found.array, labels)
+
+
+def test_time_stays_the_fourth_axis_of_nifti(tmp_path):
+    nibabel = pytest.importorskip("nibabel")
+    image = nibabel.Nifti1Image(COUNTS[:, :, None], np.diag([2, 3, 4, 1]))
+    image.header.set_zooms((2, 3, 4, 7))
+    image.to_filename(source := tmp_path / "N.nii")
+    saved = nibabel.load(write(tmp_path, result_of(LABELS, "xyt"), source)["C.nii.gz"])
+    assert (saved.shape, saved.header.get_zooms()) == ((4, 5, 1, 6), (2, 3, 4, 7))
+
+
+def test_mrc_keeps_its_voxels_and_origin(tmp_path):
+    mrcfile = pytest.importorskip("mrcfile")
+    with mrcfile.new(source := tmp_path / "N.mrc", COUNTS) as file:
+        file.voxel_size, file.header.origin = (1.5, 2, 4), (7, 8, 9)
+    with mrcfile.open(write(tmp_path, result_of(LABELS, "zyx"), source)["C.mrc"]) as file:
+        assert np.array_equal(file.data, LABELS)
+        assert (file.voxel_size.tolist(), file.header.origin.tolist()) == ((1.5, 2, 4), (7, 8, 9))

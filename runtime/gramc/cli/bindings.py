@@ -120,6 +120,8 @@ def value_of(
         file.path, file.part, len(axes) or None, symbols, axes, is_dots, with_sheet and bool(axes)
     )
     loaded = bindings.sources[name] = read(request)
+    for note in loaded.notes:
+        click.echo(f"note: {note}", err=True)
     bindings.files += [path.absolute() for path in (file.path, *loaded.beside)]
     if symbols and file.levels:
         return levels.relabelled(loaded.array, file.levels, symbols, origin)

@@ -9,34 +9,34 @@ from collections.abc import Iterable
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.io import star, tables
+from gramc.io import relion, star, tables
 from gramc.io.sheets import Row, Sheet
 
 NOT_GROUPED = -2  # the curve of a dot whose scene has no result
+CLUTTER = f".clutter{star.SUFFIX}"
 
 
-def suffix_of(sheet: Sheet | None) -> str:
-    return sheet.suffix if sheet else ".csv"
-
-
-def table_of_curves(sheet: Sheet | None, dots: Array, curve: Array, order: Array) -> str:
-    """The dots' table with their curves. Dots that came from no table get a new one."""
+def tables_of_curves(
+    sheet: Sheet | None, dots: Array, curve: Array, order: Array
+) -> dict[str, str]:
+    """By the end of its name, each file's text. Dots that came from no table get a new one."""
     sheet = sheet or _new_sheet(dots)
     if not isinstance(sheet, star.StarLoop):
         missing = curve == NOT_GROUPED
-        return sheet.with_columns(
-            {"curve": _texts(curve, missing), "order": _texts(order, missing)}
-        )
-    # RELION counts tubes from 1, and names a length by its unit.
-    unit = "Angst" if sheet.picked[0].casefold().endswith("angst") else ""
-    return sheet.with_columns(
-        {
-            "rlnHelicalTubeID": [str(number + 1) for number in curve.tolist()],
-            f"rlnHelicalTrackLength{unit}": [
-                f"{d:.6f}" for d in _along(dots, curve, order).tolist()
-            ],
-        }
+        columns = {"curve": _texts(curve, missing), "order": _texts(order, missing)}
+        return {sheet.suffix: sheet.with_columns(columns)}
+    # RELION would take the picks that are on no tube for one more tube.
+    members, others = np.flatnonzero(curve >= 0), np.flatnonzero(curve < 0)
+    tubes, along = (
+        sheet.only(members.tolist()),
+        _along(dots[members], curve[members], order[members]),
     )
+    columns = relion.helical_columns(tubes, curve[members], *along)
+    stale = {relion.LENGTH, f"{relion.LENGTH}Angst"} - set(columns)
+    texts = {star.SUFFIX: tubes.without(stale).with_columns(columns)}
+    if len(others):
+        texts[CLUTTER] = sheet.only(others.tolist()).with_columns({})
+    return texts
 
 
 def _texts(numbers: Array, missing: Array) -> list[str]:
@@ -45,14 +45,16 @@ def _texts(numbers: Array, missing: Array) -> list[str]:
     return list(map(str, held))
 
 
-def _along(dots: Array, curve: Array, order: Array) -> Array:
-    """Each dot's distance along its curve from the first. Clutter has 0."""
-    lengths = np.zeros(len(dots))
-    members = np.flatnonzero(curve >= 0)
-    members = members[np.lexsort((order[members], curve[members]))]
-    walked = np.linalg.norm(np.diff(dots[members], axis=0, prepend=0), axis=1).cumsum()
-    lengths[members] = walked - walked[np.searchsorted(curve[members], curve[members])]
-    return lengths
+def _along(dots: Array, curve: Array, order: Array) -> tuple[Array, Array]:
+    """Each dot's distance along its curve from the first, and the curve's direction there."""
+    ranked = np.lexsort((order, curve))
+    steps = np.diff(dots[ranked], axis=0, prepend=0)
+    steps[np.diff(curve[ranked], prepend=-1) != 0] = 0
+    walked = np.linalg.norm(steps, axis=1).cumsum()
+    lengths, tangents = np.zeros(len(dots)), np.zeros(dots.shape)
+    lengths[ranked] = walked - walked[np.searchsorted(curve[ranked], curve[ranked])]
+    tangents[ranked] = steps + np.roll(steps, -1, axis=0)
+    return lengths, tangents
 
 
 def joined(count: int, scenes: Iterable[tuple[Array, Array, Array]]) -> tuple[Array, Array]:

@@ -1,16 +1,19 @@
-"""Interfile images and sinograms: a header of `key := value` lines, beside a file of raw values.
+"""Interfile images and projections: a header, beside a file of raw values.
 
-In comes a `Request` for the header. Out comes the array, with an image's voxel sizes.
+In comes a `Request` for the header. Out comes the array, with an image's place or a sinogram's
+geometry. An image and its place give a header's text.
 """
 
 import math
-import re
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.io.loaded import Loaded, Request, read_text
+from gramc.io import sinograms
+from gramc.io.interfile_header import InterfileHeader, plain
+from gramc.io.loaded import Calibration, Loaded, Request
 
 SUFFIXES = (".hv", ".hs", ".h33")
 KINDS = {
@@ -21,121 +24,178 @@ KINDS = {
     "unsignedinteger": "u",
 }
 BYTE_ORDERS = {"littleendian": "<", "bigendian": ">"}
-# A sinogram's axes, in the order in which `radon` and `tof_radon` give them.
-SINOGRAM_AXES = ("axialcoordinate", "view", "tangentialcoordinate", "timingpositions")
+BLOCK = 2048  # bytes, in `data starting block`
+# Any other value of these changes what the bytes or the axes mean.
+ONLY = {
+    "data compression": ("none",),
+    "data encode": ("none",),
+    "%compression": ("off",),
+    "number of image data types": ("1",),
+    "slice orientation": ("transverse", "unknown"),
+    "type of data": ("pet", "tomographic", "static", "dynamic", "other"),
+}
+SLOPES = ("quantification units", "NUD/rescale slope", "data rescale slope")
+INTERCEPTS = ("NUD/rescale intercept", "data rescale offset")
+# What STIR reverses of z, y and x to reach the patient's left, back and head.
+POSITIONS = {
+    ("headin", "supine"): (-1, 1, 1),
+    ("headin", "prone"): (-1, -1, -1),
+    ("feetin", "supine"): (1, 1, -1),
+    ("feetin", "prone"): (1, -1, 1),
+}
 
 
-def _plain(text: str) -> str:
-    return re.sub(r"[\s!_]", "", text).lower()
+@dataclass(frozen=True)
+class Placement:
+    """Where a volume lies in the scanner. All is along z, y and x, in millimetres."""
 
+    spacing: tuple[float, ...]
+    first: tuple[float, ...]  # the middle of the first voxel
+    patient: tuple[str, str]  # `patient orientation` and `patient rotation`
 
-class _Header:
-    def __init__(self, request: Request) -> None:
-        self.request = request
-        lines = (line.partition(";")[0] for line in read_text(request.path).split("\n"))
-        pairs = (line.split(":=", 1) for line in lines if ":=" in line)
-        self._values = {_plain(key): value.strip() for key, value in pairs}
-        if "interfile" not in self._values:
-            raise request.fault("this is not an Interfile header, which begins `!INTERFILE :=`")
+    @staticmethod
+    def centred(
+        header: InterfileHeader, shape: tuple[int, ...], spacing: tuple[float, ...]
+    ) -> "Placement":
+        """STIR's own, unless the header says otherwise: z from 0, and y and x about the axis."""
+        usual = (0, *(-(shape[k] // 2) * spacing[k] for k in (1, 2)))
+        first = [header.number(f"first pixel offset (mm) [{3 - k}]", usual[k]) for k in range(3)]
+        return Placement(spacing, tuple(first), header.patient)
 
-    def text(self, key: str, default: str | None = None) -> str:
-        if (value := self._values.get(_plain(key)) or default) is None:
-            raise self.request.fault(f"the header gives no `{key}`")
-        return value
-
-    def numbers(self, key: str, default: str | None = None) -> list[float]:
-        text = self.text(key, default)
-        try:
-            listed = text[1:-1].split(",") if text[0] + text[-1] == "{}" else [text]
-            return [float(item) for item in listed]
-        except ValueError:
-            raise self.request.fault(f"`{key} := {text}` is not a number") from None
-
-    def counts(self, key: str, default: str | None = None, least: int = 1) -> list[int]:
-        found = self.numbers(key, default)
-        if not all(number.is_integer() and number >= least for number in found):
-            raise self.request.fault(f"`{key}` must be a whole number from {least}")
-        return [int(number) for number in found]
-
-    def choice(self, key: str, choices: dict[str, str], default: str | None = None) -> str:
-        if (value := _plain(self.text(key, default))) not in choices:
-            raise self.request.fault(f"`{key} := {self.text(key)}` is not supported")
-        return choices[value]
+    @property
+    def affine(self) -> Array:
+        """From [z, y, x] to the patient's right, front and head, as NIfTI has it."""
+        way = (plain(self.patient[0]), plain(self.patient[1]))
+        signs = np.multiply(POSITIONS.get(way, POSITIONS["headin", "supine"]), (1, -1, -1))
+        rows = np.column_stack([np.diag(self.spacing), self.first]) * signs[:, None]
+        return np.vstack([rows[::-1], (0, 0, 0, 1)])
 
 
 def read_interfile(request: Request) -> Loaded:
     """An image as [z, y, x], or a sinogram as [plane, view, bin]. A part picks one plane."""
-    header = _Header(request)
+    header = InterfileHeader(request)
+    header.require(ONLY)
     data_file = request.path.parent / header.text("name of data file")
     if not data_file.is_file():
         raise request.fault(f"its data file, {data_file}, is missing")
-    rank = header.counts("number of dimensions", "2")[0]
-    slowest_first = range(rank, 0, -1)
+    slowest_first = range(header.count("number of dimensions", 2), 0, -1)
     sizes = [header.counts(f"matrix size [{k}]") for k in slowest_first]
-    labels = [_plain(header.text(f"matrix axis label [{k}]", "")) for k in slowest_first]
-    if rank == 2:  # version 3.3 counts its planes apart
-        sizes, labels = [header.counts("total number of images", "1"), *sizes], ["z", *labels]
-    count = header.counts("number of time frames", "1")[0]
-    if "segment" in labels:
-        shapes = _segment_shapes(sizes, labels, request)
-        frames = _frames(header, data_file, sum(map(math.prod, shapes)), count)
-        array = np.stack([_sinogram(frame, shapes, labels, sizes[0][0]) for frame in frames])
-        spacing = None
-        if request.axis_names[:1] == ("view",) and request.part is None:
-            array = array.swapaxes(1, 2)
+    labels = [plain(header.text(f"matrix axis label [{k}]", "")) for k in slowest_first]
+    geometry: Placement | sinograms.SinogramGeometry
+    steps = {"T": _frame_duration(header)}
+    if layout := sinograms.layout_of(header, sizes, labels):
+        array = np.stack([layout.sinogram(f) for f in _frames(header, data_file, layout.size)])
+        geometry, axes = layout.geometry(), "TZQQQ"[: array.ndim]
     else:
-        shape = [size[0] for size in sizes]
-        array = _frames(header, data_file, math.prod(shape), count).reshape(count, *shape)
-        spacing = [header.numbers(f"scaling factor (mm/pixel) [{k}]", "1")[0] for k in (3, 2, 1)]
+        array, geometry = _image(header, data_file, [size[0] for size in sizes], labels)
+        axes = "TZYX"
+        steps |= {axis: (step, "mm") for axis, step in zip("ZYX", geometry.spacing, strict=True)}
     if request.part is not None:
         if not request.part.isdecimal() or int(request.part) >= array.shape[1]:
             raise request.fault(f"`:{request.part}` is not a plane from 0 to {array.shape[1] - 1}")
-        array = array[:, int(request.part)]
-    return Loaded(array[0] if count == 1 else array, "interfile", spacing, beside=(data_file,))
+        array, axes = array[:, int(request.part)], axes.replace("Z", "")
+        geometry = _one_plane(geometry, int(request.part))
+    elif layout and request.axis_names[:1] == ("view",):
+        array, axes = array.swapaxes(1, 2), "TQZQQ"[: array.ndim]
+    if len(array) == 1:
+        array, axes = array[0], axes[1:]
+    calibration = Calibration.of(axes, steps)
+    return Loaded(array, "interfile", geometry, beside=(data_file,), calibration=calibration)
 
 
-def _frames(header: _Header, data_file: Path, size: int, count: int) -> Array:
+def _one_plane(
+    geometry: Placement | sinograms.SinogramGeometry, plane: int
+) -> Placement | sinograms.SinogramGeometry:
+    if not isinstance(geometry, Placement):
+        return geometry.of_plane(plane)
+    height = geometry.first[0] + plane * geometry.spacing[0]
+    return Placement(geometry.spacing, (height, *geometry.first[1:]), geometry.patient)
+
+
+def _image(
+    header: InterfileHeader, data_file: Path, shape: list[int], labels: list[str]
+) -> tuple[Array, Placement]:
+    """[frame, z, y, x]."""
+    if len(shape) == 2:  # version 3.3 counts its planes apart
+        planes = header.given("total number of images", "number of slices") or "number of slices"
+        shape, labels = [header.count(planes, 1), *shape], ["z", *labels]
+        if header.count("number of slices", shape[0]) != shape[0]:
+            raise header.request.fault("`total number of images` is not the `number of slices`")
+    named = [label or usual for label, usual in zip(labels, "zyx", strict=False)]
+    if len(shape) != 3 or sorted(named) != list("xyz"):
+        raise header.request.fault(
+            f"`matrix axis label` names {', '.join(label or '?' for label in labels)}. "
+            "An image has x, y and z, and a sinogram has STIR's axes."
+        )
+    order = [named.index(axis) for axis in "zyx"]
+    array = _frames(header, data_file, math.prod(shape)).reshape(-1, *shape)
+    array = array.transpose(0, *(k + 1 for k in order))
+    width = sinograms.pixel_size(header, 1) or 1
+    apart = ("centre-centre slice separation (pixels)", "slice thickness (pixels)")
+    depth = width * header.number(key) if (key := header.given(*apart)) else 1
+    stored = [sinograms.pixel_size(header, 3) or depth, sinograms.pixel_size(header, 2) or 1, width]
+    return array, Placement.centred(header, array.shape[1:], tuple(stored[k] for k in order))
+
+
+def _frame_duration(header: InterfileHeader) -> tuple[float, str]:
+    """The time from frame to frame, where it is always the same."""
+    count = header.count("number of time frames", 1)
+    starts = [header.number(f"image relative start time (sec) [{k + 1}]", 0) for k in range(count)]
+    gaps = set(np.diff(starts).tolist())
+    return (gaps.pop(), "s") if len(gaps) == 1 else (1, "")
+
+
+def _frames(header: InterfileHeader, data_file: Path, size: int) -> Array:
     """[frame, value], with each frame's scale applied."""
     order = header.choice("imagedata byte order", BYTE_ORDERS, "bigendian")
-    width = header.counts("number of bytes per pixel")[0]
-    kind = np.dtype(f"{order}{header.choice('number format', KINDS)}{width}")
-    offset, frames = header.counts("data offset in bytes", "0", least=0)[0], []
+    width = header.count("number of bytes per pixel")
+    kind = np.dtype(f"{order}{header.choice('number format', KINDS, 'unsigned integer')}{width}")
+    count = header.count("number of time frames", 1)
+    offset = BLOCK * header.count("data starting block", 0, least=0)
+    offset, frames = header.count("data offset in bytes", offset, least=0), []
+    slope, intercept = _first_number(header, SLOPES, 1), _first_number(header, INTERCEPTS, 0)
     for frame in range(1, count + 1):
-        offset = header.counts(f"data offset in bytes [{frame}]", str(offset), least=0)[0]
+        offset = header.count(f"data offset in bytes [{frame}]", offset, least=0)
         end, held = offset + size * width, data_file.stat().st_size
         if end > held or (frame == count and end < held):
             raise header.request.fault(
                 f"the header describes {end:,} bytes, and {data_file.name} holds {held:,}"
             )
         values = np.fromfile(data_file, kind, size, offset=offset)
-        scales = header.numbers(f"image scaling factor [{frame}]", "1")  # one, or one a plane
-        if set(scales) != {1}:
-            values = (values.reshape(len(scales), -1) * np.array(scales)[:, None]).ravel()
-        frames.append(values)
+        scales = header.numbers(f"image scaling factor [{frame}]", 1)  # one, or one a plane
+        scales = [slope] if set(scales) == {1} else scales  # where both are given, they agree
+        if set(scales) != {1} or intercept:
+            values = values.reshape(len(scales), -1) * np.array(scales)[:, None] + intercept
+        frames.append(values.ravel())
         offset = end
     return np.stack(frames)
 
 
-def _segment_shapes(sizes: list[list[int]], labels: list[str], request: Request) -> list[list[int]]:
-    """The blocks of a sinogram as they are stored: each segment, for each time of flight."""
-    at = labels.index("segment")
-    segments = sizes[at][0]
-    known = sorted(labels[at + 1 :]) == sorted(SINOGRAM_AXES[:3])
-    if not known or labels[:at] not in ([], [SINOGRAM_AXES[3]]):
-        raise request.fault(f"a sinogram on the axes {', '.join(labels)} is not supported")
-    if any(len(size) not in (1, segments) for size in sizes):
-        raise request.fault(f"a `matrix size` must list one size for each of {segments} segments")
-    shapes = [[size[k % len(size)] for size in sizes[at + 1 :]] for k in range(segments)]
-    return shapes * (sizes[0][0] if at else 1)
+def _first_number(header: InterfileHeader, keys: tuple[str, ...], default: float) -> float:
+    """The first that differs from the default. `quantification units` may be words instead."""
+    numeric = (key for key in keys if header.text(key, "").lstrip("+-.")[:1].isdigit())
+    return next((n for n in map(header.number, numeric) if n != default), default)
 
 
-def _sinogram(values: Array, shapes: list[list[int]], labels: list[str], times: int) -> Array:
-    """The planes of all segments follow one another, in the file's order."""
-    order = [labels[-3:].index(label) for label in SINOGRAM_AXES[:3]]
-    blocks = np.split(values, np.cumsum([math.prod(shape) for shape in shapes])[:-1])
-    planes = np.concatenate(
-        [block.reshape(shape).transpose(order) for block, shape in zip(blocks, shapes, strict=True)]
-    )
-    if labels[0] != SINOGRAM_AXES[3]:
-        return planes
-    return np.moveaxis(planes.reshape(times, -1, *planes.shape[1:]), 0, -1)
+def header_text(data_file: str, shape: tuple[int, ...], place: Placement) -> str:
+    """Of a volume of little-endian 32-bit floats, as STIR reads it."""
+    keys: dict[str, object] = {
+        "!INTERFILE": "",
+        "!imaging modality": "PT",
+        "name of data file": data_file,
+        "!type of data": "PET",
+        "patient orientation": place.patient[0],
+        "patient rotation": place.patient[1],
+        "imagedata byte order": "LITTLEENDIAN",
+        "!PET data type": "Image",
+        "!number format": "float",
+        "!number of bytes per pixel": 4,
+        "number of dimensions": 3,
+    }
+    for k, axis in enumerate("xyz", 1):
+        keys[f"matrix axis label [{k}]"] = axis
+        keys[f"!matrix size [{k}]"] = shape[-k]
+        keys[f"scaling factor (mm/pixel) [{k}]"] = f"{place.spacing[-k]:.8g}"
+        keys[f"first pixel offset (mm) [{k}]"] = f"{place.first[-k]:.8g}"
+    keys |= {"number of time frames": 1, "!END OF INTERFILE": ""}
+    return "".join(f"{key} := {value}\n" for key, value in keys.items())

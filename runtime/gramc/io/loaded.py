@@ -1,6 +1,8 @@
 """The interface of every reader: a `Request` goes in, and a `Loaded` array comes out."""
 
-from collections.abc import Sequence
+import importlib
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +12,11 @@ from gramc.io.sheets import Sheet
 from gramc_compiler.errors import DataError
 from gramc_compiler.ir.program import Symbol
 
-Format = Literal["numpy", "png", "tiff", "nifti", "fits", "interfile", "table", "words", "sparse"]
+Format = Literal[
+    "numpy", "png", "tiff", "nifti", "fits", "mrc", "interfile", "table", "words", "sparse"
+]
+Steps = Mapping[str, tuple[float, str]]  # by an axis's letter, the length of a step and its unit
+PICK = re.compile(r"([cti])(\d+)", re.IGNORECASE)  # of a channel, a frame or an image
 
 
 @dataclass(frozen=True)
@@ -22,10 +28,21 @@ class Request:
     axis_names: tuple[str, ...] = ()
     dots: bool = False  # whether each row is a point
     with_sheet: bool = False  # whether a table's other columns will be needed
+    colour: bool = False  # whether a colour image may keep its channels, as a further axis
 
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(name.strip() for name in self.part.split(",")) if self.part else ()
+
+    @property
+    def picks(self) -> dict[str, int]:
+        """For an image's part such as `t3,c0`, the index along each of those axes."""
+        found = [PICK.fullmatch(piece) for piece in self.columns]
+        if not all(found):
+            raise self.fault(
+                f"`:{self.part}` is no part of an image. `:c0` picks a channel, and `:t0` a frame."
+            )
+        return {pick[1].upper(): int(pick[2]) for pick in found if pick}
 
     @property
     def wants_sheet(self) -> bool:
@@ -33,6 +50,16 @@ class Request:
 
     def fault(self, message: str) -> DataError:
         return DataError(f"{self.path}: {message}")
+
+    def library(self, module: str) -> Any:
+        """A module that is an extra."""
+        try:
+            return importlib.import_module(module)
+        except ImportError:
+            package = module.partition(".")[0]
+            raise self.fault(
+                f"reading this needs {package}. Run `pip install {package}`."
+            ) from None
 
 
 @dataclass(frozen=True)
@@ -42,6 +69,20 @@ class Calibration:
     spacing: tuple[float, ...]  # 1 where the file does not say
     units: tuple[str, ...]  # such as "µm" or "s"; empty where the file does not say
     axes: str  # a letter each: X, Y, Z, T for time, C for channels, or Q for any other
+
+    @staticmethod
+    def of(axes: str, steps: Steps | None = None) -> "Calibration":
+        known = {axis: step for axis, step in (steps or {}).items() if step[0] > 0}
+        found = [known.get(axis, (1, "")) for axis in axes]
+        return Calibration(
+            tuple(float(length) for length, _ in found),
+            tuple(unit for _, unit in found),
+            "".join(axis if axis in "XYZTC" else "Q" for axis in axes),
+        )
+
+    @property
+    def steps(self) -> Steps:
+        return dict(zip(self.axes, zip(self.spacing, self.units, strict=True), strict=True))
 
     def of_axes(self, kept: Sequence[int]) -> "Calibration":
         return Calibration(
@@ -59,6 +100,7 @@ class Loaded:
     sheet: Sheet | None = None  # a table's rows, one for each row of the array
     beside: tuple[Path, ...] = ()  # other files that were read with it
     calibration: Calibration | None = None
+    notes: tuple[str, ...] = ()  # what the user should know of how it was read
 
 
 def read_text(path: Path) -> str:

@@ -3,13 +3,10 @@
 In comes a `Request`. Out comes a `Loaded` array of real numbers.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-import numpy as np
-
-from gramc.backend.arrays import Array
-from gramc.io import archives, images, interfile, records, star, tables, volumes, words
+from gramc.io import archives, images, interfile, mrc, records, star, tables, tiff, volumes, words
 from gramc.io.loaded import Loaded, Request
 from gramc_compiler.errors import GramError
 
@@ -25,22 +22,18 @@ READERS: dict[tuple[str, ...], Reader] = {
     (".npy",): archives.read_npy,
     (".npz",): archives.read_npz,
     (".png", ".jpg", ".jpeg", ".bmp"): images.read_picture,
-    (".tif", ".tiff"): images.read_tiff,
+    (".tif", ".tiff", ".btf", ".lsm", ".svs"): tiff.read_tiff,
     (".nii", ".nii.gz"): volumes.read_nifti,
     (".fits", ".fit", ".fts", ".fits.gz"): volumes.read_fits,
+    mrc.SUFFIXES: mrc.read_mrc,
     interfile.SUFFIXES: interfile.read_interfile,
     (star.SUFFIX,): star.read_star,
     (".csv", ".tsv"): tables.read_table,
     (".txt", ".dat"): _read_plain_text,
     records.SUFFIXES: words.read_field,
 }
-WITHOUT_PARTS = (
-    archives.read_npy,
-    images.read_picture,
-    images.read_tiff,
-    volumes.read_nifti,
-    words.read_field,
-)
+WITHOUT_PARTS = (archives.read_npy, mrc.read_mrc, words.read_field)
+WITH_PICKS = (images.read_picture, tiff.read_tiff, volumes.read_nifti)
 
 
 def read(request: Request) -> Loaded:
@@ -58,8 +51,10 @@ def read(request: Request) -> Loaded:
         raise request.fault(f"this file holds {array.dtype} values, and real numbers are needed")
     if loaded.format == "sparse":
         return loaded
-    array = array.astype(array.dtype.newbyteorder("="), copy=False)
-    return replace(loaded, array=_without_spare_axes(array, request.axes))
+    loaded = replace(loaded, array=array.astype(array.dtype.newbyteorder("="), copy=False))
+    if reader in WITH_PICKS:
+        loaded = _picked(loaded, request)
+    return _without_spare_axes(loaded, request.axes)
 
 
 def _reader_for(request: Request) -> Reader:
@@ -82,8 +77,37 @@ def _reader_for(request: Request) -> Reader:
     raise request.fault(f"this kind of file is not supported. These are: {known}")
 
 
-def _without_spare_axes(array: Array, axes: int | None) -> Array:
+def _picked(loaded: Loaded, request: Request) -> Loaded:
+    """The channel or frame that the request's part names."""
+    assert loaded.calibration is not None
+    axes, indices = loaded.calibration.axes, {}
+    for axis, index in request.picks.items():
+        if axis == "I" and loaded.format == "tiff":
+            continue
+        count = loaded.array.shape[axes.index(axis)] if axis in axes else 1
+        if index >= count:
+            raise request.fault(
+                f"there is no `:{axis.lower()}{index}`. Its axes are {axes}, "
+                f"of shape {loaded.array.shape}, and each counts from 0."
+            )
+        if axis in axes:
+            indices[axes.index(axis)] = index
+    return _indexed(loaded, indices)
+
+
+def _without_spare_axes(loaded: Loaded, axes: int | None) -> Loaded:
     """Drops surplus axes of length 1, as when NIfTI stores a slice as a volume."""
-    spare = 0 if axes is None else array.ndim - axes
-    single = [axis for axis, size in enumerate(array.shape) if size == 1]
-    return np.squeeze(array, tuple(single[-spare:])) if 0 < spare <= len(single) else array
+    spare = 0 if axes is None else loaded.array.ndim - axes
+    single = [axis for axis, size in enumerate(loaded.array.shape) if size == 1]
+    return _indexed(loaded, dict.fromkeys(single[-spare:] if 0 < spare <= len(single) else (), 0))
+
+
+def _indexed(loaded: Loaded, indices: Mapping[int, int]) -> Loaded:
+    if not indices:
+        return loaded
+    every = range(loaded.array.ndim)
+    array = loaded.array[(*(indices.get(axis, slice(None)) for axis in every), ...)]
+    kept = [axis for axis in every if axis not in indices]
+    return replace(
+        loaded, array=array, calibration=loaded.calibration and loaded.calibration.of_axes(kept)
+    )

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+from gramc.io.coordinates import frame_column
 from gramc_compiler.errors import DataError, did_you_mean
 
 # What a spreadsheet would evaluate. A sign alone, or one before a number, is harmless.
@@ -44,6 +45,10 @@ class Sheet:
     def column(self, name: str) -> list[str]:
         at = column_number(name, self.names)
         return [cells[at] for cells in self.cells(self.rows)]
+
+    @property
+    def frame_column(self) -> str | None:
+        return frame_column(self.names)
 
     def image_column(self) -> str | None:
         """The column that shows these to be picks from several images."""

@@ -8,8 +8,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from typing import Self
+
+import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.io import relion
 from gramc.io.bulk import bulk_numbers
 from gramc.io.loaded import Loaded, Request, read_text
 from gramc.io.sheets import Row, Sheet, column_number
@@ -23,6 +27,8 @@ COORDINATES = (
     ("rlnCoordinateX", "rlnCoordinateY", "rlnCoordinateZ"),
     ("rlnCenteredCoordinateXAngst", "rlnCenteredCoordinateYAngst", "rlnCenteredCoordinateZAngst"),
 )
+PIXEL_SIZE = re.compile(r"(?=.*[1-9])\d*\.?\d+")
+NO_PICKS = "data_\n\nloop_\n_rlnCoordinateX\n_rlnCoordinateY"  # RELION leaves such a file blank
 IMAGE_COLUMNS = ("rlnTomoName", "rlnMicrographName")
 
 
@@ -32,9 +38,28 @@ class StarLoop(Sheet):
 
     below: Sequence[str] = ()
     line_numbers: Sequence[int] = ()  # of the rows, until they have been read
+    pixel_sizes: Array | None = None  # for each row, the ångströms in one unit of its coordinates
 
     def cells(self, rows: Iterable[str]) -> Iterator[list[str]]:
         return map(_values, rows)
+
+    def numbers(self, name: str, absent: float | None = None) -> Array:
+        if absent is not None and not self.has(name):
+            return np.full(len(self.rows), absent)
+        return np.array(self.column(name), float)
+
+    def only(self, numbers: Sequence[int]) -> Self:
+        sizes = None if self.pixel_sizes is None else self.pixel_sizes[list(numbers)]
+        return replace(super().only(numbers), pixel_sizes=sizes)
+
+    def without(self, names: Iterable[str]) -> Self:
+        assert self.header is not None
+        rows, kept = self.rows, list(self.names)
+        for name in filter(self.has, names):
+            at = column_number(name, kept)
+            rows = [_replaced(at, row, "").rstrip() for row in rows]
+            del kept[at]
+        return replace(self, rows=rows, header=self.header._replace(cells=kept))
 
     def image_column(self) -> str | None:
         held = filter(self.has, IMAGE_COLUMNS)
@@ -59,19 +84,46 @@ class StarLoop(Sheet):
 
 
 def read_star(request: Request) -> Loaded:
-    """The columns asked for, or else the coordinates, from the one loop that holds them."""
-    loop = _chosen(list(_loops(read_text(request.path).split("\n"))), request)
+    """The columns asked for, or else the picks' refined places, from the one loop that has them."""
+    lines = read_text(request.path).split("\n")
+    if request.dots and all(line.strip()[:5] == "data_" or not _values(line) for line in lines):
+        lines = NO_PICKS.split("\n")
+    loops = list(_loops(lines))
+    loop = _chosen(loops, request)
     is_regular = loop.rows and all(map(loop.has, loop.picked)) and _is_plain("".join(loop.rows))
     array = bulk_numbers(loop.rows, replace(loop, separator=" ")) if is_regular else None
-    if array is None:
+    if request.dots and not loop.rows and all(map(loop.has, loop.picked)):
+        array = np.zeros((0, len(loop.picked)))
+    elif array is None:
         array = _cell_by_cell(loop, request)
-    return Loaded(array, "table", sheet=replace(loop, line_numbers=()))
+    loop = replace(loop, line_numbers=())
+    return (
+        _as_picks(array, loop, loops, request)
+        if request.dots
+        else Loaded(array, "table", sheet=loop)
+    )
+
+
+def _as_picks(array: Array, loop: StarLoop, loops: list[StarLoop], request: Request) -> Loaded:
+    given = [float(piece) for piece in request.columns if PIXEL_SIZE.fullmatch(piece)]
+    optics = (each for each in loops if each.header != loop.header and each.has(relion.GROUP))
+    sizes = np.full(len(array), given[0]) if given else relion.pixel_sizes(loop, next(optics, None))
+    if sizes is not None and not (sizes > 0).all():
+        raise request.fault("a pick's optics group has no pixel size above 0")
+    loop = replace(loop, pixel_sizes=sizes)
+    hint = f"gives no pixel size. Give it in ångströms, as in `{request.path.name}:1.35`"
+    if len(given) == len(request.columns):  # columns that were picked are taken as they are
+        if (shifts := relion.shifts(loop, array.shape[1])) is None:
+            raise request.fault(f"this file has origin shifts in ångströms, and {hint}.")
+        array = array - shifts
+    note = f"{request.path.name} {hint}, for the track lengths that RELION 3.1 and later read."
+    return Loaded(array, "table", sheet=loop, notes=(note,) * (sizes is None and len(array) > 0))
 
 
 def _chosen(loops: list[StarLoop], request: Request) -> StarLoop:
     if not loops:
         raise request.fault("this STAR file has no `loop_`")
-    asked = tuple(name.lstrip("_") for name in request.columns)
+    asked = tuple(name.lstrip("_") for name in request.columns if not PIXEL_SIZE.fullmatch(name))
     for wanted in [asked] if asked else COORDINATES:
         holders = [loop for loop in loops if loop.has(wanted[0])]
         if len(holders) > 1:

@@ -7,11 +7,13 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import dropwhile
 from typing import IO
 
 import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.io import coordinates
 from gramc.io.bulk import bulk_numbers
 from gramc.io.loaded import Loaded, Request, read_text
 from gramc.io.rows import LINES_SAMPLED, MISSING, SEPARATORS, is_data, split_rows
@@ -40,13 +42,28 @@ def read_table(request: Request) -> Loaded:
             f"one column is needed, and this table has {array.shape[1]}. Pick one with "
             f"{pick}; or, if its commas are decimal, write them as points."
         )
-    if request.dots and array.shape[1] not in (2, 3):
-        raise request.fault(
-            f"dots have two or three coordinates, and here are {array.shape[1]} columns. Name them "
-            f"x, y and z in a header, or pick them with `{request.path.name}:NAME,NAME`."
-        )
+    if request.dots:
+        array = _coordinates(array, sheet, request)
     array = array.squeeze() if request.axes is None else array
     return Loaded(array, "table", sheet=sheet if request.wants_sheet else None)
+
+
+def _coordinates(array: Array, sheet: Sheet, request: Request) -> Array:
+    pick = f"pick them with `{request.path.name}:NAME,NAME`"
+    names = sheet.picked or sheet.names
+    if array.shape[1] not in (2, 3):
+        listed = f": {', '.join(names)}" if names else ""
+        raise request.fault(
+            f"dots have two or three coordinates, and here are {array.shape[1]} columns{listed}. "
+            f"Name them x, y and z in a header, or {pick}."
+        )
+    if request.part:
+        return array
+    if len({coordinates.unit_of(name) for name in sheet.picked}) > 1:
+        raise request.fault(f"{', '.join(names)} differ in their units. Convert them, or {pick}.")
+    # Some programs give every table a z, which is 0 for a flat image.
+    is_flat = len(sheet.picked) == 3 and sheet.picked[2].lower() != "z" and not array[:, 2].any()
+    return array[:, :2] if is_flat else array
 
 
 def _in_bulk(text: str, request: Request) -> tuple[Array, Sheet] | None:
@@ -85,6 +102,8 @@ def _cell_by_cell(text: str, request: Request) -> tuple[Array, Sheet, int]:
         array = picked_numbers(header, data, names, request)
     else:
         header, data = _under_headings(rows)
+        if request.dots and header:
+            _check_only_coordinates(_without_margins([header], rows)[0].cells, request)
         array = _numbers(_without_margins(data, rows), request)
     above = sorted(row for row in rows + comments if row.line < (header or data[0]).line)
     width = max(len(row.cells) for row in [*data, header or data[0]])
@@ -138,10 +157,17 @@ def _numbers(rows: list[Row], request: Request) -> Array:
 
 
 def _coordinate_names(rows: list[Row]) -> tuple[str, ...]:
-    for row in rows[:LINES_SAMPLED]:
-        if {"x", "y"} <= (names := set(map(str.casefold, row.cells))):
-            return ("x", "y", "z") if "z" in names else ("x", "y")
-    return ()
+    found = (coordinates.coordinate_columns(row.cells) for row in rows[:LINES_SAMPLED])
+    return next(filter(None, found), ())
+
+
+def _check_only_coordinates(names: list[str], request: Request) -> None:
+    if not coordinates.may_be_coordinates(names):
+        listed = ", ".join(name or "(no name)" for name in names)
+        raise request.fault(
+            f"it is not clear which columns are coordinates: {listed}. Name them x, y and z, "
+            f"or pick them with `{request.path.name}:NAME,NAME`."
+        )
 
 
 def _under_headings(rows: list[Row]) -> tuple[Row | None, list[Row]]:
@@ -154,7 +180,10 @@ def _under_headings(rows: list[Row]) -> tuple[Row | None, list[Row]]:
 def _under_header(rows: list[Row], names: Sequence[str], request: Request) -> tuple[Row, list[Row]]:
     for k, header in enumerate(rows):
         if set(map(str.casefold, names)) <= set(map(str.casefold, header.cells)):
-            return header, _without_blanks(rows[k + 1 :], len(header.cells))
+            below = rows[k + 1 :]
+            if "POSITION_X" in header.cells:  # TrackMate gives longer names, shorter ones and units
+                below = list(dropwhile(lambda row: not is_data(row), below))
+            return header, _without_blanks(below, len(header.cells))
     headings = [row for row in rows[:LINES_SAMPLED] if any(row.cells) and not is_data(row)]
     if not headings:
         raise request.fault(f"this table has no header in which to find `{request.part}`")

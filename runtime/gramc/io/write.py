@@ -21,7 +21,7 @@ from gramc.result import Result, first_draw
 
 RESULT = "result"
 ARCHIVE, PICTURE = f"{RESULT}.npz", f"{RESULT}.png"
-SUFFIXES = (*formats.SUFFIXES, ".tsv", ".dat", ".star")
+SUFFIXES = (*formats.SUFFIXES, ".tsv", ".dat", ".star", curves.CLUTTER)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class OutputFolder:
             if name == self.dots:
                 dots = first_draw(np.asarray(result[name] if name in result else data[name]), 2)
                 grouping = (first_draw(result[key]) for key in ("curve", "order"))
-                written.append(self.write_curves(sources.get(name), dots, *grouping))
+                written += self.write_curves(sources.get(name), dots, *grouping)
             elif name in result:
                 written += self._write_field(name, result, sources)
         if not one_of_many and (picture := Backdrop(data, self.axes, self.dots).as_png(result)):
@@ -64,12 +64,14 @@ class OutputFolder:
             written.append(self.folder / PICTURE)
         return written + write_report(self.folder / REPORT, result, data if one_of_many else ())
 
-    def write_curves(self, source: Loaded | None, dots: Array, *grouping: Array) -> Path:
+    def write_curves(self, source: Loaded | None, dots: Array, *grouping: Array) -> list[Path]:
         assert self.dots is not None
         sheet = source.sheet if source else None
-        path = self.folder / (self.stems[self.dots] + curves.suffix_of(sheet))
-        write_bytes(path, curves.table_of_curves(sheet, dots, *grouping).encode())
-        return path
+        texts = curves.tables_of_curves(sheet, dots, *grouping)
+        paths = [self.folder / (self.stems[self.dots] + end) for end in texts]
+        for path, text in zip(paths, texts.values(), strict=True):
+            write_bytes(path, text.encode())
+        return paths
 
     @property
     def stems(self) -> dict[str, str]:
