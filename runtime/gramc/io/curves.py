@@ -31,7 +31,7 @@ def tables_of_curves(
         sheet.only(members.tolist()),
         _along(dots[members], curve[members], order[members]),
     )
-    columns = relion.helical_columns(tubes, curve[members], *along)
+    columns = relion.helical_columns(tubes, tubes.pixel_sizes, curve[members], *along)
     stale = {relion.LENGTH, f"{relion.LENGTH}Angst"} - set(columns)
     texts = {star.SUFFIX: tubes.without(stale).with_columns(columns)}
     if len(others):

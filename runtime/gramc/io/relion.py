@@ -4,14 +4,10 @@ A loop gives its picks' refined places. Places and their curves give the columns
 jobs read.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from gramc.backend.arrays import Array
-
-if TYPE_CHECKING:
-    from gramc.io.star import StarLoop
+from gramc.io.sheets import Sheet
 
 # Each may be the size of the pixels that coordinates count, the likeliest first.
 PIXEL_SIZES = (
@@ -27,7 +23,7 @@ EITHER_WAY = 0.5  # the chance that a tube points against its psi prior
 ANGSTROMS_A_MICRON = 1e4
 
 
-def pixel_sizes(picks: "StarLoop", optics: "StarLoop | None") -> Array | None:
+def pixel_sizes(picks: Sheet, optics: Sheet | None) -> Array | None:
     """For each row, the ångströms in one unit of its coordinates."""
     if picks.picked[0].casefold().endswith("angst"):
         return np.ones(len(picks.rows))
@@ -45,9 +41,9 @@ def pixel_sizes(picks: "StarLoop", optics: "StarLoop | None") -> Array | None:
     return None
 
 
-def shifts(picks: "StarLoop", dimensions: int) -> Array | None:
+def shifts(picks: Sheet, sizes: Array | None, dimensions: int) -> Array | None:
     """What refinement subtracts from each pick, in its coordinates' units. None if unknown."""
-    for unit, size in (("Angst", picks.pixel_sizes), ("", np.ones(1))):
+    for unit, size in (("Angst", sizes), ("", np.ones(1))):
         names = [f"rlnOrigin{axis}{unit}" for axis in "XYZ"]
         found = np.column_stack([picks.numbers(name, absent=0) for name in names])
         if found.any():
@@ -56,7 +52,7 @@ def shifts(picks: "StarLoop", dimensions: int) -> Array | None:
     return np.zeros((1, dimensions))
 
 
-def _frames(picks: "StarLoop") -> Array:
+def _frames(picks: Sheet) -> Array:
     """[row, 3, 3]: from a subtomogram, in which shifts and angles are given, to the tomogram."""
     names = [f"rlnTomoSubtomogram{angle}" for angle in ("Rot", "Tilt", "Psi")]
     angles = np.column_stack([picks.numbers(name, absent=0) for name in names])
@@ -68,7 +64,7 @@ def _frames(picks: "StarLoop") -> Array:
 
 
 def helical_columns(
-    picks: "StarLoop", tubes: Array, lengths: Array, tangents: Array
+    picks: Sheet, sizes: Array | None, tubes: Array, lengths: Array, tangents: Array
 ) -> dict[str, list[str]]:
     """Where the pixels' size is unknown, the length is in pixels, under RELION's older name."""
     if tangents.shape[1] == 2:
@@ -81,9 +77,9 @@ def helical_columns(
         "rlnAnglePsiPrior": np.degrees(psi) + 0.0,  # which is never -0
         "rlnAnglePsiFlipRatio": np.full(len(tubes), EITHER_WAY),
     }
-    if picks.pixel_sizes is None:
+    if sizes is None:
         columns[LENGTH] = lengths
     else:
-        columns[f"{LENGTH}Angst"] = lengths * picks.pixel_sizes
+        columns[f"{LENGTH}Angst"] = lengths * sizes
     texts = {name: [f"{value:.6f}" for value in each.tolist()] for name, each in columns.items()}
     return {"rlnHelicalTubeID": [str(tube + 1) for tube in tubes.tolist()], **texts}

@@ -10,6 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+import numpy as np
+
+from gramc.backend.arrays import Array
 from gramc.io.coordinates import frame_column
 from gramc_compiler.errors import DataError, did_you_mean
 
@@ -45,6 +48,11 @@ class Sheet:
     def column(self, name: str) -> list[str]:
         at = column_number(name, self.names)
         return [cells[at] for cells in self.cells(self.rows)]
+
+    def numbers(self, name: str, absent: float | None = None) -> Array:
+        if absent is not None and not self.has(name):
+            return np.full(len(self.rows), absent)
+        return np.array(self.column(name), float)
 
     @property
     def frame_column(self) -> str | None:

@@ -43,11 +43,6 @@ class StarLoop(Sheet):
     def cells(self, rows: Iterable[str]) -> Iterator[list[str]]:
         return map(_values, rows)
 
-    def numbers(self, name: str, absent: float | None = None) -> Array:
-        if absent is not None and not self.has(name):
-            return np.full(len(self.rows), absent)
-        return np.array(self.column(name), float)
-
     def only(self, numbers: Sequence[int]) -> Self:
         sizes = None if self.pixel_sizes is None else self.pixel_sizes[list(numbers)]
         return replace(super().only(numbers), pixel_sizes=sizes)
@@ -113,7 +108,7 @@ def _as_picks(array: Array, loop: StarLoop, loops: list[StarLoop], request: Requ
     loop = replace(loop, pixel_sizes=sizes)
     hint = f"gives no pixel size. Give it in ångströms, as in `{request.path.name}:1.35`"
     if len(given) == len(request.columns):  # columns that were picked are taken as they are
-        if (shifts := relion.shifts(loop, array.shape[1])) is None:
+        if (shifts := relion.shifts(loop, sizes, array.shape[1])) is None:
             raise request.fault(f"this file has origin shifts in ångströms, and {hint}.")
         array = array - shifts
     note = f"{request.path.name} {hint}, for the track lengths that RELION 3.1 and later read."
