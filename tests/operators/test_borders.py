@@ -10,7 +10,7 @@ import pytest
 from scipy import fft, ndimage
 
 import gramc
-from gramc.operators import make_operator
+from gramc.operators import convolution, make_operator
 from gramc.operators.edges import zero_crossing
 
 MODES = {"free": "constant", "periodic": "wrap", "mirrored": "reflect"}
@@ -75,8 +75,8 @@ def test_convolve(pair):
 @pytest.mark.parametrize("pair", PAIRS)
 @pytest.mark.parametrize(("shape", "size"), [((150, 203), (30, 27)), ((9, 2500), (20, 130))])
 def test_transforms(shape, size, pair, monkeypatch):
-    taken, inverse = [], fft.irfft2
-    monkeypatch.setattr(fft, "irfft2", lambda *a, **k: taken.append(1) or inverse(*a, **k))
+    taken, inverse = [], fft.irfftn
+    monkeypatch.setattr(fft, "irfftn", lambda *a, **k: taken.append(1) or inverse(*a, **k))
     image, kernel = noise(*shape) ** 2, noise(*size) ** 2 / 100
     operator = make_operator("convolve", {"kernel": kernel}, shape, shape, 2, pair)
     expected = sum(
@@ -156,3 +156,44 @@ def test_threads_and_precisions_share_one_operator():
     assert np.array_equal(pickle.loads(pickle.dumps(operator)).forward(images[0]), found[0])
     for image, each in zip(images, found, strict=True):
         np.testing.assert_allclose(each, blurred(image, 3 * SIGMA_PER_FWHM, borders), atol=1e-4)
+
+
+@pytest.mark.parametrize("transformed", [False, True])
+def test_volumes_and_stacks_of_them(transformed, monkeypatch):
+    if transformed:
+        monkeypatch.setattr(convolution, "_TAPS_OF_A_TRANSFORM", 0)
+        monkeypatch.setattr(convolution, "_WORK_FOR_A_TRANSFORM", 0)
+    random = np.random.default_rng(0)
+    for _ in range(40):
+        shape = (*random.integers(1, 7, random.integers(4)), random.integers(1, 40))
+        image, axes = noise(*shape), random.integers(1, len(shape) + 1)
+        borders = random.choice(list(MODES), len(shape)).tolist()
+        kernel, widths = noise(*random.integers(1, 6, axes)), random.choice([0, 1.5, 4, 30], axes)
+        smooth = image
+        for axis in np.flatnonzero(widths) - axes:
+            sigma, mode = widths[axis] * SIGMA_PER_FWHM, MODES[borders[axis]]
+            smooth = ndimage.gaussian_filter1d(smooth, sigma, axis, mode=mode)
+        for name, arguments, expected in (
+            ("blur", {"fwhm": widths}, smooth),
+            ("convolve", {"kernel": kernel}, convolved(image, kernel, borders)),
+        ):
+            operator = make_operator(name, arguments, shape, shape, 2, borders)
+            check(operator, image, expected)
+            if image.size < 200:
+                product = operator.matrix() @ image.ravel()
+                np.testing.assert_allclose(product, expected.ravel(), atol=1e-11)
+
+
+def test_a_model_blurs_a_volume_by_a_list_of_widths():
+    model = gramc.compile("""
+        axis z mirrored, y mirrored, x mirrored
+        param wide = 2
+        field f[z, y, x] in real
+        let seen[z, y, x] = blur(f, [3 * wide, 0, wide])
+        energy f[z, y, x]^2
+    """)
+    volume = noise(9, 4, 20)
+    expected = ndimage.gaussian_filter(volume, np.array([6, 0, 2]) * SIGMA_PER_FWHM)
+    np.testing.assert_allclose(model.score({"f": volume})["seen"], expected, atol=1e-11)
+    with pytest.raises(gramc.DataError, match="0 or more, not -3"):
+        model.score({"f": volume, "wide": -1})

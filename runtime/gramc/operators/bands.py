@@ -1,8 +1,9 @@
-"""The direct sums of a convolution, in one or two passes over bands that stay in the cache.
+"""The direct sums of a convolution, over bands that stay in the cache.
 
 In come a stack of planes and a kernel's taps. Out comes the stack convolved, with zeros beyond it.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -30,9 +31,7 @@ class JoinedPlanes(NamedTuple):
     columns: int
     padded_rows: int
     padded_columns: int
-    margin: int  # the reach of both passes
-    last_margin: int  # that of the second
-    first_taps: int  # the terms of the first pass
+    margin: int  # how far along the line a tap reaches
 
 
 def sum_bands(
@@ -40,7 +39,7 @@ def sum_bands(
 ) -> None:
     """Convolves a stack into `out`, which must be contiguous, or adds that `onto` it."""
     source = np.require(stack, requirements=["C", "W", "A"])  # one kind of array, so one kernel
-    size = len(stack) * line.padded_rows * line.padded_columns
+    size = math.prod(stack.shape[:-2]) * line.padded_rows * line.padded_columns
     members = team_size(threads, size * len(terms.weight))
     share = whole_blocks(-(-size // members))
     band = min(max(_SHORTEST_BAND, _MARGINS_A_BAND * line.margin), share)
@@ -97,10 +96,5 @@ def _sum_bands(
         for at in range(0, len(given), LANES):
             store(given, at, 0.0)
         _transfer(source, given, line, low - line.margin, _YES, _NO)
-        read, written, origin, margin = given, made, line.margin, line.last_margin
-        first, last = 0, line.first_taps
-        for _ in range(1 + (last < taps)):
-            size = length + 2 * margin
-            sum_terms(written[:size], read, origin - margin, size, terms, first, last, False)
-            read, written, origin, margin, first, last = written, read, margin, 0, last, taps
-        _transfer(target, read[origin : origin + length], line, low, _NO, onto)
+        sum_terms(made[:length], given, line.margin, length, terms, 0, taps, False)
+        _transfer(target, made[:length], line, low, _NO, onto)

@@ -1,7 +1,7 @@
 """Periodic and mirrored borders: what an operator reads past the ends of an axis.
 
-In come a kernel or a stack of planes, with a border for each axis. Out come the kernel wrapped to
-one period, the planes padded by their continuation, or the adjoint of that padding.
+In come a kernel or a stack of grids, with a border for each axis. Out come the kernel wrapped to
+one period, the grids padded by their continuation, or the adjoint of that padding.
 """
 
 import threading
@@ -42,6 +42,15 @@ def gaussian_on(size: int, border: Border, sigma: float) -> Array:
     return wrapped(gaussian_taps(sigma, farthest), 0, size, border)
 
 
+def continued(size: int, before: int, after: int, border: Border) -> Array:
+    """The site that each place of a longer axis repeats, or −1 where that reads 0."""
+    places = np.arange(-before, size + after)
+    if border == "free":
+        return np.where((places >= 0) & (places < size), places, -1)
+    places %= size * (2 if border == "mirrored" else 1)
+    return np.minimum(places, 2 * size - 1 - places)
+
+
 class _PerThread(threading.local):
     workspace: Array | None = None
 
@@ -51,24 +60,23 @@ class _PerThread(threading.local):
 
 
 class Padding:
-    """Margins around the last two axes of a stack. A free axis gets none, as it reads zeros."""
+    """Margins around all but the first axis of a stack. Those of a free axis hold zeros."""
 
-    def __init__(self, plane: Sequence[int], reach: Sequence[int], borders: Sequence[Border]):
-        self._sizes, self._borders = tuple(plane), tuple(borders)
-        self._margins = [0 if b == "free" else n for n, b in zip(reach, borders, strict=True)]
-        self.plane = tuple(size + 2 * n for size, n in zip(plane, self._margins, strict=True))
+    def __init__(self, sizes: Sequence[int], margins: Sequence[int], borders: Sequence[Border]):
+        self._axes = list(zip(margins, sizes, borders, strict=True))
+        self.grid = tuple(size + 2 * n for n, size, _ in self._axes)
         self._own = _PerThread()
-        self._inside = [slice(n, n + size) for n, size in zip(self._margins, plane, strict=True)]
+        self._inside = [slice(n, n + size) for n, size, _ in self._axes]
 
     def workspace(self, stack: Array) -> Array:
         """Two padded stacks. Each thread keeps its own, as fresh pages cost more than the sums."""
-        shape, held = (2, len(stack), *self.plane), self._own.workspace
+        shape, held = (2, len(stack), *self.grid), self._own.workspace
         if held is None or (held.shape, held.dtype) != (shape, stack.dtype):
             held = self._own.workspace = np.empty(shape, stack.dtype)
         return held
 
     def __bool__(self) -> bool:
-        return any(self._margins)
+        return any(n for n, _, _ in self._axes)
 
     def padded(self, stack: Array, adjoint: bool) -> Array:
         """The stack between margins of its continuation; or, as cropping's adjoint, of zeros."""
@@ -77,27 +85,23 @@ class Padding:
         whole: Array = self.workspace(stack)[0]
         whole[:, *self._inside] = stack
         for margin, source in self._copies(whole):
-            margin[:] = 0 if adjoint else source
+            margin[:] = 0 if adjoint or source is None else source
         return whole
 
     def cropped(self, whole: Array, adjoint: bool) -> Array:
         """A view of the inside. As the adjoint of padding, it first adds the margins to that."""
-        if adjoint:
-            for margin, source in reversed(self._copies(whole)):
+        for margin, source in reversed(self._copies(whole)) if adjoint else ():
+            if source is not None:
                 source += margin
         return whole[:, *self._inside]
 
-    def _copies(self, whole: Array) -> list[tuple[Array, Array]]:
-        """Each margin, beside the sites that it repeats. The columns' copies fill the corners."""
-        pairs = []
-        left, columns = self._margins[1], self._sizes[1]
-        by_axis = whole[..., left : left + columns].swapaxes(-1, -2), whole
-        for lines, n, size, border in zip(
-            by_axis, self._margins, self._sizes, self._borders, strict=True
-        ):
-            first, last = lines[..., n : 2 * n], lines[..., size : size + n]
-            before, after = (
-                (last, first) if border == "periodic" else (first[..., ::-1], last[..., ::-1])
-            )
-            pairs += [(lines[..., :n], before), (lines[..., size + n :], after)]
+    def _copies(self, whole: Array) -> list[tuple[Array, Array | None]]:
+        """Each margin, beside any sites that it repeats. Later axes' copies fill the corners."""
+        pairs: list[tuple[Array, Array | None]] = []
+        for axis, (n, size, border) in enumerate(self._axes, 1):
+            lines = whole[*[slice(None)] * (axis + 1), *self._inside[axis:]].swapaxes(axis, 0)
+            first, last = lines[n : 2 * n], lines[size : size + n]
+            sources = {"periodic": (last, first), "mirrored": (first[::-1], last[::-1])}
+            before, after = sources.get(border, (None, None))
+            pairs += [(lines[:n], before), (lines[size + n :], after)] if n else []
         return pairs
