@@ -116,4 +116,13 @@ OPERATORS = {
         ),
         unknowns="held",
     ),
+    "components": OperatorForm(
+        "components:numbered",
+        (
+            Argument("mask", "operand", required=True),
+            Argument("within", "array"),
+            Argument("smallest", "number"),
+        ),
+        unknowns="refused",
+    ),
 }
