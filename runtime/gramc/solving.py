@@ -31,6 +31,7 @@ class Options:
     tolerance: float | None = None  # without it, each method has its own
     loss: str = "likelihood"  # or "errors": what a fit lowers
     deadline: float | None = None  # by `time.monotonic`, where the run was given `seconds`
+    trial: bool = False  # whether its fields only serve to predict held-out data
 
     @property
     def iterative(self) -> bool:

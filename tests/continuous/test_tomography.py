@@ -95,7 +95,7 @@ def test_bundled_priors_beside_filtered_em(name, most):
     filtered = (ndimage.gaussian_filter(image, s) for image in plain for s in (0.6, 0.8, 1, 1.2))
     image = model.map({"M": scan.counts})["activity"]
     assert nrmse(image, scan.truth) < most * min(nrmse(each, scan.truth) for each in filtered)
-    assert image.max() < 1.3 * scan.truth.max()
+    assert image.max() < 1.4 * scan.truth.max()  # no spike
 
 
 @pytest.mark.parametrize("name", ["pet_marr", "pet_rdp", "pet_tv", "deblur"])

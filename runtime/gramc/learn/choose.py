@@ -1,35 +1,35 @@
-"""Picks params by the likelihood of data that were held out."""
+"""The search for params by a held-out score. A scorer goes in, and the best choice comes out."""
 
 import itertools
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gramc.backend.arrays import Array, numbers
 from gramc.graph.bind import bind_params
-from gramc.graph.evaluate import box_of, box_shape, evaluate, over
-from gramc.graph.operations import forgetting, with_gaps_filled, worked_out
-from gramc.graph.problem import Fields, Problem
-from gramc.solvers.tasks import solved
-from gramc.solving import Options
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import DataError, GramError, did_you_mean
 
-FOLDS = 8
-ENOUGH_DATA = 4000  # folds are held out in turn until this many data have been
-DRAWS = 16  # for the predictions of `sample` and `mean`
-_FOLDS = 211  # the purpose of a random key
-TASKS = ("map", "sample", "mean")
-FACTOR, MOST_POWERS = 4.0, 20  # a search can cross twelve decades each way
-FINER = (1 / 2, 1 / 4)  # of that, in the log; held-out data seldom tell closer values apart
-TIE, ERRORS = 0.5, 3  # held-out likelihoods are level within so many nats and standard errors
+LONGEST_STRIDE, MOST_OCTAVES = 2, 40  # a search can cross twelve decades each way
+FINEST = 1 / 2  # octaves; held-out data seldom tell closer values apart
+WIDEST_PARABOLA = 3  # octaves, over which a smooth score is taken to be one
+TIE, ERRORS = 0.5, 2  # held-out likelihoods are level within so many nats and standard errors
+ROUNDING = 1e-9  # of a score, as solvers leave it
 
 Params = dict[str, Any]
-Row = dict[str, Any]  # a choice, with its held-out log likelihood and how many data it rules out
+# A choice, with its held-out log likelihood and how many data it rules out. It may have a "noise".
+Row = dict[str, Any]
 Scorer = Callable[[Params], Row]
+_NO_ANSWER: Row = {"held out": -math.inf, "impossible data": math.inf}
+
+
+class ScoreNoise(NamedTuple):
+    """What tells how much of a difference between two rows is chance."""
+
+    groups: Array = np.zeros(1)  # the summed costs of each group of held-out data
+    spread: float = 1.0  # of one datum's cost: about a nat, if the noise is as the model says
 
 
 def candidates(declarations: Declarations, data: Mapping[str, Any], given: Any) -> list[Params]:
@@ -48,32 +48,22 @@ def candidates(declarations: Declarations, data: Mapping[str, Any], given: Any) 
     return [dict(zip(lists, each, strict=True)) for each in itertools.product(*lists.values())]
 
 
-def scorer(task: str, prepare: Callable[[Params], Problem], options: Options) -> Scorer:
-    """By observed data that are held out. Every choice meets the same folds."""
-    if task not in TASKS:
-        raise DataError(f"`choose` is an option of `map`, `sample` and `mean`, not of `{task}`")
-    solver, draws = ("map", 1) if task == "map" else ("sample", DRAWS)
-    options = replace(options, draws=draws, record=(), start={})
-    if task == "mean":
-        options = replace(options, method=None)
-
-    def scored(choice: Params) -> Row:
-        problem = prepare(choice)
-        costs = np.concatenate(
-            [_held_out_costs(solver, problem, held, options) for held in _folds(problem, options)]
-        )
-        finite = costs[np.isfinite(costs)]
-        return choice | {
-            "held out": -float(finite.sum()),
-            "its error": float(finite.std() * math.sqrt(len(finite))) if len(finite) else 0.0,
-            "impossible data": len(costs) - len(finite),
-        }
-
-    return scored
-
-
 def _rank(row: Row) -> tuple[float, float]:
     return row["impossible data"], -row["held out"]
+
+
+def _is_worse(row: Row, other: Row) -> bool:
+    """Clearly so."""
+    if row["impossible data"] != other["impossible data"]:
+        return bool(row["impossible data"] > other["impossible data"])
+    gaps = row.get("noise", ScoreNoise()).groups - other.get("noise", ScoreNoise()).groups
+    noise = ERRORS * gaps.std() * math.sqrt(gaps.size)
+    return bool(row["held out"] < other["held out"] - _tie(other) - noise)
+
+
+def _tie(row: Row) -> float:
+    spread = row.get("noise", ScoreNoise()).spread
+    return float(max(TIE * min(spread, 1.0), ROUNDING * abs(row["held out"])))
 
 
 def choose(
@@ -81,100 +71,102 @@ def choose(
     data: Mapping[str, Any],
     choices: list[Params],
     scored: Scorer,
+    smooth: bool = False,
+    out_of_time: Callable[[], bool] = lambda: False,
 ) -> tuple[Params, list[Row]]:
     """The best, and the rows of all that were tried. First come the `choices`. Then each param that
-    the file marks `choose` is searched in turn, and again if there are several."""
+    the file marks `choose` is searched in turn, and again if there are several. Under a `smooth`
+    score, the best may lie between those that were tried."""
     defaults = bind_params(declarations, {**data, **choices[0]})[0].params
     marked = declarations.to_choose({*data, *choices[0]})
     rows = [scored({name: defaults[name].tolist() for name in marked} | each) for each in choices]
-    names = [*marked, *choices[0]]
+    best = {name: min(rows, key=_rank)[name] for name in (*marked, *choices[0])}
     for name in marked * min(len(marked), 2):
         whole = name in declarations.structural and name not in declarations.weighing
-        best = min(rows, key=_rank)
-        _search(name, {each: best[each] for each in names}, whole, scored, rows)
-    best = min(rows, key=_rank)
-    return {name: best[name] for name in names}, rows
+        search = LogSearch(name, best, whole, scored, rows, out_of_time)
+        best = search.choice(search.best_octave(smooth and not whole))
+    return best, [{key: row[key] for key in row if key != "noise"} for row in rows]
 
 
-def _search(name: str, start: Params, whole: bool, scored: Scorer, rows: list[Row]) -> None:
-    """Adds rows along the log of one param: outwards until both ends are worse, then finer."""
-    if not np.any(start[name]):
-        raise DataError(f"`{name}` is searched by factors, so it cannot start at 0")
-    tried: dict[float, tuple[float, float]] = {}
+class LogSearch:
+    """Along the log of one param, in octaves from its start. It adds to the `rows`."""
 
-    def look(power: float) -> None:
-        value = np.multiply(start[name], FACTOR**power)
-        choice = start | {name: (np.round(value) if whole else value).tolist()}
-        row = next((each for each in rows if all(each[n] == choice[n] for n in choice)), None)
+    def __init__(
+        self,
+        name: str,
+        start: Params,
+        whole: bool,
+        scored: Scorer,
+        rows: list[Row],
+        out_of_time: Callable[[], bool],
+    ) -> None:
+        if not np.any(start[name]):
+            raise DataError(f"`{name}` is searched by factors, so it cannot start at 0")
+        self._name, self._start, self._whole = name, start, whole
+        self._scored, self._rows, self._out_of_time = scored, rows, out_of_time
+        self._tried: dict[float, Row] = {}
+
+    def choice(self, octave: float) -> Params:
+        value = np.multiply(self._start[self._name], 2.0**octave)
+        return self._start | {self._name: (np.round(value) if self._whole else value).tolist()}
+
+    def best_octave(self, smooth: bool) -> float:
+        """Outwards until both ends are worse, and then finer."""
+        self._look(0)
+        while not self._out_of_time() and (octave := self._beyond()) is not None:
+            self._look(octave)
+        if not any(_is_worse(row, self._tried[self._best]) for row in self._tried.values()):
+            return 0  # nothing speaks against the start
+        while not self._out_of_time() and (around := self._around()):
+            low, middle, high = around
+            vertex = self._vertex(around) if smooth else None
+            if vertex is not None and high - low <= WIDEST_PARABOLA:
+                return vertex
+            far = max(low, high, key=lambda end: abs(end - middle))
+            if vertex is not None and middle - low == high - middle:
+                far = low if vertex < middle else high
+            if abs(far - middle) <= FINEST:
+                break
+            self._look((far + middle) / 2)
+        return self._best
+
+    @property
+    def _best(self) -> float:
+        return min(self._tried, key=lambda octave: _rank(self._tried[octave]))
+
+    def _look(self, octave: float) -> None:
+        choice = self.choice(octave)
+        row = next((each for each in self._rows if choice.items() <= each.items()), None)
         try:
             if row is None:
-                rows.append(row := scored(choice))
-            tried[power] = _rank(row)
+                self._rows.append(row := self._scored(choice))
         except GramError:  # so extreme a value has no answer
-            tried[power] = math.inf, math.inf
+            row = _NO_ANSWER
+        self._tried[octave] = row
 
-    def tied(power: float) -> bool:
-        best, noise = min(tried.values()), ERRORS * min(rows, key=_rank).get("its error", 0)
-        return tried[power][0] == best[0] and tried[power][1] < best[1] + TIE + noise
-
-    for power in (0, 1, -1):
-        look(power)
-    for _ in range(MOST_POWERS):
+    def _beyond(self) -> float | None:
+        """The next octave past an end that is no worse than the best, the better end first."""
+        tried, best, found = self._tried, self._tried[self._best], []
+        level = {octave for octave, row in tried.items() if not _is_worse(row, best)}
         for way in (1, -1):
-            edge = way * max(way * power for power in tried)
+            *inner, end = sorted(tried, key=lambda octave: way * octave)
             # A plateau may hide a slope, unless the slope has been seen to lead onto it.
-            flat = all(tied(p) for p in (edge - way, edge - 2 * way) if p in tried)
-            flat &= not tried[edge][1] < tried[edge - way][1] - TIE
-            if tied(edge) and not (flat and not all(map(tied, tried))):
-                look(edge + way)
-    for step in FINER:
-        middle = min(tried, key=tried.__getitem__)
-        look(middle + step)
-        look(middle - step)
+            flat = len(inner) > 1 and level >= {*inner[-2:]} and len(level) < len(tried)
+            flat = flat and tried[end]["held out"] <= tried[inner[-1]]["held out"] + _tie(best)
+            if end in level and not flat and abs(end) < MOST_OCTAVES:
+                found.append((_rank(tried[end]), end + way * min(max(abs(end), 1), LONGEST_STRIDE)))
+        return min(found, key=lambda each: each[0])[1] if found else None
 
+    def _around(self) -> list[float] | None:
+        """The best between its neighbours, if it has two."""
+        octaves = sorted(self._tried)
+        place = octaves.index(self._best)
+        return octaves[place - 1 : place + 2] if 0 < place < len(octaves) - 1 else None
 
-def _folds(problem: Problem, options: Options) -> list[dict[str, Array]]:
-    """For each fold, which data of each observation it holds out."""
-    random, numbered = np.random.default_rng(options.key(_FOLDS)), {}
-    for observation in problem.program.observations:
-        data = problem.data[observation.name]
-        fold = (random.permutation(data.size) % FOLDS).reshape(data.shape)
-        numbered[observation.name] = np.where(np.isnan(data), -1, fold)
-        readers = {
-            (term.name, read)
-            for term in problem.all_terms
-            for read in term.formula.reads
-            if read.name == observation.name
-        }
-        if len(readers) > 1:
-            raise DataError(
-                f"`choose` cannot hold out `{observation.name}`, since terms read it beside its "
-                "own `observe`. Give those a copy as an `input`."
-            )
-    present = sum(int((fold >= 0).sum()) for fold in numbered.values())
-    if present < 2:
-        raise DataError("`choose` needs observed data to hold out")
-    count = min(math.ceil(ENOUGH_DATA * FOLDS / present), FOLDS)
-    return [{name: fold == n for name, fold in numbered.items()} for n in range(count)]
-
-
-def _held_out_costs(task: str, problem: Problem, held: dict[str, Array], options: Options) -> Array:
-    """−log of each held-out datum's mean likelihood, over the fields found without it."""
-    kept = {name: np.where(out, np.nan, problem.data[name]) for name, out in held.items()}
-    # Operators of the data must not see what is held out either.
-    blind = forgetting(problem, held)
-    if len(blind.data) < len(problem.data):
-        filled = {name: with_gaps_filled(data, data.ndim) for name, data in kept.items()}
-        blind = worked_out(blind.with_data(filled))
-    fields: Fields = solved(task, blind.with_data(kept), options).fields
-    seeing = worked_out(
-        blind.with_data({n: problem.data[n] for n in held}), fields, options.threads
-    )
-    costs = [np.zeros(0)]
-    for term in problem.program.terms:
-        if term.kind == "observe" and (box := box_of(problem, term.extent)) is not None:
-            values = evaluate(seeing, term.formula, box, fields)
-            values = np.broadcast_to(values, (options.draws, *box_shape(box)))
-            values = values[:, held[term.name][over(box)]]
-            costs.append(math.log(options.draws) - np.logaddexp.reduce(-values, axis=0))
-    return np.concatenate(costs)
+    def _vertex(self, octaves: list[float]) -> float | None:
+        """Of the parabola through their scores, if it has one."""
+        impossible, costs = zip(*(_rank(self._tried[each]) for each in octaves), strict=True)
+        if len(set(impossible)) > 1 or len(set(costs)) < 2:
+            return None
+        curvature, slope, _ = np.polyfit(octaves, np.subtract(costs, costs[1]), 2)
+        return float(-slope / (2 * curvature))

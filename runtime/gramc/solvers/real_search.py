@@ -7,6 +7,7 @@ those, a search among their minima, and the descent to the tolerance.
 
 from collections.abc import Generator, Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from gramc.graph.reals.objective import Objective, smooth_plan
 from gramc.mcmc.driver import temperatures
 from gramc.optimise.annealing import cooling
 from gramc.optimise.corners import reachable_kinks, round_off
-from gramc.optimise.minimiser import Minimiser
+from gramc.optimise.lbfgs import ROUNDINGS
+from gramc.optimise.minimiser import PATIENCE_IF_CURVED, Minimiser
 from gramc.optimise.saga import Saga, view_axis
 from gramc.optimise.starts import first_point
 from gramc.solvers.discrete_part import DiscretePart, as_data, one_hot
@@ -30,6 +32,9 @@ LABEL_STEPS = (8.0, 1.0, 0.8)  # costs in typical gaps: of a region, a site, and
 STEPS_A_ROUND, MOST_ROUNDS = 8, 20
 WIDE, NARROW = 0.1, 0.01  # radii of corners for L-BFGS, in typical distances from them
 RADII = (0.0, 1.0, 0.3, WIDE, NARROW)
+# A gain that a trial can forgo: it moves sites by 4% of their noise, and is a small share of all
+# that the trial gained, from another choice's fields or from nothing.
+NATS_A_SITE, LEVEL_IF_WARM, LEVEL_IF_COLD = 1e-3, 0.15, 0.01
 
 
 class RealSearch:
@@ -89,7 +94,8 @@ class RealSearch:
     def _stages(self, minimiser: Minimiser) -> Iterator[None]:
         discrete, labels = self.discrete, {}
         if discrete or self._edges:
-            yield from minimiser.follow(self._share(4 * STEPS_A_ROUND, 4))
+            if not (self.options.trial and self.options.start):
+                yield from minimiser.follow(self._share(4 * STEPS_A_ROUND, 4))
             self._round_corners(minimiser, WIDE)
         if self._edges:
             yield from self._follow_edges(minimiser)
@@ -107,12 +113,31 @@ class RealSearch:
             yield from minimiser.follow(self.options.sweeps or 4 * STEPS_A_ROUND)
             return
         for _ in range(MOST_ROUNDS):
-            yield from minimiser.finish()
+            yield from self._finish(minimiser)
             best = discrete.best(self.reals) if discrete else {}
-            if self._no_better(best, labels):
+            if self.options.trial or self._no_better(best, labels):
                 break
             self._hold(labels := best)
         self._labels = labels
+
+    def _finish(self, minimiser: Minimiser) -> Iterator[None]:
+        """A trial on an image ends once the later half of its steps has gained little. The sites
+        that are slow to settle are those that the data hardly see, and so predict nothing."""
+        objective = self.objective
+        on_lines = all(len(shape) < 2 for shape in objective.coordinates.shapes.values())
+        slow = objective.operators or (objective.plan.curved and not on_lines)
+        if not (self.options.trial and slow) or objective.plan.inequalities:
+            yield from minimiser.finish()
+            return
+        share = LEVEL_IF_WARM if self.options.start else LEVEL_IF_COLD
+        energies, most = [minimiser.energy], NATS_A_SITE * objective.coordinates.size
+        rounding = ROUNDINGS * objective.rounding * abs(energies[0])
+        for _ in islice(minimiser.steps(), PATIENCE_IF_CURVED):
+            energies.append(minimiser.energy)
+            yield
+            late, whole = energies[len(energies) // 2] - energies[-1], energies[0] - energies[-1]
+            if len(energies) > STEPS_A_ROUND and late <= min(most, share * whole) + rounding:
+                return
 
     def _share(self, steps: int, parts: int) -> int:
         """The steps of one of several stages, fewer if `sweeps` would not hold them."""
@@ -204,7 +229,8 @@ class RealSearch:
         assert self.discrete
         for _ in range(MOST_ROUNDS):
             self._hold(labels)
-            yield from self._minimiser.approach(self._share(4 * STEPS_A_ROUND, 16))
+            steps = STEPS_A_ROUND * (1 if self.options.trial else 4)
+            yield from self._minimiser.approach(self._share(steps, 16))
             if self._no_better(best := self.discrete.best(self.reals), labels):
                 return labels
             labels = best
