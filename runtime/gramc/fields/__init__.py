@@ -51,20 +51,25 @@ def run(
     by = given.pop("gradient", None) if task == "evidence" else None
     marked = declarations.to_choose(data) if task in ("map", "sample", "mean") else []
     if (wanted := given.pop("choose", None)) is not None or marked:
-        from gramc.learn.choose import candidates, choose, scorer
+        from gramc.learn import held_out
+        from gramc.learn.choose import candidates
 
         choices = [{}] if wanted is None else candidates(declarations, data, wanted)
-        options = check_options(task, bind(declarations, {**data, **choices[0]}), given)
+        options = check_options(task, first := bind(declarations, {**data, **choices[0]}), given)
         given["seed"] = options.seed
 
         def prepare(choice: dict[str, Any]) -> Problem:
             bound = {**data, **choice}
             return _completed(task, declarations, bound, bind(declarations, bound), options)[0]
 
-        best, chosen["choose"] = choose(declarations, data, choices, scorer(task, prepare, options))
-        data = {**data, **best}
-    problem = bind(declarations, data, needs_data=task != "simulate")
-    options = check_options(task, problem, given)
+        best, chosen["choose"] = held_out.chosen(
+            task, declarations, data, choices, first, prepare, options
+        )
+        problem = held_out.share_operators(first, bind(declarations, data := {**data, **best}))
+        options = replace(check_options(task, problem, given), deadline=options.deadline)
+    else:
+        problem = bind(declarations, data, needs_data=task != "simulate")
+        options = check_options(task, problem, given)
     problem, found, fitted = _completed(task, declarations, data, problem, options)
     if task in ("evidence", "count"):
         from gramc.evidence.tasks import run_sum

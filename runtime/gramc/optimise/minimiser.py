@@ -54,6 +54,16 @@ class Minimiser:
         return self._newton.point if self._in_newton else self._descent.point
 
     @property
+    def energy(self) -> float:
+        """After the latest step of L-BFGS."""
+        return self._descent.energy
+
+    def steps(self) -> Iterator[None]:
+        """Of L-BFGS, for as long as they lower the energy."""
+        while self._descent.step():
+            yield
+
+    @property
     def is_legal(self) -> bool:
         """Whether the point is known to keep every inequality."""
         return self._in_newton and self._newton.is_legal
