@@ -30,7 +30,14 @@ CONSTRAINTS = ("positive", "stochastic")
 AHEAD = "ahead"  # in the place of a constraint: only the task `fit` estimates the param
 REAL_DOMAINS = ("real", "nonnegative")
 _ANY_SIZE = 16
-_ARRAYS = (tree.Input, tree.FieldDeclaration, tree.Let, tree.Observe, tree.MeasureDeclaration)
+_Array = (
+    tree.Input
+    | tree.FieldDeclaration
+    | tree.Let
+    | tree.Observe
+    | tree.Attached
+    | tree.MeasureDeclaration
+)
 _WITH_SYMBOLS = (tree.Alphabet, tree.FieldDeclaration, tree.GrammarDeclaration, tree.Observe)
 _KINDS: dict[type, str] = {
     tree.Param: "param",
@@ -42,6 +49,7 @@ _KINDS: dict[type, str] = {
     tree.MeasureDeclaration: "measure",
     tree.Energy: "energy",
     tree.Observe: "observation",
+    tree.Attached: "observation",
     tree.GrammarDeclaration: "grammar",
     tree.VisualGrammar: "visual grammar",
 }
@@ -84,7 +92,7 @@ class Declarations:
 
     def axes_of(self, name: str) -> tuple[str, ...]:
         found = self.declared.get(name)
-        return tuple(axis.text for axis in found.axes) if isinstance(found, _ARRAYS) else ()
+        return tuple(axis.text for axis in found.axes) if isinstance(found, _Array) else ()
 
     def _axes_that_are(self, border: Border) -> frozenset[str]:
         return frozenset(axis.name.text for axis in self.all(tree.Axis) if axis.border == border)
@@ -200,7 +208,7 @@ def declare(source: Source, statements: tuple[tree.Statement, ...]) -> Declarati
             _add_name(declarations, name, _KINDS[type(statement)])
             declarations.declared[name.text] = statement
     for statement in statements:
-        if isinstance(statement, _ARRAYS):
+        if isinstance(statement, _Array):
             _add_axes(declarations, statement)
     _add_symbols(declarations)
     params = {param.name.text: param.value for param in declarations.all(tree.Param)}
@@ -236,10 +244,7 @@ def _add_name(declarations: Declarations, name: tree.Name, kind: str) -> None:
     declarations.kinds[name.text] = kind
 
 
-def _add_axes(
-    declarations: Declarations,
-    array: tree.Input | tree.FieldDeclaration | tree.Let | tree.Observe | tree.MeasureDeclaration,
-) -> None:
+def _add_axes(declarations: Declarations, array: _Array) -> None:
     for number, axis in enumerate(array.axes):
         if axis in array.axes[:number]:
             raise SourceError(f"`{array.name.text}` has the axis `{axis.text}` twice", axis.span)
@@ -282,7 +287,10 @@ def _shaping_nodes(declarations: Declarations) -> Iterable[tree.Node]:
     for statement in declarations.statements:
         if isinstance(statement, tree.GrammarDeclaration):
             yield statement
-        elif not isinstance(statement, tree.Param | tree.VisualGrammar):
+        elif isinstance(statement, tree.VisualGrammar):
+            alternatives = (each for rule in statement.rules for each in rule.alternatives)
+            yield from (each.after for each in alternatives if each.after)
+        elif not isinstance(statement, tree.Param):
             for node in statement.walk():
                 if isinstance(node, tree.SymbolList | tree.SymbolRange):
                     yield node

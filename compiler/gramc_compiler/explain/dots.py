@@ -77,14 +77,34 @@ def energy_blocks(rules: Rules, dimensions: int, values: Sequence[float]) -> Ite
     for kind in (rules.root, *rules.kinds):
         if kind.stop not in (0, 1):
             yield prose("`#` stops with probability #.", kind.name, _writer({})(kind.stop))
+        if kind.error is not None:
+            yield _measured(kind.name, kind.error, rules)
         if kind.spread and kind.spread.mean != 0:
             yield _scattered("Its last point shows", "the point", kind.spread)
+    if rules.file.frames:
+        yield said(
+            "A step moves on by one frame, unless it comes `after` more. Curves begin at a steady "
+            "rate, also before the first frame, and a step past the last frame ends one unseen."
+        )
+    if rules.grammar.closed:
+        yield said(
+            "A closed curve is no child of the root: it has its steps, and no start or stop."
+        )
     yield prose("$P_{cs,i}$ is 1 where dot $s$ of curve $c$ is seen as dot $i$, and $G = q/Z$.")
     yield _joint(rules, "Σ_j (Σ_c P_{c1,j}@)", "Σ_ij (Σ_cs P_{cs,i} P_{c(s+1),j}@)")
     yield from _change_of_variables(several_kinds=len(rules.kinds) > 1)
     yield Heading("The energy of links (8, 9)")
     yield prose("The $C!$ ways of numbering the curves are summed out.")
     yield _joint(rules, "Σ_j start_j@", "Σ_ij next_ij@", EquationLine("-", typeset("log C!")))
+
+
+def _measured(kind: str, error: Expr, rules: Rules) -> Block:
+    signed = rules.file.directions is not None and rules.file.directions.word == "towards"
+    text = "A dot of `#` shows its direction" + " up to the sign" * (not signed)
+    if error == 0:
+        return prose(f"{text}.", kind)
+    text += ", at an angle $δ$ whose energy is $(1 - cos(δ))/σ^2$, with $σ$ = #."
+    return prose(text, kind, _writer({})(error))
 
 
 def _scattered(subject: str, centre: str, spread: Spread) -> Block:

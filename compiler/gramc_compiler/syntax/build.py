@@ -198,14 +198,17 @@ class Grammars(Expressions):
         for second in filter(None, others):
             raise SourceError("this alternative already has a probability", second.span)
         energies = _settings(parts, "energy")
-        return tree.Alternative(_span(parts), _all(parts, tree.Part), first, energies)
+        after, *later = _settings(parts, "after") or (None,)
+        for second in filter(None, later):
+            raise SourceError("this alternative already has an `after`", second.span)
+        return tree.Alternative(_span(parts), _all(parts, tree.Part), first, energies, after)
 
     def visual_rule(self, parts: Parts) -> tree.VisualRule:
         return tree.VisualRule(_span(parts), parts[0], _all(parts, tree.Alternative))
 
     def visual(self, parts: Parts) -> tree.VisualGrammar:
         variables, rules = _all(parts, tree.Variables), _all(parts, tree.VisualRule)
-        return tree.VisualGrammar(_span(parts), parts[2], variables, rules)
+        return tree.VisualGrammar(_span(parts), parts[2], variables, rules, "closed" in parts)
 
 
 def _check_postfix_chain(body: tree.Pattern, mark: Span) -> None:
@@ -256,9 +259,17 @@ class Statements(Grammars):
     def energy(self, parts: Parts) -> tree.Energy:
         return tree.Energy(_span(parts), parts[1] if "=" in parts else None, parts[-1])
 
-    def observe(self, parts: Parts) -> tree.Observe:
+    def attached(self, parts: Parts) -> tree.Attached:
+        return tree.Attached(_span(parts), parts[1], _axes(parts), str(parts[0]))
+
+    def observe(self, parts: Parts) -> tuple[tree.Statement, ...]:
+        attached = _all(parts, tree.Attached)
+        parts = parts[: len(parts) - len(attached)]
+        if attached and parts[-1].name.text != "scramble":
+            message = f"`{attached[0].word}` is for dots, and follows only `scramble(…)`"
+            raise SourceError(message, attached[0].span)
         symbols = parts[-3] if "in" in parts else None
-        return tree.Observe(_span(parts), parts[1], _axes(parts), parts[-1], symbols)
+        return tree.Observe(_span(parts), parts[1], _axes(parts), parts[-1], symbols), *attached
 
     def forbid(self, parts: Parts) -> tree.Forbid:
         return tree.Forbid(_span(parts), parts[1])

@@ -29,7 +29,7 @@ class PostLexer:
             if token.type == "NEWLINE":
                 line_end = line_end or token
                 continue
-            if line_end is not None and self._ends_before(token):
+            if line_end is not None and self._ends_before(token, following):
                 yield from self._end_line()
             line_end = None
             for marked in self._marked(token, following):
@@ -45,12 +45,22 @@ class PostLexer:
         inside = self.body is not None and self.statement == "grammar"
         return inside and self._weight_depth is None and "{" not in self.brackets
 
-    def _ends_before(self, token: Lexeme) -> bool:
+    @property
+    def _in_visual(self) -> bool:
+        return self.statement == "visual" and self.body is not None and not self.brackets
+
+    def _begins_after(self, token: Lexeme, following: Lexeme | None) -> bool:
+        """Whether this is the word of `after 2`, and no name of the user's."""
+        if token != "after" or following is None or following.type not in ("NAME", "NUMBER"):
+            return False
+        return self._last not in ("->", "|", "@", "energy", "not", *BINARY)
+
+    def _ends_before(self, token: Lexeme, following: Lexeme | None) -> bool:
         if self.brackets or self._last in (",", "=", "->", "|") or token in ("|", "@"):
             return False
         if self.statement in ("grammar", "visual") and self.body is None and token == "{":
             return False
-        if self.statement == "visual" and self.body is not None and token == "energy":
+        if self._in_visual and (token == "energy" or self._begins_after(token, following)):
             return False
         return self.in_pattern or not (self._last in BINARY or token in BINARY)
 
@@ -82,6 +92,14 @@ class PostLexer:
         elif token == "choose" and self.statement == "param":
             if outermost and self._last not in ("param", "=", "not", *BINARY):
                 token.type = "CHOOSE"
+        elif token in ("at", "towards") and self.statement == "observe":
+            if outermost and self._last in (")", "]"):
+                token.type = "ATTACH"
+        elif self._begins_after(token, following) and self._in_visual:
+            token.type = "AFTER"
+        elif token == "closed" and self._in_visual and self._last in (None, "{"):
+            if following is not None and (following.type == "NEWLINE" or following == "}"):
+                token.type = "CLOSED"
         elif token.type == "STRING" and self.statement == "run":
             token.type = "NAME"
         elif token == ".." and self.in_pattern:

@@ -116,10 +116,15 @@ def _expectation(accepted: set[str]) -> str:
     if {"NUMBER", "["} <= accepted:
         return "an expression"
     choices = []
+    if "ATTACH" in accepted:
+        accepted = accepted - {"along"}  # which only dots can take
     if "or" in accepted:
         choices.append("an operator")
         accepted = accepted - (BINARY - {"else"}) - {"(", "["}
-    ordered = sorted(accepted - {"COUNT", "MEASURE"}, key=lambda kind: (kind == "NEWLINE", kind))
+    ordered = sorted(
+        accepted - {"COUNT", "MEASURE", "ATTACH", "AFTER", "CLOSED"},
+        key=lambda kind: (kind == "NEWLINE", kind),
+    )
     *most, last = choices + [DESCRIPTIONS.get(kind, f"`{kind}`") for kind in ordered]
     return f"{', '.join(most)} or {last}" if most else last
 

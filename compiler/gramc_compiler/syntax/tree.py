@@ -249,6 +249,7 @@ class Alternative(Node):
     parts: tuple[Part, ...]  # empty for `nothing`
     probability: Expr | None
     energies: tuple[Expr, ...]
+    after: Expr | None  # the frames by which its step moves on: `2`, or `k in {1..3}`
 
 
 class VisualRule(Node):
@@ -321,6 +322,14 @@ class Observe(Statement):
     symbols: Symbols | None  # where the data are symbols
 
 
+class Attached(Statement):
+    """What is observed with each dot: `at frame[n]`, `along axis[n, dim]` or `towards way[n]`."""
+
+    name: Name
+    axes: tuple[Name, ...]
+    word: str
+
+
 class Forbid(Statement):
     condition: Expr
 
@@ -351,6 +360,7 @@ class VisualGrammar(Statement):
     name: Name
     variables: tuple[Variables, ...]
     rules: tuple[VisualRule, ...]
+    closed: bool  # whether its curves may close
 
 
 class RunLine(Statement):

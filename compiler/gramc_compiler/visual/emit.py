@@ -29,6 +29,7 @@ from gramc_compiler.visual.vectors import (
     VARIABLES,
     A,
     B,
+    P,
     by_components,
     component,
     components,
@@ -58,6 +59,20 @@ def energies(part, params, work, points, olds, count, news, out):
     """
 '''
 
+_PLACES: tuple[str, ...] = (
+    "cast(work[points + {0}], Real)",
+    "load(work, olds + LANES * (4 * row + {0}))",
+    "cast(work[points + 3 + {0}], Real)",
+    "load(work, news + LANES * {0})",
+)
+_HEAD_IN_TIME = '''
+
+@Kernel
+def steps(part, params, work, count, out):
+    """Part n is production n, for rows that each hold p, the velocity and q in lanes."""
+'''
+_PLACES_IN_TIME = tuple(f"load(work, LANES * (9 * row + {3 * n} + {{0}}))" for n in range(3))
+
 
 def _formula(*spelled: Expr) -> Formula:
     """Of one number, or of several as a vector."""
@@ -74,17 +89,12 @@ def _vector(vector: Expr) -> Vector | None:
     return None if vector is None else _formula(*components(vector))
 
 
-def _add_part(code: CodeWriter, energy: Expr, params: Mapping[Expr, str]) -> None:
-    spelled = by_components(energy)
-    places = (
-        "cast(work[points + {0}], Real)",
-        "load(work, olds + LANES * (4 * row + {0}))",
-        "cast(work[points + 3 + {0}], Real)",
-        "load(work, news + LANES * {0})",
-    )
-    leaves = {}
+def _add_part(
+    code: CodeWriter, energy: Expr, params: Mapping[Expr, str], places: Sequence[str]
+) -> None:
+    spelled, leaves = by_components(energy), {}
     with code.inside("for row in range(count):"):
-        for arrow, place in zip(VARIABLES, places, strict=True):
+        for arrow, place in zip(VARIABLES, places, strict=False):
             for number in range(3):
                 if spelled.has(ref := component(arrow, number)):
                     leaves[ref] = ref.name.replace(".", "")
@@ -94,17 +104,24 @@ def _add_part(code: CodeWriter, energy: Expr, params: Mapping[Expr, str]) -> Non
         code.add(*printer.lines, f"store(work, out + LANES * row, {value})")
 
 
-def _kernel(placings: Sequence[Placing], labels: Sequence[str]) -> str:
+def _kernel(placings: Sequence[Placing], labels: Sequence[str], in_time: bool) -> str:
     params = {scalar(label): f"cast(params[{n}], Real)" for n, label in enumerate(labels)}
     numbers: dict[Expr, list[int]] = {}
     for number, placing in enumerate(placings):
         numbers.setdefault(turning_part(placing.energy), []).append(2 * number)
         numbers.setdefault(plain_part(placing.energy).xreplace({A: B}), []).append(2 * number + 1)
+    kernels = [(_HEAD, _PLACES, numbers)]
+    if in_time:
+        whole: dict[Expr, list[int]] = {}
+        for number, placing in enumerate(placings):
+            whole.setdefault(placing.energy, []).append(number)
+        kernels.append((_HEAD_IN_TIME, _PLACES_IN_TIME, whole))
     code = CodeWriter()
-    with code.inside(_HEAD.rstrip()):
-        for energy, parts in numbers.items():
-            with code.inside(f"if {' or '.join(f'part == {part}' for part in parts)}:"):
-                _add_part(code, energy, params)
+    for head, places, energies in kernels:
+        with code.inside(head.rstrip()):
+            for energy, parts in energies.items():
+                with code.inside(f"if {' or '.join(f'part == {part}' for part in parts)}:"):
+                    _add_part(code, energy, params, places)
     return str(code)
 
 
@@ -131,6 +148,7 @@ def _production(placing: Placing) -> Production:
         simple=found.simple,
         closing=_number(found.closing or sympy.S.Zero),
         scatter=_scatter(placing.spread),
+        frames=placing.frames,
     )
 
 
@@ -143,9 +161,16 @@ def _network(rules: Rules) -> NetworkEquations:
     )
 
 
+def _with_lengths(placing: Placing) -> Expr:
+    """The energy, with a velocity as a multiple of a point that cancels no other."""
+    return placing.energy.xreplace({A: sympy.pi * P}) if placing.moving else placing.energy
+
+
 def plain_form(rules: Rules) -> Visual:
     shared, sources = rules.shared, {placing.source for placing in rules.placings}
     reached = {placing.target for placing in rules.placings if placing.source != ROOT}
+    frames, directions = rules.file.frames, rules.file.directions
+    in_time = bool(frames) and not any(kind.directed for kind in rules.kinds)
     return Visual(
         rules.grammar.name.text,
         rules.observe.name.text,
@@ -159,6 +184,8 @@ def plain_form(rules: Rules) -> Visual:
                 _number(kind.stop),
                 clutter=n not in sources | reached and not kind.spread,
                 scatter=_scatter(kind.spread),
+                moving=kind.moving,
+                error=None if kind.error is None else _number(kind.error),
             )
             for n, kind in enumerate(rules.kinds)
         ),
@@ -177,10 +204,15 @@ def plain_form(rules: Rules) -> Visual:
         vectors=tuple(shared.vectors),
         literal_lengths=shared.literal_lengths,
         powers=length_powers(
-            [*(each.energy for each in rules.placings), *(each.mean for each in rules.spreads())],
+            [*map(_with_lengths, rules.placings), *(each.mean for each in rules.spreads())],
             [each.width for each in rules.spreads()],
             shared.entries,
         ),
-        kernel=_kernel(rules.placings, list(shared.entries)),
+        kernel=_kernel(rules.placings, list(shared.entries), in_time),
         network=_network(rules),
+        frames=frames.name.text if frames else None,
+        directions=directions.name.text if directions else None,
+        signed=bool(directions and directions.word == "towards"),
+        angles=bool(directions and len(directions.axes) == 1),
+        closed=rules.grammar.closed,
     )

@@ -36,10 +36,11 @@ class Chart:
 @dataclass(frozen=True)
 class Scatter:
     """What `dots(p, width, count)` shows: a Poisson number of dots, spread evenly along a step of
-    an unseen axis, or about p where there is no step. Both formulas read params alone."""
+    an unseen axis, or about p where there is no step. Its formulas read params alone."""
 
     width: Formula  # the sd of a dot about its place on the axis, in each coordinate
     count: Formula  # their mean number
+    uneven: Formula  # the relative sd of that mean from step to step
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Production:
     simple: bool  # rigid, and a sum of terms in a step's length, its angle from a, and b's from a
     closing: Formula  # where closed, the energy of `turn`
     scatter: Scatter | None  # of the step from p to q; None for `dot(p)`, and for a start
+    frames: int  # by which a step moves on
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ class CurveKind:
     stop: Formula
     clutter: bool
     scatter: Scatter | None  # of its last point. None for `dot(p)`; `nothing` has a count of 0
+    moving: bool  # whether it inherits a velocity, which formulas then read as `a`
+    error: Formula | None  # of the direction that its dots show, in radians; None if they show none
 
 
 @dataclass(frozen=True)
@@ -106,10 +110,25 @@ class Visual:
     powers: dict[str, float]  # each entry's dimension, as a power of length
     kernel: str
     network: NetworkEquations
+    frames: str | None  # the observation of each dot's frame
+    directions: str | None  # and of its direction,
+    signed: bool  # which is otherwise known only up to its sign
+    angles: bool  # whether it is given as an angle, and not as a vector
+    closed: bool  # whether curves may close
 
     @property
     def starts(self) -> tuple[Production, ...]:
         return tuple(each for each in self.productions if each.source == ROOT)
+
+    @property
+    def curve_kinds(self) -> tuple[int, ...]:
+        """The kinds of curve that the root starts, in the file's order."""
+        targets = dict.fromkeys(each.target for each in self.starts)
+        return tuple(kind for kind in targets if not self.kinds[kind].clutter)
+
+    @property
+    def moving(self) -> bool:
+        return any(kind.moving for kind in self.kinds)
 
     @property
     def thick(self) -> bool:

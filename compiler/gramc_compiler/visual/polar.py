@@ -6,6 +6,7 @@ import sympy
 
 from gramc_compiler.derive import symbolic
 from gramc_compiler.derive.symbolic import Expr
+from gramc_compiler.errors import SourceError
 from gramc_compiler.visual.form import ROOT
 from gramc_compiler.visual.rules import Placing
 from gramc_compiler.visual.vectors import (
@@ -127,7 +128,11 @@ def polar(placing: Placing) -> Polar:
         }
         factors[R] = symbolic.total(term for term in terms if not term.has(AIM, TURN))
     closing = symbolic.total(new for new, old in zip(terms, original, strict=True) if old.has(B))
-    rigid = _is_rigid(energy)
+    aimed = any(axis is not None and axis.has(A) for axis in (aim_axis, turn_axis))
+    if placing.moving and energy.has(A) and (aimed or not charted):
+        hint = "Write its energy with one length, such as `norm(q - p - v)`."
+        raise SourceError("the Z of this step may depend on its velocity", placing.span, hint)
+    rigid = _is_rigid(energy) and not (placing.moving and energy.has(A))
     about_a = centre == P and aim_axis in (A, None) and turn_axis in (A, None)
     return Polar(
         centre,

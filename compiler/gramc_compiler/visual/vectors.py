@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import sympy
 
+from gramc_compiler.check.constants import Constants
 from gramc_compiler.derive import symbolic
 from gramc_compiler.derive.symbolic import Expr, Ref
 from gramc_compiler.errors import SourceError, Span
@@ -22,6 +24,7 @@ class Arrow(sympy.Symbol):  # type: ignore[misc]
 
 P, A, Q, B = VARIABLES = tuple(Arrow(f"{name}.") for name in "paqb")
 AXES = tuple(Arrow(f"e.{axis}") for axis in "xyz")
+Counters = Mapping[str, int] | None  # the value of `k` in one case of `after k in {1..3}`
 
 
 def scalar(name: str) -> Expr:
@@ -98,11 +101,15 @@ class VisualScope:
 class VectorLowering(Lowering):
     """`variables` gives the canonical vector for each name that this alternative may use."""
 
-    def __init__(self, shared: VisualScope, variables: Mapping[str, Expr]) -> None:
+    def __init__(
+        self, shared: VisualScope, variables: Mapping[str, Expr], counters: Counters = None
+    ) -> None:
         super().__init__(shared.scope)
-        self.shared, self.variables = shared, variables
+        self.shared, self.variables, self.counters = shared, variables, counters or {}
 
     def _value(self, node: tree.Expr) -> Value:
+        if isinstance(node, tree.Name) and node.text in self.counters:
+            return symbolic.number(self.counters[node.text])
         if isinstance(node, tree.Call) and node.name.text in ("norm", "angle"):
             measure, count = (Norm, 1) if node.name.text == "norm" else (Angle, 2)
             if node.settings or len(node.arguments) != count:
@@ -121,6 +128,8 @@ class VectorLowering(Lowering):
         if self.kinds.get(name.text) != "param":
             return super().read(name, slots, last)
         constants = self.scope.constants
+        counted = {key: np.array(float(value)) for key, value in self.counters.items()}
+        constants = Constants({**constants.params, **counted})
         constants.number(tree.Index(name.span, name, slots) if slots else name)
         return self.shared.entry(name.text, tuple(map(constants.integer, slots)))
 

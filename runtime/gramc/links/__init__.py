@@ -38,7 +38,15 @@ def run(
 
     if task not in ("sample", "map", "mean", "simulate", "score"):
         raise DataError(f"`{task}` is for models of fields, and this is a visual grammar")
-    return run_task(task, bind(declarations, data), declarations.to_fit_in_run(data), given)
+    binding = bind(declarations, data)
+    result = run_task(task, binding, declarations.to_fit_in_run(data), given)
+    if binding.stride > 1 and task != "simulate":
+        result.notes.append(
+            f"Only one frame in {binding.stride} holds dots, so steps and params count those alone."
+        )
+    if binding.visual.closed and task == "simulate":
+        result.notes.append("Only open curves are drawn, since closed ones have no start.")
+    return result
 
 
 def fit(

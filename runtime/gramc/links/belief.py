@@ -77,8 +77,8 @@ def _larger(one: float, other: float) -> float:
 @Kernel
 def _sweep(given: Any, children: float, damped: bool, backwards: bool) -> None:
     """Updates the dots' messages once. `given` holds the arcs, the weights and the state."""
-    steps, count = len(given[1].stops), len(given[1].lone)
-    arcs, (links, openings, lone, stops), state = as_entries(given)
+    count, steps = given[1].stops.shape
+    arcs, (links, openings, lone, all_stops), state = as_entries(given)
     comes, goes, onwards, behinds = state.comes, state.goes, state.onwards, state.behinds
     for turn in range(count):
         dot = count - 1 - turn if backwards else turn
@@ -86,6 +86,7 @@ def _sweep(given: Any, children: float, damped: bool, backwards: bool) -> None:
             continue
         state.awake[dot] = False
         first, size = arcs.first[dot] * steps, (arcs.first[dot + 1] - arcs.first[dot]) * steps
+        stops = all_stops + dot * steps
         alone = children * lone[dot] + _TINY
         started, stopped, passing = alone, 0.0, 0.0
         for out in range(size):
@@ -139,14 +140,13 @@ def _pair_odds(graph: LinkGraph, comes: Array, goes: Array) -> Array:
 def propagate(graph: LinkGraph, sweeps: int | None = None) -> LinkBeliefs:
     arcs, count, children = graph.arcs, len(graph.lone), graph.children
     # A curve's two ways begin in the proportion that its start and its stop will give them.
-    ways = np.sqrt(
-        np.clip(children * graph.openings[arcs.twins] / (graph.stops + _TINY), 1e-3, 1e3)
-    )
+    stops = graph.stops.take(arcs.tails, axis=0) + _TINY
+    ways = np.sqrt(np.clip(children * graph.openings[arcs.twins] / stops, 1e-3, 1e3))
     comes, goes = graph.links.take(arcs.twins, axis=0) * ways + _TINY, graph.links / ways + _TINY
     linked, starting, totals = np.zeros(len(goes)), np.zeros(count), np.ones(count)
     awake = np.ones(count, np.uint8)
     weights = _Weights(graph.links, graph.openings, graph.lone, graph.stops)
-    workspace = np.zeros((2, np.diff(arcs.first).max() * len(graph.stops)))
+    workspace = np.zeros((2, np.diff(arcs.first).max() * graph.stops.shape[1]))
     given = arcs, weights, _State(comes, goes, linked, starting, totals, awake, *workspace)
     for sweep in range(sweeps or MOST_SWEEPS):
         _sweep(given, children, sweep >= _UNDAMPED_SWEEPS, sweep % 2 == 1)

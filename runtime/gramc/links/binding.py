@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ import numpy as np
 from gramc.backend import compiled
 from gramc.backend.arrays import Array, first_index, numbers
 from gramc.graph.bind import bind_params
+from gramc.links.film import frames_of, in_film, stride_of
 from gramc.links.law import Law, law_of
+from gramc.links.measured import directions_of, errors_of
 from gramc.links.scene import DOTS, NEXT, Scene, scene_of, successors_of
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import DataError, SourceError
@@ -30,6 +32,8 @@ class Binding:
     box: Array | None  # its sides, where a param gives them
     scene: Scene | None
     successors: Array | None
+    film: int | None = None  # its length in frames, where the data or a param give it
+    stride: int = 1  # the frames as given, to one that steps count
 
     def observed(self) -> Scene:
         if self.scene is None:
@@ -38,7 +42,9 @@ class Binding:
 
     def law(self) -> Law:
         with self.blame():
-            return law_of(self.visual, self.params, self.dimensions)
+            law = law_of(self.visual, self.params, self.dimensions)
+            errors_of(law)
+            return law
 
     @contextmanager
     def blame(self) -> Iterator[None]:
@@ -99,6 +105,29 @@ def _check_shapes(visual: Visual, params: Mapping[str, Array], dimensions: int) 
             raise DataError(f"`{name}` has shape {shape}, and so no entry `{label}`")
 
 
+def _with_attached(binding: Binding, data: Mapping[str, Any]) -> Binding:
+    """Adds what is observed with each dot."""
+    visual, scene = binding.visual, binding.scene
+    for name in filter(None, (visual.frames, visual.directions)):
+        if (name in data) != (scene is not None):
+            given, missing = (name, visual.dots) if scene is None else (visual.dots, name)
+            raise DataError(f"`{given}` needs `{missing}`, with a row for each dot")
+    if scene is None:
+        film = binding.params.get("frames") if visual.frames else None
+        if film is not None and (film.ndim or not 1 <= film <= DOTS.most or film % 1):
+            raise DataError(f"`frames` must be a whole number from 1 to {DOTS.most:,}")
+        return replace(binding, film=None if film is None else int(film))
+    if name := visual.directions or "":
+        shape = len(scene), binding.dimensions
+        scene = replace(scene, directions=directions_of(name, data[name], shape, visual.angles))
+    if visual.frames:
+        frames = frames_of(visual.frames, data[visual.frames], len(scene))
+        stride = stride_of(visual, frames)
+        scene = replace(scene, frames=(frames := in_film(frames // stride)))
+        binding = replace(binding, film=int(frames[:1].sum()) + 1, stride=stride)
+    return replace(binding, scene=scene)
+
+
 def bind(declarations: Declarations, data: Mapping[str, Any]) -> Binding:
     labelled = isinstance(data, Mapping) and NEXT in data and NEXT not in declarations.kinds
     constants, origin = bind_params(
@@ -129,7 +158,7 @@ def bind(declarations: Declarations, data: Mapping[str, Any]) -> Binding:
         raise DataError(f"{count:,} dots pass {DOTS}")
     _check_shapes(visual, params, dimensions)
     box = _box(params, dimensions)
-    return Binding(
+    binding = Binding(
         visual,
         params,
         tuple(name for name in params if name in data),
@@ -139,3 +168,4 @@ def bind(declarations: Declarations, data: Mapping[str, Any]) -> Binding:
         None if points is None else scene_of(points, box),
         successors_of(data[NEXT], count or np.size(data[NEXT])) if labelled else None,
     )
+    return _with_attached(binding, data)

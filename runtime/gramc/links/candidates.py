@@ -104,4 +104,6 @@ def find_candidates(triples: Triples, scene: Scene, breaks: Array, most: int) ->
         return found
     tails, heads = found.pairs
     costs = _costs(triples, scene, tails, heads, allowed)
+    if not triples.rigid:
+        costs = np.minimum(costs, _costs(triples, scene, heads, tails, allowed))
     return Candidates(_without_hubs(found.pairs, costs, 2 * most), found.crowded)

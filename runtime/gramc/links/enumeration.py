@@ -1,13 +1,14 @@
 """Every grouping of a few dots, with its exact energy."""
 
 import math
-from collections.abc import Iterator
-from itertools import combinations, permutations
+from collections.abc import Iterator, Sequence
+from itertools import combinations, permutations, product
+from typing import NamedTuple
 
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.links.curves import Curves
+from gramc.links.curves import FEWEST_CLOSED, Curves
 from gramc.links.quadrature import log_sum
 from gramc.links.scene import Scene
 from gramc.links.scorer import Scorer
@@ -30,9 +31,17 @@ def _partitions(dots: Group) -> Iterator[list[Group]]:
                 yield [(dots[0], *others), *rest]
 
 
-def _curves(paths: list[Array]) -> Curves:
+class Strand(NamedTuple):
+    """The dots of one curve, in no order."""
+
+    dots: Group
+    closed: bool
+
+
+def _curves(strands: Sequence[Strand], paths: list[Array]) -> Curves:
     dots = np.concatenate([np.zeros(0, np.int64), *paths])
-    return Curves(dots, np.cumsum([0, *map(len, paths)]))
+    closed = np.array([strand.closed for strand in strands], bool)
+    return Curves(dots, np.cumsum([0, *map(len, paths)]), closed if closed.any() else None)
 
 
 class Enumeration:
@@ -40,18 +49,23 @@ class Enumeration:
 
     def __init__(self, scorer: Scorer, scene: Scene, temperature: float = 1.0) -> None:
         self.count, dots = len(scene), tuple(range(len(scene)))
-        self.paths: dict[Group, Array] = {}
-        self.logs: dict[Group, Array] = {}
+        self.paths: dict[Strand, Array] = {}
+        self.logs: dict[Strand, Array] = {}
+        forms: dict[Group, list[Strand]] = {}
         for group in (group for size in dots for group in combinations(dots, size + 1)):
-            self.paths[group] = np.array(list(permutations(group)))
-            self.logs[group] = (
-                -scorer.energies(scene, Curves.of_rows(self.paths[group])) / temperature
-            )
-        self.partitions = list(_partitions(dots))
-        self.orders = np.array(
-            [-scorer.law.order_energy(len(p)) / temperature for p in self.partitions]
-        )
-        self.sums = {group: float(log_sum(logs)) for group, logs in self.logs.items()}
+            may_close = scorer.law.visual.closed and len(group) >= FEWEST_CLOSED
+            forms[group] = [Strand(group, closed) for closed in (False, True)[: 1 + may_close]]
+            orders = np.array(list(permutations(group)))
+            for strand in forms[group]:
+                self.paths[strand] = orders[orders[:, 0] == group[0]] if strand.closed else orders
+                curves = Curves.of_rows(self.paths[strand], strand.closed)
+                self.logs[strand] = -scorer.energies(scene, curves) / temperature
+        self.partitions = [
+            each for groups in _partitions(dots) for each in product(*(forms[g] for g in groups))
+        ]
+        children = (sum(not strand.closed for strand in each) for each in self.partitions)
+        self.orders = -np.array(list(map(scorer.law.order_energy, children))) / temperature
+        self.sums = {strand: float(log_sum(logs)) for strand, logs in self.logs.items()}
         logs = self._by_partition(self.sums)
         self.log_evidence = float(log_sum(logs))
         if self.log_evidence == -math.inf:
@@ -59,33 +73,31 @@ class Enumeration:
         self.shares = np.exp(logs - logs.max())
         self.shares /= self.shares.sum()
 
-    def _by_partition(self, logs: dict[Group, float]) -> Array:
-        return np.asarray(self.orders + [sum(logs[group] for group in p) for p in self.partitions])
+    def _by_partition(self, logs: dict[Strand, float]) -> Array:
+        return np.asarray(self.orders + [sum(logs[each] for each in p) for p in self.partitions])
 
-    def _chances(self, group: Group) -> Array:
-        weights = np.exp(self.logs[group] - self.logs[group].max())
+    def _chances(self, strand: Strand) -> Array:
+        weights = np.exp(self.logs[strand] - self.logs[strand].max())
         return np.asarray(weights / weights.sum())
 
     def lowest(self) -> Curves:
-        best = self._by_partition({group: float(logs.max()) for group, logs in self.logs.items()})
-        return _curves(
-            [self.paths[g][self.logs[g].argmax()] for g in self.partitions[best.argmax()]]
-        )
+        best = self._by_partition({each: float(logs.max()) for each, logs in self.logs.items()})
+        partition = self.partitions[best.argmax()]
+        return _curves(partition, [self.paths[s][self.logs[s].argmax()] for s in partition])
 
     def neighbours(self) -> Array:
         """[dot, dot]: the probability of a link either way."""
-        shares: dict[Group, float] = {}
+        shares: dict[Strand, float] = {}
         for partition, share in zip(self.partitions, self.shares, strict=True):
-            for group in partition if share else ():
-                shares[group] = shares.get(group, 0.0) + share
+            for strand in partition if share else ():
+                shares[strand] = shares.get(strand, 0.0) + share
         found = np.zeros((self.count, self.count))
-        for group, share in shares.items():
-            paths = self.paths[group]
-            np.add.at(found, (paths[:, :-1], paths[:, 1:]), share * self._chances(group)[:, None])
+        for strand, share in shares.items():
+            paths = np.hstack([self.paths[strand], self.paths[strand][:, : int(strand.closed)]])
+            np.add.at(found, (paths[:, :-1], paths[:, 1:]), share * self._chances(strand)[:, None])
         return np.asarray(found + found.T)
 
     def draw(self, rng: np.random.Generator) -> Curves:
         partition = self.partitions[rng.choice(len(self.shares), p=self.shares)]
-        return _curves(
-            [rng.choice(self.paths[group], p=self._chances(group)) for group in partition]
-        )
+        paths = [rng.choice(self.paths[each], p=self._chances(each)) for each in partition]
+        return _curves(partition, paths)

@@ -12,7 +12,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.backend.jit import inlined
 from gramc.backend.kernels import Kernel
-from gramc.backend.simd.functions import exp, log
+from gramc.backend.simd.functions import absolute, exp, log
 from gramc.backend.simd.memory import load, store
 from gramc.backend.simd.pointers import as_entries, call
 from gramc.backend.simd.vector import LANES, Lanes, bits_of, cast, where
@@ -28,7 +28,13 @@ PRODUCTION = np.dtype(
         ("nodes", np.int64),  # the set for the direction that it inherits,
         ("still_nodes", np.int64),  # the same for a step of length 0,
         ("last_nodes", np.int64),  # and the set for its new direction, if the curve ends there
+        ("about", np.int64),  # whether `nodes` lie about the measured direction,
+        ("last_about", np.int64),  # and whether `last_nodes` do
+        ("frames", np.int64),
+        ("moving", np.int64),  # whether its one node is a velocity
         *((cost, np.float64) for cost in ("entry", "turn", "stop", "unrooted")),
+        ("sharpness", np.float64),  # of a measurement of the direction that it inherits, or 0,
+        ("last_sharpness", np.float64),  # and of its new one
     ]
 )
 # The work array holds three points, a count of nodes for each slot, rows of energies, the blocks of
@@ -51,19 +57,21 @@ class Chain(NamedTuple):
     width: int  # nodes in the largest set, in whole blocks
     points: Array
     uniform: Array
+    directions: Array  # those measured, if any
+    signed: bool
+    frames: Array  # if any: see `Scene`
+    margins: Array  # [frames from an end of the film]: see `film.margin_costs`
 
     def new_work(self) -> Array:
         return np.zeros(_ROWS + self.width * (_SLOTS + 16 * len(self.productions)))
 
 
 @inlined
-def _frame(points: Array, start: int, end: int) -> tuple[float, float, float, float]:
-    """The cosine and sine of the heading, and of the climb, of the line from one dot to another."""
-    x, y = points[3 * end] - points[3 * start], points[3 * end + 1] - points[3 * start + 1]
-    z = points[3 * end + 2] - points[3 * start + 2]
+def _axes(x: float, y: float, z: float) -> tuple[float, float, float, float, float]:
+    """The cosine and sine of a vector's heading, and of its climb; and its length."""
     level, length = math.sqrt(x * x + y * y), math.sqrt(x * x + y * y + z * z)
     x, y = (x / level, y / level) if level > 0 else (1.0, 0.0)
-    return (x, y, level / length, z / length) if length > 0 else (x, y, 1.0, 0.0)
+    return (x, y, level / length, z / length, length) if length > 0 else (x, y, 1.0, 0.0, length)
 
 
 def span_of(nodes: int) -> int:
@@ -95,7 +103,7 @@ def _arrive(
         if olds and (number == leaving if last else came.target == productions[leaving].source):
             dense = _ROWS + width * (_SLOTS + 8 * slot)
             turns = came.direction == NEW and not (last and came.closed)
-            kept = came.direction == KEPT and not last
+            kept = came.direction == KEPT and (not last or came.last_sharpness > 0)
             rows = 1 if kept else (olds * span + LANES - 1) // LANES
             # Each old node fills `span` lanes: a store overwrites the rest of the one before.
             for part in range(4 * rows):
@@ -164,11 +172,12 @@ def running_energies(
 
     `forced[k]`, where there is one and it is not ANY, is the production that places dot k of each
     curve. `ends` says whether curves begin at the root and whether they stop. One that has no root
-    begins with a uniform direction.
+    begins with a uniform direction. Frames count only if the scene has them.
     """
     productions, count, width = chain.productions, len(chain.productions), chain.width
     sets, points, uniform = as_entries((chain.sets, chain.points, chain.uniform))
-    known = len(forced)
+    ways, frames, margins = as_entries((chain.directions, chain.frames, chain.margins))
+    known, timed, longest = len(forced), len(chain.frames) > 0, len(chain.margins) - 1
     dots, bounds, forced, cells, out = as_entries((dots, bounds, forced, work, out))
     for curve in range(curves):
         first, final = bounds[curve], bounds[curve + 1] - 1
@@ -182,27 +191,57 @@ def running_energies(
                 cells[6 + axis] = points[3 * after + axis]
                 still &= cells[3 + axis] == cells[6 + axis]
             only, total = forced[placed] if placed < known else ANY, np.inf
+            since = until = came = goes = 1
+            if timed:
+                since, until = frames[2 * dot], frames[2 * dot + 1]
+                came, goes = since - frames[2 * before], frames[2 * after] - since
             for leaving in range(count):
                 own, slot = productions[leaving], new * count + leaving
                 cells[_COUNTS + slot] = 0
                 nodes, start, end = own.nodes, dot, after
+                about, sharpness, scale = own.about, own.sharpness, 0.0
                 extra = own.entry + (uniform[after] if own.boxed else 0.0)
                 if last:
                     if cells[_COUNTS + (1 - new) * count + leaving] == 0:
                         continue
                     nodes, start, end = own.last_nodes, before, dot
-                    extra = own.stop if ends & STOPPED else 0.0
+                    about, sharpness = own.last_about, own.last_sharpness
+                    if own.direction == KEPT:
+                        start, end = dots[first], dots[final]
+                    extra = own.stop
+                    if timed and until < longest:
+                        extra = margins[until * (2 * count + 1) + leaving]
+                    extra = extra if ends & STOPPED else 0.0
                 elif (own.source < 0) != (placed == 0) or ANY != only != leaving:
                     continue
+                elif timed and placed == 0:
+                    early, film = since if since < longest else longest, since + until + 1
+                    whole = film if film < longest else longest
+                    extra += margins[early * (2 * count + 1) + count + leaving]
+                    extra += math.log(film + margins[whole * (2 * count + 1) + 2 * count])
+                elif timed and goes != own.frames:
+                    continue
+                elif own.moving and position > first:
+                    start, end, scale = before, dot, 1 / came
+                elif own.moving:  # with no step before it, a step's own velocity stands in
+                    scale = 1 / goes
                 elif own.fixed:
                     start, end = dots[first], dots[final]
-                elif still:
+                elif still and not about:
                     nodes = own.still_nodes
                 dense, size = _ROWS + width * (_SLOTS + 8 * slot), sets[2 * nodes + 1]
-                x, y, level, z = _frame(points, start, end)
+                x, y = (
+                    points[3 * end] - points[3 * start],
+                    points[3 * end + 1] - points[3 * start + 1],
+                )
+                z = points[3 * end + 2] - points[3 * start + 2]
+                if about:
+                    x, y, z = ways[3 * dot], ways[3 * dot + 1], ways[3 * dot + 2]
+                x, y, level, z, length = _axes(x, y, z)
                 for block in range((size + LANES - 1) // LANES):
                     at, stored = dense + BLOCK * block, BLOCK * (sets[2 * nodes] + block)
                     along, aside = load(chain.nodes, stored), load(chain.nodes, stored + LANES)
+                    along *= length * scale if scale else 1.0
                     above = load(chain.nodes, stored + 2 * LANES)
                     cost, outward = load(chain.nodes, stored + 3 * LANES), along * level - above * z
                     store(work, at, outward * x - aside * y)
@@ -215,6 +254,11 @@ def running_energies(
                         needed = chain.energies, chain.params, productions, width
                         span = _span_of(size)
                         cost = _arrive(needed, work, 1 - new, leaving, last, at, block, span)
+                    if sharpness:
+                        cosine = load(work, at) * ways[3 * dot]
+                        cosine += load(work, at + LANES) * ways[3 * dot + 1]
+                        cosine += load(work, at + 2 * LANES) * ways[3 * dot + 2]
+                        cost += (1.0 - (cosine if chain.signed else absolute(cosine))) * sharpness
                     if not last:
                         call(
                             chain.energies,

@@ -14,6 +14,7 @@ from gramc.backend.kernels import Kernel
 from gramc.backend.memory import require_memory
 from gramc.backend.simd.pointers import as_entries
 from gramc.links.candidates import find_candidates
+from gramc.links.film import stop_chances
 from gramc.links.quadrature import log_sum
 from gramc.links.scene import Scene
 from gramc.links.triples import Triples
@@ -45,7 +46,7 @@ class LinkGraph:
     links: Array  # [arc, step]
     openings: Array  # [arc, step]: of starting at the arc's tail, and leaving by it
     lone: Array  # [dot]
-    stops: Array  # [step]: of stopping after it
+    stops: Array  # [dot, step]: of stopping there, after that step
     gauge: float
     children: float  # a guess at the number of curves and lone dots
     crowded: float
@@ -168,6 +169,7 @@ def build_graph(triples: Triples, scene: Scene, most: int = MOST_PARTNERS) -> Li
     gauge = starts.min(axis=1)
     np.minimum.at(gauge, arcs.heads, links.min(axis=1, initial=np.inf))
     gauge[gauge == np.inf] = 0
+    stopping = stop_chances(law, scene)
     return LinkGraph(
         scene,
         triples,
@@ -177,8 +179,8 @@ def build_graph(triples: Triples, scene: Scene, most: int = MOST_PARTNERS) -> Li
             triples.opening_costs(scene, tails, arcs.heads, links, starts),
             gauge.take(tails)[:, None],
         ),
-        _weights(starts, gauge[:, None]) @ law.stops[kinds],
-        stops,
+        (_weights(starts, gauge[:, None]) * stopping[:, kinds]).sum(axis=1),
+        np.ascontiguousarray(stopping[:, law.targets[triples.steps]]),
         float(gauge.sum()),
         children,
         found.crowded,

@@ -86,13 +86,17 @@ class Law:
         """What the root adds: its finish, and the orders in which it can make its children."""
         return -math.log(self.finish) - math.lgamma(children + 1)
 
-    def mean_dots(self) -> Array:
-        """The dots that a curve of each kind is expected to have."""
+    def visits(self) -> Array:
+        """[kind, kind]: the mean number of dots of the second kind in a curve of the first."""
         onward = np.zeros((len(self.stops), len(self.stops)))
         steps = self.sources != ROOT
         np.add.at(onward, (self.sources[steps], self.targets[steps]), self.chances[steps])
         # Slightly less than 1 keeps a curve that cannot stop finite, and vast.
-        return np.linalg.solve(np.eye(len(onward)) - onward * (1 - 1e-12), np.ones(len(onward)))
+        return np.linalg.inv(np.eye(len(onward)) - onward * (1 - 1e-12))
+
+    def mean_dots(self) -> Array:
+        """The dots that a curve of each kind is expected to have."""
+        return np.asarray(self.visits().sum(axis=1))
 
     def dots_a_child(self) -> float:
         shares = self.chances[self.sources == ROOT]

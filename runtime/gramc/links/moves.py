@@ -61,6 +61,7 @@ class AcceptanceTest(NamedTuple):
     temperature: float
     trust: float  # the power of the guide
     reversible: bool  # else a move must lower the exact energy, and may drop two links for one
+    may_close: bool
 
 
 @inlined
@@ -98,7 +99,7 @@ def _list_touched(edits: Any, count: int) -> int:
 
 @inlined
 def _walk(arcs: Any, state: Any, start: int, dots: Array, at: int) -> int:
-    """Lists the dots from `start` to an end, and returns where the list stops; −1 on a loop."""
+    """Lists the dots from `start` to an end, and gives where the list stops; negated on a loop."""
     port = 2 * start + (state.ports[2 * start] < 0)
     while True:
         dots[at] = port >> 1
@@ -106,17 +107,18 @@ def _walk(arcs: Any, state: Any, start: int, dots: Array, at: int) -> int:
         state.counts[WORK] -= _PRICE_OF_A_STEP
         mate = mate_of(arcs, state.ports, port)
         if mate < 0 or mate >> 1 == start:
-            return at if mate < 0 else -1
+            return at if mate < 0 else -at
         port = mate ^ 1
 
 
 @inlined
 def _list_curves(
-    arcs: Any, state: Any, workspace: Any, touched: int, exact: bool
+    arcs: Any, state: Any, workspace: Any, touched: int, exact: bool, may_close: bool
 ) -> tuple[int, float]:
     """The number of curves through the touched dots, and the energy of those that they replace.
 
-    There are −1 if one is a loop. Unless `exact`, that is all that is looked for.
+    There are −1 if one closes and may not. Unless `exact`, that is all that is looked for.
+    A closed curve is listed from its lowest dot: twice round, and then two dots more.
     """
     dots, bounds, curves, replaced = workspace.dots, workspace.bounds, 0, 0.0
     for number in range(touched):
@@ -124,8 +126,18 @@ def _list_curves(
         stop, dots[at] = at + 1, dot
         for _ in range(1 + exact):  # to one end, and from there to the other
             stop = _walk(arcs, state, dots[stop - 1], dots, at)
-            if stop < 0:
+            if stop < 0 and not may_close:
                 return -1, 0.0
+            if stop < 0:
+                length, lowest = -stop - at, 0
+                for step in range(length):
+                    lowest = step if dots[at + step] < dots[at + lowest] else lowest
+                for step in range(length, 3 * length + 2):
+                    dots[at + step] = dots[at + step - length]
+                for step in range(2 * length + 2):
+                    dots[at + step] = dots[at + lowest + step]
+                stop = at + 2 * length + 2
+                break
         old = new = exact
         for earlier in range(number):
             old &= state.labels[workspace.edits.dots[earlier]] != state.labels[dot]
@@ -145,6 +157,12 @@ def _summed_ways(workspace: Any, curve: int, temperature: float) -> float:
     stop = workspace.bounds[2 * curve + 1]
     length = stop - workspace.bounds[2 * curve]
     forth, back = workspace.running[stop - 1], workspace.running[stop + length - 1]
+    if length > 2 and workspace.dots[stop - 2] == workspace.dots[stop - length]:
+        lap, running = (length >> 1) - 1, workspace.running
+        forth, back = running[stop - 2], running[stop + length - 2]
+        forth -= running[stop - 2 - lap] if forth < math.inf else 0.0
+        back -= running[stop + length - 2 - lap] if back < math.inf else 0.0
+        length = lap
     energy = forth if forth < back else back
     if energy > ILLEGAL * length:
         return float(ILLEGAL * length)
@@ -184,8 +202,9 @@ def try_moves(given: Any, chain: Any, test: Any, moves: Array, threshold: Array)
         gain, links, curves = test.trust * math.log(ratio), ends >> 1, -1
         if gain + test.reversible * test.temperature * math.log(fairness) > threshold[number, 0]:
             may_loop = form >> 2 < EXCHANGE and (links > 0 or count > 2)
+            may_loop &= not test.may_close
             curves, fall = _list_curves(
-                arcs, state, workspace, touched * (exact or may_loop), exact
+                arcs, state, workspace, touched * (exact or may_loop), exact, test.may_close
             )
             if curves > 0:
                 whole = given[3]

@@ -35,7 +35,7 @@ class Lean:
     profile: LineDensity
 
 
-def _lean(log_density: LogDensity, dimensions: int) -> Lean:
+def lean_with(log_density: LogDensity, dimensions: int) -> Lean:
     grid = np.geomspace(1e-9, np.pi, 64)
     return Lean(
         log_density, along_line(lambda at: log_density(at) + log_girth(at, dimensions), grid)
@@ -44,7 +44,7 @@ def _lean(log_density: LogDensity, dimensions: int) -> Lean:
 
 @cache
 def no_lean(dimensions: int) -> Lean:
-    return _lean(np.zeros_like, dimensions)
+    return lean_with(np.zeros_like, dimensions)
 
 
 @lru_cache(maxsize=64)
@@ -61,7 +61,7 @@ def lean_of(density: Density, new: bool) -> Lean:
     a = random_directions(_TRIALS, dimensions, rng)
     q, b = density.draw(np.zeros_like(a), a, rng)
     variance = np.mean(angle_between(*q, *(b if new else a)) ** 2) / (dimensions - 1)
-    return _lean(lambda at: -(at**2) / (2.4 * variance), dimensions)
+    return lean_with(lambda at: -(at**2) / (2.4 * variance), dimensions)
 
 
 def _gauss(lean: Lean, rings: int) -> tuple[Array, Array]:
@@ -108,3 +108,8 @@ def nodes_at(level: int, lean: Lean, dimensions: int) -> Nodes:
     with np.errstate(divide="ignore"):
         costs = -np.log(weights / around)[ring]
     return Nodes(about(X_AXIS, polar[ring], azimuth, dimensions), costs)
+
+
+@lru_cache(maxsize=64)
+def with_opposites(nodes: Nodes) -> Nodes:
+    return Nodes(np.hstack([nodes.directions, -nodes.directions]), np.tile(nodes.costs, 2))

@@ -1,6 +1,7 @@
 """Exact energies of curves, with as few nodes for hidden directions as accuracy allows."""
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -10,10 +11,12 @@ from gramc.backend.kernels import emitted_module
 from gramc.backend.simd.vector import LANES
 from gramc.links import forward
 from gramc.links.curves import Curves
+from gramc.links.film import margin_costs
 from gramc.links.forward import ROOTED, WHOLE, Chain, running_energies
 from gramc.links.geometry import X_AXIS, all_directions
 from gramc.links.law import REMEMBERED, Law
-from gramc.links.nodes import LEVELS, Lean, Nodes, lean_of, no_lean, nodes_at
+from gramc.links.measured import error_lean, errors_of, log_normaliser, measure
+from gramc.links.nodes import LEVELS, Lean, Nodes, lean_of, no_lean, nodes_at, with_opposites
 from gramc.links.scene import Scene, scene_of
 from gramc.links.simulate import place
 from gramc_compiler.errors import DataError
@@ -33,15 +36,30 @@ def _blocks(nodes: Nodes) -> Array:
     return rows[:, np.minimum(lanes, count - 1)].reshape(4, -1, LANES).transpose(1, 0, 2)
 
 
-def _leans(law: Law, fixed: Array) -> list[tuple[Lean | None, Lean | None]]:
+def _breadth(lean: Lean) -> float:
+    return float(lean.profile.quantile(0.99))
+
+
+def _node_set(
+    law: Law, level: int, lean: Lean, error: float | None, fixed: bool
+) -> tuple[Nodes, bool]:
+    """The nodes for one direction, and whether they lie about its measurement and not its step."""
+    own = error_lean(error, law.visual.signed, law.dimensions) if error else None
+    if error == 0 or (own and not fixed and _breadth(own) < _breadth(lean)):
+        nodes = nodes_at(level, own, law.dimensions) if own else _SINGLE
+        return nodes if law.visual.signed else with_opposites(nodes), True
+    return nodes_at(level, lean, law.dimensions), False
+
+
+def _leans(law: Law, fixed: Array, closed: Array) -> list[tuple[Lean | None, Lean | None]]:
     """The lean of the direction that each production inherits, and of the last one of a curve."""
     productions, kinds = law.visual.productions, law.visual.kinds
     olds: list[Lean | None] = []
     lasts: list[Lean | None] = []
-    for density, each in zip(law.densities, productions, strict=True):
+    for density, each, summed in zip(law.densities, productions, closed, strict=True):
         directed = each.source != ROOT and kinds[each.source].directed
         olds.append(lean_of(density, new=False) if directed else None)
-        if each.direction != "new" or each.closed:
+        if each.direction != "new" or summed:
             lasts.append(None)
         else:
             lasts.append(
@@ -50,27 +68,33 @@ def _leans(law: Law, fixed: Array) -> list[tuple[Lean | None, Lean | None]]:
     if sharing := np.flatnonzero(fixed).tolist():
         # A direction that is handed on needs the same nodes at every dot.
         own = [lean for number in sharing if (lean := olds[number])]
-        common = max(own, key=lambda lean: float(lean.profile.quantile(0.99)))
+        common = max(own, key=_breadth)
         if any(productions[number].direction == "new" for number in sharing):
             common = no_lean(law.dimensions)
         for number in sharing:
             olds[number] = common
+            if productions[number].direction == "kept" and kinds[law.targets[number]].error:
+                lasts[number] = common
     return list(zip(olds, lasts, strict=True))
 
 
-def _productions(law: Law) -> Array:
+def _productions(law: Law, errors: list[float | None]) -> Array:
     """The productions as the forward pass reads them, but for their nodes."""
     found = np.zeros(len(law.chances), forward.PRODUCTION)
     found["source"], found["target"] = law.sources, law.targets
     for own, density in zip(found, law.densities, strict=True):
         each = density.production
-        own["direction"], own["closed"] = _DIRECTIONS[each.direction], each.closed
+        own["direction"], own["frames"] = _DIRECTIONS[each.direction], each.frames
+        own["closed"] = each.closed and errors[each.target] is None
         own["boxed"] = not each.chart.centre
-        if each.direction == "new" and each.closed:
+        own["moving"] = each.source != ROOT and law.visual.kinds[each.source].moving
+        for name, kind in (("sharpness", each.source), ("last_sharpness", each.target)):
+            own[name] = error**-2 if kind != ROOT and (error := errors[kind]) else 0
+        if each.direction == "new" and own["closed"]:
             own["turn"] = density.closing.log_total
         if each.source != ROOT and law.visual.kinds[each.source].directed:
             own["unrooted"] = math.log(all_directions(law.dimensions))
-        own["entry"] = density.log_z - own["turn"]
+        own["entry"] = density.log_z - own["turn"] + log_normaliser(law, errors[each.target])
     with np.errstate(divide="ignore"):
         found["entry"] -= np.log(law.chances)
         found["stop"] = -np.log(law.stops[law.targets])
@@ -84,13 +108,19 @@ class Scorer:
 
     def __init__(self, law: Law, level: int) -> None:
         self.law, self.level = law, level
-        productions = _productions(law)
+        errors = errors_of(law)
+        productions = _productions(law, errors)
         sets = [_SINGLE, nodes_at(_WIDE_LEVEL, no_lean(law.dimensions), law.dimensions)]
-        for own, leans in zip(productions, _leans(law, productions["fixed"]), strict=True):
-            for name, lean in zip(("nodes", "last_nodes"), leans, strict=True):
+        leans = _leans(law, productions["fixed"], productions["closed"])
+        for own, (old, last) in zip(productions, leans, strict=True):
+            for prefix, lean, kind, fixed in (
+                ("", old, own["source"], own["fixed"]),
+                ("last_", last, own["target"], own["direction"] == forward.KEPT),
+            ):
                 if lean is not None:
-                    own[name] = len(sets)
-                    sets.append(nodes_at(level, lean, law.dimensions))
+                    nodes, own[f"{prefix}about"] = _node_set(law, level, lean, errors[kind], fixed)
+                    own[f"{prefix}nodes"] = len(sets)
+                    sets.append(nodes)
         productions["still_nodes"] = productions["nodes"] > 0
         self.nodes = max(len(each.costs) for each in (_SINGLE, *sets[2:]))
         # The work of one dot, in vectors of energies.
@@ -109,11 +139,20 @@ class Scorer:
             width=LANES * max(map(len, blocks)),
             points=nothing,
             uniform=nothing,
+            directions=nothing,
+            signed=law.visual.signed,
+            frames=np.zeros(0, np.int64),
+            margins=margin_costs(law) if law.visual.frames else np.zeros((0, 0)),
         )
 
     def chain(self, scene: Scene) -> Chain:
-        return self._chain._replace(
-            points=np.ascontiguousarray(scene.points), uniform=scene.uniform
+        assert (scene.directions is None) == (self.law.visual.directions is None)
+        chain = self._chain
+        return chain._replace(
+            points=np.ascontiguousarray(scene.points),
+            uniform=scene.uniform,
+            directions=chain.directions if scene.directions is None else scene.directions.ravel(),
+            frames=chain.frames if scene.frames is None else scene.frames.ravel(),
         )
 
     def running(
@@ -123,6 +162,15 @@ class Scorer:
         chain, out = self.chain(scene), np.empty(len(curves.dots))
         listed = curves.dots, curves.bounds, len(curves), np.array(forced, np.int64)
         running_energies(chain, *listed, ends, chain.new_work(), out)
+        if curves.closed is not None and curves.closed.any():
+            # The second time round, hidden directions have forgotten where the curve was cut.
+            loops = curves.chosen(curves.closed)
+            laps = loops.twice_round()
+            running = self.running(scene, laps, forced, ROOTED)
+            begins = np.repeat(laps.bounds[:-1] + loops.lengths, loops.lengths)
+            with np.errstate(invalid="ignore"):
+                added = running[begins + 1 + loops.places()] - running[begins]
+            out[np.repeat(curves.closed, curves.lengths)] = np.where(np.isnan(added), np.inf, added)
         return out
 
     def energies(
@@ -150,7 +198,7 @@ class Scorer:
         return curves.flipped(backwards), np.where(backwards, ways[1], ways[0])
 
     def total(self, scene: Scene, curves: Curves) -> float:
-        return float(self.energies(scene, curves).sum()) + self.law.order_energy(len(curves))
+        return float(self.energies(scene, curves).sum()) + self.law.order_energy(curves.children)
 
 
 @lru_cache(maxsize=REMEMBERED)
@@ -170,9 +218,10 @@ def trial_curves(law: Law) -> tuple[Scene, Curves, Array]:
                 made.append(choices[rng.integers(len(choices))] if choices[1:] else choices[0])
                 state = law.targets[made[-1]]
     derivation = np.array(made, np.int64)
-    points = place(law, derivation, np.zeros(1), np.ones(1), rng)[0]
+    points, directions = place(law, derivation, np.zeros(1), np.ones(1), rng)
     bounds = np.append(np.flatnonzero(law.sources[derivation] == ROOT), len(made))
     scene = scene_of(points.T[:, : law.dimensions], None)
+    scene = replace(scene, directions=measure(law, derivation, directions, rng))
     return scene, Curves(np.arange(len(made)), bounds), derivation
 
 

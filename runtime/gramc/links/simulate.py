@@ -1,15 +1,20 @@
 """Draws dots from a visual grammar: first the derivation, then the places."""
 
+from bisect import bisect
+
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.links.geometry import X_AXIS, padded
+from gramc.links.film import margins_of
+from gramc.links.geometry import X_AXIS, padded, random_directions
 from gramc.links.law import Law
 from gramc.links.scene import DOTS
 from gramc_compiler.errors import DataError
+from gramc_compiler.ir.functions import norm
 from gramc_compiler.visual.form import ROOT
 
 _BATCH, _ATTEMPTS = 4096, 400
+_LENGTHS_DRAWN = 2048
 
 
 def derive(law: Law, count: int | None, rng: np.random.Generator) -> Array:
@@ -57,10 +62,39 @@ def _chain(law: Law, count: int | None, rng: np.random.Generator) -> Array:
             raise DataError(f"this draw passes {DOTS}; give a number of dots")
 
 
+def derive_in_film(
+    law: Law, count: int | None, length: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """A derivation as a film of some length shows it, and each dot's frame.
+
+    With `count`, the root goes on until there are that many dots, and the last curve is cut there.
+    """
+    starts, margins = law.sources == ROOT, margins_of(law)
+    if count and not law.chances[starts].any():
+        raise DataError("with these probabilities the grammar draws no dots")
+    rates = margins.starts[np.minimum(np.arange(length), len(margins.starts) - 1)]
+    beginnings = (rates * law.chances[starts]).cumsum()
+    onward = ((law.sources == np.arange(len(law.stops))[:, None]) * law.chances).cumsum(axis=1)
+    steps, thresholds = [each.frames for each in law.visual.productions], onward.tolist()
+    made: list[int] = []
+    frames: list[int] = []
+    while len(made) != count and (count or rng.random() > law.finish):
+        chosen = np.searchsorted(beginnings, rng.random() * beginnings[-1], "right")
+        frame, production = divmod(int(chosen), rates.shape[1])
+        while frame < length and len(made) != count:
+            made.append(production)
+            frames.append(frame)
+            production = bisect(thresholds[law.targets[production]], rng.random())
+            frame += steps[production] if production < len(steps) else length
+        if len(made) > DOTS.most:
+            raise DataError(f"this draw passes {DOTS}; give a number of dots")
+    return np.array(made, np.int64), np.array(frames, np.int64)
+
+
 def place(
     law: Law, made: Array, corner: Array, box: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """The points and directions [3, dot] for a derivation, with all curves growing together."""
+    """The points, and directions or velocities, [3, dot] of a derivation. Curves grow together."""
     points, directions = np.zeros((3, len(made))), np.zeros((3, len(made)))
     continues = np.append(law.sources[made] != ROOT, False)
     growing = np.flatnonzero(~continues[:-1])
@@ -75,5 +109,28 @@ def place(
                 points[:, dots], directions[:, dots] = uniform, density.draw(p, a, rng)[1]
             else:
                 points[:, dots], directions[:, dots] = density.draw(p, a, rng)
+            if law.visual.kinds[density.production.target].moving:
+                directions[:, dots] = (points[:, dots] - p) / density.production.frames
         growing = growing[continues[growing + 1]] + 1
     return points, directions
+
+
+def step_lengths(law: Law) -> list[Array]:
+    """Draws of each step's length. A velocity is as the first step that gives one leaves it."""
+    rng, kinds = np.random.default_rng(0), law.visual.kinds
+    a = random_directions(_LENGTHS_DRAWN, law.dimensions, rng)
+    velocities: dict[int, Array] = {}
+    lengths: dict[int, Array] = {}
+    steps = np.flatnonzero(law.sources != ROOT).tolist()
+    while pending := [step for step in steps if step not in lengths]:
+        # A kind that nothing leads to has no velocity.
+        ready = (
+            n for n in pending if not kinds[law.sources[n]].moving or law.sources[n] in velocities
+        )
+        step = next(ready, pending[0])
+        each = law.visual.productions[step]
+        inherited = velocities.get(each.source, 0 * a) if kinds[each.source].moving else a
+        q = law.densities[step].draw(0 * a, inherited, rng)[0]
+        velocities.setdefault(each.target, q / each.frames)
+        lengths[step] = norm(*q)
+    return [lengths[step] for step in steps]

@@ -94,7 +94,8 @@ def _by_enumeration(task: str, scorer: Scorer, scene: Scene, options: Options) -
     if task == "mean":
         tails, heads = np.indices((len(scene), len(scene))).reshape(2, -1)
         grouped.pairs = Pairs(tails, heads, everything.neighbours().reshape(-1))
-        likeliest = Curves.of_mates(round_links(len(scene), *grouped.pairs, least=0.5))
+        mates = round_links(len(scene), *grouped.pairs, 0.5, scorer.law.visual.closed)
+        likeliest = Curves.of_mates(mates)
         if scorer.both_ways(scene, likeliest).min(axis=0).sum() < np.inf:
             grouped.curves = [likeliest]
         grouped.curves = [scorer.oriented(scene, grouped.curves[0])[0]]
@@ -104,8 +105,8 @@ def _by_enumeration(task: str, scorer: Scorer, scene: Scene, options: Options) -
 
 def _rounded(method: str, graph: LinkGraph, linked: Array) -> Grouped:
     pairs = Pairs(graph.arcs.tails, graph.arcs.heads, linked)
-    curves = Curves.of_mates(round_links(len(graph.lone), *pairs))
-    return Grouped(method, [curves], pairs=pairs, approximate=True)
+    mates = round_links(len(graph.lone), *pairs, may_close=graph.triples.law.visual.closed)
+    return Grouped(method, [Curves.of_mates(mates)], pairs=pairs, approximate=True)
 
 
 def _by_chains(task: str, terrain: Terrain, mates: Array, options: Options) -> Grouped:
@@ -159,7 +160,7 @@ def _from_beliefs(task: str, method: str, graph: LinkGraph, options: Options) ->
         if options.start:
             mates = Curves.of_successors(options.start[NEXT]).mates()
         else:
-            mates = round_links(count, graph.arcs.tails, graph.arcs.heads, beliefs.linked)
+            mates = _rounded(method, graph, beliefs.linked).curves[0].mates()
         if task == "map":
             found = lowest(terrain, mates, options)
             note = "The search gives no bound, so a grouping of lower energy may exist."
@@ -208,6 +209,14 @@ def solve(task: str, scorer: Scorer, scene: Scene, options: Options) -> Grouped:
     triples = triples_of(scorer)
     method = options.method or default_method(task, triples, len(scene))[0]
     require_method(method, task, METHODS[task], "dots")
+    visual = scorer.law.visual
+    if method == "meanfield" and (
+        visual.frames or visual.directions or visual.moving or visual.closed
+    ):
+        raise DataError(
+            "`meanfield` is the paper's network, which has no frames, velocities, measured "
+            "directions or closed curves"
+        )
     if task == "mean" and options.temperature != (1.0,) and method == "bp":
         if options.method:
             raise DataError("`bp` takes no temperature under `mean`; `metropolis` does")

@@ -12,11 +12,12 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.links.curves import Curves
 from gramc.links.forward import ANY, ROOTED
-from gramc.links.geometry import all_directions, evaluate, random_directions
+from gramc.links.geometry import all_directions, evaluate
 from gramc.links.law import REMEMBERED
 from gramc.links.quadrature import log_sum
 from gramc.links.scene import Scene, scene_of
 from gramc.links.scorer import Scorer, trial_curves
+from gramc.links.simulate import step_lengths
 from gramc_compiler.ir.functions import norm
 
 # Where a turn's cost depends on the lengths of its steps, it is tabulated at these quantiles.
@@ -48,11 +49,10 @@ class Triples:
         self.starts = range(len(visual.starts))
         self.steps = range(len(visual.starts), len(visual.productions))
         self.rigid = all(each.rigid and each.chart.centre for each in visual.steps)
+        self.rigid &= visual.directions is None
         self.directed = any(visual.kinds[each.source].directed for each in visual.steps)
         self.follows = law.targets[self.steps][:, None] == law.sources[self.steps]
-        rng = np.random.default_rng(0)
-        a = random_directions(2048, law.dimensions, rng)
-        self.lengths = [norm(*law.densities[step].draw(0 * a, a, rng)[0]) for step in self.steps]
+        self.lengths = step_lengths(law)
 
     def start_costs(self, scene: Scene) -> Array:
         """[dot, production of the root]."""
@@ -67,6 +67,9 @@ class Triples:
         lengths = norm(*(scene.points.take(heads, axis=0) - scene.points.take(tails, axis=0)).T)
         for column, step in enumerate(self.steps):
             costs[:, column] = self._by_length(step, lengths)
+            if scene.frames is not None:
+                frames = scene.frames[heads, 0] - scene.frames[tails, 0]
+                costs[frames != self.law.visual.productions[step].frames, column] = np.inf
             left = np.flatnonzero(np.isnan(costs[:, column]))
             pairs = Curves.of_rows(np.column_stack([tails[left], heads[left]]))
             costs[left, column] = self.scorer.energies(scene, pairs, (ANY, step), 0)
@@ -81,6 +84,8 @@ class Triples:
         """The costs of links; NaN for those that must be scored one by one."""
         law, density = self.law, self.law.densities[step]
         production = density.production
+        if law.visual.directions:
+            return np.full(len(lengths), np.nan)
         if production.simple and production.chart.factors:
             radial = evaluate(production.chart.factors["r"], {**law.values, ".r": lengths})
             log_z = density.profiles["r"].log_total + math.log(all_directions(law.dimensions))
@@ -104,7 +109,7 @@ class Triples:
         self, scene: Scene, tails: Array, heads: Array, links: Array, starts: Array
     ) -> Array:
         """[link, step]: of starting a curve with the link, beyond the link's own cost."""
-        if any(each.aimed for each in self.law.visual.starts):
+        if self.law.visual.directions or any(each.aimed for each in self.law.visual.starts):
             pairs = Curves.of_rows(np.column_stack([tails, heads]))
             whole = [self.scorer.energies(scene, pairs, (ANY, step), ROOTED) for step in self.steps]
             with np.errstate(invalid="ignore"):
@@ -123,9 +128,10 @@ class Triples:
         found = np.zeros((len(rows), *self.follows.shape), np.float32)
         for s, t in np.argwhere(self.follows):
             forced = (ANY, self.steps[s], self.steps[t])
-            whole = self.scorer.energies(scene, Curves.of_rows(rows), forced, 0)
-            with np.errstate(invalid="ignore"):
-                found[:, s, t] = _weights(first[:, s] + second[:, t] - whole)
+            links = first[:, s] + second[:, t]
+            possible = np.flatnonzero(links < np.inf)
+            whole = self.scorer.energies(scene, Curves.of_rows(rows[possible]), forced, 0)
+            found[possible, s, t] = _weights(links[possible] - whole)
         return found
 
     @cached_property
@@ -141,7 +147,7 @@ class Triples:
     def table(self) -> Array | None:
         """[step, bin, step, bin, √sin(turn/2)], where lengths and the turn decide the weight."""
         steps, bins = self.table_lengths.shape
-        if not self.directed:
+        if not (self.directed or self.law.visual.moving):
             return np.repeat(self.follows.reshape(steps, 1, steps, 1, 1), 2, axis=-1).astype(
                 np.float32
             )

@@ -37,17 +37,19 @@ class Terrain:
     def __init__(self, graph: LinkGraph, beliefs: LinkBeliefs, lowest: bool = False) -> None:
         self.graph, self.linked, self.scorer = graph, beliefs.linked, graph.triples.scorer
         self.faithful = graph.triples.memory < FAITHFUL
+        self.may_close = graph.triples.law.visual.closed
         comes, goes = beliefs.comes, beliefs.goes
         scale = 1 / np.sqrt(beliefs.odds)[:, None]
         comes, goes = comes * scale, goes * scale
-        ends = comes @ graph.stops + beliefs.children * (graph.openings * goes).sum(axis=1)
+        ends = np.einsum("ij,ij->i", comes, graph.stops.take(graph.arcs.tails, axis=0))
+        ends += beliefs.children * np.einsum("ij,ij->i", graph.openings, goes)
         # Links in doubt are proposed most, and every link sometimes.
         doubt = np.sqrt(self.linked * (1 - self.linked)) * 2 if self.faithful else self.linked**0.25
         tickets = 1 + (_MOST_TICKETS * doubt).astype(np.int32)
         self.lottery = np.repeat(np.arange(len(tickets), dtype=np.int32), tickets)
         ends *= np.sqrt(0.5) if lowest else 1
         lone = beliefs.children * graph.lone
-        self.guide = Guide(len(graph.stops), comes, goes, ends, lone, tickets.astype(float))
+        self.guide = Guide(goes.shape[1], comes, goes, ends, lone, tickets.astype(float))
         self.sweep = max(_MOVES_A_DOT * len(graph.lone), _LEAST_SWEEP)
         self.chain = self.scorer.chain(graph.scene)
         whole, real = np.zeros(0, np.int64), np.zeros(0)
@@ -71,12 +73,14 @@ class Walker:
             np.zeros(count),
             np.array([count - (ports >= 0).sum() // 2, 0]),
         )
+        # Each curve both ways, and one more to be looked at. Closed ones go round more than once.
+        listed = 7 * count + 5 * MOST_TOUCHED if terrain.may_close else 3 * count + 1
         self._workspace = MoveWorkspace(
             Edits(*np.zeros((3, MOST_EDITS), np.int64)),
-            dots=np.zeros(3 * count + 1, np.int64),
+            dots=np.zeros(listed, np.int64),
             bounds=np.zeros(2 * MOST_TOUCHED + 1, np.int64),
             forced=np.zeros(0, np.int64),
-            running=np.zeros(3 * count + 1),
+            running=np.zeros(listed),
             energies=np.zeros(MOST_TOUCHED),
             work=terrain.chain.new_work(),
         )
@@ -131,6 +135,7 @@ class Walker:
             temperature=float(temperature),
             trust=trust,
             reversible=reversible,
+            may_close=terrain.may_close,
         )
         given = terrain.graph.arcs, terrain.guide, self.state, self._workspace
         try_moves(given, terrain.chain, test, moves, threshold)
