@@ -50,7 +50,7 @@ class Data:
             setting = known.setdefault(key, len(known))
             self.settings += [binding] * (len(known) - len(self.settings))
             if binding.successors is not None:
-                if broken := broken_rule(binding.successors):
+                if broken := broken_rule(binding.successors, binding.visual.closed):
                     raise DataError(f"`{NEXT}` is no grouping: {broken}")
                 self.labelled.append(
                     Example(setting, scene, Curves.of_successors(binding.successors))

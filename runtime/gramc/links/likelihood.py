@@ -36,10 +36,7 @@ class _Pool:
 
     def __init__(self, examples: Sequence[Example]) -> None:
         self.children = [len(each.curves) for each in examples]
-        scene = Scene(
-            np.concatenate([each.scene.points[each.curves.dots] for each in examples]),
-            np.concatenate([each.scene.uniform[each.curves.dots] for each in examples]),
-        )
+        scene = Scene.joined([each.scene.reordered(each.curves.dots) for each in examples])
         bounds = np.cumsum(np.concatenate([[0], *(each.curves.lengths for each in examples)]))
         shares = np.array([each.weight for each in examples])
         weights, firsts = np.repeat(shares, self.children), dict[bytes, int]()

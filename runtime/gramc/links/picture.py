@@ -104,7 +104,7 @@ def draw_curves(
     if dots.ndim != 2 or dots.shape[1] not in (2, 3):
         raise DataError(f"a picture needs dots with 2 or 3 coordinates, not of shape {dots.shape}")
     successors = successors_of(next, len(dots))
-    if broken := broken_rule(successors):
+    if broken := broken_rule(successors, may_close=True):
         raise DataError(f"`next` is no grouping: {broken}")
     dots = _upright(dots)
     seen = _viewed(np.concatenate([dots, _box_edges(dots)]))

@@ -1,5 +1,6 @@
 """Dots, and the array that groups them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,14 +21,21 @@ class Scene:
 
     points: Array  # [dot, 3]
     uniform: Array  # each dot's energy as a point that is uniform in the box
-    frames: Array | None = None  # [dot], whole numbers, where dots are observed `at` a time
+    frames: Array | None = None  # [dot, 2]: the film's frames before its own, and after it
     directions: Array | None = None  # [dot, 3], unit vectors, where they are measured
 
     def __len__(self) -> int:
         return len(self.points)
 
+    @classmethod
+    def joined(cls, scenes: Sequence["Scene"]) -> "Scene":
+        columns = zip(*(vars(scene).values() for scene in scenes), strict=True)
+        found: list[Any] = [None if each[0] is None else np.concatenate(each) for each in columns]
+        return cls(*found)
+
     def reordered(self, order: Array) -> "Scene":
-        return Scene(*(None if each is None else each[order] for each in vars(self).values()))
+        found: list[Any] = [None if each is None else each[order] for each in vars(self).values()]
+        return Scene(*found)
 
 
 def scene_of(points: Array, box: Array | None) -> Scene:

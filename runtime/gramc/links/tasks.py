@@ -12,23 +12,23 @@ from gramc.backend.arrays import Array
 from gramc.backend.memory import require_memory
 from gramc.links.binding import Binding
 from gramc.links.curves import Curves, broken_rule
+from gramc.links.drawing import draw_scene
 from gramc.links.fitting import estimate
-from gramc.links.law import Law
-from gramc.links.quadrature import log_sum
-from gramc.links.scene import NEXT, Scene, scene_of, successors_of
+from gramc.links.outcome import arrays_of, kinds_of, terms_of
+from gramc.links.scene import NEXT, Scene, successors_of
 from gramc.links.scorer import Scorer, accurate_scorer
-from gramc.links.simulate import derive, place
 from gramc.links.solve import solve
 from gramc.options import check_options
 from gramc.result import Result
 from gramc.solving import Options
 from gramc_compiler.errors import DataError
-from gramc_compiler.visual.form import ROOT
 
 _SIMULATION = 204  # the purpose of a random key
 
 
-def _options(task: str, given: Mapping[str, Any], count: int | None) -> Options:
+def _options(
+    task: str, given: Mapping[str, Any], count: int | None, may_close: bool = False
+) -> Options:
     options = check_options(task, None, given)
     if options.loss != "likelihood":
         raise DataError("a visual grammar is fitted by its likelihood alone. Leave out `loss`.")
@@ -40,37 +40,9 @@ def _options(task: str, given: Mapping[str, Any], count: int | None) -> Options:
     if not isinstance(start, Mapping) or NEXT not in start:
         raise DataError(f"`start` is a mapping that holds `{NEXT}`, such as an earlier result")
     successors = successors_of(start[NEXT], count)
-    if broken := broken_rule(successors):
+    if broken := broken_rule(successors, may_close):
         raise DataError(f"`start` is no grouping: {broken}")
     return replace(options, start={NEXT: successors})
-
-
-def _clutter(
-    scorer: Scorer, scene: Scene, curves: Curves, rng: np.random.Generator | None
-) -> Array:
-    """Whether each curve is a lone dot of the root's: the likelier, or as drawn by `rng`."""
-    visual, lone = scorer.law.visual, np.flatnonzero(curves.lengths == 1)
-    stray = np.array([visual.kinds[each.target].clutter for each in visual.starts])
-    found = np.zeros(len(curves), bool)
-    if stray.any():
-        dots = Curves.of_rows(curves.dots[curves.bounds[lone], None])
-        logs = -np.array([scorer.energies(scene, dots, (n,)) for n in range(len(stray))])
-        margin = 0 if rng is None else rng.logistic(size=len(lone))
-        found[lone] = log_sum(logs[stray], 0) + margin >= log_sum(logs[~stray], 0)
-    return found
-
-
-def _arrays(curves: Curves, clutter: Array) -> dict[str, Array]:
-    """Curves are numbered in the order of their first rows."""
-    numbers = np.full(len(curves), -1)
-    kept = np.flatnonzero(~clutter)
-    first_rows = np.minimum.reduceat(curves.dots, curves.bounds[:-1]) if len(curves) else numbers
-    numbers[kept[np.argsort(first_rows[kept])]] = np.arange(len(kept))
-    return {NEXT: curves.successors(), "curve": curves.spread(numbers), "order": curves.ranks()}
-
-
-def _terms(law: Law, energies: Array) -> dict[str, float]:
-    return {"curves": float(energies.sum()), "root": law.order_energy(len(energies))}
 
 
 def _result(
@@ -87,14 +59,14 @@ def _result(
 def _score(scorer: Scorer, scene: Scene, successors: Array | None) -> Result:
     if successors is None:
         raise DataError(f"`score` needs `{NEXT}`: for each dot, the row of its successor or -1")
-    if broken := broken_rule(successors):
+    if broken := broken_rule(successors, scorer.law.visual.closed):
         result = Result("score", "exact", {NEXT: successors}, {}, energy=math.inf)
     else:
         curves = Curves.of_successors(successors)
         running = scorer.running(scene, curves)
-        arrays = _arrays(curves, _clutter(scorer, scene, curves, None))
+        arrays = arrays_of(curves, kinds_of(scorer, scene, curves))
         result = _result(
-            "score", "exact", [(arrays, _terms(scorer.law, running[curves.lasts]))], False
+            "score", "exact", [(arrays, terms_of(scorer.law, curves, running[curves.lasts]))], False
         )
         if result.energy == math.inf:
             dot = curves.dots[running.argmax()]
@@ -118,17 +90,8 @@ def _simulate(binding: Binding, scorer: Scorer, options: Options, stack: bool) -
             "Add a `param box`, the length of its side."
         )
     require_memory(150 * options.draws * (binding.count or 0), "these dots")
-    rng, draws = np.random.default_rng(options.key(_SIMULATION)), []
-    for _ in range(options.draws):
-        made = derive(law, binding.count, rng)
-        points = place(law, made, corner, np.ones(1) if box is None else box, rng)[0]
-        firsts, rows = np.flatnonzero(law.sources[made] == ROOT), rng.permutation(len(made))
-        curves = Curves(rows, np.append(firsts, len(made)))
-        dots = np.empty((len(made), law.dimensions))
-        dots[rows] = points[: law.dimensions].T
-        clutter = np.array([kind.clutter for kind in visual.kinds])[law.targets[made[firsts]]]
-        energies = scorer.energies(scene_of(dots, binding.box), curves)
-        draws.append(({visual.dots: dots, **_arrays(curves, clutter)}, _terms(law, energies)))
+    rng, sides = np.random.default_rng(options.key(_SIMULATION)), np.ones(1) if box is None else box
+    draws = [draw_scene(binding, scorer, corner, sides, rng) for _ in range(options.draws)]
     return _result("simulate", "exact", draws, stack)
 
 
@@ -137,7 +100,10 @@ def _infer(task: str, scorer: Scorer, scene: Scene, options: Options) -> Result:
     grouped = solve(task, scorer, scene, options)
     rng = np.random.default_rng(options.key(_SIMULATION)) if task == "sample" else None
     draws = [
-        (_arrays(curves, _clutter(scorer, scene, curves, rng)), _terms(scorer.law, energies))
+        (
+            arrays_of(curves, kinds_of(scorer, scene, curves, rng)),
+            terms_of(scorer.law, curves, energies),
+        )
         for curves, energies in zip(grouped.curves, grouped.energies, strict=True)
     ]
     if task == "mean" and grouped.pairs:
@@ -167,7 +133,10 @@ def _plain(params: Mapping[str, Array]) -> dict[str, Any]:
 
 
 def run_task(task: str, binding: Binding, to_fit: list[str], given: Mapping[str, Any]) -> Result:
-    began, options = time.perf_counter(), _options(task, given, binding.count)
+    began, options = (
+        time.perf_counter(),
+        _options(task, given, binding.count, binding.visual.closed),
+    )
     if task in ("score", "simulate") and options.method not in (None, "exact"):
         raise DataError(f"`{task}` of dots has one method, `exact`")
     fitting: dict[str, Any] = {}
