@@ -1,12 +1,14 @@
 """Projections against closed forms, in the geometry that the language defines."""
 
 import math
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from scipy.special import ndtr
 
 from gramc.operators import make_operator
+from gramc_compiler.errors import DataError
 
 FWHM = math.sqrt(8 * math.log(2))
 # Value, centre, half axes and tilt, in an image 32 wide.
@@ -172,3 +174,21 @@ def test_timed_ellipses_match_a_direct_sum():
         across = shares(x * np.cos(angle) + y * np.sin(angle), 70, 0.5, 2)
         along = shares(-x * np.sin(angle) + y * np.cos(angle), 13, 2, 7.5)
         assert error(view, 0.5 * (across.T * image.ravel()) @ along) < 0.003
+
+
+@pytest.mark.parametrize(
+    ("angles", "are_radians"),
+    [
+        (np.arange(0, 180, 3), False),
+        (np.linspace(-59.97, 60.02, 41), False),
+        (np.linspace(0, 360, 128, endpoint=False), False),
+        (np.linspace(5, 5 + 2 * np.pi, 40), True),
+        (np.linspace(0, 6 * np.pi, 50, endpoint=False), True),
+        (np.arange(200) * np.pi * (5**0.5 - 1) / 2, True),
+        (np.arange(90) * np.pi * (3 - 5**0.5), True),
+    ],
+)
+def test_degrees_are_refused(angles, are_radians):
+    refusal = nullcontext() if are_radians else pytest.raises(DataError, match="like degrees")
+    with refusal:
+        make_operator("radon", {"angles": angles}, (4, 4), (len(angles), 6))

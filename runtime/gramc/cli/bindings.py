@@ -75,6 +75,10 @@ def bind(
     # Params come first, since one may decide an alphabet.
     for name in sorted(values, key=lambda name: model.names.get(name) != "param"):
         bindings.data[name] = value_of(model, name, values[name], bindings, with_sheets)
+    if any(bindings.sources[n].format == "interfile" for n in values if n in bindings.sources):
+        from gramc.cli.scanner import apply_headers
+
+        apply_headers(declarations(model), bindings.data, bindings.sources)
     return bindings
 
 

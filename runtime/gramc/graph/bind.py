@@ -33,6 +33,8 @@ def bind_params(
         raise DataError(f"data are a mapping from names to values, not {type(given).__name__}")
     bindable = declarations.names(*BINDABLE)
     for name in given:
+        if is_argument(declarations, name):
+            continue
         if name in declarations.kinds and name not in bindable:
             raise DataError(
                 f"`{name}` is {with_article(declarations.kinds[name])}, and cannot be given"
@@ -57,6 +59,12 @@ def bind_params(
     return constants, Origin(declarations.source, structure)
 
 
+def is_argument(declarations: Declarations, name: str) -> bool:
+    """Whether a name is `LET.ARGUMENT`, by which a file's header reaches an operator."""
+    let, _, argument = str(name).partition(".")
+    return bool(argument) and declarations.kinds.get(let) == "let"
+
+
 def _shape_words(shape: tuple[int, ...]) -> str:
     return f"an array of shape {shape}" if shape else "one number"
 
@@ -79,10 +87,11 @@ def bind(
     constants, origin = bind_params(declarations, given)
     program = compiled.program(origin)
     matrices = {name: given[name] for name in matrix_inputs(declarations, program) if name in given}
+    matrices |= {name: given[name] for name in given if is_argument(declarations, name)}
     arrays = {
         name: _array(program, name, value)
         for name, value in given.items()
-        if declarations.kinds[name] in ("input", "observation", "field") and name not in matrices
+        if name not in matrices and declarations.kinds[name] in ("input", "observation", "field")
     }
     for declared in declarations.all(tree.Input):
         if declared.name.text not in given and declared.default is not None:

@@ -130,6 +130,9 @@ def _arguments(problem: Problem, operation: Operation, fields: Fields) -> dict[s
     for name, source in operation.arrays.items():
         given = source in problem.matrices
         found[name] = problem.matrices[source] if given else _whole(problem, source, fields)
+    for key, value in problem.matrices.items():
+        if key.startswith(f"{operation.name}."):
+            found[key.partition(".")[2]] = value
     return found
 
 

@@ -34,7 +34,8 @@ class Problem:
     pinned: Fields  # free fields given in part: int16, with −1 where a site is free
     origin: Origin
     pinned_reals: Fields = field(default_factory=dict)  # given in part, with NaN where free
-    matrices: dict[str, Any] = field(default_factory=dict)  # for `linear`, as they were given
+    # What operators take as it was given: matrices by name, and arguments as `LET.ARGUMENT`.
+    matrices: dict[str, Any] = field(default_factory=dict)
     operators: dict[tuple[str, int], Any] = field(default_factory=dict)  # made so far, by threads
     # Where several data sets lie end to end on the fields' one axis, the longest first: the site
     # at which each begins, and then the size of the axis.

@@ -36,7 +36,28 @@ class SinogramGeometry:
     tof_fwhm: float | None
     slice_spacing: float | None  # of the image that STIR would make
     patient: tuple[str, str]
+    timings: int = 1  # time-of-flight bins
     unusable: str = ""  # why these are not the lines' true places
+
+    @property
+    def lines(self) -> int:
+        planes = 1 if self.heights is None else len(self.heights)
+        return planes * len(self.angles) * len(self.offsets)
+
+    def ends(self) -> tuple[Array, Array]:
+        """Each line's start and end as `rays` takes them: [line, zyx], about the middle."""
+        assert self.heights is not None
+        assert self.rises is not None
+        offsets = self.offsets * (self.bin_width or 1)
+        reach = np.sqrt((self.radius or 2 * np.abs(offsets).max()) ** 2 - offsets**2)
+        cos, sin = np.cos(self.angles)[:, None], -np.sin(self.angles)[:, None]
+        heights = self.heights - (self.heights.min() + self.heights.max()) / 2
+        found = np.empty((2, len(heights), len(cos), len(offsets), 3), np.float32)
+        for points, way in zip(found, (-1, 1), strict=True):
+            points[..., 0] = (heights - way * self.rises / 2)[:, None, None]
+            points[..., 1] = offsets * sin - way * reach * cos
+            points[..., 2] = offsets * cos + way * reach * sin
+        return found[0].reshape(-1, 3), found[1].reshape(-1, 3)
 
     def of_plane(self, plane: int) -> Self:
         if self.heights is None or self.rises is None:
@@ -74,7 +95,7 @@ class SinogramLayout:
         views, bins = (self.blocks[0][k] for k in self.order[1:])
         found = (_spect if self.is_spect else _pet)(header, planes, views, bins)
         # STIR's y runs down the rows and `radon`'s up, so the same views turn the other way.
-        return replace(found, angles=-found.angles)
+        return replace(found, angles=-found.angles, timings=len(self.timings or [0]))
 
 
 def layout_of(
@@ -150,7 +171,7 @@ def _pet(header: InterfileHeader, planes: list[int], views: int, bins: int) -> S
         _length(header, MM_A_PICOSECOND, *TOF_RESOLUTION),
         spacing,
         header.patient,
-        unusable,
+        unusable=unusable,
     )
 
 
@@ -179,7 +200,7 @@ def _spect(header: InterfileHeader, planes: list[int], views: int, bins: int) ->
     degrees = way * header.number("extent of rotation", 360) * np.arange(views) / views
     spacing = pixel_size(header, 2)
     return SinogramGeometry(
-        np.radians(header.number("start angle", 0) + degrees),
+        np.radians(180 - header.number("start angle", 0) - degrees),  # as STIR's SPECT projector
         np.arange(bins) - (bins - 1) / 2,
         pixel_size(header, 1),
         np.arange(planes[0]) * spacing if spacing else None,

@@ -112,7 +112,8 @@ def _as_picks(array: Array, loop: StarLoop, loops: list[StarLoop], request: Requ
             raise request.fault(f"this file has origin shifts in ångströms, and {hint}.")
         array = array - shifts
     note = f"{request.path.name} {hint}, for the track lengths that RELION 3.1 and later read."
-    return Loaded(array, "table", sheet=loop, notes=(note,) * (sizes is None and len(array) > 0))
+    notes = (note,) * (sizes is None) if len(array) else (f"{request.path.name} has no picks.",)
+    return Loaded(array, "table", sheet=loop, notes=notes)
 
 
 def _chosen(loops: list[StarLoop], request: Request) -> StarLoop:

@@ -16,7 +16,7 @@ from gramc.backend.arrays import Array
 from gramc.io import coordinates
 from gramc.io.bulk import bulk_numbers
 from gramc.io.loaded import Loaded, Request, read_text
-from gramc.io.rows import LINES_SAMPLED, MISSING, SEPARATORS, is_data, split_rows
+from gramc.io.rows import BEGINS_AS_NUMBER, LINES_SAMPLED, MISSING, SEPARATORS, is_data, split_rows
 from gramc.io.sheets import Row, Sheet, column_number
 from gramc.io.words import as_text
 from gramc_compiler.errors import DataError
@@ -181,14 +181,18 @@ def _under_header(rows: list[Row], names: Sequence[str], request: Request) -> tu
     for k, header in enumerate(rows):
         if set(map(str.casefold, names)) <= set(map(str.casefold, header.cells)):
             below = rows[k + 1 :]
-            if "POSITION_X" in header.cells:  # TrackMate gives longer names, shorter ones and units
-                below = list(dropwhile(lambda row: not is_data(row), below))
+            if request.dots:  # TrackMate's header goes on with longer names, and with units
+                below = list(dropwhile(lambda row: not (is_data(row) or _has_number(row)), below))
             return header, _without_blanks(below, len(header.cells))
     headings = [row for row in rows[:LINES_SAMPLED] if any(row.cells) and not is_data(row)]
     if not headings:
         raise request.fault(f"this table has no header in which to find `{request.part}`")
     # The likeliest header lacks a name, and looking it up there says which.
     return max(reversed(headings), key=lambda row: len(list(filter(None, row.cells)))), []
+
+
+def _has_number(row: Row) -> bool:
+    return any(map(BEGINS_AS_NUMBER.match, row.cells))
 
 
 def _without_blanks(rows: list[Row], width: int = 1) -> list[Row]:

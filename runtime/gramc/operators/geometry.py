@@ -14,6 +14,7 @@ from gramc.operators.profiles import SIGMA_PER_FWHM
 
 _NARROWEST_BIN = 1e-4  # a narrower one would give the same line integral, less accurately
 _LONGEST = 1e12
+_ROUNDED = 1e-4  # angles are often saved with five digits
 
 
 def centred(count: int) -> Array:
@@ -60,6 +61,13 @@ class Geometry:
         angles = np.pi * np.arange(views) / views
         if "angles" in given:
             angles = given.list_of("angles", views, "views")
+            if not _could_be_radians(angles):
+                raise given.fault(
+                    "angles",
+                    f"are in radians, but run from {angles.min():g} to {angles.max():g}, which "
+                    "looks like degrees. Multiply them by π/180; or if they are radians over "
+                    "many turns, take them modulo 2π",
+                )
         widths = np.full(bins, length("width", pixel))
         offsets = centred(bins) * widths
         if "offsets" in given:
@@ -76,6 +84,18 @@ class Geometry:
     def result_shape(self) -> Shape:
         along = (self.timing.count,) if self.timing else ()
         return len(self.angles), len(self.offsets), *along
+
+
+def _could_be_radians(angles: Array) -> bool:
+    """Whether they lie within one turn, or go round in even steps as scanners do: by whole half
+    turns in all, or by a golden angle."""
+    if np.ptp(angles) <= 2 * np.pi * (1 + _ROUNDED):
+        return True
+    step = np.ptp(angles) / (len(angles) - 1) / np.pi  # in half turns
+    golden = (1 + 5**0.5) / 2
+    wholes = step * np.array([len(angles) - 1, len(angles)]), np.array([1, 2]) / step - golden
+    is_even = np.allclose(np.abs(np.diff(angles)), step * np.pi, rtol=100 * _ROUNDED)
+    return is_even and any(abs(each - round(each)) < _ROUNDED for each in np.ravel(wholes))
 
 
 def _spacing(offsets: Array) -> Array:
