@@ -49,7 +49,6 @@ def test_masked_data_are_not_observed():
         ({"N": COUNTS, "C": np.zeros((12, 3))}, r"\(12, 3\).*\(12, 17\)"),
         ({"N": COUNTS, "i": 5}, "was given as 5"),
         ({"N": COUNTS, "i": 0}, "whole number from 1"),
-        ({"N": COUNTS - 3}, "counts of 0 or more"),
         ({"N": COUNTS + np.inf}, "holds inf"),
         ({"N": COUNTS * 1j}, "real numbers"),
         ({"N": "cells.png"}, "not text"),
@@ -58,13 +57,18 @@ def test_masked_data_are_not_observed():
         ({"N": COUNTS, "C": 255 * (COUNTS > 5)}, "0 for background, 1 for object.*0/255"),
         ({"N": COUNTS, "mu": [1, 2, 3]}, "3 entries .* each of 2 symbols"),
         ({"N": COUNTS, "mu": 3}, "but was given one number"),
-        ({"N": COUNTS, "mu": [-1, 3]}, "`N` .* is NaN at i = 0, j = 0"),
+        ({"N": COUNTS, "gain": -1}, "`N` .* is NaN at i = 0, j = 0"),
         ({"N": COUNTS, "smooth": np.nan}, "`border` .* is NaN"),
     ],
 )
 def test_wrong_data(data, message):
     with pytest.raises(gramc.DataError, match=message):
         gramc.load("nuclei").sample({"mu": [3, 9]} | data, sweeps=1)
+
+
+def test_negative_counts():
+    with pytest.raises(gramc.DataError, match="counts of 0 or more"):
+        gramc.compile("field x[t] in {1, 2}\nobserve y[t] ~ Poisson(x[t])").map({"y": [1, -3]})
 
 
 @pytest.mark.parametrize(

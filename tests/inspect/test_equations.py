@@ -194,7 +194,7 @@ def test_the_gradient_of_a_real_field():
     ("name", "view", "line"),
     [
         ("hdlc", "energy", "x[t-3]·x[t-2]·x[t-1]·x[t] + (1 - x[t-3])·(1 - x[t-2])·(1 - x[t-1])·"),
-        ("nuclei", "energy", "(mu[C[i, j]] - N[i, j]·log(mu[C[i, j]]) + log(N[i, j]!))"),
+        ("edges", "energy", "(mu[C[i, j]] - N[i, j]·log(mu[C[i, j]]) + log(N[i, j]!))"),
         ("nuclei", "energy", "Σ(i, j < n_j - 1) smooth·[C[i, j] ≠ C[i, j+1]]"),
         ("nuclei", "meanfield", "smooth·(1 - q(C[i, j-1] = k))"),
         ("axons", "energy", "[C[i-1, j] = background]·[k = axon]"),

@@ -91,6 +91,18 @@ def _surprise(scope, distribution, seen, at):
             return ((seen - mean) / sd) ** 2 / 2 + np.log(sd * math.sqrt(2 * math.pi))
         case "Gamma", shape, scale:
             return -scipy.stats.gamma.logpdf(seen, shape, scale=scale)
+        case "StudentT", dof, mean, scale:
+            return -scipy.stats.t.logpdf(seen, dof, mean, scale)
+        case "Laplace", mean, scale:
+            return -scipy.stats.laplace.logpdf(seen, mean, scale)
+        case "NegativeBinomial", mean, shape:
+            return -scipy.stats.nbinom.logpmf(seen, shape, shape / (shape + mean))
+        case "Camera", mean, gain, offset, stray, other:
+            own, rival = (
+                scipy.stats.poisson.pmf(round((seen - offset) / gain), (each - offset) / gain)
+                for each in (mean, other)
+            )
+            return -np.log(((1 - stray) * own + stray * rival) / gain)
         case "Bernoulli", p:
             return -np.log(p if seen else 1 - p)
         case "Categorical", row:

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.learn.families import FAMILIES, ExponentialFamily
+from gramc.learn.families import FAMILIES, DistributionFamily
 from gramc.learn.observed import BoundObservation
 from gramc.learn.space import Params
 
 EMPTY = 1e-6  # a class with less weight than this keeps its params
+BINS = 1024  # of equal shares, cut again by as many of equal widths: each is about a single value
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class SufficientStatistics:
         return self.observed.observation.table
 
     @property
-    def family(self) -> ExponentialFamily:
+    def family(self) -> DistributionFamily:
         return FAMILIES[self.observed.observation.distribution]
 
     @property
@@ -79,6 +80,22 @@ class PooledData:
         shape = math.prod(observed.counts), *self._data.shape
         return np.moveaxis(np.broadcast_to(places, shape), 0, -1).astype(np.intp, "C").ravel()
 
+    @cached_property
+    def _bins(self) -> Array:
+        """For each datum, the number of its bin of values."""
+        values = np.sort(self._data[self._present]) if self.count else np.zeros(1)
+        shares = values[:: 1 + len(values) // BINS]
+        edges = np.union1d(shares, np.linspace(values[0], values[-1], BINS))
+        return np.unique(np.searchsorted(edges, self._data.ravel()), return_inverse=True)[1]
+
+    def _sums(self, weights: Array) -> Array:
+        """Over each pool. Where a distribution has no sufficient statistics, a pool is a bin of
+        values, or else a single site."""
+        if math.prod(self._shape[1:]) > 1:
+            return weights
+        sums = np.array([np.bincount(self._bins, each.ravel()) for each in weights])
+        return sums.reshape(len(sums), -1, *self._shape[2:])
+
     def statistics(self, chances: Array) -> SufficientStatistics:
         observed, observation = self.observed, self.observed.observation
         weights: Array = np.broadcast_to(
@@ -89,15 +106,20 @@ class PooledData:
             table = observed.problem.data[observation.table]
             counts = np.bincount(self._entries, np.moveaxis(weights, 0, -1).ravel(), table.size)
             return SufficientStatistics(observed, counts.reshape(table.shape))
-        every = [*range(weights.ndim)]
+        every, family = [*range(weights.ndim)], FAMILIES[observation.distribution]
         kept = [0, *(axis for axis in every[1:] if self._shape[axis] > 1)]
-        total = np.einsum(weights, every, kept).reshape(self._shape)
+        if family.exponential:
+            total = np.einsum(weights, every, kept).reshape(self._shape)
+        else:
+            total = self._sums(weights)
 
         def mean(values: Array) -> Array:
-            sums = np.einsum(weights, every, values, every[1:], kept).reshape(self._shape)
+            if family.exponential:
+                sums = np.einsum(weights, every, values, every[1:], kept).reshape(self._shape)
+            else:
+                sums = self._sums(weights * values)
             return np.asarray(sums / np.maximum(total, 1e-300))
 
-        family = FAMILIES[observation.distribution]
         pool = family.pooled(self._data, self._centre, self._scale, mean)
         filled = total.sum(axis=tuple(every[1:]), keepdims=True) > EMPTY
         return SufficientStatistics(observed, total * filled, pool)
