@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
 from gramc.evidence.dependence import Dependence
 from gramc.graph.bind import nested
@@ -9,6 +10,7 @@ from gramc.graph.operations import forgetting, worked_out
 from gramc.graph.problem import Problem
 from gramc.graph.rewrite import with_sums_written_out
 from gramc.graph.score import check_given
+from gramc.learn.cameras import with_cameras
 from gramc.learn.labels import lawful
 from gramc.learn.margins import fewest_errors
 from gramc.learn.newton import finished
@@ -146,6 +148,17 @@ def estimate(
 ) -> FieldFit:
     """The params of those names, shared by the problems. If those have `titles`, labels that break
     a rule are left out and noted under them. Otherwise they are refused."""
+    fit = partial(_estimate, declarations, options=options, titles=titles)
+    return with_cameras(fit, declarations, problems, names, Options(_SEED, options.threads))
+
+
+def _estimate(
+    declarations: Declarations,
+    problems: list[Problem],
+    names: list[str],
+    options: Options,
+    titles: list[str] | None = None,
+) -> FieldFit:
     began, given = time.perf_counter(), {name: problems[0].data[name] for name in names}
     problems = [_prepared(each, names) for each in problems]
     space = _space(declarations, problems[0], names, options.loss)

@@ -62,12 +62,14 @@ def _closed_form(statistics: Statistics, params: Params, name: str, step: str) -
     sums, precisions, data = np.zeros((3, old.size))
     for each in (each for each in statistics if not each.table):
         formulas = each.observed.observation.arguments
-        for formula in (one for one in formulas if entry_of(one) == name):
+        for n, formula in ((n, one) for n, one in enumerate(formulas) if entry_of(one) == name):
             arguments, places = each.observed.arguments(params), each.observed.places(formula)
+            heed = each.family.heed(*each.pool, *arguments)
             if step == "spread":
-                weights, target = each.weights, (each.pool[0] - arguments[0]) ** 2 + each.pool[1]
+                squares = (each.pool[0] - each.family.mean(*arguments)) ** 2 + each.pool[1]
+                weights, target = each.weights, heed * squares
             else:
-                weights = _weighted(each, each.family.information(*arguments)[0][0])
+                weights = _weighted(each, heed * each.family.information(*arguments)[n][n])
                 target = each.pool[0]
             sums += _tally(places, weights * target, old.size)
             precisions += _tally(places, weights, old.size)
@@ -142,6 +144,7 @@ def maximise(statistics: Statistics, params: Params, space: ParamSpace) -> Param
     steps = ("table", "mean", "spread")  # in this order, since a spread is about the new mean
     closed = [(n, step) for step in steps for n, role in space.roles.items() if role.step == step]
     alone = not scored.size and all(step != "spread" for _, step in closed)
+    alone &= all(each.table or each.family.exponential for each in statistics)
     energy = math.inf
     for _ in range(MOST_ROUNDS):
         params = _scored(statistics, params, scored) if scored.size else params
