@@ -27,8 +27,8 @@ TASKS = ("map", "sample", "mean")
 ENOUGH_DATA = 4000  # folds are held out in turn until this many data have been
 DISCRETE_FOLDS = 8
 # The scores of nearby weights of a smoothing prior differ by a few nats, however many the data. So
-# half of those are held out, in two solves.
-REAL_FOLDS, FEWEST_REAL_FOLDS = 4, 2
+# two thirds of those are held out, in two solves.
+REAL_FOLDS, FEWEST_REAL_FOLDS = 3, 2
 TOLERANCE = 0.01  # of a trial, since predictions settle long before the worst site does
 DRAWS = 16  # for the predictions of `sample` and `mean`, of discrete fields
 GROUPS = 256  # of held-out data, whose sums give the error of a difference between two scores
