@@ -72,6 +72,11 @@ class Band:
 
 
 def sparse_factor(matrix: Any) -> Solve:
+    solve: Solve = sparse_lu(matrix).solve
+    return solve
+
+
+def sparse_lu(matrix: Any) -> Any:
     """In the order of minimum degree and with no pivoting, as Cholesky's method would go."""
     from scipy.sparse.linalg import splu
 
@@ -83,4 +88,4 @@ def sparse_factor(matrix: Any) -> Solve:
         raise Indefinite from None
     if (factor.U.diagonal() <= 0).any():
         raise Indefinite
-    return factor.solve
+    return factor
