@@ -98,6 +98,11 @@ def _by_likelihood(likelihood: Likelihood, bar: Progress) -> FieldFit:
     for side in likelihood.moving_priors:
         if side.problem.free_reals:
             _refuse_improper(side.graph(likelihood.space.start), likelihood)
+    if any(side.problem.free_reals for side in (*likelihood.posteriors, *likelihood.moving_priors)):
+        from gramc.learn.laplace import LaplaceFit  # and scipy with it
+
+        if found := LaplaceFit(likelihood).fit():
+            return FieldFit(**vars(found))
     trial = (climber := Climber(likelihood, bar)).best()
     if likelihood.exact:
         steps, errors = likelihood.evaluations, finished(likelihood, trial)

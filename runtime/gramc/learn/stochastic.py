@@ -21,6 +21,7 @@ from gramc.learn.averaging import AGREED, averaged
 from gramc.learn.expectations import ModelSide, Sums
 from gramc.learn.maximise import maximise
 from gramc.learn.objective import WEAK, Likelihood
+from gramc.learn.reals import RealSide
 from gramc.learn.space import Params
 from gramc.learn.trials import NEGLIGIBLE, Trial
 from gramc.learn.uncertainty import MOST_WITH_ERRORS, complete_information, directions, errors_from
@@ -30,7 +31,7 @@ from gramc.solving import Options, Progress
 SITES_A_STEP, MOST_CHAINS = 2**16, 64  # fewer sites would cost no less, since Python sets the pace
 SWEEPS = 8  # a step; they then cost about as much as counting what they drew
 REAL_SWEEPS, REAL_CHAINS = 24, 8  # half of those sweeps tune the step, and each draw costs 1 ms
-REAL_STEPS = 256  # of a tenth of a second or more
+REAL_STEPS = 256  # of some hundredths of a second
 FIRST_STRETCH, FIRST_WITH_WEIGHTS = 4, 16  # steps
 SITES_IN_ALL, FEWEST_STEPS, MOST_STEPS = 2**26, 128, 1024  # some seconds
 RATE = 0.3  # the share of a Newton step, since the chains lag and the curvature is rough
@@ -56,10 +57,12 @@ class PersistentChains:
         if side.exact:
             return (found := side.up_to_a_constant(params, self._options)), found
         self._options = replace(self._options, seed=int(self._options.key(_CHAINS)))
-        sweeps = REAL_SWEEPS if side.problem.free_reals else SWEEPS
-        options = replace(self._options, draws=self._count, sweeps=sweeps, start=self._fields)
+        options = replace(self._options, draws=self._count, sweeps=SWEEPS, start=self._fields)
         graph = side.graph(params)
-        self._fields = fields = solved("sample", graph, options).fields
+        if isinstance(side, RealSide):
+            self._fields = fields = side.redrawn(graph, options)
+        else:
+            self._fields = fields = solved("sample", graph, options).fields
         first, second = ({name: each[n::2] for name, each in fields.items()} for n in (0, 1))
         return side.of_draws(graph, first), side.of_draws(graph, second)
 
