@@ -74,6 +74,13 @@ def _larger(one: float, other: float) -> float:
     return other if other > one else one
 
 
+@inlined
+def rivalry(odds: float) -> float:
+    """The share by which the rivals of a link with these odds count more."""
+    eighth = math.sqrt(math.sqrt(math.sqrt(odds)))
+    return eighth * math.sqrt(eighth) - 1
+
+
 @Kernel
 def _sweep(given: Any, children: float, damped: bool, backwards: bool) -> None:
     """Updates the dots' messages once. `given` holds the arcs, the weights and the state."""
@@ -114,8 +121,7 @@ def _sweep(given: Any, children: float, damped: bool, backwards: bool) -> None:
             unused = _larger(total - used, _larger(alone, _ROUNDING * total))
             state.linked[arc] = linked = used / total
             if used > unused:
-                eighth = math.sqrt(math.sqrt(math.sqrt(used / unused)))
-                unused += _larger(unused - ended, 0.0) * (eighth * math.sqrt(eighth) - 1)
+                unused += _larger(unused - ended, 0.0) * rivalry(used / unused)
             change, share = 0.0, 1 / unused
             for step in range(steps):
                 at, far = own + step, twin + step

@@ -9,6 +9,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.links.nearness import FEW, tree_of
 from gramc.links.scene import Scene
+from gramc.links.timed.pairs import Film, durations_of, reaches_of
 from gramc.links.triples import Triples
 
 _SEARCHES = (48, 256)  # nearest dots; a wider search is made where a narrower one falls short
@@ -86,20 +87,36 @@ def _costs(triples: Triples, scene: Scene, tails: Array, heads: Array, allowed: 
     return np.where(costs < np.maximum(allowed.take(tails), allowed.take(heads)), costs, np.inf)
 
 
-def find_candidates(triples: Triples, scene: Scene, breaks: Array, most: int) -> Candidates:
-    """The pairs worth trying. `breaks` is what a break in a curve costs at each dot."""
-    odds = _LEAST_ODDS_IF_SMALL if len(scene) <= _SMALL_SCENE else _LEAST_ODDS
-    allowed = breaks + math.log(triples.straightness**2 / odds)
+def _worth_a_link(triples: Triples, scene: Scene, pairs: Array, allowed: Array) -> Array:
+    return pairs.compress(_costs(triples, scene, pairs[0], pairs[1], allowed) < np.inf, axis=1)
+
+
+def _in_space(triples: Triples, scene: Scene, allowed: Array, most: int) -> Candidates:
     reach, tree = _reach(triples, scene, allowed.max()), tree_of(scene)
     # Dots are in spatial order, so no large clump can hide between those that are looked at.
     some = tree.data[:: _STRIDE if len(scene) > FEW else 1]
     near = tree.query(some, [most, 4 * most], distance_upper_bound=reach)[0] < np.inf
     if reach < np.inf and near[:, 0].mean() < 0.1 and not near[:, 1].any():
         pairs = tree.query_pairs(reach, output_type="ndarray").T
-        costs = _costs(triples, scene, pairs[0], pairs[1], allowed)
-        found = Candidates(pairs.compress(costs < np.inf, axis=1), 0.0)
+        return Candidates(_worth_a_link(triples, scene, pairs, allowed), 0.0)
+    return _nearest_pairs(triples, scene, tree, reach, allowed, most)
+
+
+def _in_time(triples: Triples, scene: Scene, allowed: Array) -> Candidates:
+    film, durations = Film(scene), durations_of(triples.law.visual)
+    first, heads, crowded = film.pairs(durations, reaches_of(triples.law, triples.lengths))
+    pairs = np.stack([np.repeat(film.order, np.diff(first[:: len(durations)])), film.order[heads]])
+    return Candidates(_worth_a_link(triples, scene, pairs, allowed), crowded)
+
+
+def find_candidates(triples: Triples, scene: Scene, breaks: Array, most: int) -> Candidates:
+    """The pairs worth trying. `breaks` is what a break in a curve costs at each dot."""
+    odds = _LEAST_ODDS_IF_SMALL if len(scene) <= _SMALL_SCENE else _LEAST_ODDS
+    allowed = breaks + math.log(triples.straightness**2 / odds)
+    if scene.frames is None:
+        found = _in_space(triples, scene, allowed, most)
     else:
-        found = _nearest_pairs(triples, scene, tree, reach, allowed, most)
+        found = _in_time(triples, scene, allowed)
     if np.bincount(found.pairs.reshape(-1), minlength=1).max() <= 2 * most:
         return found
     tails, heads = found.pairs

@@ -13,7 +13,7 @@ from gramc.backend.arrays import Array
 from gramc.backend.kernels import Kernel
 from gramc.backend.memory import require_memory
 from gramc.backend.simd.pointers import as_entries
-from gramc.links.candidates import find_candidates
+from gramc.links.candidates import Candidates, find_candidates
 from gramc.links.film import stop_chances
 from gramc.links.quadrature import log_sum
 from gramc.links.scene import Scene
@@ -150,7 +150,10 @@ def _weights(costs: Array, gauge: Array) -> Array:
     return np.asarray(np.exp(np.maximum(gauge - costs, -_FAINTEST)) * (costs < np.inf))
 
 
-def build_graph(triples: Triples, scene: Scene, most: int = MOST_PARTNERS) -> LinkGraph:
+def build_graph(
+    triples: Triples, scene: Scene, most: int = MOST_PARTNERS, found: Candidates | None = None
+) -> LinkGraph:
+    """The candidates are looked for, unless they have been `found`."""
     law = triples.law
     require_memory(10 * _BYTES_AN_ARC * len(scene), f"linking {len(scene):,} dots")
     children = max(1.0, len(scene) / law.dots_a_child())
@@ -158,7 +161,7 @@ def build_graph(triples: Triples, scene: Scene, most: int = MOST_PARTNERS) -> Li
     stops = law.stops[law.targets[triples.steps]]
     growing = starts[:, np.isin(kinds, law.sources[triples.steps])]
     breaks = -log_sum(-growing, axis=1) - np.log(children * stops[stops > 0].min(initial=1))
-    found = find_candidates(triples, scene, breaks, most)
+    found = found or find_candidates(triples, scene, breaks, most)
     arcs = _arcs(found.pairs, len(scene), len(triples.steps))
     tails = arcs.tails
     links = triples.link_costs(scene, tails, arcs.heads)

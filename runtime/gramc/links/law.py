@@ -58,10 +58,16 @@ class Law:
             raise SourceError(
                 f"the root `{root.name}` has no probability left to finish", root.span
             )
-        self.densities: list[Density] = [
-            _density(each, self.values, dimensions, near.densities[n] if near else None)
-            for n, each in enumerate(productions)
+        self.densities: list[Density] = self._densities(near)
+
+    def _densities(self, near: "Law | None") -> list[Density]:
+        return [
+            _density(each, self.values, self.dimensions, near.densities[n] if near else None)
+            for n, each in enumerate(self.visual.productions)
         ]
+
+    def log_zs(self) -> Array:
+        return np.array([density.log_z for density in self.densities])
 
     def _chance(self, formula: Formula) -> float:
         return max(number(formula, self.values), 0.0)

@@ -8,15 +8,19 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.links import enumeration
 from gramc.links.belief import propagate
+from gramc.links.candidates import Candidates
 from gramc.links.chains import LinkRun, affordable_sweeps
 from gramc.links.curves import Curves
 from gramc.links.graph import LinkGraph, build_graph
 from gramc.links.nearness import spatial_order
 from gramc.links.network import settle
-from gramc.links.rounding import round_links
+from gramc.links.rounding import WORTH_A_LINK, round_links
 from gramc.links.scene import NEXT, Scene
 from gramc.links.scorer import Scorer
 from gramc.links.search import LARGE, lowest
+from gramc.links.timed.linking import Linking
+from gramc.links.timed.pairs import Film
+from gramc.links.timed.weights import is_explicit
 from gramc.links.triples import Triples, triples_of
 from gramc.links.walker import FAITHFUL, Terrain
 from gramc.solving import Options, progress, require_method
@@ -31,6 +35,7 @@ _MOST_EXACT_EFFORT = 3e7  # vectors of energies; a few seconds
 _LEAST_STRAIGHTNESS = 2.0  # below this, short loops mislead belief propagation
 _SWEEPS_BEFORE_DESCENT = 10  # on a large scene, more do not lower the energy that descent ends at
 _CROWDED = 0.05
+_LEAST_IN_FILM = 1e-3  # the probability of a link that moves may try; its cube in a small film
 _WAYS, _DRAWS = 202, 203  # the purposes of random keys
 
 
@@ -70,12 +75,18 @@ def default_method(task: str, triples: Triples, count: int) -> tuple[str, str]:
         return "metropolis", "moves on links, accepted by their exact energy"
     if task == "map":
         return "bp", "belief propagation and rounding, then annealing and descent"
+    if is_explicit(triples.law.visual):
+        return "bp", "belief propagation along the frames, on weights that are exact"
     if triples.memory >= FAITHFUL:
         return (
             "metropolis",
             "directions persist beyond three dots, which belief propagation forgets",
         )
-    if triples.steps and triples.straightness < _LEAST_STRAIGHTNESS:
+    if (
+        triples.steps
+        and not triples.law.visual.frames
+        and triples.straightness < _LEAST_STRAIGHTNESS
+    ):
         return (
             "metropolis",
             "curves may turn freely, so short loops would mislead belief propagation",
@@ -138,6 +149,20 @@ def _by_chains(task: str, terrain: Terrain, mates: Array, options: Options) -> G
     return grouped
 
 
+def _qualify(grouped: Grouped, sweeps: int, restless: float) -> None:
+    """Says of probabilities that they are belief propagation's."""
+    grouped.diagnostics |= {"bp_sweeps": sweeps, "unsettled": restless}
+    grouped.notes.append(
+        "These probabilities come from belief propagation, which ignores loops among the "
+        "candidate links and sees three dots at a time."
+    )
+    if restless:
+        grouped.notes.append(
+            f"After {sweeps:,} sweeps, the messages at {100 * restless:.2g}% of the dots had not "
+            "converged."
+        )
+
+
 def _from_beliefs(task: str, method: str, graph: LinkGraph, options: Options) -> Grouped:
     count, alone = len(graph.lone), (task, method) == ("mean", "bp")
     sweeps = options.sweeps if alone else None
@@ -146,15 +171,7 @@ def _from_beliefs(task: str, method: str, graph: LinkGraph, options: Options) ->
     )
     if alone:
         grouped = _rounded(method, graph, beliefs.linked)
-        grouped.notes.append(
-            "These probabilities come from belief propagation, which ignores loops among the "
-            "candidate links and sees three dots at a time."
-        )
-        if beliefs.restless:
-            grouped.notes.append(
-                f"After {beliefs.sweeps:,} sweeps, the messages at {100 * beliefs.restless:.2g}% "
-                "of the dots had not converged."
-            )
+        _qualify(grouped, beliefs.sweeps, beliefs.restless)
     else:
         terrain = Terrain(graph, beliefs, lowest=task == "map")
         if options.start:
@@ -171,12 +188,51 @@ def _from_beliefs(task: str, method: str, graph: LinkGraph, options: Options) ->
     return replace(grouped, diagnostics=own | grouped.diagnostics)
 
 
-def _on_graph(task: str, method: str, triples: Triples, scene: Scene, options: Options) -> Grouped:
-    order, scorer = spatial_order(scene), triples.scorer
-    graph = build_graph(triples, scene.reordered(order))
+def _in_film(linking: Linking, scorer: Scorer, scene: Scene) -> Grouped:
+    curves, beliefs = Curves.of_successors(linking.successors()), linking.beliefs
+    pairs = Pairs(*linking.likelier_than(WORTH_A_LINK))
+    grouped = Grouped("bp", [curves], [scorer.energies(scene, curves)], pairs, approximate=True)
+    _qualify(grouped, beliefs.sweeps, beliefs.restless)
+    grouped.diagnostics["candidate_pairs"] = len(linking.links.heads)
+    return grouped
+
+
+def _on_candidates(
+    task: str, method: str, triples: Triples, scene: Scene, options: Options
+) -> Grouped:
+    film = Film(scene) if is_explicit(triples.law.visual) else None
+    order, found, grouped = film.order if film else spatial_order(scene), None, None
+    scene = film.scene if film else scene.reordered(order)
     if options.start:
         start = Curves.of_successors(options.start[NEXT]).renamed(np.argsort(order))
         options = replace(options, start={NEXT: start.successors()})
+    if film:
+        alone = (task, method) == ("mean", "bp")
+        sweeps = options.sweeps if alone else None
+        linking = Linking(triples.law, film, triples.lengths, options.threads, sweeps)
+        grouped = _in_film(linking, triples.scorer, scene) if alone else None
+        least = _LEAST_IN_FILM if len(scene) > LARGE else _LEAST_IN_FILM**3
+        if grouped is None or grouped.energies[0].sum() == np.inf:
+            pairs = np.stack(linking.likelier_than(least)[:2]).astype(np.int64)
+            grouped, found = None, Candidates(pairs, linking.crowded)
+    if grouped is None:
+        graph = build_graph(triples, scene, found=found)
+        grouped, crowded = _on_graph(task, method, graph, options), graph.crowded
+    else:
+        crowded = linking.crowded
+    grouped.curves = [curves.renamed(order) for curves in grouped.curves]
+    if linked := grouped.pairs:
+        grouped.pairs = Pairs(order[linked.tails], order[linked.heads], linked.linked)
+    if crowded > _CROWDED:
+        grouped.warn(
+            f"{crowded:.0%} of the dots have far more likely partners than were tried; "
+            "check that the params suit the scale of the data"
+        )
+    return grouped
+
+
+def _on_graph(task: str, method: str, graph: LinkGraph, options: Options) -> Grouped:
+    scorer = graph.triples.scorer
     if method == "meanfield":
         grouped = _rounded(method, graph, settle(graph, options))
         grouped.notes.append("Mean field treats links as independent, so it is too sure of them.")
@@ -192,16 +248,9 @@ def _on_graph(task: str, method: str, triples: Triples, scene: Scene, options: O
             terrain.faithful &= trusting
             plain = Options(options.seed, options.threads)
             turned = [scorer.oriented(graph.scene, lowest(terrain, turned[0][0].mates(), plain))]
-    grouped.curves = [curves.renamed(order) for curves, _ in turned]
+    grouped.curves = [curves for curves, _ in turned]
     grouped.energies = [energies for _, energies in turned]
-    if pairs := grouped.pairs:
-        grouped.pairs = Pairs(order[pairs.tails], order[pairs.heads], pairs.linked)
     grouped.diagnostics["candidate_pairs"] = len(graph.links) // 2
-    if graph.crowded > _CROWDED:
-        grouped.warn(
-            f"{graph.crowded:.0%} of the dots have far more likely partners than were tried; "
-            "check that the params suit the scale of the data"
-        )
     return grouped
 
 
@@ -229,7 +278,7 @@ def solve(task: str, scorer: Scorer, scene: Scene, options: Options) -> Grouped:
         pairs = Pairs(lone.dots, lone.dots, np.zeros(len(lone)))
         grouped = Grouped("exact", [lone] * options.draws, pairs=pairs)
     else:
-        grouped = _on_graph(task, method, triples, scene, options)
+        grouped = _on_candidates(task, method, triples, scene, options)
     grouped.energies = grouped.energies or [scorer.energies(scene, each) for each in grouped.curves]
     for curves, energies in zip(grouped.curves, grouped.energies, strict=True):
         if energies.sum() == np.inf:

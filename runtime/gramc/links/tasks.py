@@ -13,7 +13,7 @@ from gramc.backend.memory import require_memory
 from gramc.links.binding import Binding
 from gramc.links.curves import Curves, broken_rule
 from gramc.links.drawing import draw_scene
-from gramc.links.fitting import estimate
+from gramc.links.estimation import estimate
 from gramc.links.outcome import arrays_of, kinds_of, terms_of
 from gramc.links.scene import NEXT, Scene, successors_of
 from gramc.links.scorer import Scorer, accurate_scorer

@@ -1,0 +1,183 @@
+"""The M step for films: what belief propagation expects in, a step of Newton's out."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import combinations
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.backend.kernels import emitted_module
+from gramc.backend.simd.vector import LANES
+from gramc.links.density import Density
+from gramc.links.film import margins_of
+from gramc.links.geometry import evaluate
+from gramc.links.law import Law
+from gramc.links.timed.belief import FilmBeliefs
+from gramc.links.timed.pairs import Film
+from gramc.links.timed.weights import ROW, entry_costs, kernel_params, routes_of, start_energies
+from gramc_compiler.errors import SourceError
+from gramc_compiler.visual.form import Visual
+
+_NUDGE, _NO_SHARE = 1e-4, 1e-14
+_LONGEST = 1.0  # of a step along one axis of the curvature
+_RIDGE = 1.0  # so that a param on which next to nothing depends stays where it is
+
+
+def _in_lanes(rows: Array) -> Array:
+    """[row, 9] as the emitted kernel reads them, with room for its results at the end."""
+    blocks = -(-len(rows) // LANES)
+    padded = np.zeros((blocks * LANES, 9))
+    padded[: len(rows)] = rows
+    return np.append(padded.reshape(blocks, LANES, 9).transpose(0, 2, 1), np.zeros(len(padded)))
+
+
+class NudgedLaw(Law):
+    """A law so close to another that each Z follows from the other's nodes, weighed anew."""
+
+    def _densities(self, near: Law | None) -> list[Density]:
+        assert near is not None
+        return near.densities
+
+    def log_zs(self) -> Array:
+        return np.array(list(map(self._log_z, self.densities)))
+
+    def _log_z(self, near: Density) -> float:
+        production = near.production
+        if near.agrees(production.energy, self.values):
+            return near.log_z
+        if list(near.profiles) != ["r", "aim"] or production.chart.aim_axis is not None:
+            return Density(production, self.values, self.dimensions, near).log_z
+        assert production.chart.factors is not None
+        lengths, logs = _nodes(near)
+        energies = evaluate(production.chart.factors["r"], self.values | {".r": lengths})
+        return near.log_z + math.log(np.exp(logs - energies).sum())
+
+
+@lru_cache(maxsize=64)
+def _nodes(density: Density) -> tuple[Array, Array]:
+    """Lengths, and the logarithms of their shares of Z with the energy taken out."""
+    assert density.production.chart.factors is not None
+    profile = density.profiles["r"]
+    lengths, shares = (each[profile.shares > _NO_SHARE] for each in (profile.nodes, profile.shares))
+    energies = evaluate(density.production.chart.factors["r"], {**density.values, ".r": lengths})
+    return lengths, np.log(shares / shares.sum()) + energies
+
+
+class Expected:
+    """Starts, steps and stops, each with the number of times that it is expected."""
+
+    def __init__(self, law: Law) -> None:
+        self.law, self.films = law, 0
+        self._steps: list[tuple[Array, Array, Array]] = []  # productions, vectors, weights
+        self._starts: list[tuple[Array, Array, Array]] = []  # points, frames, weights
+        self._stops = np.zeros_like(margins_of(law).stops)
+
+    def add(self, film: Film, beliefs: FilmBeliefs, rows: Array, weights: Array) -> None:
+        links, state, (points, frames) = (
+            beliefs.links,
+            beliefs.state,
+            (film.scene.points, film.scene.frames),
+        )
+        assert frames is not None
+        productions, link, before = rows.T
+        dots, earlier = links.tails[link], links.tails[before]
+        taken = np.maximum(film.times[dots] - film.times[earlier], 1)[:, None]
+        p = points[dots]
+        vectors = np.hstack([p, (p - points[earlier]) / taken, points[links.heads[link]]])
+        self._steps.append((productions, vectors, weights))
+        if any(start.energy.reads for start in self.law.visual.starts):
+            self._starts.append((points, frames, state.starting.copy()))
+        else:  # all of a frame are alike
+            firsts = film.bounds[:-1]
+            self._starts.append(
+                (points[firsts], frames[firsts], np.add.reduceat(state.starting, firsts))
+            )
+        margins = np.minimum(frames[:, 1], len(self._stops) - 1)
+        for column, kind in enumerate(routes_of(self.law.visual)[2]):
+            self._stops[:, kind] += np.bincount(
+                margins, state.stopping[:, column], len(self._stops)
+            )
+        self.films += 1
+
+    def energy(self) -> Callable[[Law], float]:
+        """The expected energy, as a function of the law."""
+        visual, kernel = self.law.visual, emitted_module(self.law.visual.kernel).steps
+        productions, vectors, taken = map(np.concatenate, zip(*self._steps, strict=True))
+        points, frames, started = map(np.concatenate, zip(*self._starts, strict=True))
+        counts = np.bincount(productions, taken, len(visual.productions))
+        counts[: len(visual.starts)] = started.sum(axis=0)
+        steps = {n: productions == n for n in np.unique(productions).tolist()}
+        lanes = {n: (_in_lanes(vectors[own]), taken[own]) for n, own in steps.items()}
+        known: dict[tuple[float | None, ...], float] = {}
+
+        def of_step(law: Law, number: int) -> float:
+            reads = visual.productions[number].energy.reads
+            if (key := (number, *(law.values.get(read.name) for read in reads))) not in known:
+                work, weights = lanes[number]
+                end = len(work) // 10 * 9
+                kernel(number, kernel_params(law), work, end // ROW, end)
+                known[key] = float(work[end : end + len(weights)] @ weights)
+            return known[key]
+
+        def energy(law: Law) -> float:
+            margins = margins_of(law)
+            with np.errstate(divide="ignore"):
+                stops = -np.log(margins.stops)
+            starts = start_energies(law, points) + margins.start_costs(frames)
+            events = (started, starts), (self._stops, stops), (counts, entry_costs(law))
+            total = sum(weights[weights > 0] @ costs[weights > 0] for weights, costs in events)
+            return float(total + sum(of_step(law, n) for n in steps)) - self.films * math.log(
+                law.finish
+            )
+
+        return energy
+
+
+def _interacting(visual: Visual, labels: Sequence[str]) -> list[tuple[int, int]]:
+    """The pairs of params that meet in one energy, or among the probabilities."""
+    groups = [[each.energy] for each in visual.productions]
+    groups.append([formula for choice in visual.choices for formula in choice.given])
+    names = [{read.name for formula in group for read in formula.reads} for group in groups]
+    pairs = combinations(range(len(labels)), 2)
+    return [(i, j) for i, j in pairs if any({labels[i], labels[j]} <= own for own in names)]
+
+
+def newton_step(
+    energy: Callable[[Law], float],
+    law: Law,
+    params_at: Callable[[Array], dict[str, Array]],
+    labels: Sequence[str],
+    bounds: tuple[Array, Array],
+) -> tuple[Array, float]:
+    """A step downhill from `law`, and the nats that it should gain.
+
+    `params_at` and `bounds` are in terms of the step.
+    """
+
+    def at(step: Array) -> float:
+        try:
+            return energy(NudgedLaw(law.visual, params_at(step), law.dimensions, law)) - here
+        except SourceError:
+            return math.nan
+
+    here, nudges = energy(law), _NUDGE * np.eye(len(labels))
+    above, below = (np.array(list(map(at, way * nudges))) for way in (1, -1))
+    curvature = np.diag(above + below)
+    for i, j in _interacting(law.visual, labels):
+        curvature[i, j] = curvature[j, i] = at(nudges[i] + nudges[j]) - above[i] - above[j]
+    curvature = np.where(np.isfinite(curvature), curvature, 0) / _NUDGE**2
+    # At the edge of what is allowed, the side that is left gives the slope.
+    above, below = (
+        np.where(np.isfinite(above), above, -below),
+        np.where(np.isfinite(below), below, -above),
+    )
+    gradient = np.where(np.isfinite(above), above - below, 0) / (2 * _NUDGE)
+    free, step = np.where(gradient > 0, bounds[0] < 0, bounds[1] > 0), np.zeros(len(labels))
+    values, vectors = np.linalg.eigh(curvature[np.ix_(free, free)])
+    slopes = gradient[free] @ vectors
+    step[free] = -vectors @ (
+        slopes / np.maximum(np.abs(values) + _RIDGE, np.abs(slopes) / _LONGEST)
+    )
+    return step, float(-step @ gradient / 2)
