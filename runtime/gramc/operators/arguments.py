@@ -23,7 +23,7 @@ class Arguments:
 
     def __post_init__(self) -> None:
         known = {a.name: a for a in OPERATORS[self.operator].arguments if a.kind != "operand"}
-        for name in sorted(self.values.keys() - known.keys()):
+        for name in sorted(self.values.keys() - known.keys() - {"survey"}):
             raise DataError(f"`{self.operator}` has no argument `{name}`")
         for name, argument in known.items():
             if argument.required and name not in self:

@@ -8,7 +8,9 @@ from typing import Any
 
 from gramc.operators.arguments import Arguments
 from gramc.operators.convolution import blur_sigmas
+from gramc.operators.features import feature_reach
 from gramc.operators.profiles import gaussian_taps
+from gramc.operators.survey import SURVEYED
 
 
 def reach(name: str, arguments: dict[str, Any], axes: int) -> tuple[int, ...] | None:
@@ -21,6 +23,8 @@ def reach(name: str, arguments: dict[str, Any], axes: int) -> tuple[int, ...] | 
     elif name == "zero_crossing":
         # One site for the Laplacian, and two for the sites that a crossing is compared with.
         last = [_radius(given.size("sigma", 1.0, may_be_zero=True)) + 3] * min(axes, 2)
+    elif name in SURVEYED:
+        last = feature_reach(given, axes)
     else:
         return None
     return (*[0] * (axes - len(last)), *last)
