@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from importlib import import_module, resources
 from pathlib import Path
 from types import ModuleType
@@ -12,6 +13,7 @@ from gramc.graph.bind import BINDABLE, bind, bind_params
 from gramc.graph.factor_graph import FactorGraph, factor_graph
 from gramc.lists import DataSet, in_order, outcomes
 from gramc.pictures.backdrop import Backdrop
+from gramc.pictures.png import as_png
 from gramc.result import Result
 from gramc_compiler import limits
 from gramc_compiler.automata.grammar import Grammar
@@ -55,6 +57,15 @@ class Model:
         """Of each field, input and observation."""
         arrays = self._declarations.names("field", "input", "observation")
         return {name: self.axes_of(name) for name in arrays}
+
+    @property
+    def object_axes(self) -> dict[str, tuple[str, ...]]:
+        """Of each `let` that numbers objects."""
+        calls = ((let.name.text, let.body) for let in self._declarations.all(tree.Let))
+        numbering = (
+            n for n, c in calls if isinstance(c, tree.Call) and c.name.text == "components"
+        )
+        return {name: self.axes_of(name) for name in numbering}
 
     @property
     def dots_name(self) -> str | None:
@@ -168,7 +179,8 @@ class Model:
         _require_task(task)
         given: Any = {} if data is None else data
         result: Result = self._kind.run(task, self._declarations, given, options)
-        result.draw = Backdrop(dict(given), self.array_axes, self.dots_name).as_png
+        backdrop = Backdrop(dict(given), self.array_axes, self.dots_name, self.object_axes)
+        result.draw = partial(as_png, backdrop)
         return result
 
     def outcomes(

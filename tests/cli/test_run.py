@@ -109,7 +109,7 @@ def test_an_input_is_never_overwritten(gramc):
         ("smooth=much", "not a number, a list or a file"),
         ("mu=[[1],2]", "not a regular list"),
         ("N=absent.png", "no such file"),
-        ("N=cells.png:x", "no parts to pick"),
+        ("N=cells.png:x", "no part of an image"),
         ("N=cells.png C=ground,cel", "`cel` is not a symbol"),
         ("N=cells.png --params absent.json", "absent.json"),
         ("N=cells.png --temperature hot", "not a number"),

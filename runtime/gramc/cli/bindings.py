@@ -12,13 +12,14 @@ from typing import Any
 import click
 
 from gramc.backend import compiled
-from gramc.cli.values import LOOKS_LIKE_PATH, WILDCARD, parse_file, parse_literal
+from gramc.cli.values import LOOKS_LIKE_PATH, WILDCARD, FileValue, parse_file, parse_literal
 from gramc.io import report, words
 from gramc.io.loaded import Loaded, Request
 from gramc.model import Model
 from gramc_compiler.check.declarations import OPTIONS, Declarations
 from gramc_compiler.errors import DataError, did_you_mean
 
+TRUTH = "--truth"  # bound like a name, so that its files pair with those of a batch
 assignments_argument = click.argument("assignments", nargs=-1, metavar="[NAME=VALUE]...")
 params_option = click.option(
     "--params",
@@ -33,9 +34,10 @@ class Bindings:
     data: dict[str, Any] = field(default_factory=dict)
     sources: dict[str, Loaded] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
+    truth: FileValue | None = None
 
     def copy(self) -> "Bindings":
-        return Bindings(dict(self.data), dict(self.sources), list(self.files))
+        return Bindings(dict(self.data), dict(self.sources), list(self.files), self.truth)
 
 
 def declarations(model: Model) -> Declarations:
@@ -72,6 +74,9 @@ def bind(
             raise DataError(f"`{name}` is given twice")
         values[name] = text
     bindings = base.copy()
+    if TRUTH in values:
+        bindings.truth = parse_file(values.pop(TRUTH))
+        bindings.files += [bindings.truth.path.absolute()] * bindings.truth.path.is_file()
     # Params come first, since one may decide an alphabet.
     for name in sorted(values, key=lambda name: model.names.get(name) != "param"):
         bindings.data[name] = value_of(model, name, values[name], bindings, with_sheets)
@@ -87,7 +92,7 @@ def split(model: Model, assignment: str) -> tuple[str, str]:
     if not equals or not name:
         hint = "Put quotes round a list or a path with spaces in it."
         raise DataError(f"`{assignment}` is not of the form NAME=VALUE. {hint}")
-    if name not in (known := bindable(model)):
+    if name not in (known := bindable(model)) and name != TRUTH:
         hint = did_you_mean(name, known) or f"It has {', '.join(known) or 'no names'}."
         if name in (*OPTIONS, "task"):
             hint = f"Did you mean `--{name} {text}`?"
@@ -123,12 +128,12 @@ def value_of(
     request = Request(
         file.path, file.part, len(axes) or None, symbols, axes, is_dots, with_sheet and bool(axes)
     )
-    loaded = bindings.sources[name] = read(request)
+    if symbols:
+        loaded, array = levels.read_labels(request, file.levels, origin)
+    else:
+        array = (loaded := read(request)).array
+    bindings.sources[name] = loaded
     for note in loaded.notes:
         click.echo(f"note: {note}", err=True)
     bindings.files += [path.absolute() for path in (file.path, *loaded.beside)]
-    if symbols and file.levels:
-        return levels.relabelled(loaded.array, file.levels, symbols, origin)
-    if symbols:
-        levels.check_labels(loaded.array, symbols, origin)
-    return loaded.array
+    return array

@@ -4,12 +4,13 @@ In come click's values and the file's `run` line. Out come the keywords of a tas
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any, TypeVar
 
 import click
 
-from gramc.cli.bindings import Bindings, split, value_of
+from gramc.cli.bindings import TRUTH, Bindings, split, value_of
 from gramc.cli.values import parse_literal
 from gramc.model import Model
 from gramc_compiler.errors import DataError
@@ -25,7 +26,16 @@ def _temperature(ctx: click.Context, option: click.Parameter, text: str | None) 
     return value
 
 
+def _with_truth(command: Callable[..., Any]) -> Any:
+    @wraps(command)
+    def bound(assignments: Sequence[str], truth: str | None, **given: Any) -> Any:
+        return command(assignments=[*assignments, *[f"{TRUTH}={truth}"] * bool(truth)], **given)
+
+    return bound
+
+
 def run_options(command: Command) -> Command:
+    command = _with_truth(command)
     for option in reversed(
         [
             click.option(
@@ -63,6 +73,7 @@ def run_options(command: Command) -> Command:
                 metavar="NAMES",
                 help="Differentiate evidence by these.",
             ),
+            click.option(TRUTH, metavar="FILE", help="Report Dice and F1 against these labels."),
             click.option("--by", metavar="COLUMN", help="Make a data set of each of its values."),
         ]
     ):
@@ -74,6 +85,10 @@ def api_options(
     model: Model, task: str, given: dict[str, Any], bindings: Bindings
 ) -> dict[str, Any]:
     """A task's options: those given, over those of the file's `run` line if it is for this task."""
+    if task == "fit" and bindings.truth:
+        raise DataError(
+            f"`fit` takes no `{TRUTH}`. Give labels as a field, as in `C=mask.png:0,255`."
+        )
     starts = Bindings(bindings.data, files=bindings.files)
     start = {}
     for name, text in (split(model, assignment) for assignment in given["start"]):

@@ -1,5 +1,6 @@
 """The summary that a run prints: in comes a `Result`, and out come a few lines of text."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.graph.arrays import positions_of
+from gramc.io.report import SCORES
 from gramc.io.words import as_text
 from gramc.measurement import Measurement
 from gramc.result import Result, first_draw, heading
@@ -17,8 +19,14 @@ MOST_SYMBOLS_PRINTED, LONGEST_WORD_PRINTED = 100_000, 10_000
 MOST_SHARES, MOST_PARAM_ENTRIES = 10, 24
 
 
-def summary(result: Result, written: Sequence[Path] = (), scalars: Sequence[str] = ()) -> str:
-    """The text that a run prints. `scalars` names the `let`s that have no axes.
+def summary(
+    result: Result,
+    written: Sequence[Path] = (),
+    scalars: Sequence[str] = (),
+    objects: Mapping[str, Sequence[str]] | None = None,
+) -> str:
+    """The text that a run prints. `scalars` names the `let`s that have no axes, and `objects` has
+    the axes of those that number objects.
 
     Words stand on lines of their own, unless files hold them.
     """
@@ -28,6 +36,9 @@ def summary(result: Result, written: Sequence[Path] = (), scalars: Sequence[str]
     for name in result:
         if name in result.fields:
             lines += _field(name, result, with_words=not written and result.task != "score")
+    lines += [_objects(n, result[n], axes) for n, axes in (objects or {}).items() if n in result]
+    if SCORES in result.diagnostics:
+        lines.append(f"against the truth: {_scores(result.diagnostics[SCORES])}")
     whose = " of the returned fields" * (result.task == "mean")
     lines += [f"{name}{whose}: {_mean(result[name])}" for name in scalars if name in result]
     if result.energy is not None:
@@ -90,7 +101,21 @@ def one_line(report: Mapping[str, Any]) -> str:
     how = heading(*(report[key] for key in ("task", "method", "approximate", "seed")))
     if report.get("value") is not None:
         return f"{how}; {report['value']}"
-    return f"{how}; energy {_mean(np.array(report['energy'], float))}"
+    scores = f"; {_scores(report[SCORES])}" if SCORES in report else ""
+    return f"{how}; energy {_mean(np.array(report['energy'], float))}{scores}"
+
+
+def _scores(scores: Mapping[str, Any]) -> str:
+    if isinstance(dice := scores["dice"], Mapping):
+        return "Dice " + ", ".join(f"{each:.3f} for {symbol}" for symbol, each in dice.items())
+    matched = ", F1 {f1:.3f} ({matched:,} matched, of {found:,} objects found and {true:,} true)"
+    return f"Dice {dice:.3f}" + (matched.format(**scores) if "f1" in scores else "")
+
+
+def _objects(name: str, numbers: Array, axes: Sequence[str]) -> str:
+    counts = numbers.reshape(math.prod(numbers.shape[: -len(axes)]), -1).max(axis=1)
+    held = f"{counts.item():,}" if counts.size == 1 else f"{_mean(counts)} a draw"
+    return f"{name}[{', '.join(axes)}]: numbered objects: {held}"
 
 
 def columns(rows: Mapping[str, str]) -> str:

@@ -154,7 +154,10 @@ def fit(
 
 
 def _print(model: Model, result: Result, written: Sequence[Path], as_json: bool) -> None:
-    scalars = [name for name in declarations(model).names("let") if not model.axes_of(name)]
-    click.echo(report(result) if as_json else summary(result, written, scalars), nl=False)
+    if as_json:
+        click.echo(written[-1].read_text("utf-8") if written else report(result), nl=False)
+    else:
+        scalars = [name for name in declarations(model).names("let") if not model.axes_of(name)]
+        click.echo(summary(result, written, scalars, model.object_axes), nl=False)
     for note in result.notes:
         click.echo(f"note: {note}", err=True)

@@ -12,12 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gramc.io import colours
 from gramc_compiler.errors import DataError
 
 NUMBER = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?|nan)", re.IGNORECASE)
 LOOKS_LIKE_PATH = re.compile(r"[*./\\]")
 WILDCARD = re.compile(r"[*?[]")
-LEVELS = re.compile(r"(.+?)(?::((?:-?\d+|other)(?:,(?:-?\d+|other))+))?", re.DOTALL)
+LEVEL = r"-?\d+|other|\?"
+COLOUR = "|".join([LEVEL, "#[0-9a-f]{6}", *colours.NAMES])
+LEVELS = re.compile(rf"(.+?)(?::((?:{LEVEL})(?:,(?:{LEVEL}))+))?", re.DOTALL)
+# Only a picture has colours, since a table may have columns of those names.
+PAINTED = re.compile(rf"(.+):((?:{COLOUR})(?:,(?:{COLOUR}))+)", re.DOTALL | re.IGNORECASE)
 
 
 class FileValue(NamedTuple):
@@ -36,6 +41,8 @@ def parse_file(text: str) -> FileValue:
     text = os.path.expanduser(text)
     if os.path.exists(text) or not (match := LEVELS.fullmatch(text)):
         return FileValue(Path(text))
+    if (painted := PAINTED.fullmatch(text)) and painted[1].lower().endswith(colours.SUFFIXES):
+        return FileValue(Path(painted[1]), None, painted[2])
     path, colon, part = match[1].rpartition(":")
     if colon and Path(path).suffix and not os.path.exists(match[1]):
         return FileValue(Path(path), part or None, match[2])

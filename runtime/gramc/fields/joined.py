@@ -7,6 +7,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ from gramc.graph.rewrite import without_zero_weights
 from gramc.measurement import Measurement
 from gramc.options import check_options
 from gramc.pictures.backdrop import Backdrop
+from gramc.pictures.png import as_png
 from gramc.result import Result
 from gramc.solving import Answer, Options, seed_of
 from gramc_compiler.check.declarations import Declarations
@@ -122,7 +124,7 @@ def _numbered(lines: Lines, results: list[Result], kept: Array) -> Numbered:
 def _drawer(lines: Lines) -> Callable[[int], Any]:
     declarations, data_sets = lines.declarations, lines.data_sets
     axes = {n: declarations.axes_of(n) for n in declarations.names("field", "input", "observation")}
-    return lambda line: Backdrop(data_sets[line], axes).as_png
+    return lambda line: partial(as_png, Backdrop(data_sets[line], axes))
 
 
 def _results(task: str, program: Program, lines: Lines, asked: Mapping[str, Any]) -> Numbered:

@@ -7,8 +7,9 @@ report gives back its params.
 import json
 import math
 import platform
+import shutil
 import zipfile
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping, Sequence
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
@@ -17,7 +18,8 @@ from typing import Any
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.io import archives
+from gramc.backend.cache import digest
+from gramc.io import archives, finished
 from gramc.io.atomic import write_bytes, writing
 from gramc.io.loaded import read_text
 from gramc.measurement import Measurement
@@ -25,6 +27,7 @@ from gramc.result import Result
 from gramc_compiler.errors import DataError
 
 REPORT, FORMAT_VERSION = "result.json", 1
+SCORES = "truth"  # against known labels: one of a result's diagnostics, and a key of its own here
 TOTALS = ("value", "error", "log_z", "count")  # which only some tasks have
 MOST_SLOPES = 4096  # of one gradient; more are left to the archive
 MOST_LISTED = 2**16  # entries of one param, which are over 1 MB of text
@@ -41,8 +44,13 @@ def params_archive(path: Path) -> Path:
     return path.with_name(f"{path.stem}.params.npz")
 
 
-def write_report(path: Path, result: Result, not_saved: Container[str] = ()) -> list[Path]:
-    """Gives the files written. Of a large param that is `not_saved`, it keeps only the shape."""
+def write_report(
+    path: Path, result: Result, not_saved: Container[str] = (), beside: Sequence[Path] = ()
+) -> list[Path]:
+    """Gives the files written. Of a large param that is `not_saved`, it keeps only the shape.
+
+    It lists the run's other files, `beside`, so that a later run can tell them from a user's own.
+    """
     contents, archive = outline_of(result), params_archive(path)
     large = {name: each for name, each in _large(result).items() if name not in not_saved}
     if large:
@@ -51,8 +59,39 @@ def write_report(path: Path, result: Result, not_saved: Container[str] = ()) -> 
             archives.write_npz(stream, large)
     for name in large:
         contents["params"][name]["file"] = archive.name
+    files = [*beside, *[archive] * bool(large)]
+    # A fit leaves the files of an earlier run in place, and so keeps the list of them.
+    if listed := _listed(path) | {file.name: _digest(file) for file in files}:
+        contents["files"] = listed
     write_bytes(path, as_json(contents).encode())
     return [archive] * bool(large) + [path]
+
+
+def clear_earlier(folder: Path, keep: Collection[Path] = ()) -> None:
+    """Removes a folder's report, and the files that it lists unless they have changed since."""
+    kept = {path.resolve() for path in keep}
+    for name, recorded in _listed(folder / REPORT).items():
+        path = folder / name
+        is_inside = path.name == name and name != ".." and not path.is_symlink()
+        is_kept = any(each.is_relative_to(path.resolve()) for each in kept)
+        if is_inside and not is_kept and recorded and _digest(path) == recorded:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    (folder / REPORT).unlink(missing_ok=True)
+
+
+def _listed(report: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads(report.read_bytes())["files"]) if report.is_file() else {}
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return {}
+
+
+def _digest(path: Path) -> str:
+    """Of a file's contents; of the names, sizes and times of a folder's files; or empty."""
+    if not path.is_dir():
+        return "".join(finished.digests([path]).values()) if path.is_file() else ""
+    states = ((str(each.relative_to(path)), each.lstat()) for each in sorted(path.rglob("*")))
+    return digest([(name, state.st_size, state.st_mtime_ns) for name, state in states])
 
 
 def _large(result: Result) -> dict[str, Array]:
@@ -101,7 +140,8 @@ def contents_of(result: Result) -> dict[str, Any]:
         **({"log_likelihood": result.log_likelihood} if result.task == "fit" else {}),
         **({"standard_errors": result.standard_errors} if result.standard_errors else {}),
         "fields": fields,
-        "diagnostics": result.diagnostics,
+        **({SCORES: result.diagnostics[SCORES]} if SCORES in result.diagnostics else {}),
+        "diagnostics": {key: each for key, each in result.diagnostics.items() if key != SCORES},
         "timings": result.timings,
         "versions": versions(),
     }

@@ -3,7 +3,7 @@
 In come a `Result` and its data. Out comes a Pillow image, with a plane or a stretch of each array.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from PIL import Image
 from gramc.backend.arrays import Array
 from gramc.graph.arrays import is_text
 from gramc.pictures import panels, strips
+from gramc.pictures.backdrop import Backdrop
 from gramc.pictures.panels import Panel
 from gramc.result import Result, first_draw, heading
 
@@ -19,10 +20,8 @@ MOST_DATA, MOST_FIELDS, MOST_GRID_DRAWS, MOST_LINE_DRAWS, MOST_SITES = 3, 6, 3, 
 Axes = tuple[str, ...]
 
 
-def picture(
-    result: Result, data: Mapping[str, Array], axes: Mapping[str, Axes], dots: str | None
-) -> Image.Image | None:
-    """The picture, or None. `axes` has those of the fields, inputs and observations."""
+def picture(result: Result, backdrop: Backdrop) -> Image.Image | None:
+    data, axes, dots = backdrop.data, backdrop.axes, backdrop.dots
     caption = heading(result.task, result.method, result.approximate, result.seed)
     arrays = {**data, **{name: result[name] for name in axes if name in result}}
     if dots is not None:
