@@ -39,6 +39,7 @@ class OperatorForm:
     # The sizes of the new axes, or None for each that the arguments leave open. It gets the shapes
     # of the arrays that were given, and the number of the operand's axes.
     new_sizes: Callable[[Shapes, int], tuple[int | None, ...]] = lambda shapes, axes: ()
+    splits: bool = False  # into subsets of its results, as its code's `partition` says
 
     @property
     def linear(self) -> bool:
@@ -88,6 +89,7 @@ OPERATORS = {
         new_axes=("view", "bin"),
         used_axes=2,
         new_sizes=lengths_of("angles", "offsets"),
+        splits=True,
     ),
     "tof_radon": OperatorForm(
         "radon:radon",
@@ -100,9 +102,13 @@ OPERATORS = {
         new_axes=("view", "bin", "tof"),
         used_axes=2,
         new_sizes=lengths_of("angles", "offsets"),
+        splits=True,
     ),
     "linear": OperatorForm(
-        "matrix:linear", (Argument("A", "matrix", required=True), _OPERAND), new_axes=None
+        "matrix:linear",
+        (Argument("A", "matrix", required=True), _OPERAND),
+        new_axes=None,
+        splits=True,
     ),
     "sum": OperatorForm(None, (_OPERAND,), new_axes=None),
     "mean": OperatorForm(None, (_OPERAND,), new_axes=None),

@@ -45,6 +45,15 @@ def _why_not_mlem(graph: FactorGraph) -> str | None:
     return why_not_mlem(graph)
 
 
+def _why_not_svrg(graph: FactorGraph) -> str | None:
+    from gramc.graph.reals.objective import smooth_plan
+    from gramc.graph.reals.subsets import split_axes
+
+    if graph.program.operations and split_axes(graph, smooth_plan(graph, for_map=True)):
+        return None
+    return "it needs nonnegative fields, no hard rule on them, and data that split into subsets"
+
+
 # In the order of preference. The default is the first that can serve.
 DISCRETE_METHODS: dict[str, dict[str, Objection]] = {
     "sample": {
@@ -77,7 +86,7 @@ _HMC: dict[str, Objection] = {"hamiltonian": _always, "langevin": _always, "temp
 REAL_METHODS: dict[str, dict[str, Objection]] = {
     "sample": _HMC,
     "mean": _HMC,
-    "map": {"lbfgs": _always, "em": _why_not_mlem},
+    "map": {"svrg": _why_not_svrg, "lbfgs": _always, "em": _why_not_mlem},
 }
 _ON_ANY_DEVICE = ("gibbs", "langevin", "meanfield")
 
@@ -166,6 +175,9 @@ def _discrete_default(task: str, graph: FactorGraph, iterative: bool) -> Plan:
 
 
 def _real_default(task: str, graph: FactorGraph) -> Plan:
+    if task == "map" and not _why_not_svrg(graph):
+        finish = "L-BFGS finishes where that is slow, and at corners, edges and symbols"
+        return Plan(task, graph, "svrg", f"an operator's data split into subsets; {finish}")
     if task == "map":
         roots = ("√" * graph.program.reals[name].nonnegative + name for name in graph.free_reals)
         moved = ", ".join(f"`{name}`" for name in roots)

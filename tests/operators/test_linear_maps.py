@@ -101,19 +101,18 @@ def test_threads_do_not_change_a_bit(name, monkeypatch):
 )
 def test_subsets_divide_the_views(name, arguments, along):
     operator = make_operator(name, arguments, (2, 25, 30), (2, 37, 41, *along))
-    assert operator.result_shape[operator.view_axis] == operator.views == 37
+    assert operator.result_shape[operator.split_axis] == operator.most_subsets == 37
     x, y = random_pair(operator)
-    subsets = [operator.subset(k, 5) for k in range(5)]
-    for k, subset in enumerate(subsets):
-        assert np.allclose(subset.forward(x), operator.forward(x)[:, k::5], rtol=1e-6)
-    summed = sum(subset.adjoint(y[:, k::5]) for k, subset in enumerate(subsets))
+    shares = operator.partition(5)
+    assert [list(each) for each in shares] == [list(range(k, 37, 5)) for k in range(5)]
+    for each in shares:
+        assert np.allclose(operator.subset(each).forward(x), operator.forward(x)[:, each], 1e-6)
+    summed = sum(operator.subset(each).adjoint(y[:, each]) for each in shares)
     assert np.allclose(summed, operator.adjoint(y), rtol=1e-6)
-    with pytest.raises(ValueError, match="no subset 37"):
-        operator.subset(37, 40)
 
 
-def test_a_blur_has_no_views():
+def test_a_blur_has_no_subsets():
     operator = make_operator(*random_case("blur", 0))
-    assert operator.views is None
+    assert operator.split_axis is None
     with pytest.raises(ValueError, match="no subsets"):
-        operator.subset(0, 2)
+        operator.partition(2)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from gramc.graph.operations import awaited
 from gramc.graph.problem import Problem
 from gramc.graph.reals.objective import smooth_plan
-from gramc.optimise.saga import FEWEST_VIEWS
+from gramc.graph.reals.subsets import split_axes
+from gramc.optimise.svrg import SUBSETS
 from gramc_compiler.codegen.stencils.plan import SmoothPlan, Stencil
 from gramc_compiler.explain.document.blocks import Block, Heading, Verbatim, counted, said, table
 
@@ -22,7 +23,7 @@ def describe(problem: Problem) -> Iterator[Block]:
     plan, program = smooth_plan(problem, for_map=True), problem.program
     operators = {name: program.operations[name].operator for name in awaited(problem)}
     edges = [name for name, operator in operators.items() if operator == "zero_crossing"]
-    if notes := " ".join(_notes_on_map(problem, plan, set(operators.values()), edges)):
+    if notes := " ".join(_notes_on_map(problem, plan, edges)):
         yield said(notes)
     yield said("Each gradient takes, in float64:")
     rows = [
@@ -38,11 +39,10 @@ def describe(problem: Problem) -> Iterator[Block]:
     yield table(("for", "work"), rows)
 
 
-def _notes_on_map(
-    problem: Problem, plan: SmoothPlan, operators: set[str], edges: list[str]
-) -> Iterator[str]:
-    if {"radon", "tof_radon"} & operators:
-        yield f"With {FEWEST_VIEWS} views or more, `map` begins with passes through subsets."
+def _notes_on_map(problem: Problem, plan: SmoothPlan, edges: list[str]) -> Iterator[str]:
+    if axes := split_axes(problem, plan):
+        split = _quoted(list(dict.fromkeys(axes.values())))
+        yield f"`map` takes the data in up to {SUBSETS} subsets along {split}."
     if problem.free:
         yield f"`map` sums out {_quoted(problem.free)} under annealing, and then makes them legal."
     if edges:

@@ -1,4 +1,4 @@
-"""The interface of a linear operator: `forward`, its exact `adjoint`, and subsets of views.
+"""The interface of a linear operator: `forward`, its exact `adjoint`, and its subsets.
 
 Arrays of the operand's shape go in, and arrays of the result's shape come out; or the reverse.
 """
@@ -30,8 +30,10 @@ class Operator(ABC):
     """
 
     rounding = float(np.finfo(float).eps)  # of its results, when it is given float64
-    views: int | None = None
-    view_axis: int | None = None  # of the result, counted from the end
+    # If some of its results cost only their share of the work: the axis along which they are
+    # picked, counted from the end, and how many subsets would each still see most of the operand.
+    split_axis: int | None = None
+    most_subsets = 1
 
     def __init__(self, operand_shape: Shape, result_shape: Shape, carried: int) -> None:
         """The first `carried` axes of the two shapes are the same, and are not worked on."""
@@ -70,9 +72,13 @@ class Operator(ABC):
             return np.array(self._adjoint(np.eye(rows).reshape(rows, *result))).reshape(rows, -1)
         return self._forward(np.eye(columns).reshape(columns, *operand)).reshape(columns, -1).T
 
-    def subset(self, k: int, n: int) -> "Operator":
-        """The operator that gives the views `k::n` alone."""
-        raise ValueError("an operator without views has no subsets")
+    def partition(self, count: int) -> list[Array]:
+        """Indices along `split_axis`, in so many subsets that are as alike as can be."""
+        raise ValueError("this operator has no subsets")
+
+    def subset(self, indices: Array) -> "Operator":
+        """The operator that gives those of its results alone, in that order."""
+        raise ValueError("this operator has no subsets")
 
     @abstractmethod
     def _forward(self, stack: Array) -> Array:

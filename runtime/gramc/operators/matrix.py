@@ -4,6 +4,7 @@ In come the matrix and the two shapes. Out comes an `Operator` whose adjoint is 
 """
 
 import math
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ from gramc.operators.base import Operator, Shape
 PROBES = 3
 BETWEEN_PRECISIONS = 1e-11  # halfway from the rounding of float32 to that of float64
 ADJOINT_TOLERANCE = 1e-4  # some 800 roundings in float32
+FEWEST_COLUMNS_TO_SPLIT = 2**10  # with fewer, Newton's method is cheap, and exact
+SAMPLED_COLUMNS = 100
+GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
 def linear(given: Arguments, operand_shape: Shape, *_: object) -> Operator:
@@ -43,6 +47,37 @@ class MatrixOperator(Operator):
         super().__init__(operand_shape, result_shape, fitting.index(shape))
         if hasattr(self._matrix, "matvec"):
             self._test_adjoint()
+        elif shape[1] >= FEWEST_COLUMNS_TO_SPLIT and self._matrix.min() >= 0:
+            entries = getattr(self._matrix, "nnz", math.prod(shape))
+            self.split_axis = self._carried - len(result_shape)
+            self.most_subsets = min(result_shape[self._carried], entries // (2 * shape[1]))
+
+    def partition(self, count: int) -> list[Array]:
+        """Runs of rows are dealt out in turn. Their length is the one that covers some columns most
+        evenly, which finds the views of a flattened sinogram. Else the golden ratio deals rows."""
+        size, (rows, columns) = self.result_shape[self._carried], self._matrix.shape
+        sample = self._matrix[:, np.random.default_rng(0).integers(columns, size=SAMPLED_COLUMNS)]
+        row, column = sample.nonzero()
+        entries, place = np.ravel(np.asarray(sample[row, column])), row // (rows // size)
+
+        def dealt(places: Array, run: int) -> Array:
+            return places // run % count if run else (places * GOLDEN_RATIO % 1 * count).astype(int)
+
+        def unevenness(run: int) -> float:
+            return float((np.bincount(column * count + dealt(place, run), entries) ** 2).sum())
+
+        runs = 1 + np.flatnonzero(size % np.arange(1, size // count + 1) == 0)
+        best = min([*runs, *[0] * (size > 3 * count)], key=unevenness)  # none is left empty
+        subsets = dealt(np.arange(size), best)
+        return [np.flatnonzero(subsets == number) for number in range(count)]
+
+    def subset(self, indices: Array) -> Operator:
+        carried, whole = self._carried, self.result_shape
+        rows = np.arange(self._matrix.shape[0]).reshape(whole[carried], -1)[indices].ravel()
+        part = copy(self)
+        part._matrix, part._by_precision = self._matrix[rows], {}
+        part.result_shape = *whole[:carried], len(indices), *whole[carried + 1 :]
+        return part
 
     @property
     def row_length(self) -> int:

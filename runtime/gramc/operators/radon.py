@@ -79,16 +79,20 @@ class Radon(Operator):
     def __init__(self, geometry: Geometry, operand_shape: Shape, threads: int) -> None:
         leading = operand_shape[:-2]
         super().__init__(operand_shape, (*leading, *geometry.result_shape), len(leading))
-        self.views, self.view_axis = len(geometry.angles), -len(geometry.result_shape)
+        self.most_subsets, self.split_axis = len(geometry.angles), -len(geometry.result_shape)
         self._geometry, self._threads = geometry, threads
+        self._subsets: dict[bytes, Radon] = {}
 
-    def subset(self, k: int, n: int) -> Operator:
-        angles = self._geometry.angles
-        if not 0 <= k < min(n, len(angles)):
-            raise ValueError(f"{len(angles)} views have no subset {k} of {n}")
-        return Radon(
-            replace(self._geometry, angles=angles[k::n]), self.operand_shape, self._threads
-        )
+    def partition(self, count: int) -> list[Array]:
+        by_angle = np.argsort(self._geometry.angles % np.pi, kind="stable")
+        return [by_angle[number::count] for number in range(count)]
+
+    def subset(self, indices: Array) -> Operator:
+        """Each is kept, since planning its views takes as long as many projections."""
+        if (key := indices.tobytes()) not in self._subsets:
+            geometry = replace(self._geometry, angles=self._geometry.angles[indices])
+            self._subsets[key] = Radon(geometry, self.operand_shape, self._threads)
+        return self._subsets[key]
 
     @cached_property
     def _plan(self) -> _ProjectorTables:

@@ -1,1 +1,1 @@
-"""Minimisers of an energy: L-BFGS, ML-EM, SAGA, annealing and mean field."""
+"""Minimisers of an energy: L-BFGS, ML-EM, SVRG, annealing and mean field."""

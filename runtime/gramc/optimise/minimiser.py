@@ -47,7 +47,7 @@ class Minimiser:
             level = float((point[objective.coordinates.parts[name]] ** 2).mean())
             self._tolerance.least_sizes[name] = self._rough.least_sizes[name] = ROUGH**3 * level
         self.newton_steps, self._stiff, self._in_newton = 0, False, False
-        self.projects = any(each.views for each in objective.operators.values())
+        self.projects = any(each.split_axis for each in objective.operators.values())
 
     @property
     def point(self) -> Array:

@@ -15,12 +15,14 @@ from gramc.graph.problem import Fields, Problem
 from gramc.graph.reals.objective import Objective, smooth_plan
 from gramc.optimise.starts import first_point, refuse_infinite
 from gramc.optimise.stopping import MOST_STEPS
+from gramc.optimise.tolerance import Tolerance
 from gramc.solving import Options
 from gramc_compiler.codegen.stencils.plan import SmoothPlan, root_of
 from gramc_compiler.errors import DataError, NotConverged
 
 WINDOW = 20
 LOOK_EVERY = 5  # steps; the energy costs more than its gradient does
+AGREEING = 3  # windows in a row, which triple the steps, so that slower moves come to light
 LINEAR = "each mean to be linear in the field, with no negative weight"
 WITHOUT_PRIOR = (
     "ML-EM follows the counts alone and leaves the model's prior out, so this is not the minimum "
@@ -78,7 +80,8 @@ class Mlem:
         energies: list[float] = []
         self.point *= self._inverse_sensitivity > 0
         self.objective.coordinates.with_pins(self.point)
-        steps = self.options.sweeps or MOST_STEPS
+        steps, given = self.options.sweeps or MOST_STEPS, self.options.tolerance
+        is_near = _Extrapolation(self.objective, given) if given else None
         for step in range(steps):
             looks = step < LOOK_EVERY or step % LOOK_EVERY == 0 or step == steps - 1
             energy = self._step(looks)
@@ -87,12 +90,38 @@ class Mlem:
                 _require(energy <= last + 1e-6 * abs(last) + 1e-9, "weights that are not negative")
             energies.append(energy if looks else energies[-1])
             yield
-            if looks and step >= WINDOW and not self.options.sweeps:
+            if is_near and is_near(step, self.point[0]):
+                return
+            if looks and step >= WINDOW and not (self.options.sweeps or is_near):
                 fall = (energies[-1 - WINDOW] - energy) / WINDOW
                 if fall <= SETTLED * min(energies[0] - energy, 10 * self.point.size):
                     return
         if not self.options.sweeps:
             raise NotConverged(f"EM still climbs after {MOST_STEPS:,} steps. Give `sweeps`.")
+
+
+class _Extrapolation:
+    """Whether every site is within the tolerance. Each window is half of all earlier steps, so that
+    moves form a geometric series even where the distance falls as a power of the steps."""
+
+    def __init__(self, objective: Objective, share: float) -> None:
+        self._parts, self._tolerance = objective.coordinates.parts, Tolerance(objective, share)
+        self._marked = objective.value("the point")[0].copy()
+        self._due, self._moved, self._agreeing = 2, 0.0, 0
+
+    def __call__(self, step: int, point: Array) -> bool:
+        if step < self._due:
+            return False
+        before, moves = self._moved, np.abs(point - self._marked)
+        self._moved = max(
+            float(moves[part].max()) / self._tolerance.allowed(name, point[part])
+            for name, part in self._parts.items()
+        )
+        self._due, self._marked[:] = step + step // 2, point
+        # A quick fall may hide a slow one, so none is taken for quicker than 1 / steps.
+        ratio = max(self._moved / before, 2 / 3) if before else float(self._moved > 0)
+        self._agreeing = self._agreeing + 1 if self._moved * ratio <= 1 - ratio else 0
+        return self._agreeing >= AGREEING
 
 
 def _no_counts(counts: Array) -> Array:

@@ -1,4 +1,4 @@
-"""`map` of real fields, by L-BFGS and Newton's method, or by ML-EM.
+"""`map` of real fields, by SVRG, L-BFGS and Newton's method, or by ML-EM.
 
 In come a problem and the options. Out comes an `Answer`, with the steps that ran and any notes.
 """
@@ -41,7 +41,7 @@ def lowest(problem: Problem, options: Options) -> Answer:
     if not search.objective.operators:
         work["gradients"] = work.pop("projections")
     return Answer(
-        options.method or "lbfgs",
+        options.method or ("svrg" if "subset_passes" in search.diagnostics else "lbfgs"),
         fields(),
         approximate=isinstance(search, Mlem) and search.ignores_a_prior,
         notes=search.notes + [OUT_OF_TIME] * (stopped == "seconds"),

@@ -89,11 +89,15 @@ class Objective:
         self.fields: Fields = {}
         self.projections = 0.0  # passes through the operators: forward and back is one
         operations = problem.program.operations
-        self.operators = operators or {
-            step: operator_of(problem, operations[step], threads)
-            for step in plan.steps
-            if isinstance(step, str)
-        }
+        self.operators = (
+            operators
+            if operators is not None
+            else {
+                step: operator_of(problem, operations[step], threads)
+                for step in plan.steps
+                if isinstance(step, str)
+            }
+        )
         self.rounding = max([Operator.rounding, *(op.rounding for op in self.operators.values())])
         self.layout = layout = VariableLayout()
         layout.places["the point"] = 0, (coordinates.size,)
@@ -187,14 +191,15 @@ class Objective:
             energy += term.run(wanted, self.values, self.slopes)
         return np.fmin(energy, np.inf, out=energy)  # NaN too is infinite
 
-    def curvature(self) -> Array:
-        """At the point last evaluated; never negative. Through an operator it is an estimate."""
+    def curvature(self, relative: bool = False) -> Array:
+        """At the point last evaluated; never negative. Through an operator it is an estimate,
+        which if `relative` is for moves in proportion to the operand, as it always is for roots."""
         curvatures, chains = aligned(self.slopes.shape, np.float64, np.empty), len(self.values)
         curvatures.fill(0)  # a fresh page that is read before it is written faults twice
         with np.errstate(all="ignore"):
             for term in self.terms:
                 term.run(Wanted.CURVATURE, self.values, curvatures)
-            self._back(Wanted.CURVATURE, curvatures)
+            self._back(Wanted.CURVATURE, curvatures, relative)
             found = self.layout.view(curvatures, "the point").copy()
             for name in self.coordinates.rooted:
                 own = 4 * self.value(name) * self.layout.view(curvatures, name)
@@ -209,7 +214,7 @@ class Objective:
                     each.hold(self.problem, self.fields, self._changed)
             self._changed = set()
 
-    def _back(self, wanted: Wanted, out: Array) -> None:
+    def _back(self, wanted: Wanted, out: Array, relative: bool = False) -> None:
         for step in reversed(self.steps):
             if not isinstance(step, str):
                 step.run(wanted, self.values, out)
@@ -218,7 +223,7 @@ class Objective:
             if wanted == Wanted.SLOPES:
                 self.operators[step].add_adjoint(operand, self.layout.view(out, step))
             else:
-                operand += self.curvature_through(step, self.layout.view(out, step))
+                operand += self.curvature_through(step, self.layout.view(out, step), relative)
         self.projections += 0.5
 
     def _image_of_ones(self, name: str) -> Array:
@@ -228,11 +233,11 @@ class Objective:
             self.projections += 0.5
         return self._images_of_ones[name]
 
-    def curvature_through(self, name: str, curvatures: Array) -> Array:
+    def curvature_through(self, name: str, curvatures: Array, relative: bool = False) -> Array:
         """De Pierro's bound where the operator seems to be nonnegative, as in EM; else probes."""
         operator, curvatures = self.operators[name], _finite(curvatures)
         operand = self.problem.program.operations[name].operand
-        rooted = operand in self.coordinates.rooted
+        rooted = operand in self.coordinates.rooted or (relative and self.value(operand).min() >= 0)
         spread = self.value(name) if rooted else self._image_of_ones(name)
         if spread.min() >= 0 and spread.any():
             bound = operator.adjoint(curvatures * spread)

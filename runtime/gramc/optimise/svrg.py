@@ -1,0 +1,213 @@
+"""Preconditioned, accelerated SVRG: the minimum over nonnegative fields, by subsets of the data.
+
+In come an objective and a point. Out comes a better point after each pass through the data, and
+at the end whether it is within the tolerance.
+
+One pass of ordered subsets comes near. Then each round takes a snapshot of every subset's slope,
+and steps by how one subset's has changed since. So the steps' noise vanishes at the true minimum.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from gramc.backend.arrays import Array
+from gramc.backend.memory import aligned
+from gramc.graph.reals.layout import whole_vectors
+from gramc.graph.reals.objective import Objective
+from gramc.graph.reals.subsets import SplitEnergy, split_axes
+from gramc.operators.matrix import GOLDEN_RATIO
+from gramc.optimise.corners import reachable_kinks
+from gramc.optimise.lbfgs import ROUNDINGS
+from gramc.optimise.proximal import ProximalSteps
+from gramc.optimise.starts import refuse_infinite
+from gramc.optimise.stopping import Descent
+from gramc.optimise.tolerance import root_mean_square
+from gramc.solving import Options
+
+# These were tried on sinograms of 20,000 to 5 million counts, under three priors.
+SUBSETS = 16
+PASSES = (2, 4, 3)  # of each round, after its snapshot; the last goes for all later ones
+FIRST_MOMENTUM = 0.6
+# Momentum m lengthens steps by 1 / (1 − m), and their noise too. That gain times the subsets'
+# relative spread at a site is held to the first of these, and the gain itself to the second.
+NOISE, LARGEST_GAIN = 2.5, 30
+# A root near 0 is slow to grow again. So no site falls below this share of its field's mean in the
+# first pass, nor below a tenth as much in each round: about as fast as the distance falls.
+FIRST_FLOOR = 1e-2
+STALE = 0.2  # a relative move, after which the curvature is taken anew
+DEFAULT_TOLERANCE = 1e-2  # of each site's own value plus the field's standard deviation
+PASSES_TO_A_START = 9  # which end the second round
+FEWEST_SITES = 2**12  # with fewer, L-BFGS goes on to its finer default, since that costs little
+SLOW, MOST_SETBACKS = 0.7, 3  # a ratio of two rounds' moves; and how many such rounds, or rises
+
+
+def by_subsets(
+    objective: Objective,
+    point: Array,
+    options: Options,
+    diagnostics: dict[str, int | float],
+    alone: bool,
+) -> Descent:
+    """Moves `point` by passes through subsets, if there are any, and says if no more is needed.
+    Unless the real fields are `alone` in the model, they only make a start for other methods."""
+    axes = (
+        {}
+        if options.method == "lbfgs"
+        else split_axes(objective.problem, objective.plan, objective.threads)
+    )
+    finishes = alone and not reachable_kinks(objective)
+    if not axes or (options.start and not finishes):
+        return False
+    descent = Svrg(objective, axes, point, options)
+    for passes, _ in enumerate(descent.run(is_near=bool(options.start)), 1):
+        point[:], diagnostics["subset_passes"] = descent.point, passes
+        yield
+        if passes == PASSES_TO_A_START and not finishes:
+            return False
+    point[:] = descent.point
+    return descent.arrived and finishes and (len(point) >= FEWEST_SITES or bool(options.tolerance))
+
+
+class Svrg:
+    def __init__(
+        self, whole: Objective, axes: dict[str, str], point: Array, options: Options
+    ) -> None:
+        self._whole, self._options, self._parts = whole, options, SplitEnergy(whole, axes, SUBSETS)
+        self._count, size = len(self._parts.subsets), len(point)
+        self._steps = ProximalSteps(self._parts.rest, point)
+        self._sites = self._steps.sites
+        self._stored = aligned((self._count, whole_vectors(size)), np.float32)
+        self._slope = aligned((whole_vectors(size),), np.float64)
+        self._random = np.random.default_rng(0)
+        self.arrived = False
+
+    @property
+    def point(self) -> Array:
+        return self._sites.roots
+
+    def run(self, is_near: bool) -> Iterator[None]:
+        """Yields after each pass. It gives up if rounds are slow, or raise the energy."""
+        if not is_near:
+            self._ordered_subsets()
+            yield from self._passed(1.5)
+        stale, setbacks, noise = is_near, 0, NOISE
+        best, least, last_move = self.point.copy(), math.inf, math.inf
+        for number, passes in enumerate(itertools.chain(PASSES, itertools.repeat(PASSES[-1])), 1):
+            energy = self._snapshot(stale, noise)
+            if number == 1:
+                refuse_infinite(self._whole, self.point, energy)
+            if rose := not energy <= least + ROUNDINGS * self._whole.rounding * abs(least):
+                self._steps.restart(best)
+                setbacks, noise, stale, last_move = setbacks + 1, noise / 4, True, math.inf
+            yield from self._passed(1.5 if stale else 1)
+            if not rose:
+                best[:], least = self.point, energy
+                yield from self._round(passes, FIRST_FLOOR / 10**number)
+                shortfall, move = self._moves(best)
+                ratio, last_move, stale = min(move / last_move, 0.99), move, move > STALE
+                # The moves to come are a geometric series, and never taken for less than this one.
+                if shortfall * max(1, ratio / (1 - ratio)) <= 1:
+                    self.arrived = True
+                    return
+                setbacks += ratio > SLOW
+            if setbacks >= MOST_SETBACKS:
+                return
+
+    def _passed(self, projections: float) -> Iterator[None]:
+        self._whole.projections += projections
+        yield
+
+    def _order(self) -> list[int]:
+        """Subsets that follow each other are far apart, as are the views in them."""
+        turns = np.arange(self._count) * GOLDEN_RATIO + self._random.random()
+        return [int(each) for each in np.argsort(np.argsort(turns % 1))]
+
+    def _evaluate(self, part: Objective, summed: bool = False) -> float:
+        """Its energy, with its slope by the fields left in `_slope`."""
+        fields = np.square(self.point, out=part.value("the point")[0])
+        return float(part(fields[None], self._slope[None, : len(fields)], summed)[0][0])
+
+    def _weight(self, part: Objective) -> Array:
+        """The field times the curvature of the part last evaluated."""
+        weight = part.curvature(relative=True)[0]
+        weight *= part.value("the point")[0]
+        return np.asarray(weight)
+
+    def _begin_with_totals(self) -> float:
+        """They are taken to be linear between snapshots. Gives their energy."""
+        totals = self._parts.totals
+        energy = self._evaluate(totals, summed=True) if totals else 0.0
+        self._sites.mean_slope[:] = self._slope[: len(self.point)] if totals else 0
+        return energy
+
+    def _ordered_subsets(self) -> None:
+        """The weights are running means, in which later subsets count for more."""
+        sites, count, floor = self._sites, self._count, self._floor(FIRST_FLOOR)
+        self._begin_with_totals()
+        sites.momentum.fill(FIRST_MOMENTUM)
+        weight, slope = np.zeros((2, len(self.point)), np.float32)
+        for done, number in enumerate(self._order(), 1):
+            self._evaluate(subset := self._parts.subsets[number])
+            np.multiply(self._weight(subset), count, out=sites.least_weight)
+            share = 2 / (done + 1)
+            weight += share * (sites.least_weight - weight)
+            slope += share * (count * self._slope[: len(slope)] - slope)
+            np.add(weight, np.maximum(slope + sites.mean_slope, 0), out=sites.weight)
+            self._steps.step(self._slope, self._stored[0], count, _pace(done / count), floor)
+
+    def _snapshot(self, with_weights: bool, noise: float) -> float:
+        """Stores each subset's slope, sets each site's momentum, and gives the energy."""
+        sites, count, size = self._sites, self._count, len(self.point)
+        energy = self._begin_with_totals()
+        mean, squares = np.zeros((2, size))
+        if with_weights:
+            sites.weight.fill(0)
+        for subset, stored in zip(self._parts.subsets, self._stored, strict=True):
+            energy += self._evaluate(subset, summed=True)
+            stored[:] = self._slope
+            mean += stored[:size]
+            if with_weights:
+                sites.weight[:] += self._weight(subset)
+            squares += np.square(self._slope, out=self._slope)[:size]
+        sites.mean_slope[:] += mean
+        if with_weights:
+            sites.weight[:] += np.maximum(sites.mean_slope, 0)
+        # Counts that pull harder are more sharply curved, and steps must suit the sharpest subset.
+        sites.least_weight[:] = sites.weight + (mean - count * self._stored.min(axis=0)[:size])
+        spread = np.sqrt(np.maximum(count * squares - mean**2, 0))
+        np.divide(spread, noise * sites.weight, out=spread, where=sites.weight > 0)
+        sites.momentum[:] = 1 - np.clip(spread, NOISE / noise / LARGEST_GAIN, 1)
+        return energy + float(self._parts.rest(self.point[None], sites.prior[None])[0][0])
+
+    def _round(self, passes: int, least_share: float) -> Iterator[None]:
+        count, floor = self._count, self._floor(least_share)
+        for finished in range(passes):
+            for done, number in enumerate(self._order(), finished * count + 1):
+                self._evaluate(self._parts.subsets[number])
+                pace = _pace(done / (passes * count))
+                self._steps.step(self._slope, self._stored[number], count, pace, floor)
+            yield from self._passed(1)
+
+    def _floor(self, share: float) -> float:
+        parts = self._whole.coordinates.parts.values()
+        return math.sqrt(share) * min(root_mean_square(self.point[part]) for part in parts)
+
+    def _moves(self, before: Array) -> tuple[float, float]:
+        """The largest move of a site over what is allowed, and of a field over its size."""
+        shortfall = move = 0.0
+        for part in self._whole.coordinates.parts.values():
+            field = self.point[part] ** 2
+            moves, spread = np.abs(field - before[part] ** 2), float(field.std())
+            given = self._options.tolerance
+            allowed = given * spread if given else DEFAULT_TOLERANCE * (field + spread)
+            shortfall = max(shortfall, float((moves / np.maximum(allowed, 1e-300)).max()))
+            move = max(move, root_mean_square(moves) / (root_mean_square(field) or 1.0))
+        return shortfall, move or 1e-300
+
+
+def _pace(progress: float) -> float:
+    """Momentum fades at the end of a round, so that the steps' noise dies down."""
+    return 1 - progress**4
