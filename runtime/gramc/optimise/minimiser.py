@@ -24,7 +24,7 @@ from gramc.optimise.stopping import (
     settle,
     still_moving,
 )
-from gramc.optimise.tolerance import Tolerance, first_sizes
+from gramc.optimise.tolerance import COARSEST, Tolerance, first_sizes
 from gramc.solving import Options
 
 if TYPE_CHECKING:
@@ -133,7 +133,8 @@ class Minimiser:
         most = self._options.sweeps or MOST_STEPS
         if not (yield from settle(descent, self._tolerance, most, creeps=True)):
             raise still_moving(most, "L-BFGS")
-        if not self._options.sweeps:
+        # A loose tolerance leaves slopes of its own.
+        if not (self._options.sweeps or self._tolerance.share > COARSEST):
             refuse_stall(descent)
         return True
 

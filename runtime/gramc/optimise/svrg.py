@@ -41,6 +41,7 @@ STALE = 0.2  # a relative move, after which the curvature is taken anew
 DEFAULT_TOLERANCE = 1e-2  # of each site's own value plus the field's standard deviation
 PASSES_TO_A_START = 9  # which end the second round
 FEWEST_SITES = 2**12  # with fewer, L-BFGS goes on to its finer default, since that costs little
+FEWEST_SITES_OF_A_TRIAL = 2**16  # with fewer, calls cost more than projections do
 SLOW, MOST_SETBACKS = 0.7, 3  # a ratio of two rounds' moves; and how many such rounds, or rises
 
 
@@ -59,7 +60,8 @@ def by_subsets(
         else split_axes(objective.problem, objective.plan, objective.threads)
     )
     finishes = alone and not reachable_kinks(objective)
-    if not axes or (options.start and not finishes):
+    small_trial = options.trial and len(point) < FEWEST_SITES_OF_A_TRIAL
+    if not axes or small_trial or (options.start and not finishes):
         return False
     descent = Svrg(objective, axes, point, options)
     for passes, _ in enumerate(descent.run(is_near=bool(options.start)), 1):
@@ -68,7 +70,8 @@ def by_subsets(
         if passes == PASSES_TO_A_START and not finishes:
             return False
     point[:] = descent.point
-    return descent.arrived and finishes and (len(point) >= FEWEST_SITES or bool(options.tolerance))
+    enough = len(point) >= FEWEST_SITES or bool(options.tolerance)
+    return descent.arrived and finishes and enough
 
 
 class Svrg:
@@ -109,7 +112,8 @@ class Svrg:
                 shortfall, move = self._moves(best)
                 ratio, last_move, stale = min(move / last_move, 0.99), move, move > STALE
                 # The moves to come are a geometric series, and never taken for less than this one.
-                if shortfall * max(1, ratio / (1 - ratio)) <= 1:
+                near = shortfall * max(1, ratio / (1 - ratio)) <= 1
+                if near or (self._options.trial and not stale):  # predictions settle long before
                     self.arrived = True
                     return
                 setbacks += ratio > SLOW
