@@ -104,6 +104,23 @@ OPERATORS = {
         new_sizes=lengths_of("angles", "offsets"),
         splits=True,
     ),
+    "rays": OperatorForm(
+        "rays:rays",
+        (
+            _OPERAND,
+            Argument("start", "array", required=True),
+            Argument("end", "array", required=True),
+            Argument("voxel", "numbers"),
+            Argument("tof", "numbers"),
+            Argument("tof_fwhm", "number"),
+            Argument("tof_width", "number"),
+        ),
+        least_axes=2,
+        new_axes=("event",),
+        used_axes=None,
+        new_sizes=lengths_of("start"),
+        splits=True,
+    ),
     "linear": OperatorForm(
         "matrix:linear",
         (Argument("A", "matrix", required=True), _OPERAND),
