@@ -20,6 +20,9 @@ class Distribution:
     accepts: Callable[[Any], Any]
     draw: Callable[..., Any]
     tabular: bool = False  # its argument is a row of probabilities, which `y` indexes
+    # A point process: `y` counts each listed event, and is 1 unless given. The last argument is
+    # the expected number of all events, listed or not, which is a term of its own.
+    process: bool = False
     remedy: str = ""  # for data that it does not accept
 
 
@@ -71,6 +74,14 @@ DISTRIBUTIONS = {
         _is_count,
         lambda random, mean: random.poisson(mean),
         remedy=" If a background was subtracted, give the raw counts and add it to the mean.",
+    ),
+    "Events": Distribution(
+        ("rate", "total"),
+        lambda f, y, rate, total: -f.multiply(y, f.call("log", rate)),
+        "finite counts of 0 or more",
+        _is_count,
+        lambda random, mean: random.poisson(mean),
+        process=True,
     ),
     "Normal": Distribution(
         ("mean", "sd"),

@@ -74,6 +74,15 @@ _PROJECTION = (
     Argument("angles", "array"),
     Argument("offsets", "array"),
 )
+_RAYS = (
+    _OPERAND,
+    Argument("start", "array", required=True),
+    Argument("end", "array", required=True),
+    Argument("voxel", "numbers"),
+    Argument("tof", "numbers"),
+    Argument("tof_fwhm", "number"),
+    Argument("tof_width", "number"),
+)
 
 OPERATORS = {
     "blur": OperatorForm(
@@ -106,21 +115,14 @@ OPERATORS = {
     ),
     "rays": OperatorForm(
         "rays:rays",
-        (
-            _OPERAND,
-            Argument("start", "array", required=True),
-            Argument("end", "array", required=True),
-            Argument("voxel", "numbers"),
-            Argument("tof", "numbers"),
-            Argument("tof_fwhm", "number"),
-            Argument("tof_width", "number"),
-        ),
+        _RAYS,
         least_axes=2,
         new_axes=("event",),
         used_axes=None,
         new_sizes=lengths_of("start"),
         splits=True,
     ),
+    "back_rays": OperatorForm("rays:back_rays", _RAYS, new_axes=None),
     "linear": OperatorForm(
         "matrix:linear",
         (Argument("A", "matrix", required=True), _OPERAND),

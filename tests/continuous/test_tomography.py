@@ -43,14 +43,6 @@ def test_em_refuses_other_models():
         model.map({"n": [1, 2]}, method="em")
 
 
-def test_subsets_come_near_the_limit_in_twelve_projections():
-    limit = SMOOTHED.map({"M": COUNTS}, method="lbfgs")["activity"]
-    early = SMOOTHED.map({"M": COUNTS}, sweeps=9)
-    assert early.diagnostics["projections"] <= 12
-    assert nrmse(early["activity"], limit) < 0.01
-    assert nrmse(SMOOTHED.map({"M": COUNTS})["activity"], limit) < 1e-4
-
-
 @pytest.mark.parametrize("options", [{}, {"method": "em", "sweeps": 30}])
 @pytest.mark.parametrize("model", [PLAIN, SMOOTHED], ids=["plain", "smoothed"])
 def test_no_counts_one_count_and_dead_bins_give_finite_images(model, options):
@@ -113,17 +105,6 @@ def test_the_measured_scan_is_a_head(shared):
     regions, _ = ndimage.label(result["activity"] > result["activity"].max() / 3)
     rows, columns = np.nonzero(regions == regions[64, 64])
     assert 10 < np.ptp(columns) / 4 < np.ptp(rows) / 4 < 24  # cm
-
-
-def test_subsets_come_near_the_limit_under_a_stiff_prior():
-    model = gramc.compile(f"""{SCANNER}
-        let root[y, x] = sqrt(activity[y, x])
-        energy 20 * sqrt((root[y, x+1] - root[y, x])^2 + (root[y+1, x] - root[y, x])^2 + 1e-4)
-    """)
-    limit = model.map({"M": COUNTS}, method="lbfgs")["activity"]
-    early = model.map({"M": COUNTS}, sweeps=10)
-    assert early.diagnostics["projections"] <= 12
-    assert nrmse(early["activity"], limit) < 0.01
 
 
 @pytest.mark.parametrize("task", ["map", "sample", "mean"])

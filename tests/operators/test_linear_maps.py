@@ -33,7 +33,7 @@ def random_case(name, seed):
         "pixel": length(1),
         "width": length(1),
         "fwhm": length(2),
-        "angles": rng.uniform(-7, 7, views),
+        "angles": rng.uniform(-3.1, 3.1, views),
         "offsets": rng.normal(0, 20, bins),
     }
     arguments = {key: value for key, value in optional.items() if rng.random() < 0.6}

@@ -93,7 +93,7 @@ def lower(declarations: Declarations, constants: Constants) -> tuple[Program, di
                 terms += _forbid(scope, statement, numbered("forbid"), len(terms))
             case tree.Observe():
                 term, observation = _observe(scope, statement)
-                terms.append(term)
+                terms += term, *_total_of_events(scope, statement)
                 observations.append(observation)
             case tree.Expect():
                 term, expectation = _expect(scope, statement, numbered("expect"), bool(reals))
@@ -238,6 +238,16 @@ def _observe(scope: Scope, node: tree.Observe) -> tuple[Term, Observation]:
         Term(name, "observe", from_sympy(expression), extent, node.span),
         Observation(name, call.name.text, formulas, extent, indexed, symbols, context),
     )
+
+
+def _total_of_events(scope: Scope, node: tree.Observe) -> Iterator[Term]:
+    if DISTRIBUTIONS[node.distribution.name.text].process:
+        lowering, total = Lowering(scope), node.distribution.arguments[-1]
+        formula = from_sympy(lowering.number(total))
+        if lowering.footprint.axes:
+            hint = "Write it as a `sum`."
+            raise SourceError("the expected number of events is one number", total.span, hint)
+        yield Term(node.name.text, "observe", formula, lowering.footprint.extent, node.span)
 
 
 def _expect(scope: Scope, node: tree.Expect, name: str, reals: bool) -> tuple[Term, Expectation]:

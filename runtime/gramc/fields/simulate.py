@@ -1,5 +1,6 @@
 """Draws a model's observations, given its fields."""
 
+from collections.abc import Callable
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
@@ -8,7 +9,7 @@ from gramc.backend.arrays import Array
 from gramc.graph.evaluate import Box, box_of, box_shape, evaluate, over
 from gramc.graph.lets import leading_shape
 from gramc.graph.lookups import check_lookups
-from gramc.graph.operations import worked_out
+from gramc.graph.operations import forgetting, worked_out
 from gramc.graph.problem import Fields, Problem
 from gramc_compiler.distributions import DISTRIBUTIONS
 from gramc_compiler.errors import DataError
@@ -49,6 +50,24 @@ def _datum(observation: Observation) -> Read:
     return Read("data", observation.name, tuple(map(Slot, observation.extent.axes)))
 
 
+def _means_of_events(
+    problem: Problem, fields: Fields, box: Box, arguments: Callable[[Problem, Box], list[Array]]
+) -> Array:
+    """The listed events are taken for an even sample of all that could be recorded, so the total
+    says how many each stands for. It may leave out a background, and so both it and the rates are
+    counted from where the nonnegative fields are 0."""
+    reals, axes = problem.program.reals, tuple(range(-len(box), 0))
+    dark = {name: 0 * fields[name] for name in reals if reals[name].nonnegative}
+    rates, totals = arguments(problem, box)
+    rates_in_dark, totals_in_dark = (
+        arguments(worked_out(forgetting(problem, dark), fields | dark), box) if dark else (0, 0)
+    )
+    with np.errstate(all="ignore"):
+        each = (totals - totals_in_dark) / (rates - rates_in_dark).sum(axes, keepdims=True)
+        each = np.where(np.isfinite(each), each, totals / rates.sum(axes, keepdims=True))
+        return np.where(rates == 0, 0, each * rates)
+
+
 def _draw(
     problem: Problem, observation: Observation, fields: Fields, random: np.random.Generator
 ) -> Array:
@@ -71,6 +90,8 @@ def _draw(
         values = [
             np.concatenate([arguments(problem.with_data({observation.name: y}), box) for y in each])
         ]
+    elif DISTRIBUTIONS[observation.distribution].process:
+        values = [_means_of_events(problem, fields, box, arguments)]
     else:
         values = arguments(problem, box)
     try:

@@ -96,8 +96,9 @@ def bind(
     for declared in declarations.all(tree.Input):
         if declared.name.text not in given and declared.default is not None:
             arrays[declared.name.text] = np.array(constants.number(declared.default))
+    once = [o.name for o in program.observations if DISTRIBUTIONS[o.distribution].process]
     for name in declarations.names("input", *(["observation"] if needs_data else [])):
-        if name not in arrays and name not in matrices and stand_in_size is None:
+        if name not in (*arrays, *matrices, *once) and stand_in_size is None:
             axes = ", ".join(declarations.axes_of(name))
             raise DataError(
                 f"the {declarations.kinds[name]} `{name}`[{axes}] is needed, but was not given"
@@ -106,6 +107,7 @@ def bind(
     if declarations.axes_in_defaults(given):
         constants, origin = bind_params(declarations, given, sizes)
         program = compiled.program(origin)
+    arrays = dict.fromkeys(once if needs_data else (), np.ones(())) | arrays
     for name, array in arrays.items():
         shape = tuple(sizes[axis] for axis in declarations.axes_of(name))
         require_memory(math.prod(shape) * (name in program.fields), f"the field `{name}`")

@@ -15,7 +15,6 @@ from gramc.graph.evaluate import box_of, constant, over
 from gramc.graph.lets import let_values, reduced_values, summand_weight
 from gramc.graph.problem import Fields, Problem
 from gramc.operators import Operator, apply_nonlinear, make_operator
-from gramc.operators.gaps import with_gaps_filled as with_gaps_filled
 from gramc.operators.summation import Summation
 from gramc_compiler.errors import DataError, SourceError
 from gramc_compiler.ir.passes.contract_sums import matrix_name

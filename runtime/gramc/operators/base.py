@@ -95,3 +95,17 @@ class Operator(ABC):
             raise DataError(f"the operator takes the shape {list(source)}, not {list(array.shape)}")
         found = work(array.reshape(-1, *source[self._carried :]))
         return np.ascontiguousarray(found).reshape((*leading, *target))
+
+
+class Adjoint(Operator):
+    """Another operator, the other way round."""
+
+    def __init__(self, other: Operator) -> None:
+        super().__init__(other.result_shape, other.operand_shape, 0)
+        self._other, self.rounding = other, other.rounding
+
+    def _forward(self, stack: Array) -> Array:
+        return self._other.adjoint(stack)
+
+    def _adjoint(self, stack: Array) -> Array:
+        return self._other.forward(stack)

@@ -122,7 +122,9 @@ def tracer(weighing: Weighing, back: bool) -> Kernel:
             summed, given = cast(0, real), values[n] * scale
             for plane in range(low, high, LANES):
                 p = lane_numbers(single) + single(plane)
-                weight = minimum(p + half, cast(last, single)) - maximum(p - half, cast(first, single))
+                weight = minimum(p + half, cast(last, single)) - maximum(
+                    p - half, cast(first, single)
+                )
                 # Lanes past the end all fall on a place in the margin, of a plane that is ours.
                 live = p < single(high)
                 if normal or binned:

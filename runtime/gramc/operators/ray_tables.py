@@ -71,7 +71,7 @@ def ray_table(lines: Lines, threads: int) -> RayTable:
     keys.sort()
     borders = np.searchsorted(keys, np.arange(MISSES + 1, dtype=np.uint64) << np.uint64(62))
     order = keys.astype(np.uint32)
-    del keys
+    keys.resize(0, refcheck=False)  # to make room
     ordered = np.empty((borders[-1], COLUMNS), np.float32)
 
     def gather(member: int, _: Array) -> None:
@@ -97,7 +97,9 @@ def _inside(
 @inlined
 def _spread_bits(share: Lanes) -> Lanes:
     """A share of the grid's side, with room for the other places between its bits."""
-    cell = cast(minimum(maximum(share, cast(0, np.float64)), cast(0.999, np.float64)) * 2**_BITS, np.int64)
+    cell = cast(
+        minimum(maximum(share, cast(0, np.float64)), cast(0.999, np.float64)) * 2**_BITS, np.int64
+    )
     found = cell & 1
     for bit in range(1, _BITS):
         found |= (cell & (1 << bit)) << (bit * (_PLACES - 1))

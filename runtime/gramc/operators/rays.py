@@ -1,4 +1,4 @@
-"""`rays`: the integrals of an image or a volume along given segments, with no matrix.
+"""`rays` and `back_rays`: an image's integrals along given segments, and their adjoint.
 
 In come each ray's two ends, and perhaps its time of flight. Out comes an `Operator`.
 
@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -20,7 +21,7 @@ from gramc.backend.memory import aligned
 from gramc.backend.simd.vector import LANES
 from gramc.backend.threads import run_team
 from gramc.operators.arguments import Arguments
-from gramc.operators.base import Operator, Shape
+from gramc.operators.base import Adjoint, Operator, Shape
 from gramc.operators.joseph import Packing, Weighing, add_unpacked, pack, tracer
 from gramc.operators.profiles import SIGMA_PER_FWHM
 from gramc.operators.ray_tables import FIRST, LAST, RAYS_A_PIECE, Lines, RayTable, ray_table
@@ -35,8 +36,8 @@ _FARTHEST = 1e12  # voxels, within which float64 places a ray to a thousandth of
 
 
 def rays(given: Arguments, shape: Shape, threads: int, _: object) -> Operator:
-    if len(shape) > 3:
-        raise given.fault("f", f"must have two or three axes, not {len(shape)}")
+    if len(shape) not in (2, 3) or len(given.result_shape) != 1:
+        raise DataError(f"`{given.operator}` has an image of two or three axes, and rays on one")
     voxel = given.array("voxel").astype(float) if "voxel" in given else np.ones(())
     if voxel.shape not in ((), (1,), (len(shape),)) or voxel.min() <= 0:
         wanted = f"one number above 0, or one for each of {len(shape)} axes"
@@ -56,6 +57,10 @@ def rays(given: Arguments, shape: Shape, threads: int, _: object) -> Operator:
     reach = SIGMAS * sigma + max(width, math.hypot(*voxel) * (sigma < voxel.max())) / 2
     lines = Lines(start, end, tof, (1, *shape)[-3:], voxel, reach if sigma else math.inf)
     return Rays(lines, shape, sigma, width, threads)
+
+
+def back_rays(given: Arguments, shape: Shape, threads: int, borders: object) -> Operator:
+    return Adjoint(rays(replace(given, result_shape=shape), given.result_shape, threads, borders))
 
 
 def _timing(given: Arguments, count: int) -> tuple[Array, float, float]:
@@ -193,7 +198,9 @@ class Rays(Operator):
         for axis in np.argsort(-counts)[: np.count_nonzero(counts)].tolist():
             cuts = []
             if (parts := round(self._members * counts[axis] / counts.sum())) > 1:
-                sample = self._rays(slice(*self._table.borders[axis : axis + 2], counts[axis] // 999 + 1))
+                sample = self._rays(
+                    slice(*self._table.borders[axis : axis + 2], counts[axis] // 999 + 1)
+                )
                 places = np.linspace(sample[:, FIRST], sample[:, LAST], LANES)
                 cuts = np.quantile(places, np.arange(1, parts) / parts).astype(int).tolist()
             ends = [0, *cuts, self._packings[axis].planes]

@@ -14,6 +14,7 @@ from gramc.backend.arrays import Array
 from gramc.graph.reals.objective import Objective
 from gramc.optimise.corners import reachable_kinks
 from gramc.optimise.lbfgs import ROUNDINGS, Lbfgs
+from gramc.optimise.mlem import COUNTS
 from gramc.optimise.starts import refuse_infinite
 from gramc.optimise.stopping import (
     MOST_STEPS,
@@ -122,7 +123,7 @@ class Minimiser:
     def _descend(self) -> Descent:
         descent, coordinates = self._descent, self.objective.coordinates
         observations = self.objective.problem.program.observations
-        counted = any(each.distribution == "Poisson" for each in observations)
+        counted = any(each.distribution in COUNTS for each in observations)
         if not (self.projects and coordinates.roots and counted):
             on_lines = all(len(shape) < 2 for shape in coordinates.shapes.values())
             patience = (

@@ -20,6 +20,7 @@ from gramc.solving import Options
 from gramc_compiler.codegen.stencils.plan import SmoothPlan, root_of
 from gramc_compiler.errors import DataError, NotConverged
 
+COUNTS = ("Poisson", "Events")
 WINDOW = 20
 LOOK_EVERY = 5  # steps; the energy costs more than its gradient does
 AGREEING = 3  # windows in a row, which triple the steps, so that slower moves come to light
@@ -169,8 +170,8 @@ def _check(problem: Problem, counts: list[str]) -> None:
     observed = [each for each in program.observations if each.name in counts]
     nonnegative = all(program.reals[name].nonnegative for name in problem.free_reals)
     _require(nonnegative, "`nonnegative` fields")
-    poisson = {each.distribution for each in observed} == {"Poisson"}
-    _require(poisson, "Poisson data, and no other kind")
+    poisson = bool(observed) and all(each.distribution in COUNTS for each in observed)
+    _require(poisson, "Poisson data or events, and no other kind")
     reads = [read for each in observed for mean in each.arguments for read in mean.reads]
     _require(
         not any(read.name in problem.free for read in reads), "means that no unknown symbol changes"

@@ -30,7 +30,7 @@ class Sites(NamedTuple):
     roots: Array
     unhurried: Array  # the last step's end, before momentum
     moved: Array
-    before: Array
+    descended: Array  # the last step on the prior, which `moved` runs ahead of
     prior: Array  # the prior's slope by the root
     mean_slope: Array  # of the subsets, times their number
     weight: Array
@@ -56,7 +56,7 @@ class ProximalSteps:
         """`slope` is that of one of `count` subsets, and `stored` what it was in `mean_slope`.
         Both are padded to whole vectors. The momentum is scaled by `pace`."""
         sites, prior = self.sites, self._prior
-        sites.moved[:] = sites.before[:] = sites.roots
+        sites.moved[:] = sites.descended[:] = sites.roots
         if prior.terms:
             prior(sites.moved[None], sites.prior[None], summed=False)
             sites.stiffness[:] = prior.curvature()[0]
@@ -99,26 +99,27 @@ def _set_parabola(sites: Sites, slope: Array, stored: Array, count: float) -> fl
 
 @Kernel
 def _descend(sites: Sites) -> None:
-    """A step of the heavy ball, with the momentum that suits each site's condition number."""
+    """Nesterov's step, with the momentum that suits each site's condition number. The heavy ball
+    would overshoot stiff modes, which the outer momentum would then amplify."""
     for at in range(0, len(sites.roots), LANES):
         root, moved = load(sites.roots, at), load(sites.moved, at)
         curvature = cast(load(sites.curvature, at), np.float64)
         stiffness = cast(load(sites.stiffness, at), np.float64)
         slope = cast(load(sites.pull, at), np.float64) + curvature * (moved - root)
         ease = sqrt(curvature / stiffness)
-        step = (1 - ease) / (1 + ease) * (moved - load(sites.before, at))
-        step -= (slope + load(sites.prior, at)) / stiffness
-        found = moved + where(step == step, step, 0)  # where nothing holds a site, it stays
-        store(sites.before, at, moved)
-        store(
-            sites.moved, at, minimum(maximum(found, root / LARGEST_FACTOR), root * LARGEST_FACTOR)
-        )
+        step = (slope + load(sites.prior, at)) / stiffness
+        least, most = root / LARGEST_FACTOR, root * LARGEST_FACTOR
+        # Where nothing holds a site, it stays.
+        found = minimum(maximum(moved - where(step == step, step, 0), least), most)
+        ahead = found + (1 - ease) / (1 + ease) * (found - load(sites.descended, at))
+        store(sites.descended, at, found)
+        store(sites.moved, at, where(ahead == ahead, minimum(maximum(ahead, least), most), found))
 
 
 @Kernel
 def _extrapolate(sites: Sites, pace: float, floor: float) -> None:
     for at in range(0, len(sites.roots), LANES):
-        moved = maximum(load(sites.moved, at), cast(floor, np.float64))
+        moved = maximum(load(sites.descended, at), cast(floor, np.float64))
         momentum = pace * cast(load(sites.momentum, at), np.float64)
         found = moved + momentum * (moved - load(sites.unhurried, at))
         least = maximum(moved / LARGEST_FACTOR, cast(floor, np.float64))

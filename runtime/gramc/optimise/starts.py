@@ -139,7 +139,7 @@ def _energy_of_level(
         objective.forward(coordinates.with_pins(point))
 
     # Operators of one field are in proportion to its level, so one pass serves every level.
-    linear = all(isinstance(step, str) for step in objective.steps)
+    linear = all(isinstance(step, str) or step.proportional for step in objective.plan.steps)
     proportional = linear and len(levels) == 1 and not len(coordinates.pinned)
     if proportional:
         go_to(1.0)

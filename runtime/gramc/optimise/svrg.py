@@ -38,7 +38,9 @@ NOISE, LARGEST_GAIN = 2.5, 30
 # first pass, nor below a tenth as much in each round: about as fast as the distance falls.
 FIRST_FLOOR = 1e-2
 STALE = 0.2  # a relative move, after which the curvature is taken anew
-DEFAULT_TOLERANCE = 1e-2  # of each site's own value plus the field's standard deviation
+# The default distances: of a site, in its own value plus its field's standard deviation; and of the
+# whole field, in root mean squares. A few dim sites with one event each are always slow.
+OF_A_SITE, OF_A_FIELD = 5e-2, 2e-3
 PASSES_TO_A_START = 9  # which end the second round
 FEWEST_SITES = 2**12  # with fewer, L-BFGS goes on to its finer default, since that costs little
 FEWEST_SITES_OF_A_TRIAL = 2**16  # with fewer, calls cost more than projections do
@@ -200,16 +202,16 @@ class Svrg:
         return math.sqrt(share) * min(root_mean_square(self.point[part]) for part in parts)
 
     def _moves(self, before: Array) -> tuple[float, float]:
-        """The largest move of a site over what is allowed, and of a field over its size."""
+        """The largest move over what is allowed, and that of a whole field over its size."""
         shortfall = move = 0.0
         for part in self._whole.coordinates.parts.values():
             field = self.point[part] ** 2
             moves, spread = np.abs(field - before[part] ** 2), float(field.std())
             given = self._options.tolerance
-            allowed = given * spread if given else DEFAULT_TOLERANCE * (field + spread)
+            allowed = given * spread if given else OF_A_SITE * (field + spread)
             shortfall = max(shortfall, float((moves / np.maximum(allowed, 1e-300)).max()))
             move = max(move, root_mean_square(moves) / (root_mean_square(field) or 1.0))
-        return shortfall, move or 1e-300
+        return max(shortfall, 0 if self._options.tolerance else move / OF_A_FIELD), move or 1e-300
 
 
 def _pace(progress: float) -> float:

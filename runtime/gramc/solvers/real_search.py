@@ -1,7 +1,7 @@
 """The stages of minimising over real fields.
 
 In come a problem and the options. Out come the fields, after each step. The stages, where a model
-needs them, are SAGA, following edges, deterministic annealing of discrete fields, alternation with
+needs them, are SVRG, following edges, deterministic annealing of discrete fields, alternation with
 those, a search among their minima, and the descent to the tolerance.
 """
 
@@ -20,13 +20,12 @@ from gramc.optimise.annealing import cooling
 from gramc.optimise.corners import reachable_kinks, round_off
 from gramc.optimise.lbfgs import ROUNDINGS
 from gramc.optimise.minimiser import PATIENCE_IF_CURVED, Minimiser
-from gramc.optimise.saga import Saga, view_axis
 from gramc.optimise.starts import first_point
+from gramc.optimise.svrg import by_subsets
 from gramc.solvers.discrete_part import DiscretePart, as_data, one_hot
 from gramc.solvers.label_search import LabelSearch
 from gramc.solving import Options
 
-EPOCHS = 10
 TEMPERATURES = 20
 LABEL_STEPS = (8.0, 1.0, 0.8)  # costs in typical gaps: of a region, a site, and a doubtful site
 STEPS_A_ROUND, MOST_ROUNDS = 8, 20
@@ -84,7 +83,10 @@ class RealSearch:
 
     def sweeps(self) -> Iterator[None]:
         """Yields after each step of L-BFGS or of Newton's method, or each pass through subsets."""
-        yield from self._by_subsets()
+        alone = not (self.discrete or self._edges or self._rough)
+        subsets = by_subsets(self.objective, self._point, self.options, self.diagnostics, alone)
+        if (yield from subsets):
+            return
         minimiser = self._minimiser = Minimiser(self.objective, self._point, self.options)
         for _ in self._stages(minimiser):
             if minimiser.newton_steps:
@@ -142,15 +144,6 @@ class RealSearch:
     def _share(self, steps: int, parts: int) -> int:
         """The steps of one of several stages, fewer if `sweeps` would not hold them."""
         return min(steps, max(1, self.options.sweeps // parts)) if self.options.sweeps else steps
-
-    def _by_subsets(self) -> Iterator[None]:
-        afresh = not self.options.start and self.options.method is None
-        if afresh and (axis := view_axis(self.objective)):
-            subsets = Saga(self.objective, axis, self._point)
-            for _ in range(EPOCHS):
-                subsets.epoch()
-                self._point, self.diagnostics["subset_epochs"] = subsets.point, subsets.epochs
-                yield
 
     def _round_corners(self, minimiser: Minimiser, share: float) -> None:
         if self.objective.plan.kinks:

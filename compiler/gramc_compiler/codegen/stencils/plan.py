@@ -51,6 +51,7 @@ class Stencil:
     coefficients: tuple[Coefficient, ...]
     source: str
     let: str | None = None
+    proportional: bool = False  # whether it is a `let` that doubles when the variables do
 
 
 @dataclass(frozen=True)

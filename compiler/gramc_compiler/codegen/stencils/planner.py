@@ -123,7 +123,15 @@ class Planner:
             tuple(Coefficient(from_sympy(value), extent) for value, extent in coefficients),
             emit.module(parts, pieces, reads, list(coefficients.values()), is_let=bool(let)),
             let,
+            bool(let) and not pieces and all(self._is_proportional(part) for _, part in parts),
         )
+
+    def _is_proportional(self, part: Expr) -> bool:
+        reads = part.atoms(Ref)
+        of_roots = any(ref.read.name in map(root_of, self.rooted) for ref in reads)
+        at_zero = part.xreplace(dict.fromkeys(reads, sympy.S.Zero))
+        at_zero = at_zero.replace(symbolic.Where, lambda _, a, b: a if a == b else sympy.S.One)
+        return _degree(part, {}) == 1 and not of_roots and bool(at_zero == 0)
 
     def _averaged(self, expression: Expr) -> Expr:
         """The mean over the discrete sites that it reads, each with its own probabilities."""

@@ -14,6 +14,7 @@ from gramc.graph.problem import Problem
 from gramc.graph.reals.objective import Objective
 from gramc.operators import Operator
 from gramc_compiler.codegen.stencils.plan import SmoothPlan, Stencil, root_of
+from gramc_compiler.distributions import DISTRIBUTIONS
 from gramc_compiler.ir.program import Operation
 from gramc_compiler.ir.reads import Read
 from gramc_compiler.operators import OPERATORS
@@ -102,6 +103,12 @@ def _taken(array: Array, indices: Array, along: int) -> Array:
     return array[*[slice(None)] * along, : len(indices)]
 
 
+def _occurred(events: Array, counts: Array) -> Array:
+    """One is kept if none did, since an axis cannot be empty."""
+    occurred = counts[events] > 0
+    return events if occurred.all() else events[occurred] if occurred.any() else events[:1]
+
+
 class SplitEnergy:
     """The `subsets` of the data and their `totals`, as functions of the fields themselves, and the
     `rest`, as a function of their roots. The totals are terms of the same observations that lie on
@@ -117,6 +124,12 @@ class SplitEnergy:
         self.rest = self._part([t for t in plan.terms if t not in (*split, *totals)], roots=True)
         count = min(most, *(whole.operators[name].most_subsets for name in axes))
         shares = {axis: whole.operators[name].partition(count) for name, axis in axes.items()}
+        for each in problem.program.observations:  # an event that did not occur has no energy
+            own = [term.names for term in split if set(term.axes) & {*each.extent.axes}]
+            alone = len(each.extent.axes) == 1 and own == [(each.name,)]
+            if DISTRIBUTIONS[each.distribution].process and alone:
+                counts, (axis,) = problem.data[each.name], each.extent.axes
+                shares[axis] = [_occurred(share, counts) for share in shares[axis]]
         self.subsets = [
             self._subset(split, axes, {axis: each[number] for axis, each in shares.items()})
             for number in range(count)
