@@ -173,21 +173,57 @@ def large_tagger(asked):
     )
 
 
-def drawn_scan(seed, rows=230, columns=250, layers=10):
-    """Wavy layers under speckle: 20 raw features, each a blur or a slope, and the true labels."""
-    rng = np.random.default_rng(seed)
-    waves = ndimage.gaussian_filter1d(rng.normal(size=(layers - 1, columns)), 25, mode="wrap")
-    usual = np.array([45, 9, 22, 11, 8, 26, 7, 9, 12])[:, None]
-    depths = np.cumsum(usual * np.exp(1.6 * waves), axis=0)
-    truth = (np.arange(rows)[:, None, None] >= depths).sum(axis=1)
-    brightness = np.array([25, 150, 95, 60, 90, 45, 160, 110, 180, 55])[truth]
-    image = brightness * rng.gamma(2, 1 / 2, truth.shape) + rng.normal(20, 12, truth.shape)
+def with_features(image, truth):
+    """20 raw features, each a blur or a slope of one."""
     features = [
         ndimage.gaussian_filter(image, (width, 2 * width), order=(order, 0))
         for width in (0.7, 1.2, 2, 3.5, 6)
         for order in range(4)
     ]
     return {"feature": np.stack(features, axis=-1), "C": truth}
+
+
+def layers_above(depths, rows=230):
+    return (np.arange(rows)[:, None, None] >= depths).sum(axis=1)
+
+
+def waves(rng, count, width, columns=250):
+    return ndimage.gaussian_filter1d(rng.normal(size=(count, columns)), width, mode="wrap")
+
+
+def drawn_scan(seed):
+    """Wavy layers under speckle."""
+    rng = np.random.default_rng(seed)
+    usual = np.array([45, 9, 22, 11, 8, 26, 7, 9, 12])[:, None]
+    truth = layers_above(np.cumsum(usual * np.exp(1.6 * waves(rng, 9, 25)), axis=0))
+    brightness = np.array([25, 150, 95, 60, 90, 45, 160, 110, 180, 55])[truth]
+    image = brightness * rng.gamma(2, 1 / 2, truth.shape) + rng.normal(20, 12, truth.shape)
+    return with_features(image, truth)
+
+
+def harsh_scan(seed):
+    """Each scan has a tilt, a pit, a gain and thicknesses of its own. Vessels cast shadows, the
+    image is compressed by a root, and the labelled borders are about a pixel off."""
+    rng, across = np.random.default_rng(seed), np.linspace(-1, 1, 250)
+    usual = np.array([55, 9, 19, 9, 8, 24, 7, 7, 9]) * np.exp(rng.normal(0, 0.13, 9))
+    thickness = usual[:, None] * np.exp(1.2 * waves(rng, 9, 18))
+    pit = rng.uniform(0.2, 0.8) * np.exp(-(((across - rng.uniform(-0.4, 0.4)) / 0.2) ** 2))
+    thickness[0] += rng.normal(0, 10) * across + (pit * thickness[1:5]).sum(axis=0)
+    thickness[1:5] *= 1 - pit
+    depths = np.cumsum(thickness.clip(2.5, [[np.inf]] + [[40]] * 8), axis=0)
+    shown = layers_above(depths)
+    levels = np.array([12, 170, 105, 65, 100, 50, 150, 105, 190, 85])
+    brightness = (levels * np.exp(rng.normal(0, 0.08, 10) + rng.normal(0, 0.15)))[shown]
+    below = np.maximum(np.arange(230)[:, None] - depths[-1], 0)
+    texture = ndimage.gaussian_filter(rng.normal(size=shown.shape), 3)
+    brightness *= np.exp(-below / 35 + texture * np.where(below > 0, 4, 1.2))
+    for column in rng.integers(250, size=5):
+        brightness *= 1 - 0.6 * (shown > 1) * np.exp(-(((np.arange(250) - column) / 3) ** 2))
+    speckle = ndimage.gaussian_filter(rng.gamma(1, size=shown.shape), 0.6)
+    image = 18 * np.sqrt(ndimage.gaussian_filter1d(brightness, 1, axis=0) * speckle + 10)
+    marked = np.round(depths + 5 * waves(rng, 9, 10))
+    marked = np.maximum.accumulate(marked - np.arange(9)[:, None]) + np.arange(9)[:, None]
+    return with_features(image, layers_above(marked))
 
 
 def mean_dice(found, truths):

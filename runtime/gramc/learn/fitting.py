@@ -109,6 +109,7 @@ def _by_likelihood(likelihood: Likelihood, bar: Progress) -> FieldFit:
         method = "em" if likelihood.normalised else "lbfgs"
         fit = FieldFit(trial.at.params, method, trial.start, steps, trial.settled)
         fit.standard_errors = errors
+        fit.redundancy = likelihood.redundancy if likelihood.pieces.strength else None
         fit.log_likelihood = likelihood.log_likelihood(fit.params)
     elif climber.finished_on_beliefs(trial):
         fit = FieldFit(trial.at.params, "em", trial.start, likelihood.evaluations, approximate=True)

@@ -22,6 +22,7 @@ from gramc.learn.space import ParamSpace
 MOST_DENSE = 2048  # entries, whose matrix takes about a second to whiten
 SLOPES_A_PIECE, PIECES = 2**16, 32  # a sample that fixes a scale to a few percent
 SLOPES_IN_DOUBT, UNLIKELY = 2**21, 1e-4  # of a piece, where few are kept; and a chance that is not
+FULL = 0.05  # the share of entries from which a dense product is the quicker
 RIDGE = 1e-9  # keeps directions that only the sample lacks
 
 
@@ -61,6 +62,14 @@ def _slope_matrix(
             triples.append((values[kept], rows[kept], columns[kept]))
     values, rows, columns = map(np.concatenate, zip(*triples, strict=True))
     return sparse.coo_array((values, (rows, columns)), (factors[0].choices * points, space.size))
+
+
+def _gram(matrix: Any) -> Array:
+    """MᵀM of a sparse matrix."""
+    rows = matrix[np.diff(matrix.indptr) > 0]
+    if rows.nnz > FULL * math.prod(rows.shape):
+        return np.asarray((dense := rows.toarray()).T @ dense)
+    return np.asarray((rows.T @ rows).toarray())
 
 
 def _groups(
@@ -110,7 +119,7 @@ def slope_covariance(
             values, places = matrix.data * np.sqrt(share[point]), (matrix.row, matrix.col)
             each = kind((values * np.sqrt(own), places), matrix.shape).tocsr()
             mean = kind((values * own, (point, matrix.col)), (len(share), space.size)).tocsr()
-            total += (each.T @ each - mean.T @ mean).toarray()
+            total += _gram(each) - _gram(mean)
     return total
 
 
@@ -154,7 +163,7 @@ class WeightScales:
         # An observation is normalised by itself, so the level of its slopes counts too.
         centred, matrix = factors[0].term.kind != "observe", matrix.tocsr()
         if self.dense:
-            own = (matrix.T @ matrix / choices - centred * (mean.T @ mean)).toarray()
+            own = _gram(matrix) / choices - centred * _gram(mean)
             self.covariance[np.ix_(used, used)] += share * own
         else:
             own = matrix.power(2).sum(axis=0) / choices - centred * mean.power(2).sum(axis=0)

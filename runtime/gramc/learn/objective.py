@@ -20,10 +20,12 @@ from gramc.learn.expectations import ModelSide, Sums
 from gramc.learn.labels import unlabelled
 from gramc.learn.maximise import PSEUDO_COUNT, information, inverse_root, score
 from gramc.learn.metric import MOST_DENSE, PIECES, WeightScales
+from gramc.learn.piecewise import PiecewisePrior
 from gramc.learn.reals import RealSide
 from gramc.learn.roles import MOST_SCORED
 from gramc.learn.space import Params, ParamSpace
 from gramc.learn.statistics import SufficientStatistics
+from gramc.learn.whitening import Whitening, diagonal_root
 from gramc.solving import Options
 from gramc_compiler.errors import DataError, Infeasible, SourceError
 
@@ -49,57 +51,9 @@ class Evaluation:
     )
 
 
-class Whitening:
-    """W, such that W Wᵀ is about the inverse of the information. It is made of blocks, each a
-    matrix or a diagonal on some places of the vector."""
-
-    def __init__(self, size: int, blocks: list[tuple[Array | slice, Array]]) -> None:
-        self._size = size
-        self._blocks = [(places, root) for places, root in blocks if root.size]
-
-    @property
-    def first_root(self) -> Array:
-        return self._blocks[0][1]
-
-    def times(self, vector: Array, transposed: bool = False) -> Array:
-        found = np.zeros(len(vector))
-        for places, root in self._blocks:
-            own = vector[places]
-            found[places] = root * own if root.ndim == 1 else own @ (root if transposed else root.T)
-        return found
-
-    def lengths(self) -> Array:
-        """Of its rows: each entry's scale, which is infinite for one that never moves."""
-        found = np.zeros(self._size)
-        for places, root in self._blocks:
-            found[places] = root if root.ndim == 1 else np.linalg.norm(root, axis=1)
-        return np.where(found > 0, found, np.inf)
-
-    @cached_property
-    def _squares(self) -> Array | None:
-        """The diagonal of W Wᵀ, where that is all of it, and long."""
-        whole = [root.shape for _, root in self._blocks] == [(self._size,)]
-        long = self._size > MOST_DENSE
-        return np.square(self._blocks[0][1], dtype=np.float32) if whole and long else None
-
-    def solve(self, gradient: Array) -> Array:
-        if self._squares is not None:
-            return np.asarray(self._squares * gradient)
-        return self.times(self.times(gradient, transposed=True))
-
-    def squared_length(self, gradient: Array) -> float:
-        if self._squares is not None:
-            gradient = gradient.astype(np.float32)
-        return float(gradient @ self.solve(gradient))
-
-
 def _total(gradients: list[Gradient]) -> Gradient:
     first, *others = gradients or [{}]
     return {name: sum((each[name] for each in others), first[name]) for name in first}
-
-
-def _diagonal_root(diagonal: Array) -> Array:
-    return np.asarray(1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf)))
 
 
 def _side(problem: Problem, space: ParamSpace, dependence: Dependence | None) -> ModelSide:
@@ -122,7 +76,8 @@ class Likelihood:
         self.free = self.weights.where(lambda role: not role.constraint)
         self.pooled = space.where(lambda role: role.step)
         self.count = sum(pool.count for side in self.posteriors for pool in side.pools)
-        self.evaluations = 0
+        self.pieces = PiecewisePrior(problems, self.weights, dependence)
+        self.evaluations, self.redundancy = 0, 1.0
         self._adapted: tuple[int, Whitening] | None = None  # with the evaluations by then
         self._variances: Array | None = None  # of a large table's slopes, over those evaluations
         self._used = 0  # of its entries, by the data
@@ -200,8 +155,10 @@ class Likelihood:
         return self.space.pulled(gradient, at.params)
 
     def gradient(self, at: Evaluation) -> Array:
-        if at.pull is None or self.free.size < self.space.size:
-            return np.asarray(self.data_gradient(at) + self.log_prior(at.params)[1])
+        if at.pull is None:
+            at.pull = self._log_prior(at.params)[1]
+        if self.free.size < self.space.size:
+            return np.asarray(self.data_gradient(at) + self.space.pulled(at.pull, at.params))
         found = np.empty(self.space.size)  # with no temporaries, since it may be long
         for name in self.space.roles:
             own = self.space.part(found, name)
@@ -246,11 +203,26 @@ class Likelihood:
             value = np.where(live, np.maximum(params[name], np.finfo(float).tiny), 1.0)
             if rows:
                 total, slope = total + PSEUDO_COUNT * np.log(value).sum(), PSEUDO_COUNT * live
+            elif role.of_lengths:  # whose common factor often changes nothing, and so stands apart
+                logs, sums = np.log(value), params[name].sum(axis=-1, keepdims=True)
+                away = live * (logs - logs.mean(axis=-1, keepdims=True, where=live)) / WEAK
+                factor = np.log(sums) / WEAK
+                total -= (np.vdot(away, away) + np.vdot(factor, factor)) / 2
+                slope = -(away + factor * params[name] / sums) / WEAK
             else:
                 away = np.log(value if role.in_grammar else value / space.start[name]) / WEAK
                 total, slope = total - np.vdot(away, away) / 2, -away / WEAK
             gradient[name] = gradient.get(name, 0) + slope / value
-        return float(total), gradient
+        of_pieces, slopes = self.pieces.log_density(params, self.options)
+        gradient |= {name: gradient.get(name, 0) + slope for name, slope in slopes.items()}
+        return float(total) + of_pieces, gradient
+
+    def reweighed(self, at: Evaluation, redundancy: float) -> Evaluation:
+        """From now on, so many lines count as one against the pieces."""
+        first, self.redundancy, self._adapted = not self.pieces.strength, redundancy, None
+        self.pieces.weigh(redundancy, at.params, at.posterior)
+        starts = [at.params] + [self.pieces.histograms(at.params)] * first
+        return max(map(self.at, starts), key=lambda each: each.value)
 
     @cached_property
     def _free_root(self) -> Array:
@@ -260,7 +232,7 @@ class Likelihood:
         matrix = self.scales.covariance + (0 if weak is None else weak)
         if self.scales.dense:
             return inverse_root(matrix + np.diag(written))
-        return _diagonal_root(matrix + written)
+        return diagonal_root(matrix + written)
 
     def counts(self, at: Evaluation) -> Array:
         """For each entry that is held as a log, but not scored: about how often it is used."""
@@ -272,7 +244,7 @@ class Likelihood:
                 floor = PSEUDO_COUNT if role.constraint == "stochastic" else WEAK**-2
                 used = np.maximum(*slopes) * at.params[name] + floor
                 found[name] = used * (space.start[name] > 0)
-        return space.joined(found)
+        return np.asarray(space.joined(found) + space.joined(self.pieces.counts(at.params)))
 
     def sites(self, at: Evaluation) -> Array:
         """For each weight: at about how many sites it acts. A whitened step of the root of that
@@ -299,7 +271,7 @@ class Likelihood:
         least += 0 if weak is None else weak
         curvature = diagonal + least
         curvature *= np.where(least > 0, least, curvature)
-        return _diagonal_root(np.sqrt(curvature, out=curvature))
+        return diagonal_root(np.sqrt(curvature, out=curvature))
 
     def _adapted_dense_root(self) -> Array:
         """A trace of the first covariance stays, for what no drawn point reads."""
@@ -308,6 +280,8 @@ class Likelihood:
         points = POINTS_AN_ENTRY * self.free.size // len(sides) + 1
         matrix = sum(side.covariance(self.free, points) for side in sides)
         matrix = matrix * len(self.priors) / len(sides) + first / self.evaluations**2 / WEAK**2
+        for share, side in (some := self.pieces.priors[:: 1 + len(self.priors) // PIECES]):
+            matrix += share * len(self.pieces.priors) / len(some) * side.covariance(self.free, points)
         matrix += 0 if (weak := self._default_precision) is None else weak
         return inverse_root(matrix + np.diag(self.free.written_precision(self.space.start)))
 
@@ -331,12 +305,12 @@ class Likelihood:
         if scored.size:
             dense = scored.size <= MOST_SCORED
             matrix = information(at.statistics, at.params, scored, dense)
-            root = (inverse_root if dense else _diagonal_root)(np.nan_to_num(matrix))
+            root = (inverse_root if dense else diagonal_root)(np.nan_to_num(matrix))
             blocks.append((scored.places_in(space), root))
         if logs.size:
             places = logs.places_in(space)
             diagonal = self.counts(at)[places] + logs.written_precision(at.params)
-            blocks.append((places, _diagonal_root(diagonal)))
+            blocks.append((places, diagonal_root(diagonal)))
         return Whitening(space.size, blocks)
 
     def tried(self, vector: Array) -> Evaluation | None:
@@ -354,4 +328,4 @@ class Likelihood:
         by default each entry is within about a hundredth of its own. For a large table, that holds
         in the root mean square."""
         default = 2e-5 + 1e-6 * self.space.size + 1e-12 * self.count + 5e-5 * self._used
-        return self._tolerance or default
+        return self._tolerance or default * self.redundancy

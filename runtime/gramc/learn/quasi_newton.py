@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.learn.objective import Evaluation, Likelihood, Whitening
+from gramc.learn.objective import Evaluation, Likelihood
+from gramc.learn.whitening import Whitening
 
 NUMBERS_KEPT, FEWEST_PAIRS, MOST_PAIRS = 2**20, 6, 40  # so that they stay in the cache
 SUFFICIENT = 1e-4  # Armijo's share of the gain that the slope promises

@@ -18,12 +18,13 @@ class Fit:
     log_likelihood: float | None = None
     standard_errors: dict[str, Array] = field(default_factory=dict)
     errors: float | None = None  # under that loss: the mean share of a class that `map` gets wrong
+    redundancy: float | None = None  # lines that counted as one, against the prior of the pieces
     seconds: float = 0.0
     notes: list[str] = field(default_factory=list)
 
     @property
     def diagnostics(self) -> dict[str, Any]:
-        names = ("start", "steps", "settled", "approximate", "errors")
+        names = ("start", "steps", "settled", "approximate", "errors", "redundancy")
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def reported(self, result: Result) -> Result:

@@ -31,6 +31,7 @@ class Role:
     step: str | None = None
     linear: bool = False  # whether the energy is linear in this weight
     in_grammar: bool = False  # whether it is itself a grammar's weight
+    of_lengths: bool = False  # whether each of its rows weighs the lengths of a run
 
 
 def entry_of(formula: Formula) -> str | None:
@@ -112,7 +113,8 @@ def _role(declarations: Declarations, problem: Problem, name: str, names: list[s
     if pooled and small and all(step != "gradient" for step, _ in uses):
         return Role(constraint, prior, "scoring")
     linear = not weights and not any(reads(slope, other) for slope in derived for other in names)
-    return Role(constraint, prior, None, linear, bare)
+    runs = bare and not terms and all(Constants(problem.data)(w).ndim == 1 for w in weights)
+    return Role(constraint, prior, None, linear, bare, runs)
 
 
 def roles_of(declarations: Declarations, problem: Problem, names: list[str]) -> dict[str, Role]:

@@ -17,6 +17,7 @@ from gramc.graph.score import score
 from gramc.learn.em import em_cycles, has_closed_steps, m_step
 from gramc.learn.maximise import expected_energy, maximise
 from gramc.learn.objective import Evaluation, Likelihood
+from gramc.learn.piecewise import redundancy
 from gramc.learn.quasi_newton import lbfgs_steps
 from gramc.learn.space import Params
 from gramc.learn.starts import in_file_order, starts
@@ -28,6 +29,8 @@ from gramc_compiler.errors import GramError, Infeasible
 TRIAL_STEPS = 4  # from each start, before the best is chosen
 SHAKEN_STEPS = 12  # cycles of EM or steps of L-BFGS, since a saddle is left slowly
 MOST_STEPS = 2000
+ROUGH_STEPS, MOST_TURNS = 8, 4  # before the redundancy is first measured; and its measurements
+SAME_REDUNDANCY = math.log(2)  # about twice the error of one from a few hundred lines
 WATCHED = 4  # steps of L-BFGS, which together must gain little, since one alone may stall
 TIE = 1.0  # nats, within which the file's start and the file's order of the classes win
 SAME_OPTIMUM = 0.5  # nats: one standard error
@@ -76,7 +79,7 @@ class Climber:
             assert failure is not None
             raise failure
         best = max(trials, key=lambda trial: trial.at.value + TIE * (trial.start == "file"))
-        best = self._climbed(best, MOST_STEPS)
+        best = self._with_pieces(best)
         if exchanged := in_file_order(likelihood, best.at.statistics, best.at.params):
             ordered = self._begun(best.start, exchanged, [])
             assert ordered is not None
@@ -85,6 +88,26 @@ class Climber:
             if (ordered := self._climbed(ordered, MOST_STEPS)).at.value > best.at.value - slack:
                 return ordered
         return best
+
+    def _with_pieces(self, trial: Trial) -> Trial:
+        """The redundancy of lines shows in what a fit leaves over, and sets the pieces' strength.
+        So the two take turns, of which the first is short."""
+        likelihood, pieces = self.likelihood, self.likelihood.pieces
+        if not (likelihood.exact and pieces.size):
+            return self._climbed(trial, MOST_STEPS)
+        found, most = 1.0, ROUGH_STEPS if pieces.strength_at(1) else MOST_STEPS
+        for turn in range(MOST_TURNS):
+            if pieces.strength_at(found) or pieces.strength:
+                trial = Trial(trial.start, likelihood.reweighed(trial.at, found))
+            trial = self._climbed(trial, MOST_STEPS if turn else most)
+            if likelihood.out_of_time() or turn == MOST_TURNS - 1:
+                break
+            sides = likelihood.posteriors, likelihood.priors
+            found = redundancy(*sides, trial.at.params, likelihood.options)
+            change = abs(math.log(found / likelihood.redundancy))
+            if trial.settled and (change < SAME_REDUNDANCY or not pieces.strength_at(found) + pieces.strength):
+                break
+        return trial
 
     def _begun(self, name: str, params: Params, earlier: list[Trial]) -> Trial | None:
         """After a few steps of EM, unless it joins an earlier one."""

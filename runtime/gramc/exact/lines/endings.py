@@ -5,7 +5,7 @@ The messages or choices of `recursion.forward` go in, and a path or marginals co
 
 from gramc.backend.jit import inlined
 from gramc.backend.simd.pointers import Entries, Rows, lanes_of, like_row, signed
-from gramc.backend.simd.vector import Lanes, where
+from gramc.backend.simd.vector import Lanes, bits_of, where
 from gramc.exact.lines import semirings as ring
 from gramc.exact.lines.recursion import along, fraction_of, random_bits
 from gramc.exact.lines.tables import ArcTables, Route, TrellisWorkspace
@@ -136,6 +136,8 @@ def backward(
         for target in range(layer.targets):
             first, stop = signed(first_arc[target]), signed(first_arc[target + 1])
             whole, per_total, rivals = later[target], scale, stop > first + 1
+            if not bits_of(whole >= ring.LEAST_CHANCE):  # as in most states of a sure line
+                continue
             if rivals:
                 whole = where(whole < ring.LEAST_CHANCE, 0, whole)
                 per_total = ring.times(semiring, scale, ring.inverse(semiring, there[target]))

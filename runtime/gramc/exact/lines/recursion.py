@@ -121,9 +121,9 @@ def _log_sum(tables: ArcTables, arcs: range, messages: Rows, local: Rows) -> Lan
         least = minimum(least, along(LOG, tables, arc, messages, local))
     level = where(least < math.inf, least, 0)
     for arc in arcs:
-        weight += exp(
-            maximum(level - along(LOG, tables, arc, messages, local), like_row(-UNSEEN, local))
-        )
+        lighter = level - along(LOG, tables, arc, messages, local)
+        if bits_of(lighter > -UNSEEN):
+            weight += exp(maximum(lighter, like_row(-UNSEEN, local)))
     return least - log(weight)
 
 
