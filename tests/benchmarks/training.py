@@ -248,30 +248,27 @@ def two_stage_labels(model, train, test):
     return [model.map({"feature": each["feature"]} | params)["C"] for each in test]
 
 
-def ten_layer_rows():
-    model, scans = (
-        gramc.load(Path(__file__).with_name("ten_layers.gram")),
-        list(map(drawn_scan, range(6))),
-    )
-    train, test = scans[:2], scans[2:]
+def ten_layer_row(name, drawn):
+    model = gramc.load(Path(__file__).with_name("ten_layers.gram"))
+    train, test = list(map(drawn, range(2))), list(map(drawn, range(2, 8)))
     truths = [each["C"] for each in test]
     theirs = mean_dice(two_stage_labels(model, train, test), truths)
-    for loss in ("likelihood", "errors"):
-        seconds, fit = timed(partial(model.fit, train, threads=1, loss=loss, seconds=30))
-        ours = [model.map({"feature": each["feature"]} | fit.params)["C"] for each in test]
-        yield {
-            "Loss": loss,
-            "Seconds": seconds,
-            "Steps": fit.diagnostics["steps"],
-            "Settled": Figure(int(fit.diagnostics["settled"]), least=1),
-            "Dice, against logistic regression with smoothed histograms": Figure(
-                mean_dice(ours, truths), ".4f", least=theirs
-            ),
-        }
+    model.fit([{n: each[:, :16] for n, each in train[0].items()}], seconds=0.1)  # loads the kernels
+    seconds, fit = timed(partial(model.fit, train, threads=1))
+    ours = [model.map({"feature": each["feature"]} | fit.params)["C"] for each in test]
+    return {
+        "Scans": name,
+        "Seconds": Figure(seconds, most=30),
+        "Steps": fit.diagnostics["steps"],
+        "Settled": Figure(int(fit.diagnostics["settled"]), least=1),
+        "Dice, against logistic regression with smoothed histograms": Figure(
+            mean_dice(ours, truths), ".4f", least=theirs
+        ),
+    }
 
 
 def ten_layers(asked):
     yield Table(
-        "Ten layers, fitted for up to 30 s to two drawn scans of 230×250, and tested on four more.",
-        ten_layer_rows(),
+        "Ten layers, fitted by default to two drawn scans of 230×250, and tested on six more.",
+        [ten_layer_row("Wavy", drawn_scan), ten_layer_row("Harsh", harsh_scan)],
     )

@@ -53,6 +53,6 @@ def test_a_biased_classifier_is_put_right_only_by_fit(name, truth):
     before = model.map({"p": new})
     scribbles = np.where(rng.random(truth.shape) < 0.1, truth, np.nan)
     assert model.map({"p": new, "C": scribbles}).params["smooth"] == before.params["smooth"]
-    fit = model.fit([{"p": seen, "C": truth}], loss="errors")
+    fit = model.fit([{"p": seen, "C": truth}])
     after = model.map({"p": new} | fit.params)
     assert np.mean(after["C"] != truth) < np.mean(before["C"] != truth) / 3

@@ -147,3 +147,21 @@ def test_the_loss_errors_weighs_classes_equally():
     assert errors(result.params, fresh) < 0.14  # the best threshold has 0.31
     with pytest.raises(gramc.DataError, match="no loss"):
         model.fit([{"f": seen, "C": mask}], loss="dice")
+
+
+@pytest.mark.parametrize("share", [1, 0.05])
+def test_a_wide_classifier_that_runs_map_is_fitted_by_its_errors(share):
+    model = gramc.compile("""
+        param gain = 0 fit
+        param bias = 0 fit
+        param smooth = 0.1 fit
+        input f[i, j]
+        field C[i, j] in {0, 1}
+        energy -(gain * f[i, j] + bias) * C[i, j]
+        energy smooth * ((C[i, j] != C[i+1, j]) + (C[i, j] != C[i, j+1]))
+        run map""")
+    rng, mask = np.random.default_rng(1), blobs(96, 4)
+    seen, fresh = 1e-3 * (mask + rng.normal(size=(2, 96, 96))) - 7
+    fit = model.fit([{"f": seen, "C": np.where(rng.random(mask.shape) < share, mask, np.nan)}])
+    assert (fit.method, len(fit.notes)) == ("margins", 1)
+    assert np.mean(model.map({"f": fresh} | fit.params)["C"] != mask) < 0.15  # alone, 0.31

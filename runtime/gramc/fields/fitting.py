@@ -1,22 +1,32 @@
 """The task `fit`: data sets go in, and a result with the params that they share comes out."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from gramc.backend.arrays import plain
 from gramc.graph.bind import bind
+from gramc.graph.factor_graph import FactorGraph
+from gramc.graph.operations import forgetting
 from gramc.graph.problem import Problem
+from gramc.graph.rewrite import for_solvers, with_sums_written_out
 from gramc.learn.choose import Row, choose
 from gramc.learn.expect import with_multipliers
 from gramc.learn.fitting import estimate, held_out_likelihood
 from gramc.learn.joined import joined_for_fit
+from gramc.learn.labels import labels_of, unlabelled
 from gramc.options import check_options
+from gramc.plan import make_plan
 from gramc.result import Result
 from gramc.solving import Options
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import DataError
 
 HELD_OUT = 4  # one data set in so many, while a param is chosen
+BY_ERRORS = (
+    "The params make `map` reproduce the labels, since that is what the file runs. "
+    'For probabilities, fit with `loss="likelihood"`.'
+)
 
 DataSets = Sequence[Mapping[str, Any]]
 
@@ -60,6 +70,17 @@ def _chosen(
     return choose(declarations, data_sets[0], [{}], scored)
 
 
+def _is_wide_classifier(problem: Problem, names: list[str]) -> bool:
+    """Whether it turns inputs into labels, on a grid that is too wide to sum. Where such a model is
+    only roughly true, its likelihood is highest near a phase transition, and `map` is then flat."""
+    program = problem.program
+    if program.observations or program.reals or not labels_of(problem):
+        return False
+    bare = with_sums_written_out(forgetting(unlabelled(problem), names), names)
+    graph = for_solvers(bare, names).as_a(FactorGraph)
+    return any(each.varies for each in graph.factors) and make_plan("mean", graph).method != "exact"
+
+
 def fit_all(
     declarations: Declarations, data_sets: DataSets, names: list[str], given: Mapping[str, Any]
 ) -> Result:
@@ -67,13 +88,18 @@ def fit_all(
     titles = given.pop("titles", None) or [""] * len(data_sets)
     if isinstance(titles, str) or len(titles) != len(data_sets):
         raise DataError("`titles` is a list with a name for each data set")
-    options = check_options("fit", None, given)
+    task, written = declarations.run_line()
+    loss = given.pop("loss", None) or written.get("loss")
+    options = check_options("fit", None, given | ({"loss": loss} if loss else {}))
     if declarations.to_choose({name for data in data_sets for name in data}):
         best, diagnostics["choose"] = _chosen(declarations, data_sets, names, options)
         data_sets = [{**best, **data} for data in data_sets]
     problems = _bound(declarations, data_sets, options)
     titles = [titles[number] or f"data set {number}" for number in problems]
+    if only_labels := not loss and task == "map" and _is_wide_classifier(problems[0], names):
+        options = replace(options, loss="errors")
     fitted = estimate(declarations, list(problems.values()), names, options, titles)
+    fitted.notes += [BY_ERRORS] * only_labels
     found = problems[0].data | fitted.params
     result = Result("fit", fitted.method, {}, {}, approximate=fitted.approximate, seed=options.seed)
     result.params = {name: plain(found[name]) for name in declarations.names("param")}

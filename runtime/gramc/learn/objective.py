@@ -221,7 +221,9 @@ class Likelihood:
         """From now on, so many lines count as one against the pieces."""
         first, self.redundancy, self._adapted = not self.pieces.strength, redundancy, None
         self.pieces.weigh(redundancy, at.params, at.posterior)
-        starts = [at.params] + [self.pieces.histograms(at.params)] * first
+        starts = [at.params] + [at.params | self.pieces.lengths] * (
+            first and bool(self.pieces.lengths)
+        )
         return max(map(self.at, starts), key=lambda each: each.value)
 
     @cached_property
@@ -281,7 +283,9 @@ class Likelihood:
         matrix = sum(side.covariance(self.free, points) for side in sides)
         matrix = matrix * len(self.priors) / len(sides) + first / self.evaluations**2 / WEAK**2
         for share, side in (some := self.pieces.priors[:: 1 + len(self.priors) // PIECES]):
-            matrix += share * len(self.pieces.priors) / len(some) * side.covariance(self.free, points)
+            matrix += (
+                share * len(self.pieces.priors) / len(some) * side.covariance(self.free, points)
+            )
         matrix += 0 if (weak := self._default_precision) is None else weak
         return inverse_root(matrix + np.diag(self.free.written_precision(self.space.start)))
 

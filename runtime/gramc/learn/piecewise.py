@@ -69,7 +69,7 @@ def redundancy(
     return max(by_field, default=1.0)
 
 
-def _sites_alone(problem: Problem) -> Problem:
+def sites_alone(problem: Problem) -> Problem:
     """With only the terms that read one labelled site."""
     labelled, prior = labels_of(problem), problem.prior()
     terms = (t for t in prior.program.terms if len(t.formula.sites) == 1)
@@ -87,6 +87,20 @@ def _smoothed(counts: Array, allowed: Array, redundancy: float) -> Array:
     return np.asarray(shares[allowed] @ normalised(kernel[allowed]))
 
 
+def histograms(runs: ParamSpace, params: Params, slopes: Gradient, redundancy: float) -> Params:
+    """Of each run's lengths, with one more run spread evenly. The `slopes` of the posteriors'
+    log Z tell how often each occurs."""
+    found = {}
+    for name, start in runs.start.items():
+        used, found[name] = (
+            np.maximum(slopes[name] * params[name], 0),
+            normalised(1.0 * (start > 0)),
+        )
+        for row in (row for row in np.ndindex(start.shape[:-1]) if used[row].any()):
+            found[name][row] += used[row].sum() * _smoothed(used[row], start[row] > 0, redundancy)
+    return {name: normalised(each) for name, each in found.items()}
+
+
 class PiecewisePrior:
     """It is flat until it has been weighed. A prior that the file gives a param replaces it."""
 
@@ -94,37 +108,37 @@ class PiecewisePrior:
         self, problems: Sequence[Problem], weights: ParamSpace, dependence: Dependence | None
     ) -> None:
         labelled = [each for each in problems if labels_of(each) and not each.program.reals]
-        self._problems, self._dependence = list(map(_sites_alone, labelled)), dependence
+        self._problems, self._dependence = list(map(sites_alone, labelled)), dependence
         terms = [term for each in self._problems for term in each.program.terms]
         read = {n: r for n, r in weights.roles.items() if any(reads(t.formula, n) for t in terms)}
-        self._classifier = ParamSpace(read, weights.start)
-        self._runs = weights.where(lambda role: labelled and role.of_lengths and not role.prior)
-        open_to_it = self._classifier.where(lambda role: not role.prior).size
-        self._of_sites = open_to_it * (self._classifier.size <= MOST_DENSE)
-        self.size = self._of_sites + self._runs.size
+        self.classifier = ParamSpace(read, weights.start)
+        self.runs = weights.where(lambda role: labelled and role.of_lengths and not role.prior)
+        open_to_it = self.classifier.where(lambda role: not role.prior).size
+        self._of_sites = open_to_it * (self.classifier.size <= MOST_DENSE)
+        self.size = self._of_sites + self.runs.size
         self.strength = self._share = 0.0  # data for each weight; and the part of the labels
         self._sides: list[tuple[ModelSide, ModelSide]] = []
-        self._counts = Params()  # of each length, in the imagined data
+        self.lengths, self._counts = Params(), Params()  # their shares, and their imagined counts
 
     def strength_at(self, redundancy: float) -> float:
         return max(redundancy - FEW_WEIGHTS / self.size, 0) if self.size else 0
 
     def weigh(self, redundancy: float, params: Params, slopes: Gradient) -> None:
-        """`slopes` are those of the posteriors' log Z, which tell how often each length occurs."""
-        self.strength, self._counts = self.strength_at(redundancy), {}
+        """`slopes` are as for `histograms`."""
+        self.strength = self.strength_at(redundancy)
         if self.strength and self._of_sites and not self._sides:
             pairs = ((each, unlabelled(each)) for each in self._problems)
             self._sides = [(self._side(given), self._side(bare)) for given, bare in pairs]
         labels = sum(int((a >= 0).sum()) for p in self._problems for a in labels_of(p).values())
         self._share = min(self.strength * self._of_sites / max(labels, 1), 1)
-        for name, start in self._runs.start.items():
-            used, self._counts[name] = np.maximum(slopes[name] * params[name], 0), 0 * start
-            for row in (row for row in np.ndindex(start.shape[:-1]) if used[row].any()):
-                worth = min(self.strength * np.count_nonzero(start[row]), redundancy * used[row].sum())
-                self._counts[name][row] = worth * _smoothed(used[row], start[row] > 0, redundancy)
+        self.lengths = histograms(self.runs, params, slopes, redundancy)
+        for name, each in self.lengths.items():
+            seen = np.maximum(slopes[name] * params[name], 0).sum(axis=-1, keepdims=True)
+            worth = self.strength * np.count_nonzero(each, axis=-1, keepdims=True)
+            self._counts[name] = np.minimum(worth, redundancy * seen) * each
 
     def _side(self, problem: Problem) -> ModelSide:
-        return ModelSide(problem, self._classifier, self._dependence)
+        return ModelSide(problem, self.classifier, self._dependence)
 
     def log_density(self, params: Params, options: Options) -> tuple[float, Gradient]:
         """Up to a constant; and its gradient."""
@@ -141,11 +155,6 @@ class PiecewisePrior:
             total += float(np.vdot(counts, np.log(value / sums)))
             gradient[name] = counts / value - counts.sum(axis=-1, keepdims=True) / sums
         return total, gradient
-
-    def histograms(self, params: Params) -> Params:
-        """With each run's weights as its piece has them, and one more datum spread evenly."""
-        even = {name: normalised(1.0 * (params[name] > 0)) for name in self._counts}
-        return params | {name: normalised(each + even[name]) for name, each in self._counts.items()}
 
     def counts(self, params: Params) -> Params:
         """About its curvature by the log of each run's weight."""

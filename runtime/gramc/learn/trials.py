@@ -105,7 +105,9 @@ class Climber:
             sides = likelihood.posteriors, likelihood.priors
             found = redundancy(*sides, trial.at.params, likelihood.options)
             change = abs(math.log(found / likelihood.redundancy))
-            if trial.settled and (change < SAME_REDUNDANCY or not pieces.strength_at(found) + pieces.strength):
+            if trial.settled and (
+                change < SAME_REDUNDANCY or not pieces.strength_at(found) + pieces.strength
+            ):
                 break
         return trial
 

@@ -5,8 +5,8 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.learn.ascent import Curvature
 from gramc.learn.objective import Evaluation, Likelihood
-from gramc.learn.whitening import Whitening
 from gramc.learn.space import Params, ParamSpace
+from gramc.learn.whitening import Whitening
 
 MOST_WITH_ERRORS = 64  # entries in all, since each costs a pass over the data
 NUDGE = 1e-4  # standard errors, over which the gradient is differenced
