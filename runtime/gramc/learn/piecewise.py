@@ -59,7 +59,7 @@ def redundancy(
         found = {n: np.eye(problem.symbols(n), dtype=bool)[a] for n, a in problem.known.items()}
         if problem.free:
             found |= discrete.marginals(posterior.graph(params), options).probabilities
-        for line, name in ((line, name) for line in lines for name in line.shown[:1]):
+        for line, name in ((each, name) for each in lines for name in each.shown[:1]):
             others = [axis for axis in line.axes if axis != line.axis]
             own = (found[name] - expected[name]).sum(line.axes.index(line.axis), np.float64)
             for number, axis in enumerate(others):
