@@ -341,9 +341,9 @@ def _check_fitted(declarations: Declarations) -> None:
                 raise SourceError(message, node.span, hint)
     for param in params:
         if declarations.all(tree.VisualGrammar) and (
-            param.constraint or param.prior or param.choose
+            param.choose or (param.constraint and param.constraint.text == "stochastic")
         ):
-            message = "beside a visual grammar, a param takes a plain `fit` or nothing"
+            message = "beside a visual grammar, a param takes no `stochastic` and no `choose`"
             raise SourceError(message, param.span, "Its fit stays where the grammar has a law.")
         if param.constraint:
             _one_of(param.constraint, (*CONSTRAINTS, AHEAD), "constraint")

@@ -12,6 +12,7 @@ from gramc.backend.arrays import Array, first_index, numbers
 from gramc.graph.bind import bind_params
 from gramc.links.film import frames_of, in_film, stride_of
 from gramc.links.law import Law, law_of
+from gramc.links.marks import Mark, marks_of
 from gramc.links.measured import directions_of, errors_of
 from gramc.links.scene import DOTS, NEXT, Scene, scene_of, successors_of
 from gramc_compiler.check.declarations import Declarations
@@ -32,6 +33,7 @@ class Binding:
     box: Array | None  # its sides, where a param gives them
     scene: Scene | None
     successors: Array | None
+    marks: dict[str, Mark]
     film: int | None = None  # its length in frames, where the data or a param give it
     stride: int = 1  # the frames as given, to one that steps count
 
@@ -167,5 +169,6 @@ def bind(declarations: Declarations, data: Mapping[str, Any]) -> Binding:
         box,
         None if points is None else scene_of(points, box),
         successors_of(data[NEXT], count or np.size(data[NEXT])) if labelled else None,
+        marks_of(declarations, params),
     )
     return _with_attached(binding, data)

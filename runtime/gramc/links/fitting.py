@@ -2,16 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.learn.ascent import Curvature
+from gramc.learn.averaging import AGREED, averaged
+from gramc.learn.report import Fit
 from gramc.links.belief import propagate
 from gramc.links.binding import Binding
 from gramc.links.curves import Curves, broken_rule
 from gramc.links.graph import MOST_PARTNERS, build_graph
-from gramc.links.likelihood import DotLikelihood, Example
+from gramc.links.lattice import dithered, pitch_of
+from gramc.links.likelihood import TOLERANCE, DotLikelihood, Example
 from gramc.links.nearness import spatial_order, typical_spacing
 from gramc.links.rounding import round_links
 from gramc.links.scene import NEXT, Scene
@@ -19,18 +25,18 @@ from gramc.links.scorer import Scorer, accurate_scorer
 from gramc.links.triples import triples_of
 from gramc.links.unknowns import Unknowns
 from gramc.links.walker import Terrain, Walker
-from gramc.solving import Options, progress
+from gramc.solving import Options, Progress, progress
 from gramc_compiler.errors import DataError, GramError
 from gramc_compiler.ir.functions import norm
 
 _STEPS_IN_SPACINGS = (1.3, 3.0)  # the starts: a typical step, over the distance to the nearest dot
-_TRIAL_ROUNDS, _MOST_ROUNDS, _AVERAGED = 4, 60, 3
+_TRIAL_ROUNDS, _MOST_ROUNDS, _FIRST_STRETCH = 4, 62, 2
 _TRIAL_PARTNERS, _BP_SWEEPS = 10, 12
 _DOTS_DRAWN, _MOST_DRAWS = 1500, 12  # small scenes are drawn several times in a round
-_LEAST_DOTS = 3
-_RANGE = 12.0  # how far a logarithm may go from its start; exact data would take it to infinity
+LEAST_DOTS = 3
 _AFFORDABLE, _LEAST_AFFORDABLE = 3e5, 70  # the effort of one pass over all dots, and over one
 _STILL = 0.01
+TOO_FEW = "The dots are too few to fit params to."
 
 
 class Data:
@@ -56,7 +62,10 @@ class Data:
                     Example(setting, scene, Curves.of_successors(binding.successors))
                 )
             elif len(scene):
-                self.unlabelled.append((setting, scene.reordered(spatial_order(scene))))
+                scene = scene.reordered(spatial_order(scene))
+                # Dots of different frames are no neighbours, so their distances show no lattice.
+                pitch = pitch_of(scene) if scene.frames is None else 0.0
+                self.unlabelled.append((setting, dithered(scene, pitch, binding.dimensions)))
         self.dots = sum(binding.count or 0 for binding in bindings)
 
     def likely_steps(self) -> list[float]:
@@ -75,19 +84,16 @@ class Ascent:
 
     def __init__(self, data: Data, likelihood: DotLikelihood, point: Array) -> None:
         self.data, self.likelihood, self.points = data, likelihood, [point]
-        self.low, self.high = point - _RANGE, point + _RANGE
-        for rule in likelihood.unknowns.rules:
-            self.low[rule.members], self.high[rule.members] = -2 * _RANGE, 2 * _RANGE
-        unbounded = ~likelihood.unknowns.positive & (self.high == point + _RANGE)
-        self.low[unbounded], self.high[unbounded] = -np.inf, np.inf
+        self.low, self.high = likelihood.unknowns.bounds(point)
         self.scorers = likelihood.scorers(point)
         least = _LEAST_AFFORDABLE * len(self.scorers[0].law.visual.steps) ** 2
         self.most_effort = max(
             _AFFORDABLE / max(data.dots, _DOTS_DRAWN), least, *(s.effort for s in self.scorers)
         )
         self.held: list[str] = []
-        self.evidence = -math.inf
-        self.information = np.eye(len(point))
+        self.evidence, self.gain = -math.inf, math.inf  # and its rise in the last round
+        self.curvature = Curvature.of_entries(0 * point, np.eye(len(point)))
+        self.examples: list[Example] = []
         # Fixed, so that the same data always give the same params.
         self.rng = np.random.default_rng(0)
 
@@ -140,27 +146,24 @@ class Ascent:
                 return without
         return before
 
-    def round(self, partners: int) -> None:
-        examples, point = self._draw(partners), self.points[-1]
-        moved, self.information = self.likelihood.improve(
-            point, self.scorers, examples, self.low, self.high
+    def round(self, partners: int = MOST_PARTNERS) -> Array:
+        before, self.examples = self.evidence, self._draw(partners)
+        self.gain, bounds = self.evidence - before, (self.low, self.high)
+        moved, self.curvature = self.likelihood.improve(
+            self.points[-1], self.points[0], self.scorers, self.examples, bounds
         )
         self.points.append(self._move(moved))
+        return self.points[-1]
 
-    def settled(self) -> bool:
-        """Whether the latest rounds differ from those before by less than the data can tell."""
-        if not self.data.unlabelled:
-            step = self.points[-1] - self.points[-2]
-            return bool(step @ self.information @ step < 1e-3)
-        if len(self.points) <= 2 * _AVERAGED:
-            return False
-        drift = self.estimate() - np.mean(self.points[-2 * _AVERAGED : -_AVERAGED], axis=0)
-        drift[np.abs(drift) < _STILL] = 0
-        return bool(drift @ self.information @ drift < 0.25 * len(drift))
+    def squared_errors(self, move: Array) -> float:
+        """The squared length of a move, in standard errors."""
+        along, _, information = self.curvature
+        scaled = np.linalg.lstsq(along.T, move)[0]
+        return float(scaled @ information @ scaled)
 
-    def estimate(self) -> Array:
-        latest = self.points[-_AVERAGED if self.data.unlabelled else -1 :]
-        return np.asarray(np.mean(latest, axis=0))
+    def agrees(self, drift: Array, _: int) -> bool:
+        """Whether two stretches of rounds differ by less than the data can tell."""
+        return self.squared_errors(drift * (np.abs(drift) >= _STILL)) < AGREED**2 * len(drift)
 
 
 def _scales(binding: Binding, unknowns: Unknowns, steps: list[float]) -> list[float]:
@@ -175,30 +178,76 @@ def _scales(binding: Binding, unknowns: Unknowns, steps: list[float]) -> list[fl
     return scales + [1.0] * (0.4 < distance < (math.inf if fixed else 2))
 
 
-def estimate(
-    bindings: Sequence[Binding], names: Sequence[str], options: Options
-) -> tuple[dict[str, Array], dict[str, Any]]:
-    data, first = Data(bindings, names), bindings[0]
-    steps = data.likely_steps()
-    unknowns = Unknowns(first.visual, first.params, names, steps[0] if steps else 1.0)
-    scales = _scales(first, unknowns, steps)
-    if data.dots < _LEAST_DOTS or not unknowns.labels:
-        return {name: first.params[name] for name in names}, {"rounds": 0, "converged": False}
-    likelihood = DotLikelihood(unknowns, data.settings)
-    with progress(options, None, "round") as bar, first.blame():
-        ascents = [Ascent(data, likelihood, unknowns.point(scale)) for scale in scales]
-        for ascent in ascents * _TRIAL_ROUNDS:
-            ascent.round(_TRIAL_PARTNERS)
-            bar.update(1)
-        best = max(ascents, key=lambda ascent: ascent.evidence)
-        while not (converged := best.settled()) and len(best.points) <= _MOST_ROUNDS:
-            best.round(MOST_PARTNERS)
-            bar.update(1)
-    diagnostics: dict[str, Any] = {
-        "rounds": len(best.points) - 1,
-        "converged": converged,
-        "log_evidence": float(best.evidence),
-    }
-    if best.held:
-        diagnostics["held"] = sorted(set(best.held))
-    return unknowns.at(best.estimate()), diagnostics
+@dataclass
+class DotFit(Fit):
+    """A fit of a visual grammar."""
+
+    log_evidence: float | None = None  # an estimate, where some dots have no labels
+    held: list[str] = field(default_factory=list)
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        found = super().diagnostics | {"rounds": self.steps, "converged": self.settled}
+        own = {name: getattr(self, name) for name in ("log_likelihood", "log_evidence", "held")}
+        return found | {name: value for name, value in own.items() if value not in (None, [])}
+
+
+class ThinFit:
+    """A few rounds of EM from each start, after which the best may be `finished`."""
+
+    def __init__(
+        self, bindings: Sequence[Binding], names: Sequence[str], options: Options, bar: Progress
+    ) -> None:
+        self.out_of_time = options.out_of_time
+        self.data, self.first, self.bar = Data(bindings, names), bindings[0], bar
+        steps = self.data.likely_steps()
+        self.unknowns = unknowns = Unknowns(self.first, names, steps[0] if steps else 1.0)
+        scales = _scales(self.first, unknowns, steps)
+        self.best: Ascent | None = None
+        if self.data.dots >= LEAST_DOTS and unknowns.labels:
+            likelihood = DotLikelihood(unknowns, self.data.settings)
+            ascents = [Ascent(self.data, likelihood, unknowns.point(scale)) for scale in scales]
+            for ascent in ascents * _TRIAL_ROUNDS:
+                ascent.round(_TRIAL_PARTNERS)
+                bar.update(1)
+            self.best = max(ascents, key=lambda ascent: ascent.evidence)
+
+    @cached_property
+    def finished(self) -> DotFit:
+        if (best := self.best) is None:
+            notes = [TOO_FEW] * bool(self.unknowns.labels)
+            return DotFit(self.unknowns.params, notes=notes)
+
+        def step() -> Array:
+            self.bar.update(1)
+            return best.round()
+
+        if approximate := bool(self.data.unlabelled):
+            point, settled, _ = averaged(
+                step, best.agrees, _FIRST_STRETCH, _MOST_ROUNDS, self.out_of_time
+            )
+        else:
+            while not (
+                settled := best.squared_errors(best.points[-1] - best.points[-2]) < TOLERANCE
+            ):
+                if len(best.points) > _MOST_ROUNDS or self.out_of_time():
+                    break
+                step()
+            point = best.points[-1]
+        return DotFit(
+            self.unknowns.at(point),
+            start="spacing" if self.unknowns.powers.any() else "file",
+            steps=len(best.points) - 1,
+            settled=settled,
+            approximate=approximate,
+            log_likelihood=None if approximate else float(best.evidence),
+            standard_errors=self.unknowns.errors(point, best.curvature),
+            log_evidence=float(best.evidence),
+            held=sorted(set(best.held)),
+        )
+
+
+def estimate(bindings: Sequence[Binding], names: Sequence[str], options: Options) -> Any:
+    with progress(options, None, "round") as bar, bindings[0].blame():
+        fit = ThinFit(bindings, names, options, bar).finished
+    return fit.params, fit.diagnostics

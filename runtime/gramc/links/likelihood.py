@@ -1,13 +1,13 @@
 """The M step: the params under which given groupings have the lowest exact energy."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
 
 import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.learn.ascent import Curvature, newton_ascent
 from gramc.links.binding import Binding
 from gramc.links.curves import Curves
 from gramc.links.law import Law
@@ -17,8 +17,8 @@ from gramc.links.unknowns import Unknowns
 from gramc_compiler.errors import SourceError
 
 _NUDGE = 2e-3
-_CAUTIOUS_STEP, _LONGEST_STEP = 0.3, 1.5
-_RIDGE = 0.01  # so that a param on which nothing depends keeps its value
+_LONGEST_STEP = 1.5
+TOLERANCE = 5e-4  # nats
 
 
 @dataclass(frozen=True)
@@ -88,16 +88,12 @@ class DotLikelihood:
     def improve(
         self,
         point: Array,
+        start: Array,
         near: Sequence[Scorer],
         examples: Sequence[Example],
-        low: Array,
-        high: Array,
-    ) -> tuple[Array, Array]:
-        """One step of Newton's kind, within bounds. Also gives the information matrix.
-
-        The curvature along each axis is measured. How the axes interact is taken from the
-        products of the dots' own gradients, which needs no further pass over the data.
-        """
+        bounds: tuple[Array, Array],
+    ) -> tuple[Array, Curvature]:
+        """The point after one step of Newton's method, and the curvature before it."""
         settings = sorted({each.setting for each in examples})
         pools = {n: _Pool([each for each in examples if each.setting == n]) for n in settings}
         weights = np.concatenate([pool.weights for pool in pools.values()])
@@ -105,44 +101,40 @@ class DotLikelihood:
         def rows(at: Array) -> Array:
             return np.broadcast_to(self._rows(at, near, pools), len(weights))
 
+        def value(at: Array) -> float:
+            misfits = self.unknowns.misfits(at, start)
+            return -float(weights @ (here if at is point else rows(at)) + misfits @ misfits / 2)
+
         here = rows(point)
-        slopes, bends = np.zeros((len(point), len(weights))), np.zeros(len(point))
-        for axis, nudge in enumerate(_NUDGE * np.eye(len(point))):
-            above, below = rows(point + nudge), rows(point - nudge)
-            # At the edge of what is allowed, the side that is left gives the slope.
-            sides = [
-                (side - here) * sign
-                for side, sign in ((above, 1), (below, -1))
-                if side.sum() < np.inf
-            ]
-            if sides:
-                slopes[axis] = np.mean(sides, axis=0) / _NUDGE
-                bends[axis] = weights @ (sides[0] - sides[-1]) / _NUDGE**2
-        gradient, information = slopes @ weights, (slopes * weights) @ slopes.T
-        own = np.maximum(information.diagonal(), 1e-12)
-        # Near an inflection the measured curvature would send a step far past the minimum.
-        measured = np.maximum(bends, np.minimum(own, np.abs(gradient) / _CAUTIOUS_STEP))
-        information = information * np.sqrt(np.outer(measured / own, measured / own))
-        np.fill_diagonal(information, measured)
-        free = np.where(gradient > 0, point > low, point < high)
-        curvatures = information.diagonal() * (1 + 1e-3) + _RIDGE
-        damped = information + np.diag(curvatures - information.diagonal())
-        joint = np.zeros(len(point))
-        joint[free] = -np.linalg.solve(damped[np.ix_(free, free)], gradient[free])
+        local = self.unknowns.with_priors(point, start, *_differences(rows, point, here, weights))
+        summit = newton_ascent(value, lambda _: local, point, TOLERANCE, 1, _LONGEST_STEP, bounds)
+        return summit.vector, local
 
-        def trial(step: Array) -> tuple[float, Array]:
-            step = np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
-            tried = np.clip(point + step, low, high)
-            return float(weights @ rows(tried)), tried
 
-        # Where the dots are all alike their gradients say nothing of how the axes interact,
-        # and only a step along each axis by itself goes downhill.
-        energy, apart = float(weights @ here), -gradient / curvatures
-        lowest, best = min(map(trial, (joint, apart)), key=itemgetter(0))
-        if lowest < energy:
-            return min((lowest, best), trial(3 * (best - point)), key=itemgetter(0))[1], information
-        for factor in (0.3, 0.1, 0.01):
-            lowest, best = trial(factor * np.clip(apart, -_LONGEST_STEP, _LONGEST_STEP))
-            if lowest < energy:
-                return best, information
-        return point, information
+def _differences(
+    rows: Callable[[Array], Array], point: Array, here: Array, weights: Array
+) -> tuple[Array, Array]:
+    """The log likelihood's gradient and information.
+
+    The curvature along each axis is measured. How the axes interact is taken from the products of
+    the dots' own gradients, which needs no further pass over the data.
+    """
+    slopes, bends = np.zeros((len(point), len(weights))), np.zeros(len(point))
+    for axis, nudge in enumerate(_NUDGE * np.eye(len(point))):
+        above, below = rows(point + nudge), rows(point - nudge)
+        # At the edge of what is allowed, the side that is left gives the slope.
+        sides = [
+            (side - here) * sign for side, sign in ((above, 1), (below, -1)) if side.sum() < np.inf
+        ]
+        if sides:
+            slopes[axis] = np.mean(sides, axis=0) / _NUDGE
+            bends[axis] = weights @ (sides[0] - sides[-1]) / _NUDGE**2
+    gradient, products = slopes @ weights, (slopes * weights) @ slopes.T
+    own = np.maximum(products.diagonal(), 1e-12)
+    # Near an inflection the measured curvature would send a step far past the minimum.
+    measured = np.maximum(bends, np.minimum(own, np.abs(gradient) / _LONGEST_STEP))
+    # What all dots share is the gradient itself, and says nothing of how the axes interact.
+    products -= np.outer(gradient, gradient) / weights.sum()
+    information = products * np.sqrt(np.outer(measured / own, measured / own))
+    np.fill_diagonal(information, measured)
+    return -gradient, information

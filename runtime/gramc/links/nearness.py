@@ -8,6 +8,7 @@ from gramc.backend.arrays import Array
 from gramc.links.scene import Scene
 
 FEW = 300  # dots, for which importing scipy.spatial would take longer than all the searches
+_COMPANY = 16  # neighbours, whose distance tells the density
 
 
 class _AllPairs:
@@ -37,7 +38,10 @@ class _AllPairs:
 
 
 def tree_of(scene: Scene) -> Any:
-    points = scene.points if scene.points[:, 2].any() else scene.points[:, :2]
+    return tree_over(scene.points if scene.points[:, 2].any() else scene.points[:, :2])
+
+
+def tree_over(points: Array) -> Any:
     if len(points) <= FEW:
         return _AllPairs(points)
     from scipy.spatial import cKDTree
@@ -50,10 +54,23 @@ def spatial_order(scene: Scene) -> Array:
     return np.asarray(tree_of(scene).indices, np.int64)
 
 
+def distinct_tree(scene: Scene) -> Any:
+    """Of the dots, with each place once."""
+    return tree_of(scene.reordered(np.unique(scene.points, axis=0, return_index=True)[1]))
+
+
 def typical_spacing(scene: Scene) -> float:
     """The median distance from a dot to the nearest that is elsewhere, or 0."""
-    distinct = scene.reordered(np.unique(scene.points, axis=0, return_index=True)[1])
-    if len(distinct) < 2:
+    tree = distinct_tree(scene)
+    if len(tree.data) < 2:
         return 0.0
-    tree = tree_of(distinct)
-    return float(np.median(tree.query(tree.data[:: 1 + len(distinct) // 10_000], [2])[0]))
+    return float(np.median(tree.query(tree.data[:: 1 + len(tree.data) // 10_000], [2])[0]))
+
+
+def crop_of(points: Array, count: int) -> Array:
+    """The rows of so many dots around one that is in denser company than most, and well inside."""
+    radii = np.linalg.norm(points - points.mean(axis=0), axis=1)
+    inner = np.argsort(radii, kind="stable")[: len(points) // 4 : 1 + len(points) // 400]
+    distances = tree_over(points).query(points[inner], [_COMPANY])[0][:, 0]
+    centre = points[inner[np.argsort(distances)[len(inner) // 4]]]
+    return np.sort(np.argpartition(np.linalg.norm(points - centre, axis=1), count)[:count])

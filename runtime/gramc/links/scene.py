@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gramc.backend.arrays import Array, first_index, numbers
+from gramc.links.box import log_volume
 from gramc.links.geometry import padded
 from gramc_compiler.errors import DataError
 from gramc_compiler.limits import Limit
@@ -39,12 +40,9 @@ class Scene:
 
 
 def scene_of(points: Array, box: Array | None) -> Scene:
-    inside: Any = np.ones(len(points), bool)
     if box is None:
-        box = np.ptp(points, axis=0) if len(points) else np.ones(1)
-        box = np.where(box > 0, box, box.max() or 1)  # a flat box would have an infinite density
-    else:
-        inside = ((points >= 0) & (points <= box)).all(axis=1)
+        return Scene(padded(points), np.full(len(points), log_volume(points)))
+    inside = ((points >= 0) & (points <= box)).all(axis=1)
     return Scene(padded(points), np.where(inside, np.log(box).sum(), np.inf))
 
 

@@ -1,0 +1,95 @@
+"""Fits a visual grammar, and chooses between thin and thick curves where a width is free to be 0.
+
+Scenes go in. Out comes the fit of whichever has the greater evidence.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gramc.links.binding import Binding
+from gramc.links.fitting import TOO_FEW, DotFit, ThinFit
+from gramc.links.nearness import crop_of
+from gramc.links.scene import NEXT
+from gramc.links.thick.fitting import ThickTrial
+from gramc.links.thick.grammar import is_thick, scatter_names, width_names
+from gramc.links.thick.strands import strand_gap
+from gramc.solving import Options, Progress, progress
+from gramc_compiler.errors import DataError
+
+_FEWEST, _COMPARED = 12, 4000  # dots, on which the two are compared
+_SURVEY_ERROR = 0.7  # nats a dot, by which a survey has been seen to fall short of the evidence
+_ROUNDS_AHEAD = 5  # A thin fit goes on if so many rounds like its last would make up what it lacks.
+
+
+def _alike(bindings: Sequence[Binding], names: Sequence[str]) -> bool:
+    first = bindings[0]
+    return all(
+        each.dimensions == first.dimensions
+        and all(np.array_equal(each.params[n], first.params[n]) for n in {*first.params} - {*names})
+        for each in bindings
+    )
+
+
+def _compared(bindings: Sequence[Binding]) -> list[Binding]:
+    """Whole scenes while there is room, or else a part of the first."""
+    counts = np.cumsum([each.count or 0 for each in bindings])
+    if counts[-1] <= 1.5 * _COMPARED:
+        return list(bindings)
+    last = int(np.searchsorted(counts, _COMPARED / 2))
+    if counts[last] <= 1.5 * _COMPARED:
+        return list(bindings[: last + 1])
+    scene = bindings[last].observed()
+    part = scene.reordered(crop_of(scene.points, _COMPARED))
+    part = replace(part, uniform=part.uniform + math.log(len(part) / len(scene)))
+    return [replace(bindings[last], scene=part, count=len(part))]
+
+
+def _thick_wins(thin: ThinFit, thick: ThickTrial, extra_params: int) -> bool:
+    best, dots = thin.best, thin.data.dots
+    if best is None or not thick.guesses:
+        return False
+    drawn = {id(each.scene): each for each in best.examples}.values()
+    stranded = sum(len(e.scene) for e in drawn if strand_gap(e.scene.points, e.curves)) > dots / 2
+    charge = extra_params / 2 * math.log(dots)  # Schwarz's, for the params that only they have
+    hoped = (max(thick.guesses).log_density - 1 + _SURVEY_ERROR) * dots
+    if not stranded and hoped - charge < best.evidence:
+        return False
+    if stranded and thick.strand_gap:
+        return True
+    lead = thick.log_evidence - charge - best.evidence
+    if 0 < lead < _ROUNDS_AHEAD * best.gain:
+        lead = thick.log_evidence - charge - (thin.finished.log_evidence or 0)
+    return lead > 0
+
+
+def _chosen(
+    bindings: Sequence[Binding], names: Sequence[str], options: Options, bar: Progress
+) -> DotFit:
+    first, count = bindings[0], sum(each.count or 0 for each in bindings)
+    labelled = any(each.successors is not None for each in bindings)
+    if is_thick(first.law()):
+        if labelled:
+            raise DataError(f"thick curves are fitted without labels. Leave out `{NEXT}`.")
+        if not _alike(bindings, names):
+            raise DataError("scenes of thick curves must share their dimensions and given params")
+        if sum(len(each.observed()) for each in bindings) < _FEWEST:
+            return DotFit({}, notes=[TOO_FEW])
+        return ThickTrial(bindings, names, options).finished()
+    own = [name for name in names if name not in scatter_names(first.visual)]
+    may_be_thick = width_names(first.visual) & {*names} and not labelled and count >= _FEWEST
+    if not (may_be_thick and _alike(bindings, names)):
+        return ThinFit(bindings, own, options, bar).finished
+    part = _compared(bindings)
+    thin, thick = ThinFit(part, own, options, bar), ThickTrial(part, names, options)
+    whole = thin.data.dots == count
+    if _thick_wins(thin, thick, len(names) - len(own)):
+        return (thick if whole else ThickTrial(bindings, names, options)).finished()
+    return (thin if whole else ThinFit(bindings, own, options, bar)).finished
+
+
+def estimate(bindings: Sequence[Binding], names: Sequence[str], options: Options) -> DotFit:
+    with progress(options, None, "round") as bar, bindings[0].blame():
+        return _chosen(bindings, names, options, bar)
