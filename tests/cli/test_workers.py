@@ -1,14 +1,18 @@
 """Batches and draws on dask workers, all of them started here on 127.0.0.1."""
 
+import json
 import os
+import threading
+import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 
 from gramc.cli.failures import Failure
-from gramc.cli.workers import Workers
+from gramc.cli.workers import LOOPBACK, Workers
 
 distributed = pytest.importorskip("distributed")
 BATCH = "run stripes.gram N=scan*.png mu=4,30 --task sample --seed 3"
@@ -81,3 +85,73 @@ def test_work_that_kills_every_worker_fails_alone(cluster):
     with Workers(address=cluster.scheduler.address) as workers:
         outcomes = dict(workers.each(calls, "call", progress=False))
     assert outcomes == {"fatal": Failure("its worker died", 1), **{str(n): n * n for n in range(5)}}
+
+
+@pytest.mark.usefixtures("scans")
+def test_tiles_do_not_depend_on_who_solves_them(cluster, gramc):
+    zarr = pytest.importorskip("zarr")
+    tifffile.imwrite("a.tif", np.random.default_rng(0).poisson(12, (40, 40)), compression="zlib")
+    command = "run stripes.gram N=a.tif mu=11,13 --task sample --seed 3 --tile 20"
+    gramc(f"{command} -o here")
+    gramc(f"{command} -o there --scheduler {cluster.scheduler.address}")
+    here, there = (zarr.open_array(f"{name}/C.zarr")[...] for name in ("here", "there"))
+    assert 0.2 < here.mean() < 0.8
+    assert np.array_equal(here, there)
+
+
+@pytest.mark.usefixtures("scans")
+@pytest.mark.parametrize(
+    ("target", "answer", "said"),
+    [
+        ("gramc.backend.cache.source_digest", "other", "does not have the same gramc"),
+        ("gramc.cli.cluster_checks._exists", False, "has a disk of its own"),
+        ("gramc.cli.cluster_checks._state", None, "does not have this machine's"),
+    ],
+)
+def test_a_worker_that_is_not_like_this_machine_is_refused(cluster, gramc, target, answer, said):
+    def stand_in():
+        from unittest import mock
+
+        mock.patch(target, return_value=answer).start()
+
+    def restore():
+        from unittest import mock
+
+        mock.patch.stopall()
+
+    cluster.run(stand_in, workers=list(cluster.nthreads())[:1])
+    try:
+        assert said in gramc(f"{BATCH} -o out --scheduler {cluster.scheduler.address}", 2).stderr
+    finally:
+        cluster.run(restore)
+    assert not Path("out").exists()
+
+
+@pytest.mark.usefixtures("scans")
+@pytest.mark.parametrize("said", ["the cluster has no worker left", "the scheduler is gone"])
+def test_a_cluster_that_collapses_leaves_a_report_of_what_finished(gramc, monkeypatch, said):
+    from gramc.cli import batch
+
+    threads = {"processes": False, "protocol": "tcp", "host": LOOPBACK, "dashboard_address": None}
+    threads |= {"scheduler_kwargs": {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}}
+    released = threading.Event()
+
+    def bind(*arguments, bind=batch.bind):
+        if list(Path("out").glob("*/.finished")):
+            time.sleep(0.3)  # in which the first result arrives
+            dying = own.workers[0] if "worker" in said else own.scheduler
+            own.loop.add_callback(
+                dying.close, **{"executor_wait": False} if "worker" in said else {}
+            )
+            released.wait(30)
+            raise OSError
+        return bind(*arguments)
+
+    monkeypatch.setattr(batch, "bind", bind)
+    monkeypatch.setattr("gramc.cli.workers.SECONDS_WITHOUT_WORKERS", 0.5)
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **threads) as own:
+        outcome = gramc(f"{BATCH} -o out --scheduler {own.scheduler_address}", status=1)
+        released.set()
+    report = json.loads(Path("out/result.json").read_text())
+    assert (len(report["results"]), list(report["failed"].values())) == (1, [said] * 2)
+    assert said in outcome.stderr

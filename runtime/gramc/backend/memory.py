@@ -6,12 +6,13 @@ In comes a shape or a number of bytes. Out come zeros on a cache line, or a `Dat
 import contextlib
 import math
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gramc.backend.address_space import address_limit
+from gramc.backend.cgroups import memory_quota
 from gramc_compiler.errors import DataError
 
 CACHE_LINE = 64
@@ -19,15 +20,9 @@ CACHE_LINE = 64
 
 def memory_limit() -> float:
     """The least of the machine's memory, its container's and the process's address space."""
-    limits = [math.inf]
+    limits = [memory_quota(), address_limit()]
     with contextlib.suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with contextlib.suppress(ValueError, OSError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    with contextlib.suppress(ImportError):
-        import resource
-
-        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
     return min(limit for limit in limits if limit > 0)
 
 

@@ -54,6 +54,7 @@ class Batch:
 
     def run(self, data_sets: Sequence[DataSet]) -> None:
         job = replace(self.job, options=self.workers.options_for_a_piece(self.job.options))
+        self.workers.share(self.inputs, self.folder)
         calls = {}
         for data_set in data_sets:
             name, settings = data_set.name, job.settings(data_set.particulars)

@@ -14,6 +14,7 @@ from gramc.backend.arrays import Array
 from gramc.cli.bindings import Bindings, split
 from gramc.cli.values import matches, parse_file
 from gramc.io import names, records
+from gramc.io.zarrs import is_zarr
 from gramc.model import Model
 from gramc_compiler.errors import DataError
 
@@ -70,7 +71,7 @@ def with_whole_path(assignment: str) -> str:
     """The assignment with an absolute path, since a worker may have another working folder."""
     name, _, text = assignment.partition("=")
     value = parse_file(text)
-    is_file = bool(value.path.suffix) and value.path.is_file()
+    is_file = (bool(value.path.suffix) and value.path.is_file()) or is_zarr(value.path)
     return f"{name}={value._replace(path=value.path.absolute())}" if is_file else assignment
 
 

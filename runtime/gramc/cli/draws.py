@@ -18,7 +18,6 @@ from gramc.cli.workers import Workers
 from gramc.measurement import Measurement
 from gramc.model import Model
 from gramc.result import Result
-from gramc_compiler.errors import GramError
 from gramc_compiler.syntax import tree
 
 # A piece must outweigh its own test of convergence, which runs at least four chains.
@@ -44,9 +43,7 @@ def run_in_pieces(
     pieces = {}
     for name, outcome in workers.each(calls, "piece", options["progress"]):
         if isinstance(outcome, Failure):
-            error = GramError(f"{name} of the draws: {outcome.message}")
-            error.exit_status = outcome.status
-            raise error
+            raise outcome.as_error(f"{name} of the draws")
         pieces[name] = outcome
     return _joined([pieces[name] for name in calls])
 

@@ -3,13 +3,14 @@
 In comes an exception. Out comes a `Failure`, which can be sent between processes.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from gramc.backend.address_space import address_limit, is_exhausted
 from gramc_compiler.errors import GramError
 
-EXPECTED = (GramError, MemoryError, OSError)
 BROKE_DOWN = 1  # the exit status where the fault is neither the data's nor the model's
 Done = TypeVar("Done")
 
@@ -19,12 +20,27 @@ class Failure:
     message: str
     status: int
 
+    def as_error(self, place: str | None) -> GramError:
+        error = GramError(self.message)
+        error.exit_status = self.status
+        return error.within(place) if place else error
+
+
+def is_expected(error: BaseException) -> bool:
+    """Whether it is no fault in gramc itself."""
+    return isinstance(error, GramError | MemoryError | OSError) or _lacks_memory()
+
+
+def _lacks_memory() -> bool:
+    return address_limit() < math.inf and is_exhausted()
+
 
 def failure_of(error: BaseException) -> Failure:
     if isinstance(error, GramError):
         return Failure(str(error), error.exit_status)
-    if isinstance(error, MemoryError):
-        return Failure(f"there is not enough memory. {error}".strip(), GramError.exit_status)
+    if isinstance(error, MemoryError) or _lacks_memory():
+        cause = str(error).strip().rpartition("\n")[2]
+        return Failure(f"there is not enough memory. {cause}".strip(), GramError.exit_status)
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
         return Failure(f"{place}{error.strerror or error}", GramError.exit_status)

@@ -39,7 +39,8 @@ def inspect(
         check_writable([output], bindings.files)
     text = model.explain(bindings.data, show, form).rstrip("\n") + "\n"
     if output is None:
-        click.echo(text, nl=False)
+        # The other forms are files, which are UTF-8 whatever the terminal is.
+        click.echo(text if form == "text" else text.encode(), nl=False)
     else:
         write_bytes(output, text.encode())
 
@@ -75,11 +76,12 @@ def list_bundled() -> None:
 def cache(action: str) -> None:
     """Show or clear the cache of compiled models.
 
-    The environment variable GRAMC_CACHE names its folder.
+    The environment variable GRAMC_CACHE names its folder, and GRAMC_CACHE_MB its size.
     """
-    entries = gramc.backend.cache.entries()
-    size = sum(entry.stat().st_size for entry in entries)
+    entries = gramc.backend.cache.sizes()
+    size = sum(entries.values())
     held = f"{len(entries):,} {'entry' if len(entries) == 1 else 'entries'}, {size / 1e6:.1f} MB"
+    held += f" of at most {gramc.backend.cache.size_limit() / 1e6:,.0f}" * (action == "show")
     if action == "clear":
         gramc.backend.cache.clear()
     click.echo(f"{gramc.backend.cache.folder()}: {'cleared ' * (action == 'clear')}{held}")

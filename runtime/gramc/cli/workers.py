@@ -4,21 +4,28 @@ In come calls by name. Out comes each one's value or `Failure`, as it ends.
 """
 
 import logging
+import math
 import secrets
 import signal
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from importlib import import_module
+from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import click
 
+from gramc.cli import cluster_checks
 from gramc.cli.failures import BROKE_DOWN, Failure, attempt
 from gramc_compiler.errors import DataError
 
 LOOPBACK = "127.0.0.1"
 SECONDS_TO_CONNECT, SECONDS_TO_STOP = 10, 0.5
+SECONDS_BETWEEN_LOOKS = 0.5
+SECONDS_WITHOUT_WORKERS = 20.0  # a nanny replaces a dead worker within a few
 LOCAL_SETTINGS = {
     # Work that a dead worker held is tried again here, alone, so the scheduler need not.
     "distributed.scheduler.allowed-failures": 0,
@@ -39,6 +46,13 @@ class Workers(ExitStack):
         self._count, self._address = count, address
         self.are_elsewhere = bool(count or address)
         self.deaths: list[str] = []  # a sentence on each worker that died at work
+        self._shared: tuple[Collection[Path], Path | None] = (), None
+        self._admitted: set[str] = set()
+        self._collapse: Failure | None = None  # why nothing more can run on the cluster
+
+    def share(self, inputs: Collection[Path], folder: Path | None) -> None:
+        """Names the files that the calls will read, and the folder that they will write in."""
+        self._shared = inputs, folder
 
     def options_for_a_piece(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """A piece's options: pieces share one progress bar, and workers share the cores."""
@@ -76,21 +90,72 @@ class Workers(ExitStack):
         self, calls: Mapping[str, Callable[[], Done]]
     ) -> Iterator[tuple[str, Done | Failure | None]]:
         """Runs calls on the cluster. None is the outcome of one whose worker died."""
-        client, token = self._client, secrets.token_hex(8)
-        distributed = _distributed()
+        token = secrets.token_hex(8)
         names = {f"gramc-{token}-{number}": name for number, name in enumerate(calls)}
-        # A partial is opaque to dask, which would otherwise search the arguments for futures.
-        futures = (client.submit(partial(attempt, calls[names[key]]), key=key) for key in names)
-        for future in distributed.as_completed(futures, loop=client.loop):
+        waiting = dict(names)
+        if self._collapse is None:
             try:
-                outcome = future.result()
-            except distributed.KilledWorker:
-                outcome = None
-            except Exception as error:  # the cluster's, since `attempt` catches the call's own
-                outcome = Failure(f"the cluster could not run it: {error!r}", BROKE_DOWN)
+                for key, outcome in self._completed({key: calls[names[key]] for key in names}):
+                    yield waiting.pop(key), outcome
+                self._note_deaths(names)
+            except (OSError, _distributed().client.ClosedClientError):
+                if self._has_scheduler():
+                    raise
+                self._collapse = Failure("the scheduler is gone", BROKE_DOWN)
+        yield from ((name, self._collapse) for name in waiting.values())
+
+    def _completed(
+        self, calls: Mapping[str, Callable[[], Done]]
+    ) -> Iterator[tuple[str, Done | Failure | None]]:
+        """It stops early if the last worker has gone."""
+        client, ended, futures = self._client, SimpleQueue[Any](), {}
+        last_seen = time.monotonic() if self._admit_workers() or self._admitted else math.inf
+        for key, call in calls.items():
+            # A partial is opaque to dask, which would otherwise search the arguments for futures.
+            futures[key] = client.submit(partial(attempt, call), key=key)
+            futures[key].add_done_callback(ended.put)
+        while futures:
+            batch = []
+            with suppress(Empty):
+                batch.append(ended.get(timeout=SECONDS_BETWEEN_LOOKS))
+                while True:
+                    batch.append(ended.get_nowait())
+            if self._admit_workers():
+                last_seen = time.monotonic()
+            elif not batch and time.monotonic() - last_seen > SECONDS_WITHOUT_WORKERS:
+                self._collapse = Failure("the cluster has no worker left", BROKE_DOWN)
+                return
+            yield from ((each.key, self._outcome(futures.pop(each.key))) for each in batch)
+
+    def _outcome(self, future: Any) -> Any:
+        try:
+            return future.result()
+        except _distributed().KilledWorker:
+            return None
+        except Exception as error:  # the cluster's, since `attempt` catches the call's own
+            if not self._has_scheduler():
+                raise ConnectionError from error
+            return Failure(f"the cluster could not run it: {error!r}", BROKE_DOWN)
+        finally:
             future.release()
-            yield names[future.key], outcome
-        for _, event in client.get_events("all"):
+
+    def _has_scheduler(self) -> bool:
+        return bool(self._client.status == "running")
+
+    def _admit_workers(self) -> bool:
+        """Whether there are any. Each is checked before it is given work, or if it joins later,
+        before its work is accepted."""
+        if not self._has_scheduler():
+            raise ConnectionError
+        present = self._client.nthreads()
+        if self._address and (new := [each for each in present if each not in self._admitted]):
+            cluster_checks.check_source(self._client, new)
+            cluster_checks.check_files(self._client, new, *self._shared)
+        self._admitted.update(present)
+        return bool(present)
+
+    def _note_deaths(self, names: Mapping[str, str]) -> None:
+        for _, event in self._client.get_events("all"):
             held = sorted(names[key] for key in event.get("processing-tasks", ()) if key in names)
             if held and event.get("action") == "remove-worker":
                 self.deaths.append(f"the worker {event['worker']} died with {', '.join(held)}")

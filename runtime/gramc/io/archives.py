@@ -7,6 +7,7 @@ from typing import IO, Any
 import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.io import lazy
 from gramc.io.loaded import Loaded, Request
 from gramc_compiler.errors import did_you_mean
 
@@ -14,6 +15,8 @@ SPARSE_KEYS = {"format", "shape", "data"}
 
 
 def read_npy(request: Request) -> Loaded:
+    if request.lazy:
+        return Loaded(lazy.mapped_npy(request), "numpy")
     with request.path.open("rb") as stream:
         return Loaded(np.lib.format.read_array(stream, allow_pickle=False), "numpy")
 

@@ -5,16 +5,24 @@ In comes a path. Out comes a stream, whose bytes take that name when it closes.
 
 import os
 import secrets
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from gramc_compiler.errors import DataError
 
+PARTIAL = ".gramc-*.partial"
+SECONDS_TO_ABANDON = 600  # since it last grew, after which a partial file has no living writer
+OPEN_FILES = Path("/proc/self/fd")
 
-def check_writable(outputs: Iterable[Path], inputs: Collection[Path]) -> None:
-    """Refuses paths that cannot be written or are inputs, before any work is spent."""
+
+def check_writable(outputs: Collection[Path], inputs: Collection[Path]) -> None:
+    """Refuses paths that cannot be written or are inputs, before any work is spent. It also
+    clears their folders of what killed writers left."""
+    for folder in {output.parent for output in outputs}:
+        _remove_abandoned(folder)
     taken = {_identity(path) for path in inputs if path.exists()}
     for output in outputs:
         if output.is_dir():
@@ -30,19 +38,52 @@ def check_writable(outputs: Iterable[Path], inputs: Collection[Path]) -> None:
 
 @contextmanager
 def writing(path: Path) -> Iterator[IO[bytes]]:
-    if _is_device(path):
-        with path.open("wb") as stream:
-            yield stream
-        return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".gramc-{secrets.token_hex(8)}.partial")
+    with named_in_errors(path):
+        if _is_device(path):
+            with path.open("wb") as stream:
+                yield stream
+            return
+        path = path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = partial_path(path.parent)
+        try:
+            with open(partial, "wb", opener=_nameless) as stream:
+                yield stream
+                stream.flush()
+                if not partial.exists():
+                    os.link(OPEN_FILES / str(stream.fileno()), partial, src_dir_fd=stream.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def partial_path(folder: Path) -> Path:
+    return folder / PARTIAL.replace("*", secrets.token_hex(8))
+
+
+def _nameless(path: str, flags: int) -> int:
+    """Opens a file that vanishes if the process is killed, on systems that have such files."""
+    if hasattr(os, "O_TMPFILE") and OPEN_FILES.exists():
+        with suppress(OSError):
+            return os.open(os.path.dirname(path), os.O_TMPFILE | os.O_WRONLY, 0o666)
+    return os.open(path, flags, 0o666)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    for partial in folder.glob(PARTIAL):
+        with suppress(OSError):
+            if time.time() - partial.stat().st_mtime > SECONDS_TO_ABANDON:
+                partial.unlink()
+
+
+@contextmanager
+def named_in_errors(path: Path) -> Iterator[None]:
+    """A write that fails, as on a full disk, does not say where."""
     try:
-        with partial.open("wb") as stream:
-            yield stream
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        yield
+    except OSError as error:
+        cause = error.strerror or f"it could not be written whole ({error})"
+        raise OSError(error.errno, cause, str(path)) from error
 
 
 def write_bytes(path: Path, data: bytes) -> None:

@@ -36,6 +36,10 @@ def digests(paths: Iterable[Path]) -> dict[str, str]:
 
 
 def _digest(path: Path) -> str:
+    if path.is_dir():  # a Zarr
+        files = sorted(each for each in path.rglob("*") if each.is_file())
+        listing = [(each.relative_to(path).as_posix(), _digest(each)) for each in files]
+        return hashlib.sha256(repr(listing).encode()).hexdigest()
     state = path.stat()
     return _hashed(path.absolute(), (state.st_ino, state.st_size, state.st_ctime_ns))
 

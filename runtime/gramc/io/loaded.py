@@ -2,18 +2,19 @@
 
 import importlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from gramc.backend.arrays import Array
 from gramc.io.sheets import Sheet
-from gramc_compiler.errors import DataError
+from gramc_compiler.errors import DataError, GramError
 from gramc_compiler.ir.program import Symbol
 
 Format = Literal[
-    "numpy", "png", "tiff", "nifti", "fits", "mrc", "interfile", "table", "words", "sparse"
+    "numpy", "png", "tiff", "zarr", "nifti", "fits", "mrc", "interfile", "table", "words", "sparse"
 ]
 Steps = Mapping[str, tuple[float, str]]  # by an axis's letter, the length of a step and its unit
 PICK = re.compile(r"([cti])(\d+)", re.IGNORECASE)  # of a channel, a frame or an image
@@ -29,6 +30,7 @@ class Request:
     dots: bool = False  # whether each row is a point
     with_sheet: bool = False  # whether a table's other columns will be needed
     colour: bool = False  # whether a colour image may keep its channels, as a further axis
+    lazy: bool = False  # whether to give a dask array, of the formats that can be read in parts
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -50,6 +52,16 @@ class Request:
 
     def fault(self, message: str) -> DataError:
         return DataError(f"{self.path}: {message}")
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (GramError, MemoryError):
+            raise
+        except Exception as error:  # each library has its own errors for a damaged file
+            cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+            raise self.fault(f"this file cannot be read: {cause}") from error
 
     def library(self, module: str) -> Any:
         """A module that is an extra."""

@@ -3,9 +3,12 @@
 In comes an array as it was stored. Out comes the array that a viewer shows.
 """
 
+from functools import partial
+
 import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.io import lazy
 from gramc.io.loaded import Request
 
 ORIENTATION = 274  # the tag's number, in TIFF and in Exif
@@ -31,16 +34,16 @@ def upright(array: Array, axes: str, orientation: int) -> Array:
     transposed, reversed_axes = TURNS[orientation]
     if transposed:
         array = array.swapaxes(axes.index("Y"), axes.index("X"))
-    return np.ascontiguousarray(np.flip(array, tuple(map(axes.index, reversed_axes))))
+    return lazy.compact(np.flip(array, tuple(map(axes.index, reversed_axes))))
 
 
 def through_palette(indices: Array, palette: Array, request: Request) -> Array:
     """Grey levels where the palette is grey; otherwise the indices, which are labels."""
-    used = palette[np.unique(indices)]
+    used = palette[lazy.computed(np.unique(indices))]
     if (used == used[:, :1]).all():
-        return palette[:, 0].astype(np.uint8)[indices]
+        return lazy.by_blocks(palette[:, 0].astype(np.uint8).take, indices, np.uint8)
     # Where colours are welcome, they are what the picture shows.
-    return palette.mean(axis=1)[indices] if request.colour else indices
+    return lazy.by_blocks(palette.mean(axis=1).take, indices, float) if request.colour else indices
 
 
 def grey_or_channels(array: Array, colours: int, request: Request) -> Array:
@@ -50,11 +53,19 @@ def grey_or_channels(array: Array, colours: int, request: Request) -> Array:
     """
     if array.ndim == request.axes or "C" in request.picks:
         return array
-    first, *others = np.moveaxis(array, -1, 0)[:colours]
-    if all(np.array_equal(other, first, equal_nan=True) for other in others):
-        return np.ascontiguousarray(first)
+    if not lazy.is_lazy(array):
+        return _one_channel(request, array[..., :colours], request.colour)
     if request.colour:
         return array[..., :colours]
+    return lazy.by_blocks(partial(_one_channel, request), array[..., :colours], array.dtype, 1)
+
+
+def _one_channel(request: Request, array: Array, unless_coloured: bool = False) -> Array:
+    first, *others = np.moveaxis(array, -1, 0)
+    if all(np.array_equal(other, first, equal_nan=True) for other in others):
+        return np.ascontiguousarray(first)
+    if unless_coloured:
+        return array
     raise request.fault(
         f"this is a colour image of shape {array.shape}, and one value a pixel is needed. Pick a "
         f"channel, as in `{request.path.name}:c0`, or declare an axis for the channels."

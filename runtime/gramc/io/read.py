@@ -6,9 +6,21 @@ In comes a `Request`. Out comes a `Loaded` array of real numbers.
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from gramc.io import archives, images, interfile, mrc, records, star, tables, tiff, volumes, words
+from gramc.io import (
+    archives,
+    images,
+    interfile,
+    lazy,
+    mrc,
+    records,
+    star,
+    tables,
+    tiff,
+    volumes,
+    words,
+    zarrs,
+)
 from gramc.io.loaded import Loaded, Request
-from gramc_compiler.errors import GramError
 
 Reader = Callable[[Request], Loaded]
 
@@ -23,6 +35,7 @@ READERS: dict[tuple[str, ...], Reader] = {
     (".npz",): archives.read_npz,
     (".png", ".jpg", ".jpeg", ".bmp"): images.read_picture,
     (".tif", ".tiff", ".btf", ".lsm", ".svs"): tiff.read_tiff,
+    (zarrs.SUFFIX,): zarrs.read_zarr,
     (".nii", ".nii.gz"): volumes.read_nifti,
     (".fits", ".fit", ".fts", ".fits.gz"): volumes.read_fits,
     mrc.SUFFIXES: mrc.read_mrc,
@@ -33,19 +46,14 @@ READERS: dict[tuple[str, ...], Reader] = {
     records.SUFFIXES: words.read_field,
 }
 WITHOUT_PARTS = (archives.read_npy, mrc.read_mrc, words.read_field)
-WITH_PICKS = (images.read_picture, tiff.read_tiff, volumes.read_nifti)
+WITH_PICKS = (images.read_picture, tiff.read_tiff, zarrs.read_zarr, volumes.read_nifti)
 
 
 def read(request: Request) -> Loaded:
     """A numeric array in native byte order, with the values that the file holds."""
     reader = _reader_for(request)
-    try:
+    with request.reading():
         loaded = reader(request)
-    except (GramError, MemoryError):
-        raise
-    except Exception as error:  # each library has its own errors for a damaged file
-        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise request.fault(f"this file cannot be read: {cause}") from error
     array = loaded.array
     if array.dtype.kind not in "biuf":
         raise request.fault(f"this file holds {array.dtype} values, and real numbers are needed")
@@ -54,10 +62,14 @@ def read(request: Request) -> Loaded:
     loaded = replace(loaded, array=array.astype(array.dtype.newbyteorder("="), copy=False))
     if reader in WITH_PICKS:
         loaded = _picked(loaded, request)
+    if not request.lazy:
+        loaded = replace(loaded, array=lazy.computed(loaded.array))
     return _without_spare_axes(loaded, request.axes)
 
 
 def _reader_for(request: Request) -> Reader:
+    if zarrs.is_zarr(request.path):
+        return zarrs.read_zarr
     if not request.path.is_file():
         raise request.fault(
             "this is a folder" if request.path.is_dir() else "there is no such file"
@@ -82,7 +94,7 @@ def _picked(loaded: Loaded, request: Request) -> Loaded:
     assert loaded.calibration is not None
     axes, indices = loaded.calibration.axes, {}
     for axis, index in request.picks.items():
-        if axis == "I" and loaded.format == "tiff":
+        if axis == "I" and loaded.format in ("tiff", "zarr"):
             continue
         count = loaded.array.shape[axes.index(axis)] if axis in axes else 1
         if index >= count:

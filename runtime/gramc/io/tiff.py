@@ -5,12 +5,13 @@ give a file's bytes.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.io import pixels, tiff_calibration
+from gramc.io import lazy, pixels, tiff_calibration
 from gramc.io.loaded import Calibration, Loaded, Request
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ class TiffImage:
             # tifffile marks every mask so, and does not mean it.
             return stored if self.file.is_shaped else ~stored
         if kind == "MINISWHITE" and stored.dtype.kind == "u":
-            return np.asarray(2**page.bitspersample - 1 - stored)
+            return stored.dtype.type(2**page.bitspersample - 1) - stored
         if kind in ("MINISBLACK", "RGB") or (kind == "YCBCR" and page.compression in JPEG):
             return stored
         cause = "a colour image, in CMYK" if kind == "SEPARATED" else f"{stored.dtype} in {kind}"
@@ -121,7 +122,7 @@ class TiffImage:
             is_signed = stored.dtype.kind == "i"
             return stored if is_signed else (stored ^ IMAGEJ_SIGNED_OFFSET).view(np.int16)
         held = stored + float(IMAGEJ_SIGNED_OFFSET * (stored.dtype.kind == "i"))
-        return np.asarray(np.polynomial.polynomial.polyval(held, terms))
+        return lazy.by_blocks(partial(np.polynomial.polynomial.polyval, c=terms), held, float)
 
 
 def read_tiff(request: Request) -> Loaded:
@@ -129,7 +130,7 @@ def read_tiff(request: Request) -> Loaded:
 
     with tifffile.TiffFile(request.path) as file:
         image = TiffImage.of(file, request)
-        stack, axes = [each.asarray() for each in image.series], image.axes
+        stack, axes = [_stored(request, file, each) for each in image.series], image.axes
         array = image.values(np.stack(stack) if len(stack) > 1 else stack[0])
         array = pixels.upright(array, axes, image.orientation)
         if "S" in axes:
@@ -144,6 +145,10 @@ def read_tiff(request: Request) -> Loaded:
         described = file.imagej_metadata or {}
         origin = {key: described[key] for key in tiff_calibration.ORIGIN if key in described}
         return Loaded(array, "tiff", origin, calibration=image.calibration(axes))
+
+
+def _stored(request: Request, file: "TiffFile", series: "TiffPageSeries") -> Any:
+    return lazy.tiff_series(request, file, series) if request.lazy else series.asarray()
 
 
 def write_tiff(

@@ -8,6 +8,7 @@ from gramc_compiler.errors import DataError
 
 SIMULATED = bool(numba.config.ENABLE_CUDASIM)
 _COMMAND = '`pip install "numba-cuda[cu13]" "numpy<2.5"`'
+_OLDEST_FOR_CUDA_13 = (7, 5)
 _INSTALL = f"Install it with {_COMMAND}, or leave out `device`."
 
 
@@ -30,4 +31,15 @@ def require_gpu() -> None:
             "device=cuda needs an NVIDIA GPU, its driver and CUDA's compiler, and numba-cuda does "
             f"not find them all. `nvidia-smi` shows the first two, and {_COMMAND} "
             "brings the third. Leave out `device` to run on the CPU."
+        )
+    _require_support(cuda.get_current_device().compute_capability, cuda.runtime.get_version()[0])
+
+
+def _require_support(capability: tuple[int, int], toolkit: int) -> None:
+    if toolkit >= 13 and capability < _OLDEST_FOR_CUDA_13:
+        raise DataError(
+            "this GPU has compute capability {}.{}, and CUDA 13 compiles only for {}.{} and above. "
+            "Use CUDA 12, by {} in a new environment, or leave out `device`.".format(
+                *capability, *_OLDEST_FOR_CUDA_13, _COMMAND.replace("cu13", "cu12")
+            )
         )
