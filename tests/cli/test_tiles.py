@@ -1,4 +1,4 @@
-"""`--tile` from the command line: the files that it reads and writes, and runs that are cut short."""
+"""`--tile` from the command line: the files that it reads and writes, and runs cut short."""
 
 import json
 import shutil

@@ -31,7 +31,7 @@ class Locality:
 def locality_of(
     declarations: Declarations, problem: Problem, free: Collection[str], fitted: Collection[str]
 ) -> Locality:
-    """`free` are the fields that may have unknown sites, and `fitted` the params yet to be found."""
+    """`free` are the fields that may have unknown sites, and `fitted` the unknown params."""
     program = problem.program
     if program.expectations:
         span = program.expectations[0].statistic.span

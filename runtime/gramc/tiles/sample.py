@@ -68,7 +68,7 @@ def _estimate(
 
 
 def _patches(image: LargeImage, grid: TileGrid, space: Workspace) -> list[Box]:
-    """The sample that a run on the whole image would fit to, from the lowest level to the highest."""
+    """The sample that a run on the whole image would fit to, from the lowest level up."""
     whole, total = image.whole, tiles.sites_of(image.whole)
     if total <= tiles.MOST_SITES or not grid.sides:
         return [{}]

@@ -34,11 +34,9 @@ def whole_sum(image: LargeImage, grid: TileGrid, operation: Operation, space: Wo
 def _part(image: LargeImage, grid: TileGrid, operation: Operation, tile: Tile) -> Record:
     problem = image.bound(window := image.around(grid.core(tile)))
     core = windows.within(window, grid.core(tile))
-    lets = {
-        operation.operand: windows.confined(problem, each, core) for each in problem.program.terms
-    }
-    if not lets:  # it reads off the grid
+    if not problem.program.terms:  # it reads off the grid
         return {"sum": np.zeros(())}
+    lets = {operation.operand: windows.confined(problem, problem.program.terms[0], core)}
     problem = replace(problem, program=replace(problem.program, lets=lets))
     found = reduced_values(problem, replace(operation, operator="sum"), {})
     return {"sum": np.asarray(found[windows.index_of(operation.axes, core)])}

@@ -70,7 +70,7 @@ def fixed_places(whole: Problem, term: Term, axis: str) -> list[int]:
 
 def without_mirrors(whole: Problem) -> Problem:
     """Each mirror as terms at its own end, lest a cut be taken for one and a hard rule be broken
-    there. Real fields keep theirs: their kernels are slow to compile, and pins hold no such term."""
+    there. Real fields keep theirs: their kernels compile slowly, and pins hold no such term."""
     if whole.free_reals:
         return whole
     return whole.with_terms(part for t in whole.program.terms for part in unfolded(t, whole.sizes))
