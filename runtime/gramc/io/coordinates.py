@@ -49,6 +49,17 @@ def coordinate_columns(names: Sequence[str]) -> tuple[str, ...]:
     return ()
 
 
+def in_image_order(names: Sequence[str]) -> list[int]:
+    """The places of z, y and x among these coordinates; none if their names do not tell."""
+    if all(_bare(name).startswith(NUMBERED) and name[-1].isdigit() for name in names):
+        return sorted(range(len(names)), key=lambda at: _bare(names[at]))
+    if len(known := coordinate_columns(names)) < len(names):
+        return []
+    return [
+        names.index(name) for name in (known if known and _bare(known[0]) == "row" else known[::-1])
+    ]
+
+
 def may_be_coordinates(names: Sequence[str]) -> bool:
     """Two columns leave no choice, unless a name says that one is something else."""
     return len(names) == 2 and not any(NO_COORDINATE.fullmatch(_bare(name)) for name in names)

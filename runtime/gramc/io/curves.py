@@ -1,30 +1,42 @@
 """The curves that a visual grammar found, as further columns of the dots' own table.
 
-In come the table, and each dot's curve and order. Out comes the new table's text.
+In come the table, and each dot's curve and order. Out comes the new table's text, and for dots in
+frames a table of their tracks.
 """
 
-import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.io import relion, star, tables
+from gramc.io import relion, star
+from gramc.io.coordinates import in_image_order
 from gramc.io.sheets import Row, Sheet
 
 NOT_GROUPED = -2  # the curve of a dot whose scene has no result
 CLUTTER = f".clutter{star.SUFFIX}"
+TRACKS = ".tracks.csv"
 
 
 def tables_of_curves(
-    sheet: Sheet | None, dots: Array, curve: Array, order: Array
+    sheet: Sheet | None,
+    dots: Array,
+    curve: Array,
+    order: Array,
+    kind: Array | None = None,
+    frames: Array | None = None,
 ) -> dict[str, str]:
     """By the end of its name, each file's text. Dots that came from no table get a new one."""
-    sheet = sheet or _new_sheet(dots)
-    if not isinstance(sheet, star.StarLoop):
-        missing = curve == NOT_GROUPED
-        columns = {"curve": _texts(curve, missing), "order": _texts(order, missing)}
-        return {sheet.suffix: sheet.with_columns(columns)}
+    sheet = sheet or _new_sheet(dots, frames)
+    tracks = {} if frames is None else {TRACKS: _tracks(sheet, dots, curve, frames)}
+    if isinstance(sheet, star.StarLoop):
+        return _tubes(sheet, dots, curve, order) | tracks
+    found = {"curve": curve, "order": order} | ({} if kind is None else {"kind": kind})
+    columns = {name: _texts(numbers, curve == NOT_GROUPED) for name, numbers in found.items()}
+    return {sheet.suffix: sheet.with_columns(columns)} | tracks
+
+
+def _tubes(sheet: star.StarLoop, dots: Array, curve: Array, order: Array) -> dict[str, str]:
     # RELION would take the picks that are on no tube for one more tube.
     members, others = np.flatnonzero(curve >= 0), np.flatnonzero(curve < 0)
     tubes, along = (
@@ -57,21 +69,36 @@ def _along(dots: Array, curve: Array, order: Array) -> tuple[Array, Array]:
     return lengths, tangents
 
 
-def joined(count: int, scenes: Iterable[tuple[Array, Array, Array]]) -> tuple[Array, Array]:
-    """`curve` and `order` of a whole table, from each scene's rows, curve and order.
+def joined(count: int, scenes: Iterable[Sequence[Array]], width: int = 2) -> list[Array]:
+    """`curve` and the further arrays of a whole table, from each scene's rows and its own.
 
     Curves are numbered on from scene to scene, so that a number means one curve in the table.
     """
-    curve, order, first = np.full(count, NOT_GROUPED), np.full(count, -1), 0
-    for rows, own_curve, own_order in scenes:
-        own = own_curve.astype(np.int64)
-        curve[rows], order[rows] = np.where(own < 0, own, own + first), own_order
+    whole, first = np.full((width, count), -1), 0
+    whole[0] = NOT_GROUPED
+    for rows, curve, *others in scenes:
+        own = curve.astype(np.int64)
+        whole[:, rows] = np.where(own < 0, own, own + first), *others
         first += int(own.max(initial=-1)) + 1
-    return curve, order
+    return list(whole)
 
 
-def _new_sheet(dots: Array) -> Sheet:
-    names = list("xyz"[: dots.shape[1]])
-    tables.write_table(stream := io.BytesIO(), dots)
-    rows = stream.getvalue().decode().splitlines()
-    return Sheet(".csv", ",", (), Row(1, names, ",".join(names)), rows, tuple(names))
+def _lines(columns: Iterable[Array]) -> list[str]:
+    return list(map(",".join, zip(*(map(str, each.tolist()) for each in columns), strict=True)))
+
+
+def _new_sheet(dots: Array, frames: Array | None) -> Sheet:
+    columns = dict(zip("xyz", dots.T, strict=False))
+    picked = tuple(columns)
+    columns |= {} if frames is None else {"frame": frames}
+    header = Row(1, list(columns), ",".join(columns))
+    return Sheet(".csv", ",", (), header, _lines(columns.values()), picked)
+
+
+def _tracks(sheet: Sheet, dots: Array, curve: Array, frames: Array) -> str:
+    """Under trackpy's names, and in the order of napari's Tracks layer. Clutter is left out."""
+    rows = np.lexsort((frames, curve))[np.count_nonzero(curve < 0) :]
+    names = ["particle", "frame", *"zyx"[-dots.shape[1] :]]
+    axes = in_image_order(sheet.picked[: dots.shape[1]]) or range(dots.shape[1])[::-1]
+    columns = curve[rows], frames[rows], *(dots[rows, axis] for axis in axes)
+    return "\n".join([",".join(names), *_lines(columns), ""])

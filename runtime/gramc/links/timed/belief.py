@@ -7,6 +7,7 @@ without frames, a favoured link counts its rivals more: see `gramc.links.belief`
 
 import math
 from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -213,7 +214,7 @@ def _reels(film: Film, longest: int) -> list[tuple[int, int]]:
         last = film.times[min(edges[-1] + DOTS_AT_ONCE, len(film.times) - 1)]
         time = max(film.times[edges[-1]] + longest, last + 1)
         edges.append(int(np.searchsorted(film.times, time)))
-    return list(zip(edges, edges[1:], strict=False))
+    return list(pairwise(edges))
 
 
 class FilmBeliefs:
@@ -239,8 +240,9 @@ class FilmBeliefs:
 
     @property
     def restless(self) -> float:
-        """The share of dots that have not settled."""
-        return float(self.state.awake.mean())
+        """The share of dots that have not settled, if they are more than a few."""
+        share = np.count_nonzero(self.state.awake) / len(self.state.awake)
+        return share if share > _RESTLESS_SHARE else 0.0
 
     def _taken(self, quantum: float) -> Taken:
         rows = int(len(self.state.awake) / quantum) + self._productions if quantum else 0
@@ -268,7 +270,7 @@ class FilmBeliefs:
             if self.sweeps < 3 or abs(math.log(expected / self.children)) > _SAME_CHILDREN:
                 awake[:] = True
                 self.children = self.children if self.sweeps < 2 else expected
-            elif early and np.count_nonzero(awake) <= _RESTLESS_SHARE * len(awake):
+            elif early and not self.restless:
                 break
 
     def steps_taken(self, weights: FilmWeights, quantum: float) -> tuple[Array, Array]:
