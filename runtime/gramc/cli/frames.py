@@ -1,7 +1,7 @@
 """A table's frame column: bindings with dots go in, and come out with their frames."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import click
 import numpy as np
@@ -11,8 +11,10 @@ from gramc.io.loaded import Loaded
 from gramc.io.sheets import Sheet
 from gramc_compiler.errors import DataError
 
-if TYPE_CHECKING:
-    from gramc.cli.bindings import Bindings
+
+class Bound(Protocol):
+    data: dict[str, Any]
+    sources: dict[str, Loaded]
 
 
 def _frames(sheet: Sheet, column: str) -> Array:
@@ -27,7 +29,7 @@ def _frames(sheet: Sheet, column: str) -> Array:
     return np.fromiter(map(labels.__getitem__, cells), float, len(cells))
 
 
-def bind_frames(bindings: "Bindings", dots: str, frames: str | None, in_scenes: bool) -> None:
+def bind_frames(bindings: Bound, dots: str, frames: str | None, in_scenes: bool) -> None:
     """Takes the frames from the dots' own table, or says that the model has no use for them."""
     sheet = bindings.sources[dots].sheet
     if sheet is None or (column := sheet.frame_column) is None or frames in bindings.data:
