@@ -16,6 +16,7 @@ from gramc.backend.arrays import Array
 from gramc.graph.arrays import positions_of
 from gramc_compiler.ir.program import Symbol
 
+Size = tuple[int, int]  # width and height, in pixels
 Colour = tuple[int, int, int]
 Legend = Sequence[tuple[Colour, str]]
 
@@ -51,39 +52,48 @@ def legend_of(symbols: Sequence[Symbol]) -> Legend:
     ]
 
 
-def label_panel(title: str, labels: Array, symbols: Sequence[Symbol]) -> Panel:
-    pixels = colours(len(symbols))[positions_of(_thinned(labels), symbols)]
-    return Panel(title, _fitted(pixels), legend_of(symbols))
+def label_panel(
+    title: str, labels: Array, symbols: Sequence[Symbol], size: Size | None = None
+) -> Panel:
+    pixels = colours(len(symbols))[positions_of(thinned(labels), symbols)]
+    return Panel(title, fitted(pixels, size), legend_of(symbols))
 
 
-def probability_panel(title: str, probabilities: Array, symbols: Sequence[Symbol]) -> Panel:
+def probability_panel(
+    title: str, probabilities: Array, symbols: Sequence[Symbol], size: Size | None = None
+) -> Panel:
     """Each site mixes the symbols' colours in the shares of their probabilities."""
-    shares = np.nan_to_num(_thinned(probabilities)).clip(0, 1)
+    shares = np.nan_to_num(thinned(probabilities)).clip(0, 1)
     pixels = (shares @ colours(len(symbols))).round().clip(0, 255).astype(np.uint8)
-    return Panel(title, _fitted(pixels), legend_of(symbols))
+    return Panel(title, fitted(pixels, size), legend_of(symbols))
 
 
-def grey_panel(title: str, values: Array) -> Panel:
-    """Black to white, leaving out the most extreme values so that a hot pixel dims nothing."""
-    values = _thinned(values).astype(float)
+def grey_panel(title: str, values: Array, size: Size | None = None) -> Panel:
+    """Black to white, leaving out the most extreme values so that a hot pixel dims nothing.
+
+    A third axis holds red, green and blue, or magenta and green, which share one range.
+    """
+    values = np.atleast_3d(thinned(values))[..., :3].astype(float)
     seen = np.isfinite(values)
     known = values[seen] if seen.any() else np.zeros(1)
     low, high = np.quantile(known, [0.005, 0.995], method="nearest")
     if low == high:
         low, high = known.min(), known.max()
     levels = (np.where(seen, values, low) - low) / ((high - low) or 1)
-    pixels = np.repeat((levels.clip(0, 1) * 255).astype(np.uint8)[..., None], 3, axis=-1)
-    pixels[~seen] = NOT_OBSERVED
+    pixels = (levels.clip(0, 1) * 255).astype(np.uint8).take(range(3), axis=2, mode="wrap")
+    pixels[~seen.all(axis=2)] = NOT_OBSERVED
     least = low if abs(low) > 1e-6 * abs(high) else 0
     legend = [((0, 0, 0), f"{least:.4g}"), (PAPER, f"{high:.4g}")]
-    return Panel(title, _fitted(pixels), legend + [(NOT_OBSERVED, "missing")] * (not seen.all()))
+    return Panel(
+        title, fitted(pixels, size), legend + [(NOT_OBSERVED, "missing")] * (not seen.all())
+    )
 
 
-def angle_panel(title: str, angles: Array) -> Panel:
+def angle_panel(title: str, angles: Array, size: Size | None = None) -> Panel:
     """Angles as hues, which close on themselves as the angles do."""
     marks = {"−π/2": -np.pi / 2, "0": 0.0, "π/2": np.pi / 2, "π": np.pi}
     legend = [(tuple(_hues(np.array(at)).tolist()), text) for text, at in marks.items()]
-    return Panel(title, _fitted(_hues(_thinned(angles))), legend)
+    return Panel(title, fitted(_hues(thinned(angles)), size), legend)
 
 
 def _hues(angles: Array) -> Array:
@@ -92,16 +102,16 @@ def _hues(angles: Array) -> Array:
     return np.asarray(135 - cosines * [75, 105, 65] + sines * [90, 5, -95], np.uint8)
 
 
-def _thinned(array: Array) -> Array:
+def thinned(array: Array) -> Array:
     """Every nth row and column, which bounds the cost of a picture however large the grid."""
-    step = max(1, max(array.shape[:2]) // (2 * SIDE))
-    return array[::step, ::step]
+    down, across = (max(1, length // (2 * SIDE)) for length in array.shape[:2])
+    return array[::down, ::across]
 
 
-def _fitted(pixels: Array) -> Image.Image:
+def fitted(pixels: Array, size: Size | None = None) -> Image.Image:
     height, width = pixels.shape[:2]
     scale = SIDE / max(height, width)
-    size = max(1, round(width * scale)), max(1, round(height * scale))
+    size = size or (max(1, round(width * scale)), max(1, round(height * scale)))
     return Image.fromarray(pixels).resize(size, Image.Resampling.BOX)
 
 
@@ -116,8 +126,11 @@ def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 def side_by_side(panels: Sequence[Panel], columns: int = 3, caption: str = "") -> Image.Image:
     """Rows of at most `columns` panels, above a caption."""
-    tiles = [_tile(panel) for panel in panels]
-    rows = [tiles[first : first + columns] for first in range(0, len(tiles), columns)]
+    return in_rows([panels[n : n + columns] for n in range(0, len(panels), columns)], caption)
+
+
+def in_rows(panels: Sequence[Sequence[Panel]], caption: str) -> Image.Image:
+    rows = [[_tile(panel) for panel in row] for row in panels]
     heights = [max(tile.height for tile in row) + MARGIN for row in rows]
     width = max(sum(tile.width + MARGIN for tile in row) for row in rows)
     width = max(width, round(font(13).getlength(caption)) + MARGIN)

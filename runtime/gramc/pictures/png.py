@@ -1,4 +1,4 @@
-"""A result's picture as a file: a result and its backdrop go in, and the bytes of a PNG come out."""
+"""A result's picture as a file: a result and its backdrop go in, and a PNG's bytes come out."""
 
 import io
 
