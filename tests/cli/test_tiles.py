@@ -97,6 +97,33 @@ def test_results_keep_the_calibration_and_can_be_given_back(gramc):
     assert "is an input" in gramc(f"{RUN} N=a.tif C=out/C.zarr -o out", status=2).stderr
 
 
+TABLES = """
+input N[i, j]
+field C[i, j] in {ground, cell}
+grammar Late over {ground, cell} { forbid cell ground }
+C follows Late along j penalty 0
+energy (15 - N[i, j]) * (C[i, j] == cell)
+let inside[i, j] = C[i, j] == cell
+let objects[i, j] = components(inside)
+run map
+"""
+
+
+@pytest.mark.usefixtures("image")
+def test_tables_are_those_of_the_whole_image(gramc):
+    Path("tables.gram").write_text(TABLES)
+    tifffile.imwrite("a.tif", COUNTS, imagej=True, resolution=(4, 2), metadata={"unit": "um"})
+    whole = gramc("run tables.gram N=a.tif -o out").stdout
+    tables = {path: path.read_text() for path in Path("out").glob("*.csv")}
+    numbers = np.load("out/result.npz")["objects"]
+    tiled = gramc("run tables.gram N=a.tif -o out --tile 14 --overlap 0").stdout
+    assert {path: path.read_text() for path in Path("out").glob("*.csv")} == tables
+    assert (len(tables), numbers.max() > 9) == (2, True)
+    assert np.array_equal(zarr.open_array("out/objects.zarr")[...], numbers)
+    assert tiled.splitlines()[1:3] == whole.splitlines()[1:3]
+    assert not Path("out/result.npz").exists()
+
+
 @pytest.mark.usefixtures("image")
 def test_a_picture_is_tiled_too_and_bad_data_are_placed(gramc):
     Image.fromarray(COUNTS).save("a.png")

@@ -9,7 +9,7 @@ import gramc
 pytest.importorskip("zarr")
 pytest.importorskip("dask")
 
-from gramc.tiles import TiledRun
+from gramc.tiles.run import TiledRun
 from gramc.tiles.workspace import Workspace
 
 HEAD = "param mu = [3, 9]\nfield C[i, j] in {0, 1}\n"
@@ -66,6 +66,23 @@ def test_tiles_find_the_minimum_of_the_whole_image(tiled, name):
     whole = gramc.compile(LOCAL[name]).map(data)
     assert len(found.grid.tiles) >= 9
     assert found.result.energy == pytest.approx(whole.energy, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("operator", "shape"), [("features", (100, 90)), ("blob_features", (170, 190))]
+)
+def test_features_are_those_of_the_whole_image(tiled, monkeypatch, operator, shape):
+    monkeypatch.setattr("gramc.operators.survey.MOST_SURVEYED", 8000)
+    model = f"""input N[i, j]
+    let root[i, j] = sqrt(N[i, j])
+    let F[i, j, k] = {operator}(root)
+    field C[i, j] in {{0, 1}}
+    energy (0.4 - F[i, j, 4] + 0.1 * F[i, j, 9]) * C[i, j]"""
+    data = {"N": counts(shape) + np.linspace(0, 9, shape[1])}
+    found, arrays = tiled(model, data, side=shape[0] // 3 + 1, overlap=0)
+    assert len(found.grid.tiles) >= 9
+    assert 0.05 < arrays["C"].mean() < 0.95
+    assert np.array_equal(arrays["C"], gramc.compile(model).map(data)["C"])
 
 
 def test_a_volume_is_cut_along_every_axis(tiled):

@@ -19,7 +19,7 @@ from gramc.cli.summary import columns, one_line, pairs
 from gramc.cli.workers import Workers
 from gramc.io import finished
 from gramc.io.atomic import check_writable, write_bytes
-from gramc.io.report import FORMAT_VERSION, REPORT, as_json, outline_of
+from gramc.io.report import FORMAT_VERSION, REPORT, as_json, clear_earlier, outline_of
 
 Report = dict[str, Any]
 
@@ -55,6 +55,8 @@ class Batch:
     def run(self, data_sets: Sequence[DataSet]) -> None:
         job = replace(self.job, options=self.workers.options_for_a_piece(self.job.options))
         self.workers.share(self.inputs, self.folder)
+        if self.folder is not None:
+            clear_earlier(self.folder, self.inputs)
         calls = {}
         for data_set in data_sets:
             name, settings = data_set.name, job.settings(data_set.particulars)
@@ -62,6 +64,7 @@ class Batch:
             self.names.append(name)
             if folder is not None and finished.is_finished(folder, settings):
                 self.reports[name] = json.loads((folder / REPORT).read_bytes())
+                self.reports[name].pop("files", None)
                 self.unchanged.add(name)
             else:
                 calls[name] = partial(_run_one, job, data_set, folder, settings)

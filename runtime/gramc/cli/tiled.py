@@ -1,32 +1,30 @@
-"""`gramc run --tile`: runs one image in tiles, and writes its folder.
+"""`gramc run --tile`: runs one image in tiles, or resumes such a run.
 
-In come a job and bindings with lazy arrays. Out come `NAME.zarr` for each field, and the report.
+In come a job and bindings with lazy arrays. Out come a folder of results and a summary.
 """
 
 import json
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import click
 import filelock
 
 from gramc.backend.cache import digest
-from gramc.cli.bindings import Bindings
+from gramc.cli.bindings import TRUTH, Bindings
 from gramc.cli.failures import BROKE_DOWN, Failure
 from gramc.cli.job import Job
 from gramc.cli.summary import MOST_SHARES, one_line, summary
 from gramc.cli.workers import Workers
-from gramc.io import finished, zarrs
-from gramc.io.atomic import check_writable
+from gramc.io import finished
 from gramc.io.lazy import require_libraries
-from gramc.io.names import distinct
-from gramc.io.report import REPORT, params_archive, write_report
-from gramc.tiles import TiledResult, TiledRun
+from gramc.io.report import REPORT
+from gramc.tiles.output import TiledOutput
+from gramc.tiles.run import TiledResult, TiledRun
 from gramc.tiles.workspace import Workspace
 from gramc_compiler.errors import DataError
 
@@ -51,6 +49,8 @@ class TiledJob:
         job = self.job
         if job.model.dots_name:
             raise DataError("`--tile` cuts fields, and this model draws dots")
+        if bindings.truth:
+            raise DataError(f"`--tile` takes no `{TRUTH}`. Score a part that fits in memory.")
         require_libraries()
         options = workers.options_for_a_piece(job.options)
         run = TiledRun.of(
@@ -58,63 +58,33 @@ class TiledJob:
         )
         if folder is None:
             raise DataError("`--tile` needs `-o DIR`, since it writes each tile as it goes")
-        _check(run, bindings, folder)
+        output = TiledOutput(job.output(folder), bindings.sources, bindings.files)
+        output.check(run.array_names)
         workers.share(bindings.files, folder)
-        settings, read = (
-            job.settings([texts, self.side, self.overlap]),
-            finished.digests(bindings.files),
-        )
+        settings = job.settings([texts, self.side, self.overlap])
+        read = finished.digests(bindings.files)
         if finished.is_finished(folder, settings):
             report = json.loads((folder / REPORT).read_bytes())
             text, notes = f"{one_line(report)} (unchanged)\n", report["notes"]
         else:
             with _workspace(folder, digest(settings, read)) as path:
-                spread = partial(_spread, workers, job.options["progress"])
-                tiled = run.carry_out(space := Workspace(path, spread))
-                written = _write(tiled, bindings, space, folder)
+                space = Workspace(path, partial(_spread, workers, job.options["progress"]))
+                tiled = run.carry_out(space)
+                _check_unchanged(read, bindings.files, space)
+                written, counts = output.write(tiled, space)
                 finished.mark_finished(folder, settings, read, written)
-            text, notes = _summary(tiled, written), tiled.result.notes
+            text, notes = _summary(tiled, written, counts), tiled.result.notes
         click.echo((folder / REPORT).read_text("utf-8") if as_json else text, nl=False)
         for note in notes:
             click.echo(f"note: {note}", err=True)
 
 
-def _paths(names: list[str], folder: Path) -> dict[str, Path]:
-    """By an array's name, which may be a field's with more after a dot."""
-    owners = list(dict.fromkeys(name.partition(".")[0] for name in names))
-    stems = dict(zip(owners, distinct(owners, []), strict=True))
-    parts = {name: name.partition(".") for name in names}
-    return {n: folder / f"{stems[a]}{dot}{b}{zarrs.SUFFIX}" for n, (a, dot, b) in parts.items()}
-
-
-def _check(run: TiledRun, bindings: Bindings, folder: Path) -> None:
-    report = folder / REPORT
-    check_writable([report, params_archive(report)], bindings.files)
-    for path in _paths(run.array_names, folder).values():
-        if any(each.resolve().is_relative_to(path.resolve()) for each in bindings.files):
-            raise DataError(f"{path} is an input, and would be overwritten. Choose another -o.")
-        if path.exists() and not zarrs.is_zarr(path):
-            raise DataError(f"{path} cannot be written, since it is there and is no Zarr")
-
-
-def _write(tiled: TiledResult, bindings: Bindings, space: Workspace, folder: Path) -> list[Path]:
-    (folder / REPORT).unlink(missing_ok=True)
-    image, result, paths = tiled.image, tiled.result, _paths(list(tiled.stored), folder)
-    # Once its arrays begin to leave it, the workspace is no longer one to resume from.
-    leaving = space.folder.rename(space.folder.with_suffix(".finished"))
-    for name, path in paths.items():
-        owner = name.partition(".")[0]
-        axes, field = image.axes[owner], result.fields.get(owner)
-        described: dict[str, Any] = {"axes": axes}
-        described |= {"symbols": field.symbols} if field and field.symbols else {}
-        alike = (
-            s for n, s in bindings.sources.items() if image.axes.get(n, ())[: len(axes)] == axes
-        )
-        source = next((each for each in alike if each.calibration), None)
-        zarrs.publish(leaving / space.path_of(name).name, path, described, source, len(axes))
-    # The report needs only the arrays' shapes.
-    shaped = replace(result, arrays={**result.arrays, **tiled.stored})
-    return [*paths.values(), *write_report(folder / REPORT, shaped)]
+def _check_unchanged(read: Mapping[str, str], files: list[Path], space: Workspace) -> None:
+    """Tiles are read over a long time, in which a microscope may still be writing."""
+    for path, now in finished.digests(files).items():
+        if now != read[path]:
+            shutil.rmtree(space.folder)
+            raise DataError(f"{path} changed while its tiles were read. Run the command again.")
 
 
 @contextmanager
@@ -145,7 +115,7 @@ def _spread(workers: Workers, progress: bool, calls: Mapping[str, Callable[[], N
             raise outcome.as_error(name if outcome.status == BROKE_DOWN else None)
 
 
-def _summary(tiled: TiledResult, written: list[Path]) -> str:
+def _summary(tiled: TiledResult, written: list[Path], objects: Mapping[str, int]) -> str:
     result, totals = tiled.result, tiled.totals
     heading, rest = summary(result, written, list(result)).split("\n", 1)
     lines = [heading]
@@ -157,4 +127,6 @@ def _summary(tiled: TiledResult, written: list[Path]) -> str:
             held = "from {:.4g} to {:.4g}, mean {:.4g}".format(*totals.ranges[name])
         shape = " × ".join(map(str, tiled.stored[name].shape))
         lines.append(f"{name}[{', '.join(field.axes)}]: {shape}; {held}")
+    for name, count in objects.items():
+        lines.append(f"{name}[{', '.join(tiled.image.axes[name])}]: numbered objects: {count:,}")
     return "\n".join([*lines, rest])

@@ -26,6 +26,7 @@ LOOPBACK = "127.0.0.1"
 SECONDS_TO_CONNECT, SECONDS_TO_STOP = 10, 0.5
 SECONDS_BETWEEN_LOOKS = 0.5
 SECONDS_WITHOUT_WORKERS = 20.0  # a nanny replaces a dead worker within a few
+DIED = Failure("its worker died", BROKE_DOWN)
 LOCAL_SETTINGS = {
     # Work that a dead worker held is tried again here, alone, so the scheduler need not.
     "distributed.scheduler.allowed-failures": 0,
@@ -77,19 +78,17 @@ class Workers(ExitStack):
             return
         lost = []
         for name, outcome in self._on_cluster(calls):
-            if outcome is None:
+            if outcome is DIED:
                 lost.append(name)
             else:
                 yield name, outcome
         # A worker takes its queue down with it. Alone, only the call at fault can fail again.
         for name in lost:
-            [(_, outcome)] = self._on_cluster({name: calls[name]})
-            yield name, Failure("its worker died", BROKE_DOWN) if outcome is None else outcome
+            yield from self._on_cluster({name: calls[name]})
 
     def _on_cluster(
         self, calls: Mapping[str, Callable[[], Done]]
-    ) -> Iterator[tuple[str, Done | Failure | None]]:
-        """Runs calls on the cluster. None is the outcome of one whose worker died."""
+    ) -> Iterator[tuple[str, Done | Failure]]:
         token = secrets.token_hex(8)
         names = {f"gramc-{token}-{number}": name for number, name in enumerate(calls)}
         waiting = dict(names)
@@ -106,7 +105,7 @@ class Workers(ExitStack):
 
     def _completed(
         self, calls: Mapping[str, Callable[[], Done]]
-    ) -> Iterator[tuple[str, Done | Failure | None]]:
+    ) -> Iterator[tuple[str, Done | Failure]]:
         """It stops early if the last worker has gone."""
         client, ended, futures = self._client, SimpleQueue[Any](), {}
         last_seen = time.monotonic() if self._admit_workers() or self._admitted else math.inf
@@ -131,7 +130,7 @@ class Workers(ExitStack):
         try:
             return future.result()
         except _distributed().KilledWorker:
-            return None
+            return DIED
         except Exception as error:  # the cluster's, since `attempt` catches the call's own
             if not self._has_scheduler():
                 raise ConnectionError from error

@@ -4,7 +4,7 @@ In come the declarations and a run's data, whose arrays may be lazy. Out comes a
 binds any window of them as an ordinary problem.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -12,11 +12,13 @@ import numpy as np
 
 from gramc.backend import compiled
 from gramc.backend.arrays import Array
-from gramc.graph.bind import bind, bind_params, matrix_inputs
+from gramc.graph.bind import bind, bind_params, is_argument, matrix_inputs
 from gramc.graph.evaluate import Box
+from gramc.graph.operations import whole_values
 from gramc.graph.problem import Problem
 from gramc.graph.sizes import axis_sizes
 from gramc.io.lazy import computed
+from gramc.operators.survey import Survey
 from gramc.tiles import windows
 from gramc.tiles.locality import rule_radius, term_radius
 from gramc_compiler.errors import DataError, GramError, Source, Span
@@ -56,7 +58,9 @@ class LargeImage:
         spanned = {axis for each in program.all_fields.values() for axis in each.axes}
         small = {n: computed(each) for n, each in arrays.items() if spanned.isdisjoint(axes[n])}
         arrays, data = arrays | small, {**constants.params, **small}
-        whole = Problem(compiled.program(origin), sizes, data, {}, {}, origin)
+        arguments = {name: each for name, each in given.items() if is_argument(declarations, name)}
+        whole = Problem(compiled.program(origin), sizes, data, {}, {}, origin, matrices=arguments)
+        axes |= {name: each.extent.axes for name, each in program.lets.items()}
         axes |= {name: each.axes for name, each in program.operations.items()}
         return LargeImage(source, {**given, **arrays}, whole, axes)
 
@@ -83,6 +87,11 @@ class LargeImage:
         left = {name: each for name, each in program.operations.items() if name != operation.name}
         whole = replace(self.whole, program=replace(program, operations=left))
         return replace(self, whole=whole.with_data({operation.name: result}))
+
+    def with_survey(self, operation: Operation, survey: Survey) -> Self:
+        argument = {survey_name(operation): survey}
+        whole = replace(self.whole, matrices=self.whole.matrices | argument)
+        return replace(self.with_given(argument), whole=whole)
 
     def keeping(self, terms: Iterable[Term], rules: Iterable[LineRule] = ()) -> Self:
         """With just those terms and rules, and the operators that they rest on."""
@@ -130,7 +139,11 @@ class LargeImage:
         return windows.widened(whole, box, halo)
 
     def part(self, name: str, array: Any, window: Box) -> Any:
-        axes = self.axes.get(name)
+        if isinstance(array, Survey):
+            operation = self.whole.program.operations.get(name.partition(".")[0])
+            axes = operation.operand_axes if operation else ()
+            return array.at([window[axis].start if axis in window else 0 for axis in axes])
+        axes = self.axes.get(name, ())
         return windows.part_of(array, axes, window) if axes and array.ndim else array
 
     def bound(self, window: Box) -> Problem:
@@ -147,6 +160,13 @@ class LargeImage:
             return bind(compiled.declarations(self.source), given | sizes, rewrite=rewrite)
         except GramError as error:
             raise error.within(windows.described(window)) if window else error from None
+
+    def values(self, names: Sequence[str], box: Box) -> list[Array]:
+        """The image's own, in a box, of some `let`s, operators, inputs or given fields."""
+        image = self.needing(names)
+        problem = image.bound(window := image.around(box))
+        inner = windows.within(window, box)
+        return [self.part(name, whole_values(problem, name, {}), inner) for name in names]
 
     def instance(self, window: Box) -> Problem:
         """For a solver: the window alone, with the image's own values of the operators of data."""
@@ -168,6 +188,10 @@ class LargeImage:
             cropped(wide.pinned_reals),
             wide.matrices,
         )
+
+
+def survey_name(operation: Operation) -> str:
+    return f"{operation.name}.survey"
 
 
 def _compact(array: Array) -> Array:

@@ -17,7 +17,6 @@ from scipy.sparse.csgraph import connected_components
 from gramc.backend.arrays import Array
 from gramc.graph.evaluate import Box
 from gramc.graph.objects import Numbering
-from gramc.graph.operations import whole_values
 from gramc.io import archives
 from gramc.io.atomic import writing
 from gramc.operators.components import components, grown, is_set
@@ -36,10 +35,9 @@ def numbered_objects(
     """The array, and any notes."""
     shape = image.whole.shape_on(numbering.axes)
     chunks = grid.chunks_on(numbering.axes, shape)
-    masks = image.needing(name for name in (numbering.mask, numbering.within) if name)
     step = space.stem(name)
     regions = TileRegions(
-        masks, grid, numbering, space.array(f"{name} in tiles", shape, chunks, "i4")
+        image, grid, numbering, space.array(f"{name} in tiles", shape, chunks, "i4")
     )
     records = space.each(f"regions {step}", regions.number, grid.tiles)
     starts = np.cumsum([0, *(len(each["sizes"]) for each in records.values())])
@@ -68,9 +66,7 @@ class TileRegions:
     def number(self, tile: Tile) -> Record:
         """Records each number's size and first site, from 0, and the numbers on each face."""
         (axes, name, within, _), core = self.numbering, self.grid.core(tile)
-        problem = self.image.bound(window := self.image.around(core))
-        inner = windows.index_of(axes, windows.within(window, core))
-        mask = is_set(whole_values(problem, name, {})[inner])
+        mask, *wider = map(is_set, self.image.values([name, within] if within else [name], core))
         numbers = components(mask, periodic=self.rings())
         # Numbers rise in the order of their first sites.
         highest = np.maximum.accumulate(numbers.ravel())
@@ -84,7 +80,7 @@ class TileRegions:
         for axis, end in itertools.product(core, (0, -1)):
             record[f"{axis} {end}"] = numbers.take(end, axes.index(axis))
         if within:
-            numbers[is_set(whole_values(problem, within, {})[inner]) & ~mask] = OPEN
+            numbers[wider[0] & ~mask] = OPEN
         self.stored[windows.index_of(axes, core)] = numbers
         return record
 

@@ -6,10 +6,12 @@ In come the image and the names that are not yet known. Out comes the image with
 from collections.abc import Collection
 
 from gramc.graph.objects import numberings, object_lets
+from gramc.operators.survey import SURVEYED
 from gramc.tiles.grid import TileGrid
-from gramc.tiles.image import LargeImage
+from gramc.tiles.image import LargeImage, survey_name
 from gramc.tiles.objects import numbered_objects
 from gramc.tiles.sums import whole_sum
+from gramc.tiles.surveys import whole_survey
 from gramc.tiles.workspace import Workspace
 
 
@@ -23,6 +25,8 @@ def with_whole_results(
             found, own = numbered_objects(image, grid, numberings(image.whole)[name], space, name)
             image = image.with_result(operation, found)
             notes += own
+        elif operation.operator in SURVEYED and survey_name(operation) not in image.given:
+            image = image.with_survey(operation, whole_survey(image, grid, operation, space))
         elif operation.reduces and not (operation.axes and {*operation.axes} >= {*grid.sides}):
             image = image.with_result(operation, whole_sum(image, grid, operation, space))
     return image
