@@ -33,6 +33,14 @@ HEART = (
     Ellipse(3.0, 5.0, 3.9, 0.9, 1.3, 40),  # an infarct
     Ellipse(1.8, 2.2, -4.4, 1.2, 1.2),  # the aorta
 )
+# The same chest in other contrasts, neither of which shows the infarct. Attenuation is for each cm.
+HEART_MR, HEART_MU = (
+    tuple(each._replace(value=value) for each, value in zip(HEART, values, strict=True))
+    for values in (
+        (1.0, 0.15, 0.15, 0.4, 0.7, 1.6, 0.7, 1.6, 0.7, 1.6),
+        (0.096, 0.03, 0.03, 0.15, *[0.1] * 6),
+    )
+)
 
 
 def painted(ellipses: Iterable[Ellipse], side: int) -> Array:

@@ -14,7 +14,15 @@ from PIL import Image
 import gramc
 from gramc.backend.arrays import Array
 from gramc.demos import Demo
-from gramc.demos.phantoms import FIELD_OF_VIEW, HEART, coarsened, painted
+from gramc.demos.phantoms import (
+    FIELD_OF_VIEW,
+    HEART,
+    HEART_MR,
+    HEART_MU,
+    Ellipse,
+    coarsened,
+    painted,
+)
 from gramc.operators import make_operator
 from gramc.pictures.panels import PALETTE, SIDE, Panel, grey_panel, side_by_side
 from gramc.result import Result
@@ -32,17 +40,38 @@ class Scan:
 
 
 def heart_scan(
-    total: float, seed: int, views: int = 16, timed: bool = True, side: int = PIXELS
+    total: float,
+    seed: int,
+    views: int = 16,
+    timed: bool = True,
+    side: int = PIXELS,
+    lesions: tuple[Ellipse, ...] = (),
+    attenuated: bool = False,
 ) -> Scan:
-    fine, bins = painted(HEART, FINER * side), 133 * side // PIXELS
+    fine, bins = painted(HEART + lesions, FINER * side), 133 * side // PIXELS
     sizes = {"pixel": FIELD_OF_VIEW / len(fine), "width": FIELD_OF_VIEW / side}
+    untimed = partial(make_operator, "radon", sizes, fine.shape, (views, bins))
     if timed:
         scanner = make_operator("tof_radon", sizes | TIME_OF_FLIGHT, fine.shape, (views, bins, 25))
     else:
-        scanner = make_operator("radon", sizes, fine.shape, (views, bins))
+        scanner = untimed()
     means = scanner.forward(fine)
+    if attenuated:
+        means = (means.T * np.exp(-untimed().forward(painted(HEART_MU, len(fine)))).T).T
     dose = total / means.sum()
     return Scan(dose * coarsened(fine, FINER), np.random.default_rng(seed).poisson(dose * means))
+
+
+def heart_anatomy(seed: int, side: int = PIXELS) -> dict[str, Array]:
+    """A noisy MR image and a map of attenuation, as `pet_anatomy` takes them."""
+    mr, mu = (coarsened(painted(each, FINER * side), FINER) for each in (HEART_MR, HEART_MU))
+    return {"anatomy": np.random.default_rng(seed).normal(mr, 0.05), "mu": mu}
+
+
+def labelled_rightly(result: Result, truth: Array) -> float:
+    """The share of the body whose label has the level that is nearest to its true activity."""
+    nearest = np.abs(np.sqrt(truth)[..., None] - np.sqrt(result["level"])).argmin(axis=-1)
+    return float(np.mean((result["C"] == nearest)[truth > 0]))
 
 
 def nrmse(image: Array, truth: Array) -> float:
@@ -83,6 +112,35 @@ def timed_scan(name: str, seed: int) -> Demo:
     scan = heart_scan(3e5, seed)
     view = grey_panel("one of 16 views", scan.counts[0].T[::-1].repeat(5, axis=0))
     return _compared(name, {"M": scan.counts}, scan.truth, view)
+
+
+def anatomy(seed: int) -> Demo:
+    scan, beside = heart_scan(3e5, seed, attenuated=True), heart_anatomy(seed)
+    model, data = gramc.load("pet_anatomy"), {"M": scan.counts} | beside
+    plain, guided = (model.map(data | {"trust": trust})["activity"] for trust in (0, 0.99))
+    panels = [
+        _panel("truth", scan.truth, scan.truth),
+        grey_panel("anatomy, which lacks the infarct", beside["anatomy"]),
+        _panel("without it", plain, scan.truth),
+        _panel("pet_anatomy", guided, scan.truth),
+    ]
+    errors = {"NRMSE without it": nrmse(plain, scan.truth), "NRMSE": nrmse(guided, scan.truth)}
+    return Demo(side_by_side(panels, 2, "300,000 counts, through attenuation"), errors)
+
+
+def regions(seed: int) -> Demo:
+    scan = heart_scan(3e5, seed)
+    result = gramc.load("pet_regions").map({"M": scan.counts})
+    image = result["activity"]
+    panels = [
+        _panel("truth", scan.truth, scan.truth),
+        _panel("pet_regions", image, scan.truth),
+        _panel("each region at its level", result["level"][result["C"]], scan.truth),
+        _panel("edge sites", image, scan.truth, result),
+    ]
+    measured = {"NRMSE": nrmse(image, scan.truth)}
+    measured["share of the body labelled rightly"] = labelled_rightly(result, scan.truth)
+    return Demo(side_by_side(panels, 2, "300,000 counts"), measured)
 
 
 def sinogram(seed: int) -> Demo:
@@ -130,6 +188,8 @@ def figures(seed: int) -> Demo:
 _TIMED = ("pet", "pet_good", "pet_marr", "pet_edges", "pet_rdp")
 DEMOS: dict[str, Callable[[int], Demo]] = {
     **{name: partial(timed_scan, name) for name in _TIMED},
+    "pet_anatomy": anatomy,
+    "pet_regions": regions,
     "pet_tv": sinogram,
     "deblur": deblur,
     "figures-3-4": figures,

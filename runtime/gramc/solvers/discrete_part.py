@@ -37,12 +37,13 @@ def as_data(probabilities: dict[str, Array]) -> dict[str, Array]:
 
 
 class DiscretePart:
-    def __init__(self, problem: Problem, options: Options) -> None:
+    def __init__(self, problem: Problem, options: Options, gap: float | None = None) -> None:
+        """`gap` is the relative one to which the best labels are found."""
         alone = problem.as_a(Problem).with_terms(filter(problem.unknowns, problem.program.terms))
         if not awaited(alone):
             alone = replace(alone, program=replace(alone.program, operations={}))
         self.problem, self.options = alone, Options(options.seed, options.threads)
-        self.whole = problem
+        self.whole, self._gap = problem, gap
         self.single_moves = 0  # problems that `redrawn` has solved for one chain alone
         self.notes: dict[str, bool] = {}  # theirs, and whether each tells of a bias
         self._stacked: dict[int, FactorGraph] = {}  # by the number of chains
@@ -55,7 +56,8 @@ class DiscretePart:
         return lines.why_not_exact(factor_graph(self.given(level))) is None
 
     def best(self, reals: Fields) -> Fields:
-        return discrete.solve("map", self.given(reals), self.options).fields
+        options = replace(self.options, tolerance=self._gap)
+        return discrete.solve("map", self.given(reals), options).fields
 
     def energies(self, reals: Fields, labellings: Iterable[Fields]) -> list[float]:
         """Of the terms and rules that the discrete fields change."""
