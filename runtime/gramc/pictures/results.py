@@ -132,9 +132,10 @@ class _Page:
         axes = self.backdrop.axes[name]
         if symbols := self._scored_symbols(name):
             return self._probabilities(name, array, axes[:-1], symbols)
-        for field in self.result.fields.values():
-            if len(field.axes) > 1 and self._is_image(name, field.axes):
-                return self._drawn(panels.grey_panel, name, array, field.axes)
+        grids = [*self.backdrop.objects.values(), *(f.axes for f in self.result.fields.values())]
+        for own in grids:
+            if len(own) > 1 and self._is_image(name, own):
+                return self._drawn(panels.grey_panel, name, array, own)
         return self._numbers(name, first_draw(array, len(axes)), axes)
 
     def _scored_symbols(self, name: str) -> tuple[Symbol, ...]:
