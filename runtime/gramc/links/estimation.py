@@ -1,17 +1,17 @@
-"""Chooses the EM that suits some scenes: bindings in, fitted params and diagnostics out."""
+"""Chooses the EM that suits some scenes: bindings go in, and a fit comes out."""
 
+import time
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
-from gramc.backend.arrays import Array
-from gramc.links import fitting
+from gramc.links import thickness
 from gramc.links.binding import Binding
+from gramc.links.fitting import DotFit
 from gramc.links.timed import fitting as in_films
 from gramc.solving import Options
 
 
-def estimate(
-    bindings: Sequence[Binding], names: Sequence[str], options: Options
-) -> tuple[dict[str, Array], dict[str, Any]]:
-    chosen = in_films.estimate if in_films.suits(bindings, names) else fitting.estimate
-    return chosen(bindings, names, options)
+def estimate(bindings: Sequence[Binding], names: Sequence[str], options: Options) -> DotFit:
+    began = time.perf_counter()
+    chosen = in_films.estimate if in_films.suits(bindings, names) else thickness.estimate
+    return replace(chosen(bindings, names, options), seconds=time.perf_counter() - began)

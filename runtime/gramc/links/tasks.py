@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gramc.backend.arrays import Array
+from gramc.backend.arrays import Array, plain
 from gramc.backend.memory import require_memory
 from gramc.links.binding import Binding
 from gramc.links.curves import Curves, broken_rule
@@ -18,6 +18,9 @@ from gramc.links.outcome import arrays_of, kinds_of, terms_of
 from gramc.links.scene import NEXT, Scene, successors_of
 from gramc.links.scorer import Scorer, accurate_scorer
 from gramc.links.solve import solve
+from gramc.links.thick import tasks as thick
+from gramc.links.thick.fitting import ThickFit
+from gramc.links.thick.grammar import is_thick, scatter_names
 from gramc.options import check_options
 from gramc.result import Result
 from gramc.solving import Options
@@ -57,6 +60,11 @@ def _result(
 
 
 def _score(scorer: Scorer, scene: Scene, successors: Array | None) -> Result:
+    if is_thick(scorer.law):
+        raise DataError(
+            f"`score` is for thin curves, since `{NEXT}` does not say where an axis lies. "
+            "`map` reports the energy of the thick ones that it finds."
+        )
     if successors is None:
         raise DataError(f"`score` needs `{NEXT}`: for each dot, the row of its successor or -1")
     if broken := broken_rule(successors, scorer.law.visual.closed):
@@ -91,6 +99,10 @@ def _simulate(binding: Binding, scorer: Scorer, options: Options, stack: bool) -
         )
     require_memory(150 * options.draws * (binding.count or 0), "these dots")
     rng, sides = np.random.default_rng(options.key(_SIMULATION)), np.ones(1) if box is None else box
+    if is_thick(law):
+        if stack:
+            raise DataError("the axes of thick curves differ in size, so draw one scene at a time")
+        return thick.draw(scorer, binding.count, corner, sides, rng)
     draws = [draw_scene(binding, scorer, corner, sides, rng) for _ in range(options.draws)]
     return _result("simulate", "exact", draws, stack)
 
@@ -122,24 +134,39 @@ def _infer(task: str, scorer: Scorer, scene: Scene, options: Options) -> Result:
     )
 
 
-def _notes_on_fit(diagnostics: Mapping[str, Any]) -> list[str]:
-    if diagnostics.get("converged", True):
-        return []
-    return [f"The fit had not converged after {diagnostics['rounds']} rounds of EM."]
-
-
 def _plain(params: Mapping[str, Array]) -> dict[str, Any]:
-    return {name: value if value.ndim else float(value) for name, value in params.items()}
+    return {name: plain(value) for name, value in params.items()}
+
+
+def _solved(task: str, binding: Binding, to_fit: list[str], options: Options) -> Result:
+    scene, fit = binding.observed(), None
+    if binding.successors is not None:
+        raise DataError(
+            f"`{task}` finds `{NEXT}`; to begin from one, give it in the option `start`"
+        )
+    only_thin = task == "sample" or options.start or options.temperature != (1.0,)
+    if (only_thin or options.method not in (None, thick.METHOD)) and not is_thick(binding.law()):
+        to_fit = [name for name in to_fit if name not in scatter_names(binding.visual)]
+    if to_fit:
+        fit = estimate([binding], to_fit, options)
+        binding = replace(binding, params=binding.params | fit.params)
+    scorer = accurate_scorer(binding.law())
+    if is_thick(scorer.law):
+        start = fit.pieces if isinstance(fit, ThickFit) else []
+        result = thick.infer(task, scorer, scene, options, start)
+    else:
+        result = _infer(task, scorer, scene, options)
+    result = replace(result, params=_plain(binding.params))
+    if fit is None:
+        return result
+    return fit.reported(replace(result, diagnostics=result.diagnostics | {"fit": fit.diagnostics}))
 
 
 def run_task(task: str, binding: Binding, to_fit: list[str], given: Mapping[str, Any]) -> Result:
-    began, options = (
-        time.perf_counter(),
-        _options(task, given, binding.count, binding.visual.closed),
-    )
+    began = time.perf_counter()
+    options = _options(task, given, binding.count, binding.visual.closed)
     if task in ("score", "simulate") and options.method not in (None, "exact"):
         raise DataError(f"`{task}` of dots has one method, `exact`")
-    fitting: dict[str, Any] = {}
     if task == "simulate":
         stack = given.get("draws") is not None
         result = _simulate(binding, accurate_scorer(binding.law()), options, stack)
@@ -147,36 +174,28 @@ def run_task(task: str, binding: Binding, to_fit: list[str], given: Mapping[str,
         scene = binding.observed()
         result = _score(accurate_scorer(binding.law()), scene, binding.successors)
     else:
-        scene = binding.observed()
-        if binding.successors is not None:
-            raise DataError(
-                f"`{task}` finds `{NEXT}`; to begin from one, give it in the option `start`"
-            )
-        if to_fit:
-            params, fitting["fit"] = estimate([binding], to_fit, options)
-            binding = replace(binding, params=binding.params | params)
-        result = _infer(task, accurate_scorer(binding.law()), scene, options)
+        result = _solved(task, binding, to_fit, options)
+    seconds = time.perf_counter() - began - result.timings.get("fit", 0)
     return replace(
         result,
         seed=None if task == "score" else options.seed,
-        params=_plain(binding.params),
-        diagnostics=result.diagnostics | fitting,
-        notes=result.notes + _notes_on_fit(fitting.get("fit", {})),
-        timings={"solve": time.perf_counter() - began},
+        params=result.params or _plain(binding.params),
+        timings=result.timings | {"solve": seconds},
     )
 
 
 def fit_all(bindings: Sequence[Binding], names: list[str], given: Mapping[str, Any]) -> Result:
     options = _options("fit", given, None)
-    params, diagnostics = estimate(bindings, names, options)
-    return Result(
+    fit = estimate(bindings, names, options)
+    result = Result(
         "fit",
-        "em",
+        fit.method,
         {},
         {},
+        log_likelihood=fit.log_likelihood,
         approximate=any(binding.successors is None for binding in bindings),
         seed=options.seed,
-        params=_plain(bindings[0].params | params),
-        diagnostics=diagnostics,
-        notes=_notes_on_fit(diagnostics),
+        params=_plain(bindings[0].params | fit.params),
+        diagnostics=fit.diagnostics,
     )
+    return fit.reported(result)

@@ -12,6 +12,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.links.binding import Binding
 from gramc.links.film import in_film
+from gramc.links.fitting import TOO_FEW, DotFit
 from gramc.links.law import Law
 from gramc.links.scene import Scene
 from gramc.links.simulate import step_lengths
@@ -161,16 +162,14 @@ class FilmAscent:
         return taken
 
 
-def estimate(
-    bindings: Sequence[Binding], names: Sequence[str], options: Options
-) -> tuple[dict[str, Array], dict[str, Any]]:
+def estimate(bindings: Sequence[Binding], names: Sequence[str], options: Options) -> DotFit:
     first, scenes = bindings[0], [each.observed() for each in bindings if len(each.observed())]
     dots = sum(map(len, scenes))
     films = _films(scenes, _STAGES[0][0]) if dots >= _LEAST_DOTS else []
     nearest = _nearest_step(films, durations_of(first.visual)) if films else 0.0
-    unknowns = Unknowns(first.visual, first.params, names, nearest or 1.0)
+    unknowns = Unknowns(first, names, nearest or 1.0)
     if not (films and unknowns.labels):
-        return {name: first.params[name] for name in names}, {"rounds": 0, "converged": False}
+        return DotFit(unknowns.params, notes=[TOO_FEW] * bool(unknowns.labels))
     written = float(np.median(step_lengths(first.law())[0]))
     with progress(options, None, "round") as bar, first.blame():
         ascent = FilmAscent(
@@ -179,5 +178,4 @@ def estimate(
         converged = ascent.climb(films, _STAGES[0][1], bar)
         if dots > sum(len(film.scene) for film in films):
             ascent.climb(_films(scenes, _STAGES[1][0]), _STAGES[1][1], bar)
-    diagnostics = {"rounds": ascent.rounds, "converged": converged}
-    return unknowns.at(ascent.point), diagnostics
+    return DotFit(unknowns.at(ascent.point), steps=ascent.rounds, settled=converged)
