@@ -73,6 +73,12 @@ class Model:
         visual = self._declarations.all(tree.VisualGrammar)
         return self._declarations.names("observation")[0] if visual else None
 
+    @property
+    def frames_name(self) -> str | None:
+        """The observation that gives each dot its frame."""
+        attached = self._declarations.all(tree.Attached)
+        return next((each.name.text for each in attached if each.word == "at"), None)
+
     def symbols_of(self, field: str, data: Data = None) -> tuple[Symbol, ...]:
         """The alphabet of a field or an observation, with the params in `data`; if it has one."""
         if self.names.get(field) not in ("field", "observation") or self.dots_name:

@@ -29,6 +29,7 @@ SPEED = {
     "evidence": Section("evidence"),
     "em": Section("projectors"),
     "curves": Section("curves"),
+    "particles": Section("particles", packages=("laptrack", "trackpy")),
     "capacity": Section("capacity"),
     "growth": Section("growth"),
     "fresh": Section("fresh"),

@@ -80,6 +80,10 @@ def bind(
     # Params come first, since one may decide an alphabet.
     for name in sorted(values, key=lambda name: model.names.get(name) != "param"):
         bindings.data[name] = value_of(model, name, values[name], bindings, with_sheets)
+    if (dots := model.dots_name) and dots in values and dots in bindings.sources:
+        from gramc.cli.frames import bind_frames
+
+        bind_frames(bindings, dots, model.frames_name, with_sheets)
     if any(bindings.sources[n].format == "interfile" for n in values if n in bindings.sources):
         from gramc.cli.scanner import apply_headers
 

@@ -39,7 +39,14 @@ class Job:
         model, dots = self.model, self.model.dots_name
         made = ("field", "observation") if self.task == "simulate" or dots else ("field",)
         names = tuple(name for name, kind in model.names.items() if kind in made)
-        return OutputFolder(folder, model.array_axes, names, dots, model.object_axes, self._layers)
+        output = OutputFolder(
+            folder, model.array_axes, names, dots, model.object_axes, self._layers
+        )
+        if dots is None:
+            return output
+        visual = compiled.stage("pipeline:visual", bind_params(declarations(model), {})[1])
+        columns = output.columns + ("kind",) * (len(visual.curve_kinds) > 1)
+        return replace(output, frames=model.frames_name, columns=columns)
 
     @cached_property
     def _layers(self) -> dict[str, str]:

@@ -25,7 +25,7 @@ RESULT = "result"
 ARCHIVE, PICTURE = f"{RESULT}.npz", f"{RESULT}.png"
 OBJECTS, THICKNESS = "objects", "thickness"
 MOST_CHANNELS = 16  # of an image whose mean intensities are listed
-SUFFIXES = (*formats.SUFFIXES, ".tsv", ".dat", ".star", curves.CLUTTER)
+SUFFIXES = (*formats.SUFFIXES, ".tsv", ".dat", ".star", curves.CLUTTER, curves.TRACKS)
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class OutputFolder:
     layers: Mapping[str, str] = field(default_factory=dict)  # layered fields, and across what axis
     inputs: tuple[Path, ...] = ()  # which stay, even if an earlier run wrote them
     truths: Mapping[str, Array] = field(default_factory=dict)  # of some arrays, for the picture
+    frames: str | None = None  # the observation that gives each dot its time
+    columns: tuple[str, ...] = ("curve", "order")  # of the result, which the table of dots gains
 
     def possible_paths(self) -> list[Path]:
         """All that `write` might touch, known before there is a result."""
@@ -63,9 +65,10 @@ class OutputFolder:
             archives.write_npz(stream, _all_arrays(result))
         for name in self.names:
             if name == self.dots:
-                dots = first_draw(np.asarray(result[name] if name in result else data[name]), 2)
-                grouping = (first_draw(result[key]) for key in ("curve", "order"))
-                written += self.write_curves(sources.get(name), dots, *grouping)
+                known = {**data, **result}
+                dots = first_draw(np.asarray(known[name]), 2)
+                grouping = (first_draw(result[key]) for key in self.columns)
+                written += self.write_curves(sources.get(name), dots, *grouping, data=known)
             elif name in result:
                 written += self._write_field(name, result, sources)
         for name in (name for name in self.objects if name in result):
@@ -80,10 +83,14 @@ class OutputFolder:
         not_saved = data if one_of_many else ()
         return written + write_report(self.folder / REPORT, result, not_saved, written)
 
-    def write_curves(self, source: Loaded | None, dots: Array, *grouping: Array) -> list[Path]:
+    def write_curves(
+        self, source: Loaded | None, dots: Array, *grouping: Array, data: Mapping[str, Array] = {}
+    ) -> list[Path]:
         assert self.dots is not None
-        sheet = source.sheet if source else None
-        texts = curves.tables_of_curves(sheet, dots, *grouping)
+        arrays = dict(zip(self.columns, grouping, strict=False))
+        if self.frames in data:
+            arrays["frames"] = first_draw(np.asarray(data[self.frames], np.int64))
+        texts = curves.tables_of_curves(source.sheet if source else None, dots, **arrays)
         paths = [self.folder / (self.stems[self.dots] + end) for end in texts]
         for path, text in zip(paths, texts.values(), strict=True):
             write_bytes(path, text.encode())
