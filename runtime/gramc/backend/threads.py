@@ -16,6 +16,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
+from gramc.backend.cgroups import processor_quota
 from gramc.backend.jit import inlined, primitive
 from gramc.backend.numba_internals import (
     array_parts,
@@ -27,9 +28,9 @@ _SPINS_BEFORE_YIELDING = 2000
 
 
 def available_threads() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Threads spin at barriers, so any beyond a container's quota would use it up for the rest."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, int(min(cores or 1, processor_quota())))
 
 
 def run_team(work: Callable[[int, NDArray[np.int64]], object], members: int) -> None:

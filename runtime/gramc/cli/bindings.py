@@ -5,7 +5,7 @@ Out come `Bindings`: the mapping that a model takes, and where each array came f
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +35,10 @@ class Bindings:
     sources: dict[str, Loaded] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
     truth: FileValue | None = None
+    lazy: bool = False  # whether images stay on the disk
 
     def copy(self) -> "Bindings":
-        return Bindings(dict(self.data), dict(self.sources), list(self.files), self.truth)
+        return replace(self, data=dict(self.data), sources=dict(self.sources), files=[*self.files])
 
 
 def declarations(model: Model) -> Declarations:
@@ -132,6 +133,7 @@ def value_of(
     request = Request(
         file.path, file.part, len(axes) or None, symbols, axes, is_dots, with_sheet and bool(axes)
     )
+    request = replace(request, lazy=bindings.lazy and bool(axes))
     if symbols:
         loaded, array = levels.read_labels(request, file.levels, origin)
     else:

@@ -19,7 +19,7 @@ from gramc.cli.bindings import (
     params_option,
     saved_params,
 )
-from gramc.cli.data_sets import expand, scenes
+from gramc.cli.data_sets import expand, scenes, with_whole_path
 from gramc.cli.draws import piece_sizes
 from gramc.cli.failures import BROKE_DOWN
 from gramc.cli.job import Job
@@ -44,6 +44,8 @@ from gramc_compiler.errors import DataError
 @click.option(
     "--scan", multiple=True, metavar="NAME=LIST", help="Run each value, and plot the measures."
 )
+@click.option("--tile", type=click.IntRange(min=1), help="Solve in tiles of about this side.")
+@click.option("--overlap", type=click.IntRange(min=0), help="How far a tile looks past its sides.")
 @click.option("--workers", "count", type=click.IntRange(min=1), help="Start this many processes.")
 @click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this dask scheduler.")
 def run(
@@ -55,6 +57,8 @@ def run(
     as_json: bool,
     by: str | None,
     scan: Sequence[str],
+    tile: int | None,
+    overlap: int | None,
     count: int | None,
     scheduler: str | None,
     **given: Any,
@@ -70,10 +74,21 @@ def run(
     if task is None:
         raise DataError(f"{file} has no `run` line. Give a `--task`: {', '.join(TASKS)}.")
     sets, base = expand(model, assignments), saved_params(model, file, params)
+    if overlap is not None and not tile:
+        raise DataError("`--overlap` goes with `--tile`")
+    if tile and (sets.varying or by is not None or scan):
+        raise DataError("`--tile` takes one image, and no glob, `--by` or `--scan`")
+    base.lazy = bool(tile)
     shared = bind(model, sets.shared, base, with_sheets=by is not None)
     job = Job(model, task, api_options(model, task, given, shared))
     with Workers(count, scheduler) as workers:
-        if scan:
+        if tile:
+            from gramc.cli.tiled import TiledJob
+
+            given_as = [base.data, *map(with_whole_path, sets.shared)]
+            TiledJob(job, tile, overlap).run(shared, given_as, output, workers, as_json)
+            status = 0
+        elif scan:
             from gramc.cli.batch import Batch
             from gramc.cli.scan import run_scan, scanned_values
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramc.io import colours
+from gramc.io.zarrs import is_zarr
 from gramc_compiler.errors import DataError
 
 NUMBER = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?|nan)", re.IGNORECASE)
@@ -73,7 +74,8 @@ def matches(text: str) -> list[FileValue] | None:
     is_glob = WILDCARD.search(pattern) and LOOKS_LIKE_PATH.search(pattern)
     if not is_glob or parse_literal(text) is not None or os.path.exists(pattern):
         return None
-    found = sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)), key=_natural_order)
+    paths = glob.glob(pattern, recursive=True)
+    found = sorted((p for p in paths if os.path.isfile(p) or is_zarr(Path(p))), key=_natural_order)
     if not found:
         raise DataError(f"no file matches `{pattern}`")
     return [value._replace(path=Path(file)) for file in found]

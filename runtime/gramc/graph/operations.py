@@ -58,7 +58,7 @@ def operator_of(problem: Problem, operation: Operation, threads: int) -> Operato
     if isinstance(ready := problem.matrices.get(matrix_name(operation.name)), Operator):
         return ready
     if (key := (operation.name, threads)) not in problem.operators:
-        arguments, borders = _arguments(problem, operation, {}), _borders(problem, operation)
+        arguments, borders = arguments_of(problem, operation, {}), _borders(problem, operation)
         with _named_in_errors(operation):
             problem.operators[key] = make_operator(
                 operation.operator, arguments, *shapes, threads, borders
@@ -120,7 +120,7 @@ def _named_in_errors(operation: Operation) -> Iterator[None]:
         raise DataError(f"in `{operation.name}` ({operation.span}): {error}") from None
 
 
-def _arguments(problem: Problem, operation: Operation, fields: Fields) -> dict[str, Any]:
+def arguments_of(problem: Problem, operation: Operation, fields: Fields) -> dict[str, Any]:
     found: dict[str, Any] = dict(operation.constants)
     for key, formula in operation.numbers.items():
         name, _, entry = key.partition(" ")
@@ -128,7 +128,7 @@ def _arguments(problem: Problem, operation: Operation, fields: Fields) -> dict[s
         found[name] = [*found.get(name, ()), value] if entry else value
     for name, source in operation.arrays.items():
         given = source in problem.matrices
-        found[name] = problem.matrices[source] if given else _whole(problem, source, fields)
+        found[name] = problem.matrices[source] if given else whole_values(problem, source, fields)
     for key, value in problem.matrices.items():
         if key.startswith(f"{operation.name}."):
             found[key.partition(".")[2]] = value
@@ -139,11 +139,11 @@ def _result(problem: Problem, operation: Operation, fields: Fields, threads: int
     fields = {name: field for name, field in fields.items() if name in operation.sources}
     if operation.reduces:
         return reduced_values(problem, operation, fields)
-    values = np.asarray(_whole(problem, operation.operand, fields), np.float64)
+    values = np.asarray(whole_values(problem, operation.operand, fields), np.float64)
     shape, own = problem.shape_on(operation.axes), len(operation.operand_axes)
     require_memory(8 * math.prod((*values.shape[:-own], *shape)), f"the let `{operation.name}`")
     if not OPERATORS[operation.operator].linear:
-        arguments, borders = _arguments(problem, operation, fields), _borders(problem, operation)
+        arguments, borders = arguments_of(problem, operation, fields), _borders(problem, operation)
         with _named_in_errors(operation):
             return apply_nonlinear(operation.operator, arguments, values, shape, threads, borders)
     if let := problem.program.lets.get(operation.operand):
@@ -159,7 +159,7 @@ def _result(problem: Problem, operation: Operation, fields: Fields, threads: int
     return operator_of(problem, operation, threads).forward(values)
 
 
-def _whole(problem: Problem, name: str, fields: Fields) -> Array:
+def whole_values(problem: Problem, name: str, fields: Fields) -> Array:
     """The values of a name. A `let` has NaN where it would read off the grid."""
     program = problem.program
     if name in program.fields:

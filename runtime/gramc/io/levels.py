@@ -5,12 +5,13 @@ field's own labels, with NaN where they are unknown.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.graph.arrays import held_values, positions_of
-from gramc.io import colours
+from gramc.io import colours, lazy
 from gramc.io.loaded import Calibration, Loaded, Request
 from gramc.io.read import read
 from gramc_compiler.errors import DataError
@@ -37,7 +38,8 @@ def read_labels(request: Request, levels: str | None, origin: str) -> tuple[Load
             f"{_shown(symbols)}, as in `{path.name}:?,{','.join(codes[: len(symbols)])}`."
         ) from None
     if levels is None:
-        check_labels(loaded.array, symbols, origin)
+        held = np.unique(loaded.array) if lazy.is_lazy(loaded.array) else loaded.array
+        check_labels(lazy.computed(held), symbols, origin)
         return loaded, loaded.array
     array = loaded.array
     if UNKNOWN in listed and path.suffix.lower() == ".png" and colours.has_transparency(path):
@@ -65,7 +67,7 @@ def _labels(
     if len(set(listed)) != len(listed) or len(own) != len(symbols) or {OTHER, UNKNOWN} <= {*listed}:
         raise DataError(f"{origin}: list one different value for each of {_shown(symbols)}")
     held = dict(zip(own, held_values(symbols).tolist(), strict=True)) | {UNKNOWN: np.nan}
-    values = np.unique(array)
+    values = lazy.computed(np.unique(array))
     known = values[~np.isnan(values)].tolist()
     if in_colour:
         shown, levels = [*map(colours.hex_code, known)], [colours.named(v, own) for v in known]
@@ -84,6 +86,10 @@ def _labels(
     if rest == UNKNOWN and absent and len(left) > 1 and (not in_colour or not any(levels)):
         raise DataError(f"{origin}: the file holds {_shown(shown)}, and no {_shown(absent)}")
     table = np.array([*(held[level or str(rest)] for level in levels), np.nan], np.float32)
+    return lazy.by_blocks(partial(_looked_up, values, table), array, np.float32)
+
+
+def _looked_up(values: Array, table: Array, array: Array) -> Array:
     return table[np.searchsorted(values, array)]
 
 

@@ -128,17 +128,22 @@ class OutputFolder:
             self.folder / self.stems[name], numbers, len(axes), (), source
         )
         shape, tables = numbers.shape[-len(axes) :], []
-        images = {
-            other: np.asarray(array)
-            for other, array in data.items()
-            if other not in result.fields and self.axes.get(other, ())[: len(axes)] == axes
-            if not is_text(array) and is_image_of(np.shape(array), shape)
-        }
+        images = {n: np.asarray(data[n]) for n in self.intensities(name, result, data)}
         for draw in numbers.reshape(-1, *shape):
             sums = objects.object_sums(draw, images)
             tables.append(objects.object_columns(sums, axes, self.calibration(name, sources)))
         write_bytes(path := self.folder / self.object_tables[name], objects.as_csv(tables))
         yield path
+
+    def intensities(self, name: str, result: Result, data: Mapping[str, Array]) -> list[str]:
+        """The images whose mean over each object is listed."""
+        axes = self.objects[name]
+        return [
+            other
+            for other, array in data.items()
+            if other not in result.fields and self.axes.get(other, ())[: len(axes)] == axes
+            if not is_text(array) and is_image_of(np.shape(array), result[name].shape[-len(axes) :])
+        ]
 
     def _write_thicknesses(self, name: str, result: Result, sources: Mapping[str, Loaded]) -> Path:
         axes, symbols, labels = self.axes[name], result.fields[name].symbols, result[name]

@@ -19,7 +19,7 @@ GLANCE = 4  # every so many sites along each axis tell what a tile holds
 
 
 def sites_of(problem: Problem) -> int:
-    return max((math.prod(problem.shape(name)) for name in problem.program.fields), default=0)
+    return max((math.prod(problem.shape(name)) for name in problem.program.all_fields), default=0)
 
 
 def _cuttable(declarations: Declarations, problem: Problem) -> list[str]:
@@ -42,7 +42,7 @@ def _cuttable(declarations: Declarations, problem: Problem) -> list[str]:
     return [axis for axis in fields[0] if axis not in whole and all(axis in f for f in fields)]
 
 
-def _tiling(problem: Problem, axes: list[str]) -> list[Box]:
+def tiling(problem: Problem, axes: list[str]) -> list[Box]:
     """Into tiles that are as near to cubes as the sizes allow."""
     room, cuts = SITES_A_TILE * math.prod(problem.shape_on(tuple(axes))) / sites_of(problem), {}
     for done, axis in enumerate(sorted(axes, key=problem.sizes.__getitem__)):
@@ -78,7 +78,7 @@ def _cut(declarations: Declarations, problem: Problem, tile: Box) -> Problem:
     return replace(problem, program=program, sizes=sizes, data=data, known=known, pinned=pinned)
 
 
-def _level(declarations: Declarations, problem: Problem, tile: Box) -> float | None:
+def level(declarations: Declarations, problem: Problem, tile: Box) -> float | None:
     """The mean of its data, or else of its labels. None if it has none of the scribbles."""
     pins = (_part(each, declarations.axes_of(name), tile) for name, each in problem.pinned.items())
     if problem.pinned and all(each.max() < 0 for each in pins):
@@ -97,11 +97,13 @@ def sampled(declarations: Declarations, problems: list[Problem]) -> list[Problem
     total = sum(map(sites_of, problems))
     if total <= MOST_SITES or not (axes := _cuttable(declarations, problems[0])):
         return problems
-    tiles = [(problem, tile) for problem in problems for tile in _tiling(problem, axes)]
-    levels = {
-        n: v for n, each in enumerate(tiles) if (v := _level(declarations, *each)) is not None
-    }
-    count = min(len(levels), math.ceil(TILES * SITES_A_TILE * len(tiles) / total))
+    tiles = [(problem, tile) for problem in problems for tile in tiling(problem, axes)]
+    levels = {n: v for n, each in enumerate(tiles) if (v := level(declarations, *each)) is not None}
+    return [_cut(declarations, *tiles[n]) for n in spread(levels, len(tiles) / total)] or problems
+
+
+def spread(levels: dict[int, float], tiles_a_site: float) -> list[int]:
+    """The numbers of the tiles that make the sample."""
+    count = min(len(levels), math.ceil(TILES * SITES_A_TILE * tiles_a_site))
     ranked = sorted(levels, key=levels.__getitem__)
-    taken = np.linspace(0, len(ranked) - 1, count).round().astype(int)
-    return [_cut(declarations, *tiles[ranked[n]]) for n in taken] or problems
+    return [ranked[n] for n in np.linspace(0, len(ranked) - 1, count).round().astype(int)]
