@@ -24,10 +24,12 @@ from gramc.optimise.starts import first_point
 from gramc.optimise.svrg import by_subsets
 from gramc.solvers.discrete_part import DiscretePart, as_data, one_hot
 from gramc.solvers.label_search import LabelSearch
+from gramc.solvers.slices import sliced_images, sliced_labels
 from gramc.solving import Options
 
-TEMPERATURES = 20
+TEMPERATURES, SLICINGS = 20, 2
 LABEL_STEPS = (8.0, 1.0, 0.8)  # costs in typical gaps: of a region, a site, and a doubtful site
+LABELS_GAP = 0.01
 STEPS_A_ROUND, MOST_ROUNDS = 8, 20
 WIDE, NARROW = 0.1, 0.01  # radii of corners for L-BFGS, in typical distances from them
 RADII = (0.0, 1.0, 0.3, WIDE, NARROW)
@@ -43,14 +45,17 @@ class RealSearch:
     def __init__(self, problem: Problem, options: Options, rough: bool = False) -> None:
         self.problem, self.options = problem, options
         self.objective = objective = Objective(problem, smooth_plan(problem, True), options.threads)
-        self.discrete = DiscretePart(problem, options) if problem.free else None
+        # Through a projection, labels are only as good as a rough image, and are redone often.
+        projects = any(each.split_axis for each in objective.operators.values())
+        gap = LABELS_GAP if projects or options.trial else None
+        self.discrete = DiscretePart(problem, options, gap) if problem.free else None
         self._rough = rough
         # Edges of the unknown fields, and what is made of those. There are none at first.
         self._edges = [name for name in awaited(problem) if name not in objective.operators]
         shapes = {n: problem.shape_on(problem.program.operations[n].axes) for n in self._edges}
         objective.hold({name: np.zeros(shape) for name, shape in shapes.items()})
         self._anneals = any(name not in options.start for name in problem.free)
-        self._hold_first_symbols()
+        self._hold_symbols(options.start)
         self._minimiser: Minimiser | None = None
         self._label_search: LabelSearch | None = None
         self._point = first_point(objective, options.start)
@@ -102,7 +107,9 @@ class RealSearch:
         if self._edges:
             yield from self._follow_edges(minimiser)
         if discrete:
-            if self._anneals:
+            if self._anneals and (images := sliced_images(self.problem)):
+                yield from self._slice(minimiser, images)
+            elif self._anneals:
                 yield from self._anneal(minimiser, discrete)
             self._round_corners(minimiser, NARROW)
             labels = yield from self._alternate(discrete.best(self.reals))
@@ -177,12 +184,20 @@ class RealSearch:
                 f"rest, so the fields are the lowest for the edges of round {len(seen)}."
             )
 
-    def _hold_first_symbols(self) -> None:
-        """Holds the start's symbols; where it has none, all are equally likely."""
+    def _slice(self, minimiser: Minimiser, images: dict[str, str]) -> Iterator[None]:
+        """Labels that pick unknown levels begin as slices of the image, which the levels follow.
+        That image was still drawn towards one level, so it is sliced again."""
+        for _ in range(SLICINGS):
+            self._hold_symbols(sliced_labels(self.problem, images, self.reals) | self.options.start)
+            minimiser.restart(forget=True)
+            yield from minimiser.follow(self._share(4 * STEPS_A_ROUND, 4 * SLICINGS))
+
+    def _hold_symbols(self, labels: Fields) -> None:
+        """Where there are none, all are equally likely."""
         problem, fields, chances = self.problem, {}, {}
         for name in problem.free:
             shape, symbols = problem.shape(name), problem.symbols(name)
-            given = self.options.start.get(name, problem.pinned.get(name, np.full(shape, -1)))
+            given = labels.get(name, problem.pinned.get(name, np.full(shape, -1)))
             fields[name] = np.maximum(given, 0)
             chances[name] = np.where(given[..., None] < 0, 1 / symbols, np.eye(symbols)[given])
         self.objective.hold(as_data(chances), fields)

@@ -28,6 +28,7 @@ from gramc_compiler.ir.reads import Extent, Read
 
 MOST_FACTORS = 12  # in one kernel: compile time grows faster than its length
 MOST_AVERAGED = 16  # choices of symbols in a term; with more, the fields are held
+MOST_IN_A_COEFFICIENT = 64  # the same, where they add nothing to the kernel
 
 
 class Planner:
@@ -137,7 +138,15 @@ class Planner:
         """The mean over the discrete sites that it reads, each with its own probabilities."""
         sites = symbolic.sites(expression) if self.signature.averaged else ()
         counts = [len(self.fields[site.field].symbols) for site in sites]
-        if not sites or math.prod(counts) > MOST_AVERAGED:
+        if not sites:
+            return expression
+        # What no symbol changes stays outside, so that a weight's mean is one coefficient.
+        factors = sympy.Mul.make_args(expression)
+        outside = sympy.Mul(*(f for f in factors if self.moves(f) and not symbolic.sites(f)))
+        inside = sympy.Mul(*(f for f in factors if not self.moves(f) or symbolic.sites(f)))
+        if self.moves(inside):
+            outside, inside = sympy.S.One, expression
+        if math.prod(counts) > (MOST_AVERAGED if self.moves(inside) else MOST_IN_A_COEFFICIENT):
             return expression
         summands = []
         for positions in itertools.product(*map(range, counts)):
@@ -145,10 +154,11 @@ class Planner:
             chance = sympy.Mul(
                 *(Ref(Read("data", chance_of(s.field, n), s.slots)) for s, n in chosen.items())
             )
-            value = symbolic.with_symbols(expression, self.fields, chosen)
+            value = symbolic.with_symbols(inside, self.fields, chosen)
             if value != 0:
                 summands.append(symbolic.Where(chance, chance * value, 0))
-        return symbolic.total(summands)
+        mean = symbolic.total(summands)
+        return mean if outside == 1 else symbolic.Where(mean, mean * outside, 0)
 
     def _in_roots(self, expression: Expr) -> Expr:
         """Fractional powers of a nonnegative field read its root, whose slope at 0 is finite."""
