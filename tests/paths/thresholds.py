@@ -119,6 +119,8 @@ THRESHOLDS = {
         "_WORK_FOR_A_TRANSFORM": (0, HUGE),
         "_ALIGNED_FROM": (1, HUGE),
     },
+    "gramc.operators.matrix": {"FEWEST_COLUMNS_TO_SPLIT": (2**10, HUGE)},
+    "gramc.optimise.svrg": {"FEWEST_SITES": (2**12, HUGE), "FEWEST_SITES_OF_A_TRIAL": (1, HUGE)},
     "gramc.operators.shifts": {"_WORK_FOR_A_THREAD": (100, HUGE)},
     "gramc.optimise.inverse_hessian": {"_TILE": (64, 2**20), "_LOADS_A_THREAD": (2**8, HUGE)},
     "gramc.optimise.linear.multigrid": {"COARSEST": (2, HUGE)},
