@@ -84,6 +84,20 @@ _RAYS = (
     Argument("tof_width", "number"),
 )
 
+SCALES, BLOB_SCALES = (1, 2, 4), (0.06, 0.12, 0.25, 0.5, 1)  # where a call gives none
+SHAPE_MAPS = 15  # that `blob_features` gives after the four of each scale
+
+
+def _features(scales: tuple[float, ...], further: int, *own: Argument) -> OperatorForm:
+    return OperatorForm(
+        "features:features",
+        (_OPERAND, Argument("scales", "array"), Argument("voxel", "numbers"), *own),
+        unknowns="refused",
+        new_axes=("k",),
+        new_sizes=lambda shapes, _: (4 * (shapes.get("scales") or (len(scales),))[0] + further,),
+    )
+
+
 OPERATORS = {
     "blur": OperatorForm(
         "convolution:Convolution", (_OPERAND, Argument("fwhm", "numbers", required=True))
@@ -140,6 +154,10 @@ OPERATORS = {
             Argument("threshold", "number"),
         ),
         unknowns="held",
+    ),
+    "features": _features(SCALES, 0),
+    "blob_features": _features(
+        BLOB_SCALES, SHAPE_MAPS, Argument("radius", "number"), Argument("polarity", "number")
     ),
     "components": OperatorForm(
         "components:numbered",
