@@ -35,6 +35,8 @@ THRESHOLDS = {
         "LONGEST": (0, HUGE),
     },
     "gramc.exact.lines.endings": {"FEW_STATES": (1, HUGE)},
+    "gramc.exact.lines.products": {"SPARSEST_TALLY": (0, 2**10)},
+    "gramc.learn.excerpts": {"FEWEST_SITES": (0, HUGE), "RECURRENCES": (0, HUGE)},
     "gramc.exact.lines.line": {
         "COSTS_A_PIECE": (2**12, HUGE),
         "COSTS_IN_CACHE": (2**9, HUGE),
