@@ -1,6 +1,6 @@
 """Filters on an image whose voxels may have unequal sides.
 
-In come an image and a length. Out comes the image smoothed, dilated, as distances or without spikes.
+In come an image and a length. Out comes the image smoothed, dilated or without spikes.
 """
 
 from collections.abc import Sequence

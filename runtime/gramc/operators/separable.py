@@ -160,7 +160,7 @@ def _kernel(least: bool) -> Kernel:
         end: int,
         onto: bool,
     ) -> None:
-        """Filters the blocks of rows `begin:end`. The taps `down` have three idle ones at each end."""
+        """Filters the blocks of rows `begin:end`. Three taps at each end of `down` are idle."""
         rows, width, pitch = source.shape[1], source.shape[2], lines.shape[1]
         blocks, before = (rows + _ROWS - 1) // _ROWS, len(along.taps) // 2
         (weights, sources), (taps, repeated) = as_entries((down, along))

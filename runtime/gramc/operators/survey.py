@@ -229,7 +229,7 @@ def _finest(noise: float, near: Neighbourhoods) -> float:
 
 
 def _radius(images: list[Array], sigma: float, near: Neighbourhoods) -> float:
-    """From the volume and surface of the level sets, as of balls. Edges inside a clump count too."""
+    """From the volume and surface of level sets, as of balls. Edges inside a clump count too."""
     volume = surface = 0.0
     for image in images:
         levels = near.smoothed(image, sigma).clip(0.4, 1.2) - np.float32(0.4)
