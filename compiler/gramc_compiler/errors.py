@@ -12,6 +12,7 @@ EXCERPT_WIDTH = 100
 class Source:
     name: str
     text: str
+    stored: str = ""  # in JSON, the values of params from the file that the `run` line names
 
 
 @dataclass(frozen=True, repr=False)

@@ -17,7 +17,7 @@ from gramc_compiler.check.declarations import OPTIONS
 from gramc_compiler.errors import DataError, did_you_mean
 
 NAMES = (*OPTIONS, "start", "choose", "progress")  # a `run` line cannot give these three
-LOSSES = ("likelihood", "errors")
+LOSSES = ("likelihood", "errors", "sites")
 
 
 def check_options(task: str, problem: Problem | None, given: Mapping[str, Any]) -> Options:
@@ -35,7 +35,7 @@ def check_options(task: str, problem: Problem | None, given: Mapping[str, Any]) 
         if name in given:
             raise DataError(f"`{task}` takes no `{name}`")
     if (loss := given.get("loss", LOSSES[0])) not in LOSSES:
-        raise DataError(f"there is no loss `{loss}`. The losses are {' and '.join(LOSSES)}.")
+        raise DataError(f"there is no loss `{loss}`. The losses are {', '.join(LOSSES)}.")
     device = given.get("device", "cpu")
     if device not in ("cpu", "cuda"):
         raise DataError(f"there is no device `{device}`. The devices are cpu and cuda.")

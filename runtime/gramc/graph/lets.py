@@ -6,7 +6,8 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.backend.memory import require_memory
-from gramc.graph.evaluate import box_of, box_shape, box_slices, evaluate, over, pieces
+from gramc.graph.contraction import contracted, factors_of
+from gramc.graph.evaluate import PIECE, Box, box_of, box_shape, box_slices, evaluate, over, pieces
 from gramc.graph.problem import Fields, Problem
 from gramc_compiler.ir.program import Operation, Term
 from gramc_compiler.ir.reads import Extent
@@ -56,7 +57,10 @@ def reduced_values(problem: Problem, operation: Operation, fields: Fields) -> Ar
     leading, summed = _leading(problem, let, fields), len(operation.summed_axes)
     shape = *leading, *problem.shape_on(operation.axes)
     require_memory(8 * math.prod(shape), f"`{operation.name}`")
-    totals, box = np.zeros(shape), box_of(problem, let.extent)
+    box = box_of(problem, let.extent)
+    if box and (totals := _matrix_product(problem, operation, box, fields, shape)) is not None:
+        return totals
+    totals = np.zeros(shape)
     for piece in () if box is None else pieces(box, math.prod(leading)):
         values = evaluate(problem, let.formula, piece, fields)
         repeats = math.prod(box_shape(piece)[-summed:]) // math.prod(values.shape[-summed:])
@@ -67,4 +71,31 @@ def reduced_values(problem: Problem, operation: Operation, fields: Fields) -> Ar
             sums = sum(np.moveaxis(rows, -1, 0)) if rows.shape[-1] < 8 else rows.sum(axis=-1)
             totals[over(kept)] += sums * repeats
     totals *= summand_weight(problem, operation)
+    return totals
+
+
+def _matrix_product(
+    problem: Problem, operation: Operation, box: Box, fields: Fields, shape: tuple[int, ...]
+) -> Array | None:
+    """The same, if the summand is a product of finite factors that vary along different axes."""
+    factors = factors_of(problem.program.lets[operation.operand].formula)
+    moving = {
+        frozenset(slot.axis for read in each.reads for slot in read.placed if slot.anchor == "site")
+        for each in factors
+    }
+    if len(moving - {frozenset()}) < 2:
+        return None
+    leading, summed = shape[: len(shape) - len(operation.axes)], len(operation.summed_axes)
+    spans = (*moving, operation.axes)
+    largest = max(math.prod(len(box[axis]) for axis in axes) for axes in spans)
+    totals, weight = np.zeros(shape), np.array(summand_weight(problem, operation))
+    # A piece is as large as keeps each factor, and its part of the result, in the cache.
+    for piece in pieces(box, math.prod(leading), PIECE * math.prod(box_shape(box)) // largest):
+        whole = *leading, *box_shape(piece)
+        values = [weight, *(evaluate(problem, each, piece, fields) for each in factors)]
+        with np.errstate(invalid="ignore", over="ignore"):
+            sums = contracted(values, whole, whole[:-summed] + (1,) * summed)
+            if not math.isfinite(sums.sum()):
+                return None
+        totals[over({axis: piece[axis] for axis in operation.axes})] += sums[..., *[0] * summed]
     return totals

@@ -14,6 +14,12 @@ from gramc_compiler.operators import OPERATORS
 from gramc_compiler.syntax import tree
 
 
+def in_colour(declarations: Declarations, name: str, array: Any) -> bool:
+    """Whether an image has a further axis of RGB or RGBA, and the model can take that."""
+    rank = len(declarations.axes_of(name))
+    return name in declarations.taking_colour and np.shape(array)[rank:] in ((3,), (4,))
+
+
 def axis_sizes(
     declarations: Declarations,
     constants: Constants,
@@ -31,7 +37,8 @@ def axis_sizes(
     for name, array in arrays.items():
         axes = declarations.axes_of(name)
         has = f"`{name}`[{', '.join(axes)}] has shape {array.shape}"
-        if array.ndim != len(axes) and (array.ndim or declarations.kinds[name] == "observation"):
+        rank = array.ndim - in_colour(declarations, name, array)
+        if rank != len(axes) and (rank or declarations.kinds[name] == "observation"):
             raise DataError(f"{has}, but needs {len(axes)} {'axis' if len(axes) == 1 else 'axes'}")
         for axis, size in zip(axes, array.shape, strict=False):
             if sizes.setdefault(axis, size) != size:
