@@ -17,7 +17,7 @@ from gramc_compiler.syntax import tree
 def in_colour(declarations: Declarations, name: str, array: Any) -> bool:
     """Whether an image has a further axis of RGB or RGBA, and the model can take that."""
     rank = len(declarations.axes_of(name))
-    return name in declarations.taking_colour and np.shape(array)[rank:] in ((3,), (4,))
+    return np.shape(array)[rank:] in ((3,), (4,)) and name in declarations.taking_colour
 
 
 def axis_sizes(
