@@ -15,7 +15,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.backend.jit import inlined
 from gramc.backend.kernels import Kernel
-from gramc.backend.simd.pointers import as_entries, as_rows, like_row, signed
+from gramc.backend.simd.pointers import as_entries, as_rows, like_row, prefetch, signed
 from gramc.graph.evaluate import Box, box_shape, evaluate, pieces
 from gramc.graph.problem import Problem
 from gramc_compiler.ir.formula import ONE, ZERO, Formula, product, read, where
@@ -25,6 +25,8 @@ ENTRY = read(Read("data", "the entry"))
 FEWEST_PICKED = 2**14  # entries over a whole grid; fewer do not repay the loading of a kernel
 POINTS_A_PIECE = 2**17  # so that their indices and weights stay in the cache
 WIDEST_ROW = 64  # entries in one vector, which is 8 of the 32 registers of AVX-512
+AHEAD = 32  # picks, whose rows are on their way from memory
+A_LINE = 8  # entries in a cache line
 
 
 class ScaledLookup(NamedTuple):
@@ -110,9 +112,15 @@ def _kernel(width: int, adjoint: bool) -> Kernel:
         rows, weights = as_entries((picks.rows, picks.weights))
         (row_n, row_k), (weight_n, weight_k) = _steps(picks.rows), _steps(picks.weights)
         for n in range(picks.sites):
+            later = rows + min(n + 1 + AHEAD // picks.summands, picks.sites - 1) * row_n
             for part in range(parts):
                 own = sums[n * parts + part] if adjoint else like_row(0, sums)
                 for k in range(picks.summands):
+                    coming = (
+                        as_entries(table) + (_row(later[k * row_k], count) * parts + part) * width
+                    )
+                    for line in range(0, width + A_LINE - 1, A_LINE):
+                        prefetch(coming + min(line, width - 1))
                     weight = scale * weights[n * weight_n + k * weight_k]
                     if weight != 0:
                         at = _row(rows[n * row_n + k * row_k], count) * parts + part
@@ -234,6 +242,8 @@ class RowSum:
                 )
 
     def has_finite_weights(self, box: Box) -> bool:
+        if self.form.weight.op == "where" and self.form.weight.operands[1:] == (ONE, ZERO):
+            return True
         parts = pieces(box, 1, POINTS_A_PIECE) if self.form.weight.reads else [box]
         weights = (evaluate(self._problem, self.form.weight, part) for part in parts)
         return all(np.isfinite(each).all() for each in weights)

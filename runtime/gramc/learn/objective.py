@@ -46,9 +46,7 @@ class Evaluation:
     prior: Gradient
     statistics: list[SufficientStatistics]
     pull: Gradient | None = None  # of the params' priors, where it has been kept
-    summed: bool = (
-        False  # whether the priors were summed exactly, so that they know their variances
-    )
+    summed: bool = False  # whether the priors were summed exactly, and so know their variances
 
 
 def _total(gradients: list[Gradient]) -> Gradient:
@@ -154,13 +152,14 @@ class Likelihood:
             gradient[name] = np.subtract(at.posterior[name], at.prior.get(name, 0))
         return self.space.pulled(gradient, at.params)
 
-    def gradient(self, at: Evaluation) -> Array:
+    def gradient(self, at: Evaluation, out: Array | None = None) -> Array:
+        found = np.empty(self.space.size) if out is None else out
         if at.pull is None:
             at.pull = self._log_prior(at.params)[1]
         if self.free.size < self.space.size:
-            return np.asarray(self.data_gradient(at) + self.space.pulled(at.pull, at.params))
-        found = np.empty(self.space.size)  # with no temporaries, since it may be long
-        for name in self.space.roles:
+            found[:] = self.data_gradient(at) + self.space.pulled(at.pull, at.params)
+            return found
+        for name in self.space.roles:  # with no temporaries, since it may be long
             own = self.space.part(found, name)
             np.subtract(at.posterior.get(name, 0), at.prior.get(name, 0), out=own)
             own += at.pull.get(name, 0)
@@ -192,14 +191,17 @@ class Likelihood:
         space = self.space
         total, gradient = space.written_prior(params)
         if (precision := self._default_precision) is not None:
-            own = self.free.vector(params)
-            pull = precision @ own if precision.ndim == 2 else precision * own
-            total -= float(own @ pull) / 2
-            gradient |= {n: gradient.get(n, 0) - self.free.part(pull, n) for n in self.free.roles}
+            dense = precision @ self.free.vector(params) if precision.ndim == 2 else None
+            for name in (name for name in self.free.roles if name not in gradient):
+                pull = self.free.part(precision if dense is None else dense, name)
+                pull = np.asarray(pull * params[name]) if dense is None else pull
+                total -= float(np.vdot(pull, params[name])) / 2
+                gradient[name] = np.negative(pull, out=pull)
         for name, role in space.roles.items():
-            rows, live = role.constraint == "stochastic", space.start[name] > 0
+            rows = role.constraint == "stochastic"
             if not (rows or (role.constraint and not role.step)):
                 continue
+            live = space.start[name] > 0
             value = np.where(live, np.maximum(params[name], np.finfo(float).tiny), 1.0)
             if rows:
                 total, slope = total + PSEUDO_COUNT * np.log(value).sum(), PSEUDO_COUNT * live
@@ -221,9 +223,9 @@ class Likelihood:
         """From now on, so many lines count as one against the pieces."""
         first, self.redundancy, self._adapted = not self.pieces.strength, redundancy, None
         self.pieces.weigh(redundancy, at.params, at.posterior)
-        starts = [at.params] + [at.params | self.pieces.lengths] * (
-            first and bool(self.pieces.lengths)
-        )
+        starts = [at.params]
+        if first and self.pieces.lengths:
+            starts.append(at.params | self.pieces.lengths)
         return max(map(self.at, starts), key=lambda each: each.value)
 
     @cached_property
@@ -283,9 +285,8 @@ class Likelihood:
         matrix = sum(side.covariance(self.free, points) for side in sides)
         matrix = matrix * len(self.priors) / len(sides) + first / self.evaluations**2 / WEAK**2
         for share, side in (some := self.pieces.priors[:: 1 + len(self.priors) // PIECES]):
-            matrix += (
-                share * len(self.pieces.priors) / len(some) * side.covariance(self.free, points)
-            )
+            times = share * len(self.pieces.priors) / len(some)
+            matrix += times * side.covariance(self.free, points)
         matrix += 0 if (weak := self._default_precision) is None else weak
         return inverse_root(matrix + np.diag(self.free.written_precision(self.space.start)))
 
@@ -329,7 +330,7 @@ class Likelihood:
     @property
     def tolerance(self) -> float:
         """The gain in nats below which a fit has settled. A move of one standard error costs ½, so
-        by default each entry is within about a hundredth of its own. For a large table, that holds
-        in the root mean square."""
-        default = 2e-5 + 1e-6 * self.space.size + 1e-12 * self.count + 5e-5 * self._used
+        by default each entry is within about a hundredth of its own. Among many weights, it is a
+        fiftieth in the root mean square."""
+        default = 2e-5 + 1e-6 * self.space.size + 1e-12 * self.count + 2e-4 * self._used
         return self._tolerance or default * self.redundancy

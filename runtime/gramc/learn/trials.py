@@ -177,7 +177,7 @@ class Climber:
             self._follow(trial, em_cycles(likelihood, trial.at), 1, most)
             # Rows that are read other than by their logs have no Baum-Welch step, and stall.
             gradient = likelihood.gradient(trial.at)
-            promised = gradient @ likelihood.whitening(trial.at).solve(gradient)
+            promised = np.sum(likelihood.whitening(trial.at).times(gradient, transposed=True) ** 2)
             if not (trial.settled and likelihood.weights.size and promised > SAME_OPTIMUM / 100):
                 return trial
         self._follow(trial, lbfgs_steps(likelihood, trial.at), WATCHED, most)

@@ -41,16 +41,13 @@ class Whitening:
         long = self._size > MOST_DENSE
         return np.square(self._blocks[0][1], dtype=np.float32) if whole and long else None
 
-    def solve(self, gradient: Array) -> Array:
+    def solve(self, gradient: Array, out: Array) -> Array:
         if self._squares is not None:
-            return np.asarray(self._squares * gradient)
-        return self.times(self.times(gradient, transposed=True))
-
-    def squared_length(self, gradient: Array) -> float:
-        if self._squares is not None:
-            gradient = gradient.astype(np.float32)
-        return float(gradient @ self.solve(gradient))
+            return np.asarray(np.multiply(self._squares, gradient, out=out))
+        out[:] = self.times(self.times(gradient, transposed=True))
+        return out
 
 
 def diagonal_root(diagonal: Array) -> Array:
-    return np.asarray(1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf)))
+    root = np.where(diagonal > 0, diagonal, np.inf)
+    return np.asarray(np.reciprocal(np.sqrt(root, out=root), out=root))

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model
 
@@ -25,7 +26,7 @@ from gramc.backend.numba_internals import (
     type_operator,
     unpack_tuple,
 )
-from gramc.backend.simd.vector import INT32, Vector, spread
+from gramc.backend.simd.vector import INT32, Vector, call_llvm, spread
 
 Entries: TypeAlias = Any  # a pointer to scalars or records; outside a kernel, their array
 Rows: TypeAlias = Any  # the same for vectors, which are an array's last axis
@@ -158,6 +159,17 @@ def like_row(typing: Any, value: Any, rows: Any) -> Any:
         return spread(context, builder, values[0], value, vector)
 
     return vector(value, rows), generate
+
+
+@primitive
+def prefetch(typing: Any, pointer: Any) -> Any:
+    """Starts to bring its cache line in. Any address is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(values[0], ir.IntType(8).as_pointer())
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(3), INT32(1))
+
+    return types.void(pointer), generate
 
 
 @primitive
