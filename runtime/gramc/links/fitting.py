@@ -25,7 +25,7 @@ from gramc.links.scorer import Scorer, accurate_scorer
 from gramc.links.triples import triples_of
 from gramc.links.unknowns import Unknowns
 from gramc.links.walker import Terrain, Walker
-from gramc.solving import Options, Progress, progress
+from gramc.solving import Options, Progress
 from gramc_compiler.errors import DataError, GramError
 from gramc_compiler.ir.functions import norm
 
@@ -36,6 +36,7 @@ _DOTS_DRAWN, _MOST_DRAWS = 1500, 12  # small scenes are drawn several times in a
 LEAST_DOTS = 3
 _AFFORDABLE, _LEAST_AFFORDABLE = 3e5, 70  # the effort of one pass over all dots, and over one
 _STILL = 0.01
+ROUNDS_AHEAD = 5  # A fit goes on while so many rounds like its last would make up what it lacks.
 TOO_FEW = "The dots are too few to fit params to."
 
 
@@ -155,6 +156,9 @@ class Ascent:
         self.points.append(self._move(moved))
         return self.points[-1]
 
+    def may_reach(self, evidence: float) -> bool:
+        return self.evidence + ROUNDS_AHEAD * max(self.gain, 0) >= evidence
+
     def squared_errors(self, move: Array) -> float:
         """The squared length of a move, in standard errors."""
         along, _, information = self.curvature
@@ -207,10 +211,21 @@ class ThinFit:
         if self.data.dots >= LEAST_DOTS and unknowns.labels:
             likelihood = DotLikelihood(unknowns, self.data.settings)
             ascents = [Ascent(self.data, likelihood, unknowns.point(scale)) for scale in scales]
-            for ascent in ascents * _TRIAL_ROUNDS:
-                ascent.round(_TRIAL_PARTNERS)
-                bar.update(1)
-            self.best = max(ascents, key=lambda ascent: ascent.evidence)
+            for _ in range(_TRIAL_ROUNDS):
+                for ascent in ascents:
+                    ascent.round(_TRIAL_PARTNERS)
+                    bar.update(1)
+                self.best = max(ascents, key=lambda ascent: ascent.evidence)
+                ascents = [each for each in ascents if each.may_reach(self.best.evidence)]
+
+    def reaches(self, evidence: float) -> bool:
+        """Goes on for as long as that is in doubt."""
+        while (best := self.best) and best.evidence < evidence and best.may_reach(evidence):
+            if len(best.points) > _MOST_ROUNDS or self.out_of_time():
+                break
+            best.round(_TRIAL_PARTNERS)
+            self.bar.update(1)
+        return best is not None and best.evidence >= evidence
 
     @cached_property
     def finished(self) -> DotFit:
@@ -245,9 +260,3 @@ class ThinFit:
             log_evidence=float(best.evidence),
             held=sorted(set(best.held)),
         )
-
-
-def estimate(bindings: Sequence[Binding], names: Sequence[str], options: Options) -> Any:
-    with progress(options, None, "round") as bar, bindings[0].blame():
-        fit = ThinFit(bindings, names, options, bar).finished
-    return fit.params, fit.diagnostics

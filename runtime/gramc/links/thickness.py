@@ -21,7 +21,6 @@ from gramc_compiler.errors import DataError
 
 _FEWEST, _COMPARED = 12, 4000  # dots, on which the two are compared
 _SURVEY_ERROR = 0.7  # nats a dot, by which a survey has been seen to fall short of the evidence
-_ROUNDS_AHEAD = 5  # A thin fit goes on if so many rounds like its last would make up what it lacks.
 
 
 def _alike(bindings: Sequence[Binding], names: Sequence[str]) -> bool:
@@ -55,14 +54,13 @@ def _thick_wins(thin: ThinFit, thick: ThickTrial, extra_params: int) -> bool:
     stranded = sum(len(e.scene) for e in drawn if strand_gap(e.scene.points, e.curves)) > dots / 2
     charge = extra_params / 2 * math.log(dots)  # Schwarz's, for the params that only they have
     hoped = (max(thick.guesses).log_density - 1 + _SURVEY_ERROR) * dots
-    if not stranded and hoped - charge < best.evidence:
-        return False
     if stranded and thick.strand_gap:
         return True
-    lead = thick.log_evidence - charge - best.evidence
-    if 0 < lead < _ROUNDS_AHEAD * best.gain:
-        lead = thick.log_evidence - charge - (thin.finished.log_evidence or 0)
-    return lead > 0
+    if not stranded:
+        if hoped - charge < best.evidence:
+            return False
+        thick.rival = best.evidence + charge
+    return not thin.reaches(thick.log_evidence - charge)
 
 
 def _chosen(

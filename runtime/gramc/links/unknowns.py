@@ -10,7 +10,6 @@ from gramc.learn.ascent import Curvature
 from gramc.links.binding import Binding
 from gramc.links.geometry import number
 from gramc.links.law import entry_values
-from gramc.links.marks import Mark
 from gramc_compiler.errors import DataError
 
 _LEAST_CHANCE = 1e-9
@@ -34,11 +33,7 @@ class Unknowns:
     The rest, such as the components of vectors, move in units of `length` to their own power.
     """
 
-    def __init__(self, binding: Binding, names: Sequence[str], length: float, *rest: float) -> None:
-        if rest:  # (visual, params, names, length), as timed/fitting.py still calls it
-            plain = {n: Mark(False, 0 * v, np.inf + 0 * v) for n, v in names.items()}
-            binding = Binding(binding, names, (), 0, 0, None, None, None, plain)
-            names, length = length, rest[0]
+    def __init__(self, binding: Binding, names: Sequence[str], length: float) -> None:
         visual, params = binding.visual, binding.params
         self.params = {name: params[name] for name in names}
         values = entry_values(visual, params)

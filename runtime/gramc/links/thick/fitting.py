@@ -57,6 +57,7 @@ class ThickTrial:
         unset = {n: first.params[n] for n in width_names(first.visual) if n in names}
         started = {name: np.where(value == 0, small, value) for name, value in unset.items()}
         self.binding = replace(first, params=first.params | started)
+        self.rival = -math.inf  # a log evidence. A sketch that cannot reach it is left unfinished.
 
     @cached_property
     def guesses(self) -> list[Guess]:
@@ -94,7 +95,7 @@ class ThickTrial:
         tubes = replace(tubes, chances=np.ones(len(step)) / made, stray=strays / made)
         return tubes.bent(np.where(free.bend, _FIRST_BEND, written.bend))
 
-    def _sketch(self, narrowest: float) -> tuple[Sketch, int]:
+    def _sketch(self, narrowest: float, rival: float = -math.inf) -> tuple[Sketch, int]:
         """On a sample of a large scene; and the stride by which that was thinned."""
         _, written, free = self._start
         tubes = self._guessed(narrowest)
@@ -103,11 +104,11 @@ class ThickTrial:
         if len(dots) > _SAMPLE:
             dots = dots.chosen(crop_of(dots.points, _SAMPLE), _SAMPLE / len(dots))
         free, stop = replace(free, narrowest=narrowest), self.options.out_of_time
-        return sketched(dots, tubes.thinned(stride), written, free, stop), stride
+        return sketched(dots, tubes.thinned(stride), written, free, -rival, stop), stride
 
     @cached_property
     def finest(self) -> tuple[Sketch, int]:
-        return self._sketch(self.narrowest)
+        return self._sketch(self.narrowest, self.rival)
 
     @property
     def log_evidence(self) -> float:

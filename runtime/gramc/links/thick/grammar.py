@@ -37,6 +37,10 @@ def scatter_names(visual: Visual) -> set[str]:
 
 def scatters(law: Law) -> Array:
     """[width, count or unevenness; step]. All are 0 for a plain dot."""
+    for kind in law.visual.kinds:
+        if kind.scatter and number(kind.scatter.count, law.values):
+            message = f"`{kind.name}` ends with `dots`, which need a step to lie along"
+            raise SourceError(message, kind.span, "End it with `dot(p)` or `nothing`.")
     found = np.zeros((3, len(law.visual.steps)))
     for column, each in enumerate(law.visual.steps):
         if each.scatter:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.links.fitting import ROUNDS_AHEAD
 from gramc.links.thick.cloud import Dots
 from gramc.links.thick.pieces import Piece
 from gramc.links.thick.search import Layout, laid_out, swept
@@ -117,13 +118,19 @@ class Sketch:
 
 
 def sketched(
-    dots: Dots, tubes: Tubes, written: Tubes, free: Freedom, out_of_time: Callable[[], bool]
+    dots: Dots,
+    tubes: Tubes,
+    written: Tubes,
+    free: Freedom,
+    to_beat: float,
+    out_of_time: Callable[[], bool],
 ) -> Sketch:
     sketch = Sketch(dots, free, written, laid_out(dots, tubes, 1 / tubes.finish, []))
     for number in range(_MOST_SWEEPS):
         before, sketch = sketch.layout.energy, replace(sketch.swept(number), sweeps=number + 1)
-        if before - sketch.layout.energy < 1 + _STILL * len(dots):
+        gain = before - sketch.layout.energy
+        if gain < 1 + _STILL * len(dots):
             return replace(sketch, settled=True)
-        if out_of_time():
+        if out_of_time() or sketch.layout.energy - ROUNDS_AHEAD * gain > to_beat:
             break
     return sketch

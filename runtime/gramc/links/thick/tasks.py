@@ -26,6 +26,22 @@ METHOD = "axes"
 _BYTES_A_DOT = 700
 
 
+def _tangents(axis: Array, owners: Array, curve: Array, along: Array) -> Array:
+    """At each dot. A direction turns evenly from the middle of one step to that of the next."""
+    found, on = np.zeros((len(curve), axis.shape[1])), curve >= 0
+    if on.any():
+        stepped = owners[1:] == owners[:-1]
+        steps, owners = np.diff(axis, axis=0)[stepped], owners[1:][stepped]
+        lengths = np.linalg.norm(steps, axis=1)
+        middles = lengths.cumsum() - lengths / 2
+        first, last = (np.searchsorted(owners, curve[on], side) for side in ("left", "right"))
+        places = (middles - lengths / 2)[first] + along[on]
+        places = np.clip(places, middles[first], middles[last - 1])
+        ways = np.array([np.interp(places, middles, each) for each in steps.T / lengths])
+        found[on] = (ways / np.linalg.norm(ways, axis=0)).T
+    return found
+
+
 def _arrays(
     found: Members, axes: Sequence[Array], kinds: Sequence[int], dimensions: int
 ) -> dict[str, Array]:
@@ -36,11 +52,11 @@ def _arrays(
     arrays = arrays_of(curves, np.array([*kinds, CLUTTER])[pieces])
     numbers = arrays["curve"][firsts]
     listed = [axes[piece] for piece in pieces[np.argsort(numbers)][(numbers < 0).sum() :]]
-    return arrays | {
-        "along": np.where(arrays["curve"] < 0, 0.0, found.along),
-        "axis": np.concatenate([np.zeros((0, dimensions)), *listed]),
-        "axis_curve": np.repeat(np.arange(len(listed)), np.array(list(map(len, listed)), int)),
-    }
+    axis = np.concatenate([np.zeros((0, dimensions)), *listed])
+    owners = np.repeat(np.arange(len(listed)), np.array(list(map(len, listed)), int))
+    along = np.where(arrays["curve"] < 0, 0.0, found.along)
+    tangent = _tangents(axis, owners, arrays["curve"], along)
+    return arrays | {"along": along, "tangent": tangent, "axis": axis, "axis_curve": owners}
 
 
 def infer(
