@@ -101,7 +101,9 @@ TABLES = """
 input N[i, j]
 field C[i, j] in {ground, cell}
 grammar Late over {ground, cell} { forbid cell ground }
-C follows Late along j penalty 0
+field L[i, j] in {ground, cell}
+L follows Late along j
+energy (i / 2 - j + 0.2) * (L[i, j] == cell)
 energy (15 - N[i, j]) * (C[i, j] == cell)
 let inside[i, j] = C[i, j] == cell
 let objects[i, j] = components(inside)
@@ -120,7 +122,7 @@ def test_tables_are_those_of_the_whole_image(gramc):
     assert {path: path.read_text() for path in Path("out").glob("*.csv")} == tables
     assert (len(tables), numbers.max() > 9) == (2, True)
     assert np.array_equal(zarr.open_array("out/objects.zarr")[...], numbers)
-    assert tiled.splitlines()[1:3] == whole.splitlines()[1:3]
+    assert tiled.splitlines()[1:4] == whole.splitlines()[1:4]
     assert not Path("out/result.npz").exists()
 
 

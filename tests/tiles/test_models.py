@@ -130,6 +130,21 @@ def test_a_rule_on_whole_lines_gets_strips(tiled):
     assert found.result.energy == pytest.approx(model.map(data).energy, rel=5e-3)
 
 
+@pytest.mark.parametrize(
+    ("rule", "cut"),
+    [
+        ("forbid C[i, j] > C[i, j+1]", ("i",)),
+        ("forbid C[i+1, j] == C[i, j]", ("j",)),
+        ("forbid C[i, j] + C[i, j+1] == 0\nforbid C[i, j-1] + C[i, j] == 2", ("i",)),
+        ('grammar G over {0, 1} { forbid "10" }\nC follows G along j', ("i",)),
+        ("forbid C[i, j] + C[i, j+1] == 2", ("i", "j")),
+    ],
+)
+def test_an_order_or_a_period_keeps_its_axis_whole(rule, cut):
+    run = TiledRun.of(gramc.compile(PLAIN + rule).source, "map", {"N": counts()}, {}, 32)
+    assert tuple(run.grid_for(run.image).sides) == cut
+
+
 @pytest.mark.parametrize("tail", ["unless N[i, j] > 11", "unless N[i, j] > 11 penalty 0.7"])
 def test_a_rule_with_cuts_is_local_if_forbidden_words_define_it(tiled, tail):
     model = (

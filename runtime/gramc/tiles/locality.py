@@ -13,6 +13,7 @@ from gramc.graph.objects import object_lets
 from gramc.graph.operations import arguments_of
 from gramc.graph.problem import Problem
 from gramc.operators.reach import reach
+from gramc.tiles.mixing import unmixed_axes
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import DataError
 from gramc_compiler.ir.program import LineRule, Operation, Term
@@ -121,6 +122,8 @@ def _causes(declarations: Declarations, problem: Problem, unknown: set[str]) -> 
     for rule in program.rules:
         if longest_word(problem, rule) is None:
             yield [rule.axis], f"`{rule.name}` ({rule.span}) holds for a whole line"
+    for axis, part in unmixed_axes(problem, unknown):
+        yield [axis], f"`{part.name}` ({part.span}) keeps an order or a period over a whole line"
     in_energy = {each.name for each in program.operations_behind(problem.all_terms)}
     for name, each in program.operations.items():
         place = f"`{name}` ({each.span})"
