@@ -7,7 +7,7 @@ import pytest
 
 from gramc.operators import make_operator, shifts
 
-NAMES = ["blur", "convolve", "radon", "tof_radon", "linear"]
+NAMES = ["blur", "convolve", "radon", "tof_radon", "rays", "linear"]
 
 
 def random_case(name, seed):
@@ -28,6 +28,12 @@ def random_case(name, seed):
         return name, {"kernel": rng.random((size(9), size(9)))}, operand, operand
     if name == "linear":
         return name, {"A": rng.random((6, math.prod(operand)))}, operand, (2, 3)
+    if name == "rays":
+        operand, count = (*[(), (size(12),)][seed % 2], *operand[-2:]), size(500)
+        start, end = rng.normal(0, 30, (2, count, len(operand))).round(seed % 3)
+        timing = {"tof": rng.normal(0, 9, count), "tof_fwhm": length(9), "tof_width": length(3)}
+        arguments = {"start": start, "end": end, "voxel": rng.uniform(1, 2, len(operand))}
+        return name, arguments | (timing if seed % 4 > 1 else {}), operand, (count,)
     views, bins = size(40), size(90)
     optional = {
         "pixel": length(1),

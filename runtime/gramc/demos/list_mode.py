@@ -71,7 +71,7 @@ def to_the_ring(points: Array, random: np.random.Generator) -> tuple[Array, Arra
     return points - (tof + half)[:, None] * way, points - (tof - half)[:, None] * way, tof
 
 
-def ring_events(count: int, seed: int) -> dict[str, Array]:
+def ring_events(count: int, seed: int, water: float = WATER) -> dict[str, Array]:
     """By following pairs of photons, with no projector."""
     random, pieces, reach = (
         np.random.default_rng(seed),
@@ -84,7 +84,7 @@ def ring_events(count: int, seed: int) -> dict[str, Array]:
         points += random.normal(0, FWHM * SIGMA_PER_FWHM, points.shape)
         start, end, tof = to_the_ring(points, random)
         kept = np.maximum(np.abs(start[:, 0]), np.abs(end[:, 0])) < LENGTH / 2
-        kept &= random.random(len(tof)) < np.exp(-WATER * (chords(start, end, BODY)))
+        kept &= random.random(len(tof)) < np.exp(-water * chords(start, end, BODY))
         tof += random.normal(0, TOF_FWHM * SIGMA_PER_FWHM, len(tof))
         pieces.append([each[kept].astype(np.float32) for each in (start, end, tof)])
     columns = (np.concatenate(each)[:count] for each in zip(*pieces, strict=True))
@@ -106,18 +106,20 @@ def ring_pairs(count: int, seed: int) -> dict[str, Array]:
     return {"start": start, "end": end, "efficiency": efficiency / count}
 
 
-def ring_scan(events: int, seed: int, shape: tuple[int, ...], pairs: int) -> ListScan:
+def ring_scan(
+    events: int, seed: int, shape: tuple[int, ...], pairs: int, water: float = WATER
+) -> ListScan:
     """On a grid that is as long as the ring."""
     voxel = LENGTH / shape[0]
     centres = np.stack(np.meshgrid(*(centred(n) * voxel for n in shape), indexing="ij"), axis=-1)
     corners = (np.array(each) * voxel / 4 for each in itertools.product((-1, 1), repeat=3))
     truth = sum(activity_at(centres + corner) for corner in corners) / np.float64(8)
-    mu = WATER * activity_at(centres, (BODY,))
+    mu = water * activity_at(centres, (BODY,))
     given = ring_pairs(pairs, seed) | {"mu": mu, "voxel": voxel}
     sensitivity = gramc.load("pet_sensitivity").score(given)["sensitivity"]
     sensitivity *= events / (sensitivity * truth).sum()  # so that the body's activity is 1
     settings = {"sensitivity": sensitivity, "voxel": voxel, "tof_fwhm": TOF_FWHM, "fwhm": FWHM}
-    return ListScan(truth, ring_events(events, seed) | settings)
+    return ListScan(truth, ring_events(events, seed, water) | settings)
 
 
 def _panel(title: str, plane: Array) -> Panel:

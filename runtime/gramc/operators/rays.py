@@ -54,7 +54,8 @@ def rays(given: Arguments, shape: Shape, threads: int, _: object) -> Operator:
         if max(float(points.max()), -float(points.min())) > _FARTHEST * voxel.min():
             raise given.fault(name, f"lies past the limit of {_FARTHEST:g} voxels")
     tof, sigma, width = _timing(given, len(start))
-    reach = SIGMAS * sigma + max(width, math.hypot(*voxel) * (sigma < voxel.max())) / 2
+    # Under a sharp edge, the last plane that counts must do so in full.
+    reach = SIGMAS * sigma + width / 2 + math.hypot(*voxel) * (sigma < voxel.max())
     lines = Lines(start, end, tof, (1, *shape)[-3:], voxel, reach if sigma else math.inf)
     return Rays(lines, shape, sigma, width, threads)
 
