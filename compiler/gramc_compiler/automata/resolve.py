@@ -201,6 +201,8 @@ class Resolver:
     def _misspelt(self, spelling: tree.Spelling, letter: str) -> SourceError:
         if spelling.text in self.singles:
             hint = f"A string spells one-character symbols; write {spelling.text} without quotes."
+        elif not letter.isalnum():
+            hint = f"A symbol is an integer or a name, such as `gap`. {self._alphabet_hint()}"
         else:
             hint = did_you_mean(letter, self.singles) or self._alphabet_hint()
         return SourceError(f"`{letter}` is not a symbol of this grammar", spelling.span, hint)

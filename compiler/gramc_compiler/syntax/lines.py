@@ -10,6 +10,8 @@ from gramc_compiler.syntax.lexemes import Lexeme, lexeme
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
 COMPARATORS = frozenset({"==", "!=", "<", "<=", ">", ">="})
 BINARY = COMPARATORS | {"+", "-", "*", "/", "%", "^", "in", "and", "or", "if", "else"}
+# The tokens that `_marked` looks at, besides strings.
+_MARKED = frozenset("{ .. count measure energy mirrored choose at towards after closed".split())  # noqa: SIM905
 
 
 class PostLexer:
@@ -32,7 +34,11 @@ class PostLexer:
             if line_end is not None and self._ends_before(token, following):
                 yield from self._end_line()
             line_end = None
-            for marked in self._marked(token, following):
+            for marked in (
+                self._marked(token, following)
+                if token in _MARKED or token.type == "STRING"
+                else (token,)
+            ):
                 yield marked
                 self._advance(marked)
         unclosed = self.brackets[-1] if self.brackets else self.body

@@ -19,6 +19,8 @@ DESCRIPTIONS = {
     "NEWLINE": "the end of the line",
     "$END": "the end of the file",
 }
+NO_SYMBOL = "a symbol is an integer or a name"
+NAME_IT = "Write it without quotes, and give a mark such as `-` a name, such as `gap`."
 BARE_POINT = re.compile(r"(?<=[0-9])\.|\.(?=[0-9])")
 
 
@@ -101,6 +103,17 @@ def _known_slip(
     if token in ("*", "+", "?") and lines.in_pattern:
         hint = "It goes straight after what it repeats, on the same line."
         return SourceError(f"this `{token}` has nothing to repeat", span, hint)
+    if token == "[" and lines.in_pattern:
+        hint = "Write the choice `(a | b)`; for `[^a]`, list the other symbols. `.` is any symbol."
+        return SourceError("a pattern has no classes in square brackets", span, hint)
+    if token == "^" and lines.in_pattern:
+        hint = "A rule describes whole words, and `forbid` looks everywhere in them."
+        return SourceError("a pattern has no anchors", span, hint)
+    in_alphabet = "{" in lines.brackets and before in ("{", ",") and "NAME" in accepted
+    if in_alphabet and (token.type == "STRING" or token in (".", "*")):
+        return SourceError(NO_SYMBOL, span, NAME_IT)
+    if before == "-" and (lines.in_pattern or ("{" in lines.brackets and token in (",", "}"))):
+        return SourceError(NO_SYMBOL, before.span, NAME_IT)
     return None
 
 
@@ -122,7 +135,7 @@ def _expectation(accepted: set[str]) -> str:
         choices.append("an operator")
         accepted = accepted - (BINARY - {"else"}) - {"(", "["}
     ordered = sorted(
-        accepted - {"COUNT", "MEASURE", "ATTACH", "AFTER", "CLOSED"},
+        accepted - {"COUNT", "MEASURE", "ATTACH", "AFTER", "CLOSED", "ROW"},
         key=lambda kind: (kind == "NEWLINE", kind),
     )
     *most, last = choices + [DESCRIPTIONS.get(kind, f"`{kind}`") for kind in ordered]

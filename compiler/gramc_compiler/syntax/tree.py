@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import dataclass_transform
+from typing import TYPE_CHECKING, dataclass_transform
 
 from gramc_compiler.errors import Span
 from gramc_compiler.ir.program import Border
@@ -43,7 +43,7 @@ class Node(_Record):
         for part in vars(self).values():
             if isinstance(part, Node):
                 found.append(part)
-            elif isinstance(part, tuple):
+            elif isinstance(part, tuple) and part and not isinstance(part[0], float):
                 found += [item for item in part if isinstance(item, Node)]
         return found
 
@@ -99,6 +99,21 @@ class Reduction(Expr):
 
 class List(Expr):
     items: tuple[Expr, ...]
+
+
+class Row(List):
+    """A long list of plain numbers, which become nodes only where someone asks for its items."""
+
+    def __init__(self, span: Span) -> None:
+        vars(self).update(span=span, values=tuple(map(float, span.text[1:-1].split(","))))
+
+    if TYPE_CHECKING:
+        values: tuple[float, ...]
+    else:
+
+        @property
+        def items(self) -> tuple[Expr, ...]:
+            return tuple(Number(self.span, value) for value in self.values)
 
 
 class Bracket(Expr):
