@@ -11,6 +11,8 @@ from PIL import Image
 from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
 
+from gramc import compile as compile_model
+from gramc.cli.bindings import Bindings, bind
 from gramc.cli.truth import matching, numbered
 from gramc.io.objects import object_sums
 
@@ -168,3 +170,28 @@ def test_objects_are_matched_as_well_as_any_assignment():
         a, b = (each == np.arange(1, each.max() + 1)[:, None] for each in (found, true))
         near = 2 * (a[:, None] & b).sum(-1) >= (a[:, None] | b).sum(-1)
         assert matching(found, true)["matched"] == near[linear_sum_assignment(~near)].sum()
+
+
+def test_a_folder_reused_by_a_batch_or_after_a_scan_has_nothing_stale(gramc, cells):
+    gramc("run bright.gram N=cells.png -o out")
+    gramc("run ising i=3 j=3 --task mean --scan beta=0.1,0.2 -o out")
+    assert {"scan.csv", "objects.csv", "result.png"} & {*names_in("out")} == {"scan.csv"}
+    gramc("run bright.gram N=cells.png -o out")
+    assert not [*Path("out").glob("scan.*")]
+
+
+@pytest.mark.parametrize(
+    ("given", "voxel"), [([], [8, 1, 2]), (["voxel=3,1,1"], [3, 1, 1])], ids=["file", "given"]
+)
+def test_features_take_their_voxel_from_the_file(gramc, given, voxel):
+    model = compile_model("""
+        param voxel = [1, 1, 1]
+        input N[z, y, x]
+        let f[z, y, x, k] = features(N, voxel=voxel)
+    """)
+    sizes = {"PhysicalSizeZ": 2, "PhysicalSizeY": 250, "PhysicalSizeYUnit": "nm"}
+    metadata = {"axes": "ZYX", "PhysicalSizeX": 0.5, **sizes}
+    tifffile.imwrite("stack.ome.tif", np.ones((5, 6, 7), np.uint8), metadata=metadata)
+    saved = Bindings({"voxel": np.array([9, 9, 1])})
+    found = bind(model, ["N=stack.ome.tif"], bind(model, given, saved))
+    assert found.data["voxel"] == pytest.approx(voxel)

@@ -35,6 +35,7 @@ class Bindings:
     sources: dict[str, Loaded] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
     truth: FileValue | None = None
+    given: frozenset[str] = frozenset()  # the names that were assigned, and not merely saved
     lazy: bool = False  # whether images stay on the disk
 
     def copy(self) -> "Bindings":
@@ -81,6 +82,11 @@ def bind(
     # Params come first, since one may decide an alphabet.
     for name in sorted(values, key=lambda name: model.names.get(name) != "param"):
         bindings.data[name] = value_of(model, name, values[name], bindings, with_sheets)
+    bindings.given |= set(values)
+    if new := {name: each for name, each in bindings.sources.items() if name in values}:
+        from gramc.cli.voxels import voxels_of
+
+        bindings.data |= voxels_of(declarations(model), new, bindings.given)
     if (dots := model.dots_name) and dots in values and dots in bindings.sources:
         from gramc.cli.frames import bind_frames
 

@@ -104,6 +104,7 @@ def run_records(batch: Batch, sets: Assignments, shared: Bindings) -> None:
     for field, file in wholes.items():
         if folder and (parts := [spelt[n][field] for n in named if field in spelt.get(n, ())]):
             write_bytes(folder / file, b"".join(parts))
+            batch.written.append(folder / file)
 
 
 def _run_piece(

@@ -72,7 +72,7 @@ def run_scan(
     if done:
         batch.table = table(_printed(done))
         if batch.folder is not None:
-            _write(batch.folder, done)
+            batch.written += _write(batch.folder, done)
 
 
 def _numbers(report: Mapping[str, Any]) -> dict[str, tuple[float, float]]:
@@ -94,7 +94,7 @@ def _printed(points: list[ScanPoint]) -> list[list[str]]:
     return [[*points[0].values, *points[0].measures], *rows]
 
 
-def _write(folder: Path, points: list[ScanPoint]) -> None:
+def _write(folder: Path, points: list[ScanPoint]) -> list[Path]:
     from gramc.pictures.plots import scan_picture
 
     measures, text = list(points[0].measures), io.StringIO()
@@ -111,3 +111,4 @@ def _write(folder: Path, points: list[ScanPoint]) -> None:
     if measures:
         scan_picture(across, curves).save(picture := io.BytesIO(), "PNG")
         write_bytes(folder / PLOT, picture.getvalue())
+    return [folder / TABLE, *[folder / PLOT] * bool(measures)]

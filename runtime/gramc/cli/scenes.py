@@ -109,4 +109,7 @@ def _write_whole_table(
             curve, order = (first_draw(arrays[key]) for key in ("curve", "order"))
         groupings.append((scene.rows[output.dots], curve, order))
     source = whole.sources[output.dots]
-    output.write_curves(source, source.array, *curves.joined(len(source.array), groupings))
+    written = output.write_curves(
+        source, source.array, *curves.joined(len(source.array), groupings)
+    )
+    batch.written += [path for path in written if path.parent == batch.folder]

@@ -15,6 +15,7 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.graph.arrays import held_values
+from gramc.io.lengths import in_one_unit
 from gramc.io.loaded import Calibration
 from gramc_compiler.ir.program import Symbol
 
@@ -77,7 +78,7 @@ def _scales(axes: Axes, calibration: Calibration | None) -> list[tuple[str, floa
     """Each axis's name, step and unit. The file's own letters name them, if it has one for each."""
     if calibration is None or len(calibration.axes) < len(axes):
         return [(axis, 1.0, PIXEL) for axis in axes]
-    own = calibration.of_axes(range(len(axes)))
+    own = in_one_unit(calibration.of_axes(range(len(axes))))
     named = "Q" not in own.axes and len(set(own.axes)) == len(axes)
     steps = zip(own.axes.lower() if named else axes, own.spacing, own.units, own.axes, strict=True)
     return [

@@ -30,6 +30,7 @@ REPORT, FORMAT_VERSION = "result.json", 1
 SCORES = "truth"  # against known labels: one of a result's diagnostics, and a key of its own here
 TOTALS = ("value", "error", "log_z", "count")  # which only some tasks have
 MOST_SLOPES = 4096  # of one gradient; more are left to the archive
+MOST_HASHED = 2**24  # bytes of one file, which take some hundredths of a second
 MOST_LISTED = 2**16  # entries of one param, which are over 1 MB of text
 LARGEST_NUMBER = 10**300  # most readers hold a number as a float, so a larger count is text
 PACKAGES = ("gramc", "numpy", "numba")
@@ -59,12 +60,15 @@ def write_report(
             archives.write_npz(stream, large)
     for name in large:
         contents["params"][name]["file"] = archive.name
-    files = [*beside, *[archive] * bool(large)]
-    # A fit leaves the files of an earlier run in place, and so keeps the list of them.
-    if listed := _listed(path) | {file.name: _digest(file) for file in files}:
-        contents["files"] = listed
+    contents |= listing(path, [*beside, *[archive] * bool(large)])
     write_bytes(path, as_json(contents).encode())
     return [archive] * bool(large) + [path]
+
+
+def listing(report: Path, files: Sequence[Path]) -> dict[str, Any]:
+    """The key that lists a report's files. A fit leaves those of an earlier run, and their list."""
+    listed = _listed(report) | {file.name: _digest(file) for file in files}
+    return {"files": listed} if listed else {}
 
 
 def clear_earlier(folder: Path, keep: Collection[Path] = ()) -> None:
@@ -87,10 +91,13 @@ def _listed(report: Path) -> dict[str, str]:
 
 
 def _digest(path: Path) -> str:
-    """Of a file's contents; of the names, sizes and times of a folder's files; or empty."""
-    if not path.is_dir():
-        return "".join(finished.digests([path]).values()) if path.is_file() else ""
-    states = ((str(each.relative_to(path)), each.lstat()) for each in sorted(path.rglob("*")))
+    """Of a small file's contents, or else of sizes and times. Empty if there is nothing."""
+    if not path.exists():
+        return ""
+    if path.is_file() and path.stat().st_size <= MOST_HASHED:
+        return "".join(finished.digests([path]).values())
+    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    states = ((str(each.relative_to(path)), each.lstat()) for each in files)
     return digest([(name, state.st_size, state.st_mtime_ns) for name, state in states])
 
 

@@ -14,6 +14,7 @@ from gramc.backend.arrays import Array
 from gramc.graph.arrays import is_text
 from gramc.io import archives, curves, formats, objects
 from gramc.io.atomic import write_bytes, writing
+from gramc.io.lengths import sides
 from gramc.io.loaded import Calibration, Loaded
 from gramc.io.names import distinct
 from gramc.io.report import REPORT, clear_earlier, params_archive, write_report
@@ -161,9 +162,7 @@ class OutputFolder:
         """The step along each axis of space, from the first file that gives it."""
         found: dict[str, float] = {}
         for name, source in reversed(list(sources.items())):
-            if own := source.calibration:
-                steps = zip(self.axes.get(name, ()), own.spacing, own.units, own.axes, strict=False)
-                found |= {axis: step for axis, step, unit, kind in steps if unit and kind in "XYZ"}
+            found |= sides(source.calibration, self.axes.get(name, ()))
         return found
 
     def _write_field(
