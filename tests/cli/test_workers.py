@@ -130,6 +130,8 @@ def test_a_worker_that_is_not_like_this_machine_is_refused(cluster, gramc, targe
 @pytest.mark.usefixtures("scans")
 @pytest.mark.parametrize("said", ["the cluster has no worker left", "the scheduler is gone"])
 def test_a_cluster_that_collapses_leaves_a_report_of_what_finished(gramc, monkeypatch, said):
+    import dask
+
     from gramc.cli import batch
 
     threads = {"processes": False, "protocol": "tcp", "host": LOOPBACK, "dashboard_address": None}
@@ -149,7 +151,10 @@ def test_a_cluster_that_collapses_leaves_a_report_of_what_finished(gramc, monkey
 
     monkeypatch.setattr(batch, "bind", bind)
     monkeypatch.setattr("gramc.cli.workers.SECONDS_WITHOUT_WORKERS", 0.5)
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **threads) as own:
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "2s"}),  # or its close waits 30
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, **threads) as own,
+    ):
         outcome = gramc(f"{BATCH} -o out --scheduler {own.scheduler_address}", status=1)
         released.set()
     report = json.loads(Path("out/result.json").read_text())

@@ -163,6 +163,9 @@ class Workers(ExitStack):
     def _client(self) -> Any:
         distributed = _distributed()
         connect = partial(distributed.Client, timeout=SECONDS_TO_CONNECT, set_as_default=False)
+        log = logging.getLogger("distributed.client")  # which has a traceback for a lost scheduler
+        self.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
         if self._address:
             try:
                 client = connect(self._address)

@@ -120,9 +120,8 @@ class TiledRun:
         fields = image.whole.program.all_fields
         image = image.with_given({name: solver.stored[name] for name in fields})
         image = with_whole_results(image, grid, (), space, notes)
-        totals = totals_of(
-            image, grid, {t: solver.guesses(t, r) for t, r in records.items()}, space
-        )
+        guesses = {tile: solver.guesses(tile, record) for tile, record in records.items()}
+        totals = totals_of(image, grid, guesses, records.values(), space)
         if totals.broken:
             raise NotConverged(f"the tiles do not fit together: {totals.broken}")
         result = _result(self.task, image, totals, records)

@@ -24,7 +24,7 @@ from gramc.solving import Answer, Options, seed_of
 from gramc.tiles import windows
 from gramc.tiles.grid import Tile, TileGrid
 from gramc.tiles.image import LargeImage
-from gramc.tiles.totals import Guesses
+from gramc.tiles.totals import Guesses, core_scores, settled_terms
 from gramc.tiles.workspace import Record, Workspace
 from gramc_compiler.errors import GramError, Infeasible, NotConverged
 from gramc_compiler.ir.formula import INFINITY
@@ -105,7 +105,8 @@ class TileSolver:
             answer = self._answer(problem, self._held(problem, tile, window), options)
         except GramError as error:
             raise error.within(windows.described(window)) if window else error from None
-        found, record = _arrays(problem, answer), {}
+        found, settled = _arrays(problem, answer), settled_terms(image, self.grid)
+        record = core_scores(problem, answer.fields, settled, window, core)
         for name, (field, _, _) in stored_types(problem.program, self.task).items():
             axes = image.axes[field]
             own = found[name][windows.index_of(axes, windows.within(window, core))]

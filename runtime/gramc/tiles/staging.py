@@ -20,6 +20,7 @@ def staged(image: LargeImage, grid: TileGrid, space: Workspace) -> LargeImage:
     for number, (name, array) in enumerate(image.given.items()):
         if not (axes := image.axes.get(name)) or not array.ndim:
             continue
+        axes += ("",) * (array.ndim - len(axes))  # colours
         block = array.chunksize if is_lazy(array) else array.shape
         spanned = [axis for axis, n in zip(axes, block, strict=True) if n == grid.sizes.get(axis)]
         if not spanned:

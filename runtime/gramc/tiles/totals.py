@@ -4,6 +4,7 @@ In comes the image with its fields given. Out come `ImageTotals`.
 """
 
 import math
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,14 +13,15 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.graph.arrays import wrapped
 from gramc.graph.evaluate import Box
-from gramc.graph.problem import Problem
+from gramc.graph.operations import worked_out
+from gramc.graph.problem import Fields, Problem
 from gramc.graph.rewrite import without_zero_weights
 from gramc.graph.rules import cuts, line_energies, rule_automaton, rule_energy
 from gramc.graph.score import term_total
 from gramc.tiles import windows
 from gramc.tiles.grid import Tile, TileGrid
 from gramc.tiles.image import LargeImage
-from gramc.tiles.locality import longest_word
+from gramc.tiles.locality import longest_word, term_radius
 from gramc.tiles.workspace import Record, Workspace
 from gramc_compiler.ir.program import LineRule, Term
 
@@ -37,11 +39,17 @@ class ImageTotals:
 
 
 def totals_of(
-    image: LargeImage, grid: TileGrid, guesses: dict[Tile, Guesses], space: Workspace
+    image: LargeImage,
+    grid: TileGrid,
+    guesses: dict[Tile, Guesses],
+    solved: Iterable[Record],
+    space: Workspace,
 ) -> ImageTotals:
-    program = image.whole.program
+    """`solved` are the tiles' records, with the terms that they have scored already."""
+    program, solved = image.whole.program, list(solved)
+    left = [term for term in program.terms if _key(term.name) not in solved[0]]
     words = (term for rule in program.rules for term in rule.local or ())
-    image = image.keeping([*program.terms, *words], (r for r in program.rules if r.local is None))
+    image = image.keeping([*left, *words], (r for r in program.rules if r.local is None))
     calls = {tile: partial(_totals, image, grid.core(tile), guesses[tile]) for tile in grid.tiles}
     records = list(space.run("energy", calls).values())
 
@@ -49,8 +57,9 @@ def totals_of(
         return np.stack([record[key] for record in records])
 
     names = dict.fromkeys([part.name for part in (*program.terms, *program.rules)])
-    terms = {name: math.fsum(each.get(f"term {name}", 0) for each in records) for name in names}
-    broken = next((str(each["the fault"]) for each in records if "the fault" in each), None)
+    every = [*solved, *records]
+    terms = {name: math.fsum(each.get(_key(name), 0) for each in every) for name in names}
+    broken = next((str(each["the fault"]) for each in every if "the fault" in each), None)
     found = ImageTotals(terms, broken, {}, {}, {})
     for name, field in program.all_fields.items():
         held, sites = stacked(f"held {name}"), math.prod(image.whole.shape(name))
@@ -68,22 +77,51 @@ def totals_of(
     return found
 
 
-def _totals(image: LargeImage, core: Box, guesses: Guesses) -> Record:
-    window = image.around(core)
-    own = [term for term in image.whole.program.terms if windows.owns(image.whole, core, term)]
-    problem = without_zero_weights(image.keeping(own, image.whole.program.rules).bound(window))
-    inner = windows.within(window, core)
-    record: Record = {}
+def _key(term: str) -> str:
+    return f"term {term}"
+
+
+def settled_terms(image: LargeImage, grid: TileGrid) -> set[str]:
+    """Those that a tile should score as it is solved: no other tile's fields enter them, and their
+    operators would have to be worked out again."""
+    whole, program = image.whole, image.whole.program
+
+    def is_settled(term: Term) -> bool:
+        moves = {*grid.sides} <= {*term.extent.axes}
+        alone = not any(term_radius(whole, term, axis, image.free) for axis in grid.sides)
+        return moves and alone and bool(program.operations_behind([term]))
+
+    return {t.name for t in program.terms} - {t.name for t in program.terms if not is_settled(t)}
+
+
+def core_scores(
+    problem: Problem, fields: Fields, names: Collection[str], window: Box, core: Box
+) -> Record:
+    """The named terms and rules of a window's problem, over its core."""
+    inner, record = windows.within(window, core), {_key(name): np.zeros(()) for name in names}
+    problem = without_zero_weights(problem)
+    terms = [term for term in problem.program.terms if term.name in names]
+    problem = worked_out(problem, fields, only_for=terms)
     scored: list[tuple[Term | LineRule, tuple[Array, str | None]]] = [
-        (term, term_total(problem, windows.confined(problem, term, inner), {}))
-        for term in problem.program.terms
+        (term, term_total(problem, windows.confined(problem, term, inner), fields))
+        for term in terms
     ]
-    scored += [(rule, _rule_total(problem, rule, inner)) for rule in problem.program.rules]
+    rules = (rule for rule in problem.program.rules if rule.name in names)
+    scored += [(rule, _rule_total(problem, rule, inner)) for rule in rules]
     for part, (total, where) in scored:
-        record[f"term {part.name}"] = record.get(f"term {part.name}", 0) + total
+        record[_key(part.name)] += total
         if where is not None:
             fault = f"`{part.name}` ({part.span}) is broken {where.strip()}"
             record.setdefault("the fault", np.array(f"{windows.described(window)}, {fault}"))
+    return record
+
+
+def _totals(image: LargeImage, core: Box, guesses: Guesses) -> Record:
+    window = image.around(core)
+    own = [term for term in image.whole.program.terms if windows.owns(image.whole, core, term)]
+    problem = image.keeping(own, image.whole.program.rules).bound(window)
+    names = {part.name for part in (*problem.program.terms, *problem.program.rules)}
+    inner, record = windows.within(window, core), core_scores(problem, {}, names, window, core)
     for name, field in problem.program.all_fields.items():
         values = image.part(name, (problem.data | problem.known)[name], inner)
         pairs = [(image.part(name, image.given[name], box), made[name]) for box, made in guesses]
