@@ -225,8 +225,17 @@ def _require_task(task: str) -> None:
 
 
 def compile(text: str, name: str = "<text>") -> Model:
-    """A model from source text. Errors call it `name`."""
-    return Model(Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n")))
+    """A model from source text. Errors call it `name`, and stored params lie beside that."""
+    return _model(text, name, Path(name).parent)
+
+
+def _model(text: str, name: str, folder: Path) -> Model:
+    source = Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n"))
+    if compiled.declarations(source).params_file:
+        from gramc.io.stored import with_stored_params
+
+        source = with_stored_params(compiled.declarations(source), folder)
+    return Model(source)
 
 
 def bundled() -> dict[str, Path]:
@@ -243,7 +252,7 @@ def load(path: str | os.PathLike[str]) -> Model:
     try:
         if file.stat().st_size > limits.FILE_BYTES.most:
             raise SourceError(f"this file passes {limits.FILE_BYTES}", Span(Source(name, ""), 0, 0))
-        return compile(file.read_text(encoding="utf-8-sig"), name)
+        return _model(file.read_text(encoding="utf-8-sig"), name, file.parent)
     except FileNotFoundError:
         hint = did_you_mean(file.stem, bundled()) or "`gramc list` shows the bundled ones."
         raise DataError(f"there is no file or bundled model `{name}`. {hint}") from None

@@ -1,10 +1,13 @@
 """The names that a file declares. With these alone, data are bound before anything is derived."""
 
+import json
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
+
+import numpy as np
 
 from gramc_compiler.check.constants import Constants, Value
 from gramc_compiler.errors import Source, SourceError, did_you_mean
@@ -28,6 +31,8 @@ OPTIONS = (
 )
 CONSTRAINTS = ("positive", "stochastic")
 AHEAD = "ahead"  # in the place of a constraint: only the task `fit` estimates the param
+STORED = "params"  # on a `run` line, it names a file of their values
+FEATURES = ("features", "blob_features")
 REAL_DOMAINS = ("real", "nonnegative")
 _ANY_SIZE = 16
 _Array = (
@@ -105,6 +110,33 @@ class Declarations:
     def mirrored(self) -> frozenset[str]:
         return self._axes_that_are("mirrored")
 
+    @cached_property
+    def stored(self) -> dict[str, Value]:
+        """The values that take the place of some params' defaults."""
+        values = json.loads(self.source.stored or "{}")
+        return {name: np.array(value, np.float64) for name, value in values.items()}
+
+    @property
+    def params_file(self) -> tree.Name | None:
+        """The name that follows `params=` on the `run` line."""
+        settings = (each for line in self.all(tree.RunLine) for each in line.options)
+        for value in (each.value for each in settings if each.name.text == STORED):
+            if not isinstance(value, tree.Name):
+                hint = "`params=weights` reads weights.json, beside this file."
+                raise SourceError("`params` is followed by a name", value.span, hint)
+            return value
+        return None
+
+    @cached_property
+    def taking_colour(self) -> frozenset[str]:
+        """The inputs that only features read. Those have no units, so colour can be made grey."""
+        calls = (let.body for let in self.all(tree.Let) if isinstance(let.body, tree.Call))
+        operands = [node for c in calls if c.name.text in FEATURES for node in c.arguments[:1]]
+        others = (each for each in self.statements if not isinstance(each, tree.Input))
+        uses = [name for each in others for name in names_in(each)]
+        named = [node.text for node in operands if isinstance(node, tree.Name)]
+        return frozenset(n for n in self.names("input") if 0 < named.count(n) == uses.count(n))
+
     def constants(
         self, given: Mapping[str, Value] | None = None, sizes: Mapping[str, int] | None = None
     ) -> Constants:
@@ -121,11 +153,12 @@ class Declarations:
             return (sizes or {}).get(name) or (constants.integer(size) if size else _ANY_SIZE)
 
         params: dict[str, Value] = {}
+        given = {**self.stored, **(given or {})}
         constants = Constants(params, length_of)
         for name in self.param_order:
             default = self.declared[name]
             assert isinstance(default, tree.Param)
-            params[name] = given[name] if given and name in given else constants(default.value)
+            params[name] = given[name] if name in given else constants(default.value)
         return constants
 
     def axes_in_defaults(self, given: Container[str]) -> dict[str, list[str]]:
@@ -134,7 +167,7 @@ class Declarations:
         for param in self.param_order:
             default = self.declared[param]
             assert isinstance(default, tree.Param)
-            for name in () if param in given else names_in(default.value):
+            for name in () if param in given or param in self.stored else names_in(default.value):
                 if axes := [name] if self.kinds.get(name) == "axis" else found.get(name):
                     found[param] = list(dict.fromkeys([*found.get(param, ()), *axes]))
         return found
@@ -178,8 +211,9 @@ class Declarations:
             return int(number) if number.is_integer() else number
 
         return task.text, {
-            _one_of(s.name, OPTIONS, "option"): value(s.value, s.name.text == "gradient")
+            s.name.text: value(s.value, s.name.text == "gradient")
             for s in lines[0].options
+            if _one_of(s.name, (*OPTIONS, STORED), "option") != STORED
         }
 
 

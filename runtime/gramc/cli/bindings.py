@@ -48,7 +48,8 @@ def declarations(model: Model) -> Declarations:
 
 def bindable(model: Model) -> dict[str, str]:
     """Each name's kind. A visual grammar also takes a grouping, which its file does not declare."""
-    return ({"next": "grouping"} if model.dots_name else {}) | model.names
+    outlines = dict.fromkeys(model.object_axes, "objects")  # which `fit` takes as labels
+    return ({"next": "grouping"} if model.dots_name else {}) | model.names | outlines
 
 
 def saved_params(model: Model, file: str, params: Path | None = None) -> Bindings:
@@ -140,6 +141,7 @@ def value_of(
         file.path, file.part, len(axes) or None, symbols, axes, is_dots, with_sheet and bool(axes)
     )
     request = replace(request, lazy=bindings.lazy and bool(axes))
+    request = replace(request, colour=name in declarations(model).taking_colour)
     if symbols:
         loaded, array = levels.read_labels(request, file.levels, origin)
     else:

@@ -51,7 +51,7 @@ def run_options(command: Command) -> Command:
             click.option("--sweeps", type=int, help="Run exactly this many sweeps."),
             click.option("--tolerance", type=float, help="How precise the answer must be."),
             click.option("--seconds", type=float, help="Stop after about this long."),
-            click.option("--loss", help="What a fit lowers: likelihood or errors."),
+            click.option("--loss", help="What a fit lowers: likelihood, errors or sites."),
             click.option("--threads", type=int, help="How many threads to use."),
             click.option("--device", type=click.Choice(["cpu", "cuda"]), help="Where kernels run."),
             click.option("--start", multiple=True, metavar="FIELD=VALUE", help="Begin from this."),

@@ -1,11 +1,13 @@
 """The task `fit`: data sets go in, and a result with the params that they share comes out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from gramc.backend.arrays import plain
-from gramc.graph.bind import bind
+from gramc.graph.bind import bind, bind_params
 from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.operations import forgetting
 from gramc.graph.problem import Problem
@@ -15,6 +17,8 @@ from gramc.learn.expect import with_multipliers
 from gramc.learn.fitting import estimate, held_out_likelihood
 from gramc.learn.joined import joined_for_fit
 from gramc.learn.labels import labels_of, unlabelled
+from gramc.learn.outlined import with_outlines_as_labels
+from gramc.learn.sites import fit_sites
 from gramc.options import check_options
 from gramc.plan import make_plan
 from gramc.result import Result
@@ -29,17 +33,30 @@ BY_ERRORS = (
 )
 
 DataSets = Sequence[Mapping[str, Any]]
+Made = TypeVar("Made")
+
+
+@contextmanager
+def _named(number: int, data_sets: DataSets) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise error.within(f"data set {number}") if len(data_sets) > 1 else error from None
+
+
+def _each(make: Callable[[Mapping[str, Any]], Made], data_sets: DataSets) -> Iterator[Made]:
+    for number, data in enumerate(data_sets):
+        with _named(number, data_sets):
+            yield make(data)
 
 
 def _bound(declarations: Declarations, data_sets: DataSets, options: Options) -> dict[int, Problem]:
     """By the number of the first data set in each, since short lines are joined."""
     problems, joined = {}, joined_for_fit(declarations, data_sets)
     for number, data in enumerate(data_sets):
-        try:
+        with _named(number, data_sets):
             if problem := joined[number] if number in joined else bind(declarations, data):
                 problems[number] = with_multipliers(problem, options)[0]
-        except DataError as error:
-            raise error.within(f"data set {number}") if len(data_sets) > 1 else error from None
     if not any(each.has_evidence for each in problems.values()):
         raise DataError("there is nothing to fit to: give some of a field, or `observe` some data")
     return problems
@@ -91,16 +108,22 @@ def fit_all(
     task, written = declarations.run_line()
     loss = given.pop("loss", None) or written.get("loss")
     options = check_options("fit", None, given | ({"loss": loss} if loss else {}))
+    data_sets = list(_each(partial(with_outlines_as_labels, declarations), data_sets))
     if declarations.to_choose({name for data in data_sets for name in data}):
         best, diagnostics["choose"] = _chosen(declarations, data_sets, names, options)
         data_sets = [{**best, **data} for data in data_sets]
-    problems = _bound(declarations, data_sets, options)
-    titles = [titles[number] or f"data set {number}" for number in problems]
-    if only_labels := not loss and task == "map" and _is_wide_classifier(problems[0], names):
-        options = replace(options, loss="errors")
-    fitted = estimate(declarations, list(problems.values()), names, options, titles)
-    fitted.notes += [BY_ERRORS] * only_labels
-    found = problems[0].data | fitted.params
+    if options.loss == "sites":  # which holds one data set at a time
+        bound = _each(partial(bind, declarations), data_sets)
+        fitted = fit_sites(declarations, bound, len(data_sets), names, options)
+        found = {**bind_params(declarations, data_sets[0])[0].params, **fitted.params}
+    else:
+        problems = _bound(declarations, data_sets, options)
+        titles = [titles[number] or f"data set {number}" for number in problems]
+        if only_labels := not loss and task == "map" and _is_wide_classifier(problems[0], names):
+            options = replace(options, loss="errors")
+        fitted = estimate(declarations, list(problems.values()), names, options, titles)
+        fitted.notes += [BY_ERRORS] * only_labels
+        found = problems[0].data | fitted.params
     result = Result("fit", fitted.method, {}, {}, approximate=fitted.approximate, seed=options.seed)
     result.params = {name: plain(found[name]) for name in declarations.names("param")}
     result.log_likelihood, result.diagnostics = (

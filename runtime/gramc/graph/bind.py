@@ -13,7 +13,7 @@ from gramc.graph.arrays import observed_positions, positions, real_values
 from gramc.graph.lookups import check_lookups
 from gramc.graph.operations import worked_out
 from gramc.graph.problem import Problem
-from gramc.graph.sizes import axis_sizes
+from gramc.graph.sizes import axis_sizes, in_colour
 from gramc_compiler.check.constants import Constants
 from gramc_compiler.check.declarations import Declarations, with_article
 from gramc_compiler.distributions import DISTRIBUTIONS
@@ -89,7 +89,7 @@ def bind(
     matrices = {name: given[name] for name in matrix_inputs(declarations, program) if name in given}
     matrices |= {name: given[name] for name in given if is_argument(declarations, name)}
     arrays = {
-        name: _array(program, name, value)
+        name: _array(program, name, _grey(declarations, name, value))
         for name, value in given.items()
         if name not in matrices and declarations.kinds[name] in ("input", "observation", "field")
     }
@@ -146,6 +146,13 @@ def matrix_inputs(declarations: Declarations, program: Program) -> set[str]:
     """The inputs without axes that operators take whole."""
     whole = {name for each in program.operations.values() for name in each.arrays.values()}
     return {name for name in declarations.names("input") if not declarations.axes_of(name)} & whole
+
+
+def _grey(declarations: Declarations, name: str, value: Any) -> Any:
+    if not in_colour(declarations, name, value):
+        return value
+    red, green, blue = np.moveaxis(numbers(name, value), -1, 0)[:3]
+    return (np.add(red, green, dtype=np.float64) + blue) / 3
 
 
 def _array(program: Program, name: str, value: Any) -> Array:

@@ -17,6 +17,7 @@ from gramc.learn.newton import finished
 from gramc.learn.objective import Likelihood
 from gramc.learn.report import Fit
 from gramc.learn.roles import reads, roles_of
+from gramc.learn.sites import fit_sites
 from gramc.learn.space import Params, ParamSpace, checked_start
 from gramc.learn.starts import off_the_edge
 from gramc.learn.stochastic import REAL_SWEEPS, StochasticFit
@@ -154,6 +155,8 @@ def estimate(
 ) -> FieldFit:
     """The params of those names, shared by the problems. If those have `titles`, labels that break
     a rule are left out and noted under them. Otherwise they are refused."""
+    if options.loss == "sites":
+        return FieldFit(**vars(fit_sites(declarations, problems, len(problems), names, options)))
     fit = partial(_estimate, declarations, options=options, titles=titles)
     return with_cameras(fit, declarations, problems, names, Options(_SEED, options.threads))
 

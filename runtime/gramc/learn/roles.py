@@ -73,11 +73,19 @@ def _prior(param: tree.Param, problem: Problem) -> tuple[Array, Array] | None:
     return found[0], found[1]
 
 
+def written_role(declarations: Declarations, problem: Problem, name: str) -> Role:
+    """As far as the param's own line says."""
+    param = declarations.declared[name]
+    assert isinstance(param, tree.Param)
+    mark = param.constraint.text if param.constraint else None
+    return Role(None if mark == AHEAD else mark, _prior(param, problem))
+
+
 def _role(declarations: Declarations, problem: Problem, name: str, names: list[str]) -> Role | None:
     program, param = problem.program, declarations.declared[name]
     assert isinstance(param, tree.Param)
-    written, prior = param.constraint and param.constraint.text, _prior(param, problem)
-    written = None if written == AHEAD else written
+    own = written_role(declarations, problem, name)
+    written, prior = own.constraint, own.prior
     terms = [term for term in program.terms if reads(term.formula, name)]
     cuts = [rule.unless for rule in program.rules if rule.unless]
     for term in (*(t for t in terms if t.kind in ("forbid", "expect")), *cuts):
