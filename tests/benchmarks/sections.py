@@ -44,6 +44,8 @@ STUDIES = {
     "thorax": Section("reconstruction", "pet"),
     "measured": Section("reconstruction", "pet"),
     "nuclei": Section("segmentation", "nuclei", ("skimage",)),
+    "cameras": Section("cameras", "nuclei", ("skimage",)),
+    "large_field": Section("cameras", "nuclei", ("skimage",)),
     "axons": Section("segmentation", "axons", ("skimage", "sklearn")),
     "min_cuts": Section("searches", packages=("maxflow",)),
     "large_tagger": Section("training", packages=("pycrfsuite",)),

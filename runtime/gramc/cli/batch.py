@@ -19,7 +19,7 @@ from gramc.cli.summary import columns, one_line, pairs
 from gramc.cli.workers import Workers
 from gramc.io import finished
 from gramc.io.atomic import check_writable, write_bytes
-from gramc.io.report import FORMAT_VERSION, REPORT, as_json, clear_earlier, outline_of
+from gramc.io.report import FORMAT_VERSION, REPORT, as_json, clear_earlier, listing, outline_of
 
 Report = dict[str, Any]
 
@@ -43,6 +43,7 @@ class Batch:
     failures: dict[str, Failure] = field(default_factory=dict)
     unchanged: set[str] = field(default_factory=set)
     shared: Report = field(default_factory=dict)  # the params that were fitted to them all
+    written: list[Path] = field(default_factory=list)  # beside the data sets' folders
     table: str | None = None  # what to print in place of a line for each data set
 
     def check_folders(self, names: Sequence[str]) -> None:
@@ -82,7 +83,11 @@ class Batch:
         """Reports in the order of the data sets, however they ended. Gives the exit status."""
         done = {name: self.reports[name] for name in self.names if name in self.reports}
         failed = {name: self.failures[name].message for name in sorted(self.failures)}
-        text = as_json({"format": FORMAT_VERSION, **self.shared, "results": done, "failed": failed})
+        contents = {"format": FORMAT_VERSION, **self.shared, "results": done, "failed": failed}
+        if self.folder is not None:
+            clear_earlier(self.folder, [*self.inputs, *self.written])
+            contents |= listing(self.folder / REPORT, self.written)
+        text = as_json(contents)
         if self.folder is not None:
             write_bytes(self.folder / REPORT, text.encode())
         click.echo(text if print_json else self._summary(done), nl=False)
