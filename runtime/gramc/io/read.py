@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from gramc.io import (
     archives,
+    coincidences,
     images,
     interfile,
     lazy,
@@ -41,6 +42,7 @@ READERS: dict[tuple[str, ...], Reader] = {
     mrc.SUFFIXES: mrc.read_mrc,
     interfile.SUFFIXES: interfile.read_interfile,
     (star.SUFFIX,): star.read_star,
+    (coincidences.SUFFIX,): coincidences.read_petsird,
     (".csv", ".tsv"): tables.read_table,
     (".txt", ".dat"): _read_plain_text,
     records.SUFFIXES: words.read_field,
