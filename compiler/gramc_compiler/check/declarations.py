@@ -373,8 +373,9 @@ def _check_fitted(declarations: Declarations) -> None:
             if isinstance(node, tree.Name) and node.text in fitted:
                 message = f"`{node.text}` is marked `fit`, so it cannot {use}"
                 raise SourceError(message, node.span, hint)
+    is_visual = bool(declarations.all(tree.VisualGrammar))
     for param in params:
-        if declarations.all(tree.VisualGrammar) and (
+        if is_visual and (
             param.choose or (param.constraint and param.constraint.text == "stochastic")
         ):
             message = "beside a visual grammar, a param takes no `stochastic` and no `choose`"
