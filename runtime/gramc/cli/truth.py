@@ -1,6 +1,5 @@
 """`--truth`: a result and the true labels go in, and Dice and the F1 of objects come out."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,7 +63,7 @@ def read_truth(model: Model, task: str, bindings: Bindings) -> Truth:
     else:
         labels = _objects_in(request)
     for other, own in model.array_axes.items():
-        if own[: len(axes)] == axes and len(shape := np.shape(bindings.data.get(other))) >= len(
+        if own[: len(axes)] == axes and len(shape := np.shape(bindings.data.get(other, 0))) >= len(
             axes
         ):
             _check_shape(labels, shape[: len(axes)], other)
@@ -104,7 +103,7 @@ def numbered(labels: Array) -> Array:
     return found
 
 
-def matching(found: Array, true: Array) -> Mapping[str, float]:
+def matching(found: Array, true: Array) -> dict[str, Any]:
     """Of objects that are numbered without gaps."""
     sizes = [np.bincount(each.ravel()) for each in (found, true)]
     both, width = (found > 0) & (true > 0), len(sizes[1])

@@ -86,7 +86,8 @@ def _labels(
     if rest == UNKNOWN and absent and len(left) > 1 and (not in_colour or not any(levels)):
         raise DataError(f"{origin}: the file holds {_shown(shown)}, and no {_shown(absent)}")
     table = np.array([*(held[level or str(rest)] for level in levels), np.nan], np.float32)
-    return lazy.by_blocks(partial(_looked_up, values, table), array, np.float32)
+    labels: Array = lazy.by_blocks(partial(_looked_up, values, table), array, np.float32)
+    return labels
 
 
 def _looked_up(values: Array, table: Array, array: Array) -> Array:

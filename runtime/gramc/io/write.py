@@ -89,7 +89,7 @@ class OutputFolder:
     ) -> list[Path]:
         assert self.dots is not None
         arrays = dict(zip(self.columns, grouping, strict=False))
-        if self.frames in data:
+        if self.frames and self.frames in data:
             arrays["frames"] = first_draw(np.asarray(data[self.frames], np.int64))
         texts = curves.tables_of_curves(source.sheet if source else None, dots, **arrays)
         paths = [self.folder / (self.stems[self.dots] + end) for end in texts]

@@ -210,8 +210,8 @@ class _Page:
             title = f"{labels.name} over {under}"
             made = [_outlines(title, labels, self.data[under], cut) for cut in cuts]
             if crop:
-                part = (crop.index[axis] for axis in crop.along)
-                made[0] = checks.framed(made[0], labels.array[cuts[0].index].shape, *part)
+                spans = [each for each in crop.index if isinstance(each, slice)]
+                made[0] = checks.framed(made[0], labels.array[cuts[0].index].shape, *spans)
             yield made
             if crop:
                 yield [_outlines("crop", labels, self.data[under], crop)]
