@@ -11,6 +11,7 @@ from gramc.io import interfile
 from gramc.io.loaded import Request
 from gramc.io.read import read
 from gramc.model import compile as compiled
+from gramc.model import load
 from gramc_compiler.errors import DataError
 
 RINGS, DETECTORS, RADIUS, VIEWS, BINS, TILT = 4, 192, 150, 24, 40, -7
@@ -109,6 +110,18 @@ def test_a_plane_reconstructs_in_place_whatever_the_model_says_of_lengths(tmp_pa
     bound = bind(model := compiled(PLANE), [f"M={tmp_path}/scan.hs:6"], Bindings())
     image = model.map(bound.data, method="em", sweeps=20)["f"]
     assert centre(image, bound.sources["f"].geometry) == pytest.approx(POINT, abs=0.25)
+
+
+@pytest.mark.parametrize("draw", [drawn_by_formula, drawn_by_stir])
+def test_a_volume_reconstructs_in_place_from_its_header_alone(tmp_path, draw):
+    draw(tmp_path)
+    bound = bind(model := load("pet_stir"), [f"M={tmp_path}/scan.hs", "weight=0"], Bindings())
+    image = model.map(bound.data, method="em", sweeps=20)["activity"]
+    place = bound.sources["activity"].geometry
+    assert centre(image, place) == pytest.approx(POINT, abs=0.25)
+    if draw is drawn_by_stir:  # whose unit of length is its voxel's side, which was 2 mm
+        total = image.sum() * np.prod(place.spacing) * 2 / place.spacing[2]
+        assert total == pytest.approx((18 * np.pi) ** 1.5, rel=0.05)
 
 
 def test_angles_that_a_model_states_are_kept(tmp_path):

@@ -48,6 +48,10 @@ class _Scan:
         return default if formula is None else constant(self.params, formula)
 
     def key(self, argument: str) -> str:
+        """The name under which a run gives an argument: the input or param that it is, if any."""
+        formula = self.operation.numbers.get(argument)
+        if formula is not None and formula.op == "read" and not formula.value.slots:
+            return str(formula.value.name)
         return self.operation.arrays.get(argument, f"{self.operation.name}.{argument}")
 
     def needs(self, value: Any, keys: str) -> Any:
@@ -70,14 +74,14 @@ def apply_headers(
             if not supply or not set(declarations.axes_of(name)) & set(operation.axes[-1:]):
                 continue
             scan = _Scan(declarations, params, operation, name, scans[name], data)
+            if operation.operator == "rays":
+                _as_lines(declarations, data, name, scans)
             if not scan.is_open("start" if operation.operator == "rays" else "angles"):
                 continue
             if scan.geometry.unusable:
                 raise DataError(f"the geometry of `{name}` is not known: {scan.geometry.unusable}")
             found, voxel = supply(scan)
-            data |= found
-            if operation.operator == "rays":
-                _as_lines(declarations, data, name, scans)
+            data |= found | data
             if voxel:
                 _place(scan, voxel, data, sources)
 
@@ -112,8 +116,8 @@ def _for_rays(scan: _Scan) -> tuple[dict[str, Any], tuple[float, ...] | None]:
     width = scan.needs(geometry.bin_width, "the size of a bin")
     scan.needs(geometry.heights, "the rings, their distance and each segment's ring differences")
     voxel = scan.data.get(scan.key("voxel"), (geometry.slice_spacing, width, width))
-    shape, timings = np.shape(scan.data[scan.name]), geometry.timings
-    if np.prod(shape) != geometry.lines * timings:
+    timings = geometry.timings
+    if np.size(scan.data[scan.name]) != geometry.lines * timings:
         raise DataError(f"`{scan.name}` has several time frames, and `rays` takes one")
     start, end = (np.repeat(each, timings, axis=0) for each in geometry.ends())
     found: dict[str, Any] = {
@@ -142,7 +146,7 @@ def _as_lines(
 ) -> None:
     """Sinograms on the observation's one axis. One without time of flight serves every timing."""
     for name, geometry in scans.items():
-        if declarations.axes_of(name) == declarations.axes_of(observed):
+        if declarations.axes_of(name) == declarations.axes_of(observed) and data[name].ndim > 1:
             data[name] = np.repeat(data[name], scans[observed].timings // geometry.timings)
 
 
