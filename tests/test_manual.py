@@ -60,6 +60,17 @@ def test_links(page):
             ]
 
 
+@pytest.mark.parametrize("name", ["architecture.md", "papers.md"])
+def test_the_source_files_that_a_page_names_exist(name):
+    files = [
+        path.as_posix()
+        for top in ("compiler", "runtime", "tests")
+        for path in (CHECKOUT / top).rglob("*.py")
+    ]
+    for named in re.findall(r"`([\w/]+\.py)`", (CHECKOUT / "docs" / name).read_text("utf-8")):
+        assert any(file.endswith(f"/{named}") for file in files), named
+
+
 @pytest.mark.parametrize("name", [name for name in demos() if not name.startswith("figure")])
 def test_demo(name):
     demo = demos()[name](0)
