@@ -13,8 +13,8 @@ from gramc.operators.arguments import Arguments
 from gramc.operators.jets import MAPS, Maps
 from gramc.operators.neighbourhoods import Neighbourhoods
 from gramc.operators.survey import Sample, Survey, neighbourhoods
+from gramc_compiler.feature_maps import BLOB_SCALES, SCALES, SHAPE_MAPS
 from gramc_compiler.ir.program import Border
-from gramc_compiler.operators import BLOB_SCALES, SCALES, SHAPE_MAPS
 
 # These were picked by cross-validation on labelled nuclei. Heights are in the blobs' brightness:
 _LEAST_TOP, _OUTLINE = 0.35, 0.45

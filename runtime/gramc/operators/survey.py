@@ -18,12 +18,13 @@ from gramc.operators.ground import Ground, fitted_ground
 from gramc.operators.jets import jet
 from gramc.operators.neighbourhoods import FINEST, Neighbourhoods, noise_of
 from gramc.operators.profiles import gaussian_taps
+from gramc_compiler.feature_maps import FEATURES
 from gramc_compiler.ir.program import Border
 
 Window = tuple[slice, ...]
 Reader = Callable[[Window], Any]
 
-SURVEYED = ("features", "blob_features")
+SURVEYED = FEATURES
 MOST_SURVEYED = 2**22  # sites; of a larger image, so many are read in patches, and so many thinly
 PATCHES = 16
 # Lengths in the voxel's shortest side: the smoothing at which an image is first looked at, the
