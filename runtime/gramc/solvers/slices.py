@@ -40,8 +40,9 @@ def sliced_images(problem: Problem) -> dict[str, str]:
         }
         for site in problem.unknowns(term):
             own = program.fields[site.field].axes
-            if any(not set(own) <= set(each) for each in axes.values()):
-                found |= {site.field: name for name, each in axes.items() if each == own}
+            images = [name for name, each in axes.items() if each == own]
+            if images and any(not set(own) <= set(each) for each in axes.values()):
+                found[site.field] = images[0]
     return found
 
 
