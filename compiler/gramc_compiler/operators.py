@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from gramc_compiler.feature_maps import BLOB_SCALES, SCALES, SHAPE_MAPS
+
 # The operand is a whole field, input or `let`. An array is a list, or a whole param, input or
 # `let`, or for an operator that is not linear a field. Numbers are one number or such an array. A
 # matrix is an input without axes, which may be sparse or a LinearOperator. An axis is one of the
@@ -83,9 +85,6 @@ _RAYS = (
     Argument("tof_fwhm", "number"),
     Argument("tof_width", "number"),
 )
-
-SCALES, BLOB_SCALES = (1, 2, 4), (0.06, 0.12, 0.25, 0.5, 1)  # where a call gives none
-SHAPE_MAPS = 15  # that `blob_features` gives after the four of each scale
 
 
 def _features(scales: tuple[float, ...], further: int, *own: Argument) -> OperatorForm:

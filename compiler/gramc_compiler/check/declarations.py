@@ -11,6 +11,7 @@ import numpy as np
 
 from gramc_compiler.check.constants import Constants, Value
 from gramc_compiler.errors import Source, SourceError, did_you_mean
+from gramc_compiler.feature_maps import FEATURES
 from gramc_compiler.ir.program import Border, Symbol
 from gramc_compiler.syntax import tree
 
@@ -32,7 +33,6 @@ OPTIONS = (
 CONSTRAINTS = ("positive", "stochastic")
 AHEAD = "ahead"  # in the place of a constraint: only the task `fit` estimates the param
 STORED = "params"  # on a `run` line, it names a file of their values
-FEATURES = ("features", "blob_features")
 REAL_DOMAINS = ("real", "nonnegative")
 _ANY_SIZE = 16
 _Array = (

@@ -9,13 +9,14 @@ from gramc.backend.arrays import Array
 from gramc.io.lengths import sides
 from gramc.io.loaded import Loaded
 from gramc_compiler.check.declarations import Declarations
+from gramc_compiler.feature_maps import FEATURES
 from gramc_compiler.syntax import tree
 
 
 def _voxel_params(declarations: Declarations) -> Iterator[tuple[str, str]]:
     """Each with the image whose voxel it is."""
     for call in (let.body for let in declarations.all(tree.Let)):
-        if isinstance(call, tree.Call) and call.name.text in ("features", "blob_features"):
+        if isinstance(call, tree.Call) and call.name.text in FEATURES:
             for value in (each.value for each in call.settings if each.name.text == "voxel"):
                 match value, call.arguments:
                     case tree.Name(text=name), [tree.Name(text=image), *_]:
