@@ -23,6 +23,9 @@ _DISPERSING_SWEEPS = 4
 _MOST_DOTS_ALWAYS_EXACT = 300
 _WORK_A_DOT, _LEAST_WORK, _WORK_A_MOVE = 1_000_000, 4_000_000_000, 250  # see `moves`
 _FEWEST_SWEEPS, _MOST_AFFORDED = 8, 2048
+# Errors in link probabilities are left unmended while their squares add less than this to the
+# Brier score: so much for each dot, and a share of what it would be without them.
+_CLOSE, _BIAS_SHARE, _NOISE_SHARE = 0.04**2, 0.05, 0.02
 _CHAINS_AT_ONCE = 64  # for further draws, which bounds their memory
 _CHAINS = 201  # the purpose of a random key
 
@@ -68,7 +71,7 @@ class LinkMetropolis(Move):
                     for length in [1] * sweeps if tallied else [sweeps]:
                         spent[number] += walker.wander(length * moves, temperature, self.exact)
                         if tallied:
-                            self._counts[member, walker.used] += 1
+                            self._counts[number, walker.used] += 1
 
         run_team(walk, self._threads)
         self._temperatures = temperatures[-1]
@@ -79,8 +82,12 @@ class LinkMetropolis(Move):
         """The probability of each arc."""
         return {MATES: self._counts.sum(axis=0) / self._tallied}
 
+    def halves(self) -> Array:
+        """[2, arc]: the same by two independent halves of the chains."""
+        return np.asarray(self._counts.reshape(2, WATCHED // 2, -1).sum(axis=1) * 2 / self._tallied)
+
     def clear_tallies(self) -> None:
-        self._counts, self._tallied = np.zeros((self._threads, len(self.terrain.linked))), 0
+        self._counts, self._tallied = np.zeros((WATCHED, len(self.terrain.linked)), np.int32), 0
 
     def compared(self) -> dict[str, Array]:
         """What the chains must agree on."""
@@ -100,19 +107,35 @@ def affordable_sweeps(terrain: Terrain, mates: Array, temperature: float) -> int
 
 
 class LinkRun:
-    """A run of the watched chains: for `options.sweeps`, or else until they agree."""
+    """A run of the watched chains: for `options.sweeps`, or else until they agree.
+
+    A `thrifty` run ends sooner if the chains have `confirmed` belief propagation, or are precise.
+    """
 
     def __init__(
-        self, terrain: Terrain, mates: Array, options: Options, bar: Progress, exact: bool = True
+        self,
+        terrain: Terrain,
+        mates: Array,
+        options: Options,
+        bar: Progress,
+        exact: bool = True,
+        thrifty: bool = False,
     ) -> None:
+        self.confirmed = False
         self.terrain, self.mates, self.options, self.bar = terrain, mates, options, bar
         self._move, run = self._begun(range(WATCHED))
         monitor, checks = Monitor(self._move.compared), {}
         if options.sweeps:
             self._move.exact = exact
-            run.burn_in(options.sweeps // 2)
-            window = options.sweeps - run.sweeps
-            run.watch(monitor, window, max(window // RULE.looks, 1), tally=True)
+            doublings = (options.sweeps // _FEWEST_SWEEPS).bit_length() if thrifty else 1
+            run.burn_in(options.sweeps >> doublings)
+            for left in reversed(range(doublings)):
+                window = (options.sweeps >> left) - run.sweeps
+                monitor.forget()
+                self._move.clear_tallies()
+                run.watch(monitor, window, max(window // RULE.looks, 1), tally=True)
+                if thrifty and self._suffices(window):
+                    break
             if window > 3:  # two looks in each half
                 checks["r_hat"] = min(monitor.disagreement()[0], 1e6)
         else:
@@ -125,6 +148,16 @@ class LinkRun:
             run.advance(max(run.sweeps // 32, _FEWEST_SWEEPS))
         self._sweeps, self.linked = run.sweeps, self._move.tallies()[MATES]
         self.answer: Answer = run.answer("metropolis", {}, **checks)
+
+    def _suffices(self, window: int) -> bool:
+        halves = self._move.halves()
+        brier, least = halves[0] @ (1 - halves[1]), 2 * _CLOSE * len(self.mates)  # arcs count twice
+        # The noise of the halves is independent, so it drops out of their product.
+        biases = (halves - self.terrain.linked).prod(axis=0)
+        most = biases.sum() + 2 * np.sqrt(2 * biases @ biases)  # two standard errors more
+        self.confirmed = bool(most <= least + _BIAS_SHARE * brier)
+        noise = ((halves[0] - halves[1]) ** 2).sum() / 4
+        return self.confirmed or (window >= RULE.looks and noise <= least + _NOISE_SHARE * brier)
 
     def _begun(self, numbers: range) -> tuple[LinkMetropolis, Run]:
         move = LinkMetropolis(self.terrain, self.mates, self.options, numbers)

@@ -134,9 +134,17 @@ def _by_chains(task: str, terrain: Terrain, mates: Array, options: Options) -> G
             return grouped
         options, exact = replace(options, sweeps=sweeps), not terrain.faithful
     with progress(options, options.sweeps) as bar:
-        run = LinkRun(terrain, mates, options, bar, exact)
+        run = LinkRun(terrain, mates, options, bar, exact, afforded)
         if task == "sample":
             grouped = Grouped("metropolis", run.draws(options.draws))
+        elif run.confirmed:
+            grouped = _rounded("bp", graph, terrain.linked)
+            grouped.diagnostics["sweeps"] = run.answer.diagnostics["sweeps"]
+            grouped.notes.append(
+                "These probabilities come from belief propagation, and a short Metropolis run "
+                "agreed with them."
+            )
+            return grouped
         else:
             grouped = _rounded("metropolis", graph, run.linked)
     grouped.diagnostics, grouped.notes = run.answer.diagnostics, run.answer.notes

@@ -1,4 +1,4 @@
-"""The M step for films: what belief propagation expects in, a step of Newton's out."""
+"""The M step for films: what belief propagation expects in, the expected energy out."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,12 +17,9 @@ from gramc.links.law import Law
 from gramc.links.timed.belief import FilmBeliefs
 from gramc.links.timed.pairs import Film
 from gramc.links.timed.weights import ROW, entry_costs, kernel_params, routes_of, start_energies
-from gramc_compiler.errors import SourceError
 from gramc_compiler.visual.form import Visual
 
 _NUDGE, _NO_SHARE = 1e-4, 1e-14
-_LONGEST = 1.0  # of a step along one axis of the curvature
-_RIDGE = 1.0  # so that a param on which next to nothing depends stays where it is
 
 
 def _in_lanes(rows: Array) -> Array:
@@ -135,7 +132,7 @@ class Expected:
         return energy
 
 
-def _interacting(visual: Visual, labels: Sequence[str]) -> list[tuple[int, int]]:
+def interacting(visual: Visual, labels: Sequence[str]) -> list[tuple[int, int]]:
     """The pairs of params that meet in one energy, or among the probabilities."""
     groups = [[each.energy] for each in visual.productions]
     groups.append([formula for choice in visual.choices for formula in choice.given])
@@ -144,40 +141,20 @@ def _interacting(visual: Visual, labels: Sequence[str]) -> list[tuple[int, int]]
     return [(i, j) for i, j in pairs if any({labels[i], labels[j]} <= own for own in names)]
 
 
-def newton_step(
-    energy: Callable[[Law], float],
-    law: Law,
-    params_at: Callable[[Array], dict[str, Array]],
-    labels: Sequence[str],
-    bounds: tuple[Array, Array],
-) -> tuple[Array, float]:
-    """A step downhill from `law`, and the nats that it should gain.
+def derivatives(
+    value: Callable[[Array], float], point: Array, pairs: Sequence[tuple[int, int]]
+) -> tuple[Array, Array]:
+    """The gradient and minus the Hessian, by differences. Only `pairs` of axes interact."""
 
-    `params_at` and `bounds` are in terms of the step.
-    """
+    def rise(step: Array) -> float:
+        return found - here if math.isfinite(found := value(point + step)) else math.nan
 
-    def at(step: Array) -> float:
-        try:
-            return energy(NudgedLaw(law.visual, params_at(step), law.dimensions, law)) - here
-        except SourceError:
-            return math.nan
-
-    here, nudges = energy(law), _NUDGE * np.eye(len(labels))
-    above, below = (np.array(list(map(at, way * nudges))) for way in (1, -1))
-    curvature = np.diag(above + below)
-    for i, j in _interacting(law.visual, labels):
-        curvature[i, j] = curvature[j, i] = at(nudges[i] + nudges[j]) - above[i] - above[j]
-    curvature = np.where(np.isfinite(curvature), curvature, 0) / _NUDGE**2
+    here, nudges = value(point), _NUDGE * np.eye(len(point))
+    above, below = (np.array(list(map(rise, way * nudges))) for way in (1, -1))
+    hessian = np.diag(above + below)
+    for i, j in pairs:
+        hessian[i, j] = hessian[j, i] = rise(nudges[i] + nudges[j]) - above[i] - above[j]
     # At the edge of what is allowed, the side that is left gives the slope.
-    above, below = (
-        np.where(np.isfinite(above), above, -below),
-        np.where(np.isfinite(below), below, -above),
-    )
-    gradient = np.where(np.isfinite(above), above - below, 0) / (2 * _NUDGE)
-    free, step = np.where(gradient > 0, bounds[0] < 0, bounds[1] > 0), np.zeros(len(labels))
-    values, vectors = np.linalg.eigh(curvature[np.ix_(free, free)])
-    slopes = gradient[free] @ vectors
-    step[free] = -vectors @ (
-        slopes / np.maximum(np.abs(values) + _RIDGE, np.abs(slopes) / _LONGEST)
-    )
-    return step, float(-step @ gradient / 2)
+    sides = np.stack([above, -below])
+    gradient = np.nansum(sides, axis=0) / np.maximum(np.isfinite(sides).sum(axis=0), 1)
+    return gradient / _NUDGE, -np.nan_to_num(hessian) / _NUDGE**2

@@ -3,25 +3,29 @@
 A small piece of the films finds the params roughly, and a large one then settles them.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.learn.ascent import Curvature, newton_ascent
 from gramc.links.binding import Binding
 from gramc.links.film import in_film
-from gramc.links.fitting import TOO_FEW, DotFit
+from gramc.links.fitting import LEAST_DOTS, DotFit
+from gramc.links.lattice import dithered
 from gramc.links.law import Law
+from gramc.links.likelihood import TOLERANCE
 from gramc.links.scene import Scene
 from gramc.links.simulate import step_lengths
 from gramc.links.timed.belief import FilmBeliefs
-from gramc.links.timed.expected import Expected, newton_step
+from gramc.links.timed.expected import Expected, NudgedLaw, derivatives, interacting
 from gramc.links.timed.pairs import LOST, Film, durations_of, reaches_of
 from gramc.links.timed.weights import is_explicit, links_of, routes_of, weights_of
 from gramc.links.unknowns import Unknowns
-from gramc.solving import Options, progress
+from gramc.solving import Options, Progress, progress
 from gramc_compiler.errors import SourceError
 from gramc_compiler.ir.functions import norm
 
@@ -31,10 +35,10 @@ _QUANTUM = 0.1  # of probability, for a row of the first stage
 _FRESH_SWEEPS, _SWEEPS = 5, 2  # in a round, on new links and on the last round's
 _ROUGH = 10  # times more steps may be out of reach while the params are a guess
 _SPARE_REACH = 1.15  # so that links last while the steps grow a little
-_RANGE, _LONGEST_STEP = 12.0, 1.5  # of a logarithm: from its start, and in one round
+_LONGEST_STEP = 1.5  # of a logarithm, in one round
 _HASTE, _MOST_HASTE = 1.6, 6.0
 _LEAST_GAIN = 0.5  # nats, which is what a param gains within one standard error of its best
-_LEAST_DOTS = 3
+_NO_STEPS = "Too few dots are in frames that a step could join, so no param was fitted."
 
 
 def suits(bindings: Sequence[Binding], names: Sequence[str]) -> bool:
@@ -72,110 +76,140 @@ def _piece(scene: Scene, size: int) -> Scene:
     )
 
 
-def _films(scenes: Sequence[Scene], size: int) -> list[Film]:
+def _pieces(scenes: Sequence[Scene], size: int) -> list[Scene]:
     each = max(size // len(scenes), _FEWEST_DOTS)
     held = sum(min(len(scene), each) for scene in scenes)
-    return [Film(_piece(scene, each)) for scene in scenes[:: max(1, held // size)]]
+    return [_piece(scene, each) for scene in scenes[:: max(1, held // size)]]
 
 
-def _nearest_step(films: Sequence[Film], durations: Array) -> float:
-    """The median distance to the nearest dot of the next frame, where that is elsewhere; or 0."""
-    distances = []
-    for film in films:
-        first, heads, _ = film.pairs(durations[:1], np.zeros(1))
-        tails, points = np.flatnonzero(np.diff(first)), film.scene.points
-        distances.append(norm(*(points[heads[first[tails]]] - points[tails]).T))
-    apart = np.concatenate(distances)
-    return float(np.median(apart[apart > 0])) if apart.any() else 0.0
+def _nearest_steps(scenes: Sequence[Scene], durations: Array) -> Array:
+    """From each dot, the distance to the nearest that the briefest possible step may reach."""
+    films = list(map(Film, scenes))
+    for duration in durations[:, None]:
+        distances = [np.zeros(0)]
+        for film in films:
+            first, heads, _ = film.pairs(duration, np.zeros(1))
+            tails, points = np.flatnonzero(np.diff(first)), film.scene.points
+            distances.append(norm(*(points[heads[first[tails]]] - points[tails]).T))
+        if len(found := np.concatenate(distances)):
+            break
+    return found
 
 
 class FilmAscent:
-    """EM from one start. A param that keeps moving one way moves further each round."""
+    """Over-relaxed EM from one start: a param that keeps moving one way moves further each round."""
 
-    def __init__(self, binding: Binding, unknowns: Unknowns, point: Array, threads: int) -> None:
-        self.binding, self.unknowns, self.point, self._threads = binding, unknowns, point, threads
-        self.law, self.rounds = self._law_at(0 * point, None), 0
-        bounded = unknowns.positive.copy()
-        for rule in unknowns.rules:
-            bounded[rule.members] = True
-        self._low, self._high = (point + np.where(bounded, _RANGE, np.inf) * way for way in (-1, 1))
+    def __init__(
+        self, binding: Binding, unknowns: Unknowns, start: Array, options: Options
+    ) -> None:
+        self._binding, self._unknowns, self._options = binding, unknowns, options
+        self._start, self._bounds = start, unknowns.bounds(start)
+        self._pairs = interacting(binding.visual, unknowns.labels)
+        self.point, self.law, self.rounds = start, self._law_at(Law, start, None), 0
+        self._beliefs: list[FilmBeliefs] = []
+        self._reaches = np.zeros(0)
 
-    def _params_at(self, step: Array) -> dict[str, Array]:
-        return self.binding.params | self.unknowns.at(self.point + step)
+    def _law_at(self, kind: type[Law], point: Array, near: Law | None) -> Law:
+        binding = self._binding
+        params = binding.params | self._unknowns.at(point)
+        return kind(binding.visual, params, binding.dimensions, near)
 
-    def _law_at(self, step: Array, near: Law | None) -> Law:
-        return Law(self.binding.visual, self._params_at(step), self.binding.dimensions, near)
+    def _renew_links(self, films: Sequence[Film]) -> bool:
+        """Looks for candidates again, if steps have outgrown the last ones or have shrunk."""
+        law, threads, old = self.law, self._options.threads, self._reaches
+        needed = reaches_of(law, step_lengths(law), LOST * (_ROUGH if self.rounds < 2 else 1))
+        if (
+            self._beliefs
+            and (needed <= old * _SPARE_REACH).all()
+            and needed @ needed >= old @ old / 2
+        ):
+            return False
+        self._reaches, self._beliefs = _SPARE_REACH * needed, []
+        for film in films:
+            pairs = film.pairs(durations_of(law.visual), self._reaches, threads)
+            links = links_of(pairs, routes_of(law.visual)[1])
+            self._beliefs.append(FilmBeliefs(law, film, links, threads))
+        return True
 
-    def _beliefs(self, films: Sequence[Film], reaches: Array) -> list[FilmBeliefs]:
-        visual, threads = self.law.visual, self._threads
-        found = (film.pairs(durations_of(visual), reaches, threads) for film in films)
-        return [
-            FilmBeliefs(self.law, film, links_of(pairs, routes_of(visual)[1]), threads)
-            for film, pairs in zip(films, found, strict=True)
-        ]
+    def _expect(self, films: Sequence[Film], quantum: float) -> Callable[[Law], float]:
+        """The E step, which gives the expected energy."""
+        sweeps, expected = (
+            _FRESH_SWEEPS if self._renew_links(films) else _SWEEPS,
+            Expected(self.law),
+        )
+        for film, own in zip(films, self._beliefs, strict=True):
+            weights = weights_of(self.law, film, own.links, self._options.threads)
+            own.settle(weights, sweeps)
+            expected.add(film, own, *own.steps_taken(weights, quantum))
+        return expected.energy()
 
-    def climb(self, films: Sequence[Film], most: int, bar: Any) -> bool:
+    def _value(self, energy: Callable[[Law], float], kind: type[Law], point: Array) -> float:
+        """The expected log posterior. The law is kept, as that of the last point tried."""
+        try:
+            self._tried = self._law_at(kind, point, self.law)
+        except SourceError:
+            return -math.inf
+        misfits = self._unknowns.misfits(point, self._start)
+        return -energy(self._tried) - float(misfits @ misfits) / 2
+
+    def climb(self, films: Sequence[Film], most: int, bar: Progress) -> bool:
         """Whether the params came to rest within so many rounds."""
-        dots = sum(len(film.scene) for film in films)
-        quantum = _QUANTUM * max(1.0, dots / _STAGES[0][0])
-        haste, before = np.ones(len(self.point)), np.zeros(len(self.point))
-        beliefs: list[FilmBeliefs] = []
-        reaches = np.zeros(0)
+        size = max(1.0, sum(len(film.scene) for film in films) / _STAGES[0][0])
+        haste, before, self._beliefs = np.ones(len(self.point)), np.zeros(len(self.point)), []
         for _ in range(most):
-            needed = reaches_of(
-                self.law, step_lengths(self.law), LOST * (_ROUGH if self.rounds < 2 else 1)
+            energy, point = self._expect(films, _QUANTUM * size), self.point
+            value, nudged = (partial(self._value, energy, kind) for kind in (Law, NudgedLaw))
+            local = Curvature.of_entries(*derivatives(nudged, point, self._pairs))
+            summit = newton_ascent(
+                value, lambda _, at=local: at, point, TOLERANCE, 1, _LONGEST_STEP, self._bounds
             )
-            fresh = (
-                not beliefs
-                or (needed > reaches * _SPARE_REACH).any()
-                or needed @ needed < reaches @ reaches / 2
-            )
-            if fresh:
-                beliefs = self._beliefs(films, reaches := _SPARE_REACH * needed)
-            expected = Expected(self.law)
-            for film, own in zip(films, beliefs, strict=True):
-                weights = weights_of(self.law, film, own.links, self._threads)
-                own.settle(weights, _FRESH_SWEEPS if fresh else _SWEEPS)
-                expected.add(film, own, *own.steps_taken(weights, quantum))
-            energy, room = expected.energy(), (self._low - self.point, self._high - self.point)
-            step, gain = newton_step(energy, self.law, self._params_at, self.unknowns.labels, room)
+            step = summit.vector - point
             haste = np.where(step * before > 0, np.minimum(haste * _HASTE, _MOST_HASTE), 1.0)
-            hasty = np.clip(haste * step, -_LONGEST_STEP, _LONGEST_STEP)
-            if not self._move(hasty, energy):
+            hasty = np.clip(
+                point + np.clip(haste * step, -_LONGEST_STEP, _LONGEST_STEP), *self._bounds
+            )
+            # While the expected energy does not rise, the evidence cannot fall.
+            if value(point) - _LEAST_GAIN < value(hasty):
+                self.point, self.law = hasty, self._tried
+            else:
+                self.point, self.law = summit.vector, self._law_at(Law, summit.vector, self.law)
                 haste[:] = 1
-                any(self._move(share * step, energy) for share in (0.5, 0.2, 0.05))
             before, self.rounds = step, self.rounds + 1
             bar.update(1)
-            if gain < _LEAST_GAIN * max(1.0, dots / _STAGES[0][0]):
+            if local.gradient @ step / 2 < _LEAST_GAIN * size:
                 return True
+            if self._options.out_of_time():
+                break
         return False
-
-    def _move(self, step: Array, energy: Callable[[Law], float]) -> bool:
-        """Takes a step unless it raises the expected energy, so that the evidence cannot fall."""
-        step = np.clip(step, self._low - self.point, self._high - self.point)
-        try:
-            law = self._law_at(step, self.law)
-        except SourceError:
-            return False
-        if taken := energy(law) < energy(self.law) + _LEAST_GAIN:
-            self.law, self.point = law, self.point + step
-        return taken
 
 
 def estimate(bindings: Sequence[Binding], names: Sequence[str], options: Options) -> DotFit:
     first, scenes = bindings[0], [each.observed() for each in bindings if len(each.observed())]
     dots = sum(map(len, scenes))
-    films = _films(scenes, _STAGES[0][0]) if dots >= _LEAST_DOTS else []
-    nearest = _nearest_step(films, durations_of(first.visual)) if films else 0.0
+    pieces = _pieces(scenes, _STAGES[0][0]) if dots >= LEAST_DOTS else []
+    steps = _nearest_steps(pieces, durations_of(first.visual))
+    moves = steps[steps > 0]
+    nearest = float(np.median(moves)) if len(moves) else 0.0
     unknowns = Unknowns(first, names, nearest or 1.0)
-    if not (films and unknowns.labels):
-        return DotFit(unknowns.params, notes=[TOO_FEW] * bool(unknowns.labels))
-    written = float(np.median(step_lengths(first.law())[0]))
+    if not (len(steps) and unknowns.labels):
+        return DotFit(unknowns.params, notes=[_NO_STEPS] * bool(unknowns.labels))
+    # Dots that keep their places exactly were rounded, and the least move is the side of a pixel.
+    pitch = float(moves.min()) if 0 < len(moves) < len(steps) else 0.0
+
+    def films(some: Sequence[Scene]) -> list[Film]:
+        return [Film(dithered(each, pitch, first.dimensions)) for each in some]
+
     with progress(options, None, "round") as bar, first.blame():
-        ascent = FilmAscent(
-            first, unknowns, unknowns.point(nearest / written or 1), options.threads
-        )
-        converged = ascent.climb(films, _STAGES[0][1], bar)
-        if dots > sum(len(film.scene) for film in films):
-            ascent.climb(_films(scenes, _STAGES[1][0]), _STAGES[1][1], bar)
-    return DotFit(unknowns.at(ascent.point), steps=ascent.rounds, settled=converged)
+        written = float(np.median(step_lengths(first.law())[0]))
+        ascent = FilmAscent(first, unknowns, unknowns.point(nearest / written or 1), options)
+        settled = ascent.climb(films(pieces), _STAGES[0][1], bar)
+        if dots > sum(map(len, pieces)) and not options.out_of_time():
+            settled |= ascent.climb(films(_pieces(scenes, _STAGES[1][0])), _STAGES[1][1], bar)
+    start = "spacing" if unknowns.powers.any() else "file"
+    return DotFit(
+        unknowns.at(ascent.point),
+        start=start,
+        steps=ascent.rounds,
+        settled=settled,
+        approximate=True,
+    )
