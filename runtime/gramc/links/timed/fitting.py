@@ -97,7 +97,7 @@ def _nearest_steps(scenes: Sequence[Scene], durations: Array) -> Array:
 
 
 class FilmAscent:
-    """Over-relaxed EM from one start: a param that keeps moving one way moves further each round."""
+    """Over-relaxed EM: a param that keeps moving one way moves further each round."""
 
     def __init__(
         self, binding: Binding, unknowns: Unknowns, start: Array, options: Options
