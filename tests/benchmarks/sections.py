@@ -56,6 +56,8 @@ STUDIES = {
     "grouping": Section("curves"),
     "tracks": Section("curves", "curves"),
     "batches": Section("batches", packages=("distributed",)),
+    "tiles": Section("tiles", packages=("distributed", "zarr")),
+    "whole_slide": Section("tiles", packages=("distributed", "zarr")),
     "gpu": Section("gpu"),
 }
 SECTIONS = SPEED | STUDIES
