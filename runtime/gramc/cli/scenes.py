@@ -106,10 +106,9 @@ def _write_whole_table(
     groupings = []
     for scene in (scene for scene in found if scene.name in batch.reports):
         with np.load(batch.folder / scene.name / ARCHIVE) as arrays:
-            curve, order = (first_draw(arrays[key]) for key in ("curve", "order"))
-        groupings.append((scene.rows[output.dots], curve, order))
+            own = [first_draw(arrays[key]) for key in output.columns]
+        groupings.append((scene.rows[output.dots], *own))
     source = whole.sources[output.dots]
-    written = output.write_curves(
-        source, source.array, *curves.joined(len(source.array), groupings)
-    )
+    joined = curves.joined(len(source.array), groupings, len(output.columns))
+    written = output.write_curves(source, source.array, *joined, data=whole.data)
     batch.written += [path for path in written if path.parent == batch.folder]
