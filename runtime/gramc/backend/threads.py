@@ -10,6 +10,8 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -26,11 +28,35 @@ from gramc.backend.simd.vector import INT32, call_llvm
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 _SPINS_BEFORE_YIELDING = 2000
 
+Jobs = SimpleQueue[tuple[Callable[[], None], SimpleQueue[None]]]
+_idle: list[Jobs] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)  # a child has none of its parent's threads
+
 
 def available_threads() -> int:
     """Threads spin at barriers, so any beyond a container's quota would use it up for the rest."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, int(min(cores or 1, processor_quota())))
+
+
+def _serve(jobs: Jobs) -> None:
+    while True:
+        job, finished = jobs.get()
+        job()
+        del job  # which holds the arrays
+        _idle.append(jobs)
+        finished.put(None)
+
+
+def _idle_thread() -> Jobs:
+    """Threads are kept, since starting one takes as long as many a kernel does."""
+    try:
+        return _idle.pop()
+    except IndexError:
+        jobs: Jobs = SimpleQueue()
+        threading.Thread(target=_serve, args=(jobs,), daemon=True).start()
+        return jobs
 
 
 def run_team(work: Callable[[int, NDArray[np.int64]], object], members: int) -> None:
@@ -45,13 +71,13 @@ def run_team(work: Callable[[int, NDArray[np.int64]], object], members: int) -> 
             failures.append(failure)
             barrier[0] = 2**62  # opens every barrier, so that nobody waits for this member
 
-    threads = [threading.Thread(target=attend, args=(n,), daemon=True) for n in range(1, members)]
+    finished: SimpleQueue[None] = SimpleQueue()
     try:
-        for thread in threads:
-            thread.start()
+        for member in range(1, members):
+            _idle_thread().put((partial(attend, member), finished))
         attend(0)
-        for thread in threads:
-            thread.join()
+        for _ in range(1, members):
+            finished.get()
     finally:
         barrier[0] = 2**62
     if failures:

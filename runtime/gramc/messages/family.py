@@ -11,6 +11,7 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.backend.memory import aligned, require_memory
 from gramc.backend.simd.vector import LANES
+from gramc.exact.lines.recent import derived
 from gramc.messages.beliefs import Beliefs, largest_finite, lowered
 from gramc.messages.bundles import (
     FETCH,
@@ -64,10 +65,11 @@ class Family:
         trellis = lines.trellis
         slots, self._batches = slots_of(lines, beliefs)
         columns = int(self._batches[-1]) * trellis.length
-        sites = np.array([name is not None for name in lines.fields])
+        sites = tuple(name is not None for name in lines.fields)
         sharing = lines.local is None and not beliefs.binary
         # A junction splits a cost in two, and lowering one part could take far too much off it.
-        walk = walk_of(trellis, sites, width, sharing, temperature is None and ceiling == math.inf)
+        joining = temperature is None and ceiling == math.inf
+        walk = derived(walk_of, trellis, sites, width, sharing, joining)
         self._rolling = max(walk.steps["states"].max(), *trellis.symbols)
         self._rolling += walk.steps["junctions"].max()
         self._states = walk.steps["states"][0, :-1]

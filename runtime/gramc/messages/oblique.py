@@ -48,7 +48,8 @@ def _chains(box: Box, inner: Box, step: Offsets, left: Array) -> Iterator[Array]
             heads.append(at[begins & (ends >= 0) & (ends < len(at))] + points[0] - box[axis][0])
         first = np.ravel_multi_index(np.ix_(*heads), box_shape(box)).ravel()
         links = first[left[first], None] + flat_step * np.arange(length)
-        if len(links := links[left[links].all(axis=1)]):
+        # Every shorter length divides the longer ones, so a chain is left whole or not at all.
+        if len(links):
             yield links
             left[links] = False
 

@@ -128,7 +128,9 @@ def _steps(trellis: Trellis, layers: list[Layer], sites: Array) -> Array:
     return steps
 
 
-def walk_of(trellis: Trellis, sites: Array, width: int, sharing: bool, joining: bool) -> Walk:
+def walk_of(
+    trellis: Trellis, sites: tuple[bool, ...], width: int, sharing: bool, joining: bool
+) -> Walk:
     """The walk of a trellis, with float64 costs for weights. `sites` marks the phases that have
     beliefs, and `width` is 0 or that of `width_of`.
 
@@ -158,7 +160,9 @@ def walk_of(trellis: Trellis, sites: Array, width: int, sharing: bool, joining: 
     symbols = [*symbols, np.zeros(1, int), np.zeros(1, int), *symbols]
     each = list(zip(layers, symbols, junctions, strict=True))
     states = _records(
-        symbol=np.concatenate([np.pad(np.resize(s, a.targets), (n, 0)) for a, s, n in each]),
+        symbol=np.concatenate(
+            [np.append([0] * n, np.resize(s, a.targets)).astype(int) for a, s, n in each]
+        ),
         arcs=np.concatenate(
             [np.bincount(a.target + n, minlength=a.targets + n) for a, _, n in each]
         ),
@@ -169,7 +173,7 @@ def walk_of(trellis: Trellis, sites: Array, width: int, sharing: bool, joining: 
         label=np.concatenate([layer.label for layer in layers]),
         weight=np.concatenate([layer.cost for layer in layers], dtype=np.float64),
     )
-    return Walk(_steps(_with_a_head(trellis), layers, sites), states, arcs)
+    return Walk(_steps(_with_a_head(trellis), layers, np.array(sites)), states, arcs)
 
 
 def weighed(walk: Walk, weight: Array, base: Array, real: type) -> Walk:

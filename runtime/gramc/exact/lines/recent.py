@@ -17,7 +17,7 @@ Made = TypeVar("Made")
 
 _recent: dict[Hashable, Trellis] = {}
 _derived: WeakKeyDictionary[Trellis, dict[Hashable, Any]] = WeakKeyDictionary()
-_changing = threading.Lock()
+_changing = threading.RLock()  # one thing may be derived from another
 
 
 def _keep(known: dict[Hashable, Made], key: Hashable, value: Made) -> None:
