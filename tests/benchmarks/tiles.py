@@ -3,6 +3,7 @@
 import json
 import sys
 import tempfile
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import tifffile
 import zarr
 from scipy import ndimage
 
+import gramc
 from benchmarks.measure import Figure, Table, command_line, python
 
 BLOCK, PAGE_TILE = 2048, 512
@@ -19,6 +21,10 @@ observe N[z, y, x] ~ Poisson(3 + 3 * C[z, y, x])
 energy 0.4 * (C[z, y, x] != C[z+1, y, x])
 energy 0.8 * ((C[z, y, x] != C[z, y+1, x]) + (C[z, y, x] != C[z, y, x+1]))
 run map
+"""
+COUNTED = """
+let inside[i, j] = C[i, j] == object
+let objects[i, j] = components(inside)
 """
 # A process of its own asks, since a child's peak begins at its parent's size.
 PEAK = """import resource, subprocess, sys
@@ -83,6 +89,7 @@ def agreement(folder, shapes):
 
 
 def growth(folder, model, rates, sides, *more):
+    (folder / "counted.gram").write_text(gramc.bundled()["nuclei"].read_text() + COUNTED)
     first = None
     for side in sides:
         write_slide(folder / "slide.tif", side, rates)
@@ -102,19 +109,22 @@ def growth(folder, model, rates, sides, *more):
 
 
 GROWTH = "Whole commands with `--tile 1024`, on a compressed TIFF"
+COUNTING = "`counted.gram` is `nuclei` with `components`."
 
 
 def tiles(_):
     with tempfile.TemporaryDirectory() as name:
         folder, shapes = Path(name), discs()
         yield Table("Tiles against the whole image, under `map`.", agreement(folder, shapes))
-        rows = growth(folder, "nuclei", 3 + 6 * shapes, (4096, 8192))
-        yield Table(f"{GROWTH}, in one process.", rows)
+        rows = growth(folder, "counted.gram", 3 + 6 * shapes, (4096, 8192))
+        yield Table(f"{GROWTH}, in one process. {COUNTING}", rows)
 
 
 def whole_slide(_):
     with tempfile.TemporaryDirectory() as name:
-        rows = growth(
-            Path(name), "nuclei_objects", 20 + 80 * discs(), (4096, 20_000), "--workers", 2
+        folder, shapes = Path(name), discs()
+        rows = chain(
+            growth(folder, "counted.gram", 3 + 6 * shapes, (5000, 20_000), "--workers", 1),
+            growth(folder, "nuclei_objects", 20 + 80 * shapes, (3072,), "--workers", 1),
         )
-        yield Table(f"{GROWTH}, on two workers.", rows)
+        yield Table(f"{GROWTH}, on one worker. {COUNTING}", rows)

@@ -126,6 +126,34 @@ def test_tables_are_those_of_the_whole_image(gramc):
     assert not Path("out/result.npz").exists()
 
 
+@pytest.mark.parametrize("name", ["colour.tif", "colour.png", "a.zarr:c1"])
+def test_features_of_a_file_in_tiles_are_those_of_a_whole_run(gramc, name):
+    model = "input N[i, j]\nlet F[i, j, k] = features(N)\nfield C[i, j] in {0, 1}\n"
+    model += "energy (0.1 - F[i, j, 0]) * C[i, j]\nlet objects[i, j] = components(C)\nrun map"
+    Path("a.gram").write_text(model)
+    Image.fromarray(colour := np.dstack(STACK).astype(np.uint8)).save("colour.png")
+    tifffile.imwrite("colour.tif", colour, compression="zlib")
+    ome_zarr("a.zarr")
+    gramc(f"run a.gram N={name} -o whole")
+    gramc(f"run a.gram N={name} -o out --tile 24 --overlap 0")
+    assert np.array_equal(
+        zarr.open_array("out/C.zarr" + "/0" * ("zarr" in name))[...],
+        np.load("whole/result.npz")["C"],
+    )
+    assert Path("out/objects.csv").read_text() == Path("whole/objects.csv").read_text()
+
+
+@pytest.mark.usefixtures("image")
+def test_scribbles_and_masks_are_relabelled_as_they_are_read(gramc):
+    marks = np.zeros(TRUTH.shape, np.uint8)
+    marks[5, :9], marks[40, 30:] = 7, 200
+    tifffile.imwrite("marks.tif", marks)
+    gramc(f"{RUN} N=a.npy C=marks.tif:?,7,200 -o out")
+    expected = np.select([marks == 7, marks == 200], [0, 1], TRUTH)
+    assert np.array_equal(zarr.open_array("out/C.zarr")[...], expected)
+    assert "holds 0, 7, 200" in gramc(f"{RUN} N=a.npy C=marks.tif -o out", status=2).stderr
+
+
 @pytest.mark.usefixtures("image")
 def test_a_picture_is_tiled_too_and_bad_data_are_placed(gramc):
     Image.fromarray(COUNTS).save("a.png")

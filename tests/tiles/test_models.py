@@ -16,6 +16,7 @@ HEAD = "param mu = [3, 9]\nfield C[i, j] in {0, 1}\n"
 COUNTS = "observe N[i, j] ~ Poisson(mu[C[i, j]])\n"
 BORDER = "energy border = 0.9 * ((C[i, j] != C[i, j+1]) + (C[i, j] != C[i+1, j]))\n"
 PLAIN = HEAD + COUNTS + BORDER
+ROWS = HEAD + COUNTS + "energy 0.9 * (C[i, j] != C[i, j+1])"
 
 
 def counts(shape=(100, 90), seed=0):
@@ -102,7 +103,7 @@ def test_a_volume_is_cut_along_every_axis(tiled):
 def test_params_are_those_of_the_whole_image(tiled, monkeypatch):
     monkeypatch.setattr("gramc.learn.tiles.MOST_SITES", 2000)
     monkeypatch.setattr("gramc.learn.tiles.SITES_A_TILE", 200)
-    model, data = PLAIN.replace("[3, 9]", "[1, 20] fit"), {"N": counts()}
+    model, data = ROWS.replace("[3, 9]", "[1, 20] fit"), {"N": counts()}
     found, _ = tiled(model, data)
     assert found.result.params["mu"] == pytest.approx(gramc.compile(model).map(data).params["mu"])
     assert "were fitted to" in found.result.notes[0]
@@ -162,9 +163,8 @@ def test_draws_on_a_torus_keep_their_rules_and_their_density(tiled):
 
 
 def test_probabilities_are_not_swayed_by_a_neighbours_labels(tiled):
-    model = HEAD + COUNTS + "energy 0.9 * (C[i, j] != C[i, j+1])"
-    _, arrays = tiled(model, data := {"N": counts()}, task="mean")
-    exact = gramc.compile(model).mean(data).probabilities["C"]
+    _, arrays = tiled(ROWS, data := {"N": counts()}, task="mean")
+    exact = gramc.compile(ROWS).mean(data).probabilities["C"]
     assert arrays["C.probabilities"] == pytest.approx(exact, abs=1e-4)
 
 

@@ -196,4 +196,4 @@ def survey_name(operation: Operation) -> str:
 
 def _compact(array: Array) -> Array:
     """Kernels are compiled for each layout. A constant default stays one number."""
-    return array if 0 in array.strides or not array.ndim else np.ascontiguousarray(array)
+    return array if 0 in array.strides or array.flags.c_contiguous else array.copy("K")

@@ -86,12 +86,12 @@ def settled_terms(image: LargeImage, grid: TileGrid) -> set[str]:
     operators would have to be worked out again."""
     whole, program = image.whole, image.whole.program
 
-    def is_settled(term: Term) -> bool:
+    def is_alone(term: Term) -> bool:
         moves = {*grid.sides} <= {*term.extent.axes}
-        alone = not any(term_radius(whole, term, axis, image.free) for axis in grid.sides)
-        return moves and alone and bool(program.operations_behind([term]))
+        return moves and not any(term_radius(whole, term, axis, image.free) for axis in grid.sides)
 
-    return {t.name for t in program.terms} - {t.name for t in program.terms if not is_settled(t)}
+    costly = {term.name for term in program.terms if program.operations_behind([term])}
+    return costly - {term.name for term in program.terms if not is_alone(term)}
 
 
 def core_scores(
