@@ -12,9 +12,6 @@ from gramc.backend.arrays import Array
 _OUTERMOST = 1000  # dots, which decide how the box is turned
 _TURNS = np.linspace(-np.pi / 4, np.pi / 4, 33)
 _PASSES = 4  # over the planes, each finer than the last
-# A box that fitted one line would make its dots an even spread. A tube is seldom a tenth as wide as
-# it is long, and a field of view seldom narrower than that.
-_NARROWEST = 1 / 8
 
 
 def principal_axes(points: Array) -> Array:
@@ -46,7 +43,9 @@ def log_volume(points: Array) -> float:
     if not len(points) or (points == points[0]).all():
         return 0.0
     sides = _sides(points)
-    sides[1] = max(sides[1], _NARROWEST * sides[0])
+    # A box that fitted one line would make its dots an even spread. So it is at least as wide as
+    # they would be apart in a square or a cube.
+    sides[1] = max(sides[1], sides[0] / len(points) ** (1 / len(sides)))
     # Dots in a plane fill a layer as deep as they are apart.
     sides[2:] = np.maximum(sides[2:], np.sqrt(sides[0] * sides[1] / len(points)))
     return float(np.log(sides).sum())

@@ -13,13 +13,14 @@ from gramc.links.binding import Binding
 from gramc.links.fitting import TOO_FEW, DotFit, ThinFit
 from gramc.links.nearness import crop_of
 from gramc.links.scene import NEXT
-from gramc.links.thick.fitting import ThickTrial
+from gramc.links.thick.fitting import COMPARED, ThickTrial
 from gramc.links.thick.grammar import is_thick, scatter_names, width_names
 from gramc.links.thick.strands import strand_gap
 from gramc.solving import Options, Progress, progress
 from gramc_compiler.errors import DataError
+from gramc_compiler.ir.functions import norm
 
-_FEWEST, _COMPARED = 12, 4000  # dots, on which the two are compared
+_FEWEST, _CROP = 12, 4000  # dots
 _SURVEY_ERROR = 0.7  # nats a dot, by which a survey has been seen to fall short of the evidence
 
 
@@ -32,17 +33,21 @@ def _alike(bindings: Sequence[Binding], names: Sequence[str]) -> bool:
     )
 
 
-def _compared(bindings: Sequence[Binding]) -> list[Binding]:
-    """Whole scenes while there is room, or else a part of the first."""
+def _compared(bindings: Sequence[Binding], stride: int) -> list[Binding]:
+    """Whole scenes while there is room, or else a part of one.
+
+    That is thinned before it is cropped, since a crop might lie wholly inside a dense tube.
+    """
     counts = np.cumsum([each.count or 0 for each in bindings])
-    if counts[-1] <= 1.5 * _COMPARED:
-        return list(bindings)
-    last = int(np.searchsorted(counts, _COMPARED / 2))
-    if counts[last] <= 1.5 * _COMPARED:
+    last = int(np.searchsorted(counts, COMPARED / 3))
+    if counts[last] <= COMPARED:
         return list(bindings[: last + 1])
     scene = bindings[last].observed()
-    part = scene.reordered(crop_of(scene.points, _COMPARED))
-    part = replace(part, uniform=part.uniform + math.log(len(part) / len(scene)))
+    outwards = np.argsort(norm(*(scene.points - scene.points.mean(axis=0)).T), kind="stable")
+    part = scene.reordered(outwards[:: min(stride, math.ceil(len(scene) / _CROP))])
+    if len(part) > _CROP:
+        portion, part = _CROP / len(part), part.reordered(crop_of(part.points, _CROP))
+        part = replace(part, uniform=part.uniform + math.log(portion))
     return [replace(bindings[last], scene=part, count=len(part))]
 
 
@@ -80,12 +85,14 @@ def _chosen(
     may_be_thick = width_names(first.visual) & {*names} and not labelled and count >= _FEWEST
     if not (may_be_thick and _alike(bindings, names)):
         return ThinFit(bindings, own, options, bar).finished
-    part = _compared(bindings)
-    thin, thick = ThinFit(part, own, options, bar), ThickTrial(part, names, options)
-    whole = thin.data.dots == count
-    if _thick_wins(thin, thick, len(names) - len(own)):
-        return (thick if whole else ThickTrial(bindings, names, options)).finished()
-    return (thin if whole else ThinFit(bindings, own, options, bar)).finished
+    thick, extra = ThickTrial(bindings, names, options), len(names) - len(own)
+    if count <= COMPARED:
+        thin = ThinFit(bindings, own, options, bar)
+        return thick.finished() if _thick_wins(thin, thick, extra) else thin.finished
+    part = _compared(bindings, thick.stride)
+    if _thick_wins(ThinFit(part, own, options, bar), ThickTrial(part, names, options), extra):
+        return thick.finished()
+    return ThinFit(bindings, own, options, bar).finished
 
 
 def estimate(bindings: Sequence[Binding], names: Sequence[str], options: Options) -> DotFit:

@@ -30,6 +30,7 @@ from gramc.solving import Options
 
 _NARROWEST = 0.03  # of the dots' spacing. Exact lines would take the width to 0.
 _FIRST_BEND, _FIRST_STEP = 0.08, 4.0  # in radians, and at least so many widths
+COMPARED = 6000  # dots, up to which none is left out, so that the evidence is that of them all
 _SAMPLE = 20_000  # dots, which fix a width to half a percent
 
 
@@ -95,11 +96,16 @@ class ThickTrial:
         tubes = replace(tubes, chances=np.ones(len(step)) / made, stray=strays / made)
         return tubes.bent(np.where(free.bend, _FIRST_BEND, written.bend))
 
+    @property
+    def stride(self) -> int:
+        """One dot in so many would do, if the survey is right."""
+        return stride_for(self._guessed(self.narrowest))
+
     def _sketch(self, narrowest: float, rival: float = -math.inf) -> tuple[Sketch, int]:
         """On a sample of a large scene; and the stride by which that was thinned."""
         _, written, free = self._start
         tubes = self._guessed(narrowest)
-        stride = min(stride_for(tubes), math.ceil(len(self.dots) / _SAMPLE))
+        stride = min(stride_for(tubes), math.ceil(len(self.dots) / COMPARED))
         dots = self.dots.thinned(stride)
         if len(dots) > _SAMPLE:
             dots = dots.chosen(crop_of(dots.points, _SAMPLE), _SAMPLE / len(dots))

@@ -17,6 +17,7 @@ _PROBES = 192
 _NEIGHBOURS = (6, 12, 24, 48)  # beyond the last, the dots are thinned instead
 _ROUNDS = 8
 _ELSEWHERE = 0.1  # the weight of an even spread, so that no one dot decides
+_CHANCE = 0.4  # nats. Lines that are fitted to evenly spread dots reach a contrast of 0.35.
 
 
 class Guess(NamedTuple):
@@ -25,6 +26,7 @@ class Guess(NamedTuple):
     density: float  # along an axis
     span: float  # the length of the lines
     share: float  # of the dots, that lie on them
+    contrast: float  # by which `log_density` passes that of an even spread of those neighbours
 
 
 def _scales(count: int) -> Iterator[tuple[int, int]]:
@@ -65,17 +67,26 @@ def _guess(offsets: Array, stride: int, even: float, narrowest: float) -> Guess:
     on = (lines[:, -1:] / (lines[:, -1:] + clutter))[:, 0] + 1e-9
     # The line was sought near the probe, so its params are charged for, as in Akaike's criterion.
     charge = 2 * (dimensions - 1) / near
+    lined, plain = (
+        float(np.log((1 - _ELSEWHERE) * each + _ELSEWHERE * even).mean())
+        for each in (predicted, stride * (near - 1) / ball)
+    )
     return Guess(
-        float(np.log((1 - _ELSEWHERE) * predicted + _ELSEWHERE * even).mean()) - charge,
+        lined - charge,
         math.sqrt(variance),
         math.exp(np.average(np.log(stride * total / (2 * radius))[:, 0], weights=on)),
         2 * math.exp(np.average(np.log(radius[:, 0]), weights=on)),
         float(on.mean()),
+        lined - charge - plain,
     )
 
 
 def survey(points: Array, even: float, narrowest: float) -> list[Guess]:
-    """A guess at each scale, from the finest. `even` is the density of the dots over their box."""
+    """Guesses at each scale, from the finest. `even` is the density of the dots over their box.
+
+    Inside a dense tube, the nearest dots predict each other well but show no line. Such scales are
+    left out, unless all are like that.
+    """
     probes, found = np.arange(0, len(points), 1 + len(points) // _PROBES), []
     for near, stride in _scales(len(points)):
         rows = np.arange(0, len(points), stride)
@@ -83,4 +94,4 @@ def survey(points: Array, even: float, narrowest: float) -> list[Guess]:
         kept = np.argsort(others == probes[:, None], axis=1, kind="stable")[:, :near]
         offsets = points[np.take_along_axis(others, kept, axis=1)] - points[probes, None]
         found.append(_guess(offsets, stride, even, narrowest))
-    return found
+    return [each for each in found if each.contrast > _CHANCE] or found
