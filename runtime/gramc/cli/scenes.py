@@ -103,12 +103,15 @@ def _write_whole_table(
     output = batch.job.output(batch.folder / table)
     if output.dots not in found[0].rows:
         return
-    groupings = []
+    groupings, on_axes = [], dict[str, list[Any]]()
     for scene in (scene for scene in found if scene.name in batch.reports):
         with np.load(batch.folder / scene.name / ARCHIVE) as arrays:
             own = [first_draw(arrays[key]) for key in output.columns]
+            for key in (key for key in curves.ON_AXIS if key in arrays):
+                on_axes.setdefault(key, []).append((scene.rows[output.dots], arrays[key]))
         groupings.append((scene.rows[output.dots], *own))
     source = whole.sources[output.dots]
     joined = curves.joined(len(source.array), groupings, len(output.columns))
-    written = output.write_curves(source, source.array, *joined, data=whole.data)
+    known = whole.data | {key: curves.placed(len(source.array), on_axes[key]) for key in on_axes}
+    written = output.write_curves(source, source.array, *joined, data=known)
     batch.written += [path for path in written if path.parent == batch.folder]

@@ -16,6 +16,7 @@ from gramc.io.sheets import Row, Sheet
 NOT_GROUPED = -2  # the curve of a dot whose scene has no result
 CLUTTER = f".clutter{star.SUFFIX}"
 TRACKS = ".tracks.csv"
+ON_AXIS = ("along", "tangent")  # what the result of thick curves says of each dot
 
 
 def tables_of_curves(
@@ -25,25 +26,29 @@ def tables_of_curves(
     order: Array,
     kind: Array | None = None,
     frames: Array | None = None,
+    along: Array | None = None,
+    tangent: Array | None = None,
 ) -> dict[str, str]:
     """By the end of its name, each file's text. Dots that came from no table get a new one."""
     sheet = sheet or _new_sheet(dots, frames)
     tracks = {} if frames is None else {TRACKS: _tracks(sheet, dots, curve, frames)}
     if isinstance(sheet, star.StarLoop):
-        return _tubes(sheet, dots, curve, order) | tracks
+        if along is None or tangent is None:
+            along, tangent = _along(dots, curve, order)
+        return _tubes(sheet, curve, along, tangent) | tracks
     found = {"curve": curve, "order": order} | ({} if kind is None else {"kind": kind})
     columns = {name: _texts(numbers, curve == NOT_GROUPED) for name, numbers in found.items()}
     return {sheet.suffix: sheet.with_columns(columns)} | tracks
 
 
-def _tubes(sheet: star.StarLoop, dots: Array, curve: Array, order: Array) -> dict[str, str]:
+def _tubes(sheet: star.StarLoop, curve: Array, along: Array, tangent: Array) -> dict[str, str]:
     # RELION would take the picks that are on no tube for one more tube.
     members, others = np.flatnonzero(curve >= 0), np.flatnonzero(curve < 0)
-    tubes, along = (
-        sheet.only(members.tolist()),
-        _along(dots[members], curve[members], order[members]),
-    )
-    columns = relion.helical_columns(tubes, tubes.pixel_sizes, curve[members], *along)
+    tubes, curve = sheet.only(members.tolist()), curve[members]
+    firsts = np.full(curve.max(initial=0) + 1, np.inf)
+    np.minimum.at(firsts, curve, along[members])
+    lengths = along[members] - firsts[curve]
+    columns = relion.helical_columns(tubes, tubes.pixel_sizes, curve, lengths, tangent[members])
     stale = {relion.LENGTH, f"{relion.LENGTH}Angst"} - set(columns)
     texts = {star.SUFFIX: tubes.without(stale).with_columns(columns)}
     if len(others):
@@ -81,6 +86,14 @@ def joined(count: int, scenes: Iterable[Sequence[Array]], width: int = 2) -> lis
         whole[:, rows] = np.where(own < 0, own, own + first), *others
         first += int(own.max(initial=-1)) + 1
     return list(whole)
+
+
+def placed(count: int, scenes: Sequence[tuple[Array, Array]]) -> Array:
+    """One of `ON_AXIS` for a whole table, from each scene's rows and its own."""
+    whole = np.zeros((count, *scenes[0][1].shape[1:]))
+    for rows, own in scenes:
+        whole[rows] = own
+    return whole
 
 
 def _lines(columns: Iterable[Array]) -> list[str]:

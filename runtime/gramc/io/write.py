@@ -91,6 +91,8 @@ class OutputFolder:
         arrays = dict(zip(self.columns, grouping, strict=False))
         if self.frames and self.frames in data:
             arrays["frames"] = first_draw(np.asarray(data[self.frames], np.int64))
+        if data.keys() >= {*curves.ON_AXIS}:
+            arrays |= {name: data[name] for name in curves.ON_AXIS}
         texts = curves.tables_of_curves(source.sheet if source else None, dots, **arrays)
         paths = [self.folder / (self.stems[self.dots] + end) for end in texts]
         for path, text in zip(paths, texts.values(), strict=True):

@@ -42,6 +42,11 @@ class Binding:
             raise DataError(f"the observation `{self.visual.dots}` is needed, but was not given")
         return self.scene
 
+    def with_dots(self, rows: Array) -> "Binding":
+        """With these of the observed dots alone, and their box."""
+        points = self.observed().points[rows, : self.dimensions]
+        return replace(self, scene=scene_of(points, self.box), count=len(rows))
+
     def law(self) -> Law:
         with self.blame():
             law = law_of(self.visual, self.params, self.dimensions)

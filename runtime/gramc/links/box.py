@@ -11,6 +11,7 @@ from gramc.backend.arrays import Array
 
 _OUTERMOST = 1000  # dots, which decide how the box is turned
 _TURNS = np.linspace(-np.pi / 4, np.pi / 4, 33)
+_BULK, _FAR = 0.98, 3  # a share of the dots, and a multiple of the radius that holds it
 _PASSES = 4  # over the planes, each finer than the last
 
 
@@ -42,7 +43,10 @@ def _sides(points: Array) -> Array:
 def log_volume(points: Array) -> float:
     if not len(points) or (points == points[0]).all():
         return 0.0
-    sides = _sides(points)
+    # One dot far from all the rest would thin the clutter among them to nothing.
+    radii = np.linalg.norm(points - points.mean(axis=0), axis=1)
+    bulk = points[radii <= _FAR * np.quantile(radii, _BULK, method="lower")]
+    sides = _sides(bulk if np.ptp(bulk, axis=0).any() else points)
     # A box that fitted one line would make its dots an even spread. So it is at least as wide as
     # they would be apart in a square or a cube.
     sides[1] = max(sides[1], sides[0] / len(points) ** (1 / len(sides)))

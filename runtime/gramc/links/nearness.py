@@ -54,9 +54,19 @@ def spatial_order(scene: Scene) -> Array:
     return np.asarray(tree_of(scene).indices, np.int64)
 
 
+def originals_of(points: Array) -> Array:
+    """For each dot, the first row that is at its place."""
+    # Sorting along a direction that no lattice has is far quicker than sorting rows.
+    order = np.argsort(points[:, 0] + np.e * points[:, 1] + np.pi * points[:, 2], kind="stable")
+    first = np.diff(points[order], axis=0, prepend=np.inf).any(axis=1)
+    originals = np.empty_like(order)
+    originals[order] = order[first][first.cumsum() - 1]
+    return originals
+
+
 def distinct_tree(scene: Scene) -> Any:
     """Of the dots, with each place once."""
-    return tree_of(scene.reordered(np.unique(scene.points, axis=0, return_index=True)[1]))
+    return tree_of(scene.reordered(np.unique(originals_of(scene.points))))
 
 
 def typical_spacing(scene: Scene) -> float:

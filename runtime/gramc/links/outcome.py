@@ -10,6 +10,7 @@ from gramc.links.scene import NEXT, Scene
 from gramc.links.scorer import Scorer
 
 CLUTTER = -1
+AXES = ("axis", "axis_curve")  # the arrays that have a row for each knot, and not for each dot
 
 
 def kinds_of(

@@ -58,10 +58,10 @@ def _draw_threads(image: Image.Image, starts: Array, ends: Array, inks: Array) -
 
 
 def _upright(points: Array) -> Array:
-    """Three dimensions in their principal axes, so that the widest side of the dots is seen."""
+    """The turn that takes three dimensions to their principal axes, to show their widest side."""
     if points.shape[1] == 2 or len(points) < 3:
-        return points
-    return np.asarray(points @ np.linalg.eigh(np.cov(points.T))[1][:, ::-1])
+        return np.eye(points.shape[1])
+    return np.asarray(np.linalg.eigh(np.cov(points.T))[1][:, ::-1])
 
 
 def _viewed(points: Array) -> Array:
@@ -94,11 +94,14 @@ def draw_curves(
     link: ArrayLike | None = None,
     title: str = "",
     size: int = 900,
+    axis: ArrayLike | None = None,
+    axis_curve: ArrayLike | None = None,
 ) -> Image.Image:
     """Each curve in its own colour, and lone dots in grey. A link is as pale as it is doubtful.
 
     `size` is the longer side of the drawing, in pixels. Three dimensions are seen nearly along
     their thinnest axis, in a box that fits them, with nearer links drawn over farther ones.
+    Thick curves, given with their `axis` and `axis_curve`, show those in place of links.
     """
     dots = np.asarray(points, np.float64)
     if dots.ndim != 2 or dots.shape[1] not in (2, 3):
@@ -106,8 +109,9 @@ def draw_curves(
     successors = successors_of(next, len(dots))
     if broken := broken_rule(successors, may_close=True):
         raise DataError(f"`next` is no grouping: {broken}")
-    dots = _upright(dots)
-    seen = _viewed(np.concatenate([dots, _box_edges(dots)]))
+    knots = dots[:0] if axis is None else np.asarray(axis, np.float64)
+    dots, knots = dots @ (turn := _upright(dots)), knots @ turn
+    seen = _viewed(np.concatenate([dots, knots, _box_edges(dots)]))
     low, extent = (
         (seen.min(axis=0), np.ptp(seen, axis=0)) if len(dots) else (np.zeros(3), np.zeros(3))
     )
@@ -118,7 +122,7 @@ def draw_curves(
     places = (flat * (1, -1) + (width / 2, top + height / 2)) * _OVERSAMPLING
     image = Image.new("RGB", (width * _OVERSAMPLING, (top + height) * _OVERSAMPLING), _PAPER)
     pen = ImageDraw.Draw(image)
-    for edge in places[len(dots) :].reshape(-1, 4).tolist():
+    for edge in places[len(dots) + len(knots) :].reshape(-1, 4).tolist():
         pen.line(edge, _FRAME, _OVERSAMPLING)
     curves = Curves.of_successors(successors)
     ranks = np.argsort(np.argsort(-curves.lengths, kind="stable"))
@@ -128,9 +132,11 @@ def draw_curves(
     inks = colours * sure[:, None] + np.outer(1 - sure, _PAPER)
     lone = curves.spread(curves.lengths == 1)
     order = np.lexsort((~lone, seen[: len(dots), 2]))
+    if len(knots):
+        successors, inks = np.full(len(dots), -1), colours
     if len(dots) > _MOST_DOTS_MARKED:
         ends = np.where(successors < 0, np.arange(len(dots)), successors)
-        order = order[(lone | (successors >= 0))[order]]
+        order = order[(lone | (successors >= 0) | bool(len(knots)))[order]]
         inks[lone] = _LONE
         _draw_threads(image, places[order], places[ends[order]], inks[order])
     else:
@@ -141,6 +147,10 @@ def draw_curves(
                 pen.line(ends[0] + ends[1], _ink(inks[dot]), max(3, round(radius * 0.7)))
             for x, y in ends:
                 pen.ellipse((x - radius, y - radius, x + radius, y + radius), _ink(colours[dot]))
+    if axis_curve is not None and len(knots):
+        breaks = 1 + np.flatnonzero(np.diff(np.asarray(axis_curve)))
+        for line in np.split(places[len(dots) : len(dots) + len(knots)], breaks):
+            pen.line(line.reshape(-1).tolist(), _INK, _OVERSAMPLING - 1)
     font = ImageFont.load_default(17 * _OVERSAMPLING)
     pen.text((image.width / 2, 24 * _OVERSAMPLING), title, _INK, font, anchor="mm")
     return image.reduce(_OVERSAMPLING)

@@ -11,6 +11,7 @@ import numpy as np
 from gramc.backend.arrays import Array, plain
 from gramc.backend.memory import require_memory
 from gramc.links.binding import Binding
+from gramc.links.copies import Distinct
 from gramc.links.curves import Curves, broken_rule
 from gramc.links.drawing import draw_scene
 from gramc.links.estimation import estimate
@@ -139,7 +140,6 @@ def _plain(params: Mapping[str, Array]) -> dict[str, Any]:
 
 
 def _solved(task: str, binding: Binding, to_fit: list[str], options: Options) -> Result:
-    scene, fit = binding.observed(), None
     if binding.successors is not None:
         raise DataError(
             f"`{task}` finds `{NEXT}`; to begin from one, give it in the option `start`"
@@ -147,8 +147,10 @@ def _solved(task: str, binding: Binding, to_fit: list[str], options: Options) ->
     only_thin = task == "sample" or options.start or options.temperature != (1.0,)
     if (only_thin or options.method not in (None, thick.METHOD)) and not is_thick(binding.law()):
         to_fit = [name for name in to_fit if name not in scatter_names(binding.visual)]
-    if to_fit:
-        fit = estimate([binding], to_fit, options)
+    # Where the width may be above 0, copies would be the narrowest curves of all.
+    distinct = Distinct.of(binding) if binding.visual.thick and not only_thin else Distinct(binding)
+    binding, scene = distinct.binding, distinct.binding.observed()
+    if fit := estimate([binding], to_fit, options) if to_fit else None:
         binding = replace(binding, params=binding.params | fit.params)
     scorer = accurate_scorer(binding.law())
     if is_thick(scorer.law):
@@ -156,7 +158,7 @@ def _solved(task: str, binding: Binding, to_fit: list[str], options: Options) ->
         result = thick.infer(task, scorer, scene, options, start)
     else:
         result = _infer(task, scorer, scene, options)
-    result = replace(result, params=_plain(binding.params))
+    result = replace(distinct.restored(result), params=_plain(binding.params))
     if fit is None:
         return result
     return fit.reported(replace(result, diagnostics=result.diagnostics | {"fit": fit.diagnostics}))

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from gramc.links.binding import Binding
+from gramc.links.copies import Distinct
 from gramc.links.fitting import TOO_FEW, DotFit, ThinFit
 from gramc.links.nearness import crop_of
 from gramc.links.scene import NEXT
@@ -97,4 +98,4 @@ def _chosen(
 
 def estimate(bindings: Sequence[Binding], names: Sequence[str], options: Options) -> DotFit:
     with progress(options, None, "round") as bar, bindings[0].blame():
-        return _chosen(bindings, names, options, bar)
+        return _chosen([Distinct.of(each).binding for each in bindings], names, options, bar)

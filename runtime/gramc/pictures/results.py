@@ -45,7 +45,15 @@ def _curves(result: Result, dots: Array, caption: str) -> Image.Image:
     from gramc.links.picture import draw_curves
 
     points = first_draw(np.asarray(dots), 2)
-    return draw_curves(points, first_draw(result["next"]), result.get("link"), caption)
+    axis, owners = result.get("axis"), result.get("axis_curve")
+    return draw_curves(
+        points,
+        first_draw(result["next"]),
+        result.get("link"),
+        caption,
+        axis=axis,
+        axis_curve=owners,
+    )
 
 
 @dataclass(frozen=True, eq=False)
