@@ -66,8 +66,9 @@ class Law:
             for n, each in enumerate(self.visual.productions)
         ]
 
-    def log_zs(self) -> Array:
-        return np.array([density.log_z for density in self.densities])
+    def log_z(self, number: int) -> float:
+        """Of a production."""
+        return self.densities[number].log_z
 
     def _chance(self, formula: Formula) -> float:
         return max(number(formula, self.values), 0.0)

@@ -16,7 +16,7 @@ from gramc.links.geometry import evaluate
 from gramc.links.law import Law
 from gramc.links.timed.belief import FilmBeliefs
 from gramc.links.timed.pairs import Film
-from gramc.links.timed.weights import ROW, entry_costs, kernel_params, routes_of, start_energies
+from gramc.links.timed.weights import ROW, kernel_params, routes_of, start_energies
 from gramc_compiler.visual.form import Visual
 
 _NUDGE, _NO_SHARE = 1e-4, 1e-14
@@ -37,10 +37,8 @@ class NudgedLaw(Law):
         assert near is not None
         return near.densities
 
-    def log_zs(self) -> Array:
-        return np.array(list(map(self._log_z, self.densities)))
-
-    def _log_z(self, near: Density) -> float:
+    def log_z(self, number: int) -> float:
+        near = self.densities[number]
         production = near.production
         if near.agrees(production.energy, self.values):
             return near.log_z
@@ -60,6 +58,11 @@ def _nodes(density: Density) -> tuple[Array, Array]:
     lengths, shares = (each[profile.shares > _NO_SHARE] for each in (profile.nodes, profile.shares))
     energies = evaluate(density.production.chart.factors["r"], {**density.values, ".r": lengths})
     return lengths, np.log(shares / shares.sum()) + energies
+
+
+def _total(weights: Array, costs: Array) -> float:
+    """What never happens may cost infinitely much."""
+    return float(weights[weights > 0] @ costs[weights > 0])
 
 
 class Expected:
@@ -107,27 +110,41 @@ class Expected:
         counts[: len(visual.starts)] = started.sum(axis=0)
         steps = {n: productions == n for n in np.unique(productions).tolist()}
         lanes = {n: (_in_lanes(vectors[own]), taken[own]) for n, own in steps.items()}
-        known: dict[tuple[float | None, ...], float] = {}
+        # A nudge of one param leaves most of the parts as they were.
+        reads = [[read.name for read in each.energy.reads] for each in visual.productions]
+        known: dict[object, float] = {}
 
-        def of_step(law: Law, number: int) -> float:
-            reads = visual.productions[number].energy.reads
-            if (key := (number, *(law.values.get(read.name) for read in reads))) not in known:
+        def of_production(law: Law, number: int) -> float:
+            if number in lanes:
                 work, weights = lanes[number]
                 end = len(work) // 10 * 9
                 kernel(number, kernel_params(law), work, end // ROW, end)
-                known[key] = float(work[end : end + len(weights)] @ weights)
-            return known[key]
+                energies = work[end : end + len(weights)]
+            else:
+                energies, weights = start_energies(law, points)[:, number], started[:, number]
+            return _total(weights, energies) + float(counts[number]) * law.log_z(number)
 
-        def energy(law: Law) -> float:
+        def of_choices(law: Law) -> float:
             margins = margins_of(law)
             with np.errstate(divide="ignore"):
-                stops = -np.log(margins.stops)
-            starts = start_energies(law, points) + margins.start_costs(frames)
-            events = (started, starts), (self._stops, stops), (counts, entry_costs(law))
-            total = sum(weights[weights > 0] @ costs[weights > 0] for weights, costs in events)
-            return float(total + sum(of_step(law, n) for n in steps)) - self.films * math.log(
-                law.finish
+                total = _total(self._stops, -np.log(margins.stops)) + _total(
+                    counts, -np.log(law.chances)
+                )
+            return (
+                total
+                + _total(started, margins.start_costs(frames))
+                - self.films * math.log(law.finish)
             )
+
+        def energy(law: Law) -> float:
+            if (choices := law.chances.tobytes()) not in known:
+                known[choices] = of_choices(law)
+            total = known[choices]
+            for number in np.flatnonzero(counts).tolist():
+                if (key := (number, *map(law.values.get, reads[number]))) not in known:
+                    known[key] = of_production(law, number)
+                total += known[key]
+            return total
 
         return energy
 

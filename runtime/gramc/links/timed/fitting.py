@@ -33,6 +33,9 @@ _STAGES = ((4000, 40), (50_000, 6))  # the dots of a piece, and the most rounds 
 _FEWEST_FRAMES, _FEWEST_DOTS = 10, 500  # of the piece that one scene gives
 _QUANTUM = 0.1  # of probability, for a row of the first stage
 _FRESH_SWEEPS, _SWEEPS = 5, 2  # in a round, on new links and on the last round's
+# EM shortens steps readily, but never sees those that it takes for clutter. So it starts from steps
+# as long as this share of the nearest dots need, and not from those of a slow majority.
+_BULK = 0.95
 _ROUGH = 10  # times more steps may be out of reach while the params are a guess
 _SPARE_REACH = 1.15  # so that links last while the steps grow a little
 _LONGEST_STEP = 1.5  # of a logarithm, in one round
@@ -176,7 +179,7 @@ class FilmAscent:
                 haste[:] = 1
             before, self.rounds = step, self.rounds + 1
             bar.update(1)
-            if local.gradient @ step / 2 < _LEAST_GAIN * size:
+            if local.gradient @ (self.point - point) < _LEAST_GAIN * size:
                 return True
             if self._options.out_of_time():
                 break
@@ -189,7 +192,7 @@ def estimate(bindings: Sequence[Binding], names: Sequence[str], options: Options
     pieces = _pieces(scenes, _STAGES[0][0]) if dots >= LEAST_DOTS else []
     steps = _nearest_steps(pieces, durations_of(first.visual))
     moves = steps[steps > 0]
-    nearest = float(np.median(moves)) if len(moves) else 0.0
+    nearest = float(np.quantile(moves, _BULK)) if len(moves) else 0.0
     unknowns = Unknowns(first, names, nearest or 1.0)
     if not (len(steps) and unknowns.labels):
         return DotFit(unknowns.params, notes=[_NO_STEPS] * bool(unknowns.labels))
@@ -200,7 +203,7 @@ def estimate(bindings: Sequence[Binding], names: Sequence[str], options: Options
         return [Film(dithered(each, pitch, first.dimensions)) for each in some]
 
     with progress(options, None, "round") as bar, first.blame():
-        written = float(np.median(step_lengths(first.law())[0]))
+        written = float(np.quantile(step_lengths(first.law())[0], _BULK))
         ascent = FilmAscent(first, unknowns, unknowns.point(nearest / written or 1), options)
         settled = ascent.climb(films(pieces), _STAGES[0][1], bar)
         if dots > sum(map(len, pieces)) and not options.out_of_time():

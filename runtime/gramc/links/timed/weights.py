@@ -179,12 +179,6 @@ def kernel_params(law: Law) -> Array:
     return np.array([*law.values.values(), 0.0])
 
 
-def entry_costs(law: Law) -> Array:
-    """[production]: all that it costs, but for its energy and the box."""
-    with np.errstate(divide="ignore"):
-        return np.asarray(law.log_zs() - np.log(law.chances))
-
-
 def start_energies(law: Law, points: Array) -> Array:
     """[dot, start], without the box."""
     found = np.empty((len(points), len(law.visual.starts)))
@@ -196,7 +190,9 @@ def start_energies(law: Law, points: Array) -> Array:
 def weights_of(law: Law, film: Film, links: FilmLinks, threads: int = 1) -> FilmWeights:
     (routes, layout, kinds), scene, margins = routes_of(law.visual), film.scene, margins_of(law)
     assert scene.frames is not None
-    entries, params = entry_costs(law), kernel_params(law)
+    with np.errstate(divide="ignore"):
+        entries = [each.log_z for each in law.densities] - np.log(law.chances)
+    params = kernel_params(law)
     starts = start_energies(law, scene.points) + margins.start_costs(scene.frames)
     for number, start in enumerate(law.visual.starts):
         starts[:, number] += entries[number] + (0 if start.chart.centre else scene.uniform)
