@@ -9,6 +9,7 @@ the link's odds to the power 3/16. That power was chosen for calibration on simu
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +18,12 @@ from gramc.backend.arrays import Array
 from gramc.backend.jit import inlined
 from gramc.backend.kernels import Kernel
 from gramc.backend.simd.pointers import as_entries
-from gramc.links.graph import LinkGraph
+from gramc.links.graph import DOTS_A_BLOCK, Arcs, LinkGraph
+from gramc.links.teams import pieces, shared_out
 
 MOST_SWEEPS = 60
 _UNDAMPED_SWEEPS = 3
+_MOST_BLOCKS = 64
 _WAKING = 0.02**4  # a message's relative change to the fourth, times its link's variance
 _SAME_CHILDREN = 0.05  # in the logarithm of their number
 _RESTLESS_SHARE = 0.002  # of dots, which may still be awake at the end
@@ -82,13 +85,13 @@ def rivalry(odds: float) -> float:
 
 
 @Kernel
-def _sweep(given: Any, children: float, damped: bool, backwards: bool) -> None:
-    """Updates the dots' messages once. `given` holds the arcs, the weights and the state."""
-    count, steps = given[1].stops.shape
+def _sweep(given: Any, dots: Array, children: float, damped: bool, backwards: bool) -> None:
+    """Updates these dots' messages once. `given` holds the arcs, the weights and the state."""
+    count, steps = len(dots), given[1].stops.shape[1]
     arcs, (links, openings, lone, all_stops), state = as_entries(given)
     comes, goes, onwards, behinds = state.comes, state.goes, state.onwards, state.behinds
     for turn in range(count):
-        dot = count - 1 - turn if backwards else turn
+        dot = dots[count - 1 - turn if backwards else turn]
         if not state.awake[dot]:
             continue
         state.awake[dot] = False
@@ -143,6 +146,16 @@ def _pair_odds(graph: LinkGraph, comes: Array, goes: Array) -> Array:
     return np.asarray(odds + odds.take(twins))
 
 
+def _blocks(arcs: Arcs) -> tuple[list[Array], Array]:
+    """The dots within each block, which share no link with those of another; and all the rest."""
+    count = len(arcs.first) - 1
+    size = max(DOTS_A_BLOCK, count // _MOST_BLOCKS)
+    bordering = np.zeros(count, bool)
+    bordering[arcs.tails[arcs.tails // size != arcs.heads // size]] = True
+    inner = [low + np.flatnonzero(~bordering[low:high]) for low, high in pieces(count, size)]
+    return inner, np.flatnonzero(bordering)
+
+
 def propagate(graph: LinkGraph, sweeps: int | None = None) -> LinkBeliefs:
     arcs, count, children = graph.arcs, len(graph.lone), graph.children
     # A curve's two ways begin in the proportion that its start and its stop will give them.
@@ -152,10 +165,15 @@ def propagate(graph: LinkGraph, sweeps: int | None = None) -> LinkBeliefs:
     linked, starting, totals = np.zeros(len(goes)), np.zeros(count), np.ones(count)
     awake = np.ones(count, np.uint8)
     weights = _Weights(graph.links, graph.openings, graph.lone, graph.stops)
-    workspace = np.zeros((2, np.diff(arcs.first).max() * graph.stops.shape[1]))
-    given = arcs, weights, _State(comes, goes, linked, starting, totals, awake, *workspace)
+    room, (blocks, borders) = np.diff(arcs.first).max() * graph.stops.shape[1], _blocks(arcs)
+
+    def update(sweep: int, children: float, dots: Array) -> None:
+        state = _State(comes, goes, linked, starting, totals, awake, *np.zeros((2, room)))
+        _sweep((arcs, weights, state), dots, children, sweep >= _UNDAMPED_SWEEPS, sweep % 2 == 1)
+
     for sweep in range(sweeps or MOST_SWEEPS):
-        _sweep(given, children, sweep >= _UNDAMPED_SWEEPS, sweep % 2 == 1)
+        shared_out(partial(update, sweep, children), blocks)
+        update(sweep, children, borders)
         expected = float(starting.sum()) + 0.5
         if sweep <= _UNDAMPED_SWEEPS or abs(math.log(expected / children)) > _SAME_CHILDREN:
             awake[:], children = True, expected

@@ -17,9 +17,11 @@ from gramc.links.candidates import Candidates, find_candidates
 from gramc.links.film import stop_chances
 from gramc.links.quadrature import log_sum
 from gramc.links.scene import Scene
+from gramc.links.teams import pieces, shared_out
 from gramc.links.triples import Triples
 
 MOST_PARTNERS = 24
+DOTS_A_BLOCK = 8192  # for one thread
 _FAINTEST = 50.0  # nats; a dot's possible options weigh at most this far below its best
 _BYTES_AN_ARC = 150
 _TURNS_AT_ONCE = 2**17
@@ -63,14 +65,14 @@ class _Spokes(NamedTuple):
 
 
 @Kernel
-def _look_up_turns(given: Any, points: Array, limits: Array, table: Array) -> None:
+def _look_up_turns(given: Any, points: Array, limits: Array, table: Array, dots: Any) -> None:
     """Fills in turns from a table. `limits` [step, bin] are the lengths at which its bins end."""
-    count, (steps, bins), turns = len(points), limits.shape, table.shape[4]
+    (steps, bins), turns = limits.shape, table.shape[4]
     (arcs, (x, y, z, rows, places)), points, limits, table = as_entries(
         (given, points, limits, table)
     )
     top, half = np.float32(turns - 1.001), np.float32(0.5)
-    for dot in range(count):
+    for dot in range(dots[0], dots[1]):
         first, degree = arcs.first[dot], arcs.first[dot + 1] - arcs.first[dot]
         for arc in range(degree):
             head, tail = 3 * arcs.heads[first + arc], 3 * dot
@@ -104,9 +106,13 @@ def _turns_from_table(triples: Triples, table: Array, scene: Scene, arcs: Arcs) 
     steps, most = len(triples.steps), np.diff(arcs.first).max()
     at = triples.table_lengths[:, : table.shape[1]]
     limits = np.column_stack([(at[:, 1:] + at[:, :-1]) / 2, np.full(steps, np.inf)])
-    x, y, z, places = np.zeros((4, most), np.float32)
-    spokes = _Spokes(x, y, z, np.zeros(most * steps, np.int64), places)
-    _look_up_turns((arcs, spokes), scene.points, np.ascontiguousarray(limits), table)
+
+    def look_up(dots: tuple[int, int]) -> None:
+        x, y, z, places = np.zeros((4, most), np.float32)
+        spokes = _Spokes(x, y, z, np.zeros(most * steps, np.int64), places)
+        _look_up_turns((arcs, spokes), scene.points, np.ascontiguousarray(limits), table, dots)
+
+    shared_out(look_up, pieces(len(scene), DOTS_A_BLOCK))
 
 
 def _turns_by_scoring(triples: Triples, links: Array, scene: Scene, arcs: Arcs) -> None:

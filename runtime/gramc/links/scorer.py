@@ -19,9 +19,11 @@ from gramc.links.measured import error_lean, errors_of, log_normaliser, measure
 from gramc.links.nodes import LEVELS, Lean, Nodes, lean_of, no_lean, nodes_at, with_opposites
 from gramc.links.scene import Scene, scene_of
 from gramc.links.simulate import place
+from gramc.links.teams import pieces, shared_out
 from gramc_compiler.errors import DataError
 from gramc_compiler.visual.form import ROOT
 
+_DOTS_AT_ONCE = 8192  # for one thread
 _DIRECTIONS = {"none": forward.NONE, "new": forward.NEW, "kept": forward.KEPT}
 _TRIAL_CURVES, _TRIAL_LENGTH, _KEPT_TRIAL_LENGTH = 24, 5, 40
 _WIDE_LEVEL = 4
@@ -160,8 +162,17 @@ class Scorer:
     ) -> Array:
         """At each position in `curves.dots`, its curve's energy up to there."""
         chain, out = self.chain(scene), np.empty(len(curves.dots))
-        listed = curves.dots, curves.bounds, len(curves), np.array(forced, np.int64)
-        running_energies(chain, *listed, ends, chain.new_work(), out)
+
+        def score(some: tuple[int, int]) -> None:
+            listed = (
+                curves.dots,
+                curves.bounds[some[0] :],
+                some[1] - some[0],
+                np.array(forced, np.int64),
+            )
+            running_energies(chain, *listed, ends, chain.new_work(), out)
+
+        shared_out(score, pieces(len(curves), 1 + _DOTS_AT_ONCE * len(curves) // max(len(out), 1)))
         if curves.closed is not None and curves.closed.any():
             # The second time round, hidden directions have forgotten where the curve was cut.
             loops = curves.chosen(curves.closed)

@@ -18,6 +18,7 @@ from gramc.links.rounding import WORTH_A_LINK, round_links
 from gramc.links.scene import NEXT, Scene
 from gramc.links.scorer import Scorer
 from gramc.links.search import LARGE, lowest
+from gramc.links.teams import team_of
 from gramc.links.timed.linking import Linking
 from gramc.links.timed.pairs import Film
 from gramc.links.timed.weights import is_explicit
@@ -217,7 +218,7 @@ def _on_candidates(
     if film:
         alone = (task, method) == ("mean", "bp")
         sweeps = options.sweeps if alone else None
-        linking = Linking(triples.law, film, triples.lengths, options.threads, sweeps)
+        linking = Linking(triples.law, film, triples.lengths, sweeps)
         grouped = _in_film(linking, triples.scorer, scene) if alone else None
         least = _LEAST_IN_FILM if len(scene) > LARGE else _LEAST_IN_FILM**3
         if grouped is None or grouped.energies[0].sum() == np.inf:
@@ -286,7 +287,8 @@ def solve(task: str, scorer: Scorer, scene: Scene, options: Options) -> Grouped:
         pairs = Pairs(lone.dots, lone.dots, np.zeros(len(lone)))
         grouped = Grouped("exact", [lone] * options.draws, pairs=pairs)
     else:
-        grouped = _on_candidates(task, method, triples, scene, options)
+        with team_of(options.threads):
+            grouped = _on_candidates(task, method, triples, scene, options)
     grouped.energies = grouped.energies or [scorer.energies(scene, each) for each in grouped.curves]
     for curves, energies in zip(grouped.curves, grouped.energies, strict=True):
         if energies.sum() == np.inf:

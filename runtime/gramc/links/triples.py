@@ -18,6 +18,7 @@ from gramc.links.quadrature import log_sum
 from gramc.links.scene import Scene, scene_of
 from gramc.links.scorer import Scorer, trial_curves
 from gramc.links.simulate import step_lengths
+from gramc.links.teams import pieces, shared_out
 from gramc_compiler.ir.functions import norm
 
 # Where a turn's cost depends on the lengths of its steps, it is tabulated at these quantiles.
@@ -25,6 +26,7 @@ _LENGTH_LEVELS = (0.003, 0.03, 0.1, 0.22, 0.4, 0.6, 0.78, 0.9, 0.97, 0.997)
 _FINE_TURNS, _COARSE_TURNS = 256, 64
 _MOST_EFFORT_BY_LENGTH = 600
 _LARGEST_LOG = 60.0
+_LINKS_AT_ONCE = 2**16
 _KNOTS = 256  # of the cost of a link by its length
 _BETWEEN_KNOTS = 2e-3  # nats by which a line may miss it, for each nat above the lowest
 
@@ -63,6 +65,13 @@ class Triples:
 
     def link_costs(self, scene: Scene, tails: Array, heads: Array) -> Array:
         """[link, step], from a uniform direction."""
+
+        def of_piece(ends: tuple[int, int]) -> Array:
+            return self._link_costs(scene, tails[slice(*ends)], heads[slice(*ends)])
+
+        return np.concatenate(shared_out(of_piece, pieces(max(len(tails), 1), _LINKS_AT_ONCE)))
+
+    def _link_costs(self, scene: Scene, tails: Array, heads: Array) -> Array:
         costs = np.empty((len(tails), len(self.steps)))
         lengths = norm(*(scene.points.take(heads, axis=0) - scene.points.take(tails, axis=0)).T)
         for column, step in enumerate(self.steps):

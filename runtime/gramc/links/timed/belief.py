@@ -21,7 +21,7 @@ from gramc.backend.simd.vector import LANES, cast
 from gramc.backend.simd.vector import total as sum_of_lanes
 from gramc.links.belief import rivalry
 from gramc.links.law import Law
-from gramc.links.teams import shared_out
+from gramc.links.teams import shared_out, team_of
 from gramc.links.timed.pairs import DOTS_AT_ONCE, Film
 from gramc.links.timed.weights import FilmLinks, FilmWeights, Layout, routes_of
 
@@ -41,6 +41,7 @@ class Messages(NamedTuple):
     linked: Array  # [link]: its probability
     starting: Array  # [dot, start]: the probability of each
     stopping: Array  # [dot, kind]
+    totals: Array  # [dot]: the weight of all its choices
     awake: Array
 
 
@@ -157,7 +158,7 @@ def _sweeper(layout: Layout) -> Kernel:
                             summed = sum_of_lanes(lanes)
                         worth[target] += summed
                         total += summed * ahead
-            share, started = 1 / total, 0.0
+            state.totals[dot], share, started = total, 1 / total, 0.0
             for start in range(starts):
                 weight = children * weights.starts[dot * starts + start]
                 weight *= following[routes.started[start]]
@@ -220,9 +221,9 @@ def _reels(film: Film, longest: int) -> list[tuple[int, int]]:
 class FilmBeliefs:
     """The messages on one set of links. They last while the weights change."""
 
-    def __init__(self, law: Law, film: Film, links: FilmLinks, threads: int = 1) -> None:
+    def __init__(self, law: Law, film: Film, links: FilmLinks) -> None:
         self.routes, layout, _ = routes_of(law.visual)
-        self.links, self._threads, self._sweep = links, threads, _sweeper(layout)
+        self.links, self._sweep = links, _sweeper(layout)
         self._reels = _reels(film, max(step.frames for step in law.visual.steps))
         count, pairs = len(film.scene), len(links.heads)
         self.state = Messages(
@@ -231,6 +232,7 @@ class FilmBeliefs:
             np.zeros(pairs),
             np.zeros((count, layout.starts)),
             np.zeros((count, layout.kinds)),
+            np.ones(count),
             np.ones(count, np.uint8),
         )
         degrees = np.diff(links.first_in), np.diff(links.first[:: layout.durations])
@@ -244,12 +246,19 @@ class FilmBeliefs:
         share = np.count_nonzero(self.state.awake) / len(self.state.awake)
         return share if share > _RESTLESS_SHARE else 0.0
 
+    def log_evidence(self, law: Law, weights: FilmWeights) -> float:
+        """Bethe's estimate of log p(dots, frames)."""
+        state, made = self.state, float(self.state.starting.sum())
+        root = math.log(law.finish) + math.lgamma(made + 1) - made * math.log(self.children)
+        odds = np.einsum("ij,ij->i", state.forth, state.back)
+        return float(np.log(state.totals).sum() - np.log1p(odds).sum() + root - weights.gauge)
+
     def _taken(self, quantum: float) -> Taken:
         rows = int(len(self.state.awake) / quantum) + self._productions if quantum else 0
         owed, filled = np.full(self._productions, quantum / 2), np.zeros(1, np.int64)
         return Taken(quantum, owed, filled, np.empty((rows, 3), np.int64), np.empty(rows))
 
-    def _pass(self, weights: FilmWeights, taken: Taken, threads: int) -> None:
+    def _pass(self, weights: FilmWeights, taken: Taken) -> None:
         """One sweep. Every other reel goes at once, since no two of those share a link."""
         given, way = (self.links, weights, self.routes, self.state), 1 - 2 * (self.sweeps % 2)
 
@@ -257,7 +266,7 @@ class FilmBeliefs:
             self._sweep(given, self.children, *reel, way, (np.zeros(self._work), taken))
 
         for reels in (self._reels[::2], self._reels[1::2])[::way]:
-            shared_out(sweep, reels, threads)
+            shared_out(sweep, reels)
         self.sweeps += 1
 
     def settle(self, weights: FilmWeights, most: int = MOST_SWEEPS, early: bool = True) -> None:
@@ -265,7 +274,7 @@ class FilmBeliefs:
         awake, nothing = self.state.awake, self._taken(0.0)
         awake[:] = True
         for _ in range(most):
-            self._pass(weights, nothing, self._threads)
+            self._pass(weights, nothing)
             expected = float(self.state.starting.sum()) + 0.5
             if self.sweeps < 3 or abs(math.log(expected / self.children)) > _SAME_CHILDREN:
                 awake[:] = True
@@ -276,5 +285,6 @@ class FilmBeliefs:
     def steps_taken(self, weights: FilmWeights, quantum: float) -> tuple[Array, Array]:
         """The rows and the weights of a `Taken`, from one more sweep."""
         self.state.awake[:] = True
-        self._pass(weights, taken := self._taken(quantum), 1)
+        with team_of(1):  # the rows are filled in turn
+            self._pass(weights, taken := self._taken(quantum))
         return taken.rows[: taken.filled[0]], taken.weights[: taken.filled[0]]

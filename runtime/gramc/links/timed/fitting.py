@@ -33,9 +33,7 @@ _STAGES = ((4000, 40), (50_000, 6))  # the dots of a piece, and the most rounds 
 _FEWEST_FRAMES, _FEWEST_DOTS = 10, 500  # of the piece that one scene gives
 _QUANTUM = 0.1  # of probability, for a row of the first stage
 _FRESH_SWEEPS, _SWEEPS = 5, 2  # in a round, on new links and on the last round's
-# EM shortens steps readily, but never sees those that it takes for clutter. So it starts from steps
-# as long as this share of the nearest dots need, and not from those of a slow majority.
-_BULK = 0.95
+_QUANTILES, _FAR_SHORTER = (0.5, 0.95), 2.0
 _ROUGH = 10  # times more steps may be out of reach while the params are a guess
 _SPARE_REACH = 1.15  # so that links last while the steps grow a little
 _LONGEST_STEP = 1.5  # of a logarithm, in one round
@@ -110,7 +108,7 @@ class FilmAscent:
         self._pairs = interacting(binding.visual, unknowns.labels)
         self.point, self.law, self.rounds = start, self._law_at(Law, start, None), 0
         self._beliefs: list[FilmBeliefs] = []
-        self._reaches = np.zeros(0)
+        self._reaches, self.log_evidence, self.settled = np.zeros(0), -math.inf, False
 
     def _law_at(self, kind: type[Law], point: Array, near: Law | None) -> Law:
         binding = self._binding
@@ -119,7 +117,7 @@ class FilmAscent:
 
     def _renew_links(self, films: Sequence[Film]) -> bool:
         """Looks for candidates again, if steps have outgrown the last ones or have shrunk."""
-        law, threads, old = self.law, self._options.threads, self._reaches
+        law, old = self.law, self._reaches
         needed = reaches_of(law, step_lengths(law), LOST * (_ROUGH if self.rounds < 2 else 1))
         if (
             self._beliefs
@@ -129,9 +127,9 @@ class FilmAscent:
             return False
         self._reaches, self._beliefs = _SPARE_REACH * needed, []
         for film in films:
-            pairs = film.pairs(durations_of(law.visual), self._reaches, threads)
+            pairs = film.pairs(durations_of(law.visual), self._reaches)
             links = links_of(pairs, routes_of(law.visual)[1])
-            self._beliefs.append(FilmBeliefs(law, film, links, threads))
+            self._beliefs.append(FilmBeliefs(law, film, links))
         return True
 
     def _expect(self, films: Sequence[Film], quantum: float) -> Callable[[Law], float]:
@@ -140,10 +138,12 @@ class FilmAscent:
             _FRESH_SWEEPS if self._renew_links(films) else _SWEEPS,
             Expected(self.law),
         )
+        self.log_evidence = 0.0
         for film, own in zip(films, self._beliefs, strict=True):
-            weights = weights_of(self.law, film, own.links, self._options.threads)
+            weights = weights_of(self.law, film, own.links)
             own.settle(weights, sweeps)
             expected.add(film, own, *own.steps_taken(weights, quantum))
+            self.log_evidence += own.log_evidence(self.law, weights)
         return expected.energy()
 
     def _value(self, energy: Callable[[Law], float], kind: type[Law], point: Array) -> float:
@@ -155,8 +155,8 @@ class FilmAscent:
         misfits = self._unknowns.misfits(point, self._start)
         return -energy(self._tried) - float(misfits @ misfits) / 2
 
-    def climb(self, films: Sequence[Film], most: int, bar: Progress) -> bool:
-        """Whether the params came to rest within so many rounds."""
+    def climb(self, films: Sequence[Film], most: int, bar: Progress) -> None:
+        """Takes rounds until the params come to rest."""
         size = max(1.0, sum(len(film.scene) for film in films) / _STAGES[0][0])
         haste, before, self._beliefs = np.ones(len(self.point)), np.zeros(len(self.point)), []
         for _ in range(most):
@@ -179,11 +179,22 @@ class FilmAscent:
                 haste[:] = 1
             before, self.rounds = step, self.rounds + 1
             bar.update(1)
-            if local.gradient @ (self.point - point) < _LEAST_GAIN * size:
-                return True
-            if self._options.out_of_time():
+            resting = local.gradient @ (self.point - point) / 2 < _LEAST_GAIN * size
+            self.settled |= bool(resting)
+            if resting or self._options.out_of_time():
                 break
-        return False
+
+
+def _scales(law: Law, moves: Array) -> list[float]:
+    """The factors on the file's lengths from which to start, given the moves to the nearest dots.
+
+    EM shortens steps readily, but never sees those that it takes for clutter. So where most moves
+    are far shorter than the rest, each has a start.
+    """
+    if not len(moves):
+        return [1.0]
+    usual, wide = np.quantile(moves, _QUANTILES) / np.quantile(step_lengths(law)[0], _QUANTILES)
+    return [usual] * bool(wide > _FAR_SHORTER * usual) + [wide]
 
 
 def estimate(bindings: Sequence[Binding], names: Sequence[str], options: Options) -> DotFit:
@@ -192,8 +203,7 @@ def estimate(bindings: Sequence[Binding], names: Sequence[str], options: Options
     pieces = _pieces(scenes, _STAGES[0][0]) if dots >= LEAST_DOTS else []
     steps = _nearest_steps(pieces, durations_of(first.visual))
     moves = steps[steps > 0]
-    nearest = float(np.quantile(moves, _BULK)) if len(moves) else 0.0
-    unknowns = Unknowns(first, names, nearest or 1.0)
+    unknowns = Unknowns(first, names, float(np.median(moves)) if len(moves) else 1.0)
     if not (len(steps) and unknowns.labels):
         return DotFit(unknowns.params, notes=[_NO_STEPS] * bool(unknowns.labels))
     # Dots that keep their places exactly were rounded, and the least move is the side of a pixel.
@@ -203,16 +213,22 @@ def estimate(bindings: Sequence[Binding], names: Sequence[str], options: Options
         return [Film(dithered(each, pitch, first.dimensions)) for each in some]
 
     with progress(options, None, "round") as bar, first.blame():
-        written = float(np.quantile(step_lengths(first.law())[0], _BULK))
-        ascent = FilmAscent(first, unknowns, unknowns.point(nearest / written or 1), options)
-        settled = ascent.climb(films(pieces), _STAGES[0][1], bar)
-        if dots > sum(map(len, pieces)) and not options.out_of_time():
-            settled |= ascent.climb(films(_pieces(scenes, _STAGES[1][0])), _STAGES[1][1], bar)
-    start = "spacing" if unknowns.powers.any() else "file"
+        scales = _scales(first.law(), moves) if unknowns.powers.any() else [1.0]
+        best, *others = (FilmAscent(first, unknowns, unknowns.point(s), options) for s in scales)
+        best.climb(small := films(pieces), _STAGES[0][1], bar)
+        for other in others:
+            other.climb(small, _STAGES[0][1], bar)
+            # By Schwarz's charge, so that alternatives keep their roles unless the data object.
+            if other.log_evidence - best.log_evidence > len(unknowns.labels) / 2 * math.log(dots):
+                best = other
+        whole = dots == sum(map(len, pieces))
+        if not (whole or options.out_of_time()):
+            best.climb(films(_pieces(scenes, _STAGES[1][0])), _STAGES[1][1], bar)
     return DotFit(
-        unknowns.at(ascent.point),
-        start=start,
-        steps=ascent.rounds,
-        settled=settled,
+        unknowns.at(best.point),
+        start="spacing" if unknowns.powers.any() else "file",
+        steps=best.rounds,
+        settled=best.settled,
         approximate=True,
+        log_evidence=best.log_evidence if whole else None,
     )

@@ -22,12 +22,12 @@ class Linking:
     """The probable links of a film. `lengths` are draws of each step's length."""
 
     def __init__(
-        self, law: Law, film: Film, lengths: list[Array], threads: int, sweeps: int | None = None
+        self, law: Law, film: Film, lengths: list[Array], sweeps: int | None = None
     ) -> None:
-        pairs = film.pairs(durations_of(law.visual), reaches_of(law, lengths), threads)
+        pairs = film.pairs(durations_of(law.visual), reaches_of(law, lengths))
         self.crowded, self.links = pairs.crowded, links_of(pairs, routes_of(law.visual)[1])
-        self.beliefs = FilmBeliefs(law, film, self.links, threads)
-        weights = weights_of(law, film, self.links, threads)
+        self.beliefs = FilmBeliefs(law, film, self.links)
+        weights = weights_of(law, film, self.links)
         self.beliefs.settle(weights, *((sweeps, False) if sweeps else ()))
 
     def likelier_than(self, least: float) -> tuple[Array, Array, Array]:

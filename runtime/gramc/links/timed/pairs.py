@@ -175,10 +175,16 @@ class Film:
         self.bounds = np.append(np.flatnonzero(begins), len(scene))
         axes, cuts = np.zeros(len(scene), np.int8), np.zeros(len(scene))
         self._trees = Trees(scene.points.take(self.order, axis=0), self.bounds, axes, cuts)
-        _grow(self._trees, self.order, np.zeros(2 * _DEPTH, np.int64))
+
+        def grow(frames: tuple[int, int]) -> None:
+            own = self._trees._replace(bounds=self.bounds[frames[0] : frames[1] + 1])
+            _grow(own, self.order, np.zeros(2 * _DEPTH, np.int64))
+
+        count = len(self.bounds) - 1
+        shared_out(grow, pieces(count, 1 + 8 * DOTS_AT_ONCE * count // max(len(scene), 1)))
         self.scene = scene.reordered(self.order)
 
-    def pairs(self, durations: Array, reaches: Array, threads: int = 1) -> LaterPairs:
+    def pairs(self, durations: Array, reaches: Array) -> LaterPairs:
         count, times = len(self.scene), self.times[self.bounds[:-1]]
         later = np.searchsorted(times, wanted := times[:, None] + durations)
         later[np.append(times, -1)[later] != wanted] = -1
@@ -193,7 +199,7 @@ class Film:
                 : _search(given, reaches, fewest, *rows, (counts, heads, work))
             ].copy()
 
-        found = shared_out(search, pieces(count, DOTS_AT_ONCE), threads)
+        found = shared_out(search, pieces(count, DOTS_AT_ONCE))
         counts, heads = map(np.concatenate, zip(*found, strict=True))
         crowded = float((counts[:: len(durations)] == MOST_NEAR).mean())
         return LaterPairs(np.append(0, counts.cumsum()), heads, crowded)

@@ -103,6 +103,7 @@ class FilmWeights(NamedTuple):
     stops: Array  # [dot, kind]
     links: Array  # [link, plain slot]
     turns: Array  # for each dot, [link out, moving slot, link in]
+    gauge: float  # the energy that the scaling took from every grouping
 
 
 @Kernel
@@ -187,7 +188,7 @@ def start_energies(law: Law, points: Array) -> Array:
     return found
 
 
-def weights_of(law: Law, film: Film, links: FilmLinks, threads: int = 1) -> FilmWeights:
+def weights_of(law: Law, film: Film, links: FilmLinks) -> FilmWeights:
     (routes, layout, kinds), scene, margins = routes_of(law.visual), film.scene, margins_of(law)
     assert scene.frames is not None
     with np.errstate(divide="ignore"):
@@ -204,6 +205,7 @@ def weights_of(law: Law, film: Film, links: FilmLinks, threads: int = 1) -> Film
         np.ascontiguousarray(margins.stop_chances(scene.frames)[:, kinds]),
         np.zeros((len(links.heads), layout.plain), np.float32),
         np.zeros(links.squares[-1] * layout.moving + LANES, np.float32),
+        float(gauge.sum()),
     )
     address = emitted_module(law.visual.kernel).steps.address(0, params, params, 0, 0)
     given = links, scene.points, film.times, gauge
@@ -218,5 +220,5 @@ def weights_of(law: Law, film: Film, links: FilmLinks, threads: int = 1) -> Film
                 out = places, weights.turns if moving else weights.links.reshape(-1)
                 _weigh(given, (address, int(number), params), step, *rows, work, out)
 
-    shared_out(weigh, pieces(len(scene), 4 * DOTS_AT_ONCE), threads)
+    shared_out(weigh, pieces(len(scene), 4 * DOTS_AT_ONCE))
     return weights
