@@ -88,7 +88,7 @@ def test_subsets_divide_the_rays():
     operator, image = make_operator("rays", segments(3), SHAPE, (2000,)), ellipsoid(3)
     whole, shares = operator.forward(image), operator.partition(7)
     assert sorted(np.concatenate(shares)) == list(range(2000))
-    for each in shares:
+    for each in (*shares, np.arange(500)[::-1]):
         assert np.array_equal(operator.subset(each).forward(image), whole[each])
     summed = sum(operator.subset(each).adjoint(whole[each]) for each in shares)
     assert np.allclose(summed, operator.adjoint(whole))

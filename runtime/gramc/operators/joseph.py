@@ -1,6 +1,6 @@
 """Joseph's method: a ray's integral as a sum over planes, with bilinear interpolation on each.
 
-In come rows of a `RayTable` and a volume. Out come integrals; or, the other way, a back-projection.
+In come a table of rays and a volume. Out come integrals; or, the other way, a back-projection.
 
 A vector holds 16 planes of one ray. The volume is packed as [u, p, v, 2], with each voxel beside
 the next along u, and zeros all round. So the four voxels about a point are one load.
@@ -96,7 +96,7 @@ def tracer(weighing: Weighing, back: bool) -> Kernel:
     def trace(
         packed: Array,
         values: Array,
-        rays: Array,
+        table: Array,
         packing: Packing,
         sigma: float,
         width: float,
@@ -110,8 +110,8 @@ def tracer(weighing: Weighing, back: bool) -> Kernel:
         zero, half = cast(0, single), single(0.5)
         top_u, top_v = cast(packing.us + 1, single), cast(packing.vs + 1, single)
         layer, row = packing.planes * packing.row, packing.row
-        for n in range(len(rays)):
-            first, last, step = rays[n, FIRST], rays[n, LAST], rays[n, STEP]
+        for n in range(len(values)):
+            first, last, step = table[FIRST, n], table[LAST, n], table[STEP, n]
             low, high = max(int(first + half), begin), min(int(last + half) + 1, end)
             rate = single(step / (sigma * math.sqrt(2)))  # of the normal's argument, a plane
             scale = step / (sigma * math.sqrt(2 * math.pi)) if normal else step
@@ -128,14 +128,14 @@ def tracer(weighing: Weighing, back: bool) -> Kernel:
                 # Lanes past the end all fall on a place in the margin, of a plane that is ours.
                 live = p < single(high)
                 if normal or binned:
-                    distance = absolute(p - rays[n, CENTRE]) * rate
+                    distance = absolute(p - table[CENTRE, n]) * rate
                     if normal:
                         weight *= exp(-distance * distance)
                     else:
                         weight *= _above(distance - spread) - _above(distance + spread)
                 weight = where(live, weight, zero)
-                u = minimum(maximum(p * rays[n, DU] + (rays[n, U] + single(1)), zero), top_u)
-                v = minimum(maximum(p * rays[n, DV] + (rays[n, V] + single(1)), zero), top_v)
+                u = minimum(maximum(p * table[DU, n] + (table[U, n] + single(1)), zero), top_u)
+                v = minimum(maximum(p * table[DV, n] + (table[V, n] + single(1)), zero), top_v)
                 below_u, below_v = floor(u), floor(v)
                 place = cast(below_u, np.int32) * layer + cast(below_v, np.int32) * 2
                 place += (lane_numbers(np.int32) + plane) * row

@@ -1,7 +1,7 @@
 """Each ray's course through a volume, and an order in which neighbours touch the same voxels.
 
-In come the rays' ends, in voxels. Out comes a table with a row for each, sorted by the axis along
-which the ray runs fastest, and then along a Morton curve through the places of its two ends.
+In come the rays' ends. Out comes their order: by the axis along which a ray runs fastest, and then
+along a Morton curve through the places of its two ends; and a table for any piece of them.
 """
 
 import math
@@ -18,13 +18,13 @@ from gramc.backend.simd.memory import load, store
 from gramc.backend.simd.vector import LANES, Lanes, cast, where
 from gramc.backend.threads import run_team
 
-# A row. The ray lies at u = U + p·DU and v = V + p·DV on each plane p from FIRST to LAST, and is
-# STEP long between two planes. Its time of flight points to the plane CENTRE.
+# A table's rows. A ray lies at u = U + p·DU and v = V + p·DV on each plane p from FIRST to LAST,
+# and is STEP long between two planes. Its time of flight points to the plane CENTRE.
 FIRST, LAST, U, DU, V, DV, STEP, CENTRE = range(8)
-COLUMNS = 8
+ROWS = 8
 ACROSS = ((1, 2), (0, 2), (0, 1))  # the axes u and v, for each axis p
 MISSES = 3  # in place of an axis, for a ray that meets no voxel
-RAYS_A_PIECE = 2**13  # whose rows stay in the second cache
+RAYS_A_PIECE = 2**13  # whose table stays in the second cache
 _BITS, _PLACES = 6, 5  # of each place in a key, and how many there are
 
 
@@ -40,47 +40,41 @@ class Lines:
     reach: float  # of the weight along a ray, on each side of its centre
 
 
-@dataclass(frozen=True)
-class RayTable:
-    rows: Array
-    order: Array  # the ray of each row
-    borders: Array  # the rows of the axis n are borders[n]:borders[n + 1]
+def table_of(lines: Lines, rays: Array | slice, keys: Array | None = None) -> Array:
+    """A column for each of some rays, and then padding. `keys` takes what they are sorted by."""
+    start, end = (
+        each[rays] if isinstance(rays, slice) else np.take(each, rays, axis=0)
+        for each in (lines.start, lines.end)
+    )
+    count, dimensions = start.shape
+    room = (-(-count // LANES) | 1) * LANES  # or the rows would share sets of the cache
+    ends, table = aligned((7, room), np.float64), aligned((ROWS, room), np.float32, np.empty)
+    ends[3 - dimensions : 3, :count], ends[6 - dimensions : 6, :count] = start.T, end.T
+    ends[6, :count] = lines.tof[rays]
+    keys = np.empty(0, np.int64) if keys is None else keys
+    _plan(table, keys, ends, count, np.array(lines.shape, float), lines.voxel, lines.reach)
+    return table
 
 
-def ray_table(lines: Lines, threads: int) -> RayTable:
+def sorted_rays(lines: Lines, threads: int) -> tuple[Array, Array]:
+    """The rays in order; and each ray's axis, by its number."""
     count = len(lines.start)
-    require_memory(76 * count, f"{count:,} rays")
-    rows, keys = np.empty((count, COLUMNS), np.float32), np.empty(count, np.uint64)
-    firsts, sizes = range(0, count, RAYS_A_PIECE), np.array(lines.shape, float)
-    members, dimensions = min(threads, len(firsts)), lines.start.shape[1]
-    room = RAYS_A_PIECE + -RAYS_A_PIECE % LANES
+    require_memory(24 * count, f"{count:,} rays")
+    keys, axes = np.empty(count, np.uint64), np.empty(count, np.uint8)
+    firsts = range(0, count, RAYS_A_PIECE)
+    members = min(threads, len(firsts))
 
-    def plan(member: int, _: Array) -> None:
-        ends = aligned((7, room), np.float64)
-        columns, found = aligned((COLUMNS, room), np.float32), aligned((room,), np.int64)
+    def find_keys(member: int, _: Array) -> None:
+        found = aligned((RAYS_A_PIECE + LANES,), np.int64)
         for first in firsts[member::members]:
-            own, size = slice(first, first + RAYS_A_PIECE), min(RAYS_A_PIECE, count - first)
-            ends[3 - dimensions : 3, :size] = lines.start[own].T
-            ends[6 - dimensions : 6, :size] = lines.end[own].T
-            ends[6, :size] = lines.tof[own]
-            _plan(columns, found, ends, size, sizes, lines.voxel, lines.reach)
-            rows[own] = columns[:, :size].T
-            keys[own] = found[:size] + np.arange(first, first + size)
+            own = slice(first, last := min(first + RAYS_A_PIECE, count))
+            table_of(lines, own, found)
+            keys[own] = found[: last - first] + np.arange(first, last)
+            axes[own] = keys[own] >> np.uint64(62)
 
-    run_team(plan, members)
+    run_team(find_keys, members)
     keys.sort()
-    borders = np.searchsorted(keys, np.arange(MISSES + 1, dtype=np.uint64) << np.uint64(62))
-    order = keys.astype(np.uint32)
-    keys.resize(0, refcheck=False)  # to make room
-    ordered = np.empty((borders[-1], COLUMNS), np.float32)
-
-    def gather(member: int, _: Array) -> None:
-        for first in range(0, len(ordered), RAYS_A_PIECE)[member::members]:
-            own = ordered[first : first + RAYS_A_PIECE]
-            np.take(rows, order[first : first + len(own)], axis=0, out=own, mode="clip")
-
-    run_team(gather, members)
-    return RayTable(ordered, order, borders)
+    return keys.astype(np.uint32), axes
 
 
 @inlined
@@ -108,7 +102,7 @@ def _spread_bits(share: Lanes) -> Lanes:
 
 @Kernel
 def _plan(
-    columns: Array, keys: Array, ends: Array, count: int, sizes: Array, voxel: Array, reach: float
+    table: Array, keys: Array, ends: Array, count: int, sizes: Array, voxel: Array, reach: float
 ) -> None:
     room, side = ends.shape[1], max(sizes[0], sizes[1], sizes[2])
     for at in range(0, count, LANES):
@@ -132,14 +126,16 @@ def _plan(
         last = minimum(minimum(maximum(p, p + dp), centre + reach / step), planes - 0.5)
         first, last = _inside(first, last, u, du, where(on_z, cast(sizes[1], np.float64), sizes[0]))
         first, last = _inside(first, last, v, dv, where(on_x, cast(sizes[1], np.float64), sizes[2]))
-        store(columns, FIRST * room + at, first)
-        store(columns, LAST * room + at, last)
-        store(columns, U * room + at, u)
-        store(columns, DU * room + at, du)
-        store(columns, V * room + at, v)
-        store(columns, DV * room + at, dv)
-        store(columns, STEP * room + at, step)
-        store(columns, CENTRE * room + at, centre)
+        store(table, FIRST * room + at, first)
+        store(table, LAST * room + at, last)
+        store(table, U * room + at, u)
+        store(table, DU * room + at, du)
+        store(table, V * room + at, v)
+        store(table, DV * room + at, dv)
+        store(table, STEP * room + at, step)
+        store(table, CENTRE * room + at, centre)
+        if not len(keys):
+            continue
         # A cache line lies along v, so cells are finer along u.
         fine = 1 / where(on_z, cast(sizes[1], np.float64), sizes[0])
         key = _spread_bits((u + first * du) * fine) << 4 | _spread_bits((u + last * du) * fine) << 3

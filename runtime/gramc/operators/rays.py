@@ -10,7 +10,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -24,12 +23,21 @@ from gramc.operators.arguments import Arguments
 from gramc.operators.base import Adjoint, Operator, Shape
 from gramc.operators.joseph import Packing, Weighing, add_unpacked, pack, tracer
 from gramc.operators.profiles import SIGMA_PER_FWHM
-from gramc.operators.ray_tables import FIRST, LAST, RAYS_A_PIECE, Lines, RayTable, ray_table
+from gramc.operators.ray_tables import (
+    FIRST,
+    LAST,
+    MISSES,
+    RAYS_A_PIECE,
+    Lines,
+    sorted_rays,
+    table_of,
+)
 from gramc.operators.shifts import team_size
 from gramc_compiler.errors import DataError
 
 SIGMAS = 3.5  # on each side of a ray's centre; beyond them lies 0.05% of the weight
 MOST_VOXELS_IN_DOUBLE = 2**16  # a larger volume is bound by memory, and is traced in float32
+MOST_RAYS_IN_TABLES = 2**22  # of more, tables are made anew for each pass, to save 32 bytes a ray
 RAYS_A_SUBSET = 100  # at least
 LARGEST_INDEX = 2**31 - 1
 _FARTHEST = 1e12  # voxels, within which float64 places a ray to a thousandth of one
@@ -43,7 +51,7 @@ def rays(given: Arguments, shape: Shape, threads: int, _: object) -> Operator:
         wanted = f"one number above 0, or one for each of {len(shape)} axes"
         raise given.fault("voxel", f"must be {wanted}, not {voxel.tolist()}"[:200])
     voxel = np.append(np.broadcast_to(voxel.min(), 3 - len(shape)), voxel * np.ones(len(shape)))
-    start, end = (given.array(name) for name in ("start", "end"))
+    start, end = (np.ascontiguousarray(given.array(name)) for name in ("start", "end"))
     for name, points in (("start", start), ("end", end)):
         if points.shape != (wanted_shape := (*given.result_shape, len(shape))):
             raise given.fault(
@@ -84,7 +92,7 @@ class Rays(Operator):
         self, lines: Lines, shape: Shape, sigma: float, width: float, threads: int
     ) -> None:
         super().__init__(shape, (len(lines.start),), 0)
-        self._lines, self._threads = lines, threads
+        self._lines, self._widths, self._threads = lines, (sigma, width), threads
         self.most_subsets = len(lines.start) // RAYS_A_SUBSET
         self._packings = [Packing.of(lines.shape, axis) for axis in range(3)]
         if max(len(lines.start), *(each.size for each in self._packings)) > LARGEST_INDEX:
@@ -95,28 +103,34 @@ class Rays(Operator):
         is_normal = 2 * width <= sigma and sigma >= math.hypot(*lines.voxel)
         self._weighing: Weighing = "normal" if is_normal else "binned" if sigma else "even"
         self._timing = math.hypot(sigma, is_normal * width / math.sqrt(12)), width
-        self._rows: Array | None = None  # of the table, if it is a subset
+        self._tables: dict[int, Array] = {}  # by each piece's first place in that order
         self._spare: list[Array] = []  # packed volumes, whose fresh pages would cost a pass
 
     @cached_property
-    def _table(self) -> RayTable:
-        return ray_table(self._lines, self._threads)
+    def _sorted(self) -> tuple[Array, Array]:
+        return sorted_rays(self._lines, self._threads)
 
     @cached_property
-    def _row_of_each_ray(self) -> Array:
-        found = np.empty_like(order := self._table.order)
-        found[order] = np.arange(len(order), dtype=order.dtype)
-        return found
+    def _results(self) -> Array | None:
+        """The place of each one's result, in their order; None if that is the results' own."""
+        return self._sorted[0]
+
+    @cached_property
+    def _borders(self) -> list[int]:
+        """In their order, the rays along the axis n are borders[n]:borders[n + 1]."""
+        return [int(np.count_nonzero(self._sorted[1] < axis)) for axis in range(MISSES + 1)]
 
     def partition(self, count: int) -> list[Array]:
-        return [self._table.order[number::count] for number in range(count)]
+        return [self._sorted[0][number::count] for number in range(count)]
 
     def subset(self, indices: Array) -> Operator:
-        rows, part = self._row_of_each_ray[indices], copy(self)
-        order = np.argsort(rows, kind="stable").astype(rows.dtype)
-        borders = np.searchsorted(rows := rows[order], self._table.borders)
-        part._table, part._rows = RayTable(self._table.rows, order, borders), rows
-        part.result_shape, part.split_axis = (len(rows),), None
+        part = Rays(self._lines, self.operand_shape, *self._widths, self._threads)
+        axes, part._results = self._sorted[1][indices], None
+        if (axes[1:] < axes[:-1]).any():  # another operator on the same axis dealt them out
+            part._results = np.argsort(axes, kind="stable")
+            indices = indices[part._results]
+        part._sorted, part._spare = (indices, axes), self._spare
+        part.result_shape, part.split_axis = (len(indices),), None
         return part
 
     def forward_into(self, out: Array, x: Array) -> None:
@@ -137,12 +151,10 @@ class Rays(Operator):
         return found
 
     def _project(self, found: Array, volume: Array) -> None:
-        order = self._table.order
-
         def trace(axis: int, own: slice) -> None:
             values = np.zeros(own.stop - own.start, self._real)
             self._trace(False, axis, packed[axis], values, own, 0, self._packings[axis].planes)
-            found[order[own]] = values
+            found[self._places(own)] = values
 
         with self._packed() as packed:
             self._share(
@@ -153,14 +165,14 @@ class Rays(Operator):
                 ]
             )
             self._share([partial(trace, n, own) for n in packed for own in self._pieces(n)])
-        found[order[self._table.borders[-1] :]] = 0
+        found[self._places(slice(self._borders[-1], None))] = 0
 
     def _back_project(self, volume: Array, given: Array) -> None:
         def trace(axis: int, begin: int, end: int) -> None:
             packing = self._packings[axis]
             packed[axis][: packing.size].reshape(-1, packing.planes, packing.row)[:, begin:end] = 0
             for own in self._pieces(axis):
-                values = np.take(given, self._table.order[own]).astype(self._real, copy=False)
+                values = given[self._places(own)].astype(self._real)
                 self._trace(True, axis, packed[axis], values, own, begin, end)
 
         with self._packed() as packed:
@@ -173,15 +185,21 @@ class Rays(Operator):
         self, back: bool, axis: int, packed: Array, values: Array, own: slice, *planes: int
     ) -> None:
         workspace = aligned((LANES,), np.int32), aligned((4 * LANES,), self._real)
-        arguments = packed, values, self._rays(own), self._packings[axis], *self._timing, *planes
+        arguments = packed, values, self._table(own), self._packings[axis], *self._timing, *planes
         tracer(self._weighing, back)(*arguments, *workspace)
 
-    def _rays(self, own: slice) -> Array:
-        rows = self._table.rows
-        return rows[own] if self._rows is None else np.take(rows, self._rows[own], axis=0)
+    def _places(self, own: slice) -> Array | slice:
+        return own if self._results is None else self._results[own]
+
+    def _table(self, own: slice) -> Array:
+        if (table := self._tables.get(own.start)) is None:
+            table = table_of(self._lines, self._sorted[0][own])
+            if len(self._lines.start) <= MOST_RAYS_IN_TABLES:
+                self._tables[own.start] = table
+        return table
 
     def _pieces(self, axis: int) -> list[slice]:
-        first, last = self._table.borders[axis : axis + 2].tolist()
+        first, last = self._borders[axis : axis + 2]
         return [slice(n, min(n + RAYS_A_PIECE, last)) for n in range(first, last, RAYS_A_PIECE)]
 
     @property
@@ -192,17 +210,17 @@ class Rays(Operator):
     def _stretches(self, size: int) -> Iterator[tuple[int, int]]:
         return itertools.pairwise(size * n // self._members for n in range(self._members + 1))
 
-    @property
+    @cached_property
     def _slabs(self) -> list[tuple[int, tuple[int, int]]]:
         """Each axis's planes, among its share of the threads, by where a sample of its rays lie."""
-        found, counts = [], np.diff(self._table.borders)
+        found, counts = [], np.diff(self._borders)
         for axis in np.argsort(-counts)[: np.count_nonzero(counts)].tolist():
             cuts = []
             if (parts := round(self._members * counts[axis] / counts.sum())) > 1:
-                sample = self._rays(
-                    slice(*self._table.borders[axis : axis + 2], counts[axis] // 999 + 1)
-                )
-                places = np.linspace(sample[:, FIRST], sample[:, LAST], LANES)
+                rays = self._sorted[0][slice(*self._borders[axis : axis + 2])]
+                sample = rays[:: len(rays) // 999 + 1]
+                table = table_of(self._lines, sample)[:, : len(sample)]
+                places = np.linspace(table[FIRST], table[LAST], LANES)
                 cuts = np.quantile(places, np.arange(1, parts) / parts).astype(int).tolist()
             ends = [0, *cuts, self._packings[axis].planes]
             found += [(axis, own) for own in itertools.pairwise(ends)]
@@ -221,7 +239,7 @@ class Rays(Operator):
     def _packed(self) -> Iterator[dict[int, Array]]:
         """Room for the volume, for each axis along which some rays run."""
         size, taken = max(each.size for each in self._packings[3 - len(self.operand_shape) :]), {}
-        for axis in np.flatnonzero(np.diff(self._table.borders)).tolist():
+        for axis in np.flatnonzero(np.diff(self._borders)).tolist():
             try:
                 taken[axis] = self._spare.pop()
             except IndexError:

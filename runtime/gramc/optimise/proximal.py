@@ -59,7 +59,7 @@ class ProximalSteps:
         sites.moved[:] = sites.descended[:] = sites.roots
         if prior.terms:
             prior(sites.moved[None], sites.prior[None], summed=False)
-            sites.stiffness[:] = prior.curvature()[0]
+            sites.stiffness[:] = prior.curvature(over_slopes=True)[0]
         else:
             sites.stiffness.fill(0)
         steps = PRIOR_STEPS * _set_parabola(self._padded, slope, stored, float(count))

@@ -141,16 +141,18 @@ def _energy_of_level(
     # Operators of one field are in proportion to its level, so one pass serves every level.
     linear = all(isinstance(step, str) or step.proportional for step in objective.plan.steps)
     proportional = linear and len(levels) == 1 and not len(coordinates.pinned)
+    reached = 1.0
     if proportional:
-        go_to(1.0)
-        unit = objective.values.copy()
+        go_to(reached)
 
     def energy(level: float) -> float:
+        nonlocal reached
         with np.errstate(all="ignore"):
-            if not proportional:
-                go_to(level)
+            if not (proportional and reached):
+                go_to(reached := level)
             else:
-                np.multiply(unit, level, out=objective.values)
+                objective.values *= level / reached
+                reached = level
                 if coordinates.rooted:
                     objective.value(root_of(name))[:] = math.sqrt(level)
             return float(objective.energy()[0])

@@ -43,7 +43,7 @@ STALE = 0.2  # a relative move, after which the curvature is taken anew
 OF_A_SITE, OF_A_FIELD = 5e-2, 2e-3
 PASSES_TO_A_START = 9  # which end the second round
 FEWEST_SITES = 2**12  # with fewer, L-BFGS goes on to its finer default, since that costs little
-FEWEST_SITES_OF_A_TRIAL = 2**16  # with fewer, calls cost more than projections do
+FEWEST_OF_A_TRIAL = 2**16  # sites or data; with fewer of both, calls cost more than projections do
 SLOW, MOST_SETBACKS = 0.7, 3  # a ratio of two rounds' moves; and how many such rounds, or rises
 
 
@@ -62,7 +62,8 @@ def by_subsets(
         else split_axes(objective.problem, objective.plan, objective.threads)
     )
     finishes = alone and not reachable_kinks(objective)
-    small_trial = options.trial and len(point) < FEWEST_SITES_OF_A_TRIAL
+    results = (math.prod(each.result_shape) for each in objective.operators.values())
+    small_trial = options.trial and max([len(point), *results]) < FEWEST_OF_A_TRIAL
     if not axes or small_trial or (options.start and not finishes):
         return False
     descent = Svrg(objective, axes, point, options)
@@ -138,7 +139,7 @@ class Svrg:
 
     def _weight(self, part: Objective) -> Array:
         """The field times the curvature of the part last evaluated."""
-        weight = part.curvature(relative=True)[0]
+        weight = part.curvature(relative=True, over_slopes=True)[0]
         weight *= part.value("the point")[0]
         return np.asarray(weight)
 

@@ -1,5 +1,6 @@
 """The energy of the unknown real fields, with its gradient and the diagonal of its curvature."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -118,8 +119,23 @@ class Objective:
         self._changed: set[str] | None = None
         self.hold({kink.name: problem.data.get(kink.name, np.zeros(())) for kink in plan.kinks})
 
+    def become_part_of(self, whole: "Objective", own_axes: Collection[str]) -> None:
+        """Takes turns in another's rows, and shares its coefficients except on `own_axes`."""
+        whole._refresh()
+        if (size := self.values.size) <= whole.values.size:
+            self.work_in(whole.values[:, :size], whole.slopes[:, :size])
+        self.fields, self._changed = whole.fields, set()
+        for each in self._stencils:
+            if set(each.stencil.axes).isdisjoint(own_axes):
+                each.borrow(next(s for s in whole._stencils if s.stencil is each.stencil))
+            else:
+                each.hold(self.problem, self.fields, None)
+
+    @property
+    def _stencils(self) -> list[BoundStencil]:
+        return [each for each in (*self.steps, *self.terms) if not isinstance(each, str)]
+
     def work_in(self, values: Array, slopes: Array) -> None:
-        """Rows that are long enough for the layout. Objectives that take turns may share them."""
         self.values, self.slopes = values, slopes
         self._values, self._slopes = (
             {name: self.layout.view(rows, name) for name in self.layout.places}
@@ -191,27 +207,33 @@ class Objective:
             energy += term.run(wanted, self.values, self.slopes)
         return np.fmin(energy, np.inf, out=energy)  # NaN too is infinite
 
-    def curvature(self, relative: bool = False) -> Array:
+    def curvature(self, relative: bool = False, over_slopes: bool = False) -> Array:
         """At the point last evaluated; never negative. Through an operator it is an estimate,
-        which if `relative` is for moves in proportion to the operand, as it always is for roots."""
-        curvatures, chains = aligned(self.slopes.shape, np.float64, np.empty), len(self.values)
+        which if `relative` is for moves in proportion to the operand, as it always is for roots.
+        It is worked out `over_slopes` to save room, and then lasts until the next evaluation."""
+        bends = {name: np.abs(self.slope(name)) for name in self.coordinates.rooted}
+        curvatures = (
+            self.slopes if over_slopes else aligned(self.slopes.shape, np.float64, np.empty)
+        )
         curvatures.fill(0)  # a fresh page that is read before it is written faults twice
         with np.errstate(all="ignore"):
             for term in self.terms:
                 term.run(Wanted.CURVATURE, self.values, curvatures)
             self._back(Wanted.CURVATURE, curvatures, relative)
-            found = self.layout.view(curvatures, "the point").copy()
-            for name in self.coordinates.rooted:
-                own = 4 * self.value(name) * self.layout.view(curvatures, name)
-                own += 2 * np.abs(self.slope(name))
-                found[:, self.coordinates.parts[name]] += own.reshape(chains, -1)
-        return _finite(found)
+            found = self.layout.view(curvatures, "the point")
+            for name, bend in bends.items():  # 4 · field · curvature + 2 · |slope|
+                own = self.layout.view(curvatures, name)
+                own *= self.value(name)
+                own += own
+                own += bend
+                own += own
+                found[:, self.coordinates.parts[name]] += own.reshape(len(own), -1)
+        return _finite(found if over_slopes else found.copy())
 
     def _refresh(self) -> None:
         if self._changed != set():
-            for each in (*self.steps, *self.terms):
-                if not isinstance(each, str):
-                    each.hold(self.problem, self.fields, self._changed)
+            for each in self._stencils:
+                each.hold(self.problem, self.fields, self._changed)
             self._changed = set()
 
     def _back(self, wanted: Wanted, out: Array, relative: bool = False) -> None:

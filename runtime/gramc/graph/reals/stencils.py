@@ -109,9 +109,14 @@ class BoundStencil:
         if not fitting:
             self._pack()
 
+    def borrow(self, other: "BoundStencil") -> None:
+        """Shares the coefficients of the same stencil in another layout."""
+        self._planes, self._coefficients = other._planes, other._coefficients
+        self._point_to(other._places[len(self._reads) : -1].tolist())
+
     def _pack(self) -> None:
         """Lays the coefficients end to end. One that is level fills a single vector."""
-        places, first = [place + self.layout.margin for place in self._reads], 0
+        places, first = [], 0
         shapes = [(len(plane), whole_vectors(plane.shape[1])) for plane in self._planes]
         self._coefficients = aligned((sum(map(math.prod, shapes)) + LANES,), np.float64)
         for number, (plane, (chains, room)) in enumerate(zip(self._planes, shapes, strict=True)):
@@ -121,8 +126,12 @@ class BoundStencil:
             self._planes[number] = held[:, :sites]
             places += [first, room * (chains > 1), sites > 1]
             first += held.size
-        let = self.stencil.let
-        self._places[:] = [*places, self.layout.places[let][0] + self.layout.margin if let else 0]
+        self._point_to(places)
+
+    def _point_to(self, coefficients: list[int]) -> None:
+        let, margin = self.stencil.let, self.layout.margin
+        reads = (place + margin for place in self._reads)
+        self._places[:] = [*reads, *coefficients, self.layout.places[let][0] + margin if let else 0]
 
     def copy_reads(self, values: Array) -> None:
         for copy in self._copies:

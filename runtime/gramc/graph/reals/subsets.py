@@ -120,7 +120,8 @@ class SplitEnergy:
         observed = {each.name for each in problem.program.observations}
         observed &= {name for term in split for name in term.names}
         totals = [t for t in plan.terms if t not in split and observed.issuperset(t.names)]
-        self._whole = whole
+        self._whole, self._axes = whole, {*axes.values()}
+        whole.work_in(*whole.layout.rows(1))  # pages that no part touches then take no room
         self.rest = self._part([t for t in plan.terms if t not in (*split, *totals)], roots=True)
         count = min(most, *(whole.operators[name].most_subsets for name in axes))
         shares = {axis: whole.operators[name].partition(count) for name, axis in axes.items()}
@@ -148,9 +149,7 @@ class SplitEnergy:
         operators = whole.operators | (operators or {})
         used = {step: operators[step] for step in plan.steps if isinstance(step, str)}
         part = Objective(problem or whole.problem, plan, whole.threads, operators=used, roots=roots)
-        part.hold({}, whole.fields)
-        if part.values.size <= whole.values.size:  # they all take turns
-            part.work_in(whole.values, whole.slopes)
+        part.become_part_of(whole, self._axes)
         return part
 
     def _subset(
