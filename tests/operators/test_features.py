@@ -8,7 +8,7 @@ from gramc.operators.neighbourhoods import Neighbourhoods
 from gramc.operators.reach import reach
 from gramc_compiler.errors import DataError, SourceError
 
-BLOB_MAPS = 35
+BLOB_MAPS = 49
 
 
 def features(image, name="features", threads=1, border="free", **arguments):

@@ -26,7 +26,7 @@ from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import DataError
 
 MOST_SITES, BATCH = 2**20, 2048
-PASSES, FEWEST_STEPS = 4, 500
+PASSES, FEWEST_STEPS = 5, 500
 FIRST_STEP, SLOPE_MEMORY, SQUARE_MEMORY = 0.02, 0.9, 0.995  # of Adam
 # The prior's precision about the start, in each entry's own unit, for each labelled site. It grows
 # with the labels, since the sites of one image mostly repeat each other.

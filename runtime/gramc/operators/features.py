@@ -5,6 +5,7 @@ In comes an image. Out come maps along a new last axis, which are the same in an
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from gramc.backend.arrays import Array
 from gramc.operators.arguments import Arguments
 from gramc.operators.jets import MAPS, Maps
 from gramc.operators.neighbourhoods import Neighbourhoods
+from gramc.operators.roundness import flux_maps, vote_maps
 from gramc.operators.survey import Sample, Survey, neighbourhoods
 from gramc_compiler.feature_maps import BLOB_SCALES, SCALES, SHAPE_MAPS
 from gramc_compiler.ir.program import Border
@@ -65,37 +67,40 @@ def feature_reach(given: Arguments, axes: int) -> list[int]:
     length = 4 * max(scales_of(given))
     if given.operator == "blob_features":
         survey: Survey = given.values.get("survey") or Survey(0, 1, 0)
-        length = max(length, _FARTHEST) * survey.radius + 8 * survey.finest
+        length = max(length, _FARTHEST) * survey.radius + 16 * survey.finest
     steps = neighbourhoods(given, ["mirrored"] * axes, 1).steps(length)
     return [math.ceil(each) + 4 for each in steps]  # spikes reach 3 sites, and differences 1
 
 
 def _add_jet(maps: Maps, image: Array, sigma: float, near: Neighbourhoods) -> Array:
-    return maps.add_jet(near.smoothed(image, sigma), sigma, near)
+    return maps.add_jet(near.smoothed(image, sigma), max(sigma, near.finest), near)
 
 
 def _add_blob_maps(
     maps: Maps, image: Array, scales: list[float], survey: Survey, near: Neighbourhoods
 ) -> None:
-    radius = survey.radius
-
-    def width(radii: float) -> float:
-        return max(radii * radius, survey.finest)
-
+    radius, near = survey.radius, replace(near, finest=survey.finest)
     # Heights are relative to the brightest blob nearby, so that dim ones look like bright ones.
-    soft = near.smoothed(image, width(1 / 6))
+    soft = near.smoothed(image, radius / 6)
     top = near.smoothed(near.highest(soft, radius), radius / 3)
     np.maximum(top, max(_LEAST_TOP, survey.faintest), out=top)
     share = 1 / top
     for scale in scales:
-        jet = _add_jet(maps, image, width(scale), near)
+        jet = _add_jet(maps, image, scale * radius, near)
         jet *= share
     maps.add(np.log(top))
     maps.add(near.smoothed(near.lowest(soft, radius), radius / 3) * share)
+    dilated, eroded = near.highest(soft, radius / 2), near.lowest(soft, radius / 2)
+    closed, opened = near.lowest(dilated, radius / 2), near.highest(eroded, radius / 2)
+    for each in (dilated, eroded, closed, opened):
+        maps.add(each * share)
     # A rough outline, and the depth within it, show the neck between two blobs of even brightness.
-    inside = ((near.smoothed(image, width(0.1)) * share - _OUTLINE) * 5 + 0.5).clip(0, 1)
+    inside = ((near.smoothed(image, radius / 10) * share - _OUTLINE) * 5 + 0.5).clip(0, 1)
     for scale in _OUTLINE_SCALES:
-        _add_jet(maps, inside, width(scale), near)
+        _add_jet(maps, inside, scale * radius, near)
     depths = near.depths(soft * share > _OUTLINE, _DEEPEST * radius) / np.float32(radius)
-    maps.add_jet(near.smoothed(depths, width(0.15)), radius / 2, near)
+    maps.add_jet(near.smoothed(depths, 0.15 * radius), radius / 2, near)
     maps.add(depths / np.maximum(near.highest(depths, 0.7 * radius), 0.1))
+    for make in (flux_maps, vote_maps):
+        for each in make(image, share, radius, near):
+            maps.add(each)

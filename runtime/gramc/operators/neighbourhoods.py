@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gramc.backend.arrays import Array
-from gramc.operators.borders import PAD_MODES
+from gramc.operators.borders import PAD_MODES, continued
 from gramc.operators.separable import eroded, smoothed
 from gramc_compiler.ir.program import Border
 
@@ -25,12 +25,23 @@ class Neighbourhoods:
     voxel: Sequence[float]
     borders: Sequence[Border]
     threads: int = 1
+    finest: float = 0.0  # the least smoothing
 
     def steps(self, length: float) -> list[float]:
         return [length / side for side in self.voxel]
 
     def smoothed(self, image: Array, sigma: float) -> Array:
-        return smoothed(image, self.steps(sigma), self.borders, self.threads)
+        return smoothed(image, self.steps(max(sigma, self.finest)), self.borders, self.threads)
+
+    def slope(self, image: Array, axis: int, unit: float) -> Array:
+        """By central differences, in that unit of length."""
+        lines, found = image.swapaxes(0, axis), np.empty_like(image)
+        rises, sources = found.swapaxes(0, axis), continued(len(lines), 1, 1, self.borders[axis])
+        np.subtract(lines[2:], lines[:-2], out=rises[1:-1])
+        rises[0] = lines[sources[2]] - lines[sources[0]]
+        rises[-1] = lines[sources[-1]] - lines[sources[-3]]
+        found *= unit / self.voxel[axis] / 2
+        return found
 
     def lowest(self, image: Array, within: float) -> Array:
         """In a box that reaches so far each way."""
