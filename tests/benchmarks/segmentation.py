@@ -138,7 +138,7 @@ def fitted_axons(asked):
     for test in ([0, 1], [2, 3], [4, 5]):
         p = stacked_probabilities(images, truths, test)
         sets = [{"p": p[n][middle], "C": truths[n][middle]} for n in sorted(p) if n not in test]
-        params = model.fit(sets, loss="errors", threads=1).params
+        params = model.fit(sets, threads=1).params
         new += [p[n] for n in test]
         fitted += [model.map({"p": p[n]} | params, seed=0)["C"] for n in test]
     blurs = [axon_dice(blurred_labels(new, width), truths) for width in (0, 0.5, 1, 2, 3)]

@@ -44,6 +44,21 @@ def test_ising_couplings_are_recovered_near_the_critical_point():
     assert 0.004 < result.standard_errors["J"] < 0.015
 
 
+def test_a_wide_fit_reports_onsagers_likelihood():
+    model = gramc.compile("""
+        param J = 0 fit
+        axis i periodic, j periodic
+        field s[i, j] in {-1, 1}
+        energy -J * s[i, j] * (s[i+1, j] + s[i, j+1])""")
+    s = model.simulate({"i": 48, "j": 48, "J": 0.3}, seed=1)["s"].astype(int)
+    result = model.fit([{"s": s}])
+    J, waves = result.params["J"], np.cos(np.linspace(0, 2 * np.pi, 48, endpoint=False))
+    inner = np.cosh(2 * J) ** 2 - np.sinh(2 * J) * np.add.outer(waves, waves)
+    log_z = s.size * (np.log(2) + np.log(inner).mean() / 2)
+    right = J * np.sum(s * (np.roll(s, 1, 0) + np.roll(s, 1, 1))) - log_z
+    assert abs(result.log_likelihood - right) < result.diagnostics["error_of_log_likelihood"] < 10
+
+
 def test_a_hidden_potts_coupling_from_draws_agrees_with_the_exact_fit(monkeypatch):
     model, truth = gramc.compile(POTTS), {"J": 0.7, "mu": [0, 1, 2], "sd": 0.4}
     y = model.simulate({"i": 3, "j": 400, **truth}, seed=1)["y"]

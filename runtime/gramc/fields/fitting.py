@@ -12,6 +12,7 @@ from gramc.graph.factor_graph import FactorGraph
 from gramc.graph.operations import forgetting
 from gramc.graph.problem import Problem
 from gramc.graph.rewrite import for_solvers, with_sums_written_out
+from gramc.learn.annealed import annealed_likelihood
 from gramc.learn.choose import Row, choose
 from gramc.learn.expect import with_multipliers
 from gramc.learn.fitting import estimate, held_out_likelihood
@@ -126,8 +127,10 @@ def fit_all(
         found = problems[0].data | fitted.params
     result = Result("fit", fitted.method, {}, {}, approximate=fitted.approximate, seed=options.seed)
     result.params = {name: plain(found[name]) for name in declarations.names("param")}
-    result.log_likelihood, result.diagnostics = (
-        fitted.log_likelihood,
-        fitted.diagnostics | diagnostics,
-    )
+    result.log_likelihood = fitted.log_likelihood
+    if fitted.log_likelihood is None and options.loss == "likelihood":
+        applied = list(map(fitted.applied, problems.values()))
+        if annealed := annealed_likelihood(applied, options):
+            result.log_likelihood, diagnostics["error_of_log_likelihood"] = annealed
+    result.diagnostics = fitted.diagnostics | diagnostics
     return fitted.reported(result)

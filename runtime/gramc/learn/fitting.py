@@ -21,7 +21,7 @@ from gramc.learn.sites import fit_sites
 from gramc.learn.space import Params, ParamSpace, checked_start
 from gramc.learn.starts import off_the_edge
 from gramc.learn.stochastic import REAL_SWEEPS, StochasticFit
-from gramc.learn.tiles import sampled, sites_of
+from gramc.learn.tiles import few_of, sampled, sites_of
 from gramc.learn.trials import Climber
 from gramc.learn.uncertainty import errors_without_doubt
 from gramc.solvers.tasks import solved
@@ -184,7 +184,8 @@ def _estimate(
             check_given(problem.prior())
     one_pass = not dependence and not any(each.free for each in problems)
     sample = problems if one_pass else sampled(declarations, problems)
-    likelihood = Likelihood(sample, space, dependence, own)
+    glance = slice(None) if sample is problems else few_of(sample)
+    likelihood = Likelihood(sample, space, dependence, own, glance)
     with progress(options, None, "step") as bar:
         fit = (_by_errors if options.loss == "errors" else _by_likelihood)(likelihood, bar)
     if sample is not problems:

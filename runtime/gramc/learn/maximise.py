@@ -14,7 +14,7 @@ from gramc.backend.arrays import Array
 from gramc.learn.ascent import Curvature, newton_ascent
 from gramc.learn.roles import entry_of
 from gramc.learn.space import Params, ParamSpace, normalised
-from gramc.learn.statistics import EMPTY, SufficientStatistics
+from gramc.learn.statistics import EMPTY, SufficientStatistics, merged
 
 PSEUDO_COUNT = 1e-4  # added to each count of a row of probabilities, so that none becomes 0
 MOST_ROUNDS = 300
@@ -42,7 +42,7 @@ def best_rows(counts: Array, rows: Array) -> Array:
 
 
 def expected_energy(statistics: Statistics, params: Params) -> float:
-    return math.fsum(each.energies(params).sum() for each in statistics)
+    return math.fsum(each.energies(params).sum() for each in merged(statistics, params))
 
 
 def _tally(places: Array, values: Array, size: int) -> Array:
@@ -82,7 +82,7 @@ def score(statistics: Statistics, params: Params, space: ParamSpace) -> Params:
     """The gradient of minus the expected energy, by the params of a space."""
     found = {name: np.zeros(params[name].shape) for name in space.roles}
     with np.errstate(all="ignore"):
-        for each in statistics:
+        for each in merged(statistics, params):
             if each.table:
                 if each.table in found:
                     found[each.table] += np.nan_to_num(each.weights / params[each.table])
@@ -100,7 +100,7 @@ def information(statistics: Statistics, params: Params, space: ParamSpace, dense
     size = space.size
     found = np.zeros(size * size if dense else size)
     with np.errstate(all="ignore"):
-        for each in (each for each in statistics if not each.table):
+        for each in (each for each in merged(statistics, params) if not each.table):
             matrix = each.family.information(*each.observed.arguments(params))
             parts = [
                 (number, places + space.slices[name].start, values)
@@ -141,6 +141,7 @@ def _scored(statistics: Statistics, params: Params, space: ParamSpace) -> Params
 def maximise(statistics: Statistics, params: Params, space: ParamSpace) -> Params:
     """Over those params of the space that have an M-step."""
     params, scored = dict(params), space.where(lambda role: role.step == "scoring")
+    statistics = merged(statistics, params)
     steps = ("table", "mean", "spread")  # in this order, since a spread is about the new mean
     closed = [(n, step) for step in steps for n, role in space.roles.items() if role.step == step]
     alone = not scored.size and all(step != "spread" for _, step in closed)

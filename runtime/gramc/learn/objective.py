@@ -65,8 +65,10 @@ class Likelihood:
         space: ParamSpace,
         dependence: Dependence | None,
         options: Options,
+        glance: slice = slice(None),
     ) -> None:
-        self.space, self.dependence = space, dependence
+        """A `glance` takes enough of the problems for the first steps from each start."""
+        self.space, self.dependence, self.glance = space, dependence, glance
         self.out_of_time, self._tolerance = options.out_of_time, options.tolerance
         self.options = Options(options.seed, options.threads)  # for the solves within a step
         self.posteriors = [_side(each, space, dependence) for each in problems]

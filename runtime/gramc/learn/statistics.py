@@ -5,6 +5,8 @@ little, whatever the size of the image.
 """
 
 import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -56,6 +58,29 @@ class SufficientStatistics:
         """Choice c takes the data of choice `order[c]`."""
         pool = tuple(None if each is None else each[order] for each in self.pool)
         return replace(self, weights=self.weights[order], pool=pool)
+
+
+def merged(
+    statistics: Sequence[SufficientStatistics], fitted: Params
+) -> list[SufficientStatistics]:
+    """Those of data sets with the same distributions as one, so that many cost one M-step."""
+    groups = defaultdict[Hashable, list[SufficientStatistics]](list)
+    for number, each in enumerate(statistics):
+        observation, data = each.observed.observation, each.observed.problem.data
+        reads = [read for one in observation.arguments for read in one.reads if not read.of_field]
+        if each.table or any(read.placed for read in reads):
+            groups[number].append(each)
+        else:
+            given = (data[read.name].tobytes() for read in reads if read.name not in fitted)
+            groups[observation.name, observation.arguments, len(each.weights), *given].append(each)
+    found = []
+    for first, *others in groups.values():
+        if others:
+            parts = zip(*((each.weights, *each.pool) for each in (first, *others)), strict=True)
+            weights, *pool = (None if own[0] is None else np.hstack(own) for own in parts)
+            first = replace(first, weights=np.asarray(weights), pool=tuple(pool))
+        found.append(first)
+    return found
 
 
 class PooledData:

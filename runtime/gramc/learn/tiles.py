@@ -107,3 +107,9 @@ def spread(levels: dict[int, float], tiles_a_site: float) -> list[int]:
     count = min(len(levels), math.ceil(TILES * SITES_A_TILE * tiles_a_site))
     ranked = sorted(levels, key=levels.__getitem__)
     return [ranked[n] for n in np.linspace(0, len(ranked) - 1, count).round().astype(int)]
+
+
+def few_of(sample: list[Problem]) -> slice:
+    """Its darkest tile, its brightest, and some between; or all, if scribbles tell them apart."""
+    last = 0 if any(each.pinned for each in sample) else len(sample) - 1
+    return slice(None, None, max(n for n in range(1, max(last // 3, 1) + 1) if last % n == 0))

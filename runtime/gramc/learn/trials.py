@@ -123,7 +123,7 @@ class Climber:
             if likelihood.exact and likelihood.normalised:
                 params = m_step(likelihood, at := likelihood.at(params))
             else:
-                at.statistics = self._believed(params)
+                at.statistics = self._believed(params, likelihood.glance)
                 params = maximise(at.statistics, params, likelihood.space)
             self._bar.update(1)
         if likelihood.exact:
@@ -136,12 +136,11 @@ class Climber:
         energy = 0.0 if reals else sum(float(score(*pair).energy) for pair in pairs)
         return Trial(name, Evaluation(params, -energy, {}, {}, at.statistics), lowest=lowest)
 
-    def _believed(self, params: Params) -> list[SufficientStatistics]:
+    def _believed(self, params: Params, some: slice = slice(None)) -> list[SufficientStatistics]:
         likelihood = self.likelihood
         likelihood.evaluations += 1
-        return [
-            s for side in likelihood.posteriors for s in side.roughly(params, likelihood.options)
-        ]
+        sides = likelihood.posteriors[some]
+        return [each for side in sides for each in side.roughly(params, likelihood.options)]
 
     def finished_on_beliefs(self, trial: Trial) -> bool:
         """It goes on with beliefs if the data leave so little doubt that even ignoring all of it,
