@@ -41,6 +41,9 @@ STUDIES = {
     "calibration": Section("calibration"),
     "subsets": Section("reconstruction"),
     "heart": Section("reconstruction"),
+    "priors": Section("priors"),
+    "other_priors": Section("priors"),
+    "lesions": Section("priors"),
     "thorax": Section("reconstruction", "pet"),
     "measured": Section("reconstruction", "pet"),
     "nuclei": Section("segmentation", "nuclei", ("skimage",)),
@@ -70,6 +73,7 @@ ONE_BLAS_THREAD = (
     "capacity",
     "evidence",
     "lines",
+    "priors",
     "projectors",
     "reconstruction",
 )
