@@ -13,6 +13,7 @@ class Source:
     name: str
     text: str
     stored: str = ""  # in JSON, the values of params from the file that the `run` line names
+    part: str = ""  # "fields" or "dots", of a file whose dots lie on its fields
 
 
 @dataclass(frozen=True, repr=False)

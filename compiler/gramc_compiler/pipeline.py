@@ -1,5 +1,6 @@
 """The compiler's stages, in order. The runtime asks for each by name, and caches its result."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 from gramc_compiler.automata.grammar import Grammar
@@ -18,18 +19,26 @@ from gramc_compiler.signature import Origin, SiteSignature
 from gramc_compiler.syntax import tree
 from gramc_compiler.syntax.parse import parse
 from gramc_compiler.visual.emit import plain_form
+from gramc_compiler.visual.field_dots import statements_of
 from gramc_compiler.visual.form import Visual
 from gramc_compiler.visual.rules import Rules, lower_rules
 
 
 @lru_cache(maxsize=16)
 def declarations(source: Source) -> Declarations:
+    if source.part:
+        return declare(source, statements_of(declarations(replace(source, part="")), source.part))
     return declare(source, parse(source))
+
+
+def _part(origin: Origin, part: str) -> Declarations:
+    whole = declarations(origin.source)
+    return declarations(replace(origin.source, part=part)) if whole.has_dots_on_fields else whole
 
 
 @lru_cache(maxsize=16)
 def program(origin: Origin) -> tuple[Program, dict[str, Grammar]]:
-    declared = declarations(origin.source)
+    declared = _part(origin, "fields")
     return lower(declared, declared.constants(origin.params))
 
 
@@ -53,7 +62,7 @@ def hessian_plan(energy: LocalEnergy, signature: SmoothSignature) -> HessianPlan
 
 
 def rules(origin: Origin) -> Rules:
-    declared = declarations(origin.source)
+    declared = _part(origin, "dots")
     return lower_rules(declared, declared.constants(origin.params))
 
 

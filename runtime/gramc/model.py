@@ -70,8 +70,8 @@ class Model:
     @property
     def dots_name(self) -> str | None:
         """The observation that a visual grammar draws."""
-        visual = self._declarations.all(tree.VisualGrammar)
-        return self._declarations.names("observation")[0] if visual else None
+        observe = self._declarations.scrambled
+        return observe.name.text if observe else None
 
     @property
     def frames_name(self) -> str | None:
@@ -81,7 +81,8 @@ class Model:
 
     def symbols_of(self, field: str, data: Data = None) -> tuple[Symbol, ...]:
         """The alphabet of a field or an observation, with the params in `data`; if it has one."""
-        if self.names.get(field) not in ("field", "observation") or self.dots_name:
+        only_dots = self.dots_name and not self._declarations.has_dots_on_fields
+        if self.names.get(field) not in ("field", "observation") or only_dots:
             return ()
         program = compiled.program(bind_params(self._declarations, data or {})[1])
         found = (program.fields | program.symbolic).get(field)
@@ -214,6 +215,8 @@ class Model:
 
     @property
     def _kind(self) -> ModuleType:
+        if self._declarations.has_dots_on_fields:
+            return import_module("gramc.field_dots")
         visual = self._declarations.all(tree.VisualGrammar)
         return import_module("gramc.links" if visual else "gramc.fields")
 

@@ -57,6 +57,7 @@ STUDIES = {
     "treebank_tagger": Section("training", "sequences", ("pycrfsuite",)),
     "fitted_axons": Section("segmentation", "axons", ("skimage", "sklearn")),
     "grouping": Section("curves"),
+    "outlines": Section("shapes", packages=("sklearn",)),
     "tracks": Section("curves", "curves"),
     "batches": Section("batches", packages=("distributed",)),
     "tiles": Section("tiles", packages=("distributed", "zarr")),

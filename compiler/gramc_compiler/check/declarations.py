@@ -33,6 +33,7 @@ OPTIONS = (
 CONSTRAINTS = ("positive", "stochastic")
 AHEAD = "ahead"  # in the place of a constraint: only the task `fit` estimates the param
 STORED = "params"  # on a `run` line, it names a file of their values
+ON = "on"  # in `scramble(dot, on=…)`, the arrays on whose sites the dots lie
 REAL_DOMAINS = ("real", "nonnegative")
 _ANY_SIZE = 16
 _Array = (
@@ -109,6 +110,17 @@ class Declarations:
     @cached_property
     def mirrored(self) -> frozenset[str]:
         return self._axes_that_are("mirrored")
+
+    @property
+    def scrambled(self) -> tree.Observe | None:
+        """The observation that a visual grammar draws."""
+        seen = self.all(tree.Observe) if self.all(tree.VisualGrammar) else []
+        return min(seen, key=lambda each: each.distribution.name.text != "scramble", default=None)
+
+    @property
+    def has_dots_on_fields(self) -> bool:
+        settings = self.scrambled.distribution.settings if self.scrambled else ()
+        return any(each.name.text == ON for each in settings)
 
     @cached_property
     def stored(self) -> dict[str, Value]:
@@ -373,7 +385,7 @@ def _check_fitted(declarations: Declarations) -> None:
             if isinstance(node, tree.Name) and node.text in fitted:
                 message = f"`{node.text}` is marked `fit`, so it cannot {use}"
                 raise SourceError(message, node.span, hint)
-    is_visual = bool(declarations.all(tree.VisualGrammar))
+    is_visual = bool(declarations.all(tree.VisualGrammar)) and not declarations.has_dots_on_fields
     for param in params:
         if is_visual and (
             param.choose or (param.constraint and param.constraint.text == "stochastic")

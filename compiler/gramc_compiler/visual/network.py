@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import sympy
 
-from gramc_compiler.derive.symbolic import Expr
+from gramc_compiler.derive.symbolic import Expr, slope
 from gramc_compiler.visual.vectors import by_components, component, scalar
 
 BETA, PENALTY_A, PENALTY_B, SIGMA, TAU, N = map(scalar, ("beta", "A", "B", "sigma", "tau", "N"))
@@ -48,8 +48,8 @@ ENTROPIES = {
 def _field(energy: Expr, moves: Mapping[Expr, Expr], order: int = 1) -> Expr:
     """−β times a derivative of Ê, where each symbol in `moves` changes at the given rate."""
     moved = energy.xreplace({symbol: symbol + rate * _MOVE for symbol, rate in moves.items()})
-    slope = moved.diff(_MOVE, order).xreplace({_MOVE: sympy.S.Zero})
-    return sympy.Add(*(sympy.factor_terms(-BETA * term) for term in sympy.Add.make_args(slope)))
+    change = moved.diff(_MOVE, order).xreplace({_MOVE: sympy.S.Zero})
+    return sympy.Add(*(sympy.factor_terms(-BETA * term) for term in sympy.Add.make_args(change)))
 
 
 def equations(several_kinds: bool) -> dict[str, Expr]:
@@ -73,4 +73,4 @@ def equations(several_kinds: bool) -> dict[str, Expr]:
 def gradient(energy: Expr, direction: Expr) -> tuple[Expr, ...]:
     """In the components of a direction."""
     spelled = by_components(energy)
-    return tuple(spelled.diff(component(direction, number)) for number in range(3))
+    return tuple(slope(spelled, component(direction, number)) for number in range(3))

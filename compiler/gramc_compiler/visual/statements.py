@@ -36,7 +36,10 @@ def visual_file(declarations: Declarations) -> VisualFile:
         if not isinstance(statement, _ALLOWED) or (
             isinstance(statement, tree.Let) and statement.axes
         ):
-            hint = "It may hold params, axes, constant `let`s, one `observe` and a `run` line."
+            hint = (
+                "It may hold params, axes, constant `let`s, one `observe` and a `run` line. "
+                "For dots on a field, write `scramble(dot, on=FIELD[i, j])`."
+            )
             raise SourceError("this has no meaning beside a visual grammar", statement.span, hint)
         if isinstance(statement, tree.Axis) and statement.border != "free":
             raise SourceError("the axes of dots cannot be periodic or mirrored", statement.span)

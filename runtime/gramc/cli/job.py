@@ -46,7 +46,12 @@ class Job:
             return output
         visual = compiled.stage("pipeline:visual", bind_params(declarations(model), {})[1])
         columns = output.columns + ("kind",) * (len(visual.curve_kinds) > 1)
-        return replace(output, frames=model.frames_name, columns=columns)
+        output = replace(output, frames=model.frames_name, columns=columns)
+        if not declarations(model).has_dots_on_fields:
+            return output
+        attached = {each.name.text for each in declarations(model).all(tree.Attached)}
+        own = tuple(name for name in names if name not in attached)
+        return replace(output, names=own, dots_on_image=True)
 
     @cached_property
     def _layers(self) -> dict[str, str]:

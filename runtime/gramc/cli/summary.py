@@ -31,7 +31,7 @@ def summary(
     Words stand on lines of their own, unless files hold them.
     """
     lines = [heading(result.task, result.method, result.approximate, result.seed)]
-    if not result.fields and "curve" in result:
+    if "curve" in result and "next" in result and "root" in result.terms:
         lines.append(_curves(first_draw(result["curve"])))
     for name in result:
         if name in result.fields:

@@ -28,9 +28,10 @@ def tables_of_curves(
     frames: Array | None = None,
     along: Array | None = None,
     tangent: Array | None = None,
+    on_image: bool = False,
 ) -> dict[str, str]:
     """By the end of its name, each file's text. Dots that came from no table get a new one."""
-    sheet = sheet or _new_sheet(dots, frames)
+    sheet = sheet or _new_sheet(dots, frames, on_image)
     tracks = {} if frames is None else {TRACKS: _tracks(sheet, dots, curve, frames)}
     if isinstance(sheet, star.StarLoop):
         if along is None or tangent is None:
@@ -100,8 +101,10 @@ def _lines(columns: Iterable[Array]) -> list[str]:
     return list(map(",".join, zip(*(map(str, each.tolist()) for each in columns), strict=True)))
 
 
-def _new_sheet(dots: Array, frames: Array | None) -> Sheet:
-    columns = dict(zip("xyz", dots.T, strict=False))
+def _new_sheet(dots: Array, frames: Array | None, on_image: bool) -> Sheet:
+    """An image's rows are y, and its columns x."""
+    names = "zyx"[-dots.shape[1] :] if on_image else "xyz"
+    columns = dict(zip(names, dots.T, strict=False))
     picked = tuple(columns)
     columns |= {} if frames is None else {"frame": frames}
     header = Row(1, list(columns), ",".join(columns))

@@ -41,6 +41,7 @@ class OutputFolder:
     truths: Mapping[str, Array] = field(default_factory=dict)  # of some arrays, for the picture
     frames: str | None = None  # the observation that gives each dot its time
     columns: tuple[str, ...] = ("curve", "order")  # of the result, which the table of dots gains
+    dots_on_image: bool = False  # whether their coordinates are an array's indices
 
     def possible_paths(self) -> list[Path]:
         """All that `write` might touch, known before there is a result."""
@@ -93,7 +94,8 @@ class OutputFolder:
             arrays["frames"] = first_draw(np.asarray(data[self.frames], np.int64))
         if data.keys() >= {*curves.ON_AXIS}:
             arrays |= {name: data[name] for name in curves.ON_AXIS}
-        texts = curves.tables_of_curves(source.sheet if source else None, dots, **arrays)
+        sheet = source.sheet if source else None
+        texts = curves.tables_of_curves(sheet, dots, on_image=self.dots_on_image, **arrays)
         paths = [self.folder / (self.stems[self.dots] + end) for end in texts]
         for path, text in zip(paths, texts.values(), strict=True):
             write_bytes(path, text.encode())

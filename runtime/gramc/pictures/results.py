@@ -12,7 +12,7 @@ from PIL import Image
 
 from gramc.backend.arrays import Array
 from gramc.graph.arrays import is_text, positions_of
-from gramc.pictures import checks, panels, strips
+from gramc.pictures import checks, panels, strips, traces
 from gramc.pictures.backdrop import Backdrop
 from gramc.pictures.cuts import Cut, Grid, Index
 from gramc.pictures.panels import Panel
@@ -25,10 +25,11 @@ Axes = tuple[str, ...]
 
 def picture(result: Result, backdrop: Backdrop) -> Image.Image | None:
     caption = heading(result.task, result.method, result.approximate, result.seed)
-    if backdrop.dots is not None:
+    page = _Page(result, backdrop)
+    if backdrop.dots is not None and not page.under_dots:
         dots = result.get(backdrop.dots, backdrop.data.get(backdrop.dots))
         return None if dots is None else _curves(result, dots, caption)
-    if not (groups := [*_Page(result, backdrop).groups()]):
+    if not (groups := [*page.groups()]):
         return None
     made = [panel for group in groups for panel in group]
     if any(panel.image.width == panels.STRIP_WIDTH for panel in made):
@@ -87,8 +88,31 @@ class _Page:
             yield self._data_panels(name, array)
         for name in [name for name in self.result.fields if name in self.result][:MOST_FIELDS]:
             yield from self._field_groups(name)
-        if self.labels:
+        if self.under_dots:
+            yield from self._traces(self.under_dots)
+        elif self.labels:
             yield from self._checks(self.labels)
+
+    @cached_property
+    def under_dots(self) -> str | None:
+        """The first image on whose plane the dots lie."""
+        axes, dots = self.backdrop.axes, self.result.get(self.backdrop.dots or "")
+        if dots is None or dots.shape[-1] != 2 or "curve" not in self.result:
+            return None
+        return next((name for name in self.data if len(axes[name]) == 2), None)
+
+    def _traces(self, under: str) -> Iterator[list[Panel]]:
+        result, image = self.result, self.data[under]
+        dots = first_draw(result[str(self.backdrop.dots)], 2)
+        next, curve, kind = (first_draw(result[name]) for name in ("next", "curve", "kind"))
+        inks = panels.colours(1 + checks.OBJECT_COLOURS)
+        inks[0] = panels.FAINT
+        shown = {"curves": (np.where(curve < 0, 0, 1 + curve % checks.OBJECT_COLOURS), [])}
+        if (last := kind.max(initial=0)) > 0:
+            shown["kinds"] = 1 + kind, [*panels.legend_of(range(-1, last + 1))[1:]]
+        for title, (numbers, legend) in shown.items():
+            panel = panels.grey_panel(f"{title} over {under}", image)
+            yield [traces.traced(panel, image.shape, dots, next, inks[numbers], legend)]
 
     @cached_property
     def data(self) -> dict[str, Array]:
@@ -96,11 +120,12 @@ class _Page:
         made = {n: first_draw(result[n], len(axes[n])) for n in axes if n in result}
         # Beside images, what has one axis is such as a scanner's angles.
         least = 1 + all(len(field.axes) > 1 for field in result.fields.values())
+        of_dots = self.backdrop.dots and axes[self.backdrop.dots][0]
         return {
             name: np.asarray(array)
             for name, array in {**self.backdrop.data, **made}.items()
             if name not in result.fields and len(axes.get(name, ())) >= least
-            if not is_text(array) and np.ndim(array)
+            if not is_text(array) and np.ndim(array) and axes[name][0] != of_dots
         }
 
     @cached_property
