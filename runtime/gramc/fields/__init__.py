@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gramc.backend import compiled
 from gramc.backend.arrays import plain
 from gramc.graph.bind import bind, bind_params
+from gramc.graph.dense_layers import with_networks_tabulated
 from gramc.graph.operations import refuse_unsolvable
 from gramc.graph.problem import Problem
 from gramc.graph.rewrite import with_sums_written_out
@@ -67,6 +68,9 @@ def run(
         )
         problem = held_out.share_operators(first, bind(declarations, data := {**data, **best}))
         options = replace(check_options(task, problem, given), deadline=options.deadline)
+    elif task in ("map", "sample", "mean") and not declarations.to_fit_in_run(data):
+        problem = bind(declarations, data, rewrite=with_networks_tabulated)
+        options = check_options(task, problem, given)
     else:
         problem = bind(declarations, data, needs_data=task != "simulate")
         options = check_options(task, problem, given)

@@ -3,12 +3,14 @@
 In come an image, the brightness near each site, and the blobs' radius. Out come the maps.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.backend.kernels import Kernel
 from gramc.operators.borders import continued
 from gramc.operators.neighbourhoods import Neighbourhoods
 
@@ -34,20 +36,50 @@ def flux_maps(image: Array, share: Array, radius: float, near: Neighbourhoods) -
 
 def vote_maps(image: Array, share: Array, radius: float, near: Neighbourhoods) -> Iterator[Array]:
     """A Hough transform for balls: each edge votes for the sites some way uphill of it."""
-    slopes = _slopes(near.smoothed(image, 0.1 * radius), radius, near)
-    squares: Any = sum(each * each for each in slopes)
-    steepness = squares * share * share
-    votes = (steepness / (1 + steepness) - _LEAST_VOTE).ravel()
-    voters = np.flatnonzero(votes > 0)
-    votes, places = 4.0 * votes[voters], np.unravel_index(voters, image.shape)
-    uphill = [each.ravel()[voters] / np.sqrt(squares.ravel()[voters]) for each in slopes]
-    for distance in _VOTING_DISTANCES:
-        targets = np.zeros_like(voters)
-        for axis, steps in enumerate(near.steps(distance * radius)):
-            size, margin = image.shape[axis], int(steps) + 2
-            moved = places[axis] + np.rint(uphill[axis] * steps + margin).astype(np.intp)
-            targets = targets * size + continued(size, margin, margin, near.borders[axis])[moved]
-        tally = np.bincount(targets, votes, image.size).astype(image.dtype).reshape(image.shape)
-        tally = near.smoothed(tally, 0.25 * radius)
+    slopes = np.array(_slopes(near.smoothed(image, 0.1 * radius), radius, near))
+    steps = np.array([near.steps(each * radius) for each in _VOTING_DISTANCES])
+    margin, strides = int(steps.max()) + 2, np.cumprod([1, *image.shape[:0:-1]])[::-1]
+    addresses = np.zeros((image.ndim, max(image.shape) + 2 * margin), np.int64)
+    for row, size, stride, border in zip(
+        addresses, image.shape, strides, near.borders, strict=True
+    ):
+        row[: size + 2 * margin] = continued(size, margin, margin, border) * stride
+    tallies = np.zeros((len(steps), image.size), image.dtype)
+    grid = np.array(image.shape), np.zeros(image.ndim, np.int64), addresses, margin
+    _vote(tallies, slopes.reshape(image.ndim, -1), share.ravel(), steps, *grid)
+    for tally in tallies:
+        tally = near.smoothed(tally.reshape(image.shape), 0.25 * radius)
         yield tally / 2
         yield tally / (near.highest(tally, 0.7 * radius) + 0.3)
+
+
+@Kernel
+def _vote(
+    tallies: Array,
+    slopes: Array,
+    share: Array,
+    steps: Array,
+    shape: Array,
+    place: Array,
+    addresses: Array,
+    margin: int,
+) -> None:
+    """`addresses` has each axis's part of a site's number, from `margin` before its first place."""
+    for site in range(len(share)):
+        square = 0.0
+        for axis in range(len(shape)):
+            square += slopes[axis, site] * slopes[axis, site]
+        steepness = square * share[site] * share[site]
+        if steepness > _LEAST_VOTE * (1 + steepness):
+            vote, unit = 4 * (steepness / (1 + steepness) - _LEAST_VOTE), 1 / math.sqrt(square)
+            for distance in range(len(steps)):
+                target = 0
+                for axis in range(len(shape)):
+                    moved = slopes[axis, site] * unit * steps[distance, axis] + margin + 0.5
+                    target += addresses[axis, np.uintp(place[axis] + int(moved))]
+                tallies[distance, np.uintp(target)] += vote
+        for axis in range(len(shape) - 1, -1, -1):
+            place[axis] += 1
+            if place[axis] < shape[axis]:
+                break
+            place[axis] = 0

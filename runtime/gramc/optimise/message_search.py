@@ -12,6 +12,7 @@ import numpy as np
 
 from gramc.constraints.legal import legal_starts
 from gramc.constraints.mending import mended
+from gramc.graph.cost_levels import cost_levels
 from gramc.graph.problem import Fields
 from gramc.graph.score import constant_energy, recorded
 from gramc.messages.network import MessageNetwork
@@ -22,11 +23,23 @@ from gramc_compiler.errors import NotConverged
 
 LONGEST_RISE = 384  # sweeps: a budget, for bounds that creep up for ever
 SHORTEST_SETTLING = 8  # sweeps, so that boldness grows by eighths at most
+ROUNDING = 1e-5  # float32's allowance after the fewest sweeps, as a share of the sites' own costs
 
 
 def _looks() -> Iterator[int]:
     """4, 6, 8, 12, 16, …: a look costs about a sweep, and at most a third are spare."""
     return (each << doublings for doublings in itertools.count() for each in (4, 6))
+
+
+def _will_blur(network: MessageNetwork, gap: Gap) -> bool:
+    """Whether float32 is bound to round by more than the gap that is promised, as where sure
+    evidence leaves few borders to pay for. Without hard rules, such costs have been lowered."""
+    beliefs, borders = network.beliefs, 0
+    if not network.hard or beliefs.real is not np.float32:
+        return False
+    for best in (beliefs.costs(name) == 0 for name in beliefs.fields):
+        borders += sum(int(np.diff(best, axis=n).sum()) for n in range(1, best.ndim)) // 2
+    return ROUNDING * beliefs.spread > gap.promised * cost_levels(gap.best.graph).typical * borders
 
 
 class MessageSearch:
@@ -35,7 +48,10 @@ class MessageSearch:
         self.bar, self.sweeps, self.constant = bar, 0, constant_energy(self.graph)
         self.trace: dict[str, list[float]] = {name: [] for name in self.options.record}
         self._failure: NotConverged | None = None
-        self._begin(MessageNetwork(self.graph))
+        network = MessageNetwork(self.graph)
+        if not self.options.sweeps and _will_blur(network, gap):
+            network = MessageNetwork(self.graph, ceiling=math.inf)
+        self._begin(network)
 
     def _begin(self, network: MessageNetwork) -> None:
         self.network, self.dual = network, Trws(network, self.options.threads)

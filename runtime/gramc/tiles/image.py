@@ -13,8 +13,9 @@ import numpy as np
 from gramc.backend import compiled
 from gramc.backend.arrays import Array
 from gramc.graph.bind import bind, bind_params, is_argument, matrix_inputs
+from gramc.graph.dense_layers import networks, with_networks_tabulated, without_networks
 from gramc.graph.evaluate import Box
-from gramc.graph.operations import whole_values
+from gramc.graph.operations import whole_values, worked_out
 from gramc.graph.problem import Problem
 from gramc.graph.sizes import axis_sizes
 from gramc.io.lazy import computed
@@ -171,14 +172,16 @@ class LargeImage:
     def instance(self, window: Box) -> Problem:
         """For a solver: the window alone, with the image's own values of the operators of data."""
         image = replace(self, whole=windows.without_mirrors(self.whole)).energy_alone()
-        wide = image.bound(around := image.around(window))
+        # A network reads only its own site, so it waits for the window.
+        plain = replace(image, whole=without_networks(image.whole, list(networks(image.whole))))
+        wide = plain.bound(around := image.around(window))
         inner = windows.within(around, window)
 
         def cropped(arrays: Mapping[str, Array]) -> dict[str, Array]:
             parts = {name: self.part(name, each, inner) for name, each in arrays.items()}
             return {name: _compact(each) for name, each in parts.items()}
 
-        return Problem(
+        problem = Problem(
             windows.windowed(image.whole, window),
             wide.sizes | {axis: len(sites) for axis, sites in window.items()},
             cropped(wide.data) | windows.starts_of(window),
@@ -188,6 +191,7 @@ class LargeImage:
             cropped(wide.pinned_reals),
             wide.matrices,
         )
+        return worked_out(with_networks_tabulated(problem))
 
 
 def survey_name(operation: Operation) -> str:
