@@ -16,6 +16,7 @@ MOST_LEAPS = 512
 STRETCHED_LEAPS, MOST_STRETCH = 32, 3
 ESCAPES = 0.3  # the share of paths that may end where the energy is infinite
 SHORT_STEPS = 0.1  # the share of paths with much shorter steps, which free a chain that sticks
+OUTLYING = 16  # times the median of a squared slope, which one Gaussian site in 140 passes
 # Nanoseconds of a leap: for its calls, for each variable, and for each end of an operator.
 WORK_A_LEAP, WORK_A_VALUE, WORK_AN_OPERAND = 3e4, 4.0, 30.0
 
@@ -155,7 +156,14 @@ class Hmc(Move):
             spare = np.minimum(ESCAPES - escapes / chains, 0.05) * (escapes > 0)
             self.length *= np.exp(2 * rate * spare)
         gradient = self.state.planes[GRADIENT, :, : self.leapfrog.size] * self._widths[:, None]
-        self._squares += self.leapfrog.by_rung(np.square(gradient)).sum(axis=1)
+        squares = self.leapfrog.by_rung(np.square(gradient))
+        for part in self.objective.coordinates.parts.values():
+            # Their mean may be infinite, as in a funnel, so a chain far above the rest is cut down.
+            levels = squares[..., part].mean(axis=-1, keepdims=True)
+            most = OUTLYING * np.median(levels, axis=1, keepdims=True)
+            over = (levels > most) & (most > 0)
+            squares[..., part] *= np.divide(most, levels, out=np.ones_like(levels), where=over)
+        self._squares += squares.sum(axis=1)
         self._seen += chains
 
     def _rescale(self) -> None:

@@ -17,6 +17,8 @@ from gramc.mcmc.reals.cells import Cells
 from gramc.mcmc.reals.descents import Descents
 from gramc.mcmc.reals.landmarks import landmarks
 from gramc.mcmc.reals.moves import WholeEnergy
+from gramc.mcmc.reals.necks import LEVELS, holding, likely_levels, with_necks
+from gramc.mcmc.reals.rescaling import funnels
 from gramc.mcmc.reals.search import HOTTEST, WellSearch, constant_labels
 from gramc.mcmc.reals.wells import Minima, Wells
 from gramc.mcmc.tempering import Tempering
@@ -63,7 +65,9 @@ class RealSampler:
         self._single = single = Objective(problem, plan, options.threads)
         self.coordinates = coordinates = single.coordinates
         self._energy = WholeEnergy(problem, lambda: single)
-        low = self._first_low()
+        self._necks = with_necks(problem, list(funnels(problem)))
+        self._searched = problem  # as descents see it, with any scales held
+        low, *peaks = self._levels() if self._necks else [self._first_low()]
         self._lowest = lowest = coordinates.point(dict(low))[0]
         single.hold({}, {name: low[name] for name in problem.free})
         with np.errstate(all="ignore"):
@@ -81,16 +85,45 @@ class RealSampler:
         self._barrier, self.wells = 0.0, list[Wells]()
         self._only_angles = len(coordinates.angles) == len(coordinates.parts) and not self.labels
         walls = any(term.kind == "forbid" for term in problem.program.terms)
-        self.convex = not (self.labels or coordinates.angles)
+        self.convex = not (self.labels or coordinates.angles or self._necks)
         if (plan.curved or walls or self.labels) and not self._only_angles:
             with np.errstate(all="ignore"):
                 self._search(low, paths)
+        for peak in peaks:
+            self._begin_at(peak)
         self._crossings = Crossings(problem, self.wells, gaussian=not (plan.curved or walls))
         self._random = np.random.default_rng(options.key(_MOVES))
 
     def _objective(self, chains: int) -> Objective:
         threads = self.options.threads
         return Objective(self.problem, self._plan, threads, chains, self._single.operators)
+
+    def _levels(self) -> list[Fields]:
+        """Low fields under each likely level of the scales. Later searches hold the first."""
+        problem, given = self.problem, self.options.start
+        first = {}
+        for name in self._necks:
+            unit = np.full(problem.shape(name), float(name in self.coordinates.rooted))
+            first[name] = given.get(name, unit).reshape(-1, *unit.shape)[0]
+        self._searched = holding(problem, first)
+        low = self._first_low()
+        self._lowest, self._scales = (
+            self.coordinates.point(dict(low))[0],
+            np.ones(self.coordinates.size),
+        )
+        descents = self._descents(LEVELS)
+        descents.objective.hold({}, {name: low[name] for name in problem.free})
+        with np.errstate(all="ignore"):
+            peaks = likely_levels(problem, self._necks, low, descents, self._random)
+        self._searched = holding(problem, {name: peaks[0][name] for name in self._necks})
+        return [low | peak for peak in peaks]
+
+    def _begin_at(self, fields: Fields) -> None:
+        """Adds a start, with the widths and labels of the first."""
+        points, widths, labels = self._starts
+        rows = np.append(np.arange(len(points)), 0)
+        points = np.concatenate([points, self.coordinates.point(dict(fields))])
+        self._starts = points, widths[rows], {name: each[rows] for name, each in labels.items()}
 
     def _first_low(self) -> Fields:
         """Between far wells the energy may overflow, so that a search must begin in one."""
@@ -110,7 +143,7 @@ class RealSampler:
         inequalities = smooth_plan(self.problem, for_map=True).inequalities
         sweeps = None if inequalities else STEPS_TO_A_START
         options = Options(self.options.seed, self.options.threads, sweeps=sweeps, start=start)
-        search = RealSearch(self.problem, options, rough=True)
+        search = RealSearch(self._searched, options, rough=True)
         for _ in islice(search.sweeps(), sweeps):
             pass
         fields = search.fields()
@@ -122,7 +155,9 @@ class RealSampler:
         return fields
 
     def _descents(self, count: int) -> Descents:
-        return Descents(self._objective(count), self._beta, self._lowest, self._scales)
+        threads, operators = self.options.threads, self._single.operators
+        objective = Objective(self._searched, self._plan, threads, count, operators)
+        return Descents(objective, self._beta, self._lowest, self._scales)
 
     def _search(self, low: Fields, paths: float) -> None:
         problem, labels = self.problem, self.labels
@@ -159,7 +194,7 @@ class RealSampler:
 
     def _take_wells(self, ends: Minima) -> None:
         problem = self.problem
-        names = [*problem.free_reals, *problem.free]
+        names = [name for name in (*problem.free_reals, *problem.free) if name not in self._necks]
         for axes in dict.fromkeys([(), *cell_axes(problem, names)]):
             cells = Cells(problem, names, axes)
             if set(cells.names) & set(problem.free_reals):
@@ -194,6 +229,10 @@ class RealSampler:
         for _ in range(8):
             shaken = coordinates.with_pins(points + noise)
             np.abs(shaken, out=shaken, where=coordinates.is_root)
+            for name, funnel in self._necks.items():  # or a chain is left far outside its funnel
+                held = fields | coordinates.fields(shaken)
+                held[funnel.field] = funnel.rescaled(held | {name: fields[name]}, held[name])[0]
+                shaken = coordinates.point(dict(held), chains)
             if (legal := objective(shaken)[0] < np.inf).all():
                 break
             noise[~legal] *= -0.5

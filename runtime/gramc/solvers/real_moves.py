@@ -10,12 +10,14 @@ from gramc.mcmc.reals import proposals
 from gramc.mcmc.reals.cells import Cells, long_axes
 from gramc.mcmc.reals.flips import Flips
 from gramc.mcmc.reals.moves import FieldMove, Jumps, RandomMap, WholeEnergy
+from gramc.mcmc.reals.rescaling import funnels, rescaling
 from gramc.mcmc.reals.wells import Wells
 from gramc.solvers.discrete_part import DiscretePart
 from gramc.solving import Options
 
 WORK_A_SOLVE, WORK_A_LABEL = 2e6, 50.0  # nanoseconds: to set a discrete problem up, and a site
 FEW_SYMBOLS = 4  # with more, an exact draw of a line gains more than it costs to set up
+RESCALINGS = 3  # a round, of which about one is taken
 MOST_TRIED_SINGLY = 256  # cells; with more, moving one of them a sweep is of no use
 
 
@@ -75,7 +77,7 @@ def cell_axes(problem: Problem, names: list[str]) -> list[tuple[str, ...]]:
 
 
 class Crossings:
-    """The moves across barriers: between wells, and around the circle of each angle."""
+    """The moves across barriers: between wells, along funnels, and around each angle's circle."""
 
     def __init__(self, problem: Problem, wells: list[Wells], gaussian: bool) -> None:
         """The first `wells` are those of the whole state."""
@@ -87,6 +89,8 @@ class Crossings:
             # Cells that jump alone are no use where they must all jump at once, so both are made.
             self._jumps += whole.across(bool(self._flips), gaussian)
             self._jumps += whole.within(gaussian) if len(wells) == 1 else []
+        for funnel in funnels(problem):
+            self._add(funnel.cells, [rescaling(funnel)] * RESCALINGS)
         angles = angle_fields(problem)
         for axes in cell_axes(problem, angles):
             cells = Cells(problem, angles, axes)
@@ -99,7 +103,7 @@ class Crossings:
                     self._jumps.append(proposals.twist(problem, names, axis))
 
     def _add(self, cells: Cells, involutions: list[RandomMap]) -> None:
-        if involutions and cells.local:
+        if involutions and cells.axes and cells.local:
             self._flips.append((cells, involutions))
         elif cells.count <= MOST_TRIED_SINGLY:
             self._jumps += [proposals.in_one_cell(cells, each) for each in involutions]
