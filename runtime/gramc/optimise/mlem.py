@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gramc.backend.arrays import Array
+from gramc.backend.pieces import in_pieces
 from gramc.graph.operations import awaited
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.reals.objective import Objective, smooth_plan
@@ -67,11 +68,9 @@ class Mlem:
 
     def _step(self, summed: bool) -> float:
         """Takes one multiplicative step, and gives the energy before it."""
-        energy, factors = self._gradient(self.point, summed)
+        energy, slopes = self._gradient(self.point, summed)
         refuse_infinite(self.objective, self.point[0], energy)
-        factors *= self._inverse_sensitivity
-        np.subtract(1, factors, out=factors)
-        self.point *= np.maximum(factors, 0, out=factors) if factors.min() < 0 else factors
+        in_pieces(_multiply, self.options.threads, self.point, slopes, self._inverse_sensitivity)
         return energy
 
     def fields(self) -> Fields:
@@ -99,6 +98,12 @@ class Mlem:
                     return
         if not self.options.sweeps:
             raise NotConverged(f"EM still climbs after {MOST_STEPS:,} steps. Give `sweeps`.")
+
+
+def _multiply(point: Array, slopes: Array, inverse_sensitivity: Array) -> None:
+    slopes *= inverse_sensitivity
+    factors = np.subtract(1, slopes, out=slopes)
+    point *= np.maximum(factors, 0, out=factors) if factors.min() < 0 else factors
 
 
 class _Extrapolation:

@@ -4,13 +4,15 @@ In comes a subset's slope. Out comes a point that is lower on a parabola for the
 prior itself, and is then carried on by Nesterov's momentum.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.backend.kernels import Kernel
 from gramc.backend.memory import aligned
+from gramc.backend.pieces import in_pieces
 from gramc.backend.simd.functions import maximum, minimum, sqrt
 from gramc.backend.simd.memory import load, store
 from gramc.backend.simd.vector import LANES, cast, total, where
@@ -27,9 +29,9 @@ class Sites(NamedTuple):
     stale as the root moves. A `weight` is the field times its curvature, as ML-EM's sensitivity is.
     """
 
+    moved: Array  # it lies in the prior's rows, and so lasts for one step
     roots: Array
     unhurried: Array  # the last step's end, before momentum
-    moved: Array
     descended: Array  # the last step on the prior, which `moved` runs ahead of
     prior: Array  # the prior's slope by the root
     mean_slope: Array  # of the subsets, times their number
@@ -44,8 +46,9 @@ class Sites(NamedTuple):
 class ProximalSteps:
     def __init__(self, prior: Objective, point: Array) -> None:
         self._prior, self.size = prior, len(point)
-        kinds = [np.float64] * 5 + [np.float32] * 7
-        self._padded = Sites(*(aligned((whole_vectors(self.size),), kind) for kind in kinds))
+        room, kinds = whole_vectors(self.size), [np.float64] * 4 + [np.float32] * 7
+        moved = prior.values[0, prior.layout.margin :][:room]
+        self._padded = Sites(moved, *(aligned((room,), kind) for kind in kinds))
         self.sites = Sites(*(each[: self.size] for each in self._padded))
         self.restart(point)
 
@@ -56,27 +59,44 @@ class ProximalSteps:
         """`slope` is that of one of `count` subsets, and `stored` what it was in `mean_slope`.
         Both are padded to whole vectors. The momentum is scaled by `pace`."""
         sites, prior = self.sites, self._prior
-        sites.moved[:] = sites.descended[:] = sites.roots
+        self.for_sites(_begin)
         if prior.terms:
-            prior(sites.moved[None], sites.prior[None], summed=False)
-            sites.stiffness[:] = prior.curvature(over_slopes=True)[0]
+            prior(prior.value("the point"), sites.prior[None], summed=False)
+            in_pieces(
+                np.copyto, prior.threads, sites.stiffness, prior.curvature(over_slopes=True)[0]
+            )
         else:
             sites.stiffness.fill(0)
-        steps = PRIOR_STEPS * _set_parabola(self._padded, slope, stored, float(count))
+        sums = self.for_sites(lambda *own: _set_parabola(*own, float(count)), slope, stored)
+        weighed, whole = map(sum, zip(*sums, strict=True))
+        steps = PRIOR_STEPS * weighed / whole if whole else 1
         for number in range(
             round(min(steps, MOST_PRIOR_STEPS)) if steps > 1 and prior.terms else 1
         ):
             if number:
-                prior(sites.moved[None], sites.prior[None], summed=False)
-            _descend(self._padded)
+                prior(prior.value("the point"), sites.prior[None], summed=False)
+            self.for_sites(_descend)
             prior.coordinates.with_pins(sites.moved)
-        _extrapolate(self._padded, pace, floor)
+        self.for_sites(lambda own: _extrapolate(own, pace, floor))
         prior.coordinates.with_pins(sites.roots)
+
+    def for_sites(self, work: Callable[..., Any], *others: Array) -> list[Any]:
+        """Calls `work` with pieces of the sites and of other arrays, padded to whole vectors."""
+        count = len(self._padded)
+
+        def with_sites(*own: Array) -> Any:
+            return work(Sites(*own[:count]), *own[count:])
+
+        return in_pieces(with_sites, self._prior.threads, *self._padded, *others)
+
+
+def _begin(sites: Sites) -> None:
+    sites.moved[:] = sites.descended[:] = sites.roots
 
 
 @Kernel
-def _set_parabola(sites: Sites, slope: Array, stored: Array, count: float) -> float:
-    """Gives the root of the condition number, as a mean over the counts."""
+def _set_parabola(sites: Sites, slope: Array, stored: Array, count: float) -> tuple[float, float]:
+    """Gives the sum of the counts, each times its root of the condition number; and their own."""
     weighed, whole = cast(0, np.float64), cast(0, np.float64)
     for at in range(0, len(sites.roots), LANES):
         root = load(sites.roots, at)
@@ -94,7 +114,7 @@ def _set_parabola(sites: Sites, slope: Array, stored: Array, count: float) -> fl
         counts = root * root * weight
         weighed += where(counts > 0, counts * sqrt(stiffness / curvature), 0)
         whole += where(counts > 0, counts, 0)
-    return float(total(weighed) / total(whole))
+    return total(weighed), total(whole)
 
 
 @Kernel

@@ -10,18 +10,20 @@ and steps by how one subset's has changed since. So the steps' noise vanishes at
 import itertools
 import math
 from collections.abc import Iterator
+from functools import partial, reduce
 
 import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.backend.memory import aligned
+from gramc.backend.pieces import in_pieces
 from gramc.graph.reals.layout import whole_vectors
 from gramc.graph.reals.objective import Objective
 from gramc.graph.reals.subsets import SplitEnergy, split_axes
 from gramc.operators.matrix import GOLDEN_RATIO
 from gramc.optimise.corners import reachable_kinks
-from gramc.optimise.lbfgs import ROUNDINGS
-from gramc.optimise.proximal import ProximalSteps
+from gramc.optimise.lbfgs import ROUNDINGS, dot
+from gramc.optimise.proximal import ProximalSteps, Sites
 from gramc.optimise.starts import refuse_infinite
 from gramc.optimise.stopping import Descent
 from gramc.optimise.tolerance import root_mean_square
@@ -134,14 +136,18 @@ class Svrg:
 
     def _evaluate(self, part: Objective, summed: bool = False) -> float:
         """Its energy, with its slope by the fields left in `_slope`."""
-        fields = np.square(self.point, out=part.value("the point")[0])
-        return float(part(fields[None], self._slope[None, : len(fields)], summed)[0][0])
+        fields = part.value("the point")
+        in_pieces(np.square, part.threads, self.point, fields[0])
+        return float(part(fields, self._slope[None, : len(self.point)], summed)[0][0])
 
-    def _weight(self, part: Objective) -> Array:
-        """The field times the curvature of the part last evaluated."""
-        weight = part.curvature(relative=True, over_slopes=True)[0]
-        weight *= part.value("the point")[0]
-        return np.asarray(weight)
+    def _add_weight(self, part: Objective, onto: Array, anew: bool, factor: float = 1) -> None:
+        """A weight is the field times the curvature of the part last evaluated."""
+
+        def add(onto: Array, curvature: Array, field: Array) -> None:
+            onto[:] = factor * curvature * field + (0 if anew else onto)
+
+        curvature = part.curvature(relative=True, over_slopes=True)[0]
+        in_pieces(add, part.threads, onto, curvature, part.value("the point")[0])
 
     def _begin_with_totals(self) -> float:
         """They are taken to be linear between snapshots. Gives their energy."""
@@ -152,42 +158,49 @@ class Svrg:
 
     def _ordered_subsets(self) -> None:
         """The weights are running means, in which later subsets count for more."""
-        sites, count, floor = self._sites, self._count, self._floor(FIRST_FLOOR)
+        count, floor = self._count, self._floor(FIRST_FLOOR)
         self._begin_with_totals()
-        sites.momentum.fill(FIRST_MOMENTUM)
-        weight, slope = np.zeros((2, len(self.point)), np.float32)
+        self._sites.momentum.fill(FIRST_MOMENTUM)
+        nothing, *means = self._stored[:3]  # which no snapshot has filled yet
+
+        def weigh(sites: Sites, own: Array, weight: Array, slope: Array) -> None:
+            weight += share * (sites.least_weight - weight)
+            slope += share * (count * own - slope)
+            np.add(weight, np.maximum(slope + sites.mean_slope, 0), out=sites.weight)
+
         for done, number in enumerate(self._order(), 1):
             self._evaluate(subset := self._parts.subsets[number])
-            np.multiply(self._weight(subset), count, out=sites.least_weight)
+            self._add_weight(subset, self._sites.least_weight, True, count)
             share = 2 / (done + 1)
-            weight += share * (sites.least_weight - weight)
-            slope += share * (count * self._slope[: len(slope)] - slope)
-            np.add(weight, np.maximum(slope + sites.mean_slope, 0), out=sites.weight)
-            self._steps.step(self._slope, self._stored[0], count, _pace(done / count), floor)
+            self._steps.for_sites(weigh, self._slope, *means)
+            self._steps.step(self._slope, nothing, count, _pace(done / count), floor)
 
     def _snapshot(self, with_weights: bool, noise: float) -> float:
         """Stores each subset's slope, sets each site's momentum, and gives the energy."""
-        sites, count, size = self._sites, self._count, len(self.point)
         energy = self._begin_with_totals()
-        mean, squares = np.zeros((2, size))
-        if with_weights:
-            sites.weight.fill(0)
-        for subset, stored in zip(self._parts.subsets, self._stored, strict=True):
+        for number, subset in enumerate(self._parts.subsets):
             energy += self._evaluate(subset, summed=True)
-            stored[:] = self._slope
-            mean += stored[:size]
+            in_pieces(np.copyto, subset.threads, self._stored[number], self._slope)
             if with_weights:
-                sites.weight[:] += self._weight(subset)
-            squares += np.square(self._slope, out=self._slope)[:size]
-        sites.mean_slope[:] += mean
-        if with_weights:
-            sites.weight[:] += np.maximum(sites.mean_slope, 0)
-        # Counts that pull harder are more sharply curved, and steps must suit the sharpest subset.
-        sites.least_weight[:] = sites.weight + (mean - count * self._stored.min(axis=0)[:size])
-        spread = np.sqrt(np.maximum(count * squares - mean**2, 0))
-        np.divide(spread, noise * sites.weight, out=spread, where=sites.weight > 0)
-        sites.momentum[:] = 1 - np.clip(spread, NOISE / noise / LARGEST_GAIN, 1)
-        return energy + float(self._parts.rest(self.point[None], sites.prior[None])[0][0])
+                self._add_weight(subset, self._sites.weight, anew=not number)
+
+        def sum_up(sites: Sites, *slopes: Array) -> None:
+            summed, squares = np.zeros((2, len(sites.roots)))
+            for slope in slopes:
+                summed += slope
+                squares += np.square(slope, dtype=np.float64)
+            sites.mean_slope[:] += summed
+            if with_weights:
+                sites.weight[:] += np.maximum(sites.mean_slope, 0)
+            # Counts that pull harder are more sharply curved, and steps must suit the sharpest.
+            sharpest = summed - len(slopes) * reduce(np.minimum, slopes)
+            sites.least_weight[:] = sites.weight + sharpest
+            spread = np.sqrt(np.maximum(len(slopes) * squares - summed**2, 0))
+            np.divide(spread, noise * sites.weight, out=spread, where=sites.weight > 0)
+            sites.momentum[:] = 1 - np.clip(spread, NOISE / noise / LARGEST_GAIN, 1)
+
+        self._steps.for_sites(sum_up, *self._stored)
+        return energy + float(self._parts.rest(self.point[None], self._sites.prior[None])[0][0])
 
     def _round(self, passes: int, least_share: float) -> Iterator[None]:
         count, floor = self._count, self._floor(least_share)
@@ -206,13 +219,23 @@ class Svrg:
         """The largest move over what is allowed, and that of a whole field over its size."""
         shortfall = move = 0.0
         for part in self._whole.coordinates.parts.values():
-            field = self.point[part] ** 2
-            moves, spread = np.abs(field - before[part] ** 2), float(field.std())
-            given = self._options.tolerance
-            allowed = given * spread if given else OF_A_SITE * (field + spread)
-            shortfall = max(shortfall, float((moves / np.maximum(allowed, 1e-300)).max()))
-            move = max(move, root_mean_square(moves) / (root_mean_square(field) or 1.0))
+            field = np.square(self.point[part], out=self._slope[part])
+            measure = partial(_moved, self._options.tolerance, float(field.std()))
+            worst, squares = zip(
+                *in_pieces(measure, self._whole.threads, field, before[part]), strict=True
+            )
+            shortfall = max(shortfall, *worst)
+            move = max(move, math.sqrt(sum(squares) / (dot(field, field) or len(field))))
         return max(shortfall, 0 if self._options.tolerance else move / OF_A_FIELD), move or 1e-300
+
+
+def _moved(
+    tolerance: float | None, spread: float, field: Array, roots: Array
+) -> tuple[float, float]:
+    """Since those roots: the largest move over what is allowed, and the sum of squares."""
+    moves = np.abs(field - roots**2)
+    allowed = tolerance * spread if tolerance else OF_A_SITE * (field + spread)
+    return float((moves / np.maximum(allowed, 1e-300)).max()), dot(moves, moves)
 
 
 def _pace(progress: float) -> float:

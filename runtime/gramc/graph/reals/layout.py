@@ -2,11 +2,13 @@
 
 import itertools
 import math
+import operator
 
 import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.backend.memory import aligned, require_memory
+from gramc.backend.pieces import in_pieces
 from gramc.backend.simd.vector import LANES
 from gramc.graph.evaluate import fixed_index
 from gramc.graph.problem import Problem
@@ -72,17 +74,19 @@ class Copy:
         source = self.layout.view(rows, self.name)[:, *self._fixed].transpose(self._order)
         return self.layout.view(rows, self), source[:, *self._widened]
 
-    def fill(self, values: Array) -> None:
+    def fill(self, values: Array, threads: int) -> None:
         copy, source = self._views(values)
+        if self._lacking:
+            source = np.broadcast_to(source, copy.shape)
         for own, read in self._blocks:
-            copy[own] = source[read]
+            in_pieces(np.copyto, threads, copy[own], source[read])
 
-    def add_back(self, slopes: Array) -> None:
+    def add_back(self, slopes: Array, threads: int) -> None:
         copy, source = self._views(slopes)
         if self._lacking:
             copy = copy.sum(axis=self._lacking, keepdims=True)
         for own, read in self._blocks:
-            source[read] += copy[own]
+            in_pieces(operator.iadd, threads, source[read], copy[own])
 
 
 def _stretches(slot: Slot | None, size: int) -> list[tuple[slice, slice]]:

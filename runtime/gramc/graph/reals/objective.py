@@ -1,5 +1,6 @@
 """The energy of the unknown real fields, with its gradient and the diagonal of its curvature."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from gramc.backend import compiled
 from gramc.backend.arrays import Array
 from gramc.backend.memory import aligned
+from gramc.backend.pieces import in_pieces
 from gramc.graph.operations import operator_of
 from gramc.graph.problem import Fields, Problem
 from gramc.graph.reals.coordinates import Coordinates
@@ -70,7 +72,33 @@ def hessian_plan(problem: Problem) -> HessianPlan:
 
 def _finite(values: Array) -> Array:
     """With 0 for what is no finite number."""
-    return values if np.isfinite(values).all() else np.nan_to_num(values, posinf=0.0)
+    with np.errstate(all="ignore"):
+        return values if math.isfinite(values.sum()) else np.nan_to_num(values, posinf=0.0)
+
+
+def _clear(values: Array) -> None:
+    values.fill(0)
+
+
+def _divide(values: Array, by: Array) -> None:
+    values /= np.maximum(by, 1e-300)
+
+
+def _by_root(out: Array, root: Array, slope: Array, direct: Array | None = None) -> None:
+    """The slope by a root, from that by its square and any `direct` one."""
+    np.multiply(root, slope, out=out)
+    out += out
+    if direct is not None:
+        out += direct
+
+
+def _curved_by_root(out: Array, square: Array, curvature: Array, slope: Array) -> None:
+    """Adds 4 · square · curvature + 2 · |slope|."""
+    curvature *= square
+    curvature += curvature
+    curvature += np.abs(slope)
+    curvature += curvature
+    out += curvature
 
 
 class Objective:
@@ -167,26 +195,28 @@ class Objective:
             self.forward(point)
             energy = self.energy(summed)
             self._back(Wanted.SLOPES, self.slopes)
-            gradient = np.empty(point.shape) if out is None else out
+            gradient, threads = np.empty(point.shape) if out is None else out, self.threads
             for name, part in self.coordinates.parts.items():
                 if name in self.coordinates.rooted:
-                    own = gradient[:, part].reshape(self.value(name).shape)
-                    np.multiply(self.value(root_of(name)), self.slope(name), out=own)
-                    own += own
-                    if root_of(name) in self.plan.read:
-                        own += self.slope(root_of(name))
-                else:
-                    gradient[:, part] = self.slope("the point")[:, part]
+                    own, root = gradient[:, part].reshape(self.value(name).shape), root_of(name)
+                    direct = [self.slope(root)] * (root in self.plan.read)
+                    in_pieces(_by_root, threads, own, self.value(root), self.slope(name), *direct)
+                elif out is not self.slope("the point"):
+                    in_pieces(
+                        np.copyto, threads, gradient[:, part], self.slope("the point")[:, part]
+                    )
             if len(self.coordinates.pinned):
                 gradient[:, self.coordinates.pinned] = 0
-            energy[~np.isfinite(gradient.sum(axis=1))] = np.inf
+            if not math.isfinite(sum(in_pieces(np.ndarray.sum, threads, gradient))):
+                energy[~np.isfinite(gradient.sum(axis=1))] = np.inf
         return energy, gradient
 
     def forward(self, point: Array) -> None:
         self._refresh()
-        self.value("the point")[:] = point
+        if point is not (own := self.value("the point")):
+            in_pieces(np.copyto, self.threads, own, point.reshape(own.shape))
         for name in self.coordinates.rooted:
-            np.square(self.value(root_of(name)), out=self.value(name))
+            in_pieces(np.square, self.threads, self.value(root_of(name)), self.value(name))
         for step in self.steps:
             if isinstance(step, str):
                 operand = self.value(self.problem.program.operations[step].operand)
@@ -201,7 +231,7 @@ class Objective:
         self._refresh()
         energy = np.zeros(len(self.values))
         wanted = Wanted.SLOPES_AND_SUM if summed else Wanted.SLOPES
-        self.slopes.fill(0)
+        in_pieces(_clear, self.threads, self.slopes)
         for term in self.terms:
             term.copy_reads(self.values)
             energy += term.run(wanted, self.values, self.slopes)
@@ -211,23 +241,22 @@ class Objective:
         """At the point last evaluated; never negative. Through an operator it is an estimate,
         which if `relative` is for moves in proportion to the operand, as it always is for roots.
         It is worked out `over_slopes` to save room, and then lasts until the next evaluation."""
-        bends = {name: np.abs(self.slope(name)) for name in self.coordinates.rooted}
+        slopes = {name: self.slope(name) for name in self.coordinates.rooted}
+        if over_slopes:
+            slopes = {name: each.copy() for name, each in slopes.items()}
         curvatures = (
             self.slopes if over_slopes else aligned(self.slopes.shape, np.float64, np.empty)
         )
-        curvatures.fill(0)  # a fresh page that is read before it is written faults twice
+        # A fresh page that is read before it is written faults twice.
+        in_pieces(_clear, self.threads, curvatures)
         with np.errstate(all="ignore"):
             for term in self.terms:
                 term.run(Wanted.CURVATURE, self.values, curvatures)
             self._back(Wanted.CURVATURE, curvatures, relative)
             found = self.layout.view(curvatures, "the point")
-            for name, bend in bends.items():  # 4 · field · curvature + 2 · |slope|
-                own = self.layout.view(curvatures, name)
-                own *= self.value(name)
-                own += own
-                own += bend
-                own += own
-                found[:, self.coordinates.parts[name]] += own.reshape(len(own), -1)
+            for name, slope in slopes.items():
+                root, own = (self.layout.view(curvatures, n) for n in (root_of(name), name))
+                in_pieces(_curved_by_root, self.threads, root, self.value(name), own, slope)
         return _finite(found if over_slopes else found.copy())
 
     def _refresh(self) -> None:
@@ -262,9 +291,18 @@ class Objective:
         rooted = operand in self.coordinates.rooted or (relative and self.value(operand).min() >= 0)
         spread = self.value(name) if rooted else self._image_of_ones(name)
         if spread.min() >= 0 and spread.any():
-            bound = operator.adjoint(curvatures * spread)
-            if bound.min() >= 0:
-                return bound / np.maximum(self.value(operand), 1e-300) if rooted else bound
+            in_pieces(
+                np.multiply,
+                self.threads,
+                curvatures,
+                np.broadcast_to(spread, curvatures.shape),
+                weighed := np.empty(curvatures.shape),
+            )
+            if (bound := operator.adjoint(weighed)).min() >= 0:
+                if rooted:
+                    bound = np.require(bound, requirements="W")
+                    in_pieces(_divide, self.threads, bound, self.value(operand))
+                return bound
         random, roots = np.random.default_rng(0), np.sqrt(curvatures)
         self.projections += PROBES / 2
         probes = (roots * random.standard_normal(roots.shape) for _ in range(PROBES))

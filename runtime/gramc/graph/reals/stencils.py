@@ -18,7 +18,7 @@ from gramc.graph.reals.layout import Copy, VariableLayout, whole_vectors
 from gramc_compiler.codegen.stencils.plan import Coefficient, Stencil, Wanted
 from gramc_compiler.ir.reads import Read
 
-SITES_A_TILE = 2**16  # which repay starting a thread
+SITES_A_TILE = 2**15  # which repay waking a thread
 Tile = tuple[int, int, int, int]  # the bounds of its chains, and of its sites
 
 
@@ -29,6 +29,7 @@ def _tiles(chains: int, sites: int, reach: int) -> list[list[Tile]]:
     They do not depend on the number of threads, and so neither does any sum.
     """
     pairs = sites // (2 * max(SITES_A_TILE, 2 * reach + 2 * LANES))
+    pairs -= pairs % 2 * (pairs > 1)  # so that two threads have as many each
     if not pairs:
         count = min(chains, chains * sites // SITES_A_TILE) or 1
         ends = [chains * n // count for n in range(count + 1)]
@@ -135,7 +136,7 @@ class BoundStencil:
 
     def copy_reads(self, values: Array) -> None:
         for copy in self._copies:
-            copy.fill(values)
+            copy.fill(values, self.threads)
 
     def arguments(self, values: Array, out: Array) -> tuple[Array, ...]:
         return values, out, self._coefficients, self._places
@@ -147,7 +148,9 @@ class BoundStencil:
         totals = np.zeros((len(rounds[0]), chains))
 
         def work(member: int, _: object = None) -> None:
-            for number in range(member, len(tiles), members):
+            for number in range(
+                len(tiles) * member // members, len(tiles) * (member + 1) // members
+            ):
                 self.kernel(*arguments, totals[number], wanted.value, *tiles[number])
 
         for tiles in rounds:
@@ -157,5 +160,5 @@ class BoundStencil:
                 work(0)
         if wanted != Wanted.VALUE:
             for copy in self._copies:
-                copy.add_back(out)
+                copy.add_back(out, self.threads)
         return np.asarray(totals.sum(axis=0) if len(totals) > 1 else totals[0])
