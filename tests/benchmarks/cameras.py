@@ -40,7 +40,7 @@ def camera_rows(folder):
             "Hot pixels": Figure(dice(mask(hot), truth), ".3f", least=round(score - 0.01, 3)),
             "Inverted": dice(exchanged, truth),
             "Object in noise": Figure(mask(noise).mean(), ".1%", most=0),
-            "Wrong and certain": Figure((sureness > CERTAIN).mean(), ".0%", most=0.5),
+            "Wrong and certain": Figure((sureness > CERTAIN).mean(), ".0%", most=0.3),
         }
 
 

@@ -195,8 +195,8 @@ def test_the_gradient_of_a_real_field():
     [
         ("hdlc", "energy", "x[t-3]·x[t-2]·x[t-1]·x[t] + (1 - x[t-3])·(1 - x[t-2])·(1 - x[t-1])·"),
         ("edges", "energy", "(mu[C[i, j]] - N[i, j]·log(mu[C[i, j]]) + log(N[i, j]!))"),
-        ("nuclei", "energy", "Σ(i, j < n_j - 1) smooth·[C[i, j] ≠ C[i, j+1]]"),
-        ("nuclei", "meanfield", "smooth·(1 - q(C[i, j-1] = k))"),
+        ("nuclei", "energy", "Σ(i, j < n_j - 1) smooth·(1 - 2·stray)·[C[i, j] ≠ C[i, j+1]]"),
+        ("nuclei", "meanfield", "smooth·(1 - 2·stray)·(1 - q(C[i, j-1] = k))"),
         ("axons", "energy", "[C[i-1, j] = background]·[k = axon]"),
         ("dominoes", "energy", "Σ(i) ∞·[x[i, :] ∉ Row]"),
         ("pet", "gradient", "radon^⊤(∂E/∂"),

@@ -76,6 +76,8 @@ def test_defective_pixels_are_neither_a_class_nor_objects(kind):
         through_a_camera(photons(1, 1)),
         np.random.default_rng(0).normal(size=(96, 96)),
         np.random.default_rng(0).random((96, 96)),
+        np.rint(np.random.default_rng(0).lognormal(0, 0.7, (96, 96))),
+        np.rint(100 + 30 * np.random.default_rng(0).gamma(photons(0.3, 0.3))),  # an EMCCD
         np.zeros((96, 96)),
         np.full((3, 5), 255),
     ],
@@ -124,7 +126,7 @@ def test_probabilities_are_not_certain_where_they_are_wrong(shared):
     )
     chance = MODEL.mean({"N": image}, seed=0).probabilities["C"][..., 1]
     assert dice(chance > 0.5, truth > 0) > 0.93
-    assert (abs(chance - 0.5)[(chance > 0.5) != (truth > 0)] > 0.49).mean() < 0.3
+    assert (abs(chance - 0.5)[(chance > 0.5) != (truth > 0)] > 0.49).mean() < 0.15
 
 
 def test_a_camera_in_a_model_of_ones_own():

@@ -36,14 +36,14 @@ SWEEPS = 32  # for a draw whose residuals are as good as settled, though its bor
 MOST_ROUNDS = 6  # of measuring the noise again, with the edges of a draw taken out
 NARROWER = 0.01  # the least fall in the noise's variance that is worth another round
 # Blur and texture tie a pixel to its surroundings, whatever its class. Of the share of the residual
-# variance that neighbours have in common, this much is taken for strays. On 36 labelled fluorescence
-# images less gave a worse Brier score, and more lost nuclei once those were shrunk threefold.
+# variance that neighbours have in common, this much is taken for strays. On 36 labelled images,
+# less gave a worse Brier score, and more lost nuclei once those were shrunk threefold.
 STRAYS_BY_CORRELATION = 0.3
-FEWEST_STRAYS = 0.05  # for anything but clean photon counts: one pixel then says under 3 nats
-NEGLIGIBLE = (
-    0.01  # a class's share of the sites, or the share of the variance that it explains
-)
-OUT_OF_REACH = 20.0  # sds of noise, between the one class that the data show and each other
+# For anything but clean photon counts. A pixel then says under 2.5 nats, which is less than
+# two steps of border cost in `nuclei`, so that a hot column is no object.
+FEWEST_STRAYS = 0.08
+NEGLIGIBLE = 0.01  # a class's share of the sites, or the share of the variance that it explains
+OUT_OF_REACH = 20.0  # sds of noise at least, between the data's one class and each other
 
 AnyFit = TypeVar("AnyFit", bound=Fit)
 
@@ -153,9 +153,6 @@ class CameraFit:
         name = sites[0].field
         return None if any(name in each.known | each.pinned for each in problems) else name
 
-    def is_featureless(self) -> bool:
-        return self._exposure.is_featureless(self.images, self.noise, self.response.offset)
-
     def expect_scattered_classes(self) -> None:
         """Those pass for noise, so it is measured within the dark values and the bright ones."""
         parts = photons.two_parts(photons.present(self.images))
@@ -166,9 +163,11 @@ class CameraFit:
         """The first class gets the data's mean, and the others are put out of their reach."""
         assert self.means
         gain, offset, _ = self.response
-        spread = math.sqrt(gain * max(self._exposure.mean - offset, gain))
-        ranks = np.arange(len(self._file[self.means]))
-        fit.params |= {self.means: self._exposure.mean + OUT_OF_REACH * spread * ranks}
+        mean = self._exposure.mean
+        light, brightest = max(mean - offset, gain), photons.present(self.images).max() - offset
+        # Two Poisson classes part above the geometric mean of their rates.
+        gap = max(OUT_OF_REACH * math.sqrt(gain * light), brightest**2 / light)
+        fit.params |= {self.means: mean + gap * np.arange(len(self._file[self.means]))}
         fit.standard_errors.pop(self.means, None)
         fit.log_likelihood = None
         fit.notes.append(
@@ -250,7 +249,7 @@ def _fitted_with(
             fit.params |= camera.params(camera.fewest_strays)
         return fit
     for camera in cameras:
-        if (name := camera.unlabelled_field(sample)) and camera.is_featureless():
+        if (name := camera.unlabelled_field(sample)) and photons.is_featureless(camera.images):
             if not _forms_regions(sample[0], name, options):
                 camera.expect_scattered_classes()
             elif names == [camera.means] and len(cameras) == 1:

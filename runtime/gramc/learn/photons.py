@@ -5,7 +5,7 @@ their noise, and a gain and an offset. Each follows the data through any change 
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ EDGES = 0.1
 GREATEST_RATIO = 5.0
 SURPRISE = 5.0  # nats beyond the luckiest of all places, which noise alone reaches about 1 in 1,000
 QUIETEST = 1e-3  # noise, as a share of the range, for images that have none
+BINS = 512  # into which values are gathered, for the tails of their means
 MOST_LOOKED_AT = 2**16  # values, for the step between levels and for the two class means
 
 Images = Sequence[Array]
@@ -80,6 +81,39 @@ def correlation(images: Images) -> float:
     return min(max(found), 1.0)
 
 
+def _rarity(values: Array) -> Callable[[float], float]:
+    """Cramér's rate function of values about 0: the mean of n that are drawn at random is as far
+    out as m with a chance below exp(-n rarity(m)), whatever their distribution."""
+    bins = ((values - values.min()) * (BINS / np.ptp(values))).astype(np.intp)
+    counts, sums = np.bincount(bins), np.bincount(bins, values)
+    levels, shares = sums[counts > 0] / counts[counts > 0], counts[counts > 0] / len(values)
+    tilts = np.outer([-1, 1], np.geomspace(1e-3, 1e2, 100)).ravel() / values.std()
+    cumulants = np.logaddexp.reduce(np.outer(tilts, levels) + np.log(shares), axis=1)
+    return lambda mean: float((tilts * mean - cumulants).max())
+
+
+def is_featureless(images: Images) -> bool:
+    """Whether neighbours are unrelated, and no box of any size stands out more than one would if
+    the values were shuffled."""
+    if not np.ptp(values := present(images)):
+        return True
+    centred = [np.nan_to_num(image - values.mean()) for image in images]
+    if correlation(centred):
+        return False
+    rarity = _rarity(values - values.mean())
+    for sums in centred:
+        side, area = 1, 1
+        while axes := [n for n, length in enumerate(sums.shape) if length > side]:
+            for axis in axes:
+                lines = np.moveaxis(sums, axis, 0)
+                sums = np.moveaxis(lines[side:] + lines[:-side], 0, axis)
+            side, area = 2 * side, area * 2 ** len(axes)
+            excess = area * max(rarity(sums.max() / area), rarity(sums.min() / area))
+            if excess > math.log(values.size) + SURPRISE:
+                return False
+    return True
+
+
 def level_step(values: Array) -> float:
     """The step of which all differences between the values are multiples, or 0."""
     levels = np.unique(values[:: 1 + len(values) // MOST_LOOKED_AT])
@@ -130,28 +164,6 @@ class Exposure:
             means = float(dark.mean()), float(bright.mean())
         self.dark, self.bright = means
         self.range = max(values.max(), self.bright) - min(self.least, self.dark) or 1.0
-
-    def is_featureless(self, images: Images, noise: Noise, offset: float) -> bool:
-        """Whether neighbours are unrelated, and no box of any size stands out of the noise."""
-        centred = [np.nan_to_num(image - self.mean) for image in images]
-        if not any(each.any() for each in centred):
-            return True
-        if correlation(centred) or not noise.variance:
-            return False
-        light, size = self.mean - offset, sum(image.size for image in images)
-        for sums in centred:
-            side, area = 1, 1
-            while axes := [n for n, length in enumerate(sums.shape) if length > side]:
-                for axis in axes:
-                    lines = np.moveaxis(sums, axis, 0)
-                    sums = np.moveaxis(lines[side:] + lines[:-side], 0, axis)
-                side, area = 2 * side, area * 2 ** len(axes)
-                # Log likelihood ratios: of a rise as in counts, and of a fall as in a Normal.
-                rise, fall = (max(each, 0) / area / light for each in (sums.max(), -sums.min()))
-                excess = max((1 + rise) * math.log1p(rise) - rise, fall**2 / 2)
-                if area * light**2 / noise.variance * excess > math.log(size) + SURPRISE:
-                    return False
-        return True
 
     def _could_count(self, gain: float, offset: float, noise: Noise) -> bool:
         expected = gain * (self.mean - offset)
