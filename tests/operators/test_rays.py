@@ -71,6 +71,14 @@ def test_bins_of_time_add_up_to_the_whole_line(fwhm, width):
     assert nrmse(width * sum(bins), projected(image, lines)) < 2e-3
 
 
+@pytest.mark.parametrize("fwhm", [0.01, 1, 2.5, 3.8, 5])
+@pytest.mark.parametrize("width", [0, 1e-6, 0.5])
+def test_a_density_of_time_sums_to_one_however_it_compares_with_a_voxel(fwhm, width):
+    ways = np.random.default_rng(0).normal(0, 99, (200, 3))
+    lines = {"start": -ways, "end": ways, "voxel": VOXEL, "tof_fwhm": fwhm, "tof_width": width}
+    assert projected(np.ones(SHAPE), lines) == pytest.approx(1, abs=0.01)
+
+
 def test_units_order_and_orientation_change_nothing():
     image, lines = np.random.default_rng(0).random(SHAPE), segments(3)
     lines |= {"tof": np.linspace(-9, 9, 2000), "tof_fwhm": 12}

@@ -115,8 +115,8 @@ def tracer(weighing: Weighing, back: bool) -> Kernel:
             low, high = max(int(first + half), begin), min(int(last + half) + 1, end)
             rate = single(step / (sigma * math.sqrt(2)))  # of the normal's argument, a plane
             scale = step / (sigma * math.sqrt(2 * math.pi)) if normal else step
-            # A narrower bin than a plane is thick could fall between two planes.
-            wide = max(width, step) if sigma < step else width
+            # A bin must not fall between two planes, nor be too narrow for a difference of erfs.
+            wide = max(width, step if sigma < step else sigma / 8)
             spread = single(wide / step / 2) * rate
             scale = scale / wide if binned else scale
             summed, given = cast(0, real), values[n] * scale
