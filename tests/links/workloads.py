@@ -5,6 +5,7 @@ import itertools
 import math
 
 import numpy as np
+import starfile
 
 import gramc
 from gramc.links.scenes import link_counts, shuffled
@@ -60,3 +61,18 @@ def unlabelled_f1(scenes):
     counts = [link_counts(model.mean({"dots": p, **params})["next"], true) for p, true in scenes]
     both, found, true = np.sum(counts, axis=0)
     return 2 * both / (found + true)
+
+
+# Real dots with no labels, and the fewest and most curves that each holds.
+CLOUDS = (
+    ("microtubules.star", 9, 9),
+    ("synthetic-clean.dat", 4, 4),
+    ("synthetic-noise.dat", 4, 4),
+    ("attpc.dat", 3, 4),
+)
+
+
+def cloud(path):
+    if path.suffix == ".star":
+        return starfile.read(path)[[f"rlnCoordinate{axis}" for axis in "XYZ"]].to_numpy(float)
+    return np.loadtxt(path)

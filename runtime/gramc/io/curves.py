@@ -66,7 +66,7 @@ def _texts(numbers: Array, missing: Array) -> list[str]:
 def _along(dots: Array, curve: Array, order: Array) -> tuple[Array, Array]:
     """Each dot's distance along its curve from the first, and the curve's direction there."""
     ranked = np.lexsort((order, curve))
-    steps = np.diff(dots[ranked], axis=0, prepend=0)
+    steps = np.diff(dots[ranked], axis=0, prepend=dots[ranked[:1]])
     steps[np.diff(curve[ranked], prepend=-1) != 0] = 0
     walked = np.linalg.norm(steps, axis=1).cumsum()
     lengths, tangents = np.zeros(len(dots)), np.zeros(dots.shape)

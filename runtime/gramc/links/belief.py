@@ -1,10 +1,6 @@
 """Belief propagation over candidate links. A dot is lone, or has a link in, a link out, or both.
 
 The factor C! for the root's orders is met by weighing every start by the expected number of them.
-
-Two close curves can trade links around a cycle of four dots, where plain belief propagation drives
-one choice to certainty. So a dot that favours a link counts the rival links in its place more, by
-the link's odds to the power 3/16. That power was chosen for calibration on simulated scenes.
 """
 
 import math
@@ -19,6 +15,7 @@ from gramc.backend.jit import inlined
 from gramc.backend.kernels import Kernel
 from gramc.backend.simd.pointers import as_entries
 from gramc.links.graph import DOTS_A_BLOCK, Arcs, LinkGraph
+from gramc.links.rivalry import rivalry
 from gramc.links.teams import pieces, shared_out
 
 MOST_SWEEPS = 60
@@ -75,13 +72,6 @@ def _damped(old: float, new: float, damped: bool) -> float:
 @inlined
 def _larger(one: float, other: float) -> float:
     return other if other > one else one
-
-
-@inlined
-def rivalry(odds: float) -> float:
-    """The share by which the rivals of a link with these odds count more."""
-    eighth = math.sqrt(math.sqrt(math.sqrt(odds)))
-    return eighth * math.sqrt(eighth) - 1
 
 
 @Kernel

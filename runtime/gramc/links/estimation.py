@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gramc.links import thickness
 from gramc.links.binding import Binding
-from gramc.links.fitting import DotFit
+from gramc.links.report import DotFit
 from gramc.links.teams import team_of
 from gramc.links.timed import fitting as in_films
 from gramc.solving import Options

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +10,6 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.learn.ascent import Curvature
 from gramc.learn.averaging import AGREED, averaged
-from gramc.learn.report import Fit
 from gramc.links.belief import propagate
 from gramc.links.binding import Binding
 from gramc.links.curves import Curves, broken_rule
@@ -19,6 +17,7 @@ from gramc.links.graph import MOST_PARTNERS, build_graph
 from gramc.links.lattice import dithered, pitch_of
 from gramc.links.likelihood import TOLERANCE, DotLikelihood, Example
 from gramc.links.nearness import spatial_order, typical_spacing
+from gramc.links.report import LEAST_DOTS, TOO_FEW, DotFit
 from gramc.links.rounding import round_links
 from gramc.links.scene import NEXT, Scene
 from gramc.links.scorer import Scorer, accurate_scorer
@@ -33,11 +32,9 @@ _STEPS_IN_SPACINGS = (1.3, 3.0)  # the starts: a typical step, over the distance
 _TRIAL_ROUNDS, _MOST_ROUNDS, _FIRST_STRETCH = 4, 62, 2
 _TRIAL_PARTNERS, _BP_SWEEPS = 10, 12
 _DOTS_DRAWN, _MOST_DRAWS = 1500, 12  # small scenes are drawn several times in a round
-LEAST_DOTS = 3
 _AFFORDABLE, _LEAST_AFFORDABLE = 3e5, 70  # the effort of one pass over all dots, and over one
 _STILL = 0.01
 ROUNDS_AHEAD = 5  # A fit goes on while so many rounds like its last would make up what it lacks.
-TOO_FEW = "The dots are too few to fit params to."
 
 
 class Data:
@@ -180,20 +177,6 @@ def _scales(binding: Binding, unknowns: Unknowns, steps: list[float]) -> list[fl
     fixed = any(p for label, p in binding.visual.powers.items() if label not in unknowns.labels)
     distance = min(abs(math.log(scale)) for scale in scales)
     return scales + [1.0] * (0.4 < distance < (math.inf if fixed else 2))
-
-
-@dataclass
-class DotFit(Fit):
-    """A fit of a visual grammar."""
-
-    log_evidence: float | None = None  # an estimate, where some dots have no labels
-    held: list[str] = field(default_factory=list)
-
-    @property
-    def diagnostics(self) -> dict[str, Any]:
-        found = super().diagnostics | {"rounds": self.steps, "converged": self.settled}
-        own = {name: getattr(self, name) for name in ("log_likelihood", "log_evidence", "held")}
-        return found | {name: value for name, value in own.items() if value not in (None, [])}
 
 
 class ThinFit:

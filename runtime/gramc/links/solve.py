@@ -14,18 +14,19 @@ from gramc.links.curves import Curves
 from gramc.links.graph import LinkGraph, build_graph
 from gramc.links.nearness import spatial_order
 from gramc.links.network import settle
-from gramc.links.rounding import WORTH_A_LINK, round_links
+from gramc.links.rounding import round_links
 from gramc.links.scene import NEXT, Scene
 from gramc.links.scorer import Scorer
 from gramc.links.search import LARGE, lowest
 from gramc.links.teams import team_of
-from gramc.links.timed.linking import Linking
+from gramc.links.timed.linking import LEAST_KEPT, Linking
 from gramc.links.timed.pairs import Film
 from gramc.links.timed.weights import is_explicit
 from gramc.links.triples import Triples, triples_of
 from gramc.links.walker import FAITHFUL, Terrain
 from gramc.solving import Options, progress, require_method
 from gramc_compiler.errors import DataError, NotConverged
+from gramc_compiler.visual.form import Visual
 
 METHODS = {
     "map": ("exact", "bp", "meanfield"),
@@ -63,6 +64,11 @@ class Grouped:
     def warn(self, warning: str) -> None:
         self.diagnostics["warning"] = warning
         self.notes.append(f"{warning[0].upper()}{warning[1:]}.")
+
+
+def suits_network(visual: Visual) -> bool:
+    """Whether `meanfield` can serve."""
+    return not (visual.frames or visual.directions or visual.moving or visual.closed)
 
 
 def default_method(task: str, triples: Triples, count: int) -> tuple[str, str]:
@@ -199,7 +205,7 @@ def _from_beliefs(task: str, method: str, graph: LinkGraph, options: Options) ->
 
 def _in_film(linking: Linking, scorer: Scorer, scene: Scene) -> Grouped:
     curves, beliefs = Curves.of_successors(linking.successors()), linking.beliefs
-    pairs = Pairs(*linking.likelier_than(WORTH_A_LINK))
+    pairs = Pairs(*linking.likelier_than(LEAST_KEPT))
     grouped = Grouped("bp", [curves], [scorer.energies(scene, curves)], pairs, approximate=True)
     _qualify(grouped, beliefs.sweeps, beliefs.restless)
     grouped.diagnostics["candidate_pairs"] = len(linking.links.heads)
@@ -267,10 +273,7 @@ def solve(task: str, scorer: Scorer, scene: Scene, options: Options) -> Grouped:
     triples = triples_of(scorer)
     method = options.method or default_method(task, triples, len(scene))[0]
     require_method(method, task, METHODS[task], "dots")
-    visual = scorer.law.visual
-    if method == "meanfield" and (
-        visual.frames or visual.directions or visual.moving or visual.closed
-    ):
+    if method == "meanfield" and not suits_network(scorer.law.visual):
         raise DataError(
             "`meanfield` is the paper's network, which has no frames, velocities, measured "
             "directions or closed curves"

@@ -11,8 +11,9 @@ import numpy as np
 
 from gramc.links.binding import Binding
 from gramc.links.copies import Distinct
-from gramc.links.fitting import TOO_FEW, DotFit, ThinFit
+from gramc.links.fitting import ThinFit
 from gramc.links.nearness import crop_of
+from gramc.links.report import TOO_FEW, DotFit
 from gramc.links.scene import NEXT
 from gramc.links.thick.fitting import COMPARED, ThickTrial
 from gramc.links.thick.grammar import is_thick, scatter_names, width_names

@@ -106,7 +106,7 @@ class Unknowns:
     def _slopes(self, point: Array) -> Array:
         """[axis, entry]."""
         nudged = np.array([self._values(point + each) for each in _NUDGE * np.eye(len(point))])
-        return np.asarray(nudged - self._values(point)) / _NUDGE
+        return np.asarray((nudged - self._values(point)) / _NUDGE)
 
     def misfits(self, point: Array, start: Array) -> Array:
         """How far the point is from the written priors and the weak ones, in their sds."""

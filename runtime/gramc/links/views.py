@@ -38,7 +38,8 @@ def _plan(binding: Binding, law: Law) -> Iterator[Block]:
     from gramc.links.enumeration import MOST_DOTS
     from gramc.links.graph import MOST_PARTNERS
     from gramc.links.scorer import accurate_scorer
-    from gramc.links.solve import METHODS, default_method
+    from gramc.links.solve import METHODS, default_method, suits_network
+    from gramc.links.timed.pairs import MOST_NEAR
     from gramc.links.triples import Triples
 
     triples = Triples(accurate_scorer(law))
@@ -46,11 +47,13 @@ def _plan(binding: Binding, law: Law) -> Iterator[Block]:
     rows = []
     for task, known in METHODS.items():
         method, reason = default_method(task, triples, count)
-        refused = (method, "exact") if count > MOST_DOTS else (method,)
+        refused = {method, "exact"} if count > MOST_DOTS else {method}
+        refused |= set() if suits_network(law.visual) else {"meanfield"}
         rows.append((task, method, ", ".join(n for n in known if n not in refused), reason))
     yield said(f"For {count:,} dots in {law.dimensions} dimensions:")
     yield table(("task", "method", "others", "reason"), rows)
-    yield said(f"A dot chooses up to {MOST_PARTNERS} candidate partners, found by a k-d tree.")
+    most, where = (MOST_NEAR, " in each later frame") if law.visual.frames else (MOST_PARTNERS, "")
+    yield said(f"A dot chooses up to {most} candidate partners{where}, found by a k-d tree.")
     if triples.directed:
         turns = "worked out for each triple" if triples.table is None else "looked up by angle"
         yield said(

@@ -27,23 +27,23 @@ AIM = np.dtype(
 
 
 @inlined
-def _odds(ground: Any, kind: Any, start: Triple, way: Triple, dot: int) -> tuple[float, float]:
+def _odds(scenery: Any, kind: Any, start: Triple, way: Triple, dot: int) -> tuple[float, float]:
     """The density of a step's dots at this one, over that of all else; and how far along it is."""
-    offset = plus(row(ground.cells.points, dot), -1.0, start)
+    offset = plus(row(scenery.cells.points, dot), -1.0, start)
     along = inner(offset, way)
     square = (inner(offset, offset) - along * along) / kind.width**2
     if not (square < _NEAR * _NEAR and 0 < along < kind.step):
         return 0.0, 0.0
-    shown = kind.density * across(kind.width, ground.cells.depth) * math.exp(-square / 2)
-    return shown / (ground.clutter[dot] + ground.laid[dot]), along
+    shown = kind.density * across(kind.width, scenery.cells.depth) * math.exp(-square / 2)
+    return shown / (scenery.clutter[dot] + scenery.laid[dot]), along
 
 
 @pasted
 def _best_way(
-    ground: Any, number: int, start: Triple, came: Triple, dots: Any, near: int
+    scenery: Any, number: int, start: Triple, came: Triple, dots: Any, near: int
 ) -> tuple[Triple, float]:
     """And what the turn costs. The dots that lie furthest ahead say most of a direction."""
-    kind, directed = ground.kinds[number], inner(came, came) > 0
+    kind, directed = scenery.kinds[number], inner(came, came) > 0
     best, cost, highest = came, 0.0, -math.inf
     tries = near if near < TRIES else TRIES
     for attempt in range(-1 if directed else 0, tries):
@@ -51,16 +51,16 @@ def _best_way(
         if attempt >= 0:
             way = (0.0, 0.0, 0.0)
             for place in range(attempt * near // tries, (attempt + 1) * near // tries):
-                offset = plus(row(ground.cells.points, dots[place]), -1.0, start)
+                offset = plus(row(scenery.cells.points, dots[place]), -1.0, start)
                 way = offset if inner(offset, offset) > inner(way, way) else way
         way = polar(way)[1]
         change, turn = plus(way, -1.0, came), math.log(tries + 1)
         if directed:
-            turn = looked_up(ground.turns, number, math.sqrt(inner(change, change)))
-            turn -= looked_up(ground.turns, number, 0.0)
+            turn = looked_up(scenery.turns, number, math.sqrt(inner(change, change)))
+            turn -= looked_up(scenery.turns, number, 0.0)
         gain = -turn
         for place in range(near):
-            odds = _odds(ground, kind, start, way, dots[place])[0]
+            odds = _odds(scenery, kind, start, way, dots[place])[0]
             gain += math.log1p(odds) if odds > 0 else 0.0
         if gain > highest:
             best, cost, highest = way, turn, gain
@@ -71,26 +71,26 @@ def _best_way(
 def aim(given: Any, starts: Array, number: int, first_tick: int, tick: int, aims: Array) -> None:
     """For each start [point or direction, 3]; with a direction of 0, any will do.
 
-    `given` holds the ground, room for dots, room for bins, and the tick of each dot's last visit.
+    `given` holds the scenery, room for dots, room for bins, and the tick of each dot's last visit.
     A curve that is being traced leaves its ticks, and gains nothing by coming back to them.
     """
     count = len(aims)
-    (ground, dots, bins, visits), starts, aims = as_entries((given, starts, aims))
-    kind = ground.kinds[number]
+    (scenery, dots, bins, visits), starts, aims = as_entries((given, starts, aims))
+    kind = scenery.kinds[number]
     mean, reach = kind.density * kind.step, _NEAR * kind.width
     for index in range(count):
         start, came, found = row(starts, 2 * index), row(starts, 2 * index + 1), aims[index]
         middle = plus(start, kind.step / 2, came)
         radius = reach + kind.step * (1 - 0.4 * inner(came, came))
         near = 0
-        for place in range(gather(ground.cells, middle, middle, radius, dots, 0)):
+        for place in range(gather(scenery.cells, middle, middle, radius, dots, 0)):
             dot = dots[near] = dots[place]
-            offset = plus(row(ground.cells.points, dot), -1.0, start)
+            offset = plus(row(scenery.cells.points, dot), -1.0, start)
             ahead = (
                 inner(offset, came) >= 0 and 0 < inner(offset, offset) < (kind.step + reach) ** 2
             )
             near += ahead and not first_tick <= visits[dot] < tick - _RECENT
-        way, turn = _best_way(ground, number, start, came, dots, near)
+        way, turn = _best_way(scenery, number, start, came, dots, near)
         # EM for the step's own count, as a multiple of the mean.
         times, gain, owned = 1.0, 0.0, 0.0
         for done in range(4):
@@ -99,7 +99,7 @@ def aim(given: Any, starts: Array, number: int, first_tick: int, tick: int, aims
             for at in range(2 * _BINS):
                 bins[at] = 0.0
             for place in range(near):
-                odds, along = _odds(ground, kind, start, way, dots[place])
+                odds, along = _odds(scenery, kind, start, way, dots[place])
                 if odds > 0:
                     own, at = math.log1p(times * odds), int(along / kind.step * _BINS)
                     gain, owned = gain + own, owned + times * odds / (1 + times * odds)
@@ -109,8 +109,8 @@ def aim(given: Any, starts: Array, number: int, first_tick: int, tick: int, aims
                         visits[dots[place]] = tick
         # What the dots fix of the new knot's place is paid for, as in Laplace's method.
         fixed = owned * (kind.step / kind.width) ** 2 / 3
-        slack = math.log1p(fixed / (1 + looked_up(ground.stiffness, number, 0.0)))
-        cost = turn + kind.entry + (1 + ground.cells.depth) / 2 * slack
+        slack = math.log1p(fixed / (1 + looked_up(scenery.stiffness, number, 0.0)))
+        cost = turn + kind.entry + (1 + scenery.cells.depth) / 2 * slack
         found.x, found.y, found.z = way
         found.gain = gain - cost - count_energy(kind.shape, mean, owned, times * mean)
         found.part, found.part_gain, gain = 0.0, -math.inf, -cost

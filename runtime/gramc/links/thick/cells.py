@@ -13,7 +13,7 @@ Triple = tuple[float, float, float]
 _ROW, _PLANE = 2_654_435_761, 1_181_783_497_276_653
 
 
-class Cells(NamedTuple):
+class SpatialHash(NamedTuple):
     """A hashed grid. The dots of one bucket are consecutive."""
 
     points: Array
@@ -24,13 +24,13 @@ class Cells(NamedTuple):
     depth: float  # 1, or 0 in the plane
 
 
-def cells_of(points: Array, side: float, dimensions: int) -> tuple[Cells, Array]:
+def cells_of(points: Array, side: float, dimensions: int) -> tuple[SpatialHash, Array]:
     """The grid, and the order in which it holds the dots."""
     keys = np.floor(points / side).astype(np.int64) @ np.array([1, _ROW, _PLANE])
     mask = (1 << len(points).bit_length()) - 1
     order = np.argsort(keys & mask, kind="stable")
     first = np.append(0, np.bincount(keys & mask, minlength=mask + 1).cumsum())
-    return Cells(points[order], keys[order], first, mask, side, dimensions - 2.0), order
+    return SpatialHash(points[order], keys[order], first, mask, side, dimensions - 2.0), order
 
 
 @inlined

@@ -11,7 +11,7 @@ from gramc.backend.arrays import Array
 from gramc.links.thick.aiming import AIM, aim
 from gramc.links.thick.cells import cells_of
 from gramc.links.thick.pieces import Piece
-from gramc.links.thick.refining import KNOT, LAST, REACH, Batch, Ground, refine
+from gramc.links.thick.refining import KNOT, LAST, REACH, Knots, Scenery, refine
 from gramc.links.thick.tubes import Tubes
 
 LIFT, LAY = -1.0, 1.0
@@ -42,7 +42,7 @@ class Dots:
 class Refined(NamedTuple):
     energy: float
     pieces: list[Piece]
-    batch: Batch  # whose pairs last until the next are made
+    batch: Knots  # whose pairs last until the next are made
 
 
 class Cloud:
@@ -61,15 +61,15 @@ class Cloud:
         clutter = np.maximum(children * tubes.stray * np.exp(-dots.strays), least)
         laid, own = np.zeros((2, len(dots)))
         tables = tubes.turns, tubes.stiffness(), np.minimum(starts, 1e6)
-        self.ground = Ground(cells, self.kinds, *tables, clutter, laid, own, len(dots))
+        self.scenery = Scenery(cells, self.kinds, *tables, clutter, laid, own, len(dots))
         self._room(4 * len(dots) + 64)
         self.visits, self.tick = np.zeros(len(dots), np.int64), 0
-        self._aiming = self.ground, np.empty(len(dots) + 1, np.int32), np.empty(64), self.visits
+        self._aiming = self.scenery, np.empty(len(dots) + 1, np.int32), np.empty(64), self.visits
 
     def _room(self, pairs: int) -> None:
         self._pairs = np.empty(pairs, np.int32), np.empty(pairs)
 
-    def _batch(self, pieces: Sequence[Piece]) -> Batch:
+    def _batch(self, pieces: Sequence[Piece]) -> Knots:
         size = sum(map(len, pieces))
         points, counts = np.empty((size, 3)), np.zeros(size)
         kinds, pinned, end = np.full(size, LAST), np.zeros(size, bool), 0
@@ -79,11 +79,11 @@ class Cloud:
             usual = self.tubes.count[piece.kind]
             counts[start : end - 1] = usual if piece.counts is None else piece.counts
             pinned[start : start + len(piece.head)] = pinned[end - len(piece.tail) : end] = True
-        return Batch(points, counts, kinds, pinned, np.empty(size + 3, KNOT), *self._pairs)
+        return Knots(points, counts, kinds, pinned, np.empty(size + 3, KNOT), *self._pairs)
 
     def refined(self, pieces: Sequence[Piece], rounds: int, laying: float = 0.0) -> Refined:
         batch = self._batch(pieces)
-        while (energy := refine((self.ground, batch), rounds, laying)) == -math.inf:
+        while (energy := refine((self.scenery, batch), rounds, laying)) == -math.inf:
             self._room(2 * len(batch.dots))
             batch = self._batch(pieces)
         moved, end = [], 0
@@ -101,4 +101,4 @@ class Cloud:
         return found
 
     def stray_shares(self) -> Array:
-        return np.asarray(self.ground.clutter / (self.ground.clutter + self.ground.laid))
+        return np.asarray(self.scenery.clutter / (self.scenery.clutter + self.scenery.laid))

@@ -9,9 +9,9 @@ import numpy as np
 
 from gramc.backend.arrays import Array
 from gramc.links.binding import Binding
-from gramc.links.fitting import DotFit
 from gramc.links.lattice import ROUNDING, pitch_of
 from gramc.links.nearness import crop_of, typical_spacing
+from gramc.links.report import DotFit
 from gramc.links.scorer import accurate_scorer
 from gramc.links.simulate import step_lengths
 from gramc.links.thick.frame import Framed, side_by_side

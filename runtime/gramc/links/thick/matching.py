@@ -42,7 +42,7 @@ def weights_of(tubes: Tubes, found: Sequence[KindSummary], strays: float) -> Arr
         excess = count / (count + shape)  # the share of a count's variance that is not Poisson's
         plain = 2 * across * dots, dots * (1 - excess), 2 * len(own.dots) * excess**2
         weights.append([*plain, _STEP_ERROR**-2, across * decided, own.curves, own.curves, strays])
-    return np.sqrt(np.transpose(weights) + 1)
+    return np.asarray(np.sqrt(np.transpose(weights) + 1))
 
 
 class Matcher:
@@ -62,14 +62,12 @@ class Matcher:
         """[axis, number, kind]."""
         here = numbers_of(tubes_of(scorer))
         nudged = (self._law(point + each, scorer.law) for each in _NUDGE * np.eye(len(point)))
-        return (
-            np.array([numbers_of(tubes_of(Scorer(law, scorer.level))) - here for law in nudged])
-            / _NUDGE
-        )
+        there = (numbers_of(tubes_of(Scorer(law, scorer.level))) for law in nudged)
+        return np.array([(each - here) / _NUDGE for each in there])
 
     def freedom(self, point: Array, scorer: Scorer, narrowest: float) -> Freedom:
         moves = np.abs(slopes := self.slopes(point, scorer)) > 0.1
-        width, density, uneven, _, bend = moves.any(axis=0)[:5]
+        width, density, uneven, _, bend = moves.max(axis=0)[:5]
         # A step may be tried longer only if some param scales it, and does not just skew it.
         step = (np.abs(slopes[:, 3]) * (self.unknowns.powers != 0)[:, None] > 0.1).any(axis=0)
         return Freedom(width, density, uneven, step, bend, narrowest)

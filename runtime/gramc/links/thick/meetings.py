@@ -140,7 +140,7 @@ def facing_ends(steps: Steps, wanted: Array, cloud: Cloud) -> Iterator[tuple[Ste
     costs += np.maximum(lengths / tubes.step[kind] - 3, 0) * empty[kind]
     costs[(steps.curves[rows[one]] == steps.curves[rows[other]]) | (kind != kinds[other])] = np.inf
     # A curve's start is placed to within about a width of its axis.
-    starts = np.median(cloud.ground.starts[:, :: 1 + cloud.ground.count // 99], axis=1)
+    starts = np.median(cloud.scenery.starts[:, :: 1 + cloud.scenery.dots // 99], axis=1)
     allowed = 2 * cloud.kinds["ending"] + starts - (tubes.dimensions - 1) * np.log(tubes.width)
     costs[(costs > 2 * allowed[kind]) | ~(wanted[rows[one]] | wanted[rows[other]])] = np.inf
     best = np.argsort(costs.reshape(len(tips), -1), axis=1)[:, :_PARTNERS]

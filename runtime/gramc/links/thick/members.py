@@ -34,9 +34,13 @@ def _firsts(keys: Array) -> Array:
 
 
 def members(layout: Layout) -> Members:
-    batch, ground = layout.batch, layout.cloud.ground
-    size, total = len(batch.kinds), ground.clutter + ground.laid
-    curve, chance, along = np.full(ground.count, -1), ground.clutter / total, np.zeros(ground.count)
+    batch, scenery = layout.batch, layout.cloud.scenery
+    size, total = len(batch.kinds), scenery.clutter + scenery.laid
+    curve, chance, along = (
+        np.full(scenery.dots, -1),
+        scenery.clutter / total,
+        np.zeros(scenery.dots),
+    )
     steps = np.repeat(np.arange(size), np.diff(batch.knots["pairs"][: size + 1]))
     dots, shown = batch.dots[: len(steps)], batch.shown[: len(steps)]
     if len(steps):
@@ -45,7 +49,7 @@ def members(layout: Layout) -> Members:
         lengths = np.linalg.norm(vectors, axis=1)
         before = lengths.cumsum() - lengths
         before -= before[_firsts(owners)][owners]
-        offsets = ground.cells.points[dots] - batch.points[steps]
+        offsets = scenery.cells.points[dots] - batch.points[steps]
         places = before[steps] + np.einsum("ij,ij->i", offsets, vectors[steps]) / lengths[steps]
         # By dot and then by curve, with the step that shows it most first.
         keys = dots.astype(np.int64) * len(layout.pieces) + owners[steps]
@@ -54,7 +58,7 @@ def members(layout: Layout) -> Members:
         sums, best = np.add.reduceat(shown[order], firsts), order[firsts]
         ranked = np.lexsort((-sums, dots[best]))
         ranked = ranked[_firsts(dots[best[ranked]])]
-        ranked = ranked[sums[ranked] > ground.clutter[dots[best[ranked]]]]
+        ranked = ranked[sums[ranked] > scenery.clutter[dots[best[ranked]]]]
         pairs = best[ranked]
         own = dots[pairs]
         curve[own], along[own] = owners[steps[pairs]], places[pairs]

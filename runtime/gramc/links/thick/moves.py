@@ -145,7 +145,7 @@ class Mover:
         if min(len(one), len(other)) < 2:
             return 0.0
         table = self.tubes.turns[one.kind]
-        return turn_energy(table, -one.heading() @ other.heading()) - float(table[0])
+        return turn_energy(table, -float(one.heading() @ other.heading())) - float(table[0])
 
     def _pairings(self, cuts: Sequence[tuple[int, int]], *old: Piece) -> Iterator[list[Piece]]:
         """Arms run inwards, and stop where the curves meet. One may be a mere knot, or less."""

@@ -14,7 +14,7 @@ from gramc.backend.arrays import Array
 from gramc.backend.jit import inlined, pasted
 from gramc.backend.kernels import Kernel
 from gramc.backend.simd.pointers import as_entries
-from gramc.links.thick.cells import Cells, Triple, gather, inner, plus, polar, row
+from gramc.links.thick.cells import SpatialHash, Triple, gather, inner, plus, polar, row
 from gramc.links.thick.tubes import TABLE
 
 REACH = 5.5  # widths, beyond which a step shows under a millionth of its dots
@@ -32,13 +32,13 @@ KNOT = np.dtype(
         ("outward", np.float64),  # the move of an end along its axis
     ]
 )
-_FIELDS = len(KNOT)
+_FIELDS = KNOT.itemsize // 8
 
 
-class Ground(NamedTuple):
+class Scenery(NamedTuple):
     """The dots and the grammar, as kernels read them."""
 
-    cells: Cells
+    cells: SpatialHash
     kinds: Array
     turns: Array
     stiffness: Array
@@ -46,10 +46,10 @@ class Ground(NamedTuple):
     clutter: Array  # [dot]: the density of lone dots
     laid: Array  # [dot]: the density of the dots that the axes show
     own: Array  # [dot]: of those that the pieces in hand show
-    count: int
+    dots: int
 
 
-class Batch(NamedTuple):
+class Knots(NamedTuple):
     """Pieces of axes, end to end, with room for each pair of a step and a dot that is near it."""
 
     points: Array
@@ -99,28 +99,28 @@ def _push(knot: Any, times: float, force: Triple) -> None:
 
 
 @pasted
-def _show(ground: Any, batch: Any, size: int) -> None:
+def _show(scenery: Any, batch: Any, size: int) -> None:
     """Works out the density of each step's dots at those near it, and each dot's sum of them."""
     for pair in range(batch.knots[size].pairs):
-        ground.own[batch.dots[pair]] = 0.0
+        scenery.own[batch.dots[pair]] = 0.0
     for j in range(size):
         if batch.kinds[j] != LAST:
-            width, start = ground.kinds[batch.kinds[j]].width, row(batch.points, j)
+            width, start = scenery.kinds[batch.kinds[j]].width, row(batch.points, j)
             length, way = _step(batch.points, j)
-            peak = batch.counts[j] / length * across(width, ground.cells.depth)
+            peak = batch.counts[j] / length * across(width, scenery.cells.depth)
             for pair in range(batch.knots[j].pairs, batch.knots[j + 1].pairs):
-                offset = plus(row(ground.cells.points, batch.dots[pair]), -1.0, start)
+                offset = plus(row(scenery.cells.points, batch.dots[pair]), -1.0, start)
                 along = inner(offset, way)
                 fade = math.exp((along * along - inner(offset, offset)) / (2 * width * width))
                 inside = _below(along / width) + _below((length - along) / width) - 1
                 batch.shown[pair] = peak * fade * (inside if inside > 0 else 0.0)
-                ground.own[batch.dots[pair]] += batch.shown[pair]
+                scenery.own[batch.dots[pair]] += batch.shown[pair]
 
 
 @pasted
-def _pull(ground: Any, batch: Any, j: int, scored: bool) -> float:
+def _pull(scenery: Any, batch: Any, j: int, scored: bool) -> float:
     """Adds the forces of a step's dots on its two knots. Gives the step's energy, if `scored`."""
-    kind, here, there = ground.kinds[batch.kinds[j]], batch.knots[j], batch.knots[j + 1]
+    kind, here, there = scenery.kinds[batch.kinds[j]], batch.knots[j], batch.knots[j + 1]
     (length, way), start = _step(batch.points, j), row(batch.points, j)
     width, count, weight = kind.width, batch.counts[j], kind.width**-2
     opens, closes = j == 0 or batch.kinds[j - 1] == LAST, batch.kinds[j + 1] == LAST
@@ -128,7 +128,7 @@ def _pull(ground: Any, batch: Any, j: int, scored: bool) -> float:
     typical = 0
     for pair in range(here.pairs, there.pairs):
         dot = batch.dots[pair]
-        others, own = ground.clutter[dot] + ground.laid[dot], ground.own[dot]
+        others, own = scenery.clutter[dot] + scenery.laid[dot], scenery.own[dot]
         share = batch.shown[pair] / (others + own)
         if share < 1e-7:
             continue
@@ -136,7 +136,7 @@ def _pull(ground: Any, batch: Any, j: int, scored: bool) -> float:
             energy -= batch.shown[pair] / own * math.log1p(own / others)
         if share > surest:
             surest, typical = share, dot
-        offset = plus(row(ground.cells.points, dot), -1.0, start)
+        offset = plus(row(scenery.cells.points, dot), -1.0, start)
         along = inner(offset, way)
         offset = plus(offset, -along, way)
         far = 0.0 if along < 0 else 1.0 if along > length else along / length
@@ -171,19 +171,19 @@ def _pull(ground: Any, batch: Any, j: int, scored: bool) -> float:
         batch.counts[j] = (kind.shape + here.dots) / (kind.shape / mean + 1)
         return 0.0
     ends = int(opens and not batch.pinned[j]) + int(closes and not batch.pinned[j + 1])
-    energy += ends * (kind.ending + ground.starts[batch.kinds[j] * ground.count + typical] / 2)
-    energy += kind.entry + (1 + ground.cells.depth) * math.log(length)
+    energy += ends * (kind.ending + scenery.starts[batch.kinds[j] * scenery.dots + typical] / 2)
+    energy += kind.entry + (1 + scenery.cells.depth) * math.log(length)
     return float(energy + count_energy(kind.shape, mean, here.dots, count))
 
 
 @pasted
-def _bend(ground: Any, batch: Any, j: int) -> float:
+def _bend(scenery: Any, batch: Any, j: int) -> float:
     """Adds the forces of the turn at a knot, and gives its energy."""
     (back, came), (ahead, goes) = _step(batch.points, j - 1), _step(batch.points, j)
     before, here, after = batch.knots[j - 1], batch.knots[j], batch.knots[j + 1]
     change = plus(goes, -1.0, came)
     here.turn = math.sqrt(inner(change, change))
-    stiffness = here.stiffness = looked_up(ground.stiffness, batch.kinds[j], here.turn)
+    stiffness = here.stiffness = looked_up(scenery.stiffness, batch.kinds[j], here.turn)
     a, b, c = 1 / back, -1 / back - 1 / ahead, 1 / ahead
     _push(before, -stiffness * a, change)
     _push(here, -stiffness * b, change)
@@ -194,7 +194,7 @@ def _bend(ground: Any, batch: Any, j: int) -> float:
     here.own += stiffness * b * b
     here.next += stiffness * b * c
     after.own += stiffness * c * c
-    return looked_up(ground.turns, batch.kinds[j], here.turn)
+    return looked_up(scenery.turns, batch.kinds[j], here.turn)
 
 
 @inlined
@@ -266,12 +266,12 @@ def _variances(batch: Any, size: int) -> None:
 def refine(given: Any, rounds: int, laying: float) -> float:
     """The pieces' free energy after some rounds, or −inf if there is no room for their pairs.
 
-    `given` holds the ground and the batch. With a `laying` of −1 the pieces are first lifted from
+    `given` holds the scenery and the batch. With a `laying` of −1 the pieces are first lifted from
     what is laid, and with 1 they are then added to it.
     """
-    size, room = len(given[1].kinds), len(given[1].dots) - given[0].count
+    size, room = len(given[1].kinds), len(given[1].dots) - given[0].dots
     values, fields = as_entries(given[1].knots.view(np.float64)), _FIELDS
-    ground, batch = as_entries(given)
+    scenery, batch = as_entries(given)
     energy = 0.0
     for done in range(rounds + 1):
         scored = done == rounds
@@ -280,31 +280,31 @@ def refine(given: Any, rounds: int, laying: float) -> float:
             for j in range(size):
                 batch.knots[j].pairs = filled
                 if batch.kinds[j] != LAST:
-                    reach = REACH * ground.kinds[batch.kinds[j]].width
+                    reach = REACH * scenery.kinds[batch.kinds[j]].width
                     start, end = row(batch.points, j), row(batch.points, j + 1)
-                    filled = gather(ground.cells, start, end, reach, batch.dots, filled)
+                    filled = gather(scenery.cells, start, end, reach, batch.dots, filled)
                     if filled >= room:
                         return -math.inf
             batch.knots[size].pairs = filled
-        _show(ground, batch, size)
+        _show(scenery, batch, size)
         if laying < 0:
             for pair in range(filled):
-                left = ground.laid[batch.dots[pair]] - batch.shown[pair]
-                ground.laid[batch.dots[pair]] = left if left > 0 else 0.0
+                left = scenery.laid[batch.dots[pair]] - batch.shown[pair]
+                scenery.laid[batch.dots[pair]] = left if left > 0 else 0.0
         for j in range(size + 2):
             for field in range(1, fields):
                 values[j * fields + field] = 0.0
         energy = 0.0
         for j in range(size):
             if batch.kinds[j] != LAST:
-                energy += _pull(ground, batch, j, scored)
+                energy += _pull(scenery, batch, j, scored)
                 if j > 0 and batch.kinds[j - 1] != LAST:
-                    energy += _bend(ground, batch, j)
-        energy += (1 + ground.cells.depth) / 2 * _eliminate(batch, size)
+                    energy += _bend(scenery, batch, j)
+        energy += (1 + scenery.cells.depth) / 2 * _eliminate(batch, size)
         if not scored:
             _move(batch, size)
     _variances(batch, size)
     if laying > 0:
         for pair in range(filled):
-            ground.laid[batch.dots[pair]] += batch.shown[pair]
+            scenery.laid[batch.dots[pair]] += batch.shown[pair]
     return energy

@@ -10,7 +10,7 @@ from gramc.backend.arrays import Array
 from gramc.links.thick.cloud import LAY, Cloud, Dots
 from gramc.links.thick.moves import Mover
 from gramc.links.thick.pieces import Piece
-from gramc.links.thick.refining import Batch
+from gramc.links.thick.refining import Knots
 from gramc.links.thick.tubes import Tubes
 
 _ROUNDS = 4  # of EM, before each sweep
@@ -24,7 +24,7 @@ class Layout:
 
     cloud: Cloud
     pieces: list[Piece]
-    batch: Batch
+    batch: Knots
     strays: float  # the number of dots that are clutter
     energy: float
 
@@ -46,7 +46,7 @@ def laid_out(
     strays = float(cloud.stray_shares().sum())
     made = strays + len(moved)
     root = made * math.log(children) - math.lgamma(made + 1) - math.log(tubes.finish)
-    whole = energy + root - float(np.log(cloud.ground.clutter).sum())
+    whole = energy + root - float(np.log(cloud.scenery.clutter).sum())
     return Layout(cloud, moved, batch, strays, whole)
 
 

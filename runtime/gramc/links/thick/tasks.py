@@ -100,7 +100,7 @@ def _shown(law: Law, tubes: Tubes, made: Array, lengths: Array, rng: np.random.G
     kinds, stepped = _kinds(law, made), law.sources[made] != ROOT
     means = (tubes.count / tubes.step)[kinds] * lengths
     means *= rng.gamma(tubes.shape[kinds]) / tubes.shape[kinds]
-    return np.where(stepped, rng.poisson(means * stepped), kinds == CLUTTER)
+    return np.asarray(np.where(stepped, rng.poisson(means * stepped), kinds == CLUTTER))
 
 
 def _kinds(law: Law, made: Array) -> Array:

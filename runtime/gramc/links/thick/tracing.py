@@ -48,15 +48,15 @@ def traced(cloud: Cloud, seed: Array, way: Array, kind: int) -> Piece:
 
 def seeds(cloud: Cloud, offset: int) -> Iterator[tuple[Array, Array]]:
     """Dots that are still clutter and from which a step gains, best first, with its direction."""
-    ground, began = cloud.ground, cloud.tick + 1
-    left = np.flatnonzero(ground.clutter > ground.laid)
-    stride = max(int(len(left) / ground.count * cloud.tubes.count.min() / _SEEDS_A_STEP), 1)
+    scenery, began = cloud.scenery, cloud.tick + 1
+    left = np.flatnonzero(scenery.clutter > scenery.laid)
+    stride = max(int(len(left) / scenery.dots * cloud.tubes.count.min() / _SEEDS_A_STEP), 1)
     dots = left[offset % stride :: stride]
     starts = np.zeros((len(dots), 2, 3))
-    starts[:, 0] = ground.cells.points[dots]
+    starts[:, 0] = scenery.cells.points[dots]
     aims = np.array([cloud.aims(starts, kind) for kind in range(len(cloud.kinds))])
     aims = aims[aims["gain"].argmax(axis=0), np.arange(len(dots))]
     for index in np.argsort(-aims["gain"], kind="stable")[: np.count_nonzero(aims["gain"] > 0)]:
         dot = dots[index]
-        if ground.clutter[dot] > ground.laid[dot] and cloud.visits[dot] < began:
+        if scenery.clutter[dot] > scenery.laid[dot] and cloud.visits[dot] < began:
             yield starts[index, 0], np.array(aims[index].item()[:3])

@@ -2,7 +2,7 @@
 
 A dot is entered by a start or by one link, and left by a stop or by one link. A message says, for
 each kind that the link's head may be, what the link is worth against its absence. As for dots
-without frames, a favoured link counts its rivals more: see `gramc.links.belief`.
+without frames, a favoured link counts its rivals more: see `gramc.links.rivalry`.
 """
 
 import math
@@ -19,11 +19,11 @@ from gramc.backend.simd.memory import load, store
 from gramc.backend.simd.pointers import as_entries
 from gramc.backend.simd.vector import LANES, cast
 from gramc.backend.simd.vector import total as sum_of_lanes
-from gramc.links.belief import rivalry
 from gramc.links.law import Law
+from gramc.links.rivalry import rivalry
 from gramc.links.teams import shared_out, team_of
 from gramc.links.timed.pairs import DOTS_AT_ONCE, Film
-from gramc.links.timed.weights import FilmLinks, FilmWeights, Layout, routes_of
+from gramc.links.timed.weights import FilmLinks, FilmSizes, FilmWeights, routes_of
 
 MOST_SWEEPS = 100
 _WAKING = 0.07**4  # as in `gramc.links.belief`; with less, probabilities only grow too sure
@@ -97,12 +97,15 @@ def _send(
 
 
 @cache
-def _sweeper(layout: Layout) -> Kernel:
+def _sweeper(layout: FilmSizes) -> Kernel:
     kinds, reached, starts, durations, plain, moving = layout
     slots = plain + moving
 
     def sweep(given: Any, children: float, low: int, high: int, way: int, own: Any) -> None:
-        """Updates the dots that are awake. `own` holds this thread's work space, and a `Taken`."""
+        """Updates the dots that are awake: forwards in time if `way` is 1, and back if it is −1.
+
+        If it is 0, nothing is sent. `own` holds this thread's work space, and a `Taken`.
+        """
         space, all_turns, most = own[0], given[1].turns, len(own[0]) // (3 * kinds)
         (links, weights, routes, state), (work, taken) = as_entries((given, own))
         # By kind: the weight of all that enters, and that follows; then the same for each link.
@@ -185,6 +188,8 @@ def _sweeper(layout: Layout) -> Kernel:
                             for k in range(count):
                                 weight = came[source * most + k] * row[k] * ahead
                                 _take(taken, number, link, links.incoming[first_in + k], weight)
+            if not way:
+                continue
             for link in range(first, links.first[(dot + 1) * durations]):
                 at, worth = link * reached, reach + (link - first) * reached
                 used, wakes = _send(
@@ -248,6 +253,10 @@ class FilmBeliefs:
 
     def log_evidence(self, law: Law, weights: FilmWeights) -> float:
         """Bethe's estimate of log p(dots, frames)."""
+        # The errors of unsettled messages cancel only if dots and links read the same ones.
+        self.state.awake[:] = True
+        given, own = (self.links, weights, self.routes, self.state), np.zeros(self._work)
+        self._sweep(given, self.children, 0, len(self.state.awake), 0, (own, self._taken(0.0)))
         state, made = self.state, float(self.state.starting.sum())
         root = math.log(law.finish) + math.lgamma(made + 1) - made * math.log(self.children)
         odds = np.einsum("ij,ij->i", state.forth, state.back)

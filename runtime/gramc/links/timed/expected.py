@@ -101,6 +101,14 @@ class Expected:
             )
         self.films += 1
 
+    def usual_step(self) -> float:
+        """The median length of the steps, or 0."""
+        _, vectors, taken = map(np.concatenate, zip(*self._steps, strict=True))
+        lengths = np.linalg.norm(vectors[:, 6:] - vectors[:, :3], axis=1)
+        order = np.argsort(lengths)
+        middle = np.searchsorted(taken[order].cumsum(), taken.sum() / 2)
+        return float(np.append(lengths[order], 0)[middle])
+
     def energy(self) -> Callable[[Law], float]:
         """The expected energy, as a function of the law."""
         visual, kernel = self.law.visual, emitted_module(self.law.visual.kernel).steps

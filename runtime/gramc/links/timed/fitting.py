@@ -14,10 +14,10 @@ from gramc.backend.arrays import Array
 from gramc.learn.ascent import Curvature, newton_ascent
 from gramc.links.binding import Binding
 from gramc.links.film import in_film
-from gramc.links.fitting import LEAST_DOTS, DotFit
 from gramc.links.lattice import dithered
 from gramc.links.law import Law
 from gramc.links.likelihood import TOLERANCE
+from gramc.links.report import LEAST_DOTS, DotFit
 from gramc.links.scene import Scene
 from gramc.links.simulate import step_lengths
 from gramc.links.timed.belief import FilmBeliefs
@@ -32,12 +32,13 @@ from gramc_compiler.ir.functions import norm
 _STAGES = ((4000, 40), (50_000, 6))  # the dots of a piece, and the most rounds on it
 _FEWEST_FRAMES, _FEWEST_DOTS = 10, 500  # of the piece that one scene gives
 _QUANTUM = 0.1  # of probability, for a row of the first stage
-_FRESH_SWEEPS, _SWEEPS = 5, 2  # in a round, on new links and on the last round's
-_QUANTILES, _FAR_SHORTER = (0.5, 0.95), 2.0
+_LEAST_SIZE = 0.1  # a smaller film than that stage's is fitted more finely, down to this share
+_FRESH_SWEEPS, _SWEEPS = 5, 3  # in a round, on new links and on the last round's
+_BULK, _FAR_SHORTER = 0.95, 2.0
 _ROUGH = 10  # times more steps may be out of reach while the params are a guess
 _SPARE_REACH = 1.15  # so that links last while the steps grow a little
 _LONGEST_STEP = 1.5  # of a logarithm, in one round
-_HASTE, _MOST_HASTE = 1.6, 6.0
+_HASTE, _MOST_HASTE = 1.6, 2.5  # with more, the params outrun the messages and swing
 _LEAST_GAIN = 0.5  # nats, which is what a param gains within one standard error of its best
 _NO_STEPS = "Too few dots are in frames that a step could join, so no param was fitted."
 
@@ -97,6 +98,10 @@ def _nearest_steps(scenes: Sequence[Scene], durations: Array) -> Array:
     return found
 
 
+def _always(curvature: Curvature) -> Callable[[Array], Curvature]:
+    return lambda _: curvature
+
+
 class FilmAscent:
     """Over-relaxed EM: a param that keeps moving one way moves further each round."""
 
@@ -108,7 +113,7 @@ class FilmAscent:
         self._pairs = interacting(binding.visual, unknowns.labels)
         self.point, self.law, self.rounds = start, self._law_at(Law, start, None), 0
         self._beliefs: list[FilmBeliefs] = []
-        self._reaches, self.log_evidence, self.settled = np.zeros(0), -math.inf, False
+        self._reaches, self.settled = np.zeros(0), False
 
     def _law_at(self, kind: type[Law], point: Array, near: Law | None) -> Law:
         binding = self._binding
@@ -138,13 +143,24 @@ class FilmAscent:
             _FRESH_SWEEPS if self._renew_links(films) else _SWEEPS,
             Expected(self.law),
         )
-        self.log_evidence = 0.0
         for film, own in zip(films, self._beliefs, strict=True):
             weights = weights_of(self.law, film, own.links)
             own.settle(weights, sweeps)
             expected.add(film, own, *own.steps_taken(weights, quantum))
-            self.log_evidence += own.log_evidence(self.law, weights)
+        self._expected = expected
         return expected.energy()
+
+    def log_evidence(self, films: Sequence[Film]) -> float:
+        """Of the films that were climbed last."""
+        total = 0.0
+        for film, own in zip(films, self._beliefs, strict=True):
+            own.settle(weights := weights_of(self.law, film, own.links), _FRESH_SWEEPS)
+            total += own.log_evidence(self.law, weights)
+        return total
+
+    @property
+    def usual_step(self) -> float:
+        return self._expected.usual_step()
 
     def _value(self, energy: Callable[[Law], float], kind: type[Law], point: Array) -> float:
         """The expected log posterior. The law is kept, as that of the last point tried."""
@@ -157,14 +173,18 @@ class FilmAscent:
 
     def climb(self, films: Sequence[Film], most: int, bar: Progress) -> None:
         """Takes rounds until the params come to rest."""
-        size = max(1.0, sum(len(film.scene) for film in films) / _STAGES[0][0])
+        size = max(_LEAST_SIZE, sum(len(film.scene) for film in films) / _STAGES[0][0])
         haste, before, self._beliefs = np.ones(len(self.point)), np.zeros(len(self.point)), []
         for _ in range(most):
             energy, point = self._expect(films, _QUANTUM * size), self.point
             value, nudged = (partial(self._value, energy, kind) for kind in (Law, NudgedLaw))
-            local = Curvature.of_entries(*derivatives(nudged, point, self._pairs))
+            gradient, information = derivatives(nudged, point, self._pairs)
+            # Each param is damped alone, so that one with no curvature does not hold back the rest.
+            least = np.abs(gradient) / _LONGEST_STEP
+            np.fill_diagonal(information, np.maximum(information.diagonal(), 0) + least)
+            local = Curvature.of_entries(gradient, information)
             summit = newton_ascent(
-                value, lambda _, at=local: at, point, TOLERANCE, 1, _LONGEST_STEP, self._bounds
+                value, _always(local), point, TOLERANCE, 1, _LONGEST_STEP, self._bounds
             )
             step = summit.vector - point
             haste = np.where(step * before > 0, np.minimum(haste * _HASTE, _MOST_HASTE), 1.0)
@@ -185,18 +205,6 @@ class FilmAscent:
                 break
 
 
-def _scales(law: Law, moves: Array) -> list[float]:
-    """The factors on the file's lengths from which to start, given the moves to the nearest dots.
-
-    EM shortens steps readily, but never sees those that it takes for clutter. So where most moves
-    are far shorter than the rest, each has a start.
-    """
-    if not len(moves):
-        return [1.0]
-    usual, wide = np.quantile(moves, _QUANTILES) / np.quantile(step_lengths(law)[0], _QUANTILES)
-    return [usual] * bool(wide > _FAR_SHORTER * usual) + [wide]
-
-
 def estimate(bindings: Sequence[Binding], names: Sequence[str], options: Options) -> DotFit:
     first, scenes = bindings[0], [each.observed() for each in bindings if len(each.observed())]
     dots = sum(map(len, scenes))
@@ -213,13 +221,19 @@ def estimate(bindings: Sequence[Binding], names: Sequence[str], options: Options
         return [Film(dithered(each, pitch, first.dimensions)) for each in some]
 
     with progress(options, None, "round") as bar, first.blame():
-        scales = _scales(first.law(), moves) if unknowns.powers.any() else [1.0]
-        best, *others = (FilmAscent(first, unknowns, unknowns.point(s), options) for s in scales)
+        # EM shortens steps readily, but never sees those that it takes for clutter.
+        written, scale = step_lengths(first.law())[0], 1.0
+        if scalable := bool(len(moves) and unknowns.powers.any()):
+            scale = float(np.quantile(moves, _BULK) / np.quantile(written, _BULK))
+        best = FilmAscent(first, unknowns, unknowns.point(scale), options)
         best.climb(small := films(pieces), _STAGES[0][1], bar)
-        for other in others:
+        if scalable and 0 < (found := best.usual_step / np.median(written)) < scale / _FAR_SHORTER:
+            # From far off, one alternative may have taken another's part. The file's parts are
+            # kept unless the evidence objects by more than Schwarz's charge.
+            other = FilmAscent(first, unknowns, unknowns.point(found), options)
             other.climb(small, _STAGES[0][1], bar)
-            # By Schwarz's charge, so that alternatives keep their roles unless the data object.
-            if other.log_evidence - best.log_evidence > len(unknowns.labels) / 2 * math.log(dots):
+            objection = best.log_evidence(small) - other.log_evidence(small)
+            if objection < len(unknowns.labels) / 2 * math.log(dots):
                 best = other
         whole = dots == sum(map(len, pieces))
         if not (whole or options.out_of_time()):
@@ -230,5 +244,5 @@ def estimate(bindings: Sequence[Binding], names: Sequence[str], options: Options
         steps=best.rounds,
         settled=best.settled,
         approximate=True,
-        log_evidence=best.log_evidence if whole else None,
+        log_evidence=best.log_evidence(small) if whole else None,
     )

@@ -5,17 +5,18 @@ import numpy as np
 from gramc.backend.arrays import Array
 from gramc.backend.kernels import Kernel
 from gramc.links.law import Law
-from gramc.links.rounding import WORTH_A_LINK
 from gramc.links.timed.belief import FilmBeliefs
 from gramc.links.timed.pairs import Film, durations_of, reaches_of
 from gramc.links.timed.weights import links_of, routes_of, weights_of
 
+LEAST_KEPT = 0.25  # the probability of a link, however poor the rest are
+
 
 @Kernel
-def _join(tails: Array, heads: Array, successors: Array, entered: Array) -> None:
+def _join(tails: Array, heads: Array, left: Array, entered: Array, joined: Array) -> None:
     for link in range(len(tails)):
-        if successors[tails[link]] < 0 and not entered[heads[link]]:
-            successors[tails[link]], entered[heads[link]] = heads[link], True
+        if not (left[tails[link]] or entered[heads[link]]):
+            left[tails[link]] = entered[heads[link]] = joined[link] = True
 
 
 class Linking:
@@ -36,8 +37,13 @@ class Linking:
         return self.links.tails[kept], self.links.heads[kept], linked[kept]
 
     def successors(self) -> Array:
-        """Takes the likeliest links first."""
-        tails, heads, linked = self.likelier_than(WORTH_A_LINK)
+        """Takes the likeliest links first, for as long as the expected F1 rises."""
+        tails, heads, linked = self.likelier_than(LEAST_KEPT)
         order, count = np.argsort(-linked, kind="stable"), len(self.beliefs.state.awake)
-        _join(tails[order], heads[order], found := np.full(count, -1), np.zeros(count, bool))
+        joined, found = np.zeros(len(order), bool), np.full(count, -1)
+        _join(tails[order], heads[order], *np.zeros((2, count), bool), joined)
+        order, true = order[joined], self.beliefs.state.linked.sum()
+        scores = linked[order].cumsum() / (np.arange(1, len(order) + 1) + true)
+        kept = order[: np.append(0, scores).argmax()]
+        found[tails[kept]] = heads[kept]
         return found

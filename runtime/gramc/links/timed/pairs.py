@@ -41,6 +41,14 @@ class LaterPairs(NamedTuple):
 
 
 @inlined
+def _swap(points: Array, order: Array, left: int, right: int) -> None:
+    order[left], order[right] = order[right], order[left]
+    for each in range(3):
+        one, other = 3 * left + each, 3 * right + each
+        points[one], points[other] = points[other], points[one]
+
+
+@inlined
 def _select(points: Array, order: Array, low: int, high: int, axis: int) -> None:
     """Hoare's selection of the middle row."""
     middle, high = (low + high) >> 1, high - 1
@@ -52,10 +60,7 @@ def _select(points: Array, order: Array, low: int, high: int, axis: int) -> None
             while points[3 * right + axis] > pivot:
                 right -= 1
             if left <= right:
-                order[left], order[right] = order[right], order[left]
-                for each in range(3):
-                    one, other = 3 * left + each, 3 * right + each
-                    points[one], points[other] = points[other], points[one]
+                _swap(points, order, left, right)
                 left, right = left + 1, right - 1
         low, high = left if right < middle else low, right if middle < left else high
 
@@ -86,6 +91,11 @@ def _grow(given: Any, order: Array, stack: Array) -> None:
                 trees.axes[middle], trees.cuts[middle] = axis, points[3 * middle + axis]
                 stack[top], stack[top + 1], high = middle, high, middle
                 top += 2
+            # A sorted leaf keeps no trace of the order in which its rows were given.
+            for row in range(low + 1, high):
+                while row > low and points[3 * row] < points[3 * row - 3]:
+                    _swap(points, order, row - 1, row)
+                    row -= 1
 
 
 @inlined

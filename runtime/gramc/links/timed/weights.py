@@ -50,7 +50,7 @@ class Routes(NamedTuple):
     started: Array  # [start]: its kind
 
 
-class Layout(NamedTuple):
+class FilmSizes(NamedTuple):
     """The sizes that kernels are compiled for."""
 
     kinds: int
@@ -62,7 +62,7 @@ class Layout(NamedTuple):
 
 
 @lru_cache(maxsize=REMEMBERED)
-def routes_of(visual: Visual) -> tuple[Routes, Layout, list[int]]:
+def routes_of(visual: Visual) -> tuple[Routes, FilmSizes, list[int]]:
     """Also the grammar's number for each kind."""
     reached = sorted({step.target for step in visual.steps})
     kinds = reached + [kind for kind in range(len(visual.kinds)) if kind not in reached]
@@ -80,7 +80,7 @@ def routes_of(visual: Visual) -> tuple[Routes, Layout, list[int]]:
     sizes = len(kinds), len(reached), len(started), len(durations), *(p.shape[1] for p in parts)
     return (
         Routes(productions, ends[productions, 0], ends[productions, 1], started),
-        Layout(*sizes),
+        FilmSizes(*sizes),
         kinds,
     )
 
@@ -113,7 +113,7 @@ def _sort_by_heads(heads: Array, places: Array, incoming: Array) -> None:
         places[heads[link]] += 1
 
 
-def links_of(pairs: LaterPairs, layout: Layout) -> FilmLinks:
+def links_of(pairs: LaterPairs, layout: FilmSizes) -> FilmLinks:
     leaving = np.diff(pairs.first[:: layout.durations])
     entering = np.bincount(pairs.heads, minlength=len(leaving))
     first_in, squares = np.append(0, entering.cumsum()), np.append(0, (leaving * entering).cumsum())
