@@ -81,5 +81,5 @@ def tracks(asked):
 
     yield Table(
         "`filaments` on real data, with shuffled rows and no labels.",
-        map(row, ("actin", "storms"), (0.87, 0.85)),
+        map(row, ("actin", "storms", "strokes"), (0.87, 0.85, 0.95)),
     )
