@@ -20,7 +20,7 @@ from gramc.result import Result, first_draw
 from gramc_compiler.check.declarations import Declarations
 from gramc_compiler.errors import DataError
 from gramc_compiler.syntax import tree
-from gramc_compiler.visual.field_dots import DotPlaces, Sites, dot_places
+from gramc_compiler.visual.field_dots import DotPlaces, PlacedArray, dot_places
 
 if TYPE_CHECKING:
     from gramc.explain import Views
@@ -145,7 +145,7 @@ def _scene(
     return {places.dots: points} | scene
 
 
-def _points(whole: Declarations, sites: Sites, array: Array, in_frames: bool) -> Array:
+def _points(whole: Declarations, sites: PlacedArray, array: Array, in_frames: bool) -> Array:
     """The sites that are neither 0 nor missing; or the centre of each object, in each frame."""
     points = np.argwhere((array != 0) & ~np.isnan(array)).astype(np.float64)
     match whole.declared[sites.name]:
@@ -171,13 +171,15 @@ def _apart_in_frames(objects: Array) -> Array:
     return np.asarray(parts)
 
 
-def _at(points: Array, sites: Sites, array: Array) -> Array:
+def _at(points: Array, sites: PlacedArray, array: Array) -> Array:
     """Interpolated linearly. A site with no value, as a `let` has at the border, counts as the
     nearest that has one."""
     from scipy import ndimage
 
     if (missing := np.isnan(array)).any():
-        nearest = ndimage.distance_transform_edt(missing, None, False, True)
+        nearest = ndimage.distance_transform_edt(
+            missing, return_distances=False, return_indices=True
+        )
         array = array[tuple(nearest)]
     at = (points - sites.offsets).T
     return np.asarray(ndimage.map_coordinates(array, at, np.float64, order=1, mode="nearest"))

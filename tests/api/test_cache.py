@@ -42,7 +42,7 @@ def warm(tmp_path_factory):
 
 
 def files(cache):
-    return {path: path.stat().st_mtime_ns for path in cache.glob("*.pickle")}
+    return {path: path.read_bytes() for path in cache.glob("*.pickle")}
 
 
 def test_a_warm_run_compiles_nothing(warm):

@@ -101,7 +101,7 @@ def test_no_bundled_equation_reads_like_a_dump(name):
     model = gramc.load(name)
     views = "\n".join(model.explain(show=view) for view in ("energy", "gradient", "meanfield"))
     equations = "\n".join(line for line in views.splitlines() if not re.match(r" *\d+ \|", line))
-    assert "E" in equations
+    assert "E" in equations or name == "pet_sensitivity"  # which has lets alone
     assert not re.search(r"[-+] -|\*|Group|Where|Lookup|is observed", equations)
 
 

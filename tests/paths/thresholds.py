@@ -10,6 +10,7 @@ THRESHOLDS = {
     # Evaluation
     "gramc.graph.arrays": {"FEW_SYMBOLS": (0, HUGE)},
     "gramc.graph.couplings": {"VALUES_A_POINT": (2, 2**16), "MOST_SORTED": (4, HUGE)},
+    "gramc.graph.dense_layers": {"FEWEST_PRODUCTS": (0, HUGE), "VALUES_A_PIECE": (96, HUGE)},
     "gramc.graph.evaluate": {
         "PIECE": (512, HUGE),
         "COSTS_A_PIECE": (96, HUGE),
@@ -123,7 +124,9 @@ THRESHOLDS = {
     },
     "gramc.operators.matrix": {"FEWEST_COLUMNS_TO_SPLIT": (2**10, HUGE)},
     "gramc.optimise.svrg": {"FEWEST_SITES": (2**12, HUGE), "FEWEST_OF_A_TRIAL": (1, HUGE)},
-    "gramc.operators.rays": {"MOST_RAYS_IN_TABLES": (0, HUGE)},
+    "gramc.backend.pieces": {"SITES_A_PIECE": (64, HUGE)},
+    "gramc.operators.ray_tables": {"RAYS_A_PIECE": (64, 2**20)},
+    "gramc.operators.rays": {"MOST_RAYS_IN_TABLES": (0, HUGE), "MOST_VOXELS_IN_DOUBLE": (0, HUGE)},
     "gramc.operators.shifts": {"_WORK_FOR_A_THREAD": (100, HUGE)},
     "gramc.optimise.inverse_hessian": {"_TILE": (64, 2**20), "_LOADS_A_THREAD": (2**8, HUGE)},
     "gramc.optimise.linear.multigrid": {"COARSEST": (2, HUGE)},
@@ -175,7 +178,7 @@ OTHERS = {
     *("NUMBERS_DRAWN", "NUMBERS_TRIED", "MOST_WORK_A_PRIME"),
     *("LONGEST_TRIAL", "MOST_TEMPERED", "SITES_A_STRAY", "TRIALS", "VALUES_IN_DESCENTS"),
     *("MOST_BITS", "SITES_AT_ONCE", "SITES_FOR_A_GRADIENT", "WORK_FOR_EVIDENCE"),
-    *("SITES_IN_VAIN", "MOST_SITES", "MOST_KEPT"),
+    *("SITES_IN_VAIN", "MOST_SITES", "MOST_KEPT", "LARGEST_INDEX", "MOST_SURVEYED", "CHUNK_SITES"),
     *(
         "_ENDLESS",
         "_WHOLE_GAUSSIAN",

@@ -17,7 +17,7 @@ def model(text):
 def test_a_long_list_means_the_same_however_it_ends(last):
     values = np.random.default_rng(0).normal(size=40) * 10.0 ** np.arange(-20, 20)
     text = f"param w = [{', '.join(map(repr, values.tolist()))},\n {last}]"
-    assert isinstance(parse(Source("test.gram", text))[0].value, tree.Row) == (last == "2")
+    assert isinstance(parse(Source("test.gram", text))[0].value, tree.LongList) == (last == "2")
     found = model(text)._declarations.constants().params["w"]
     assert found.tolist() == [*values, 2]
 

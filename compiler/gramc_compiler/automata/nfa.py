@@ -75,13 +75,13 @@ def nfa_of_automaton(automaton: Automaton, span: Span) -> Nfa:
 
 
 def nfa_of_term(root: Term, rules: Sequence[Term], span: Span) -> Nfa:
-    return _Layout(rules, span).lay_out(root)
+    return _Wiring(rules, span).lay_out(root)
 
 
 Piece = tuple[Term, int, int]  # a term, to be laid between an entry node and an exit node
 
 
-class _Layout:
+class _Wiring:
     """No piece adds a way into its entry or out of its exit, so neighbours may share them."""
 
     def __init__(self, rules: Sequence[Term], span: Span) -> None:

@@ -67,7 +67,7 @@ class Constants:
                     return self(node.name)[tuple(map(self.integer, node.slots))]
                 except IndexError:
                     raise SourceError(f"`{node.name.text}` has no such entry", node.span) from None
-            case tree.Row():
+            case tree.LongList():
                 return node.values
             case tree.List():
                 return [n.value if isinstance(n, tree.Number) else self(n) for n in node.items]

@@ -79,8 +79,8 @@ class Expressions(Transformer[Lexeme, Any]):
     def listing(self, parts: Parts) -> tree.List:
         return tree.List(_span(parts), _all(parts, tree.Expr))
 
-    def row(self, parts: Parts) -> tree.Row:
-        return tree.Row(parts[0].span)
+    def row(self, parts: Parts) -> tree.LongList:
+        return tree.LongList(parts[0].span)
 
     def bracket(self, parts: Parts) -> tree.Bracket:
         return tree.Bracket(_span(parts), parts[1])

@@ -101,7 +101,7 @@ class List(Expr):
     items: tuple[Expr, ...]
 
 
-class Row(List):
+class LongList(List):
     """A long list of plain numbers, which become nodes only where someone asks for its items."""
 
     def __init__(self, span: Span) -> None:

@@ -4,6 +4,7 @@ In come the declarations of such a file. Out come the statements of its two part
 the dots, each of which is a model by itself; and where the dots of the second lie in the first.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ _SIZES_OF_A_SCENE = ("box", "frames")  # params that a visual grammar reads with
 _CONSTANT = (tree.Param, tree.Axis, tree.Alphabet, tree.Let)
 
 
-class Sites(NamedTuple):
+class PlacedArray(NamedTuple):
     """An array, and how far from its indices its sites lie."""
 
     name: str
@@ -25,10 +26,10 @@ class Sites(NamedTuple):
 class DotPlaces(NamedTuple):
     dots: str
     axes: tuple[str, ...]  # of the arrays; with `frames`, the first is time
-    on: tuple[Sites, ...]
+    on: tuple[PlacedArray, ...]
     frames: str | None
     directions: str | None
-    components: tuple[Sites, ...]  # of each dot's direction
+    components: tuple[PlacedArray, ...]  # of each dot's direction
 
 
 def statements_of(whole: Declarations, part: str) -> tuple[tree.Statement, ...]:
@@ -46,7 +47,7 @@ def statements_of(whole: Declarations, part: str) -> tuple[tree.Statement, ...]:
     return tuple(chosen[start] for start in sorted(chosen))
 
 
-def _constants_under(whole: Declarations, nodes: list[tree.Node]) -> list[tree.Statement]:
+def _constants_under(whole: Declarations, nodes: Sequence[tree.Node]) -> list[tree.Statement]:
     found: dict[str, tree.Statement] = {}
     pending = list(nodes)
     while pending:
@@ -111,7 +112,7 @@ def _reads(whole: Declarations, value: tree.Expr) -> list[tree.Index]:
     return reads
 
 
-def _sites(whole: Declarations, read: tree.Index) -> Sites:
+def _sites(whole: Declarations, read: tree.Index) -> PlacedArray:
     axes, offsets = whole.axes_of(read.name.text), []
     if len(read.slots) != len(axes):
         raise SourceError(f"`{read.name.text}` has {len(axes)} axes", read.span)
@@ -125,4 +126,4 @@ def _sites(whole: Declarations, read: tree.Index) -> Sites:
                 offsets.append(length if sign == "+" else -length)
             case _:
                 raise SourceError(f"write `{axis}` here, or such as `{axis} + 0.5`", slot.span)
-    return Sites(read.name.text, tuple(offsets))
+    return PlacedArray(read.name.text, tuple(offsets))

@@ -26,7 +26,7 @@ MM_A_CM = 10
 
 
 @dataclass(frozen=True)
-class _Scan:
+class _Projection:
     """One projection of a model, beside the sinogram that it is compared with."""
 
     declarations: Declarations
@@ -73,7 +73,7 @@ def apply_headers(
             supply = SUPPLIERS.get(operation.operator)
             if not supply or not set(declarations.axes_of(name)) & set(operation.axes[-1:]):
                 continue
-            scan = _Scan(declarations, params, operation, name, scans[name], data)
+            scan = _Projection(declarations, params, operation, name, scans[name], data)
             if operation.operator == "rays":
                 _as_lines(declarations, data, name, scans)
             if not scan.is_open("start" if operation.operator == "rays" else "angles"):
@@ -86,7 +86,7 @@ def apply_headers(
                 _place(scan, voxel, data, sources)
 
 
-def _for_radon(scan: _Scan) -> tuple[dict[str, Any], tuple[float, ...] | None]:
+def _for_radon(scan: _Projection) -> tuple[dict[str, Any], tuple[float, ...] | None]:
     """Lengths follow the model's: its bins' `width` stands for the header's central bin. Offsets
     that it takes as an input are in centimetres."""
     geometry, pixel = scan.geometry, scan.number("pixel", 1)
@@ -110,7 +110,7 @@ def _for_radon(scan: _Scan) -> tuple[dict[str, Any], tuple[float, ...] | None]:
     return found, (float(gaps[0]) if len(gaps) else geometry.slice_spacing or 1, *[pixel * mm] * 2)
 
 
-def _for_rays(scan: _Scan) -> tuple[dict[str, Any], tuple[float, ...] | None]:
+def _for_rays(scan: _Projection) -> tuple[dict[str, Any], tuple[float, ...] | None]:
     """Lengths are in millimetres, and voxels are STIR's unless the run gives them."""
     geometry = scan.geometry
     width = scan.needs(geometry.bin_width, "the size of a bin")
@@ -151,7 +151,7 @@ def _as_lines(
 
 
 def _place(
-    scan: _Scan, voxel: tuple[float, ...], data: dict[str, Any], sources: dict[str, Loaded]
+    scan: _Projection, voxel: tuple[float, ...], data: dict[str, Any], sources: dict[str, Loaded]
 ) -> None:
     """An axis with no size spans all that the scanner sees."""
     geometry, declarations, axes = scan.geometry, scan.declarations, scan.operation.operand_axes

@@ -101,7 +101,8 @@ class Workers(ExitStack):
                 if self._has_scheduler():
                     raise
                 self._collapse = Failure("the scheduler is gone", BROKE_DOWN)
-        yield from ((name, self._collapse) for name in waiting.values())
+        if collapse := self._collapse:
+            yield from ((name, collapse) for name in waiting.values())
 
     def _completed(
         self, calls: Mapping[str, Callable[[], Done]]

@@ -73,11 +73,8 @@ def to_the_ring(points: Array, random: np.random.Generator) -> tuple[Array, Arra
 
 def ring_events(count: int, seed: int, water: float = WATER) -> dict[str, Array]:
     """By following pairs of photons, with no projector."""
-    random, pieces, reach = (
-        np.random.default_rng(seed),
-        [],
-        np.minimum(BODY[1], (LENGTH / 2, 1e9, 1e9)),
-    )
+    random, pieces = np.random.default_rng(seed), list[list[Array]]()
+    reach = np.minimum(BODY[1], (LENGTH / 2, np.inf, np.inf))
     while sum(len(each[2]) for each in pieces) < count:
         points = random.uniform(-1, 1, (200_000, 3)) * reach
         points = points[random.uniform(0, 4, len(points)) < activity_at(points)]
@@ -113,7 +110,7 @@ def ring_scan(
     voxel = LENGTH / shape[0]
     centres = np.stack(np.meshgrid(*(centred(n) * voxel for n in shape), indexing="ij"), axis=-1)
     corners = (np.array(each) * voxel / 4 for each in itertools.product((-1, 1), repeat=3))
-    truth = sum(activity_at(centres + corner) for corner in corners) / np.float64(8)
+    truth = np.mean([activity_at(centres + corner) for corner in corners], axis=0)
     mu = water * activity_at(centres, (BODY,))
     given = ring_pairs(pairs, seed) | {"mu": mu, "voxel": voxel}
     sensitivity = gramc.load("pet_sensitivity").score(given)["sensitivity"]

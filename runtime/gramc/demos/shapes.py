@@ -47,7 +47,7 @@ def strands(
         path += rng.uniform(0.2 * side, 0.8 * side, 2) - path[len(path) // 2]
         axes.append(path[((path >= 0) & (path <= side - 1)).all(axis=1)])
         distances = KDTree(axes[-1]).query(np.argwhere(light >= 0), distance_upper_bound=8)[0]
-        light += 0.5 ** (distances.reshape(side, side) / 2) ** 2
+        light += 0.5 ** (np.reshape(distances, (side, side)) / 2) ** 2
     return rng.poisson(rates[0] + (rates[1] - rates[0]) * light), axes
 
 

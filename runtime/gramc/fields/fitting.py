@@ -15,7 +15,7 @@ from gramc.graph.rewrite import for_solvers, with_sums_written_out
 from gramc.learn.annealed import annealed_likelihood
 from gramc.learn.choose import Row, choose
 from gramc.learn.expect import with_multipliers
-from gramc.learn.fitting import estimate, held_out_likelihood
+from gramc.learn.fitting import FieldFit, estimate, held_out_likelihood
 from gramc.learn.joined import joined_for_fit
 from gramc.learn.labels import labels_of, unlabelled
 from gramc.learn.outlined import with_outlines_as_labels
@@ -102,7 +102,7 @@ def _is_wide_classifier(problem: Problem, names: list[str]) -> bool:
 def fit_all(
     declarations: Declarations, data_sets: DataSets, names: list[str], given: Mapping[str, Any]
 ) -> Result:
-    given, diagnostics = dict(given), {}
+    given, diagnostics = dict(given), dict[str, Any]()
     titles = given.pop("titles", None) or [""] * len(data_sets)
     if isinstance(titles, str) or len(titles) != len(data_sets):
         raise DataError("`titles` is a list with a name for each data set")
@@ -127,8 +127,8 @@ def fit_all(
         found = problems[0].data | fitted.params
     result = Result("fit", fitted.method, {}, {}, approximate=fitted.approximate, seed=options.seed)
     result.params = {name: plain(found[name]) for name in declarations.names("param")}
-    result.log_likelihood = fitted.log_likelihood
-    if fitted.log_likelihood is None and options.loss == "likelihood":
+    result.log_likelihood, by_likelihood = fitted.log_likelihood, options.loss == "likelihood"
+    if isinstance(fitted, FieldFit) and fitted.log_likelihood is None and by_likelihood:
         applied = list(map(fitted.applied, problems.values()))
         if annealed := annealed_likelihood(applied, options):
             result.log_likelihood, diagnostics["error_of_log_likelihood"] = annealed

@@ -97,5 +97,7 @@ def _matrix_product(
             sums = contracted(values, whole, whole[:-summed] + (1,) * summed)
             if not math.isfinite(sums.sum()):
                 return None
-        totals[over({axis: piece[axis] for axis in operation.axes})] += sums[..., *[0] * summed]
+        totals[over({axis: piece[axis] for axis in operation.axes})] += sums.reshape(
+            sums.shape[: sums.ndim - summed]
+        )
     return totals

@@ -16,8 +16,10 @@ from gramc_compiler.syntax import tree
 
 def in_colour(declarations: Declarations, name: str, array: Any) -> bool:
     """Whether an image has a further axis of RGB or RGBA, and the model can take that."""
-    rank = len(declarations.axes_of(name))
-    return np.shape(array)[rank:] in ((3,), (4,)) and name in declarations.taking_colour
+    if name not in declarations.taking_colour:
+        return False
+    shape = array.shape if hasattr(array, "shape") else numbers(name, array).shape
+    return shape[len(declarations.axes_of(name)) :] in ((3,), (4,))
 
 
 def axis_sizes(

@@ -44,9 +44,9 @@ def read_petsird(request: Request) -> Loaded:
 
 
 @lru_cache(1)
-def _opened(request: Request, *_version: int) -> "_Scan":
+def _opened(request: Request, *_version: int) -> "_ListFile":
     """A command names one file for several parts, and the library takes long to read it."""
-    return _Scan(request)
+    return _ListFile(request)
 
 
 def _centres(modules: Any) -> Array:
@@ -64,7 +64,7 @@ def _entry(table: Any, first: int, second: int) -> Any:
     return table[first][second] if table else []
 
 
-class _Scan:
+class _ListFile:
     def __init__(self, request: Request) -> None:
         self._request, self._library = request, request.library("petsird")
         with self._reader() as reader:
@@ -72,7 +72,7 @@ class _Scan:
         centres = [_centres(each) for each in scanner.scanner_geometry.replicated_modules]
         heights = np.concatenate([each[..., 2].ravel() for each in centres])
         self.middle, self.delayed = float(heights.min() + heights.max()) / 2, 0
-        self._places = [np.float32(each[..., ::-1] - (self.middle, 0, 0)) for each in centres]
+        self._places = [(c[..., ::-1] - (self.middle, 0, 0)).astype(np.float32) for c in centres]
         self._windows = [each.number_of_bins() for each in scanner.event_energy_bin_edges]
         self._types = [(a, b) for a in range(len(centres)) for b in range(a + 1)]
 
@@ -177,7 +177,7 @@ class _Scan:
         (a, _, e), (b, _, f) = first, second
         found = np.einsum("ni,nj->nij", *factors)
         if geometric := _entry(given.module_pair_efficiencies_vectors, a, b):
-            shape = len(geometric), -1, self._windows[a], self._places[b].shape[1], self._windows[b]
-            found *= np.array([each.values for each in geometric]).reshape(shape)[group, e, :, f]
+            sizes = len(geometric), -1, self._windows[a], self._places[b].shape[1], self._windows[b]
+            found *= np.array([each.values for each in geometric]).reshape(sizes)[group, e, :, f]
         # The library's default for a factor that nobody set is 0.
         return np.asarray((given.calibration_factor or 1) * found.sum(axis=(1, 2)))

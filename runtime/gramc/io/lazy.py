@@ -64,20 +64,21 @@ def computed(array: Any) -> Array:
     return np.asarray(array.compute(scheduler="synchronous") if is_lazy(array) else array)
 
 
-def compact(array: Any) -> Any:
+def compact(array: Any) -> Array:
     return array if is_lazy(array) else np.ascontiguousarray(array)
 
 
-def by_blocks(change: Callable[[Array], Array], array: Any, dtype: Any, pooled: int = 0) -> Any:
+def by_blocks(change: Callable[[Array], Any], array: Any, dtype: Any, pooled: int = 0) -> Array:
     """Changes each value on its own: at once, or in a lazy array as it is read. `change` may also
     make one value of the `pooled` last axes."""
     if not is_lazy(array):
-        return change(array)
+        return np.asarray(change(array))
     rank = array.ndim - pooled
     last, meta = list(range(rank, array.ndim)), np.empty((0,) * rank, dtype)
-    return array.map_blocks(
+    changed: Array = array.map_blocks(
         change, dtype=dtype, meta=meta, drop_axis=last, name="gramc-" + token_hex(8)
     )
+    return changed
 
 
 def mapped_npy(request: Request) -> Any:

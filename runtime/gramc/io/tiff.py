@@ -98,7 +98,8 @@ class TiffImage:
             # tifffile marks every mask so, and does not mean it.
             return stored if self.file.is_shaped else ~stored
         if kind == "MINISWHITE" and stored.dtype.kind == "u":
-            return stored.dtype.type(2**page.bitspersample - 1) - stored
+            inverted: Array = stored.dtype.type(2**page.bitspersample - 1) - stored
+            return inverted
         if kind in ("MINISBLACK", "RGB") or (kind == "YCBCR" and page.compression in JPEG):
             return stored
         cause = "a colour image, in CMYK" if kind == "SEPARATED" else f"{stored.dtype} in {kind}"

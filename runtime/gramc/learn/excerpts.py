@@ -35,7 +35,7 @@ def _formula(factor: Factor, axis: str) -> Formula:
 def _last_site(factor: Factor) -> int:
     """At its first point."""
     (axis, size), slots = *factor.problem.sizes.items(), (site.slots[0] for site in factor.sites)
-    return max(slot.index(factor.box.get(axis, range(1)).start, size) for slot in slots)
+    return int(max(slot.index(factor.box.get(axis, range(1)).start, size) for slot in slots))
 
 
 def _is_first_order(factor: Factor) -> bool:
@@ -63,7 +63,7 @@ def _whole_numbers(values: Array) -> Array:
 
 def _kinds(graph: FactorGraph, varied: Collection[str], ends: int) -> Array | None:
     """A number for each site but those at the `ends`, if they recur."""
-    (axis, size), columns = *graph.sizes.items(), {}
+    (axis, size), columns = *graph.sizes.items(), dict[tuple[Formula, int], None]()
     for factor in (each for each in graph.factors if each.box):
         shift = _last_site(factor) - factor.box[axis].start
         columns |= dict.fromkeys((part, shift) for part in _seen(_formula(factor, axis), varied))

@@ -57,7 +57,7 @@ class GaussianIntegral:
 
     @property
     def suits(self) -> bool:
-        """Whether the energy is smooth on an unbounded space, and its Hessian cheap to factorise."""
+        """Whether the energy is smooth and unconstrained, and its Hessian cheap to factorise."""
         objective, coordinates = self._objective, self._objective.coordinates
         # Nested dissection ends on a dense block for one cross-section of the grid.
         across = sum(math.prod(sorted(shape)[:-1]) for shape in coordinates.shapes.values())

@@ -36,7 +36,7 @@ def cores_of(objects: Array) -> Array:
     )
     inner = (least == most) & (objects > 0)
     if inner.all():
-        return inner
+        return np.asarray(inner)
     depths, pieces = ndimage.distance_transform_edt(inner) + 1, components(inner)
     deepest = np.zeros(pieces.max() + 1)
     np.maximum.at(deepest, pieces[inner], depths[inner])

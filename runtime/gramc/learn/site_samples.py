@@ -5,6 +5,7 @@ In comes a bound data set. Out comes a `SiteSample`, which is small however larg
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -116,7 +117,8 @@ def site_sample(
         slots = [s if s and s.axis in field.axes else None for s in each.slots]
         box = {axis: range(problem.sizes[axis]) for axis in field.axes}
         values = window(problem, array, slots, box)
-        values = np.broadcast_to(values, values.shape[: -len(box)] + labels.shape)[..., *sites]
+        picked: Any = ..., *sites
+        values = np.broadcast_to(values, values.shape[: -len(box)] + labels.shape)[picked]
         values = np.moveaxis(values, -1, 0)
         key = f"{each.kind} {each.name} at {slots}"
         arrays[key] = np.ascontiguousarray(values)

@@ -101,7 +101,7 @@ def fit_sites(
 ) -> Fit:
     """There are `count` problems, of which only a sample is kept."""
     began, random = time.perf_counter(), np.random.default_rng(0)
-    samples, roles, given = [], {}, Params()
+    samples, roles, given = list[SiteSample](), {}, Params()
     for problem in problems:
         if not samples:
             roles = {name: written_role(declarations, problem, name) for name in names}
@@ -129,12 +129,12 @@ def fit_sites(
 
     def slope_at(vector: Array) -> Array:
         params = space.params(vector)
-        found = classifier.gradient(params, random.integers(size, size=BATCH))
-        found = space.pulled(found, params) * (size / BATCH)
+        slopes = classifier.gradient(params, random.integers(size, size=BATCH))
+        found = space.pulled(slopes, params) * (size / BATCH)
         if not np.isfinite(found).all():
             raise DataError('`loss="sites"` needs finite values at every labelled site')
         written = space.pulled(space.written_prior(params)[1], params)
-        return found + written + precision * (centre - vector)
+        return np.asarray(found + written + precision * (centre - vector))
 
     steps, done = max(FEWEST_STEPS, PASSES * size // BATCH), 0
     mean, square, share, first = np.zeros(space.size), np.zeros(space.size), 0.0, time.monotonic()

@@ -28,7 +28,7 @@ class Ground(NamedTuple):
 def _shares(places: Array, size: int, knots: int) -> Array:
     """[knot, place]"""
     at = places * ((knots - 1) / max(size - 1, 1))
-    return np.maximum(1 - np.abs(at - np.arange(knots)[:, None]), 0)
+    return np.asarray(np.maximum(1 - np.abs(at - np.arange(knots)[:, None]), 0))
 
 
 def _along_each(matrices: Sequence[Array], values: Array) -> Array:
@@ -61,6 +61,6 @@ def fitted_ground(
         heights += _along_each(windows, left) / np.maximum(_along_each(windows, mass), 1e-30)
         rest = values - _along_each(spread_out, heights)
         under = np.minimum(rest, 0)
-        below = float(np.sqrt(np.vdot(under, under) / max(np.count_nonzero(under), 1)))
+        below = float(np.sqrt(np.vdot(under, under) / max(int(np.count_nonzero(under)), 1)))
         kept = (rest <= below).astype(float)
     return Ground(heights, shape), below

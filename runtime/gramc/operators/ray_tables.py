@@ -29,7 +29,7 @@ _BITS, _PLACES = 6, 5  # of each place in a key, and how many there are
 
 
 @dataclass(frozen=True)
-class Lines:
+class Segments:
     """Rays as the user gave them, on a grid of three axes. A plane has one voxel on the first."""
 
     start: Array
@@ -40,7 +40,7 @@ class Lines:
     reach: float  # of the weight along a ray, on each side of its centre
 
 
-def table_of(lines: Lines, rays: Array | slice, keys: Array | None = None) -> Array:
+def table_of(lines: Segments, rays: Array | slice, keys: Array | None = None) -> Array:
     """A column for each of some rays, and then padding. `keys` takes what they are sorted by."""
     start, end = (
         each[rays] if isinstance(rays, slice) else np.take(each, rays, axis=0)
@@ -56,7 +56,7 @@ def table_of(lines: Lines, rays: Array | slice, keys: Array | None = None) -> Ar
     return table
 
 
-def sorted_rays(lines: Lines, threads: int) -> tuple[Array, Array]:
+def sorted_rays(lines: Segments, threads: int) -> tuple[Array, Array]:
     """The rays in order; and each ray's axis, by its number."""
     count = len(lines.start)
     require_memory(24 * count, f"{count:,} rays")

@@ -28,7 +28,7 @@ from gramc.operators.ray_tables import (
     LAST,
     MISSES,
     RAYS_A_PIECE,
-    Lines,
+    Segments,
     sorted_rays,
     table_of,
 )
@@ -64,7 +64,7 @@ def rays(given: Arguments, shape: Shape, threads: int, _: object) -> Operator:
     tof, sigma, width = _timing(given, len(start))
     # Under a sharp edge, the last plane that counts must do so in full.
     reach = SIGMAS * sigma + width / 2 + math.hypot(*voxel) * (sigma < voxel.max())
-    lines = Lines(start, end, tof, (1, *shape)[-3:], voxel, reach if sigma else math.inf)
+    lines = Segments(start, end, tof, (1, *shape)[-3:], voxel, reach if sigma else math.inf)
     return Rays(lines, shape, sigma, width, threads)
 
 
@@ -86,10 +86,10 @@ def _timing(given: Arguments, count: int) -> tuple[Array, float, float]:
 
 
 class Rays(Operator):
-    split_axis = -1
+    split_axis: int | None = -1
 
     def __init__(
-        self, lines: Lines, shape: Shape, sigma: float, width: float, threads: int
+        self, lines: Segments, shape: Shape, sigma: float, width: float, threads: int
     ) -> None:
         super().__init__(shape, (len(lines.start),), 0)
         self._lines, self._widths, self._threads = lines, (sigma, width), threads

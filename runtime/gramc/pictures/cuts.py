@@ -35,7 +35,7 @@ class Cut:
 
 
 @dataclass(frozen=True)
-class Grid:
+class VoxelGrid:
     axes: tuple[str, ...]
     shape: tuple[int, ...]
     spacing: Mapping[str, float]

@@ -6,6 +6,7 @@ In come a `Result` and its backdrop. Out comes a Pillow image, with cuts or a st
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -14,7 +15,7 @@ from gramc.backend.arrays import Array
 from gramc.graph.arrays import is_text, positions_of
 from gramc.pictures import checks, panels, strips, traces
 from gramc.pictures.backdrop import Backdrop
-from gramc.pictures.cuts import Cut, Grid, Index
+from gramc.pictures.cuts import Cut, Index, VoxelGrid
 from gramc.pictures.panels import Panel
 from gramc.result import Result, first_draw, heading
 from gramc_compiler.ir.program import Symbol
@@ -62,7 +63,7 @@ class _Labels:
     """The array that a picture checks."""
 
     name: str
-    grid: Grid
+    grid: VoxelGrid
     array: Array
     symbols: tuple[Symbol, ...]  # none if it numbers objects
     probabilities: Array | None
@@ -107,7 +108,8 @@ class _Page:
         next, curve, kind = (first_draw(result[name]) for name in ("next", "curve", "kind"))
         inks = panels.colours(1 + checks.OBJECT_COLOURS)
         inks[0] = panels.FAINT
-        shown = {"curves": (np.where(curve < 0, 0, 1 + curve % checks.OBJECT_COLOURS), [])}
+        coloured = np.where(curve < 0, 0, 1 + curve % checks.OBJECT_COLOURS)
+        shown: dict[str, tuple[Array, list[Any]]] = {"curves": (coloured, [])}
         if (last := kind.max(initial=0)) > 0:
             shown["kinds"] = 1 + kind, [*panels.legend_of(range(-1, last + 1))[1:]]
         for title, (numbers, legend) in shown.items():
@@ -139,7 +141,10 @@ class _Page:
                 symbols = result.fields[name].symbols if name in discrete else ()
                 alike = (n for n in (name, *discrete) if discrete.get(n) == axes)
                 doubted = (result.probabilities[n] for n in alike if n in result.probabilities)
-                grid, true = Grid(axes, array.shape, backdrop.spacing), backdrop.truths.get(name)
+                grid, true = (
+                    VoxelGrid(axes, array.shape, backdrop.spacing),
+                    backdrop.truths.get(name),
+                )
                 return _Labels(name, grid, array, symbols, next(doubted, None), true)
         return None
 
@@ -149,7 +154,7 @@ class _Page:
 
     def _cuts(self, axes: Axes, shape: tuple[int, ...]) -> list[Cut]:
         """Only a field's axes are taken for a volume's: a sinogram's are not."""
-        grid = Grid(axes, shape[: len(axes)], self.backdrop.spacing)
+        grid = VoxelGrid(axes, shape[: len(axes)], self.backdrop.spacing)
         if self.labels and axes == self.labels.grid.axes:
             return self._labels_cuts
         is_space = any(field.axes == axes for field in self.result.fields.values())

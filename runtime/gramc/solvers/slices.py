@@ -19,7 +19,7 @@ def slices_of(values: Array, count: int) -> Array:
     inside = sizes - sizes[:, None]  # [first edge, last edge]
     gains = np.where(inside > 0, (sums - sums[:, None]) ** 2 / np.maximum(inside, 1), 0)
     gains[np.tril_indices(BINS + 1, -1)] = -np.inf
-    best, firsts, cuts = gains[0], [], [BINS]
+    best, firsts, cuts = gains[0], list[Array](), [BINS]
     for _ in range(count - 1):
         totals = best[:, None] + gains
         best, firsts = totals.max(axis=0), [totals.argmax(axis=0), *firsts]

@@ -53,7 +53,7 @@ def _estimate(
     if names := declarations.to_fit_in_run(image.given):
         problems = [image.instance(patch) for patch in patches]
         if problems := [each for each in problems if each.has_evidence]:
-            own = {
+            own: dict[str, Any] = {
                 key: given[key] for key in ("seed", "threads", "loss", "progress") if key in given
             }
             fit = estimate(declarations, problems, names, check_options(task, None, own))

@@ -56,7 +56,7 @@ def totals_of(
     def stacked(key: str) -> Array:
         return np.stack([record[key] for record in records])
 
-    names = dict.fromkeys([part.name for part in (*program.terms, *program.rules)])
+    names = dict.fromkeys([t.name for t in program.terms] + [r.name for r in program.rules])
     every = [*solved, *records]
     terms = {name: math.fsum(each.get(_key(name), 0) for each in every) for name in names}
     broken = next((str(each["the fault"]) for each in every if "the fault" in each), None)
@@ -120,7 +120,7 @@ def _totals(image: LargeImage, core: Box, guesses: Guesses) -> Record:
     window = image.around(core)
     own = [term for term in image.whole.program.terms if windows.owns(image.whole, core, term)]
     problem = image.keeping(own, image.whole.program.rules).bound(window)
-    names = {part.name for part in (*problem.program.terms, *problem.program.rules)}
+    names = {t.name for t in problem.program.terms} | {r.name for r in problem.program.rules}
     inner, record = windows.within(window, core), core_scores(problem, {}, names, window, core)
     for name, field in problem.program.all_fields.items():
         values = image.part(name, (problem.data | problem.known)[name], inner)

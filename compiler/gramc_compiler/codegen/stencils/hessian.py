@@ -23,12 +23,12 @@ from gramc_compiler.ir.reads import Extent, Read, Slot
 
 
 @dataclass(frozen=True, eq=False)
-class _Piece:
+class _Jet:
     """A value, with its derivatives by the pieces that it is made of and its slopes by reads."""
 
     value: Formula
-    firsts: dict["_Piece", Formula]
-    seconds: dict[tuple["_Piece", "_Piece"], Formula]
+    firsts: dict["_Jet", Formula]
+    seconds: dict[tuple["_Jet", "_Jet"], Formula]
     slopes: dict[Read, Formula]
     is_norm: bool = False
 
@@ -42,15 +42,15 @@ class Expander:
     def __init__(self, moves: Callable[[Expr], bool], with_duals: bool = True) -> None:
         self._is_variable, self._with_duals = moves, with_duals
         self.norms: list[RootOfSquares] = []
-        self._named: dict[Expr, _Piece] = {}
-        self._made: list[_Piece] = []  # each after those that it is made of
+        self._named: dict[Expr, _Jet] = {}
+        self._made: list[_Jet] = []  # each after those that it is made of
 
     def expansion(self, expression: Expr, pieces: Mapping[Ref, Expr], extent: Extent) -> Expansion:
         self._named, self._made = {}, []
         for name, value in pieces.items():
             self._named[name] = self._piece(self._with_norms_named(value, extent))
         whole = self._piece(self._with_norms_named(expression, extent))
-        pulls: defaultdict[_Piece, list[Formula]] = defaultdict(list, {whole: [ONE]})
+        pulls: defaultdict[_Jet, list[Formula]] = defaultdict(list, {whole: [ONE]})
         curvatures: defaultdict[tuple[Read, Read], list[Formula]] = defaultdict(list)
         for piece in reversed(self._made):
             pull = total(*pulls[piece])
@@ -78,10 +78,10 @@ class Expander:
         values = {from_sympy(name): piece.value for name, piece in self._named.items()}
         return from_sympy(symbolic.with_safe_products(expression)).replaced(values)
 
-    def _piece(self, expression: Expr) -> _Piece:
+    def _piece(self, expression: Expr) -> _Jet:
         refs = list(filter(self._moves, symbolic.refs(expression)))
         for ref in refs:
-            self._named.setdefault(ref, _Piece(read(ref.read), {}, {}, {ref.read: ONE}))
+            self._named.setdefault(ref, _Jet(read(ref.read), {}, {}, {ref.read: ONE}))
         firsts, seconds = {}, {}
         for number, ref in enumerate(refs):
             one, slope = self._named[ref], symbolic.slope(expression, ref)
@@ -95,15 +95,15 @@ class Expander:
     def _joined(
         self,
         value: Formula,
-        firsts: dict[_Piece, Formula],
-        seconds: dict[tuple[_Piece, _Piece], Formula],
+        firsts: dict[_Jet, Formula],
+        seconds: dict[tuple[_Jet, _Jet], Formula],
         is_norm: bool = False,
-    ) -> _Piece:
+    ) -> _Jet:
         slopes: dict[Read, Formula] = {}
         for inner, first in firsts.items():
             for variable, slope in inner.slopes.items():
                 slopes[variable] = slopes.get(variable, ZERO) + _times(first, slope)
-        self._made.append(_Piece(value, firsts, seconds, slopes, is_norm))
+        self._made.append(_Jet(value, firsts, seconds, slopes, is_norm))
         return self._made[-1]
 
     def _with_norms_named(self, expression: Expr, extent: Extent) -> Expr:
