@@ -56,7 +56,10 @@ def ramped(image, objects):
     return (image.swapaxes(1, -1) + np.linspace(0, height, image.shape[1])).swapaxes(1, -1)
 
 
-def accuracy_rows(model, kinds):
+def accuracy_rows(bundled, kinds):
+    # The stored weights have seen every image, so no fold may start from them.
+    model = gramc.compile(bundled.source.text.replace("params=nuclei_objects, ", ""))
+    assert not model.source.stored
     everything = [each for images in kinds.values() for each in images]
     scores = np.zeros((len(everything), 4))
     for fold in range(FOLDS):

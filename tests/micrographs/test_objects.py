@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 import tifffile
+from scipy import ndimage
 
 import gramc
 from gramc.cli.truth import dice, matching, numbered
@@ -44,6 +45,13 @@ def test_uneven_light_and_a_stain():
     stained = 240 * np.exp(-IMAGE[..., None] / [90, 60, 200])
     for image in (lit, stained):
         assert f1(MODEL.map({"N": image})["objects"], LABELS) > 0.9
+
+
+def test_a_few_glaring_nuclei_do_not_set_the_scale_of_large_ones():
+    image, labels = crowd((330, 390), 1, 30, seed=2, tries=60)
+    glare = ndimage.gaussian_filter(np.isin(labels, [1, 2]) * 500.0, 3)
+    speckle = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 80, image.shape), 2)
+    assert f1(MODEL.map({"N": image + glare + speckle * (labels > 0)})["objects"], labels) > 0.9
 
 
 def test_an_empty_field_has_no_objects():

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from gramc.pictures import checks
 from gramc.pictures.backdrop import Backdrop
-from gramc.pictures.cuts import Grid
+from gramc.pictures.cuts import VoxelGrid
 from gramc.pictures.png import as_png
 from gramc.result import Result
 
@@ -17,7 +17,7 @@ from gramc.result import Result
 def test_cuts_share_one_scale_and_pass_through_the_object():
     labels = np.zeros((20, 100, 200), int)
     labels[3, 70, 10:30] = labels[3, 60:80, 15] = labels[1:9, 70, 15] = 1
-    grid = Grid(("z", "y", "x"), labels.shape, {"z": 2.5, "y": 0.5, "x": 0.5})
+    grid = VoxelGrid(("z", "y", "x"), labels.shape, {"z": 2.5, "y": 0.5, "x": 0.5})
     cuts = grid.cuts(labels.__getitem__)
     assert [cut.place for cut in cuts] == ["z = 3", "y = 70", "x = 15"]
     assert [cut.size for cut in cuts] == [(400, 200), (400, 200), (200, 200)]
@@ -27,7 +27,7 @@ def test_cuts_share_one_scale_and_pass_through_the_object():
 def test_the_crop_shows_every_site_round_what_matters(shape):
     labels = np.zeros(shape, bool)
     labels[..., -25:, -40:] = True
-    grid = Grid(tuple("zyx"[-len(shape) :]), shape, {})
+    grid = VoxelGrid(tuple("zyx"[-len(shape) :]), shape, {})
     crop = grid.crop(grid.cuts()[0], labels.__getitem__)
     part = labels[crop.index]
     assert part.sum() >= 0.9 * labels[grid.cuts()[0].index].sum()

@@ -34,6 +34,8 @@ _RADII_A_KNOT = 2.5
 _CLEAR_OF_NOISE = 5  # sds, which one site in three million passes by chance
 _FAINTEST = 20  # sds of the smoothed ground: the least brightness that counts as an object's
 _NOISE_LEFT = 0.04  # of the objects' brightness, at the finest scale
+_TOP_OVER_FLANK = 1.2  # a labelled nucleus's height, over the median that favours slopes
+_BINS = 512
 _ROUNDING = 1e-12  # of the values; a spread below this is none
 
 
@@ -160,7 +162,7 @@ class Sample:
             lifted = [look * sign - each for look, each in zip(looks, under, strict=True)]
             if self._overview is not None:
                 below = _rms(np.concatenate([each[each < 0] for each in lifted]))
-            brightness = _brightness(lifted, below)
+            brightness = _brightness(lifted, below, near)
             scaled = [(a * sign - b) / brightness for a, b in zip(images, under, strict=True)]
             finest = _finest(self._noise / plain.unit / brightness, near)
             for _ in range(0 if radius else 2):
@@ -210,12 +212,19 @@ def _polarity(looks: list[Array], near: Neighbourhoods) -> float:
     return -1.0 if votes < 0 else 1.0
 
 
-def _brightness(lifted: list[Array], below: float) -> float:
-    """A median of the sites above the noise, weighted by the power 3/2 of their height. A lower
-    power is drawn to a faint haze, and a higher one to a few bright specks."""
-    heights = np.sort(np.concatenate([each[each > _CLEAR_OF_NOISE * below] for each in lifted]))
-    weights = (heights * np.sqrt(heights)).cumsum(dtype=np.float64)
-    median = float(heights[np.searchsorted(weights, weights[-1] / 2)]) if len(heights) else 0.0
+def _brightness(lifted: list[Array], below: float, near: Neighbourhoods) -> float:
+    """From a median of the sites above the noise, each weighted by the geometric mean of its height
+    and its slope. So a wide haze counts for little, and a few bright cells by their light alone."""
+    heights = np.concatenate([each.ravel() for each in lifted])
+    slopes = np.concatenate([jet(each, 1, near)[1].ravel() for each in lifted])
+    clear = heights > _CLEAR_OF_NOISE * below
+    noise = 0.0 if clear.all() else 2 * float(np.median(slopes[~clear]))
+    weights = np.sqrt(np.maximum(slopes[clear] - noise, 0) * (heights := heights[clear]))
+    median = 0.0
+    if weights.any():
+        counts, edges = np.histogram(np.log(heights), _BINS, weights=weights.astype(np.float64))
+        shares = np.append(0, counts.cumsum()) / counts.sum()
+        median = _TOP_OVER_FLANK * math.exp(np.interp(0.5, shares, edges))
     # Rounding is not light: the values here are in sds of the image.
     return max(median, _FAINTEST / 2 * below, 1e-3)
 
