@@ -34,7 +34,7 @@ def check_options(task: str, problem: Problem | None, given: Mapping[str, Any]) 
     for name in ("start", "record") if task in ("evidence", "count") else ():
         if name in given:
             raise DataError(f"`{task}` takes no `{name}`")
-    if (loss := given.get("loss", LOSSES[0])) not in LOSSES:
+    if (loss := given.get("loss")) not in (None, *LOSSES):
         raise DataError(f"there is no loss `{loss}`. The losses are {', '.join(LOSSES)}.")
     device = given.get("device", "cpu")
     if device not in ("cpu", "cuda"):

@@ -29,7 +29,7 @@ class Options:
     progress: bool = False
     device: str = "cpu"  # or "cuda", for the methods that move single sites
     tolerance: float | None = None  # without it, each method has its own
-    loss: str = "likelihood"  # or "errors" or "sites": what a fit lowers
+    loss: str | None = None  # what a fit lowers, if the run says: "likelihood", "errors" or "sites"
     deadline: float | None = None  # by `time.monotonic`, where the run was given `seconds`
     trial: bool = False  # whether its fields only serve to predict held-out data
 

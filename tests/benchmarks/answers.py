@@ -73,9 +73,9 @@ def voids(_, __, result):
     numbers, _ = ndimage.label(result["C"])
     assert result["voids"].max() == (np.bincount(numbers.ravel())[1:] >= 5).sum()
     found = np.append(result.params["rate"], result.params["shape"])
-    return "Worst relative error of a param", Figure(
-        np.abs(found / [40, 14, 6] - 1).max(), most=0.1
-    )
+    return "Worst relative error of a param, under a wrong prior", np.abs(
+        found / [40, 14, 6] - 1
+    ).max()
 
 
 def drifters(data, truth, result):

@@ -25,10 +25,11 @@ def travel_times(image, source, receiver):
 
 
 def crosswell(shape, random):
+    """The boreholes run through the middles of the first and last columns."""
     slowness = 1 + 0.1 * smooth_noise(shape, (shape[0] / 16, shape[1] / 4), random)
     depths = np.linspace(-0.45, 0.45, shape[0]) * WELLS
     source, receiver = (
-        np.column_stack([each.ravel(), np.full(each.size, side * WELLS / 2)])
+        np.column_stack([each.ravel(), np.full(each.size, side * (1 - 1 / shape[1]) * WELLS / 2)])
         for each, side in zip(np.meshgrid(depths, depths), (-1, 1), strict=True)
     )
     time = random.normal(travel_times(slowness, source, receiver), 0.02)

@@ -177,6 +177,10 @@ def test_a_wide_classifier_that_runs_map_is_fitted_by_its_errors(share):
         run map""")
     rng, mask = np.random.default_rng(1), blobs(96, 4)
     seen, fresh = 1e-3 * (mask + rng.normal(size=(2, 96, 96))) - 7
-    fit = model.fit([{"f": seen, "C": np.where(rng.random(mask.shape) < share, mask, np.nan)}])
+    fit = model.fit(
+        [data := {"f": seen, "C": np.where(rng.random(mask.shape) < share, mask, np.nan)}]
+    )
+    if share < 1:
+        assert model.map(data).params == fit.params
     assert (fit.method, len(fit.notes)) == ("margins", 1)
     assert np.mean(model.map({"f": fresh} | fit.params)["C"] != mask) < 0.15  # alone, 0.31

@@ -122,10 +122,9 @@ def _completed(
         problem, found["multipliers"] = with_multipliers(problem, options)
     names = declarations.to_fit_in_run(given)
     if task not in ("score", "simulate") and names and problem.has_evidence:
-        from gramc.learn.fitting import estimate
+        from gramc.fields.fitting import fit_in_run
 
-        own = replace(options.within_share(1 / 2), tolerance=None)  # which is the task's
-        fitted = estimate(declarations, [problem], names, own)
+        fitted = fit_in_run(task, declarations, problem, names, options)
         return fitted.applied(problem), found, fitted
     return problem, found, None
 

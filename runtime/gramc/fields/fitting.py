@@ -29,7 +29,7 @@ from gramc_compiler.errors import DataError
 
 HELD_OUT = 4  # one data set in so many, while a param is chosen
 BY_ERRORS = (
-    "The params make `map` reproduce the labels, since that is what the file runs. "
+    "The params make `map` reproduce the labels, since that is the task. "
     'For probabilities, fit with `loss="likelihood"`.'
 )
 
@@ -99,6 +99,21 @@ def _is_wide_classifier(problem: Problem, names: list[str]) -> bool:
     return any(each.varies for each in graph.factors) and make_plan("mean", graph).method != "exact"
 
 
+def fit_in_run(
+    task: str, declarations: Declarations, problem: Problem, names: list[str], options: Options
+) -> FieldFit:
+    """Given labels and no loss, it lowers the loss that `fit` would."""
+    loss, notes = options.loss, []
+    if not loss and labels_of(problem):
+        loss = declarations.run_line()[1].get("loss")
+        if not loss and task == "map" and _is_wide_classifier(problem, names):
+            loss, notes = "errors", [BY_ERRORS]
+    own = replace(options.within_share(1 / 2), tolerance=None, loss=loss)  # that is the task's
+    fitted = estimate(declarations, [problem], names, own)
+    fitted.notes += notes
+    return fitted
+
+
 def fit_all(
     declarations: Declarations, data_sets: DataSets, names: list[str], given: Mapping[str, Any]
 ) -> Result:
@@ -127,7 +142,10 @@ def fit_all(
         found = problems[0].data | fitted.params
     result = Result("fit", fitted.method, {}, {}, approximate=fitted.approximate, seed=options.seed)
     result.params = {name: plain(found[name]) for name in declarations.names("param")}
-    result.log_likelihood, by_likelihood = fitted.log_likelihood, options.loss == "likelihood"
+    result.log_likelihood, by_likelihood = (
+        fitted.log_likelihood,
+        options.loss in (None, "likelihood"),
+    )
     if isinstance(fitted, FieldFit) and fitted.log_likelihood is None and by_likelihood:
         applied = list(map(fitted.applied, problems.values()))
         if annealed := annealed_likelihood(applied, options):

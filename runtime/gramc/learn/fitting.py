@@ -63,7 +63,9 @@ def _prepared(problem: Problem, names: list[str]) -> Problem:
     return with_sums_written_out(forgetting(problem, names), names)
 
 
-def _space(declarations: Declarations, problem: Problem, names: list[str], loss: str) -> ParamSpace:
+def _space(
+    declarations: Declarations, problem: Problem, names: list[str], loss: str | None
+) -> ParamSpace:
     roles = roles_of(declarations, problem, names)
     start = {name: checked_start(name, role, problem.data[name]) for name, role in roles.items()}
     if not problem.free_reals:

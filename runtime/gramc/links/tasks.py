@@ -34,7 +34,7 @@ def _options(
     task: str, given: Mapping[str, Any], count: int | None, may_close: bool = False
 ) -> Options:
     options = check_options(task, None, given)
-    if options.loss != "likelihood":
+    if options.loss not in (None, "likelihood"):
         raise DataError("a visual grammar is fitted by its likelihood alone. Leave out `loss`.")
     if given.get("record"):
         raise DataError("`record` is for models of fields; a visual grammar has no terms to trace")
