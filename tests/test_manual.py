@@ -71,7 +71,14 @@ def test_the_source_files_that_a_page_names_exist(name):
         assert any(file.endswith(f"/{named}") for file in files), named
 
 
-@pytest.mark.parametrize("name", [name for name in demos() if not name.startswith("figure")])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * name.startswith("pet_"))
+        for name in demos()
+        if not name.startswith("figure")
+    ],
+)
 def test_demo(name):
     demo = demos()[name](0)
     assert np.asarray(demo.picture).std() > 10

@@ -83,6 +83,7 @@ def test_jacobians_are_those_of_finite_differences(form, pinned):
         assert funnel.rescaled(there, fields["s"])[0] == pytest.approx(fields["x"])
 
 
+@pytest.mark.slow
 def test_each_site_may_have_a_scale_of_its_own():
     """Neal's funnel, side by side: v is normal, whatever x does."""
     model = gramc.compile("""

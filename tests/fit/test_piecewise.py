@@ -35,6 +35,7 @@ def wrong(params, scans):
     return np.mean([LAYERS.map({"f": s["f"]} | params)["C"] != s["C"] for s in scans])
 
 
+@pytest.mark.slow
 def test_one_scan_teaches_as_much_as_it_can_in_any_units(monkeypatch):
     seen, new = scan(0), [scan(seed) for seed in range(1, 5)]
     fit = LAYERS.fit([seen])

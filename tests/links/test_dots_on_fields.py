@@ -30,6 +30,7 @@ def test_the_two_stages_are_the_two_models_in_turn():
     assert found.energy == pytest.approx(first.energy + then.map({"dots": dots}).energy)
 
 
+@pytest.mark.slow
 def test_objects_of_a_film_are_tracked_by_their_centres():
     film = np.zeros((5, 40, 40))
     for t in range(5):

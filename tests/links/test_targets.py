@@ -63,6 +63,7 @@ def test_other_grammars_in_three_dimensions(name):
 
 
 @pytest.mark.parametrize(("name", "least"), [("actin", 0.87), ("storms", 0.85)])
+@pytest.mark.slow
 def test_real_curves_without_labels(shared, name, least):
     scenes = workloads.labelled_scenes(shared / "data" / "curves" / f"{name}.csv")
     # The benchmark takes all the seasons.

@@ -41,6 +41,7 @@ def test_a_weak_field_weighs_the_two_phases():
     assert draws.mean() == pytest.approx(expected, abs=0.1)
 
 
+@pytest.mark.slow
 def test_faint_data_leave_both_labels_likely():
     counts = np.random.default_rng(3).poisson(10.49, (6, 30))
     mu = np.array([10, 11])

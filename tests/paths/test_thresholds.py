@@ -43,7 +43,7 @@ def test_the_list_is_up_to_date():
     assert not new, f"{new} look like sizes: list them in paths/thresholds.py"
 
 
-@pytest.mark.parametrize("side", SIDES)
+@pytest.mark.parametrize("side", [pytest.param(SIDES[0], marks=pytest.mark.slow), SIDES[1]])
 def test_known_answers_with_every_threshold_forced(side):
     plugin = ["-p", "paths.forcing", f"--thresholds={side}", "-p", "no:cacheprovider"]
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", *plugin, "test_known_answers.py"]

@@ -175,6 +175,7 @@ def test_the_empty_language_has_no_states(text):
     assert language.complement.count(5) == 32
 
 
+@pytest.mark.slow
 def test_the_most_repeats():
     language = grammar("forbid 0{100000}")
     assert language.automaton.states == 100_000

@@ -64,6 +64,7 @@ def test_the_25th_symbol_from_the_end_passes_the_state_limit():
         grammar("S -> .* 1 .{24}")
 
 
+@pytest.mark.slow
 def test_nested_repeats_pass_the_state_limit():
     with pytest.raises(SourceError, match="limit of 1,000,000 automaton states"):
         grammar("S -> (0{100000}){100000}")
