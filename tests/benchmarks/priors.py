@@ -21,7 +21,7 @@ LESIONS = tuple(
 )
 UPTAKES = """
 input masks[part, y, x]
-measure uptakes = sum(y, x: masks[part, y, x] * activity[y, x]) / sum(y, x: masks[part, y, x])
+measure uptakes[part] = sum(y, x: masks[part, y, x] * activity[y, x]) / sum(y, x: masks[part, y, x])
 """
 FIELD_AND_NOISE = """
 param sd = 3 fit

@@ -112,7 +112,7 @@ def ring_scan(
     corners = (np.array(each) * voxel / 4 for each in itertools.product((-1, 1), repeat=3))
     truth = np.mean([activity_at(centres + corner) for corner in corners], axis=0)
     mu = water * activity_at(centres, (BODY,))
-    given = ring_pairs(pairs, seed) | {"mu": mu, "voxel": voxel}
+    given = ring_pairs(pairs, seed) | {"mu": mu, "voxel": voxel, "soften": 2}
     sensitivity = gramc.load("pet_sensitivity").score(given)["sensitivity"]
     sensitivity *= events / (sensitivity * truth).sum()  # so that the body's activity is 1
     settings = {"sensitivity": sensitivity, "voxel": voxel, "tof_fwhm": TOF_FWHM, "fwhm": FWHM}
