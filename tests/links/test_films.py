@@ -3,12 +3,14 @@
 import itertools
 import math
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.stats import multivariate_t, special_ortho_group
 
 import gramc
+from benchmarks import scenes
 from gramc.links.box import log_volume
 from gramc.links.scenes import link_f1
 from gramc_compiler.errors import DataError, SourceError
@@ -151,6 +153,15 @@ def test_links_do_not_depend_on_how_the_film_is_written(dim):
     order = np.random.default_rng(0).permutation(len(dots))
     found = TRACKS.mean({"dots": dots[order], "frame": frame[order]})
     assert np.mean(np.append(order, -1)[found["next"]] == first["next"][order]) > 0.995
+
+
+@pytest.mark.parametrize("unit", [1e-5, 1e5])
+def test_every_component_of_a_fitted_drift_follows_the_units(unit):
+    model = gramc.load(Path(__file__).parents[1] / "benchmarks" / "models" / "drifters.gram")
+    data = scenes.drifters((600,), np.random.default_rng(0))[0]
+    found = model.fit(data | {"dots": unit * data["dots"]}).params
+    assert found["flow"] == pytest.approx(unit * scenes.FLOW, rel=0.1)
+    assert found["jostle"] == pytest.approx(unit * scenes.JOSTLE, rel=0.1)
 
 
 def test_threads_change_nothing():

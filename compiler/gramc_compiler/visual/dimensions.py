@@ -23,7 +23,11 @@ def length_powers(
         if node in (P, Q):
             return sympy.S.One
         if node.is_Symbol and node not in (A, B, *AXES):
-            return unknown.get(node.name, unknown.get(f"{node.name}[0]"))
+            if node.name in unknown:
+                return unknown[node.name]
+            first, *others = (v for n, v in unknown.items() if n.startswith(f"{node.name}["))
+            equations.extend(each - first for each in others)  # a vector has one unit
+            return first
         parts = [power(part) for part in node.args]
         if node.is_Mul:
             return sum(parts)
