@@ -2,7 +2,7 @@
 
 In comes a function of a member's number. It has run on every member when `run_team` returns.
 
-They are plain Python threads, started for each call. Unlike numba's own threading layers, those
+They are plain Python threads, kept between calls. Unlike numba's own threading layers, those
 survive a fork and may be used from several threads at once.
 """
 
